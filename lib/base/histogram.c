@@ -1,0 +1,91 @@
+#include "lib/base/histogram.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* 64 buckets for each power of two: a bucket's middle is within 1/128 of all its values. */
+#define PRECISION 6
+#define COUNT_BITS 52
+#define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
+
+static uint64_t bucket_of(uint64_t value)
+{
+    int shift = 63 - __builtin_clzll(value | 1U << PRECISION) - PRECISION;
+
+    return ((uint64_t)shift << PRECISION) + (value >> shift);
+}
+
+static uint64_t middle_of(uint64_t bucket)
+{
+    uint64_t shift = bucket >> PRECISION ? (bucket >> PRECISION) - 1 : 0;
+
+    return ((bucket - (shift << PRECISION)) << shift) + (UINT64_C(1) << shift) / 2;
+}
+
+static uint32_t position_of(const struct histogram *histogram, uint64_t key)
+{
+    uint32_t low = 0;
+
+    if (histogram->used == 0)
+        return 0;
+    /* Written without a data-dependent branch, which durations would mispredict. */
+    for (uint32_t size = histogram->used; size > 1; size -= size / 2)
+        low += histogram->buckets[low + size / 2 - 1] < key ? size / 2 : 0;
+    return low + (histogram->buckets[low] < key);
+}
+
+static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
+{
+    if (histogram->used == histogram->capacity) {
+        uint32_t capacity = histogram->capacity ? 2 * histogram->capacity : 2;
+        uint64_t *buckets = realloc(histogram->buckets, capacity * sizeof *buckets);
+
+        if (!buckets)
+            return false;
+        histogram->buckets = buckets;
+        histogram->capacity = capacity;
+    }
+    memmove(histogram->buckets + at + 1, histogram->buckets + at,
+            (histogram->used++ - at) * sizeof key);
+    histogram->buckets[at] = key;
+    return true;
+}
+
+bool histogram_add(struct histogram *histogram, uint64_t value)
+{
+    uint64_t key = bucket_of(value) << COUNT_BITS;
+    uint32_t at = position_of(histogram, key);
+    bool present = at < histogram->used && (histogram->buckets[at] & ~COUNT_MASK) == key;
+
+    if (!present && !insert(histogram, at, key))
+        return false;
+    histogram->buckets[at]++;
+    if (histogram->count++ == 0 || value < histogram->min)
+        histogram->min = value;
+    if (value > histogram->max)
+        histogram->max = value;
+    return true;
+}
+
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+    uint64_t rank = (histogram->count * percent + 99) / 100;
+    uint64_t seen = 0;
+
+    for (uint32_t i = 0; i < histogram->used && rank < histogram->count; i++) {
+        seen += histogram->buckets[i] & COUNT_MASK;
+        if (seen >= rank) {
+            uint64_t value = middle_of(histogram->buckets[i] >> COUNT_BITS);
+            if (value < histogram->min)
+                return histogram->min;
+            return value < histogram->max ? value : histogram->max;
+        }
+    }
+    return histogram->max;
+}
+
+void histogram_free(struct histogram *histogram)
+{
+    free(histogram->buckets);
+    *histogram = (struct histogram){0};
+}

@@ -1,0 +1,21 @@
+/* Percentiles within 1%, in at most 32 KiB however many values are added. */
+#ifndef LIB_BASE_HISTOGRAM_H
+#define LIB_BASE_HISTOGRAM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts zeroed. */
+struct histogram {
+    uint64_t count, min, max;
+    uint64_t *buckets; /* only those in use, sorted: the bucket number above its count */
+    uint32_t used, capacity;
+};
+
+/* Fails only for lack of memory. */
+bool histogram_add(struct histogram *histogram, uint64_t value);
+/* The smallest value that at least `percent` of all values do not exceed. */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
+void histogram_free(struct histogram *histogram);
+
+#endif

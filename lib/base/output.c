@@ -1,0 +1,176 @@
+#include "lib/base/output.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/poll.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define GZIP_WINDOW (15 + 16)
+
+/* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
+#define MAX_INTERRUPTIONS 6
+
+static void fail(struct output *output, int error)
+{
+    if (!output->error)
+        output->error = error;
+}
+
+void output_init(struct output *output, int fd, bool gzip)
+{
+    *output = (struct output){.fd = fd};
+    if (!gzip)
+        return;
+    output->gzip = calloc(1, sizeof *output->gzip);
+    if (!output->gzip || deflateInit2(output->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8,
+                                      Z_DEFAULT_STRATEGY) != Z_OK)
+        fail(output, ENOMEM);
+}
+
+bool output_grow(struct output *output, size_t size)
+{
+    size_t capacity = 2 * (output->used + size) + 4096;
+    char *data = realloc(output->data, capacity);
+
+    if (!data) {
+        fail(output, ENOMEM);
+        return false;
+    }
+    output->data = data;
+    output->capacity = capacity;
+    return true;
+}
+
+static int write_all(int fd, const char *data, size_t size)
+{
+    int interruptions = 0;
+
+    while (size) {
+        ssize_t done = write(fd, data, size);
+
+        if (done < 0 && errno == EAGAIN)
+            done = poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1) < 0 ? -1 : 0;
+        if (done < 0 && (errno != EINTR || ++interruptions == MAX_INTERRUPTIONS))
+            return errno;
+        if (done > 0) {
+            interruptions = 0;
+            data += done;
+            size -= (size_t)done;
+        }
+    }
+    return 0;
+}
+
+int output_restore(int fd, uint64_t size, const char *trailer)
+{
+    if (ftruncate(fd, (off_t)size) || lseek(fd, (off_t)size, SEEK_SET) < 0)
+        return -errno;
+    return size ? -write_all(fd, trailer, strlen(trailer)) : 0;
+}
+
+static void write_stream(struct output *output, const char *data, size_t size)
+{
+    fail(output, write_all(output->fd, data, size));
+    if (!output->error)
+        output->written += size;
+}
+
+static void write_gzip(struct output *output, int mode)
+{
+    z_stream *stream = output->gzip;
+    char packed[32768];
+
+    stream->next_in = (Bytef *)output->data;
+    stream->avail_in = (uInt)output->used;
+    do {
+        stream->next_out = (Bytef *)packed;
+        stream->avail_out = sizeof packed;
+        deflate(stream, mode);
+        write_stream(output, packed, sizeof packed - stream->avail_out);
+    } while (stream->avail_out == 0 && !output->error);
+}
+
+/* The next flush overwrites this one's trailer. */
+static void write_with_trailer(struct output *output)
+{
+    size_t size = output->used;
+
+    output_string(output, output->trailer);
+    if (lseek(output->fd, (off_t)output->written, SEEK_SET) < 0)
+        fail(output, errno);
+    if (!output->error)
+        fail(output, write_all(output->fd, output->data, output->used));
+    if (output->error) {
+        output_restore(output->fd, output->written, output->trailer);
+        return;
+    }
+    output->written += size;
+    if (output->whole_to)
+        *output->whole_to = output->written;
+}
+
+static bool keeps_trailer(const struct output *output)
+{
+    return output->trailer && output->rewritable && !output->gzip;
+}
+
+void output_flush(struct output *output)
+{
+    if (output->used && !output->error) {
+        if (output->gzip)
+            write_gzip(output, Z_SYNC_FLUSH);
+        else if (keeps_trailer(output))
+            write_with_trailer(output);
+        else
+            write_stream(output, output->data, output->used);
+    }
+    output->used = 0;
+}
+
+int output_finish(struct output *output)
+{
+    if (output->trailer && !keeps_trailer(output))
+        output_string(output, output->trailer);
+    if (output->gzip && !output->error)
+        write_gzip(output, Z_FINISH);
+    else
+        output_flush(output);
+    if (keeps_trailer(output) && output->written)
+        output->written += strlen(output->trailer);
+    if (output->gzip)
+        deflateEnd(output->gzip);
+    free(output->gzip);
+    free(output->data);
+    *output = (struct output){.fd = output->fd, .error = output->error, .written = output->written};
+    return -output->error;
+}
+
+void output_number(struct output *output, uint64_t number)
+{
+    char digits[20];
+    size_t first = sizeof digits;
+
+    do
+        digits[--first] = (char)('0' + number % 10);
+    while (number /= 10);
+    output_write(output, digits + first, sizeof digits - first);
+}
+
+void output_printf(struct output *output, const char *format, ...)
+{
+    va_list arguments;
+    char *line;
+
+    va_start(arguments, format);
+    int size = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    if (size < 0) {
+        fail(output, ENOMEM);
+        return;
+    }
+    output_write(output, line, (size_t)size);
+    free(line);
+}

@@ -1,0 +1,58 @@
+/*
+ * A buffered file, plain or gzip. Bytes reach the file only at record boundaries, so that a file
+ * with a trailer is well-formed after every flush. After an error, writes are discarded.
+ */
+#ifndef LIB_BASE_OUTPUT_H
+#define LIB_BASE_OUTPUT_H
+
+#include "lib/base/text.h"
+
+#define OUTPUT_BATCH (256 * (size_t)1024)
+
+struct output {
+    int fd;
+    int error; /* the first errno */
+    char *data;
+    size_t used, capacity;
+    uint64_t written; /* bytes in the file, without the trailer */
+    struct z_stream_s *gzip;
+    /* Set these after output_init(). */
+    const char *trailer;         /* what ends the file, or NULL */
+    bool rewritable;             /* a regular file of our own, written from its start */
+    volatile uint64_t *whole_to; /* if set, kept equal to `written` for another process to see */
+};
+
+/* The descriptor stays the caller's. */
+void output_init(struct output *output, int fd, bool gzip);
+void output_flush(struct output *output);
+/* Writes the trailer and frees the buffers. Returns 0 or a negative errno. */
+int output_finish(struct output *output);
+/* Cuts a file back to its first `size` bytes and the trailer. */
+int output_restore(int fd, uint64_t size, const char *trailer);
+
+bool output_grow(struct output *output, size_t size);
+void output_number(struct output *output, uint64_t number);
+__attribute__((format(printf, 2, 3))) void output_printf(struct output *output, const char *format,
+                                                         ...);
+
+static inline void output_write(struct output *output, const void *data, size_t size)
+{
+    if (output->capacity - output->used <= size && !output_grow(output, size))
+        return;
+    memcpy(output->data + output->used, data, size);
+    output->used += size;
+}
+
+static inline void output_string(struct output *output, const char *string)
+{
+    output_write(output, string, strlen(string));
+}
+
+/* Call between records. */
+static inline void output_boundary(struct output *output)
+{
+    if (output->used >= OUTPUT_BATCH)
+        output_flush(output);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* A hash table of nodes that callers embed, first, in their own structs. Keeps insertion order. */
+#ifndef LIB_BASE_TABLE_H
+#define LIB_BASE_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+struct table_node {
+    UT_hash_handle hh;
+};
+
+/* Starts zeroed, and must not move while it holds nodes. */
+struct table {
+    struct table_node *first;
+};
+
+void *table_find(const struct table *table, const void *key, size_t size);
+/* The key must live as long as the node. Fails only for lack of memory. */
+bool table_add(struct table *table, void *node, const void *key, size_t size);
+void table_remove(struct table *table, void *node);
+size_t table_count(const struct table *table);
+/* Empties the table, and passes each node to free(). */
+void table_free(struct table *table);
+
+static inline void *table_oldest(const struct table *table)
+{
+    return table->first;
+}
+
+static inline void *table_next(const void *node)
+{
+    return node ? ((const struct table_node *)node)->hh.next : NULL;
+}
+
+/* The body may remove the current item. */
+#define TABLE_EACH(table, type, item)                                             \
+    for (type *item = table_oldest(table), *next_##item = table_next(item); item; \
+         item = next_##item, next_##item = table_next(item))
+
+#endif

@@ -1,0 +1,84 @@
+#include "lib/base/text.h"
+
+#include <stdio.h>
+
+static bool is_continuation(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+struct text text_copy(char **cursor, struct text text)
+{
+    struct text copy = {text.data ? *cursor : NULL, text.size};
+
+    if (text.data)
+        memcpy(*cursor, text.data, text.size);
+    *cursor += text.size;
+    return copy;
+}
+
+size_t text_decode(struct text text, uint32_t *character)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    uint32_t value = (unsigned char)text.data[0];
+    size_t size = value >= 0xf0 ? 4 : value >= 0xe0 ? 3 : 2;
+
+    *character = value;
+    if (value < 0x80)
+        return 1;
+    if (value < 0xc0 || value > 0xf4 || size > text.size)
+        return 0;
+    value &= 0x7fU >> size;
+    for (size_t i = 1; i < size; i++) {
+        if (!is_continuation(text.data[i]))
+            return 0;
+        value = value << 6 | (text.data[i] & 0x3f);
+    }
+    if (value < smallest[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *character = value;
+    return size;
+}
+
+bool text_is_control(uint32_t character)
+{
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) ||
+           (character >= 0x2028 && character <= 0x202e) || /* line breaks, direction overrides */
+           (character >= 0x2066 && character <= 0x2069);
+}
+
+struct text text_cut(struct text text, size_t limit, char *buffer)
+{
+    const struct text ellipsis = TEXT("\xe2\x80\xa6");
+    size_t size = limit - ellipsis.size;
+    char *cursor = buffer;
+
+    if (text.size <= limit)
+        return text;
+    for (int back = 0; back < 3 && is_continuation(text.data[size]); back++)
+        size--;
+    text_copy(&cursor, (struct text){text.data, size});
+    text_copy(&cursor, ellipsis);
+    return (struct text){buffer, size + ellipsis.size};
+}
+
+const char *text_printable(struct text text, char *buffer, size_t size)
+{
+    char *cursor = buffer;
+
+    while (text.size && (size_t)(cursor - buffer) + 4 < size) {
+        uint32_t character;
+        size_t step = text_decode(text, &character);
+
+        if (step && !text_is_control(character)) {
+            text_copy(&cursor, (struct text){text.data, step});
+        } else {
+            cursor += snprintf(cursor, 5, "\\x%02x", (unsigned char)text.data[0]);
+            step = 1;
+        }
+        text.data += step;
+        text.size -= step;
+    }
+    *cursor = 0;
+    return buffer;
+}

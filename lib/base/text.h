@@ -1,0 +1,48 @@
+/* Strings from traced programs: any bytes but NUL, and not to be trusted. */
+#ifndef LIB_BASE_TEXT_H
+#define LIB_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define NAME_MAX_BYTES 255
+#define TEXT_MAX_BYTES 1023
+
+/* Not NUL-terminated. `data` is NULL for a string that is absent, which differs from empty. */
+struct text {
+    const char *data;
+    size_t size;
+};
+
+#define TEXT(literal) ((struct text){literal, sizeof(literal) - 1})
+
+static inline struct text text_of(const char *string)
+{
+    return (struct text){string, string ? strlen(string) : 0};
+}
+
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Copies `text` to `*cursor`, moves the cursor on, and returns the copy. */
+struct text text_copy(char **cursor, struct text text);
+
+/* Returns the size of the first character, or 0 if the bytes there are not valid UTF-8. */
+size_t text_decode(struct text text, uint32_t *character);
+
+/* Whether a terminal would act on this character, or let it disguise what follows. */
+bool text_is_control(uint32_t character);
+
+/* Cuts a text longer than `limit` at a character and ends it with an ellipsis, in `buffer`. */
+struct text text_cut(struct text text, size_t limit, char *buffer);
+
+#define PRINTABLE_SIZE(bytes) (4 * (bytes) + 1)
+
+/* Makes a C string that is safe on a terminal: controls and invalid bytes become \xNN. */
+const char *text_printable(struct text text, char *buffer, size_t size);
+
+#endif

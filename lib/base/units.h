@@ -1,0 +1,38 @@
+/* Times, sizes and counts as people write and read them. */
+#ifndef LIB_BASE_UNITS_H
+#define LIB_BASE_UNITS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* "500ms", "1.5h". The unit is required. */
+bool parse_time(const char *string, uint64_t *ns);
+/* "4096", "64K", "1.5G", in powers of 1024. */
+bool parse_size(const char *string, uint64_t *bytes);
+/* Decimal digits only. */
+bool parse_count(const char *string, uint64_t max, uint64_t *count);
+
+/* Returned by value, so that `.text` can be passed straight to printf. */
+struct figure {
+    char text[32];
+};
+
+struct figure format_time(uint64_t ns);
+struct figure format_size(uint64_t bytes);
+struct figure format_count(uint64_t count);
+
+static inline const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+#endif

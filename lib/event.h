@@ -1,0 +1,67 @@
+/* What goes into the span builder. Times are CLOCK_MONOTONIC nanoseconds. */
+#ifndef LIB_EVENT_H
+#define LIB_EVENT_H
+
+#include "lib/base/text.h"
+
+#define MAX_MODULES 4096
+
+enum event_kind {
+    /* Markers: each counts as one event of the trace. */
+    EVENT_UNKNOWN,
+    EVENT_BEGIN,
+    EVENT_END,
+    EVENT_ARGUMENT,    /* name is the key */
+    EVENT_ASYNC_BEGIN, /* paired by value: a number or a string */
+    EVENT_ASYNC_END,
+    EVENT_INSTANT,
+    EVENT_LOG,
+    EVENT_COUNTER,
+    EVENT_FLOW_OUT,
+    EVENT_FLOW_IN,
+    EVENT_PAUSE,
+    EVENT_RESUME,
+    EVENT_SNAPSHOT,
+
+    /* News about the traced processes. */
+    EVENT_THREAD, /* new or renamed; time is its birth, and group the name of its process */
+    EVENT_GAP,    /* `number` markers are missing from time to until; thread 0 means unknown */
+    EVENT_EXEC,
+    EVENT_THREAD_EXIT,
+    EVENT_PROCESS_EXIT,
+    EVENT_BLIND, /* the file `name` had no probes from time to until (0: not yet); text says why */
+};
+
+enum value_type {
+    VALUE_INT,
+    VALUE_DOUBLE,
+    VALUE_STRING,
+};
+
+/* Strings are borrowed, and within the limits of text.h. */
+struct event {
+    enum event_kind kind;
+    enum value_type type;
+    bool scoped;
+    bool paused;
+    uint8_t cut; /* how many of its strings were shortened */
+    uint16_t module;
+    uint32_t thread; /* a serial number, never reused */
+    union {
+        uint32_t origin; /* begin, end: the function that fired it, or 0 */
+        uint32_t losses; /* async: differs between two markers if any was lost in between */
+    };
+    uint64_t time;
+    union {
+        uint64_t number;
+        double real;
+    };
+    struct text name, group, text;
+
+    /* Only in news. */
+    uint32_t process; /* a serial number */
+    uint32_t pid, tid;
+    uint64_t until;
+};
+
+#endif

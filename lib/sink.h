@@ -1,0 +1,146 @@
+/* What comes out of the span builder, and the interface of those who receive it. */
+#ifndef LIB_SINK_H
+#define LIB_SINK_H
+
+#include "lib/base/histogram.h"
+#include "lib/event.h"
+
+#define MAX_DRAWN_DEPTH 250
+#define MAX_SLOWEST 5
+#define MAX_LISTED_BLIND 256
+
+/* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
+#define LEAD_IN (MAX_DRAWN_DEPTH + 1)
+
+enum incomplete {
+    COMPLETE,
+    NO_BEGIN,
+    NO_END,
+    ACROSS_GAP,
+};
+
+struct argument {
+    struct argument *next;
+    enum value_type type;
+    union {
+        int64_t integer;
+        double real;
+    };
+    struct text key, string;
+};
+
+struct span {
+    struct text name, group, text;
+    const struct argument *arguments;
+    uint64_t begin, end;
+    uint64_t self;
+    uint32_t pid, tid;
+    uint32_t depth; /* 1 at the top of a thread's stack; 0 for an async span */
+    enum incomplete incomplete;
+    const struct argument *key; /* what paired an async span */
+};
+
+/* An instant, a log line or a counter's value. */
+struct point {
+    struct text name, group;
+    const struct argument *value; /* a counter's, or the text of the others; may be NULL */
+    uint64_t time;
+    uint32_t pid, tid;
+};
+
+struct flow_point {
+    uint64_t time;
+    uint64_t span_begin;  /* equals `time` when an instant stands in for the span */
+    uint64_t first_child; /* when the first thing drawn inside the span starts, or UINT64_MAX */
+    uint32_t pid, tid;
+};
+
+enum band_kind {
+    BAND_GAP,
+    BAND_PAUSE,
+    BAND_BLIND,
+};
+
+/* A stretch of time in which the trace is not whole. */
+struct band {
+    enum band_kind kind;
+    uint64_t begin, end;
+    uint32_t pid, tid;
+    uint64_t lost;
+    struct text file, reason;
+};
+
+struct thread_names {
+    uint32_t pid, tid;
+    struct text process, thread; /* absent if unchanged */
+};
+
+/* Statistics of one name and group. Only complete spans are in the durations. */
+struct row {
+    struct text name, group;
+    uint64_t total, self, sum;
+    uint64_t incomplete;
+    struct histogram durations;
+};
+
+struct slow_span {
+    const struct row *row;
+    uint64_t begin, duration;
+    uint32_t pid, tid;
+};
+
+enum cap {
+    CAP_DEPTH,
+    CAP_NAMES,
+    CAP_OPEN_SPANS,
+    CAP_ARGUMENTS,
+    CAP_FLOWS,
+    CAP_THREADS,
+    CAP_VALUES,
+    CAP_COUNT,
+};
+
+struct totals {
+    uint64_t start, end;
+    uint64_t events, lost, filtered, capped;
+    uint64_t capped_by[CAP_COUNT];
+    uint64_t spans, incomplete, truncated, gaps;
+    uint64_t processes, threads;
+    uint64_t blind_count;
+    bool recursion_capped;
+    struct {
+        uint64_t rate; /* markers a second, over its busiest stretch */
+        uint32_t pid, tid;
+    } busiest;
+};
+
+struct report {
+    const struct totals *totals;
+    const char *stop_reason;
+    const struct row *const *rows; /* by falling total */
+    size_t row_count;
+    const struct slow_span *slowest;
+    size_t slowest_count;
+    const struct band *blind; /* the first MAX_LISTED_BLIND */
+    size_t blind_listed;
+};
+
+/* Every callback is optional, and what it is passed is valid only during the call. */
+struct sink_ops {
+    void (*start)(void *state, uint64_t time);
+    void (*names)(void *state, const struct thread_names *names);
+    void (*span)(void *state, const struct span *span); /* when it ends, so children come first */
+    void (*instant)(void *state, const struct point *point);
+    void (*counter)(void *state, const struct point *point);
+    /* After both of its spans. */
+    void (*flow)(void *state, const struct flow_point *from, const struct flow_point *to);
+    void (*band)(void *state, const struct band *band);
+    void (*finish)(void *state, const struct report *report);
+};
+
+struct sink {
+    const struct sink_ops *ops;
+    void *state;
+};
+
+#endif

@@ -1,0 +1,120 @@
+/* Spans that are paired within a process by name and by a number or a string. */
+#include "lib/spans/state.h"
+
+#define MAX_OPEN 131072
+#define KEY_MAX (2 + NAME_MAX_BYTES + TEXT_MAX_BYTES)
+
+struct async {
+    struct table_node node;
+    struct frame frame;
+    uint32_t tid, losses;
+    uint16_t name_size, key_size;
+    char key[]; /* the value's type, the name, a NUL, and the value */
+};
+
+static struct text make_key(const struct event *event, char *buffer)
+{
+    struct text number = {(const char *)&event->number, sizeof event->number};
+    char *end = buffer;
+
+    *end++ = (char)event->type;
+    text_copy(&end, event->name);
+    *end++ = 0;
+    text_copy(&end, event->type == VALUE_STRING ? event->text : number);
+    return (struct text){buffer, (size_t)(end - buffer)};
+}
+
+static struct argument pairing_value(const struct async *async)
+{
+    struct text value = {async->key + async->name_size + 2,
+                         async->key_size - async->name_size - 2U};
+    struct argument argument = {.type = VALUE_STRING, .key = TEXT("key"), .string = value};
+
+    if (async->key[0] != VALUE_STRING) {
+        argument = (struct argument){.type = VALUE_INT, .key = TEXT("id")};
+        memcpy(&argument.integer, value.data, sizeof argument.integer);
+    }
+    return argument;
+}
+
+static void close_async(struct builder *builder, struct process *process, struct async *async,
+                        uint64_t time, enum incomplete flag)
+{
+    struct argument key = pairing_value(async);
+    struct span span = {.begin = async->frame.begin,
+                        .end = later(time, async->frame.begin + 1),
+                        .tid = async->tid,
+                        .incomplete = flag,
+                        .key = &key};
+
+    frame_close(builder, process, &async->frame, &span, 0, false);
+    builder->backlog -= async->key_size;
+    table_remove(&process->async, async);
+    budget_free(builder, process, async);
+}
+
+static struct async *open_async(struct builder *builder, struct thread *thread,
+                                const struct event *event, struct text key, uint64_t begin)
+{
+    struct process *process = thread->process;
+    struct async *async = budget_alloc(builder, process, sizeof *async + key.size);
+
+    if (async) {
+        *async = (struct async){.frame = {.begin = begin, .paused = event->paused},
+                                .tid = thread->tid,
+                                .losses = event->losses,
+                                .name_size = (uint16_t)event->name.size,
+                                .key_size = (uint16_t)key.size};
+        memcpy(async->key, key.data, key.size);
+        if (frame_open(builder, process, &async->frame, &(struct event){.name = event->name}) &&
+            table_add(&process->async, async, async->key, key.size)) {
+            builder->backlog += key.size;
+            return async;
+        }
+        frame_discard(builder, process, &async->frame);
+        budget_free(builder, process, async);
+    }
+    count_capped(builder, CAP_OPEN_SPANS, 1);
+    return NULL;
+}
+
+void async_begin(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct process *process = thread->process;
+    char buffer[KEY_MAX];
+    struct text key = make_key(event, buffer);
+    struct async *open = table_find(&process->async, key.data, key.size);
+
+    if (open) {
+        close_async(builder, process, open, event->time,
+                    open->losses == event->losses ? NO_END : ACROSS_GAP);
+    } else if (table_count(&process->async) >= MAX_OPEN) {
+        count_capped(builder, CAP_OPEN_SPANS, 1);
+        close_async(builder, process, table_oldest(&process->async), event->time, NO_END);
+    }
+    open_async(builder, thread, event, key, event->time);
+}
+
+void async_end(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct process *process = thread->process;
+    char buffer[KEY_MAX];
+    struct text key = make_key(event, buffer);
+    struct async *open = table_find(&process->async, key.data, key.size);
+    enum incomplete flag = NO_BEGIN;
+
+    if (open) {
+        open->frame.events++;
+        flag = open->losses == event->losses ? COMPLETE : ACROSS_GAP;
+    } else {
+        open = open_async(builder, thread, event, key, process->born);
+    }
+    if (open)
+        close_async(builder, process, open, event->time, flag);
+}
+
+void async_cut(struct builder *builder, struct process *process, uint64_t time)
+{
+    TABLE_EACH (&process->async, struct async, async)
+        close_async(builder, process, async, time, NO_END);
+}

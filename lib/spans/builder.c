@@ -1,0 +1,184 @@
+/* Routes each event to the part that handles it, and makes the final report. */
+#include "lib/spans/state.h"
+
+#include <errno.h>
+
+/* A thread's marker rate is measured over this many, so that a short burst does not count. */
+#define STRETCH_EVENTS 20000
+
+struct builder *builder_new(const struct filter *filter, const struct sink *sinks,
+                            size_t sink_count, uint64_t start)
+{
+    struct builder *builder = calloc(1, sizeof *builder);
+
+    if (!builder)
+        return NULL;
+    builder->filter = filter;
+    builder->sinks = sinks;
+    builder->sink_count = sink_count;
+    builder->totals.start = builder->totals.end = later(start, LEAD_IN);
+    builder->pooled = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
+    EMIT(builder, start, builder->totals.start);
+    return builder;
+}
+
+static void measure_rate(struct totals *totals, struct thread *thread, uint64_t time)
+{
+    if (thread->stretch_events++ == 0)
+        thread->stretch_begin = time;
+    if (thread->stretch_events < STRETCH_EVENTS)
+        return;
+    uint64_t rate = STRETCH_EVENTS * SECOND / later(time - thread->stretch_begin, 1);
+    thread->stretch_events = 0;
+    if (rate > totals->busiest.rate) {
+        totals->busiest.rate = rate;
+        totals->busiest.pid = thread->process->pid;
+        totals->busiest.tid = thread->tid;
+    }
+}
+
+static void add_marker(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    measure_rate(&builder->totals, thread, event->time);
+    switch (event->kind) {
+    case EVENT_UNKNOWN:
+        count_capped(builder, CAP_VALUES, 1);
+        break;
+    case EVENT_ASYNC_BEGIN:
+        async_begin(builder, thread, event);
+        break;
+    case EVENT_ASYNC_END:
+        async_end(builder, thread, event);
+        break;
+    case EVENT_COUNTER:
+        points_counter(builder, thread, event);
+        break;
+    case EVENT_PAUSE:
+    case EVENT_RESUME:
+        tasks_pause(builder, thread->process, event->time, event->kind == EVENT_PAUSE);
+        break;
+    default:
+        lookahead_add(builder, thread, event);
+    }
+}
+
+static void list_blind(struct builder *builder, struct band band)
+{
+    char *cursor = builder->blind_listed < MAX_LISTED_BLIND
+                       ? malloc(band.file.size + band.reason.size + 1)
+                       : NULL;
+
+    if (!cursor)
+        return;
+    band.file = text_copy(&cursor, band.file.data ? band.file : TEXT(""));
+    band.reason = text_copy(&cursor, band.reason);
+    builder->blind[builder->blind_listed++] = band;
+}
+
+static void add_blind(struct builder *builder, const struct event *event)
+{
+    uint64_t begin = later(event->time, builder->totals.start);
+    struct band band = {.kind = BAND_BLIND,
+                        .begin = begin,
+                        .end = later(event->until, begin + 1),
+                        .pid = event->pid,
+                        .tid = event->pid,
+                        .file = event->name,
+                        .reason = event->text};
+
+    if (event->module)
+        builder->armed_at[event->module] = event->until ? event->until : UINT64_MAX;
+    if (!event->until)
+        return;
+    builder->totals.blind_count++;
+    list_blind(builder, band);
+    EMIT(builder, band, &band);
+}
+
+static void add_news(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (event->kind == EVENT_GAP) {
+        builder->totals.lost += event->number;
+        flows_forget(builder);
+    }
+    if (event->kind == EVENT_THREAD)
+        tasks_describe(builder, event);
+    else if (event->kind == EVENT_BLIND)
+        add_blind(builder, event);
+    else if (event->kind == EVENT_PROCESS_EXIT)
+        tasks_end_process(builder, event->process, event->time);
+    else if (thread && event->kind == EVENT_GAP)
+        tasks_gap(builder, thread, event);
+    else if (thread && event->kind == EVENT_EXEC)
+        tasks_exec(builder, thread, event->time);
+    else if (thread && event->kind == EVENT_THREAD_EXIT)
+        tasks_end_thread(builder, thread, event->time, true);
+}
+
+void builder_add(struct builder *builder, const struct event *event)
+{
+    struct thread *thread = tasks_find(builder, event->thread);
+
+    if (event->kind >= EVENT_THREAD) {
+        add_news(builder, thread, event);
+        return;
+    }
+    builder->totals.events++;
+    builder->totals.truncated += event->cut;
+    builder->totals.end = later(builder->totals.end, event->time);
+    if (thread)
+        add_marker(builder, thread, event);
+    else
+        count_capped(builder, CAP_THREADS, 1);
+}
+
+static void end_all_tasks(struct builder *builder)
+{
+    TABLE_EACH (&builder->threads, struct thread, thread)
+        tasks_end_thread(builder, thread, builder->totals.end, false);
+    TABLE_EACH (&builder->processes, struct process, process)
+        tasks_end_process(builder, process->serial, builder->totals.end);
+    flows_forget(builder);
+}
+
+int builder_finish(struct builder *builder, uint64_t end, const char *stop_reason)
+{
+    builder->totals.end = later(builder->totals.end, end);
+    end_all_tasks(builder);
+
+    struct report report = {.totals = &builder->totals,
+                            .stop_reason = stop_reason,
+                            .slowest = builder->slowest,
+                            .slowest_count = builder->slowest_count,
+                            .blind = builder->blind,
+                            .blind_listed = builder->blind_listed};
+    const struct row **rows = labels_sorted_rows(builder, &report.row_count);
+    if (!rows)
+        return -ENOMEM;
+    report.rows = rows;
+    EMIT(builder, finish, &report);
+    free(rows);
+    return 0;
+}
+
+const struct totals *builder_totals(const struct builder *builder)
+{
+    return &builder->totals;
+}
+
+uint64_t builder_backlog(const struct builder *builder)
+{
+    return builder->backlog;
+}
+
+void builder_free(struct builder *builder)
+{
+    if (!builder)
+        return;
+    builder->sink_count = 0;
+    end_all_tasks(builder);
+    labels_free(builder);
+    for (size_t i = 0; i < builder->blind_listed; i++)
+        free((void *)builder->blind[i].file.data);
+    free(builder);
+}

@@ -1,0 +1,27 @@
+#include "lib/spans/filter.h"
+
+#include <fnmatch.h>
+
+static bool matches(const struct globs *globs, struct text text)
+{
+    char string[NAME_MAX_BYTES + 1];
+    char *end = string;
+
+    if (globs->count == 0 || text.size > NAME_MAX_BYTES)
+        return false;
+    text_copy(&end, text);
+    *end = 0;
+    for (size_t i = 0; i < globs->count; i++) {
+        /* Equality lets a name such as operator[] stand for itself. */
+        if (strcmp(globs->patterns[i], string) == 0 || fnmatch(globs->patterns[i], string, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool filter_keeps(const struct filter *filter, struct text name, struct text group)
+{
+    if (matches(&filter->exclude, name) || matches(&filter->exclude, group))
+        return false;
+    return filter->only.count == 0 || matches(&filter->only, name) || matches(&filter->only, group);
+}

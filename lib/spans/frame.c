@@ -1,0 +1,183 @@
+/* The life of one open span, whether on a stack or async: its fields, its filters, its end. */
+#include "lib/spans/state.h"
+
+#define MAX_ARGUMENTS 64
+#define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
+#define ARGUMENT_OVERHEAD 32
+
+struct argument argument_of(const struct event *event)
+{
+    struct argument argument = {.type = event->type, .key = event->name};
+
+    if (event->type == VALUE_STRING)
+        argument.string = event->text.data ? event->text : TEXT("");
+    else if (event->type == VALUE_DOUBLE)
+        argument.real = event->real;
+    else
+        argument.integer = (int64_t)event->number;
+    return argument;
+}
+
+static uint64_t argument_backlog(const struct argument *argument)
+{
+    return ARGUMENT_OVERHEAD + argument->key.size + argument->string.size;
+}
+
+static uint64_t label_backlog(const struct label *label)
+{
+    return label ? SPAN_OVERHEAD + 2 * (label->name.size + label->group.size) : 0;
+}
+
+static struct argument *copy_argument(struct builder *builder, struct process *process,
+                                      struct argument argument)
+{
+    struct argument *copy =
+        budget_alloc(builder, process, sizeof *copy + argument.key.size + argument.string.size);
+
+    if (!copy) {
+        count_capped(builder, CAP_ARGUMENTS, 1);
+        return NULL;
+    }
+    char *cursor = (char *)(copy + 1);
+    *copy = argument;
+    copy->key = text_copy(&cursor, argument.key);
+    copy->string = text_copy(&cursor, argument.string);
+    builder->backlog += argument_backlog(copy);
+    return copy;
+}
+
+static void free_argument(struct builder *builder, struct process *process,
+                          struct argument *argument)
+{
+    if (!argument)
+        return;
+    builder->backlog -= argument_backlog(argument);
+    budget_free(builder, process, argument);
+}
+
+static void set_label(struct builder *builder, struct process *process, struct frame *frame,
+                      struct label *label)
+{
+    builder->backlog += label_backlog(label) - label_backlog(frame->label);
+    label_release(builder, process, frame->label);
+    frame->label = label;
+}
+
+static void set_text(struct builder *builder, struct process *process, struct frame *frame,
+                     struct text text)
+{
+    free_argument(builder, process, frame->text);
+    frame->text = NULL;
+    if (text.size)
+        frame->text = copy_argument(builder, process,
+                                    (struct argument){.type = VALUE_STRING, .string = text});
+}
+
+/* Names a frame that has no label yet. Fails if the process has used up its memory. */
+bool frame_open(struct builder *builder, struct process *process, struct frame *frame,
+                const struct event *event)
+{
+    struct label *label = label_get(builder, process, event->name, event->group);
+
+    if (!label)
+        return false;
+    set_label(builder, process, frame, label);
+    if (event->text.size)
+        set_text(builder, process, frame, event->text);
+    frame->events++;
+    return true;
+}
+
+/* Replaces the fields that the event has. */
+void frame_amend(struct builder *builder, struct process *process, struct frame *frame,
+                 const struct event *event)
+{
+    if (event->name.data || event->group.data) {
+        struct label *label =
+            label_get(builder, process, event->name.data ? event->name : frame->label->name,
+                      event->group.data ? event->group : frame->label->group);
+        if (label)
+            set_label(builder, process, frame, label);
+        else
+            count_capped(builder, CAP_NAMES, 1);
+    }
+    if (event->text.data)
+        set_text(builder, process, frame, event->text);
+}
+
+/* A repeated key keeps its last value. */
+void frame_set_argument(struct builder *builder, struct process *process, struct frame *frame,
+                        const struct event *event)
+{
+    struct argument **slot = &frame->arguments;
+    unsigned position = 0;
+
+    for (; *slot && !text_equal((*slot)->key, event->name); slot = &(*slot)->next)
+        position++;
+    if (position == MAX_ARGUMENTS) {
+        count_capped(builder, CAP_ARGUMENTS, 1);
+        return;
+    }
+    struct argument *argument = copy_argument(builder, process, argument_of(event));
+    if (!argument)
+        return;
+    argument->next = *slot ? (*slot)->next : NULL;
+    free_argument(builder, process, *slot);
+    *slot = argument;
+    frame->events++;
+}
+
+/* Whether the span belongs in the statistics. */
+bool frame_counts(const struct frame *frame)
+{
+    return !frame->paused && frame->label->kept;
+}
+
+void frame_discard(struct builder *builder, struct process *process, struct frame *frame)
+{
+    while (frame->arguments) {
+        struct argument *argument = frame->arguments;
+        frame->arguments = argument->next;
+        free_argument(builder, process, argument);
+    }
+    if (frame->text)
+        set_text(builder, process, frame, TEXT(""));
+    set_label(builder, process, frame, NULL);
+}
+
+static bool is_thinned(const struct filter *filter, const struct span *span)
+{
+    return span->end - span->begin < filter->min_duration ||
+           (filter->depth && span->depth > filter->depth);
+}
+
+/* Counts and emits a span whose times and place the caller has set. Returns whether it is drawn. */
+bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
+                 struct span *span, uint64_t recursive, bool too_deep)
+{
+    bool drawn = false;
+
+    span->name = frame->label->name;
+    span->group = frame->label->group;
+    span->text = frame->text ? frame->text->string : text_of(NULL);
+    span->arguments = frame->arguments;
+    span->pid = process->pid;
+    span->self = span->end - span->begin - frame->children;
+    if (frame_counts(frame))
+        labels_count(builder, frame->label->row, span, recursive);
+
+    if (!frame_counts(frame) || is_thinned(builder->filter, span)) {
+        builder->totals.filtered += frame->events;
+    } else if (too_deep) {
+        count_capped(builder, CAP_DEPTH, frame->events);
+    } else {
+        if (frame->label->pooled)
+            count_capped(builder, CAP_NAMES, frame->events);
+        EMIT(builder, span, span);
+        drawn = true;
+    }
+    if (frame->flows)
+        flows_settle(builder, frame, drawn);
+    frame_discard(builder, process, frame);
+    return drawn;
+}

@@ -1,0 +1,149 @@
+/* The distinct span names, and the statistics of each. */
+#include "lib/spans/state.h"
+
+#define MAX_LABELS 50000
+
+struct listed_label {
+    struct label label;
+    struct row row;
+};
+
+/* The key is the name, a NUL and the group. */
+static void init_label(struct builder *builder, struct label *label, char *storage, struct text key,
+                       size_t name_size)
+{
+    memcpy(storage, key.data, key.size);
+    *label = (struct label){.name = {storage, name_size},
+                            .group = {storage + name_size + 1, key.size - name_size - 1}};
+    label->kept = filter_keeps(builder->filter, label->name, label->group);
+}
+
+static struct label *add_listed(struct builder *builder, struct text key, size_t name_size)
+{
+    struct listed_label *listed = malloc(sizeof *listed + key.size);
+
+    if (!listed)
+        return NULL;
+    init_label(builder, &listed->label, (char *)(listed + 1), key, name_size);
+    listed->row = (struct row){.name = listed->label.name, .group = listed->label.group};
+    listed->label.row = &listed->row;
+    if (table_add(&builder->labels, listed, listed + 1, key.size))
+        return &listed->label;
+    free(listed);
+    return NULL;
+}
+
+struct label *label_get(struct builder *builder, struct process *process, struct text name,
+                        struct text group)
+{
+    char buffer[2 * NAME_MAX_BYTES + 1];
+    char *end = buffer;
+
+    if (name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
+        return NULL;
+    name = text_copy(&end, name.data ? name : UNKNOWN_NAME);
+    *end++ = 0;
+    text_copy(&end, group.size ? group : DEFAULT_GROUP);
+
+    struct text key = {buffer, (size_t)(end - buffer)};
+    struct label *label = table_find(&builder->labels, key.data, key.size);
+    if (label)
+        return label;
+    if (table_count(&builder->labels) < MAX_LABELS)
+        return add_listed(builder, key, name.size);
+    label = budget_alloc(builder, process, sizeof *label + key.size);
+    if (label) {
+        init_label(builder, label, (char *)(label + 1), key, name.size);
+        label->row = &builder->pooled;
+        label->pooled = true;
+    }
+    return label;
+}
+
+void label_release(struct builder *builder, struct process *process, struct label *label)
+{
+    if (label && label->pooled)
+        budget_free(builder, process, label);
+}
+
+static void rank_slowest(struct builder *builder, const struct row *row, const struct span *span)
+{
+    uint64_t duration = span->end - span->begin;
+    size_t at = builder->slowest_count;
+
+    if (at == MAX_SLOWEST && duration <= builder->slowest[--at].duration)
+        return;
+    builder->slowest_count = at + 1;
+    for (; at > 0 && builder->slowest[at - 1].duration < duration; at--)
+        builder->slowest[at] = builder->slowest[at - 1];
+    builder->slowest[at] = (struct slow_span){row, span->begin, duration, span->pid, span->tid};
+}
+
+/* `recursive` is the part of the span that inner spans have already added to this row's total. */
+void labels_count(struct builder *builder, struct row *row, const struct span *span,
+                  uint64_t recursive)
+{
+    uint64_t duration = span->end - span->begin;
+
+    builder->totals.spans++;
+    if (span->incomplete) {
+        builder->totals.incomplete++;
+        row->incomplete++;
+    } else if (histogram_add(&row->durations, duration)) {
+        row->sum += duration;
+        row->total += duration - recursive;
+        row->self += span->self;
+        rank_slowest(builder, row, span);
+    } else {
+        count_capped(builder, CAP_NAMES, 2);
+    }
+}
+
+static int compare_text(struct text a, struct text b)
+{
+    int order = memcmp(a.data, b.data, earlier(a.size, b.size));
+
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = *(const struct row *const *)left;
+    const struct row *b = *(const struct row *const *)right;
+
+    if (a->total != b->total)
+        return a->total < b->total ? 1 : -1;
+    int order = compare_text(a->name, b->name);
+    return order ? order : compare_text(a->group, b->group);
+}
+
+static bool is_used(const struct row *row)
+{
+    return row->durations.count || row->incomplete;
+}
+
+/* The caller frees the array. */
+const struct row **labels_sorted_rows(struct builder *builder, size_t *count)
+{
+    const struct row **rows = calloc(table_count(&builder->labels) + 1, sizeof(void *));
+
+    *count = 0;
+    if (!rows)
+        return NULL;
+    TABLE_EACH (&builder->labels, struct label, label) {
+        if (is_used(label->row))
+            rows[(*count)++] = label->row;
+    }
+    if (is_used(&builder->pooled))
+        rows[(*count)++] = &builder->pooled;
+    qsort(rows, *count, sizeof(void *), compare_rows);
+    return rows;
+}
+
+void labels_free(struct builder *builder)
+{
+    TABLE_EACH (&builder->labels, struct label, label)
+        histogram_free(&label->row->durations);
+    histogram_free(&builder->pooled.durations);
+    table_free(&builder->labels);
+}

@@ -1,0 +1,174 @@
+/*
+ * Finds a missing plain end.
+ *
+ * Suppose f() begins a span, calls g(), which begins another, and then f() ends one. Either g()
+ * returned early and skipped its end, or g() is a helper that leaves spans open on purpose. Only
+ * later events tell, so the thread's events are held until they do:
+ *
+ * - Plain nesting is right if it brings f()'s span, or one below, to an end from its own function,
+ *   or empties the stack.
+ * - An end is missing if a span that plain nesting leaves open begins again, or if the scope
+ *   around it or the thread ends.
+ */
+#include "lib/spans/state.h"
+
+#define MAX_HELD 4096
+#define MAX_SEARCH 16
+
+struct held {
+    struct held *next;
+    struct event event;
+};
+
+enum verdict {
+    UNDECIDED,
+    NESTED,
+    END_MISSING,
+    UNKNOWABLE,
+};
+
+/* Returns the depth of the span that the end's own function began, if that is not the top one. */
+static uint32_t doubtful_owner(const struct thread *thread, const struct event *event)
+{
+    if (event->kind != EVENT_END || event->scoped || !event->origin || thread->overflow)
+        return 0;
+    for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_SEARCH; depth--) {
+        const struct frame *frame = &thread->frames[depth - 1];
+
+        if (frame->scoped)
+            return 0;
+        if (frame->origin == event->origin)
+            return depth == thread->depth || frame->trusted ? 0 : depth;
+    }
+    return 0;
+}
+
+static enum verdict weigh_begin(struct thread *thread, const struct event *event)
+{
+    struct lookahead *ahead = &thread->lookahead;
+    uint32_t top = ahead->nested ? 0 : (uint32_t)earlier(ahead->depth, ahead->owner);
+
+    for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--) {
+        const struct frame *frame = &thread->frames[depth - 1];
+
+        if (!frame->scoped && frame->origin == event->origin &&
+            text_equal(frame->label->name, event->name))
+            return END_MISSING;
+    }
+    ahead->nested++;
+    ahead->scopes += event->scoped;
+    return UNDECIDED;
+}
+
+static enum verdict weigh_end(struct thread *thread, const struct event *event)
+{
+    struct lookahead *ahead = &thread->lookahead;
+
+    if (event->scoped && ahead->scopes == 0)
+        return END_MISSING;
+    if (ahead->nested) {
+        ahead->nested--;
+        ahead->scopes -= event->scoped;
+        return UNDECIDED;
+    }
+    const struct frame *closed = &thread->frames[--ahead->depth];
+    if (ahead->depth < ahead->owner && closed->origin == event->origin)
+        return NESTED;
+    return ahead->depth == 0 || closed[-1].scoped ? NESTED : UNDECIDED;
+}
+
+/* Weighs the events behind the first, taking up where the last call stopped. */
+static enum verdict judge(struct thread *thread, uint32_t owner)
+{
+    struct lookahead *ahead = &thread->lookahead;
+    enum verdict verdict = UNDECIDED;
+
+    if (!ahead->judged) {
+        ahead->judged = ahead->first;
+        ahead->owner = owner;
+        ahead->depth = thread->depth - 1;
+        ahead->nested = ahead->scopes = 0;
+    }
+    while (verdict == UNDECIDED && ahead->judged->next) {
+        ahead->judged = ahead->judged->next;
+        if (ahead->judged->event.kind == EVENT_BEGIN)
+            verdict = weigh_begin(thread, &ahead->judged->event);
+        else if (ahead->judged->event.kind == EVENT_END)
+            verdict = weigh_end(thread, &ahead->judged->event);
+    }
+    return verdict;
+}
+
+static void apply(struct builder *builder, struct thread *thread, const struct event *event,
+                  uint32_t owner, enum verdict verdict)
+{
+    if (verdict == UNKNOWABLE) {
+        thread_top(thread)->events++;
+        stack_unwind(builder, thread, thread->depth - 1, event->time, NO_END);
+        return;
+    }
+    if (verdict == END_MISSING)
+        stack_unwind(builder, thread, owner, event->time - (thread->depth - owner), NO_END);
+    else if (owner)
+        thread->frames[owner - 1].trusted = true;
+    stack_apply(builder, thread, event);
+}
+
+/* Applies held events in order, with `fallback` for an end that the rest does not decide. */
+static void release(struct builder *builder, struct thread *thread, enum verdict fallback)
+{
+    struct lookahead *ahead = &thread->lookahead;
+
+    while (ahead->first) {
+        struct held *held = ahead->first;
+        uint32_t owner = doubtful_owner(thread, &held->event);
+        enum verdict verdict = owner ? judge(thread, owner) : NESTED;
+
+        if (verdict == UNDECIDED)
+            verdict = ahead->count >= MAX_HELD ? NESTED : fallback;
+        if (verdict == UNDECIDED)
+            return;
+        ahead->first = held->next;
+        ahead->judged = NULL;
+        ahead->count--;
+        apply(builder, thread, &held->event, owner, verdict);
+        budget_free(builder, thread->process, held);
+    }
+}
+
+static bool hold(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct lookahead *ahead = &thread->lookahead;
+    size_t strings = event->name.size + event->group.size + event->text.size;
+    struct held *held = budget_alloc(builder, thread->process, sizeof *held + strings);
+
+    if (!held)
+        return false;
+    char *cursor = (char *)(held + 1);
+    *held = (struct held){.event = *event};
+    held->event.name = text_copy(&cursor, event->name);
+    held->event.group = text_copy(&cursor, event->group);
+    held->event.text = text_copy(&cursor, event->text);
+    *(ahead->first ? &ahead->last->next : &ahead->first) = held;
+    ahead->last = held;
+    ahead->count++;
+    return true;
+}
+
+void lookahead_add(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (!thread->lookahead.first && !doubtful_owner(thread, event)) {
+        stack_apply(builder, thread, event);
+    } else if (hold(builder, thread, event)) {
+        release(builder, thread, UNDECIDED);
+    } else {
+        release(builder, thread, NESTED);
+        stack_apply(builder, thread, event);
+    }
+}
+
+/* No more evidence will come. */
+void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended)
+{
+    release(builder, thread, thread_ended ? END_MISSING : UNKNOWABLE);
+}

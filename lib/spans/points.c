@@ -1,0 +1,67 @@
+/* Markers that have no duration: instants, log lines, snapshots and counters. */
+#include "lib/spans/state.h"
+
+#include <math.h>
+
+static struct point point_of(const struct thread *thread, const struct event *event)
+{
+    return (struct point){.name = event->name.data ? event->name : UNKNOWN_NAME,
+                          .group = DEFAULT_GROUP,
+                          .time = event->time,
+                          .pid = thread->process->pid,
+                          .tid = thread->tid};
+}
+
+/* A log line shares the fate of its span; a snapshot is always shown. */
+static bool is_wanted(const struct builder *builder, struct thread *thread,
+                      const struct event *event, const struct point *point)
+{
+    const struct filter *filter = builder->filter;
+
+    if (event->kind == EVENT_SNAPSHOT)
+        return true;
+    if (event->paused || (filter->depth && thread->depth > filter->depth))
+        return false;
+    if (event->kind == EVENT_LOG && thread->depth)
+        return thread_top(thread)->label->kept;
+    return filter_keeps(filter, point->name, point->group);
+}
+
+void points_instant(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct point point = point_of(thread, event);
+    struct argument text = {.type = VALUE_STRING, .key = TEXT("text")};
+
+    if (event->kind != EVENT_INSTANT) {
+        bool is_log = event->kind == EVENT_LOG;
+        text.string = is_log ? event->text : event->name;
+        point.name = is_log ? TEXT("log") : TEXT("snapshot");
+        point.group = OWN_GROUP;
+        point.value = &text;
+    }
+    if (!is_wanted(builder, thread, event, &point)) {
+        builder->totals.filtered++;
+    } else if (thread->depth > MAX_DRAWN_DEPTH) {
+        count_capped(builder, CAP_DEPTH, 1);
+    } else {
+        struct frame *top = thread_top(thread);
+        point.time = thread_tick(thread, event->time);
+        top->first_child = earlier(top->first_child, point.time);
+        EMIT(builder, instant, &point);
+    }
+}
+
+void points_counter(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct point point = point_of(thread, event);
+    struct argument value = argument_of(event);
+
+    value.key = TEXT("value");
+    point.value = &value;
+    if (event->paused || !filter_keeps(builder->filter, point.name, point.group))
+        builder->totals.filtered++;
+    else if (value.type == VALUE_DOUBLE && !isfinite(value.real))
+        count_capped(builder, CAP_VALUES, 1);
+    else
+        EMIT(builder, counter, &point);
+}

@@ -1,0 +1,119 @@
+/*
+ * Keeps recursion from counting twice in a name's total.
+ *
+ * A span's name is final only at its end, and an outer span may never end. So inner spans count
+ * at once, and each thread remembers how much they added, for an outer one to subtract.
+ */
+#include "lib/spans/state.h"
+
+#define MAX_ENTRIES 262144
+#define KEPT_WHEN_IDLE 32
+#define FIRST_RUNS 2
+
+/* Time that was counted from `begin` on, under one and the same set of open spans. */
+struct run {
+    uint64_t begin, counted;
+};
+
+struct entry {
+    struct table_node node;
+    const struct row *row;
+    struct run *runs;
+    uint32_t count, capacity;
+    struct run first_runs[FIRST_RUNS];
+};
+
+static struct entry *add_entry(struct builder *builder, struct thread *thread,
+                               const struct row *row)
+{
+    struct entry *entry = builder->recursion_entries < MAX_ENTRIES ? malloc(sizeof *entry) : NULL;
+
+    if (!entry)
+        return NULL;
+    *entry = (struct entry){.row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
+    if (!table_add(&thread->recursion, entry, &entry->row, sizeof(void *))) {
+        free(entry);
+        return NULL;
+    }
+    builder->recursion_entries++;
+    return entry;
+}
+
+/* Joins runs that no open span begins between, which leaves at most one for each level. */
+static void compact(struct entry *entry, const struct thread *thread)
+{
+    uint32_t kept = 0;
+    uint32_t level = 0;
+
+    for (uint32_t i = 0; i < entry->count; i++) {
+        uint32_t before = level;
+
+        while (level < thread->depth && thread->frames[level].begin < entry->runs[i].begin)
+            level++;
+        if (kept && level == before)
+            entry->runs[kept - 1].counted += entry->runs[i].counted;
+        else
+            entry->runs[kept++] = entry->runs[i];
+    }
+    entry->count = kept;
+}
+
+static void free_runs(struct builder *builder, struct thread *thread, struct entry *entry)
+{
+    if (entry->runs != entry->first_runs)
+        budget_free(builder, thread->process, entry->runs);
+}
+
+static bool make_room(struct builder *builder, struct thread *thread, struct entry *entry)
+{
+    if (entry->count < entry->capacity)
+        return true;
+    compact(entry, thread);
+    if (entry->count <= entry->capacity / 2)
+        return true;
+    struct run *runs = budget_alloc(builder, thread->process, 2 * sizeof *runs * entry->capacity);
+    if (!runs)
+        return entry->count < entry->capacity;
+    memcpy(runs, entry->runs, entry->count * sizeof *runs);
+    free_runs(builder, thread, entry);
+    entry->runs = runs;
+    entry->capacity *= 2;
+    return true;
+}
+
+static void remember(struct builder *builder, struct thread *thread, struct entry *entry,
+                     struct run run)
+{
+    if (entry && entry->count && entry->runs[entry->count - 1].begin > thread_top(thread)->begin)
+        entry->runs[entry->count - 1].counted += run.counted;
+    else if (entry && make_room(builder, thread, entry))
+        entry->runs[entry->count++] = run;
+    else
+        builder->totals.recursion_capped = true;
+}
+
+/* For a span just taken off the stack, returns the time that inner spans of its row counted. */
+uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
+                           uint64_t begin, uint64_t duration)
+{
+    struct entry *entry =
+        thread->recursion.first ? table_find(&thread->recursion, &row, sizeof(void *)) : NULL;
+    uint64_t inner = 0;
+
+    while (entry && entry->count && entry->runs[entry->count - 1].begin > begin)
+        inner += entry->runs[--entry->count].counted;
+    if (thread->depth)
+        remember(builder, thread, entry ? entry : add_entry(builder, thread, row),
+                 (struct run){begin, duration});
+    else if (table_count(&thread->recursion) > KEPT_WHEN_IDLE)
+        recursion_free(builder, thread);
+    return inner;
+}
+
+void recursion_free(struct builder *builder, struct thread *thread)
+{
+    builder->recursion_entries -= table_count(&thread->recursion);
+    TABLE_EACH (&thread->recursion, struct entry, entry)
+        free_runs(builder, thread, entry);
+    table_free(&thread->recursion);
+}

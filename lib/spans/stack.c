@@ -1,0 +1,200 @@
+/*
+ * One thread's stack of spans.
+ *
+ * A scope's end closes the innermost scope of the same function, and flags whatever is still open
+ * above it. A plain end closes the top span, but never a scope. An end with nothing to close
+ * makes a span with no begin.
+ */
+#include "lib/spans/state.h"
+
+#define MAX_DEPTH 65536
+
+/* Forgets the past: ends from now on may belong to spans that began before `time`. */
+void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag)
+{
+    thread->now = later(thread->now, time);
+    thread->unseen = (struct frame){.begin = thread->now, .first_child = UINT64_MAX};
+    thread->unseen_flag = flag;
+    thread->height = 0;
+    thread->fresh = true;
+}
+
+static bool make_room(struct builder *builder, struct thread *thread)
+{
+    if (thread->depth < thread->capacity)
+        return true;
+    if (thread->depth == MAX_DEPTH)
+        return false;
+    uint32_t capacity = thread->capacity ? 2 * thread->capacity : 4;
+    struct frame *frames = budget_alloc(builder, thread->process, capacity * sizeof *frames);
+    if (!frames)
+        return false;
+    if (thread->depth)
+        memcpy(frames, thread->frames, thread->depth * sizeof *frames);
+    budget_free(builder, thread->process, thread->frames);
+    thread->frames = frames;
+    thread->capacity = capacity;
+    return true;
+}
+
+static bool push(struct builder *builder, struct thread *thread, const struct event *event,
+                 uint64_t time)
+{
+    if (!make_room(builder, thread))
+        return false;
+    struct frame *frame = &thread->frames[thread->depth];
+    *frame = (struct frame){.first_child = UINT64_MAX,
+                            .origin = event->origin,
+                            .module = event->module,
+                            .scoped = event->scoped,
+                            .paused = event->paused};
+    if (!frame_open(builder, thread->process, frame, event))
+        return false;
+    frame->begin = thread_tick(thread, time);
+    thread->depth++;
+    return true;
+}
+
+static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
+{
+    struct frame *frame = thread_top(thread);
+    struct span span = {.begin = frame->begin,
+                        .end = thread_tick(thread, time),
+                        .tid = thread->tid,
+                        .depth = thread->depth--,
+                        .incomplete = flag};
+    struct frame *parent = thread_top(thread);
+    uint64_t duration = span.end - span.begin;
+    uint64_t recursive = 0;
+
+    /* An incomplete span's length is unknown, so its parent keeps that time as its own. */
+    parent->children += flag ? frame->children : duration;
+    if (!flag && frame_counts(frame))
+        recursive = recursion_account(builder, thread, frame->label->row, span.begin, duration);
+    bool drawn = frame_close(builder, thread->process, frame, &span, recursive,
+                             span.depth > MAX_DRAWN_DEPTH);
+    parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
+    if (drawn && span.depth > thread->height)
+        thread->height = span.depth;
+}
+
+/* Closes the spans above `depth`. */
+void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth, uint64_t time,
+                  enum incomplete flag)
+{
+    while (thread->depth > depth)
+        pop(builder, thread, time, flag);
+}
+
+void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
+{
+    stack_unwind(builder, thread, 0, time, flag);
+    frame_discard(builder, thread->process, &thread->unseen);
+    thread->overflow = 0;
+}
+
+/* The span encloses all that the thread has done since the last restart. */
+static void end_unseen(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct frame *frame = &thread->unseen;
+    struct span span = {.begin = frame->begin - 1,
+                        .end = thread_tick(thread, event->time),
+                        .tid = thread->tid,
+                        .depth = 1,
+                        .incomplete = thread->unseen_flag};
+
+    if (!frame_open(builder, thread->process, frame, event)) {
+        count_capped(builder, CAP_OPEN_SPANS, 1);
+        return;
+    }
+    if (frame_close(builder, thread->process, frame, &span, 0, thread->height >= MAX_DRAWN_DEPTH)) {
+        thread->height++;
+        frame->begin--;
+    }
+    frame->events = 0;
+}
+
+/* The begin lies somewhere inside the top span, so draw only what is certain. */
+static void end_stray(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (push(builder, thread, event, thread->now))
+        pop(builder, thread, event->time, NO_BEGIN);
+    else
+        count_capped(builder, CAP_OPEN_SPANS, 1);
+}
+
+static void end_scope(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    uint32_t depth = thread->depth;
+
+    while (depth &&
+           !(thread->frames[depth - 1].scoped && thread->frames[depth - 1].origin == event->origin))
+        depth--;
+    stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
+    if (depth == 0) {
+        end_unseen(builder, thread, event);
+        return;
+    }
+    thread_top(thread)->events++;
+    pop(builder, thread, event->time, COMPLETE);
+}
+
+/* Whether the end's own begin may have fired before its file had probes. */
+static bool missed_its_begin(const struct builder *builder, const struct frame *top,
+                             const struct event *event)
+{
+    return event->module != top->module && top->begin < builder->armed_at[event->module];
+}
+
+static void end_plain(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct frame *top = thread_top(thread);
+
+    if (thread->depth == 0) {
+        end_unseen(builder, thread, event);
+    } else if (top->scoped || missed_its_begin(builder, top, event)) {
+        end_stray(builder, thread, event);
+    } else {
+        frame_amend(builder, thread->process, top, event);
+        top->events++;
+        pop(builder, thread, event->time, COMPLETE);
+    }
+}
+
+/* Above a cap only the nesting is followed, so that the spans below still pair. */
+static void overflow(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    thread->overflow += event->kind == EVENT_BEGIN;
+    thread->overflow -= event->kind == EVENT_END;
+    count_capped(builder, CAP_OPEN_SPANS, 1);
+}
+
+void stack_apply(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (thread->fresh) {
+        thread->unseen.paused = event->paused;
+        thread->fresh = false;
+    }
+    if (thread->overflow) {
+        overflow(builder, thread, event);
+        return;
+    }
+    switch (event->kind) {
+    case EVENT_BEGIN:
+        if (!push(builder, thread, event, event->time))
+            overflow(builder, thread, event);
+        break;
+    case EVENT_END:
+        (event->scoped ? end_scope : end_plain)(builder, thread, event);
+        break;
+    case EVENT_ARGUMENT:
+        frame_set_argument(builder, thread->process, thread_top(thread), event);
+        break;
+    case EVENT_FLOW_OUT:
+    case EVENT_FLOW_IN:
+        flows_add(builder, thread, event);
+        break;
+    default:
+        points_instant(builder, thread, event);
+    }
+}

@@ -1,0 +1,203 @@
+/* The builder's state, and what the files in this folder offer each other. */
+#ifndef LIB_SPANS_STATE_H
+#define LIB_SPANS_STATE_H
+
+#include "lib/base/table.h"
+#include "lib/base/units.h"
+#include "lib/spans/builder.h"
+
+#define DEFAULT_GROUP TEXT("Default")
+#define OWN_GROUP TEXT("tracebpf")
+#define UNKNOWN_NAME TEXT("(unknown)")
+#define TASK_NAME_MAX 64
+
+/* A name and group. Past the cap on names, a label belongs to one span and shares a pooled row. */
+struct label {
+    struct table_node node;
+    struct text name, group;
+    struct row *row;
+    bool kept; /* by --only and --exclude */
+    bool pooled;
+};
+
+/* An open span, on a stack or async. */
+struct frame {
+    struct label *label;
+    struct argument *text;
+    struct argument *arguments;
+    struct flow_end *flows;
+    uint64_t begin;
+    uint64_t children; /* time spent in complete spans inside it */
+    uint64_t first_child;
+    uint64_t events;
+    uint32_t origin;
+    uint16_t module;
+    uint16_t flow_count;
+    bool scoped, paused;
+    bool trusted; /* its function is known to end spans that others began */
+};
+
+struct task_name {
+    char data[TASK_NAME_MAX];
+    size_t size;
+};
+
+struct process {
+    struct table_node node;
+    uint32_t serial, pid;
+    struct task_name name;
+    struct table async;
+    uint64_t born;
+    uint64_t paused_since;
+    size_t memory;
+    uint32_t threads;
+    bool exited;
+};
+
+/* Events held back behind an end whose span is in doubt; see lookahead.c. */
+struct lookahead {
+    struct held *first, *last;
+    struct held *judged; /* the last one weighed so far */
+    uint32_t count;
+    uint32_t owner;          /* the depth of the span that the end's own function began */
+    uint32_t depth;          /* how many of the open spans plain nesting leaves open */
+    uint32_t nested, scopes; /* spans begun among the held events and still open */
+};
+
+struct thread {
+    struct table_node node;
+    uint32_t serial, tid;
+    struct process *process;
+    struct task_name name;
+    struct frame *frames;
+    uint32_t depth, capacity;
+    uint64_t overflow; /* open spans above `frames` that a cap dropped */
+    uint64_t now;      /* rises strictly, so that no viewer has to break a tie */
+    /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
+    struct frame unseen;
+    enum incomplete unseen_flag;
+    uint32_t height; /* levels drawn since then */
+    bool fresh;      /* no marker since then */
+    struct table recursion;
+    struct lookahead lookahead;
+    uint64_t stretch_begin;
+    uint32_t stretch_events;
+};
+
+struct builder {
+    const struct filter *filter;
+    const struct sink *sinks;
+    size_t sink_count;
+    struct totals totals;
+    struct table threads, processes, labels;
+    struct thread *recent;
+    struct row pooled;
+    struct slow_span slowest[MAX_SLOWEST];
+    size_t slowest_count;
+    struct table flows_waiting, flows_delivered;
+    size_t flow_ends;
+    size_t recursion_entries;
+    size_t memory;
+    uint64_t backlog;
+    struct band blind[MAX_LISTED_BLIND];
+    size_t blind_listed;
+    uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
+};
+
+#define EMIT(builder, callback, ...)                               \
+    for (size_t sink_ = 0; sink_ < (builder)->sink_count; sink_++) \
+        if ((builder)->sinks[sink_].ops->callback)                 \
+    (builder)->sinks[sink_].ops->callback((builder)->sinks[sink_].state, __VA_ARGS__)
+
+static inline void count_capped(struct builder *builder, enum cap cap, uint64_t events)
+{
+    builder->totals.capped += events;
+    builder->totals.capped_by[cap] += events;
+}
+
+static inline uint64_t later(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t earlier(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t thread_tick(struct thread *thread, uint64_t time)
+{
+    return thread->now = later(time, thread->now + 1);
+}
+
+static inline struct frame *thread_top(struct thread *thread)
+{
+    return thread->depth ? &thread->frames[thread->depth - 1] : &thread->unseen;
+}
+
+/* budget.c: memory that a process makes us hold. NULL means that it has had its share. */
+void *budget_alloc(struct builder *builder, struct process *process, size_t size);
+void budget_free(struct builder *builder, struct process *process, void *memory);
+
+/* labels.c */
+struct label *label_get(struct builder *builder, struct process *process, struct text name,
+                        struct text group);
+void label_release(struct builder *builder, struct process *process, struct label *label);
+void labels_count(struct builder *builder, struct row *row, const struct span *span,
+                  uint64_t recursive);
+const struct row **labels_sorted_rows(struct builder *builder, size_t *count);
+void labels_free(struct builder *builder);
+
+/* frame.c */
+struct argument argument_of(const struct event *event);
+bool frame_open(struct builder *builder, struct process *process, struct frame *frame,
+                const struct event *event);
+void frame_amend(struct builder *builder, struct process *process, struct frame *frame,
+                 const struct event *event);
+void frame_set_argument(struct builder *builder, struct process *process, struct frame *frame,
+                        const struct event *event);
+bool frame_counts(const struct frame *frame);
+bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
+                 struct span *span, uint64_t recursive, bool too_deep);
+void frame_discard(struct builder *builder, struct process *process, struct frame *frame);
+
+/* stack.c */
+void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag);
+void stack_apply(struct builder *builder, struct thread *thread, const struct event *event);
+void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth, uint64_t time,
+                  enum incomplete flag);
+void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag);
+
+/* lookahead.c */
+void lookahead_add(struct builder *builder, struct thread *thread, const struct event *event);
+void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended);
+
+/* recursion.c */
+uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
+                           uint64_t begin, uint64_t duration);
+void recursion_free(struct builder *builder, struct thread *thread);
+
+/* points.c */
+void points_instant(struct builder *builder, struct thread *thread, const struct event *event);
+void points_counter(struct builder *builder, struct thread *thread, const struct event *event);
+
+/* async.c */
+void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
+void async_end(struct builder *builder, struct thread *thread, const struct event *event);
+void async_cut(struct builder *builder, struct process *process, uint64_t time);
+
+/* flows.c */
+void flows_add(struct builder *builder, struct thread *thread, const struct event *event);
+void flows_settle(struct builder *builder, struct frame *frame, bool drawn);
+void flows_forget(struct builder *builder);
+
+/* tasks.c */
+struct thread *tasks_find(struct builder *builder, uint32_t serial);
+void tasks_describe(struct builder *builder, const struct event *event);
+void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused);
+void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event);
+void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time);
+void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
+void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time);
+
+#endif

@@ -1,0 +1,157 @@
+/* Threads and processes: how they appear, pause, lose markers, exec and go. */
+#include "lib/spans/state.h"
+
+/* Twice what the kernel side tracks, since an exit can be lost. */
+#define MAX_TASKS 131072
+
+struct thread *tasks_find(struct builder *builder, uint32_t serial)
+{
+    if (!builder->recent || builder->recent->serial != serial)
+        builder->recent = table_find(&builder->threads, &serial, sizeof serial);
+    return builder->recent;
+}
+
+/* Returns the new name if it differs, and else an absent text. */
+static struct text rename_task(struct task_name *name, struct text wanted)
+{
+    wanted.size = earlier(wanted.size, sizeof name->data);
+    if (wanted.size == 0 || text_equal(wanted, (struct text){name->data, name->size}))
+        return text_of(NULL);
+    memcpy(name->data, wanted.data, wanted.size);
+    name->size = wanted.size;
+    return wanted;
+}
+
+static struct process *get_process(struct builder *builder, const struct event *event)
+{
+    struct process *process = table_find(&builder->processes, &event->process, sizeof(uint32_t));
+
+    if (process || table_count(&builder->processes) >= MAX_TASKS)
+        return process;
+    process = malloc(sizeof *process);
+    if (!process)
+        return NULL;
+    *process = (struct process){.serial = event->process,
+                                .pid = event->pid,
+                                .born = later(builder->totals.start, event->time)};
+    process->paused_since = event->paused ? process->born : 0;
+    if (!table_add(&builder->processes, process, &process->serial, sizeof process->serial)) {
+        free(process);
+        return NULL;
+    }
+    builder->totals.processes++;
+    return process;
+}
+
+static struct thread *add_thread(struct builder *builder, const struct event *event)
+{
+    struct process *process = get_process(builder, event);
+    bool fits = process && table_count(&builder->threads) < MAX_TASKS;
+    struct thread *thread = fits ? malloc(sizeof *thread) : NULL;
+
+    if (!thread)
+        return NULL;
+    *thread = (struct thread){.serial = event->thread, .process = process};
+    if (!table_add(&builder->threads, thread, &thread->serial, sizeof thread->serial)) {
+        free(thread);
+        return NULL;
+    }
+    stack_restart(thread, later(builder->totals.start, event->time), NO_BEGIN);
+    process->threads++;
+    builder->totals.threads++;
+    return thread;
+}
+
+void tasks_describe(struct builder *builder, const struct event *event)
+{
+    struct thread *thread = tasks_find(builder, event->thread);
+
+    if (!thread)
+        thread = add_thread(builder, event);
+    if (!thread)
+        return;
+    if (thread->tid != event->tid)
+        thread->name.size = 0;
+    thread->tid = event->tid;
+
+    struct thread_names names = {.pid = thread->process->pid,
+                                 .tid = thread->tid,
+                                 .process = rename_task(&thread->process->name, event->group),
+                                 .thread = rename_task(&thread->name, event->name)};
+    if (names.process.data || names.thread.data)
+        EMIT(builder, names, &names);
+}
+
+void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused)
+{
+    if (paused && !process->paused_since)
+        process->paused_since = time;
+    if (paused || !process->paused_since)
+        return;
+    struct band band = {.kind = BAND_PAUSE,
+                        .begin = process->paused_since,
+                        .end = later(time, process->paused_since + 1),
+                        .pid = process->pid,
+                        .tid = process->pid};
+    process->paused_since = 0;
+    EMIT(builder, band, &band);
+}
+
+void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct band band = {
+        .kind = BAND_GAP, .pid = thread->process->pid, .tid = thread->tid, .lost = event->number};
+
+    lookahead_settle(builder, thread, false);
+    stack_cut(builder, thread, event->time, ACROSS_GAP);
+    band.begin = thread_tick(thread, event->time);
+    band.end = thread_tick(thread, later(event->until, LEAD_IN) - LEAD_IN);
+    stack_restart(thread, band.end + LEAD_IN, ACROSS_GAP);
+    builder->totals.gaps++;
+    EMIT(builder, band, &band);
+}
+
+void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time)
+{
+    lookahead_settle(builder, thread, false);
+    stack_cut(builder, thread, time, NO_END);
+    stack_restart(thread, later(time, thread->now) + LEAD_IN, NO_BEGIN);
+    async_cut(builder, thread->process, time);
+    thread->process->born = later(time, thread->process->born);
+}
+
+/* The exit of a process can be reported just before that of its last threads. */
+static void retire_process(struct builder *builder, struct process *process, uint64_t time)
+{
+    if (!process->exited || process->threads)
+        return;
+    async_cut(builder, process, time);
+    tasks_pause(builder, process, time, false);
+    table_remove(&builder->processes, process);
+    free(process);
+}
+
+void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t time, bool exited)
+{
+    struct process *process = thread->process;
+
+    lookahead_settle(builder, thread, exited);
+    stack_cut(builder, thread, time, NO_END);
+    recursion_free(builder, thread);
+    budget_free(builder, process, thread->frames);
+    table_remove(&builder->threads, thread);
+    builder->recent = NULL;
+    free(thread);
+    process->threads--;
+    retire_process(builder, process, time);
+}
+
+void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time)
+{
+    struct process *process = table_find(&builder->processes, &serial, sizeof serial);
+
+    if (!process)
+        return;
+    process->exited = true;
+    retire_process(builder, process, time);
+}

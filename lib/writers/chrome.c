@@ -1,0 +1,281 @@
+/* Chrome trace events: a bare array with one event a line, in the forms that viewers agree on. */
+#include "lib/version.h"
+#include "lib/writers/json.h"
+#include "lib/writers/writer.h"
+
+#include <inttypes.h>
+
+struct chrome {
+    struct writer writer;
+    uint64_t origin; /* times are relative, because viewers hold them in doubles */
+    uint64_t last_id;
+};
+
+/* The fields that every event has. */
+struct head {
+    const char *phase;
+    struct text name, group;
+    uint64_t time;
+    uint32_t pid, tid;
+};
+
+static void write_microseconds(struct output *output, uint64_t ns)
+{
+    unsigned rest = ns % 1000;
+    char decimals[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10),
+                       (char)('0' + rest % 10), '1'};
+    /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
+    bool truncates = (uint64_t)((double)ns / 1000 * 1000) != ns;
+
+    output_number(output, ns / 1000);
+    output_write(output, decimals, 4 + truncates);
+}
+
+static struct output *open_event(struct chrome *chrome, const struct head *head)
+{
+    struct output *output = chrome->writer.output;
+
+    output_string(output, ",\n{\"ph\":\"");
+    output_write(output, head->phase, 1);
+    output_string(output, "\",\"name\":");
+    json_string(output, head->name);
+    output_string(output, ",\"cat\":");
+    json_string(output, head->group);
+    output_string(output, ",\"pid\":");
+    output_number(output, head->pid);
+    output_string(output, ",\"tid\":");
+    output_number(output, head->tid);
+    output_string(output, ",\"ts\":");
+    write_microseconds(output, head->time > chrome->origin ? head->time - chrome->origin : 0);
+    return output;
+}
+
+static void close_event(struct output *output)
+{
+    output_string(output, "}");
+    output_boundary(output);
+}
+
+static void write_member(struct output *output, bool *opened, const struct argument *argument)
+{
+    output_string(output, *opened ? "," : ",\"args\":{");
+    json_string(output, argument->key);
+    output_string(output, ":");
+    json_value(output, argument);
+    *opened = true;
+}
+
+static struct argument string_argument(struct text key, struct text value)
+{
+    return (struct argument){.type = VALUE_STRING, .key = key, .string = value};
+}
+
+/* A program's own keys must neither hide ours nor pass for them. */
+static struct text free_key(const struct span *span, struct text key)
+{
+    if (text_equal(key, TEXT("incomplete")))
+        return TEXT("user_incomplete");
+    return span->text.size && text_equal(key, TEXT("text")) ? TEXT("user_text") : key;
+}
+
+static void write_arguments(struct output *output, const struct span *span)
+{
+    static const char *const flags[] = {
+        [NO_BEGIN] = "no begin", [NO_END] = "no end", [ACROSS_GAP] = "gap"};
+    struct argument member;
+    bool opened = false;
+
+    if (span->key)
+        write_member(output, &opened, span->key);
+    for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
+        member = *argument;
+        member.key = free_key(span, argument->key);
+        write_member(output, &opened, &member);
+    }
+    if (span->text.size) {
+        member = string_argument(TEXT("text"), span->text);
+        write_member(output, &opened, &member);
+    }
+    if (span->incomplete) {
+        member = string_argument(TEXT("incomplete"), text_of(flags[span->incomplete]));
+        write_member(output, &opened, &member);
+    }
+    if (opened)
+        output_string(output, "}");
+}
+
+/* A plain "id" would be trace-wide, and a reused one would nest. */
+static struct output *open_async(struct chrome *chrome, const struct head *head)
+{
+    struct output *output = open_event(chrome, head);
+
+    output_string(output, ",\"id2\":{\"local\":\"");
+    output_number(output, chrome->last_id);
+    output_string(output, "\"}");
+    return output;
+}
+
+static void on_span(void *state, const struct span *span)
+{
+    struct chrome *chrome = state;
+    struct head head = {"X", span->name, span->group, span->begin, span->pid, span->tid};
+    struct output *output;
+
+    if (span->depth) {
+        output = open_event(chrome, &head);
+        output_string(output, ",\"dur\":");
+        write_microseconds(output, span->end - span->begin);
+        write_arguments(output, span);
+    } else {
+        chrome->last_id++;
+        head.phase = "b";
+        output = open_async(chrome, &head);
+        write_arguments(output, span);
+        output_string(output, "}");
+        head.phase = "e";
+        head.time = span->end;
+        open_async(chrome, &head);
+    }
+    close_event(output);
+}
+
+static void write_point(struct chrome *chrome, const char *phase, const struct point *point)
+{
+    struct head head = {phase, point->name, point->group, point->time, point->pid, point->tid};
+    struct output *output = open_event(chrome, &head);
+    bool opened = false;
+
+    if (*phase == 'i')
+        output_string(output, ",\"s\":\"t\"");
+    if (point->value) {
+        write_member(output, &opened, point->value);
+        output_string(output, "}");
+    }
+    close_event(output);
+}
+
+static void on_instant(void *state, const struct point *point)
+{
+    write_point(state, "i", point);
+}
+
+static void on_counter(void *state, const struct point *point)
+{
+    write_point(state, "C", point);
+}
+
+/* The earliest time at which a flow event is sure to bind to the point's own span. */
+static uint64_t binding_time(const struct flow_point *point)
+{
+    bool has_room = point->span_begin < point->time && point->span_begin + 1 < point->first_child;
+
+    return point->span_begin + has_room;
+}
+
+static void write_flow_event(struct chrome *chrome, const char *phase, const struct flow_point *at,
+                             uint64_t time)
+{
+    struct head head = {phase, TEXT("flow"), TEXT("tracebpf"), time, at->pid, at->tid};
+    struct output *output = open_event(chrome, &head);
+
+    output_string(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":");
+    output_number(output, chrome->last_id);
+    output_string(output, "}");
+}
+
+/*
+ * Perfetto binds a flow event to the slice that began last, even one that has ended, and needs the
+ * start to come first. If no time suits both rules, the arrow ends at an instant inside the span.
+ */
+static void on_flow(void *state, const struct flow_point *from, const struct flow_point *to)
+{
+    struct chrome *chrome = state;
+    uint64_t start = binding_time(from);
+    uint64_t finish = to->time < to->first_child ? to->time : binding_time(to);
+
+    if (finish <= start)
+        finish = start + 1;
+    if (finish >= to->first_child) {
+        finish = to->time;
+        on_instant(chrome, &(struct point){TEXT("(flow)"), TEXT("tracebpf"), NULL, finish, to->pid,
+                                           to->tid});
+    }
+    chrome->last_id++;
+    write_flow_event(chrome, "s", from, start);
+    write_flow_event(chrome, "f", to, finish);
+    output_boundary(chrome->writer.output);
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    static const char *const names[] = {
+        [BAND_GAP] = "(gap)", [BAND_PAUSE] = "(paused)", [BAND_BLIND] = "(blind)"};
+    struct argument lost = {.key = TEXT("lost"), .integer = (int64_t)band->lost};
+    struct argument file = string_argument(TEXT("file"), band->file);
+    struct span span = {.name = text_of(names[band->kind]),
+                        .group = TEXT("tracebpf"),
+                        .text = band->reason,
+                        .begin = band->begin,
+                        .end = band->end,
+                        .pid = band->pid,
+                        .tid = band->tid,
+                        .depth = band->kind == BAND_GAP};
+
+    if (band->kind != BAND_PAUSE)
+        span.arguments = band->kind == BAND_GAP ? &lost : &file;
+    on_span(state, &span);
+}
+
+static void write_name(struct output *output, const char *kind, uint32_t pid, uint32_t tid,
+                       struct text name)
+{
+    if (!name.data)
+        return;
+    output_printf(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
+                  ",\"args\":{\"name\":",
+                  kind, pid, tid);
+    json_string(output, name);
+    output_string(output, "}");
+    close_event(output);
+}
+
+static void on_names(void *state, const struct thread_names *names)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    write_name(output, "process_name", names->pid, names->pid, names->process);
+    write_name(output, "thread_name", names->pid, names->tid, names->thread);
+}
+
+static void on_start(void *state, uint64_t time)
+{
+    struct chrome *chrome = state;
+
+    chrome->origin = time - LEAD_IN;
+    output_printf(chrome->writer.output,
+                  "[{\"ph\":\"M\",\"name\":\"tracebpf_start\",\"pid\":0,\"tid\":0,\"args\":"
+                  "{\"version\":\"" VERSION "\",\"monotonic_origin_ns\":\"%" PRIu64 "\"}}",
+                  chrome->origin);
+    output_flush(chrome->writer.output);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_string(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"tracebpf_complete\",\"pid\":0,\"tid\":0,\"args\":{");
+    json_totals(output, report, " ");
+    output_string(output, "}}");
+}
+
+const struct format chrome_format = {
+    .name = "chrome",
+    .extension = ".json",
+    .description = "a timeline for Perfetto or chrome://tracing",
+    .trailer = "\n]",
+    .is_timeline = true,
+    .state_size = sizeof(struct chrome),
+    .ops = {on_start, on_names, on_span, on_instant, on_counter, on_flow, on_band, on_finish},
+};

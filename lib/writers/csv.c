@@ -1,0 +1,80 @@
+/* The summary table for spreadsheets and scripts. */
+#include "lib/writers/writer.h"
+
+#include <inttypes.h>
+
+static bool looks_like_formula(struct text text)
+{
+    size_t first = 0;
+
+    while (first < text.size && text.data[first] == ' ')
+        first++;
+    return first < text.size && strchr("=+-@\t\n", text.data[first]);
+}
+
+/* Line breaks and tabs survive inside quotes; other controls are escaped, as on a terminal. */
+static void write_cell(struct output *output, struct text text)
+{
+    char printable[PRINTABLE_SIZE(NAME_MAX_BYTES)];
+    bool quoted = false;
+
+    for (size_t i = 0; i < text.size; i++)
+        quoted |= strchr("\",;\t\n", text.data[i]) != NULL;
+    output_string(output, quoted ? "\"" : "");
+    output_string(output, looks_like_formula(text) ? "'" : "");
+    for (size_t from = 0, to = 0; to <= text.size; to++) {
+        if (to < text.size && !strchr("\"\t\n", text.data[to]))
+            continue;
+        struct text run = {text.data + from, to - from};
+        output_string(output, text_printable(run, printable, sizeof printable));
+        if (to < text.size)
+            output_write(output, text.data[to] == '"' ? "\"\"" : text.data + to,
+                         text.data[to] == '"' ? 2 : 1);
+        from = to + 1;
+    }
+    output_string(output, quoted ? "\"" : "");
+}
+
+static void write_row(struct output *output, const struct row *row)
+{
+    const struct histogram *durations = &row->durations;
+
+    write_cell(output, row->name);
+    output_string(output, ",");
+    write_cell(output, row->group);
+    const uint64_t numbers[] = {
+        durations->count,
+        row->total,
+        row->self,
+        durations->min,
+        histogram_percentile(durations, 50),
+        histogram_percentile(durations, 99),
+        durations->max,
+        durations->count ? row->sum / durations->count : 0,
+        row->incomplete,
+    };
+    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
+        output_string(output, ",");
+        output_number(output, numbers[i]);
+    }
+    output_string(output, "\n");
+    output_boundary(output);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_string(output, "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,"
+                          "incomplete\n");
+    for (size_t i = 0; i < report->row_count; i++)
+        write_row(output, report->rows[i]);
+}
+
+const struct format csv_format = {
+    .name = "csv",
+    .extension = ".csv",
+    .description = "the summary table, in nanoseconds",
+    .state_size = sizeof(struct writer),
+    .ops = {.finish = on_finish},
+};

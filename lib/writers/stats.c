@@ -1,0 +1,57 @@
+/* One JSON object that tells a script whether the trace is whole. */
+#include "lib/writers/json.h"
+#include "lib/writers/writer.h"
+
+#include <inttypes.h>
+
+static void write_caps(struct output *output, const struct totals *totals)
+{
+    static const char *const keys[CAP_COUNT] = {
+        [CAP_DEPTH] = "depth",         [CAP_NAMES] = "names", [CAP_OPEN_SPANS] = "open_spans",
+        [CAP_ARGUMENTS] = "arguments", [CAP_FLOWS] = "flows", [CAP_THREADS] = "threads",
+        [CAP_VALUES] = "values",
+    };
+
+    output_string(output, ",\n  \"capped_by\": {");
+    for (int cap = 0; cap < CAP_COUNT; cap++)
+        output_printf(output, "%s\"%s\": %" PRIu64, cap ? ", " : "", keys[cap],
+                      totals->capped_by[cap]);
+    output_string(output, "}");
+}
+
+static void write_blind_intervals(struct output *output, const struct report *report)
+{
+    output_string(output, ",\n  \"blind_intervals\": [");
+    for (size_t i = 0; i < report->blind_listed; i++) {
+        const struct band *band = &report->blind[i];
+
+        output_printf(output,
+                      "%s\n    {\"pid\": %" PRIu32 ", \"start_ns\": %" PRIu64
+                      ", \"duration_ns\": %" PRIu64 ", \"file\": ",
+                      i ? "," : "", band->pid, band->begin - report->totals->start,
+                      band->end - band->begin);
+        json_string(output, band->file);
+        output_string(output, ", \"reason\": ");
+        json_string(output, band->reason);
+        output_string(output, "}");
+    }
+    output_string(output, report->blind_listed ? "\n  ]" : "]");
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_string(output, "{\n  ");
+    json_totals(output, report, "\n  ");
+    write_caps(output, report->totals);
+    write_blind_intervals(output, report);
+    output_string(output, "\n}\n");
+}
+
+const struct format stats_format = {
+    .name = "stats",
+    .description = "counts of events, losses and limits, as JSON",
+    .state_size = sizeof(struct writer),
+    .ops = {.finish = on_finish},
+};

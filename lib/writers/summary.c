@@ -1,0 +1,174 @@
+/* The summary for people. */
+#include "lib/writers/summary.h"
+
+#include "lib/base/units.h"
+#include "lib/writers/writer.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+#define MAX_NAME_COLUMN 40
+#define MAX_SHOWN_BLIND 5
+
+struct title {
+    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 4];
+    int width;
+};
+
+static struct title title_of(const struct row *row)
+{
+    char name[PRINTABLE_SIZE(NAME_MAX_BYTES)];
+    char group[PRINTABLE_SIZE(NAME_MAX_BYTES)];
+    struct title title = {.width = 0};
+
+    text_printable(row->name.size ? row->name : TEXT("(empty)"), name, sizeof name);
+    text_printable(row->group, group, sizeof group);
+    if (text_equal(row->group, TEXT("Default")))
+        snprintf(title.text, sizeof title.text, "%s", name);
+    else
+        snprintf(title.text, sizeof title.text, "%s [%s]", name, group);
+    for (const char *byte = title.text; *byte; byte++)
+        title.width += (*byte & 0xc0) != 0x80;
+    return title;
+}
+
+static void write_row(struct output *output, const struct row *row, int column)
+{
+    const struct histogram *durations = &row->durations;
+    const uint64_t times[] = {row->total,
+                              row->self,
+                              durations->count ? row->sum / durations->count : 0,
+                              histogram_percentile(durations, 50),
+                              histogram_percentile(durations, 99),
+                              durations->max};
+    struct title title = title_of(row);
+
+    output_printf(output, "%s%*s %9" PRIu64, title.text,
+                  title.width < column ? column - title.width : 0, "", durations->count);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        output_printf(output, " %8s", durations->count ? format_time(times[i]).text : "-");
+    if (row->incomplete)
+        output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
+    output_string(output, "\n");
+    output_boundary(output);
+}
+
+static void write_slowest(struct output *output, const struct report *report)
+{
+    if (report->slowest_count)
+        output_string(output, "\nSlowest spans:\n");
+    for (size_t i = 0; i < report->slowest_count; i++) {
+        const struct slow_span *span = &report->slowest[i];
+        uint64_t start = report->totals->start;
+
+        output_printf(output, "%9s  %s, at %s in pid %" PRIu32 ", tid %" PRIu32 "\n",
+                      format_time(span->duration).text, title_of(span->row).text,
+                      format_time(span->begin > start ? span->begin - start : 0).text, span->pid,
+                      span->tid);
+    }
+}
+
+void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
+{
+    size_t shown = report->row_count < max_rows ? report->row_count : max_rows;
+    int column = (int)strlen("name");
+
+    if (shown == 0)
+        return;
+    for (size_t i = 0; i < shown; i++) {
+        int width = title_of(report->rows[i]).width;
+        if (width > column && width <= MAX_NAME_COLUMN)
+            column = width;
+    }
+    output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s\n", column, "name", "count", "total",
+                  "self", "mean", "p50", "p99", "max");
+    for (size_t i = 0; i < shown; i++)
+        write_row(output, report->rows[i], column);
+    if (shown < report->row_count)
+        output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
+                      report->row_count - shown);
+    write_slowest(output, report);
+    output_string(output, "\n");
+}
+
+static void write_blind(struct output *output, const struct report *report)
+{
+    char file[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+    char reason[PRINTABLE_SIZE(NAME_MAX_BYTES)];
+    size_t shown = 0;
+
+    for (; shown < report->blind_listed && shown < MAX_SHOWN_BLIND; shown++) {
+        const struct band *band = &report->blind[shown];
+
+        output_printf(output,
+                      "Blind for %s in pid %" PRIu32 ", so markers may be missing: %s%s%s.\n",
+                      format_time(band->end - band->begin).text, band->pid,
+                      text_printable(band->file, file, sizeof file), band->file.size ? " " : "",
+                      text_printable(band->reason, reason, sizeof reason));
+    }
+    if (shown < report->totals->blind_count)
+        output_printf(output, "... and %" PRIu64 " more blind intervals; see -o stats:FILE.\n",
+                      report->totals->blind_count - shown);
+}
+
+static void write_count(struct output *output, uint64_t count, const char *noun, const char *rest)
+{
+    if (count)
+        output_printf(output, "%s %s%s %s.\n", format_count(count).text, noun, plural(count), rest);
+}
+
+void summary_write_caveats(struct output *output, const struct report *report)
+{
+    static const char *const caps[CAP_COUNT] = {
+        [CAP_DEPTH] = "at a depth over 250: in the statistics, but not in timelines",
+        [CAP_NAMES] = "past the cap on distinct names: pooled as (other names) in the statistics",
+        [CAP_OPEN_SPANS] = "dropped by the cap on open spans; look for begins without ends",
+        [CAP_ARGUMENTS] = "dropped by the cap on a span's arguments",
+        [CAP_FLOWS] = "dropped by the cap on waiting flows",
+        [CAP_THREADS] = "dropped by the cap on threads",
+        [CAP_VALUES] = "dropped for a counter that is not finite, or an unknown kind of marker",
+    };
+    const struct totals *totals = report->totals;
+
+    write_count(output, totals->lost, "event", "lost; no span is paired across a gap");
+    write_blind(output, report);
+    for (int cap = 0; cap < CAP_COUNT; cap++)
+        write_count(output, totals->capped_by[cap], "event", caps[cap]);
+    if (totals->recursion_capped)
+        output_string(output, "Too many threads and names: totals may count recursion twice.\n");
+}
+
+void summary_write_totals(struct output *output, const struct report *report)
+{
+    const struct totals *totals = report->totals;
+
+    output_printf(output, "%s span%s from %s event%s in %s, %s process%s, %s thread%s.\n",
+                  format_count(totals->spans).text, plural(totals->spans),
+                  format_count(totals->events).text, plural(totals->events),
+                  format_time(totals->end - totals->start).text,
+                  format_count(totals->processes).text, totals->processes == 1 ? "" : "es",
+                  format_count(totals->threads).text, plural(totals->threads));
+    write_count(output, totals->incomplete, "span",
+                "incomplete: flagged in timelines, and not in the durations above");
+    write_count(output, totals->filtered, "event", "left out by filters or a pause");
+    write_count(output, totals->truncated, "string",
+                "truncated: names hold 255 bytes, and text 1023");
+    summary_write_caveats(output, report);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    summary_write_table(output, report, SIZE_MAX);
+    summary_write_totals(output, report);
+}
+
+const struct format summary_format = {
+    .name = "summary",
+    .extension = ".txt",
+    .description = "count, total, self time and percentiles for each name",
+    .state_size = sizeof(struct writer),
+    .ops = {.finish = on_finish},
+};

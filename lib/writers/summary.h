@@ -1,0 +1,14 @@
+#ifndef LIB_WRITERS_SUMMARY_H
+#define LIB_WRITERS_SUMMARY_H
+
+#include "lib/base/output.h"
+#include "lib/sink.h"
+
+/* The table, cut to `max_rows`, and the slowest spans. */
+void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
+/* The counts, and a line for each way in which the trace is not whole. */
+void summary_write_totals(struct output *output, const struct report *report);
+/* Only those lines. */
+void summary_write_caveats(struct output *output, const struct report *report);
+
+#endif
