@@ -1,0 +1,72 @@
+# make               build build/tracebpf; installs nothing, and needs no root
+# make demo          trace an example program
+# make test          unit, property and end-to-end tests
+# make test-viewers  have Perfetto's importer judge our traces
+# make test-kernels  the end-to-end tests on Debian's 6.1 and 6.12, in QEMU
+# make test-arm64    cross-compile the header, the BPF object and lib/
+# make fuzz          fuzz the ELF reader and the record decoder for FUZZ_SECONDS each
+# make lint          formatting, static analysis and warnings; `make format` mends the first
+# make bench         measure the speed targets against other tracers
+#
+# All but plain `make` first install the Debian packages that they lack.
+
+BUILD ?= build
+CLANG ?= clang
+CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+PYTHON := /usr/bin/python3
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
+OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
+LIBS := -lbpf -lelf -lz -pthread
+
+MACHINE := $(shell uname -m)
+BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -D__TARGET_ARCH_$(BPF_ARCH) \
+	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
+
+LIB_SOURCES := $(wildcard lib/*/*.c)
+LOADER_SOURCES := $(wildcard loader/*.c loader/*/*.c)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
+LOADER_OBJECTS := $(call objects,$(LOADER_SOURCES))
+
+.PHONY: all have-packages lib bpf demo bench clean
+.DELETE_ON_ERROR:
+MAKEFLAGS += --no-print-directory
+
+all: $(BUILD)/tracebpf
+lib: $(LIB_OBJECTS)
+bpf: $(BUILD)/tracer.bpf.o
+
+have-packages:
+	@tools/packages.sh check build
+
+$(BUILD)/tracebpf: $(LOADER_OBJECTS) $(LIB_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/%.o: %.c | have-packages
+	@mkdir -p $(@D)
+	$(CC) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tracer.bpf.o: bpf/tracer.bpf.c | have-packages
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# These two define symbols in assembly, which link-time optimisation would lose track of.
+$(call objects,loader/kernel/features.c): FILE_FLAGS := -fno-lto
+$(call objects,loader/kernel/program.c): FILE_FLAGS := -fno-lto -Wa,-I$(BUILD)
+$(call objects,loader/kernel/program.c): $(BUILD)/tracer.bpf.o
+
+$(BUILD)/demo: tools/demo.c usdt/tracebpf.h
+	@mkdir -p $(@D)
+	$(CC) $(OWN_FLAGS) -O2 -Iusdt -o $@ $< -pthread
+
+demo:
+	@tools/packages.sh install build
+	@$(MAKE) -s -j$$(nproc) all $(BUILD)/demo
+	tools/as-root.sh $(BUILD)/tracebpf -o demo.json -- $(BUILD)/demo
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk tools/lint.mk tools/bench/bench.mk
+-include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

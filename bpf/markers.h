@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The programs that run at probe sites. Helper calls dominate their cost, so the common marker
+ * makes as few as it can. They are sleepable only to fault in strings on untouched pages, and
+ * never sleep while they hold space in the ring, which would stall every other thread's records.
+ */
+#ifndef BPF_MARKERS_H
+#define BPF_MARKERS_H
+
+#include "bpf/targets.h"
+
+#define TRACEBPF_DISABLE
+#include "usdt/tracebpf.h"
+
+#define SMALLEST_PAGE 4096
+#define WAKE_CHECK_EVERY 32
+
+/* Room for strings, with the NUL. Short ones are gathered on the 512-byte BPF stack. */
+#define SHORT_NAME 96
+#define SHORT_GROUP 40
+#define SHORT_TEXT 104
+#define LONG_NAME (TRACEBPF_NAME_MAX_ + 2)
+#define LONG_TEXT (TRACEBPF_TEXT_MAX_ + 2)
+
+struct strings {
+    const char *name, *group, *text;
+};
+
+struct inline_record {
+    struct marker_record head;
+    __u64 name[TRACEBPF_INLINE_MAX_ / 8];
+};
+
+struct short_record {
+    struct marker_record head;
+    char strings[SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
+};
+
+struct long_record {
+    struct marker_record head;
+    char strings[2 * LONG_NAME + LONG_TEXT];
+};
+
+/* A wake-up costs more than a marker, so the loader polls, and is woken only by a filling ring. */
+static __always_inline __u64 wake_flags(bool check)
+{
+    if (!check || !shared.sleeping ||
+        bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < shared.wake_mark)
+        return BPF_RB_NO_WAKEUP;
+    shared.sleeping = false;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+/* Returns the bytes used, with the NUL; `room` of them means that the string may go on. */
+static __always_inline __u64 copy_string(struct marker_record *head, __u8 which, char *to,
+                                         __u64 room, const char *from)
+{
+    long size;
+
+    if (!from)
+        return 0;
+    head->present |= which;
+    size = bpf_probe_read_user_str(to, room, from);
+    /* Without the barrier the compiler checks a copy, and the verifier loses the bound. */
+    asm volatile("" : "+r"(size));
+    if (size > 0 && size <= (long)room)
+        return size;
+    head->unreadable |= which;
+    *to = 0;
+    return 1;
+}
+
+static __noinline void fault_in(const char *string)
+{
+    __u64 next_page = ((__u64)string | (SMALLEST_PAGE - 1)) + 1;
+    char byte;
+
+    if (!string || bpf_copy_from_user(&byte, 1, string))
+        return;
+    if (next_page - (__u64)string < LONG_TEXT)
+        bpf_copy_from_user(&byte, 1, (const void *)next_page);
+}
+
+static __always_inline bool send_long(const struct marker_record *head, const struct strings *from)
+{
+    struct long_record *record;
+    __u64 size;
+
+    fault_in(from->name);
+    fault_in(from->group);
+    fault_in(from->text);
+    record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
+    if (!record)
+        return false;
+    record->head = *head;
+    size = copy_string(&record->head, STRING_NAME, record->strings, LONG_NAME, from->name);
+    size +=
+        copy_string(&record->head, STRING_GROUP, record->strings + size, LONG_NAME, from->group);
+    copy_string(&record->head, STRING_TEXT, record->strings + size, LONG_TEXT, from->text);
+    bpf_ringbuf_submit(record, wake_flags(true));
+    return true;
+}
+
+static __noinline bool send_strings(const struct marker_record *head, const struct strings *from,
+                                    bool check_fill)
+{
+    struct short_record record = {.head = *head};
+    __u64 name = copy_string(&record.head, STRING_NAME, record.strings, SHORT_NAME, from->name);
+    __u64 group =
+        copy_string(&record.head, STRING_GROUP, record.strings + name, SHORT_GROUP, from->group);
+    __u64 text = copy_string(&record.head, STRING_TEXT, record.strings + name + group, SHORT_TEXT,
+                             from->text);
+
+    if (record.head.unreadable || name == SHORT_NAME || group == SHORT_GROUP || text == SHORT_TEXT)
+        return send_long(head, from);
+    return bpf_ringbuf_output(&ring, &record, sizeof *head + name + group + text,
+                              wake_flags(check_fill)) == 0;
+}
+
+static __always_inline bool was_renamed(const struct thread_state *thread, struct task_struct *task)
+{
+    const __u64 *name = (const __u64 *)task->comm;
+
+    return name[0] != thread->record.name[0] || name[1] != thread->record.name[1];
+}
+
+/* Returns the state of the current thread, or NULL if this marker is not ours to record. */
+static __always_inline struct thread_state *enter(struct marker_record *head, __u64 cookie_bits)
+{
+    union site_cookie cookie = {.bits = cookie_bits};
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 key = (__u64)task;
+    struct thread_state *thread;
+
+    head->time = bpf_ktime_get_ns();
+    if (head->time > shared.until)
+        return NULL;
+    thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread)
+        thread = add_thread(task, cookie_bits);
+    if (!thread)
+        return NULL;
+    if (thread->epoch != shared.epoch)
+        refresh_thread(thread, head->time);
+    /* A site may have both a file-wide link and one for this PID; only one of them counts. */
+    if (thread->wide != cookie.wide)
+        return NULL;
+    if (thread->stale || was_renamed(thread, task)) {
+        thread->stale = true;
+        send_thread(thread, task, RECORD_THREAD, head->time);
+    }
+    head->thread = thread->record.thread;
+    head->module = cookie.module;
+    head->flags = thread->record.paused ? MARKER_PAUSED : 0;
+    return thread;
+}
+
+/* Pause state and loss counts live here, so that they hold even when their markers are lost. */
+static __noinline void consult_process(struct marker_record *head, struct thread_state *thread)
+{
+    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+
+    if (!process)
+        return;
+    head->origin = process->losses;
+    if (head->kind == TRACEBPF_PAUSE_ || head->kind == TRACEBPF_RESUME_) {
+        process->paused = head->kind == TRACEBPF_PAUSE_;
+        __sync_fetch_and_add(&shared.epoch, 1);
+    }
+}
+
+static __always_inline bool needs_process(__u8 kind)
+{
+    return (kind >= TRACEBPF_ASYNC_BEGIN_ && kind <= TRACEBPF_TIMER_STOP_) ||
+           kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_;
+}
+
+/* Sends the record, with its inline name if it has one, or else with the strings. */
+static __always_inline void send(struct thread_state *thread, struct inline_record *record,
+                                 const struct strings *from)
+{
+    bool check_fill = ++thread->sent % WAKE_CHECK_EVERY == 0;
+    bool sent;
+
+    if (thread->stale)
+        sent = false; /* No marker may overtake the news of a gap. */
+    else if (record->head.present)
+        sent = !bpf_ringbuf_output(&ring, record, sizeof *record, wake_flags(check_fill));
+    else if (from->name || from->group || from->text)
+        sent = send_strings(&record->head, from, check_fill);
+    else
+        sent = !bpf_ringbuf_output(&ring, record, sizeof record->head, wake_flags(check_fill));
+    if (!sent)
+        count_loss(thread, record->head.time);
+}
+
+/* Sites from tracebpf.h, ABI version 1. */
+SEC("uprobe.s")
+int on_marker(struct registers *regs)
+{
+    struct inline_record record = {};
+    struct thread_state *thread = enter(&record.head, bpf_get_attach_cookie(regs));
+    __u64 head = ARGUMENT(regs, 1);
+    struct strings from = {};
+
+    if (!thread)
+        return 0;
+    /* The target chooses the kind, and must not pass for a thread record. */
+    record.head.kind = (__u8)head < RECORD_THREAD ? (__u8)head : 0;
+    record.head.flags |= head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
+    record.head.origin = head >> 32;
+    record.head.value = ARGUMENT(regs, 2);
+    record.name[0] = ARGUMENT(regs, 3);
+    record.name[1] = ARGUMENT(regs, 4);
+    record.name[2] = ARGUMENT(regs, 5);
+    from.name = (const char *)ARGUMENT(regs, 0);
+    from.group = (const char *)record.name[0];
+    from.text = (const char *)record.name[1];
+    if (head & TRACEBPF_INLINE_)
+        record.head.present = STRING_NAME;
+    if (needs_process(record.head.kind))
+        consult_process(&record.head, thread);
+    send(thread, &record, &from);
+    return 0;
+}
+
+static __always_inline __u64 read_register(struct registers *regs, __u64 number)
+{
+    __u64 value = 0;
+
+    if (number < sizeof regs->word / sizeof regs->word[0])
+        bpf_probe_read_kernel(&value, sizeof value, &regs->word[number]);
+    return value;
+}
+
+/* A name that cannot be found becomes a pointer that cannot be read, and is reported as such. */
+static __always_inline const char *read_operand(struct registers *regs, union site_cookie cookie)
+{
+    __u64 value = read_register(regs, cookie.base) +
+                  (read_register(regs, cookie.index) << cookie.shift) + cookie.offset;
+
+    if (cookie.mode == OPERAND_NONE)
+        return (const char *)1;
+    if (cookie.mode == OPERAND_MEMORY && bpf_copy_from_user(&value, sizeof value, (void *)value))
+        return (const char *)1;
+    return (const char *)value;
+}
+
+/* Sites from the stock <sys/sdt.h>. */
+SEC("uprobe.s")
+int on_stock_probe(struct registers *regs)
+{
+    union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
+    struct inline_record record = {};
+    struct thread_state *thread = enter(&record.head, cookie.bits);
+    struct strings from = {};
+
+    if (!thread)
+        return 0;
+    record.head.kind = cookie.is_end ? TRACEBPF_END_ : TRACEBPF_BEGIN_;
+    if (!cookie.is_end)
+        from.name = read_operand(regs, cookie);
+    send(thread, &record, &from);
+    return 0;
+}
+
+#endif

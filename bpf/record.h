@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the BPF programs and the loader share. Both ship in one binary, so this may change. */
+#ifndef BPF_RECORD_H
+#define BPF_RECORD_H
+
+#include <linux/types.h>
+
+#define MAX_THREADS 65536
+#define MAX_PROCESSES 32768
+#define MAX_BYSTANDERS 256
+#define COMM_SIZE 16
+
+/* The first byte of a record is a marker kind from tracebpf.h, or one of these. */
+enum record_kind {
+    RECORD_THREAD = 128, /* new, renamed, or after a loss */
+    RECORD_EXEC,
+    RECORD_THREAD_EXIT,
+    RECORD_PROCESS_EXIT,
+};
+
+enum {
+    MARKER_SCOPED = 1,
+    MARKER_PAUSED = 2,
+};
+
+enum {
+    STRING_NAME = 1,
+    STRING_GROUP = 2,
+    STRING_TEXT = 4,
+};
+
+/* Followed by the strings in `present`, each ended by a NUL or by the end of the record. */
+struct marker_record {
+    __u8 kind;
+    __u8 flags;
+    __u16 module;
+    __u32 thread;
+    __u64 time;
+    __u64 value;
+    __u32 origin; /* the calling function; for async markers, the process's losses so far */
+    __u8 present;
+    __u8 unreadable;
+    __u16 unused;
+};
+
+/* Threads and processes go by serial numbers, because the kernel reuses ids. */
+struct thread_record {
+    __u8 kind;
+    __u8 paused;
+    __u16 unused;
+    __u32 thread;
+    __u32 process;
+    __u32 pid; /* as the tracer's PID namespace sees them */
+    __u32 tid;
+    __u32 unused2;
+    __u64 time;
+    __u64 born;
+    __u64 lost;     /* markers since the last record of this thread */
+    __u64 gap_from; /* non-zero if markers may be missing, even when none was counted */
+    __u64 gap_until;
+    __u64 name[COMM_SIZE / 8];
+    __u64 process_name[COMM_SIZE / 8];
+};
+
+struct thread_state {
+    struct thread_record record;
+    __u32 epoch;
+    __u32 sent;
+    __u8 stale; /* the loader needs `record` before the next marker */
+    __u8 wide;
+};
+
+struct process_state {
+    __u32 serial;
+    __u32 losses;
+    __u64 leader_exit;
+    __u8 paused;
+    __u8 wide; /* served by file-wide links rather than links for its PID */
+    __u8 announced;
+};
+
+/* A process that pays for a file-wide link without being traced. */
+struct bystander {
+    char name[COMM_SIZE];
+};
+
+/* The one global variable, which the loader maps. */
+struct shared {
+    /* Read by every marker and rarely written. */
+    __u64 until;     /* markers after this time are ignored; 0 is off */
+    __u64 wake_mark; /* ring bytes in use at which a sleeping loader is woken */
+    __u32 sleeping;
+    __u32 epoch; /* rises when a process_state changes, so that threads reread it */
+    __u64 adopt_inodes[2];
+    __u32 pid_namespace;
+    __u8 follow;
+    __u8 leave_on_exec;
+    __u8 start_paused;
+    __u8 start_wide;
+    __u8 links_need_leader; /* links for one PID stop when its main thread exits */
+
+    __u64 lost __attribute__((aligned(64)));
+    __u64 untracked; /* of `lost`, for want of room in the thread or process table */
+    __u64 unfollowed;
+    __u64 forks;
+    __u64 serial;
+    __s64 targets;
+    __u64 inodes[2]; /* the answer to CONTROL_INODES */
+};
+
+/* Requests that the loader makes by running the control program. */
+enum control {
+    CONTROL_ADD,    /* pid */
+    CONTROL_REMOVE, /* pid */
+    CONTROL_WIDEN,  /* pid */
+    CONTROL_INODES, /* an address in the loader, and the descriptor that is mapped there */
+};
+
+enum operand_mode {
+    OPERAND_NONE,
+    OPERAND_VALUE,  /* base + index * scale + offset */
+    OPERAND_MEMORY, /* the 8 bytes at that address */
+};
+
+#define NO_REGISTER 63
+
+/* The cookie of a probe site. Stock probes also say here where their name is. */
+union site_cookie {
+    __u64 bits;
+    struct {
+        __u64 module : 12;
+        __u64 wide : 1;
+        __u64 adopt : 1; /* any process that reaches this site is a target */
+        __u64 is_end : 1;
+        __u64 mode : 2;
+        __u64 base : 6; /* registers are words of struct pt_regs */
+        __u64 index : 6;
+        __u64 shift : 2;
+        __s64 offset : 33;
+    };
+};
+
+#endif

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The maps, and the state kept for each traced process and thread. */
+#ifndef BPF_TARGETS_H
+#define BPF_TARGETS_H
+
+#include "bpf/kernel.h"
+#include "bpf/record.h"
+
+#define MAX_PID_LEVELS 33
+
+struct shared shared;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+/* Keyed by task address, which unlike a TID survives exec. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_THREADS);
+    __type(key, __u64);
+    __type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_PROCESSES);
+    __type(key, __u32);
+    __type(value, struct process_state);
+} processes SEC(".maps");
+
+/* Recent targets, so that the loader can account for one that it only hears of after its exit. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, __u32);
+    __type(value, __u8);
+} departed SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_BYSTANDERS);
+    __type(key, __u32);
+    __type(value, struct bystander);
+} bystanders SEC(".maps");
+
+/* Exit records that found the ring full. */
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 16384);
+    __type(value, struct thread_record);
+} overflow SEC(".maps");
+
+/* The task's id in the tracer's PID namespace, or 0 if it cannot be seen from there. */
+static __noinline __u32 visible_id(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    unsigned int level = BPF_CORE_READ(pid, level);
+    void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
+
+    for (__u64 i = 0; i < MAX_PID_LEVELS && i <= level; i++) {
+        struct upid *number = numbers + i * bpf_core_type_size(struct upid);
+        if (BPF_CORE_READ(number, ns, ns.inum) == shared.pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    return visible_id(BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline __u32 next_serial(void)
+{
+    return __sync_fetch_and_add(&shared.serial, 1) + 1;
+}
+
+static __always_inline struct process_state *add_process(__u32 pid, bool paused)
+{
+    struct process_state fresh;
+
+    __builtin_memset(&fresh, 0, sizeof fresh);
+    fresh.serial = next_serial();
+    fresh.paused = paused;
+    fresh.wide = shared.start_wide;
+    if (bpf_map_update_elem(&processes, &pid, &fresh, BPF_NOEXIST) == 0)
+        __sync_fetch_and_add(&shared.targets, 1);
+    return bpf_map_lookup_elem(&processes, &pid);
+}
+
+static __always_inline void remove_process(__u32 pid)
+{
+    if (bpf_map_delete_elem(&processes, &pid) == 0)
+        __sync_fetch_and_add(&shared.targets, -1);
+}
+
+static __always_inline void note_bystander(__u32 pid)
+{
+    struct bystander bystander = {};
+
+    if (bpf_map_lookup_elem(&bystanders, &pid))
+        return;
+    bpf_get_current_comm(bystander.name, sizeof bystander.name);
+    bpf_map_update_elem(&bystanders, &pid, &bystander, BPF_NOEXIST);
+}
+
+static __always_inline void count_untracked(void)
+{
+    __sync_fetch_and_add(&shared.lost, 1);
+    __sync_fetch_and_add(&shared.untracked, 1);
+}
+
+/* The first marker of a thread decides whether it is traced. Untraced threads keep no state. */
+static __noinline struct thread_state *add_thread(struct task_struct *task, __u64 cookie_bits)
+{
+    union site_cookie cookie = {.bits = cookie_bits};
+    __u32 pid = visible_pid(task);
+    struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    struct thread_state fresh;
+    __u64 key = (__u64)task;
+
+    if (!process && pid && cookie.adopt) {
+        process = add_process(pid, shared.start_paused);
+        if (!process)
+            count_untracked();
+    } else if (!process) {
+        note_bystander(pid);
+    }
+    if (!process || process->wide != cookie.wide)
+        return NULL;
+    process->announced = true;
+
+    __builtin_memset(&fresh, 0, sizeof fresh);
+    fresh.record.thread = next_serial();
+    fresh.record.process = process->serial;
+    fresh.record.pid = pid;
+    fresh.record.tid = visible_id(task);
+    fresh.record.born = BPF_CORE_READ(task, start_time);
+    fresh.epoch = shared.epoch - 1;
+    fresh.wide = process->wide;
+    fresh.stale = true;
+    if (bpf_map_update_elem(&threads, &key, &fresh, BPF_ANY))
+        count_untracked();
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline void widen_gap(struct thread_state *thread, __u64 from, __u64 until)
+{
+    if (!thread->record.gap_from)
+        thread->record.gap_from = from;
+    thread->record.gap_until = until;
+    thread->stale = true;
+}
+
+/* Threads keep a copy of their process's state, so that a marker needs one look-up. */
+static __noinline void refresh_thread(struct thread_state *thread, __u64 now)
+{
+    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+
+    /* A full barrier: the epoch is read before the state that it stands for. */
+    __sync_lock_test_and_set(&thread->epoch, shared.epoch);
+    if (!process)
+        return;
+    if (thread->wide != process->wide && shared.links_need_leader && process->leader_exit)
+        widen_gap(thread, process->leader_exit, now);
+    thread->wide = process->wide;
+    thread->record.paused = process->paused;
+}
+
+static __noinline void count_loss(struct thread_state *thread, __u64 now)
+{
+    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+
+    if (process)
+        __sync_fetch_and_add(&process->losses, 1);
+    __sync_fetch_and_add(&shared.lost, 1);
+    thread->record.lost++;
+    widen_gap(thread, now, now);
+}
+
+static __always_inline void describe_thread(struct thread_record *record, struct task_struct *task,
+                                            __u8 kind, __u64 now)
+{
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+    record->kind = kind;
+    record->time = now;
+    bpf_core_read(record->name, sizeof record->name, &task->comm);
+    bpf_core_read(record->process_name, sizeof record->process_name, &leader->comm);
+}
+
+/* Tells the loader who the thread is and what it has lost. */
+static __noinline bool send_thread(struct thread_state *thread, struct task_struct *task, __u8 kind,
+                                   __u64 now)
+{
+    describe_thread(&thread->record, task, kind, now);
+    if (bpf_ringbuf_output(&ring, &thread->record, sizeof thread->record, BPF_RB_NO_WAKEUP))
+        return false;
+    thread->record.lost = 0;
+    thread->record.gap_from = 0;
+    thread->stale = false;
+    return true;
+}
+
+#endif

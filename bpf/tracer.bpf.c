@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The BPF object that the loader embeds. */
+#include "bpf/lifecycle.h"
+#include "bpf/markers.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

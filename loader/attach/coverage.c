@@ -1,0 +1,326 @@
+#include "loader/attach/coverage.h"
+
+#include "loader/attach/family.h"
+#include "loader/kernel/diagnosis.h"
+#include "loader/log.h"
+#include "loader/probes/needed.h"
+#include "loader/system.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static bool is_narrow(const struct target *target)
+{
+    return target->kind == TARGET_PIDS && !target->follow;
+}
+
+static uint64_t *widened_at(const struct coverage *coverage, pid_t pid)
+{
+    for (size_t i = 0; is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
+        if (coverage->target->pids[i] == pid)
+            return &coverage->widened_at[i];
+    }
+    return NULL;
+}
+
+static void report_blind(struct coverage *coverage, const struct mapping *mapping, uint16_t module,
+                         uint64_t until, const char *reason)
+{
+    notices_post(&coverage->notices,
+                 &(struct blind){mapping->pid, module,
+                                 mapping->time ? mapping->time : coverage->scan_time, until,
+                                 mapping->path, reason});
+}
+
+static void report_unreadable(struct coverage *coverage, const struct mapping *mapping, int error)
+{
+    char reason[128];
+    bool is_gone = error == -ENOENT || error == -ESRCH;
+
+    /* What a process did before we were tracing is not owed. */
+    if (error == -EALREADY || (is_gone && !coverage->start))
+        return;
+    if (error == -E2BIG)
+        snprintf(reason, sizeof reason, "is past the cap on instrumented files and sites");
+    else if (is_gone)
+        snprintf(reason, sizeof reason, "was gone before it could be read");
+    else
+        snprintf(reason, sizeof reason, "could not be read (%s)", strerror(-error));
+    report_blind(coverage, mapping, 0, is_gone ? clock_now() : TO_THE_END, reason);
+}
+
+static bool is_wanted_file(const struct coverage *coverage, const struct stamp *stamp)
+{
+    return coverage->target->kind == TARGET_FILE && stamp->inode == coverage->wanted.inode &&
+           stamp->device == coverage->wanted.device;
+}
+
+static const struct arming *arm(struct coverage *coverage, struct module *module, pid_t pid)
+{
+    static const struct arming no_memory = {.error = -ENOMEM};
+    const struct arming *arming = module_arming(module, pid);
+    bool adopt =
+        coverage->target->kind == TARGET_ALL || is_wanted_file(coverage, &module->file.stamp);
+
+    if (arming)
+        return arming;
+    arming = modules_arm(&coverage->modules, module, pid, adopt);
+    arming = arming ? arming : &no_memory;
+    if (!arming->error) {
+        coverage->armed++;
+    } else if (arming->error != -ESRCH) {
+        coverage->error = coverage->error ? coverage->error : arming->error;
+        log_warn("cannot attach to %s: %s; %s", module->path, strerror(-arming->error),
+                 diagnose(arming->error));
+    }
+    return arming;
+}
+
+static void cover_module(struct coverage *coverage, struct module *module,
+                         const struct mapping *mapping)
+{
+    const uint64_t *widened = widened_at(coverage, mapping->pid);
+    pid_t pid = widened && !*widened ? mapping->pid : 0;
+    uint64_t mapped = mapping->time ? mapping->time : coverage->scan_time;
+    /* The builder must hear of the delay before the first marker that follows it. */
+    bool is_late = coverage->start && !module_arming(module, pid);
+
+    if (is_late)
+        report_blind(coverage, mapping, module->id, 0, NULL);
+    const struct arming *arming = arm(coverage, module, pid);
+    uint64_t armed = widened && *widened > arming->time ? *widened : arming->time;
+    if (is_late || (coverage->start && armed > coverage->start && armed > mapped))
+        report_blind(coverage, mapping, module->id, armed ? armed : clock_now(),
+                     "was mapped before its probes were attached");
+    if (arming->error && arming->error != -ESRCH)
+        report_blind(coverage, mapping, 0, TO_THE_END, "could not be attached to");
+    else if (!arming->error && !mapping->time &&
+             !modules_landed(&coverage->modules, module, mapping))
+        report_blind(coverage, mapping, 0, TO_THE_END,
+                     "did not take its probes; if it changed on an overlay, restart the process");
+}
+
+static void cover_mapping(void *context, const struct mapping *mapping)
+{
+    struct coverage *coverage = context;
+    void *module;
+    int error = finder_mapping(&coverage->modules.finder, mapping, &module);
+
+    if (error)
+        report_unreadable(coverage, mapping, error);
+    else if (module)
+        cover_module(coverage, module, mapping);
+}
+
+static void cover_process(struct coverage *coverage, pid_t pid)
+{
+    int error = proc_each_mapping(pid, cover_mapping, coverage);
+
+    coverage->unreadable += error == -EACCES || error == -EPERM;
+}
+
+/* For -x: a process becomes a target when it maps the file. */
+static void adopt_if_wanted(void *context, const struct mapping *mapping)
+{
+    struct coverage *coverage = context;
+    struct stamp stamp = {.device = mapping->device, .inode = mapping->inode};
+    struct bystander bystander;
+
+    if (mapping->inode != coverage->wanted.inode ||
+        program_is_target(coverage->program, mapping->pid, NULL))
+        return;
+    /* On overlayfs and btrfs, /proc shows another device than stat does. */
+    if (!is_wanted_file(coverage, &stamp))
+        stamp_of(proc_mapping_path(mapping).text, &stamp);
+    if (!is_wanted_file(coverage, &stamp) || !family_add(coverage->program, mapping->pid))
+        return;
+    if (bpf_map_lookup_elem(coverage->program->bystanders, &mapping->pid, &bystander) == 0) {
+        bpf_map_delete_elem(coverage->program->bystanders, &mapping->pid);
+        report_blind(coverage, mapping, 0, clock_now(), "was mapped before the process was traced");
+    }
+}
+
+static bool is_covered(const struct coverage *coverage, pid_t pid)
+{
+    return coverage->target->kind == TARGET_ALL ||
+           program_is_target(coverage->program, pid, NULL) ||
+           program_was_target(coverage->program, pid);
+}
+
+static void scan_process(void *context, pid_t pid)
+{
+    struct coverage *coverage = context;
+
+    if (coverage->target->kind == TARGET_FILE)
+        proc_each_mapping(pid, adopt_if_wanted, coverage);
+    if (is_covered(coverage, pid))
+        cover_process(coverage, pid);
+}
+
+static void scan(struct coverage *coverage)
+{
+    if (!is_narrow(coverage->target)) {
+        proc_each(scan_process, coverage);
+        return;
+    }
+    for (size_t i = 0; i < coverage->target->pid_count; i++)
+        scan_process(coverage, coverage->target->pids[i]);
+}
+
+/* Links for a PID hang on its main thread. The new ones go up before the process switches over. */
+static void widen(struct coverage *coverage, pid_t pid, uint64_t leader_exit)
+{
+    TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
+        if (module_arming(module, pid))
+            arm(coverage, module, 0);
+    }
+    program_request(coverage->program, CONTROL_WIDEN, pid);
+    *widened_at(coverage, pid) = clock_now();
+    log_debug("the main thread of pid %d has exited; switched to file-wide links", pid);
+    if (coverage->start && !coverage->program->features.multi)
+        notices_post(&coverage->notices, &(struct blind){pid, 0, leader_exit, clock_now(), "",
+                                                         "its main thread exited"});
+}
+
+void coverage_check_leaders(struct coverage *coverage)
+{
+    struct process_state state;
+
+    for (size_t i = 0; is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
+        pid_t pid = coverage->target->pids[i];
+
+        if (!*widened_at(coverage, pid) && program_is_target(coverage->program, pid, &state) &&
+            state.leader_exit)
+            widen(coverage, pid, state.leader_exit);
+    }
+}
+
+void coverage_add_mapping(void *context, const struct mapping *mapping)
+{
+    struct coverage *coverage = context;
+
+    if (mapping->pid == getpid() ||
+        (coverage->start && mapping->time > coverage->program->shared->until))
+        return;
+    if (coverage->target->kind == TARGET_FILE && mapping->inode == coverage->wanted.inode) {
+        adopt_if_wanted(coverage, mapping);
+        coverage->scan_time = mapping->time;
+        if (is_covered(coverage, mapping->pid))
+            cover_process(coverage, mapping->pid);
+    }
+    if (!is_covered(coverage, mapping->pid))
+        return;
+    coverage_check_leaders(coverage);
+    cover_mapping(coverage, mapping);
+}
+
+void coverage_add_file(struct coverage *coverage, const char *path, const char *shown_as)
+{
+    void *module;
+
+    /* A failure is reported if a target ever maps the file. */
+    if (finder_path(&coverage->modules.finder, path, shown_as, &module) == 0 && module)
+        arm(coverage, module, 0);
+}
+
+void coverage_rescan(struct coverage *coverage, uint64_t since)
+{
+    coverage->scan_time = since;
+    scan(coverage);
+    if (!is_narrow(coverage->target))
+        notices_post(&coverage->notices,
+                     &(struct blind){0, 0, since, clock_now(), "",
+                                     "the tracer fell behind the news of mapped files"});
+}
+
+static void add_expected_file(void *coverage, const char *path)
+{
+    coverage_add_file(coverage, path, path);
+}
+
+static void set_wanted_file(struct coverage *coverage)
+{
+    uint64_t inodes[2];
+    int fd = open_regular(coverage->target->file, &coverage->wanted);
+
+    if (fd >= 0 && program_inodes(coverage->program, fd, inodes) == 0) {
+        coverage->program->shared->adopt_inodes[0] = inodes[0];
+        coverage->program->shared->adopt_inodes[1] = inodes[1];
+    }
+    coverage->wanted_fd = fd;
+}
+
+static bool add_pids(struct coverage *coverage)
+{
+    const struct target *target = coverage->target;
+    struct process_info info;
+
+    for (size_t i = 0; i < target->pid_count; i++) {
+        if (!family_add(coverage->program, target->pids[i])) {
+            log_error("process %d exited before tracing began; launch short programs with `--`",
+                      target->pids[i]);
+            return false;
+        }
+        if (is_narrow(target) && proc_info(target->pids[i], &info) && info.leader_exited)
+            widen(coverage, target->pids[i], 0);
+    }
+    if (target->kind == TARGET_PIDS && target->follow)
+        family_add_descendants(coverage->program);
+    return true;
+}
+
+static bool check_outcome(const struct coverage *coverage)
+{
+    const struct target *target = coverage->target;
+
+    if (coverage->unreadable) {
+        log_line(target->kind == TARGET_PIDS ? LEVEL_ERROR : LEVEL_WARN,
+                 "may not read the mappings of %zu process%s; use sudo, or add CAP_SYS_PTRACE",
+                 coverage->unreadable, coverage->unreadable == 1 ? "" : "es");
+        if (target->kind == TARGET_PIDS)
+            return false;
+    }
+    if (coverage->armed)
+        return true;
+    if (coverage->error) {
+        log_error("no probe could be attached: %s", diagnose(coverage->error));
+        return false;
+    }
+    if (is_narrow(target) || target->kind == TARGET_FILE) {
+        target_explain_no_markers(target);
+        return false;
+    }
+    if (target->kind != TARGET_COMMAND)
+        log_info("No markers so far; waiting for a process or a library that has some.");
+    return true;
+}
+
+bool coverage_begin(struct coverage *coverage)
+{
+    const struct target *target = coverage->target;
+    volatile struct shared *shared = coverage->program->shared;
+
+    modules_init(&coverage->modules, coverage->program);
+    coverage->wanted_fd = -1;
+    coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);
+    shared->follow = shared->start_wide = !is_narrow(target);
+    shared->leave_on_exec = target->kind == TARGET_FILE;
+    if (!coverage->widened_at || !add_pids(coverage))
+        return false;
+    if (target->kind == TARGET_FILE)
+        set_wanted_file(coverage);
+    if (target->file)
+        needed_each(target->file, add_expected_file, coverage);
+    if (target->kind != TARGET_COMMAND)
+        scan(coverage);
+    return check_outcome(coverage);
+}
+
+void coverage_end(struct coverage *coverage)
+{
+    modules_close(&coverage->modules);
+    close_fd(&coverage->wanted_fd);
+    free(coverage->widened_at);
+}

@@ -1,0 +1,45 @@
+/*
+ * Decides which files get probes for which processes, and owns up where they come too late.
+ *
+ * Plain -p uses links for each PID, which cost other processes nothing. Every other target needs
+ * file-wide links, to catch new processes from their first marker; so does a process whose main
+ * thread has exited.
+ */
+#ifndef LOADER_ATTACH_COVERAGE_H
+#define LOADER_ATTACH_COVERAGE_H
+
+#include "loader/attach/modules.h"
+#include "loader/attach/notices.h"
+#include "loader/attach/target.h"
+
+#include <stdatomic.h>
+
+struct coverage {
+    const struct target *target;
+    const struct program *program;
+    struct modules modules;
+    struct notices notices;
+    _Atomic uint64_t start; /* when markers were switched on, or 0 */
+    atomic_size_t armed;    /* how many times a file got its probes */
+    int error;              /* the first failure to attach */
+    struct stamp wanted;    /* the file of -x */
+    int wanted_fd;          /* keeps its inode from being reused */
+    uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */
+    uint64_t scan_time;     /* the earliest that a scan's new mappings can have been made */
+    size_t unreadable;      /* processes whose mappings we may not see */
+};
+
+/* Adds the target's present processes and files. Says why if it fails. */
+bool coverage_begin(struct coverage *coverage);
+
+/* A mapping_visitor, for any process's new mappings. */
+void coverage_add_mapping(void *context, const struct mapping *mapping);
+/* Attaches to a file before any target maps it. */
+void coverage_add_file(struct coverage *coverage, const char *path, const char *shown_as);
+/* Catches up after news of mappings was lost. */
+void coverage_rescan(struct coverage *coverage, uint64_t since);
+void coverage_check_leaders(struct coverage *coverage);
+
+void coverage_end(struct coverage *coverage);
+
+#endif

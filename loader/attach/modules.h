@@ -1,0 +1,52 @@
+/* The instrumented executables and libraries, and the links to their probe sites. */
+#ifndef LOADER_ATTACH_MODULES_H
+#define LOADER_ATTACH_MODULES_H
+
+#include "loader/kernel/program.h"
+#include "loader/probes/finder.h"
+
+/* The links of one file for one process, or for all. */
+struct arming {
+    struct arming *next;
+    pid_t pid;
+    uint64_t time;
+    int error;
+    struct links links;
+};
+
+struct module {
+    struct table_node node;
+    uint64_t inodes[2]; /* the first is the key: two paths to one inode must share their probes */
+    uint16_t id;
+    int watch;
+    struct found_file file;
+    struct arming *armings;
+    char path[];
+};
+
+struct modules {
+    const struct program *program;
+    struct finder finder;
+    struct table by_inode;
+    int inotify; /* readable when a file may have been rewritten */
+    uint16_t last_id;
+    size_t site_count;
+};
+
+void modules_init(struct modules *modules, const struct program *program);
+
+/* A PID of 0 means every process. NULL if that has not been tried. */
+const struct arming *module_arming(const struct module *module, pid_t pid);
+/* With `adopt`, any process that reaches a site becomes a target. NULL for lack of memory. */
+const struct arming *modules_arm(struct modules *modules, struct module *module, pid_t pid,
+                                 bool adopt);
+/* Whether the process really has the probes in this mapping; true if we cannot tell. */
+bool modules_landed(const struct modules *modules, const struct module *module,
+                    const struct mapping *mapping);
+
+/* Detaches from files that were written to: their probes would now break other instructions. */
+void modules_drop_rewritten(struct modules *modules);
+
+void modules_close(struct modules *modules);
+
+#endif

@@ -1,0 +1,139 @@
+#include "loader/attach/scout.h"
+
+#include "lib/base/units.h"
+#include "loader/attach/family.h"
+#include "loader/kernel/diagnosis.h"
+#include "loader/log.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define POLL_MILLISECONDS 100
+
+static void enter_phase(struct scout *scout, enum scout_phase phase)
+{
+    scout->phase = phase;
+    eventfd_write(scout->progress, 1);
+}
+
+static void serve_gate(struct scout *scout)
+{
+    for (int fd; scout->gate->socket >= 0 && (fd = gate_next(scout->gate)) >= 0;) {
+        char path[PATH_MAX] = "";
+
+        modules_drop_rewritten(&scout->coverage.modules);
+        if (readlink(fd_path(fd).text, path, sizeof path - 1) > 0)
+            coverage_add_file(&scout->coverage, fd_path(fd).text, path);
+        gate_release(scout->gate);
+        close(fd);
+    }
+}
+
+static bool is_over(const struct scout *scout)
+{
+    return scout->cancelled ||
+           (scout->coverage.start && clock_now() > scout->coverage.program->shared->until);
+}
+
+static void keep_watch(struct scout *scout)
+{
+    struct coverage *coverage = &scout->coverage;
+    uint64_t last_read = 0;
+
+    for (bool over = false; !over;) {
+        struct pollfd sources[] = {{scout->wake, POLLIN, 0},
+                                   {coverage->modules.inotify, POLLIN, 0},
+                                   {scout->gate->socket, POLLIN, 0},
+                                   {scout->watch.epoll, POLLIN, 0}};
+
+        poll(sources, COUNT_OF(sources), POLL_MILLISECONDS);
+        over = is_over(scout);
+        modules_drop_rewritten(&coverage->modules);
+        serve_gate(scout);
+        coverage_check_leaders(coverage);
+
+        uint64_t now = clock_now();
+        if (!watch_read(&scout->watch, coverage_add_mapping, coverage))
+            coverage_rescan(coverage, last_read);
+        last_read = now;
+    }
+}
+
+/* The watch comes first, so that no mapping falls between it and the scan. */
+static void open_watch(struct scout *scout)
+{
+    int error = watch_open(&scout->watch);
+
+    if (!error)
+        return;
+    watch_close(&scout->watch);
+    log_warn("cannot watch for new processes and libraries: %s; %s", strerror(-error),
+             diagnose(error));
+    notices_post(
+        &scout->coverage.notices,
+        &(struct blind){0, 0, 0, TO_THE_END, "", "files mapped later were not watched for"});
+}
+
+static void *run(void *argument)
+{
+    struct scout *scout = argument;
+    const struct program *program = scout->coverage.program;
+
+    open_watch(scout);
+    if (coverage_begin(&scout->coverage)) {
+        enter_phase(scout, SCOUT_READY);
+        if (!program->shared->follow)
+            scout->untraced_children = family_count_outsiders(program);
+        keep_watch(scout);
+    }
+    enter_phase(scout, SCOUT_SETTLED);
+    close_fd(&scout->gate->socket);
+    coverage_end(&scout->coverage);
+    watch_close(&scout->watch);
+    return NULL;
+}
+
+int scout_start(struct scout *scout, const struct target *target, const struct program *program,
+                struct gate *gate)
+{
+    *scout = (struct scout){.coverage = {.target = target, .program = program},
+                            .gate = gate,
+                            .wake = eventfd(0, EFD_CLOEXEC),
+                            .progress = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    int error =
+        scout->wake < 0 || scout->progress < 0 ? -errno : thread_start(&scout->thread, run, scout);
+    scout->running = !error;
+    return error;
+}
+
+enum scout_phase scout_wait(struct scout *scout, enum scout_phase phase, int milliseconds)
+{
+    eventfd_t count;
+
+    eventfd_read(scout->progress, &count);
+    if (scout->phase <= phase)
+        poll(&(struct pollfd){scout->progress, POLLIN, 0}, 1, milliseconds);
+    return scout->phase;
+}
+
+void scout_cancel(struct scout *scout)
+{
+    scout->cancelled = true;
+    eventfd_write(scout->wake, 1);
+}
+
+void scout_join(struct scout *scout)
+{
+    if (!scout->running)
+        return;
+    scout_cancel(scout);
+    pthread_join(scout->thread, NULL);
+    notices_deliver(&scout->coverage.notices, NULL, TO_THE_END);
+    close_fd(&scout->wake);
+    close_fd(&scout->progress);
+    scout->running = false;
+}

@@ -1,0 +1,35 @@
+/* Which processes the user wants. */
+#ifndef LOADER_ATTACH_TARGET_H
+#define LOADER_ATTACH_TARGET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum target_kind {
+    TARGET_NONE,
+    TARGET_PIDS,
+    TARGET_COMMAND, /* once launched, its process is the one PID and its executable the file */
+    TARGET_FILE,
+    TARGET_ALL,
+};
+
+struct target {
+    enum target_kind kind;
+    pid_t *pids;
+    size_t pid_count;
+    bool follow;
+    const char *file;
+    char **command;
+};
+
+/* Checks that the PIDs or the file exist, and says what is wrong. Maps thread ids to PIDs. */
+bool target_check(struct target *target);
+
+/* Says that there is nothing to trace, and what to do about it. */
+void target_explain_no_markers(const struct target *target);
+
+/* Such as "pid 42 (server)", for messages. */
+const char *target_describe(const struct target *target, char *buffer, size_t size);
+
+#endif

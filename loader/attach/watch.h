@@ -1,0 +1,22 @@
+/* Hears of code that any process maps, from perf's side-band records. Forks and exits also wake. */
+#ifndef LOADER_ATTACH_WATCH_H
+#define LOADER_ATTACH_WATCH_H
+
+#include "loader/probes/proc.h"
+
+#include <stddef.h>
+
+struct watch {
+    int epoll; /* readable when there is news */
+    struct watched_cpu *cpus;
+    size_t count;
+};
+
+/* Returns 0 or a negative errno; call watch_close() either way. */
+int watch_open(struct watch *watch);
+void watch_close(struct watch *watch);
+
+/* Returns false if records were lost. */
+bool watch_read(struct watch *watch, mapping_visitor *visit, void *context);
+
+#endif

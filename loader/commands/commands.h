@@ -1,0 +1,10 @@
+/* The subcommands. Each returns an exit status. To add one, give it a file and a row in main.c. */
+#ifndef LOADER_COMMANDS_COMMANDS_H
+#define LOADER_COMMANDS_COMMANDS_H
+
+#include "loader/options.h"
+
+int command_list(struct options *options);
+int command_doctor(struct options *options);
+
+#endif

@@ -1,0 +1,102 @@
+/* tracebpf doctor: tries each thing that tracing needs, and gives the remedy for what fails. */
+#include "lib/base/units.h"
+#include "loader/attach/gate.h"
+#include "loader/attach/watch.h"
+#include "loader/commands/commands.h"
+#include "loader/kernel/diagnosis.h"
+#include "loader/kernel/program.h"
+#include "loader/system.h"
+
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#define TRIAL_RING_SIZE (64 * KIB)
+
+/* Each prints one line, with `problem` if there is one, and returns whether there is none. */
+static bool check(const char *verdict, const char *what, const char *problem)
+{
+    printf("%-8s %s%s%s\n", problem ? verdict : "ok", what, problem ? ": " : "",
+           problem ? problem : "");
+    return !problem;
+}
+
+static bool need(const char *what, const char *problem)
+{
+    return check("MISSING", what, problem);
+}
+
+static bool want(const char *what, const char *problem)
+{
+    return check("limited", what, problem);
+}
+
+static bool check_settings(void)
+{
+    struct utsname system = {0};
+    char kernel[sizeof system.release + 16];
+    bool usable = true;
+
+    uname(&system);
+    snprintf(kernel, sizeof kernel, "kernel %s", system.release);
+    want(kernel, diagnose_version());
+    usable &= need("BTF", diagnose_btf());
+    usable &= need("no lockdown", diagnose_lockdown());
+    usable &= need("capabilities", diagnose_capabilities());
+    usable &= need("/proc", proc_is_ours() ? NULL : "mount one for this PID namespace");
+    want("perf_event_paranoid", diagnose_paranoid());
+    want("other users' processes",
+         has_capability(CAP_SYS_PTRACE) ? NULL : "they need CAP_SYS_PTRACE; run it with sudo");
+    want("deleted and replaced binaries",
+         has_capability(CAP_SYS_ADMIN) || has_capability(CAP_CHECKPOINT_RESTORE)
+             ? NULL
+             : "such libraries need CAP_CHECKPOINT_RESTORE; run it with sudo");
+    return usable;
+}
+
+static bool check_probes(void)
+{
+    struct program program;
+    int error = program_load(&program, TRIAL_RING_SIZE);
+    struct features features = program.features;
+
+    program_close(&program);
+    if (!need("BPF programs", error ? diagnose(error) : NULL))
+        return false;
+    want("uprobe multi-links",
+         features.multi ? NULL : "detaching takes about 0.1 s a site; Linux 6.10 has them");
+    want("optimised nops", features.optimised ? NULL : "each marker takes a slower trap");
+    error = features_try_perf();
+    bool usable = (features.multi ? want : need)("perf uprobes", error ? diagnose(error) : NULL);
+    if (features.multi)
+        printf("%-8s a traced marker costs about %s\n", "", format_time(features.marker_cost).text);
+    return usable || features.multi;
+}
+
+static void check_discovery(void)
+{
+    struct watch watch;
+    int error = watch_open(&watch);
+    int fanotify = gate_permit();
+
+    watch_close(&watch);
+    want("later processes and libraries", error ? diagnose(error) : NULL);
+    want("first marker of a launched command",
+         fanotify >= 0 ? NULL
+                       : "files that it loads later are attached late; that needs CAP_SYS_ADMIN "
+                         "and CONFIG_FANOTIFY_ACCESS_PERMISSIONS");
+    close_fd(&fanotify);
+}
+
+int command_doctor(struct options *options)
+{
+    (void)options;
+    bool usable = check_settings();
+
+    usable &= check_probes();
+    check_discovery();
+    puts(usable ? "\nTracing works here."
+                : "\nTracing cannot work until what is MISSING is mended.");
+    return usable ? EXIT_SUCCESS : EXIT_FAILURE;
+}

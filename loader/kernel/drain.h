@@ -1,0 +1,34 @@
+/* Moves all that the kernel side has to tell into the span builder. */
+#ifndef LOADER_KERNEL_DRAIN_H
+#define LOADER_KERNEL_DRAIN_H
+
+#include "lib/spans/builder.h"
+#include "loader/kernel/program.h"
+#include "loader/kernel/ring.h"
+
+#define EXITS_AT_ONCE 256
+
+struct drain {
+    const struct program *program;
+    struct ring ring;
+    struct builder *builder;
+    /* Asked after each record; false ends the drain for good. */
+    bool (*may_continue)(void *context);
+    void *context;
+    bool stopped;
+    /* Exits that bypassed a full ring wait here for the records before them. */
+    struct thread_record exits[EXITS_AT_ONCE];
+    size_t exit_count;
+    uint64_t exits_after;
+};
+
+/* Takes a bounded batch of the records before `end`. Returns whether more are ready. */
+bool drain_some(struct drain *drain, uint64_t end);
+
+/* Sleeps until the ring fills, a signal arrives or the time is up. */
+void drain_wait(struct drain *drain, int milliseconds);
+
+/* Once markers are switched off: takes the rest, and accounts for every loss. */
+void drain_rest(struct drain *drain);
+
+#endif

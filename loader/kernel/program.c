@@ -1,0 +1,170 @@
+#include "loader/kernel/program.h"
+
+#include "lib/base/units.h"
+#include "loader/log.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define INODE_ATTEMPTS 1000
+
+extern const char bpf_object_start[], bpf_object_end[];
+__asm__(".pushsection .rodata\n.balign 8\nbpf_object_start:\n.incbin \"tracer.bpf.o\"\n"
+        "bpf_object_end:\n.popsection\n");
+
+__attribute__((format(printf, 2, 0))) static int
+on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level == LIBBPF_WARN && log_enabled(LEVEL_DEBUG) ? vfprintf(stderr, format, arguments)
+                                                            : 0;
+}
+
+static struct bpf_program *named(const struct program *program, const char *name)
+{
+    return bpf_object__find_program_by_name(program->object, name);
+}
+
+static int map_fd(const struct program *program, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(program->object, name);
+}
+
+static int load_object(struct program *program)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
+    size_t size = (uintptr_t)bpf_object_end - (uintptr_t)bpf_object_start;
+
+    program->object = bpf_object__open_mem(bpf_object_start, size, &options);
+    if (!program->object)
+        return -errno;
+    if (program->features.multi) {
+        bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(named(program, "on_stock_probe"),
+                                              ATTACH_UPROBE_MULTI);
+    }
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
+                             (uint32_t)program->ring_size);
+    return bpf_object__load(program->object);
+}
+
+static void find_descriptors(struct program *program)
+{
+    program->on_marker = bpf_program__fd(named(program, "on_marker"));
+    program->on_stock_probe = bpf_program__fd(named(program, "on_stock_probe"));
+    program->control = bpf_program__fd(named(program, "control"));
+    program->ring = map_fd(program, "ring");
+    program->threads = map_fd(program, "threads");
+    program->processes = map_fd(program, "processes");
+    program->departed = map_fd(program, "departed");
+    program->bystanders = map_fd(program, "bystanders");
+    program->overflow = map_fd(program, "overflow");
+}
+
+static int map_shared(struct program *program)
+{
+    const uint64_t latest_wake = MIB;
+    void *memory = mmap(NULL, sizeof *program->shared, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        map_fd(program, ".bss"), 0);
+    struct stat namespace;
+
+    if (memory == MAP_FAILED)
+        return -errno;
+    program->shared = memory;
+    if (stat("/proc/self/ns/pid", &namespace))
+        return -errno;
+    program->shared->pid_namespace = (uint32_t) namespace.st_ino;
+    program->shared->links_need_leader = !program->features.multi;
+    program->shared->wake_mark =
+        program->ring_size / 4 < latest_wake ? program->ring_size / 4 : latest_wake;
+    return 0;
+}
+
+/* Exits first, so that no process can be added and then missed leaving. */
+static int attach_hooks(struct program *program)
+{
+    static const char *const hooks[][2] = {{"sched_process_exit", "on_task_exit"},
+                                           {"sched_process_exec", "on_exec"},
+                                           {"sched_process_fork", "on_fork"}};
+    int error = 0;
+
+    for (size_t i = 0; !error && i < COUNT_OF(hooks); i++)
+        error = links_add(
+            &program->hooks,
+            bpf_raw_tracepoint_open(hooks[i][0], bpf_program__fd(named(program, hooks[i][1]))));
+    return error;
+}
+
+int program_load(struct program *program, size_t ring_size)
+{
+    *program = (struct program){.ring_size = ring_size};
+    libbpf_set_print(on_libbpf_message);
+    int error = features_detect(&program->features);
+    if (!error)
+        error = load_object(program);
+    if (error)
+        return error;
+    find_descriptors(program);
+    error = map_shared(program);
+    return error ? error : attach_hooks(program);
+}
+
+void program_close(struct program *program)
+{
+    links_close(&program->hooks);
+    if (program->shared)
+        munmap((void *)program->shared, sizeof *program->shared);
+    bpf_object__close(program->object);
+    *program = (struct program){0};
+}
+
+static bool run_control(const struct program *program, uint64_t request, uint64_t a, uint64_t b)
+{
+    const uint64_t arguments[] = {request, a, b};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
+
+    return bpf_prog_test_run_opts(program->control, &run) == 0 && run.retval == 0;
+}
+
+bool program_request(const struct program *program, enum control request, pid_t pid)
+{
+    return run_control(program, request, (uint64_t)pid, 0);
+}
+
+bool program_is_target(const struct program *program, pid_t pid, struct process_state *state)
+{
+    struct process_state unwanted;
+
+    return bpf_map_lookup_elem(program->processes, &pid, state ? state : &unwanted) == 0;
+}
+
+bool program_was_target(const struct program *program, pid_t pid)
+{
+    uint8_t unwanted;
+
+    return bpf_map_lookup_elem(program->departed, &pid, &unwanted) == 0;
+}
+
+int program_inodes(const struct program *program, int fd, uint64_t inodes[2])
+{
+    /* Never touched, so truncating the file cannot fault us; shared, so no probe lands in it. */
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    int attempt = 0;
+
+    if (page == MAP_FAILED)
+        return -errno;
+    /* It fails while another of our threads holds the lock on our mappings. */
+    for (; attempt < INODE_ATTEMPTS; attempt++) {
+        if (run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd))
+            break;
+        sched_yield();
+    }
+    munmap(page, 1);
+    inodes[0] = program->shared->inodes[0];
+    inodes[1] = program->shared->inodes[1];
+    return attempt < INODE_ATTEMPTS ? 0 : -EBUSY;
+}

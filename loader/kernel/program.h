@@ -1,0 +1,31 @@
+/* The embedded BPF object, loaded: its programs, its maps and its set of targets. */
+#ifndef LOADER_KERNEL_PROGRAM_H
+#define LOADER_KERNEL_PROGRAM_H
+
+#include "bpf/record.h"
+#include "loader/kernel/features.h"
+#include "loader/kernel/link.h"
+
+struct program {
+    struct bpf_object *object;
+    struct features features;
+    volatile struct shared *shared;
+    struct links hooks;
+    size_t ring_size;
+    int on_marker, on_stock_probe, control;
+    int ring, threads, processes, departed, bystanders, overflow;
+};
+
+/* Markers start switched off. Returns 0 or a negative errno; call program_close() either way. */
+int program_load(struct program *program, size_t ring_size);
+void program_close(struct program *program);
+
+bool program_request(const struct program *program, enum control request, pid_t pid);
+/* `state` may be NULL. */
+bool program_is_target(const struct program *program, pid_t pid, struct process_state *state);
+bool program_was_target(const struct program *program, pid_t pid);
+
+/* The kernel's own identity for the mapped and the opened file. For one thread at a time. */
+int program_inodes(const struct program *program, int fd, uint64_t inodes[2]);
+
+#endif

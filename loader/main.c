@@ -1,0 +1,82 @@
+#include "lib/base/units.h"
+#include "lib/version.h"
+#include "loader/commands/commands.h"
+#include "loader/log.h"
+#include "loader/run/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct command {
+    const char *name; /* NULL for the one that needs no word */
+    unsigned takes;
+    int (*run)(struct options *options);
+    const char *usage;
+};
+
+static const struct command commands[] = {
+    {NULL, TAKES_PROCESSES | TAKES_RECORDING, session_run,
+     "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
+     "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
+     "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
+     "  sudo tracebpf [OPTION...] -a                    every instrumented process"},
+    {"list", TAKES_PROCESSES | TAKES_FILE, command_list,
+     "  tracebpf list (FILE | -p PID | -a)              what can be traced"},
+    {"doctor", 0, command_doctor,
+     "  sudo tracebpf doctor                            what this machine supports"},
+};
+
+static void print_help(void)
+{
+    puts("Traces the begin and end markers of <tracebpf.h> in running programs.\n\nUsage:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        puts(commands[i].usage);
+    options_print_help();
+}
+
+static const struct command *find_command(const char *word)
+{
+    for (size_t i = 0; word && i < COUNT_OF(commands); i++) {
+        if (commands[i].name && strcmp(commands[i].name, word) == 0)
+            return &commands[i];
+    }
+    return &commands[0];
+}
+
+/* Or an output file could take the number of a closed stream, and receive our messages. */
+static void fill_closed_streams(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    const struct command *command = find_command(argc > 1 ? argv[1] : NULL);
+    int skip = command->name != NULL;
+    struct options options;
+    int status = EXIT_SUCCESS;
+
+    fill_closed_streams();
+    if (!options_parse(&options, argc - skip, argv + skip, command->takes))
+        status = EXIT_USAGE;
+    else if (options.help)
+        print_help();
+    else if (options.version)
+        puts("tracebpf " VERSION);
+    else
+        status = command->run(&options);
+    options_free(&options);
+    if (fflush(stdout) || ferror(stdout)) {
+        log_error("cannot write standard output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,36 @@
+/* The command line. */
+#ifndef LOADER_OPTIONS_H
+#define LOADER_OPTIONS_H
+
+#include "lib/spans/filter.h"
+#include "loader/attach/target.h"
+#include "loader/run/outputs.h"
+
+#define EXIT_USAGE 2
+
+/* Which options a subcommand takes, beside the general ones. */
+enum {
+    TAKES_PROCESSES = 1, /* -p and -a */
+    TAKES_FILE = 2,      /* as a plain word */
+    TAKES_RECORDING = 4, /* all the rest */
+};
+
+struct options {
+    struct target target;
+    struct destination outputs[MAX_OUTPUTS];
+    size_t output_count;
+    struct filter filter;
+    uint64_t duration, max_size, buffer_size;
+    const char *user;
+    bool start_paused;
+    bool help, version;
+};
+
+/* Says what is wrong if it fails. Call options_free() either way. */
+bool options_parse(struct options *options, int argc, char **argv, unsigned takes);
+void options_free(struct options *options);
+
+/* Lists the options and the formats on standard output. */
+void options_print_help(void);
+
+#endif

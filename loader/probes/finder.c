@@ -1,0 +1,183 @@
+#include "loader/probes/finder.h"
+
+#include "loader/log.h"
+#include "loader/probes/patience.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#define MAX_REMEMBERED 32768
+#define ROUTE_MAX (PATH_MAX + 64)
+
+struct memory {
+    struct table_node node;
+    struct stamp key;
+    void *value;
+    bool failed;
+};
+
+struct job {
+    char path[ROUTE_MAX];
+    uint64_t inode; /* that the file must have, or 0 */
+    bool stamp_only;
+    int error;
+    struct found_file file;
+};
+
+static void remember(struct table *table, const struct stamp *key, void *value, bool failed)
+{
+    struct memory *memory = table_find(table, key, sizeof *key);
+
+    if (!memory && table_count(table) >= MAX_REMEMBERED)
+        memory = table_oldest(table);
+    if (memory)
+        table_remove(table, memory);
+    else
+        memory = malloc(sizeof *memory);
+    if (!memory)
+        return;
+    *memory = (struct memory){.key = *key, .value = value, .failed = failed};
+    if (!table_add(table, memory, &memory->key, sizeof memory->key))
+        free(memory);
+}
+
+static void work(void *argument)
+{
+    struct job *job = argument;
+
+    if (job->stamp_only) {
+        job->error = stamp_of(job->path, &job->file.stamp);
+    } else {
+        job->file.fd = open_regular(job->path, &job->file.stamp);
+        job->error = job->file.fd < 0 ? job->file.fd : 0;
+    }
+    if (!job->error && job->inode && job->file.stamp.inode != job->inode)
+        job->error = -ESTALE;
+    if (!job->error && !job->stamp_only)
+        probes_read(&job->file.probes, job->file.fd);
+}
+
+static void discard(void *argument)
+{
+    struct job *job = argument;
+
+    close_fd(&job->file.fd);
+    probes_free(&job->file.probes);
+}
+
+static int run(struct job *job, bool stamp_only)
+{
+    job->stamp_only = stamp_only;
+    job->file = (struct found_file){.fd = -1};
+    int error = patiently(work, discard, job, sizeof *job);
+    return error ? error : job->error;
+}
+
+static int read_file(struct finder *finder, struct job *job, const char *shown_as, void **value)
+{
+    int error = run(job, false);
+
+    if (!error)
+        probes_warn(&job->file.probes, shown_as);
+    if (!error && job->file.probes.count)
+        error = finder->keep(finder->context, &job->file, shown_as, value);
+    if (!error)
+        remember(&finder->by_stamp, &job->file.stamp, *value, false);
+    discard(job);
+    return error;
+}
+
+/* A link in /proc leads straight to its file, whereas any other path may ask a slow server. */
+static int follow(struct finder *finder, struct job *job, bool is_direct, const char *shown_as,
+                  void **value)
+{
+    int error = is_direct ? stamp_of(job->path, &job->file.stamp) : run(job, true);
+
+    *value = NULL;
+    if (!error && job->inode && job->file.stamp.inode != job->inode)
+        error = -ESTALE;
+    if (error)
+        return error == -ENOEXEC ? 0 : error;
+    const struct memory *known =
+        table_find(&finder->by_stamp, &job->file.stamp, sizeof job->file.stamp);
+    if (!known)
+        return read_file(finder, job, shown_as, value);
+    *value = known->value;
+    return 0;
+}
+
+int finder_path(struct finder *finder, const char *path, const char *shown_as, void **value)
+{
+    struct job job = {.inode = 0};
+
+    snprintf(job.path, sizeof job.path, "%s", path);
+    return follow(finder, &job, strncmp(path, "/proc/self/fd/", 14) == 0, shown_as, value);
+}
+
+static bool is_unreachable(int error)
+{
+    return error == -ENOENT || error == -ESRCH || error == -ESTALE || error == -EPERM ||
+           error == -EACCES || error == -ENOTDIR;
+}
+
+/* map_files alone reaches a deleted file, but it needs a capability, and a live process. */
+static int try_routes(struct finder *finder, const struct mapping *mapping, void **value)
+{
+    struct job job = {.inode = 0};
+    int error;
+
+    snprintf(job.path, sizeof job.path, "%s", proc_mapping_path(mapping).text);
+    int first_error = follow(finder, &job, true, mapping->path, value);
+    if (!is_unreachable(first_error))
+        return first_error;
+    job.inode = mapping->inode;
+    snprintf(job.path, sizeof job.path, "/proc/%d/exe", mapping->tid);
+    error = follow(finder, &job, true, mapping->path, value);
+    snprintf(job.path, sizeof job.path, "/proc/%d/root%s", mapping->tid, mapping->path);
+    if (is_unreachable(error))
+        error = follow(finder, &job, false, mapping->path, value);
+    snprintf(job.path, sizeof job.path, "%s", mapping->path);
+    if (is_unreachable(error))
+        error = follow(finder, &job, false, mapping->path, value);
+    return is_unreachable(error) ? first_error : error;
+}
+
+static bool is_stalled(const struct finder *finder, uint64_t device)
+{
+    for (size_t i = 0; i < finder->stalled_count; i++) {
+        if (finder->stalled[i] == device)
+            return true;
+    }
+    return false;
+}
+
+int finder_mapping(struct finder *finder, const struct mapping *mapping, void **value)
+{
+    struct stamp key = {.device = mapping->device, .inode = mapping->inode};
+    int error = -ETIMEDOUT;
+
+    *value = NULL;
+    if (!is_stalled(finder, mapping->device)) {
+        error = try_routes(finder, mapping, value);
+        if (error == -ETIMEDOUT && finder->stalled_count < MAX_STALLED_DEVICES)
+            finder->stalled[finder->stalled_count++] = mapping->device;
+    }
+    /* Inode numbers are reused, so they settle the matter only for a file that is out of reach. */
+    const struct memory *known = error ? table_find(&finder->by_mapping, &key, sizeof key) : NULL;
+    if (known && known->failed)
+        return -EALREADY;
+    if (known && is_unreachable(error)) {
+        *value = known->value;
+        return 0;
+    }
+    remember(&finder->by_mapping, &key, *value, error != 0);
+    return error;
+}
+
+void finder_clear(struct finder *finder)
+{
+    table_free(&finder->by_stamp);
+    table_free(&finder->by_mapping);
+}

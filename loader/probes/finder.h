@@ -1,0 +1,40 @@
+/* Gets from a path or a mapping to the file's probes, reading each version of a file once. */
+#ifndef LOADER_PROBES_FINDER_H
+#define LOADER_PROBES_FINDER_H
+
+#include "lib/base/table.h"
+#include "loader/probes/open.h"
+#include "loader/probes/probes.h"
+#include "loader/probes/proc.h"
+
+#define MAX_STALLED_DEVICES 16
+
+/* A file that has just been read. */
+struct found_file {
+    int fd;
+    struct stamp stamp;
+    struct probes probes;
+};
+
+/* Starts zeroed, but for the first two members. */
+struct finder {
+    /*
+     * Called for each new file that has probe sites. It may take the descriptor and the probes by
+     * resetting them. Sets what look-ups of this file give, and returns 0 or a negative errno.
+     */
+    int (*keep)(void *context, struct found_file *file, const char *path, void **value);
+    void *context;
+    struct table by_stamp, by_mapping;
+    uint64_t stalled[MAX_STALLED_DEVICES];
+    size_t stalled_count;
+};
+
+/* Both set `value` to NULL for a file without markers, and return 0 or a negative errno. */
+int finder_path(struct finder *finder, const char *path, const char *shown_as, void **value);
+/* Gives an error for a file only once, and -EALREADY afterwards. */
+int finder_mapping(struct finder *finder, const struct mapping *mapping, void **value);
+
+/* Drops all that is remembered. */
+void finder_clear(struct finder *finder);
+
+#endif

@@ -1,0 +1,142 @@
+#include "loader/probes/image.h"
+
+#include "lib/base/units.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#define MAX_SECTION_SIZE (64 * MIB)
+#define MAX_PROGRAM_HEADERS 1024
+
+static void start_libelf(void)
+{
+    elf_version(EV_CURRENT);
+}
+
+/* libelf allocates for whatever counts the header claims, so they are checked first. */
+static const char *check_header(int fd)
+{
+    Elf64_Ehdr header;
+
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return "is not an ELF executable or library";
+    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+        header.e_machine != OWN_MACHINE)
+        return "is built for another architecture";
+    if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+        return "is not a linked executable or library";
+    if (header.e_shnum == 0)
+        return "has no section headers, which markers need";
+    return header.e_phnum > MAX_PROGRAM_HEADERS ? "is a damaged ELF file" : NULL;
+}
+
+static void read_segments(struct image *image)
+{
+    GElf_Phdr segment;
+
+    for (int i = 0; image->segment_count < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
+         i++) {
+        if (segment.p_type == PT_LOAD)
+            image->segments[image->segment_count++] = segment;
+    }
+}
+
+const char *image_open(struct image *image, int fd)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *problem = check_header(fd);
+    size_t names;
+
+    *image = (struct image){.fd = fd};
+    if (problem)
+        return problem;
+    pthread_once(&once, start_libelf);
+    image->elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (image->elf && elf_getshdrstrndx(image->elf, &names) == 0)
+        image->section_names = image_data(elf_getscn(image->elf, names));
+    if (!image->section_names) {
+        image_close(image);
+        return "is a damaged ELF file";
+    }
+    read_segments(image);
+    return NULL;
+}
+
+void image_close(struct image *image)
+{
+    elf_end(image->elf);
+    image->elf = NULL;
+}
+
+Elf_Scn *image_section(const struct image *image, Elf_Scn *after, const char *name,
+                       GElf_Shdr *header)
+{
+    const Elf_Data *names = image->section_names;
+    size_t size = strlen(name) + 1;
+
+    while ((after = elf_nextscn(image->elf, after))) {
+        if (gelf_getshdr(after, header) && header->sh_name + size <= names->d_size &&
+            memcmp((const char *)names->d_buf + header->sh_name, name, size) == 0)
+            return after;
+    }
+    return NULL;
+}
+
+Elf_Data *image_data(Elf_Scn *section)
+{
+    GElf_Shdr header;
+
+    if (!section || !gelf_getshdr(section, &header) || header.sh_size > MAX_SECTION_SIZE ||
+        (header.sh_flags & SHF_COMPRESSED))
+        return NULL;
+    Elf_Data *data = elf_getdata(section, NULL);
+    return data && data->d_buf ? data : NULL;
+}
+
+const char *image_string(const Elf_Data *strings, size_t offset)
+{
+    const size_t longest = 4096;
+
+    if (!strings || offset >= strings->d_size)
+        return NULL;
+    const char *string = (const char *)strings->d_buf + offset;
+    size_t room = strings->d_size - offset;
+    return memchr(string, 0, room < longest ? room : longest) ? string : NULL;
+}
+
+const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size_t size,
+                               unsigned flags)
+{
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const GElf_Phdr *segment = &image->segments[i];
+
+        if ((segment->p_flags & flags) == flags && address >= segment->p_vaddr &&
+            segment->p_filesz >= size && address - segment->p_vaddr <= segment->p_filesz - size)
+            return segment;
+    }
+    return NULL;
+}
+
+bool image_symbol(const struct image *image, struct text name, uint64_t *address)
+{
+    GElf_Shdr header;
+    Elf_Scn *table = image_section(image, NULL, ".symtab", &header);
+    GElf_Sym symbol;
+    bool found = false;
+
+    if (!table)
+        table = image_section(image, NULL, ".dynsym", &header);
+    Elf_Data *symbols = image_data(table);
+    Elf_Data *strings = symbols ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
+    for (int i = 0; strings && gelf_getsym(symbols, i, &symbol); i++) {
+        if (symbol.st_shndx == SHN_UNDEF ||
+            !text_equal(name, text_of(image_string(strings, symbol.st_name))))
+            continue;
+        if (found && *address != symbol.st_value)
+            return false;
+        *address = symbol.st_value;
+        found = true;
+    }
+    return found;
+}

@@ -1,0 +1,272 @@
+#include "loader/probes/probes.h"
+
+#include "lib/base/units.h"
+#include "loader/log.h"
+#include "loader/probes/image.h"
+
+#define TRACEBPF_DISABLE
+#include "usdt/tracebpf.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NT_STAPSDT 3
+#define PAGE 4096
+#define MAX_NOTE_SECTIONS 4
+#define MAX_SYMBOL_LOOKUPS 256
+
+const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event"};
+
+struct note {
+    uint64_t address, base, semaphore;
+    const char *provider, *name, *arguments;
+};
+
+struct reader {
+    struct image image;
+    struct probes *probes;
+    size_t capacity;
+    uint64_t base; /* of .stapsdt.base, or 0 */
+    unsigned symbol_lookups;
+};
+
+static bool parse_note(const char *data, size_t size, struct note *note)
+{
+    const char **strings[] = {&note->provider, &note->name, &note->arguments};
+    uint64_t addresses[3];
+    size_t at = sizeof addresses;
+
+    if (size < at)
+        return false;
+    memcpy(addresses, data, sizeof addresses);
+    *note = (struct note){.address = addresses[0], .base = addresses[1], .semaphore = addresses[2]};
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        const char *end = memchr(data + at, 0, size - at);
+        if (!end)
+            return false;
+        *strings[i] = data + at;
+        at = (size_t)(end - data) + 1;
+    }
+    return true;
+}
+
+/* Our header's last argument is a constant that holds the ABI version; 0 means a stock probe. */
+static unsigned abi_version(const char *arguments)
+{
+    const char *last = strrchr(arguments, ' ');
+    struct operand operand = operand_parse(last ? last + 1 : "", OWN_MACHINE);
+    bool is_constant = operand.mode == OPERAND_VALUE && operand.base == NO_REGISTER;
+
+    return is_constant && (operand.offset & ~0xffffLL) == TRACEBPF_ABI_MAGIC_
+               ? (unsigned)(operand.offset & 0xffff)
+               : 0;
+}
+
+static const char *locate_site(const struct image *image, uint64_t address, struct site *site)
+{
+    static const char x86_nops[] = "\x90\x66\x2e\x0f\x1f\x84\0\0\0\0\0";
+    static const char arm_nop[] = "\x1f\x20\x03\xd5";
+    const bool is_x86 = OWN_MACHINE == EM_X86_64;
+    const size_t size = is_x86 ? 1 : 4;
+    const GElf_Phdr *segment = image_segment(image, address, size, PF_X);
+    char code[sizeof x86_nops - 1];
+
+    if (!segment)
+        return "points outside the file's code";
+    site->offset = address - segment->p_vaddr + segment->p_offset;
+    ssize_t got = pread(image->fd, code, sizeof code, (off_t)site->offset);
+    if (got < (ssize_t)size || site->offset % size ||
+        memcmp(code, is_x86 ? x86_nops : arm_nop, size) != 0)
+        return "points at an instruction that is not a nop";
+    site->long_nop = is_x86 && got == sizeof code && memcmp(code, x86_nops, sizeof code) == 0 &&
+                     site->offset % PAGE + sizeof code <= PAGE;
+    return NULL;
+}
+
+/* The kernel raises a semaphore in the first writable mapping of its page, right or wrong. */
+static bool shares_page(const struct image *image, const GElf_Phdr *own, uint64_t offset)
+{
+    for (const GElf_Phdr *other = image->segments; other < own; other++) {
+        if ((other->p_flags & PF_W) && other->p_offset + other->p_filesz > offset / PAGE * PAGE)
+            return true;
+    }
+    return false;
+}
+
+static const char *locate_semaphore(struct reader *reader, uint64_t address, struct site *site)
+{
+    const GElf_Phdr *segment = image_segment(&reader->image, address, 2, PF_W);
+
+    if (!segment)
+        return "has its semaphore outside the file's writable data";
+    site->semaphore = address - segment->p_vaddr + segment->p_offset;
+    if (address % 2 || site->semaphore % 2 || site->semaphore == 0 || site->semaphore > UINT32_MAX)
+        return "has a misaligned semaphore";
+    reader->probes->shares_semaphore_page |= shares_page(&reader->image, segment, site->semaphore);
+    return NULL;
+}
+
+static struct operand name_operand(struct reader *reader, const struct note *note)
+{
+    struct operand operand = operand_parse(note->arguments, OWN_MACHINE);
+    uint64_t symbol = 0;
+
+    if (operand.symbol.size && (reader->symbol_lookups++ >= MAX_SYMBOL_LOOKUPS ||
+                                !image_symbol(&reader->image, operand.symbol, &symbol)))
+        operand.mode = OPERAND_NONE;
+    operand.offset =
+        (int64_t)((uint64_t)operand.offset + symbol - (operand.pc_relative ? note->address : 0));
+    operand.symbol = text_of(NULL);
+    if (operand.offset < INT32_MIN || operand.offset > UINT32_MAX)
+        operand.mode = OPERAND_NONE;
+    return operand;
+}
+
+static const char *check_note(struct reader *reader, const struct note *note, struct site *site)
+{
+    unsigned version = abi_version(note->arguments);
+    const char *problem;
+
+    if (version > TRACEBPF_ABI_VERSION_)
+        return "is from a newer tracebpf.h; upgrade tracebpf";
+    site->stock = version == 0;
+    while (site->probe < PROBE_COUNT && strcmp(note->name, probe_names[site->probe]) != 0)
+        site->probe++;
+    if (site->probe == PROBE_COUNT || (site->stock && site->probe == PROBE_EVENT))
+        return "is neither tracebpf:begin nor tracebpf:end";
+    problem = locate_site(&reader->image, note->address, site);
+    if (!problem && note->semaphore)
+        problem = locate_semaphore(reader, note->semaphore, site);
+    if (!problem && site->stock && site->probe == PROBE_BEGIN) {
+        site->name = name_operand(reader, note);
+        reader->probes->nameless += site->name.mode == OPERAND_NONE;
+    }
+    return problem;
+}
+
+static const char *append(struct reader *reader, const struct site *site)
+{
+    struct probes *probes = reader->probes;
+
+    if (probes->count == reader->capacity) {
+        size_t capacity = reader->capacity ? 2 * reader->capacity : 4;
+        struct site *sites = realloc(probes->sites, capacity * sizeof *sites);
+        if (!sites)
+            return "did not fit in memory";
+        probes->sites = sites;
+        reader->capacity = capacity;
+    }
+    probes->sites[probes->count++] = *site;
+    return NULL;
+}
+
+static void add_note(struct reader *reader, struct note *note)
+{
+    struct probes *probes = reader->probes;
+    struct site site = {.probe = PROBE_BEGIN};
+    const char *problem = "is past the limit of 32,768 for one file";
+
+    /* Linkers leave notes of discarded code behind, with an address near 0. */
+    if (note->address < PAGE && !image_segment(&reader->image, note->address, 1, PF_X))
+        return;
+    /* Prelinking moves the code but not the notes. */
+    if (reader->base && note->base) {
+        note->address += reader->base - note->base;
+        note->semaphore += note->semaphore ? reader->base - note->base : 0;
+    }
+    if (probes->count + probes->rejected < MAX_SITES)
+        problem = check_note(reader, note, &site);
+    if (!problem)
+        problem = append(reader, &site);
+    if (problem && probes->rejected++ == 0)
+        probes->rejection = problem;
+}
+
+static void read_section(struct reader *reader, Elf_Data *data)
+{
+    const char *bytes = data->d_buf;
+    size_t name;
+    size_t body;
+    GElf_Nhdr header;
+    struct note note;
+
+    for (size_t at = 0; (at = gelf_getnote(data, at, &header, &name, &body));) {
+        if (header.n_type == NT_STAPSDT &&
+            text_equal((struct text){bytes + name, header.n_namesz}, TEXT("stapsdt\0")) &&
+            parse_note(bytes + body, header.n_descsz, &note) &&
+            strcmp(note.provider, "tracebpf") == 0)
+            add_note(reader, &note);
+    }
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct site *a = left;
+    const struct site *b = right;
+
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* Folding identical functions leaves several notes on one site, which must fire once. */
+static void drop_repeats(struct probes *probes)
+{
+    size_t kept = 0;
+
+    if (probes->count)
+        qsort(probes->sites, probes->count, sizeof *probes->sites, compare_sites);
+    for (size_t i = 0; i < probes->count; i++) {
+        const struct site *site = &probes->sites[i];
+
+        if (kept == 0 || site->offset != probes->sites[kept - 1].offset)
+            probes->sites[kept++] = *site;
+        else if (site->probe != probes->sites[kept - 1].probe && probes->rejected++ == 0)
+            probes->rejection = "shares its site with another probe; link without --icf";
+    }
+    probes->count = kept;
+}
+
+void probes_read(struct probes *probes, int fd)
+{
+    struct reader reader = {.probes = probes};
+    Elf_Scn *section = NULL;
+    GElf_Shdr header;
+
+    *probes = (struct probes){.problem = image_open(&reader.image, fd)};
+    if (probes->problem)
+        return;
+    if (image_section(&reader.image, NULL, ".stapsdt.base", &header))
+        reader.base = header.sh_addr;
+    for (int i = 0; i < MAX_NOTE_SECTIONS; i++) {
+        section = image_section(&reader.image, section, ".note.stapsdt", &header);
+        if (!section)
+            break;
+        Elf_Data *data = image_data(section);
+        if (data)
+            read_section(&reader, data);
+        else
+            probes->problem = "has a damaged note section";
+    }
+    drop_repeats(probes);
+    image_close(&reader.image);
+}
+
+void probes_warn(const struct probes *probes, const char *path)
+{
+    if (probes->rejected)
+        log_warn("%s: ignoring %zu probe note%s; the first %s", path, probes->rejected,
+                 plural(probes->rejected), probes->rejection);
+    if (probes->nameless)
+        log_warn("%s: cannot locate the name of %zu tracebpf:begin probe%s; pass the name in a "
+                 "local variable, or use tracebpf.h",
+                 path, probes->nameless, plural(probes->nameless));
+    if (probes->shares_semaphore_page)
+        log_warn("%s: the linker put its semaphores on a page that is mapped twice, so processes "
+                 "that start later may fire nothing; use tracebpf.h, or link with -z norelro",
+                 path);
+}
+
+void probes_free(struct probes *probes)
+{
+    free(probes->sites);
+    *probes = (struct probes){0};
+}

@@ -1,0 +1,42 @@
+/* The tracebpf probe sites of one file, checked so that attaching to them cannot harm it. */
+#ifndef LOADER_PROBES_PROBES_H
+#define LOADER_PROBES_PROBES_H
+
+#include "loader/probes/operand.h"
+
+#define MAX_SITES 32768
+
+enum probe {
+    PROBE_BEGIN,
+    PROBE_END,
+    PROBE_EVENT,
+    PROBE_COUNT,
+};
+
+extern const char *const probe_names[PROBE_COUNT];
+
+struct site {
+    enum probe probe;
+    bool stock;          /* written with <sys/sdt.h> rather than our header */
+    bool long_nop;       /* one that the kernel can optimise follows the first */
+    uint64_t offset;     /* in the file */
+    uint64_t semaphore;  /* in the file, or 0 */
+    struct operand name; /* of a stock begin; if pc_relative, from the site */
+};
+
+struct probes {
+    struct site *sites; /* by rising offset */
+    size_t count;
+    size_t rejected;
+    const char *rejection; /* why the first was; completes "the note ..." */
+    size_t nameless;       /* stock begins whose argument we cannot read */
+    bool shares_semaphore_page;
+    const char *problem; /* why the file could not be read at all; completes "the file ..." */
+};
+
+void probes_read(struct probes *probes, int fd);
+/* Tells the user what will not be traced, and why. */
+void probes_warn(const struct probes *probes, const char *path);
+void probes_free(struct probes *probes);
+
+#endif

@@ -1,0 +1,214 @@
+#include "loader/run/console.h"
+
+#include "lib/base/units.h"
+#include "lib/writers/summary.h"
+#include "loader/log.h"
+#include "loader/system.h"
+
+#include <bpf/bpf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define SUMMARY_ROWS 20
+#define COSTLY_PERCENT 10
+#define MAX_NAMED_BYSTANDERS 8
+
+static const struct target *target_of(const struct console *console)
+{
+    return console->scout->coverage.target;
+}
+
+static bool writes_to_stdout(const struct outputs *outputs, const struct format *format)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct destination *destination = &outputs->files[i].destination;
+        if (destination->format == format && destination_is_stdout(destination))
+            return true;
+    }
+    return false;
+}
+
+void console_begin(struct console *console, uint64_t duration)
+{
+    const struct target *target = target_of(console);
+    const char *terminal = getenv("TERM");
+    bool is_launch = target->kind == TARGET_COMMAND;
+    char description[256];
+    char ending[64] = "";
+
+    if (duration)
+        snprintf(ending, sizeof ending, " for %s", format_time(duration).text);
+    else if (!is_launch)
+        snprintf(ending, sizeof ending, "; press Ctrl-C to stop");
+    /* Even -q keeps this line where a script may be waiting for it. */
+    if (log_enabled(LEVEL_INFO) || !is_launch)
+        log_always("Tracing %s%s%s.", target->kind == TARGET_FILE ? "processes that map " : "",
+                   target_describe(target, description, sizeof description), ending);
+    /* A launched command has the terminal to itself. */
+    console->has_status_line =
+        log_enabled(LEVEL_INFO) && !is_launch && isatty(STDERR_FILENO) &&
+        !(terminal && strcmp(terminal, "dumb") == 0) &&
+        !(isatty(STDOUT_FILENO) && writes_to_stdout(console->outputs, &chrome_format));
+    console->last_time = clock_now();
+}
+
+static void show_status(struct console *console, const struct totals *totals)
+{
+    uint64_t now = clock_now();
+    double seconds = (double)(now - console->last_time + 1) / SECOND;
+    uint64_t rate = (uint64_t)((double)(totals->events - console->last_events) / seconds);
+    struct winsize window = {0};
+    char line[128];
+
+    snprintf(line, sizeof line, "%.1f s  %s events/s  %s lost  %s written",
+             (double)(now - totals->start) / SECOND, format_count(rate).text,
+             format_count(console->program->shared->lost).text,
+             format_size(outputs_size(console->outputs)).text);
+    /* A line that wraps cannot be erased. */
+    if (!ioctl(STDERR_FILENO, TIOCGWINSZ, &window) && window.ws_col && window.ws_col <= sizeof line)
+        line[window.ws_col - 1] = 0;
+    log_status(line);
+    console->last_time = now;
+    console->last_events = totals->events;
+}
+
+static bool is_new_bystander(struct console *console, uint32_t pid)
+{
+    for (size_t i = 0; i < console->bystander_count; i++) {
+        if (console->bystanders[i] == pid)
+            return false;
+    }
+    if (console->bystander_count == MAX_BYSTANDERS)
+        return false;
+    console->bystanders[console->bystander_count++] = pid;
+    return true;
+}
+
+static void name_bystanders(struct console *console)
+{
+    int map = console->program->bystanders;
+    struct bystander bystander;
+    uint32_t pid;
+
+    for (void *key = NULL; bpf_map_get_next_key(map, key, &pid) == 0; key = &pid) {
+        if (bpf_map_lookup_elem(map, &pid, &bystander) || !is_new_bystander(console, pid))
+            continue;
+        if (console->bystander_count == MAX_NAMED_BYSTANDERS + 1)
+            log_warn("more untraced processes are slowed as well");
+        else if (console->bystander_count <= MAX_NAMED_BYSTANDERS && pid)
+            log_warn("pid %" PRIu32
+                     " (%.16s) is not traced, but runs a traced file, so its markers "
+                     "are slowed too; plain -p spares other processes",
+                     pid, bystander.name);
+        else if (console->bystander_count <= MAX_NAMED_BYSTANDERS)
+            log_warn("processes outside this PID namespace, such as %.16s, run a traced file, so "
+                     "their markers are slowed too",
+                     bystander.name);
+    }
+}
+
+static void advise(struct console *console, const struct totals *totals)
+{
+    const volatile struct shared *shared = console->program->shared;
+    uint64_t percent = totals->busiest.rate * console->program->features.marker_cost * 100 / SECOND;
+
+    if (!console->told_of_forks && !shared->follow &&
+        (shared->forks || console->scout->untraced_children)) {
+        log_warn("the target has child processes, which are not traced; add -f to follow them");
+        console->told_of_forks = true;
+    }
+    if (!console->told_of_cost && percent > COSTLY_PERCENT) {
+        log_warn("markers cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
+                 "%% of its time (%s a second, about %s each), which slows it and inflates its "
+                 "spans; take them out of its hottest loop",
+                 totals->busiest.tid, totals->busiest.pid, percent < 100 ? percent : 100,
+                 format_count(totals->busiest.rate).text,
+                 format_time(console->program->features.marker_cost).text);
+        console->told_of_cost = true;
+    }
+    if (!console->told_of_loss && shared->lost > shared->untracked) {
+        log_warn("the ring of %s filled up, and events were lost; raise --buffer-size, write plain "
+                 "JSON to a faster disk, or fire fewer markers",
+                 format_size(console->program->ring_size).text);
+        console->told_of_loss = true;
+    }
+    name_bystanders(console);
+}
+
+void console_update(struct console *console, const struct totals *totals)
+{
+    advise(console, totals);
+    if (console->has_status_line)
+        show_status(console, totals);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct console *console = state;
+    bool is_repeat = writes_to_stdout(console->outputs, &summary_format);
+
+    output_init(&console->summary, STDERR_FILENO, false);
+    if (log_enabled(LEVEL_INFO) && !is_repeat) {
+        output_string(&console->summary, "\n");
+        summary_write_table(&console->summary, report, SUMMARY_ROWS);
+        summary_write_totals(&console->summary, report);
+    } else if (log_enabled(LEVEL_WARN)) {
+        summary_write_caveats(&console->summary, report);
+    }
+}
+
+struct sink console_sink(struct console *console)
+{
+    static const struct sink_ops ops = {.finish = on_finish};
+
+    return (struct sink){&ops, console};
+}
+
+static void explain_silence(const struct console *console, const struct totals *totals)
+{
+    const struct target *target = target_of(console);
+
+    if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
+        log_warn("every event was left out; check --only and --exclude%s",
+                 console->program->shared->start_paused
+                     ? ", and that the program reaches TRACEBPF_RESUME()"
+                     : "");
+    if (totals->events || totals->lost)
+        return;
+    if (console->scout->coverage.armed == 0)
+        log_warn("no events: no markers were found in what ran; add them with #include "
+                 "<tracebpf.h>, and check the binary with `tracebpf list FILE`");
+    else if (target->kind == TARGET_FILE || target->kind == TARGET_ALL)
+        log_warn("no events: no instrumented process reached a marker; run one while tracing");
+    else
+        log_warn("no events: the target was idle, or did not reach a marker; trace for longer, and "
+                 "while it has work to do");
+}
+
+static void list_files(const struct outputs *outputs)
+{
+    for (const struct output_file *file = outputs->files; file < outputs->files + outputs->count;
+         file++) {
+        if (!file->output.error && !destination_is_stdout(&file->destination))
+            log_info("Wrote %s (%s)%s", file->destination.path,
+                     format_size(file->output.written).text,
+                     file->destination.format->is_timeline ? "; open it at https://ui.perfetto.dev"
+                                                           : ".");
+    }
+}
+
+void console_end(struct console *console, const struct totals *totals)
+{
+    const volatile struct shared *shared = console->program->shared;
+
+    output_finish(&console->summary);
+    advise(console, totals);
+    if (shared->untracked)
+        log_warn("%s of the lost events came from threads or processes past the cap of %d and %d; "
+                 "trace fewer at a time",
+                 format_count(shared->untracked).text, MAX_THREADS, MAX_PROCESSES);
+    explain_silence(console, totals);
+    list_files(console->outputs);
+}

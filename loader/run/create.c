@@ -1,0 +1,129 @@
+#include "loader/run/create.h"
+
+#include "loader/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#define MAX_LINKS 40
+
+/* A path is taken one name at a time, so that each link can be judged before it is followed. */
+struct walk {
+    int folder;
+    char rest[PATH_MAX];
+    int links;
+};
+
+static bool is_in_proc(int folder)
+{
+    struct statfs system;
+
+    return fstatfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+static int take_name(struct walk *walk, char *name)
+{
+    const char *from = walk->rest + strspn(walk->rest, "/");
+    size_t size = strcspn(from, "/");
+
+    if (walk->rest[0] == '/') {
+        close_fd(&walk->folder);
+        walk->folder = open("/", O_PATH | O_CLOEXEC);
+    }
+    if (size > NAME_MAX)
+        return -ENAMETOOLONG;
+    snprintf(name, NAME_MAX + 1, "%.*s", (int)size, from);
+    from += size;
+    if (size == 0 || (*from && !from[strspn(from, "/")]))
+        return -EISDIR;
+    from += strspn(from, "/");
+    memmove(walk->rest, from, strlen(from) + 1);
+    return 0;
+}
+
+static int follow(struct walk *walk, int link, uid_t owner)
+{
+    char target[2 * PATH_MAX];
+    ssize_t size = readlinkat(link, "", target, PATH_MAX - 1);
+
+    if ((owner != 0 && owner != geteuid()) || ++walk->links > MAX_LINKS)
+        return -ELOOP;
+    if (size < 0)
+        return -errno;
+    snprintf(target + size, sizeof target - (size_t)size, "%s%s", walk->rest[0] ? "/" : "",
+             walk->rest);
+    if (strlen(target) >= sizeof walk->rest)
+        return -ENAMETOOLONG;
+    memcpy(walk->rest, target, strlen(target) + 1);
+    return 0;
+}
+
+static int open_new(struct created *file, struct walk *walk)
+{
+    file->fd = openat(walk->folder, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file->fd < 0)
+        return -errno;
+    file->folder = walk->folder;
+    walk->folder = -1;
+    return 0;
+}
+
+static int step(struct created *file, struct walk *walk)
+{
+    /* Links in /proc, as behind /dev/stdout, lead to things that have no path. */
+    int flags = O_PATH | O_CLOEXEC | (is_in_proc(walk->folder) ? 0 : O_NOFOLLOW);
+    int next = openat(walk->folder, file->name, flags);
+    struct stat status;
+    int error = 0;
+
+    if (next < 0)
+        return errno == ENOENT && !walk->rest[0] ? open_new(file, walk) : -errno;
+    if (fstat(next, &status)) {
+        error = -errno;
+    } else if (S_ISLNK(status.st_mode)) {
+        error = follow(walk, next, status.st_uid);
+    } else if (walk->rest[0]) {
+        close(walk->folder);
+        walk->folder = next;
+        return 0;
+    } else {
+        file->fd = open(fd_path(next).text, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        error = file->fd < 0 ? -errno : 0;
+    }
+    close(next);
+    return error;
+}
+
+int create_file(struct created *file, const char *path)
+{
+    struct walk walk = {.folder = open(".", O_PATH | O_CLOEXEC)};
+    int error = walk.folder < 0 && path[0] != '/' ? -errno : 0;
+
+    *file = (struct created){.fd = -1, .folder = -1};
+    if (snprintf(walk.rest, sizeof walk.rest, "%s", path) >= (int)sizeof walk.rest)
+        error = -ENAMETOOLONG;
+    while (!error && file->fd < 0) {
+        error = take_name(&walk, file->name);
+        if (!error)
+            error = step(file, &walk);
+    }
+    close_fd(&walk.folder);
+    return error;
+}
+
+int create_close(struct created *file, bool undo)
+{
+    int error = file->fd >= 0 && close(file->fd) ? -errno : 0;
+
+    if (undo && file->folder >= 0)
+        unlinkat(file->folder, file->name, 0);
+    file->fd = -1;
+    close_fd(&file->folder);
+    return error;
+}

@@ -1,0 +1,20 @@
+/* Opens an output file without letting another user's symbolic link choose it. */
+#ifndef LOADER_RUN_CREATE_H
+#define LOADER_RUN_CREATE_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+struct created {
+    int fd;
+    int folder; /* set only if the file is new */
+    char name[NAME_MAX + 1];
+};
+
+/* Does not truncate. Returns 0 or a negative errno, which is -ELOOP for an untrusted link. */
+int create_file(struct created *file, const char *path);
+
+/* With `undo`, removes a file that is new. Returns 0 or a negative errno. */
+int create_close(struct created *file, bool undo);
+
+#endif

@@ -1,0 +1,219 @@
+#include "loader/run/outputs.h"
+
+#include "lib/base/units.h"
+#include "loader/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define RESERVE_SHARE 20 /* a twentieth of the file system */
+#define MAX_RESERVE (256 * MIB)
+#define CHECK_EVERY (64 * KIB)
+#define CLOSING_BYTES KIB /* the completion record, and one more event */
+
+bool destination_is_stdout(const struct destination *destination)
+{
+    return strcmp(destination->path, "-") == 0 || strcmp(destination->path, "/dev/stdout") == 0;
+}
+
+static int open_file(void *context)
+{
+    struct output_file *file = context;
+
+    if (!destination_is_stdout(&file->destination))
+        return create_file(&file->created, file->destination.path);
+    file->created.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return file->created.fd < 0 ? -errno : 0;
+}
+
+static void explain_open_error(const char *path, int error, const struct identity *user)
+{
+    if (error == -ELOOP)
+        log_error("cannot write %s: it leads through another user's symbolic link, or a loop; "
+                  "give the real path with -o",
+                  path);
+    else if (error == -EACCES && user->is_other)
+        log_error("cannot write %s: %s; under sudo, outputs are opened as you, so choose a place "
+                  "that you can write with -o",
+                  path, strerror(-error));
+    else
+        log_error("cannot write %s: %s; choose another file with -o", path, strerror(-error));
+}
+
+/* Returns UINT64_MAX if the file system does not say. */
+static uint64_t free_space(struct output_file *file)
+{
+    struct statvfs system;
+
+    if (!file->is_regular || fstatvfs(file->created.fd, &system) || system.f_blocks == 0)
+        return UINT64_MAX;
+    uint64_t share = (uint64_t)system.f_blocks * system.f_frsize / RESERVE_SHARE;
+    file->reserve = share < MAX_RESERVE ? share : MAX_RESERVE;
+    return (uint64_t)system.f_bavail * system.f_frsize;
+}
+
+static bool check_file(struct outputs *outputs, struct output_file *file)
+{
+    struct stat status = {0};
+    struct stat other;
+
+    fstat(file->created.fd, &status);
+    file->is_regular = S_ISREG(status.st_mode);
+    for (struct output_file *before = outputs->files; before < file; before++) {
+        if (file->is_regular && fstat(before->created.fd, &other) == 0 &&
+            other.st_dev == status.st_dev && other.st_ino == status.st_ino) {
+            log_error("%s and %s are the same file; give each output its own",
+                      before->destination.path, file->destination.path);
+            return false;
+        }
+    }
+    uint64_t space = free_space(file);
+    if (outputs->max_size || !file->destination.format->is_timeline || space >= file->reserve ||
+        space + (uint64_t)status.st_size >= file->reserve)
+        return true;
+    log_error("the disk of %s has only %s free, less than the reserve of %s; free some space, "
+              "write elsewhere, or set a limit of your own with --max-size",
+              file->destination.path, format_size(space).text, format_size(file->reserve).text);
+    return false;
+}
+
+static bool add_file(struct outputs *outputs, const struct destination *destination,
+                     const struct identity *user)
+{
+    struct sink *sink = &outputs->sinks[outputs->count];
+    struct output_file *file = &outputs->files[outputs->count++];
+
+    *file = (struct output_file){.destination = *destination, .created = {.fd = -1, .folder = -1}};
+    int error = identity_act(user, open_file, file);
+    if (error) {
+        explain_open_error(destination->path, error, user);
+        return false;
+    }
+    if (!check_file(outputs, file))
+        return false;
+    output_init(&file->output, file->created.fd, path_is_gzip(destination->path));
+    file->output.rewritable = file->is_regular && !destination_is_stdout(destination);
+    *sink = writer_new(destination->format, &file->output);
+    keeper_start(&file->keeper, &file->output);
+    if (!sink->state)
+        log_error("out of memory");
+    return sink->state != NULL;
+}
+
+bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
+                  const struct identity *user)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!add_file(outputs, &destinations[i], user))
+            return false;
+    }
+    return true;
+}
+
+bool outputs_begin(struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output_file *file = &outputs->files[i];
+
+        if (!file->output.rewritable)
+            continue;
+        fchmod(file->created.fd, 0600); /* Some file systems have no modes. */
+        /* Truncating even an empty file makes ext4 write all of it out on close. */
+        if (file->created.folder < 0 && ftruncate(file->created.fd, 0)) {
+            log_error("cannot empty %s: %s; choose another file with -o", file->destination.path,
+                      strerror(errno));
+            return false;
+        }
+    }
+    outputs->begun = true;
+    return true;
+}
+
+static enum room room_in(struct output_file *file, uint64_t max_size, uint64_t backlog)
+{
+    struct output *output = &file->output;
+    uint64_t to_come = backlog + CLOSING_BYTES;
+
+    if (max_size && output->written + output->used + to_come > max_size) {
+        output_flush(output); /* Compression may make room. */
+        if (output->written + to_come + (output->gzip ? CLOSING_BYTES : 0) > max_size)
+            return ROOM_MAX_SIZE;
+    }
+    if (!max_size && output->written >= file->next_check) {
+        file->next_check = output->written + CHECK_EVERY;
+        uint64_t space = free_space(file);
+        if (space < file->reserve + OUTPUT_BATCH + to_come)
+            return ROOM_RESERVE;
+    }
+    return ROOM_LEFT;
+}
+
+enum room outputs_room(struct outputs *outputs, uint64_t backlog)
+{
+    enum room room = ROOM_LEFT;
+
+    for (size_t i = 0; room == ROOM_LEFT && i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+
+        if (file->destination.format->is_timeline)
+            room = room_in(file, outputs->max_size, backlog);
+        if (file->output.error)
+            room = ROOM_ERROR;
+    }
+    return room;
+}
+
+void outputs_flush(struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        output_flush(&outputs->files[i].output);
+}
+
+uint64_t outputs_size(const struct outputs *outputs)
+{
+    uint64_t size = 0;
+
+    for (size_t i = 0; i < outputs->count; i++)
+        size += outputs->files[i].output.written;
+    return size;
+}
+
+static void explain_write_error(const struct output_file *file, int error)
+{
+    const char *remedy = "write elsewhere";
+
+    if (error == EPIPE || error == EINTR)
+        remedy = "keep its reader running, or write to a file";
+    else if (error == ENOSPC || error == EDQUOT || error == EFBIG)
+        remedy = "free some space, or use --max-size or a .json.gz file";
+    log_error("cannot write %s: %s. The first %s were kept; %s",
+              destination_is_stdout(&file->destination) ? "standard output"
+                                                        : file->destination.path,
+              error == EINTR ? "its reader has stopped reading" : strerror(error),
+              format_size(file->output.written).text, remedy);
+}
+
+bool outputs_close(struct outputs *outputs)
+{
+    bool all_written = true;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+
+        if (!outputs->begun)
+            file->output.error = ECANCELED;
+        int error = output_finish(&file->output);
+        int close_error = create_close(&file->created, !outputs->begun);
+        keeper_dismiss(&file->keeper);
+        free(outputs->sinks[i].state);
+        file->output.error = -(error ? error : close_error);
+        if (file->output.error && outputs->begun)
+            explain_write_error(file, file->output.error);
+        all_written &= !file->output.error;
+    }
+    return all_written;
+}

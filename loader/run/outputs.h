@@ -1,0 +1,57 @@
+/* The files of one run: opened before tracing, but emptied only once it has begun. */
+#ifndef LOADER_RUN_OUTPUTS_H
+#define LOADER_RUN_OUTPUTS_H
+
+#include "lib/writers/writer.h"
+#include "loader/run/create.h"
+#include "loader/run/identity.h"
+#include "loader/run/keeper.h"
+
+#define MAX_OUTPUTS 16
+
+struct destination {
+    const struct format *format;
+    const char *path; /* "-" is standard output */
+};
+
+struct output_file {
+    struct destination destination;
+    struct created created;
+    struct output output;
+    struct keeper keeper;
+    bool is_regular;
+    uint64_t reserve;    /* free space to leave on its file system */
+    uint64_t next_check; /* the size at which to look at that again */
+};
+
+enum room {
+    ROOM_LEFT,
+    ROOM_MAX_SIZE,
+    ROOM_RESERVE,
+    ROOM_ERROR,
+};
+
+/* Starts zeroed. */
+struct outputs {
+    struct output_file files[MAX_OUTPUTS];
+    struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
+    size_t count;
+    uint64_t max_size; /* of any one timeline; 0 means: keep the reserve instead */
+    bool begun;
+};
+
+/* These say why if they fail. */
+bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
+                  const struct identity *user);
+bool outputs_begin(struct outputs *outputs);
+/* If the run never began, leaves earlier files as they were and removes new ones. */
+bool outputs_close(struct outputs *outputs);
+
+/* Cheap enough for every event. `backlog` is what finishing will still add. */
+enum room outputs_room(struct outputs *outputs, uint64_t backlog);
+void outputs_flush(struct outputs *outputs);
+uint64_t outputs_size(const struct outputs *outputs);
+
+bool destination_is_stdout(const struct destination *destination);
+
+#endif

@@ -1,0 +1,296 @@
+/* The order matters: attach, then switch on; switch off, drain, finish the files, then detach. */
+#include "loader/run/session.h"
+
+#include "lib/base/units.h"
+#include "loader/kernel/diagnosis.h"
+#include "loader/kernel/drain.h"
+#include "loader/log.h"
+#include "loader/run/console.h"
+#include "loader/run/launch.h"
+#include "loader/run/signals.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+
+#define POLL_MILLISECONDS 20
+#define TICK (250 * MILLISECOND)
+#define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
+#define HURRIED_SETTLE (300 * MILLISECOND)
+#define PATIENT_SETTLE (10 * SECOND)
+
+struct session {
+    const struct options *options;
+    struct target target;
+    struct outputs outputs;
+    struct launch launch;
+    struct program program;
+    struct scout scout;
+    struct drain drain;
+    struct console console;
+    enum room room;
+    uint64_t signalled_at;
+    bool told_of_daemon;
+};
+
+static bool open_outputs_and_launch(struct session *session, int *status)
+{
+    const struct options *options = session->options;
+    struct identity invoker = {0};
+    struct identity named = {0};
+    bool ready =
+        identity_of_invoker(&invoker) && (!options->user || identity_named(&named, options->user));
+
+    if (ready && session->target.kind == TARGET_COMMAND) {
+        int failure = launch_prepare(&session->launch, session->target.command,
+                                     options->user ? &named : &invoker);
+        *status = failure ? failure : *status;
+        ready = !failure;
+        session->target.pids = &session->launch.pid;
+        session->target.pid_count = 1;
+        session->target.file = session->launch.path;
+    }
+    session->outputs.max_size = options->max_size;
+    ready =
+        ready && outputs_open(&session->outputs, options->outputs, options->output_count, &invoker);
+    identity_free(&invoker);
+    identity_free(&named);
+    return ready;
+}
+
+static bool may_continue(void *context)
+{
+    struct session *session = context;
+
+    session->room = outputs_room(&session->outputs, builder_backlog(session->drain.builder));
+    return session->room == ROOM_LEFT;
+}
+
+static bool load(struct session *session)
+{
+    struct rlimit files;
+
+    /* Without multi-links, each probe site takes a descriptor. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    session->drain = (struct drain){
+        .program = &session->program, .may_continue = may_continue, .context = session};
+    int error = program_load(&session->program, session->options->buffer_size);
+    if (!error)
+        error = ring_open(&session->drain.ring, session->program.ring, session->program.ring_size);
+    if (!error) {
+        session->program.shared->start_paused = session->options->start_paused;
+        error = scout_start(&session->scout, &session->target, &session->program,
+                            &session->launch.gate);
+    }
+    if (error)
+        log_error("cannot load the BPF programs: %s; %s", strerror(-error), diagnose(error));
+    return !error;
+}
+
+static bool await_probes(struct session *session)
+{
+    enum scout_phase phase = SCOUT_STARTING;
+
+    while (phase == SCOUT_STARTING && !signals_stop_wanted())
+        phase = scout_wait(&session->scout, SCOUT_STARTING, POLL_MILLISECONDS);
+    if (signals_stop_wanted())
+        log_error("interrupted before tracing began");
+    return phase == SCOUT_READY && !signals_stop_wanted();
+}
+
+static bool begin(struct session *session, int *status)
+{
+    const struct options *options = session->options;
+    struct outputs *outputs = &session->outputs;
+    bool is_launch = session->target.kind == TARGET_COMMAND;
+
+    /* Earlier files survive until it is certain that there will be a trace. */
+    if (!is_launch && !outputs_begin(outputs))
+        return false;
+    uint64_t start = clock_now();
+    session->program.shared->until = options->duration ? start + options->duration : UINT64_MAX;
+    session->scout.coverage.start = start;
+    session->console = (struct console){
+        .program = &session->program, .scout = &session->scout, .outputs = outputs};
+    console_begin(&session->console, options->duration);
+
+    int failure = is_launch ? launch_release(&session->launch) : 0;
+    *status = failure ? failure : *status;
+    if (failure || (is_launch && !outputs_begin(outputs)))
+        return false;
+    outputs->sinks[outputs->count] = console_sink(&session->console);
+    session->drain.builder =
+        builder_new(&options->filter, outputs->sinks, outputs->count + 1, start);
+    if (!session->drain.builder)
+        log_error("out of memory");
+    return session->drain.builder != NULL;
+}
+
+static const char *reason_for_no_room(enum room room)
+{
+    return room == ROOM_MAX_SIZE  ? "max-size"
+           : room == ROOM_RESERVE ? "disk-reserve"
+                                  : "write-error";
+}
+
+static const char *reason_to_stop(struct session *session, uint64_t now)
+{
+    const volatile struct shared *shared = session->program.shared;
+    enum target_kind kind = session->target.kind;
+
+    if (signals_stop_wanted() && !session->signalled_at)
+        session->signalled_at = now;
+    if (session->room != ROOM_LEFT)
+        return reason_for_no_room(session->room);
+    if (now > shared->until)
+        return "duration";
+    if (session->signalled_at &&
+        (kind != TARGET_COMMAND || session->launch.exited || shared->targets <= 0 ||
+         now - session->signalled_at > COMMAND_GRACE))
+        return "signal";
+    return (kind == TARGET_PIDS || kind == TARGET_COMMAND) && shared->targets <= 0 ? "exit" : NULL;
+}
+
+static void tick(struct session *session)
+{
+    outputs_flush(&session->outputs);
+    session->drain.stopped = !may_continue(session);
+    console_update(&session->console, builder_totals(session->drain.builder));
+    if (session->launch.exited && !session->told_of_daemon &&
+        session->program.shared->targets > 0) {
+        log_info("The command has exited; tracing its descendants until they exit, or Ctrl-C.");
+        session->told_of_daemon = true;
+    }
+}
+
+static const char *trace(struct session *session)
+{
+    struct drain *drain = &session->drain;
+    uint64_t next_tick = clock_now() + TICK;
+
+    for (;;) {
+        /* Any notice that these records need was posted before they were. */
+        uint64_t end = ring_end(&drain->ring);
+        notices_deliver(&session->scout.coverage.notices, drain->builder, 0);
+        bool busy = drain_some(drain, end);
+
+        uint64_t now = clock_now();
+        if (now >= next_tick && !drain->stopped) {
+            tick(session);
+            next_tick = now + TICK;
+        }
+        launch_tend(&session->launch);
+        const char *reason = reason_to_stop(session, now);
+        if (reason)
+            return reason;
+        if (!busy)
+            drain_wait(drain, POLL_MILLISECONDS);
+    }
+}
+
+/* The scout may still owe news of files that came too late. */
+static void collect_last_notices(struct session *session, uint64_t end)
+{
+    struct notices *notices = &session->scout.coverage.notices;
+    uint64_t since = clock_now();
+    uint64_t unfollowed = session->program.shared->unfollowed;
+
+    while (scout_wait(&session->scout, SCOUT_READY, POLL_MILLISECONDS) != SCOUT_SETTLED) {
+        if (clock_now() - since > (signals_stop_wanted() ? HURRIED_SETTLE : PATIENT_SETTLE)) {
+            notices_post(notices,
+                         &(struct blind){0, 0, end - 1, end, "",
+                                         "the trace ended while files were being attached"});
+            break;
+        }
+    }
+    if (unfollowed && session->target.kind != TARGET_ALL)
+        notices_post(notices, &(struct blind){0, 0, 0, end, "",
+                                              "some children were past the cap on processes"});
+    notices_deliver(notices, session->drain.builder, end);
+}
+
+static void explain_no_room(const struct session *session)
+{
+    if (session->room == ROOM_MAX_SIZE)
+        log_warn("stopped early, at the --max-size of %s",
+                 format_size(session->options->max_size).text);
+    else if (session->room == ROOM_RESERVE)
+        log_warn("stopped early, to leave a reserve of free disk space; write elsewhere, or set a "
+                 "limit of your own with --max-size");
+}
+
+static bool finish(struct session *session, const char *reason)
+{
+    volatile struct shared *shared = session->program.shared;
+    struct builder *builder = session->drain.builder;
+    uint64_t now = clock_now();
+    uint64_t end = shared->until = now < shared->until ? now : shared->until;
+
+    log_status(NULL);
+    scout_cancel(&session->scout);
+    notices_deliver(&session->scout.coverage.notices, builder, 0);
+    drain_rest(&session->drain);
+    if (session->drain.stopped) {
+        /* The trace ends where the files do. */
+        end = builder_totals(builder)->end;
+        reason = reason_for_no_room(session->room);
+    }
+    collect_last_notices(session, end);
+
+    int error = builder_finish(builder, end, reason);
+    if (error)
+        log_error("cannot finish the trace: %s", strerror(-error));
+    bool written = outputs_close(&session->outputs);
+    console_end(&session->console, builder_totals(builder));
+    explain_no_room(session);
+    session->outputs.count = 0;
+    return written && !error;
+}
+
+static void clean_up(struct session *session)
+{
+    if (session->program.shared)
+        session->program.shared->until = 0;
+    outputs_close(&session->outputs);
+    signals_calm();
+    scout_join(&session->scout);
+    builder_free(session->drain.builder);
+    ring_close(&session->drain.ring);
+    program_close(&session->program);
+}
+
+/* Returns whether a whole trace was written; if not, `status` may have been made more exact. */
+static bool run(struct session *session, int *status)
+{
+    const char *obstacle = diagnose_capabilities();
+
+    if (!target_check(&session->target))
+        return false;
+    if (obstacle) {
+        log_error("%s", obstacle);
+        return false;
+    }
+    /* Helpers and the command are forked first, so that they inherit none of what follows. */
+    if (!open_outputs_and_launch(session, status))
+        return false;
+    signals_catch(session->target.kind == TARGET_COMMAND);
+    return load(session) && await_probes(session) && begin(session, status) &&
+           finish(session, trace(session));
+}
+
+int session_run(struct options *options)
+{
+    struct session session = {.options = options, .target = options->target, .launch = LAUNCH_INIT};
+    bool is_launch = session.target.kind == TARGET_COMMAND;
+    int failure = is_launch ? EXIT_TRACING_FAILED : EXIT_FAILURE;
+    bool traced = run(&session, &failure);
+    bool command_runs_on = session.program.shared && session.program.shared->targets > 0;
+
+    clean_up(&session);
+    launch_tend(&session.launch);
+    if (traced && is_launch && command_runs_on && !session.launch.exited)
+        log_info("Detached; waiting for the command to exit.");
+    launch_finish(&session.launch);
+    return traced ? session.launch.status : failure;
+}

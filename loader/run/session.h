@@ -1,0 +1,10 @@
+/* One live trace, from loading the programs to finishing the files. */
+#ifndef LOADER_RUN_SESSION_H
+#define LOADER_RUN_SESSION_H
+
+#include "loader/options.h"
+
+/* Returns the exit status. */
+int session_run(struct options *options);
+
+#endif

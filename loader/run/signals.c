@@ -1,0 +1,90 @@
+#include "loader/run/signals.h"
+
+#include "lib/base/units.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/time.h>
+
+#define NUDGE_MICROSECONDS 100000
+
+static atomic_uint pending;
+static atomic_bool stop_wanted;
+
+static void set_timer(long microseconds)
+{
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, microseconds}, {0, microseconds}}, NULL);
+}
+
+static void only_interrupt(int signal)
+{
+    (void)signal;
+}
+
+static void note(int signal)
+{
+    pending |= 1U << signal;
+}
+
+static void note_stop(int signal)
+{
+    int saved = errno;
+
+    note(signal);
+    if (!atomic_exchange(&stop_wanted, true))
+        set_timer(NUDGE_MICROSECONDS);
+    errno = saved;
+}
+
+/* Without SA_RESTART, so that waits and writes return. */
+static void handle(int signal, void (*handler)(int))
+{
+    sigset_t set;
+
+    sigaction(signal, &(struct sigaction){.sa_handler = handler}, NULL);
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void signals_catch(bool for_command)
+{
+    struct sigaction hangup;
+
+    handle(SIGALRM, only_interrupt);
+    handle(SIGCHLD, only_interrupt);
+    handle(SIGPIPE, SIG_IGN);
+    handle(SIGXFSZ, SIG_IGN);
+    handle(SIGINT, note_stop);
+    handle(SIGTERM, note_stop);
+    handle(SIGQUIT, note_stop);
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
+        handle(SIGHUP, note_stop);
+    if (for_command) {
+        handle(SIGUSR1, note);
+        handle(SIGUSR2, note);
+    }
+}
+
+bool signals_stop_wanted(void)
+{
+    return stop_wanted;
+}
+
+int signals_take(void)
+{
+    if (!pending)
+        return 0;
+    int signal = __builtin_ctz(pending);
+    pending &= ~(1U << signal);
+    return signal;
+}
+
+void signals_calm(void)
+{
+    stop_wanted = true;
+    set_timer(0);
+}

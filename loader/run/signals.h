@@ -1,0 +1,19 @@
+/* Signals to the tracer. The handlers only take note; the main loop acts. */
+#ifndef LOADER_RUN_SIGNALS_H
+#define LOADER_RUN_SIGNALS_H
+
+#include <stdbool.h>
+
+/* With `for_command`, also catches those that are only passed on. */
+void signals_catch(bool for_command);
+
+/* Whether SIGINT, SIGTERM, SIGHUP or SIGQUIT has ever arrived. */
+bool signals_stop_wanted(void);
+
+/* Returns a signal that has arrived since it was last taken, or 0. */
+int signals_take(void);
+
+/* A stop signal starts a timer that interrupts blocked writes; this ends it. */
+void signals_calm(void);
+
+#endif

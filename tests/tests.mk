@@ -1,0 +1,1 @@
+include tests/unit/unit.mk tests/fuzz/fuzz.mk

@@ -1,0 +1,51 @@
+#!/bin/sh
+# Usage: packages.sh check|install SET...
+# The one list of the Debian and Ubuntu packages that each make target needs.
+set -eu
+
+packages_of() {
+    case $1 in
+    build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev ;;
+    test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace ;;
+    viewers) echo nodejs ;;
+    kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
+    arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
+    fuzz) echo libclang-rt-dev ;;
+    lint) echo clang-format clang-tidy shellcheck mypy liblttng-ust-dev ;;
+    bench) echo python3 bpftrace lttng-tools liblttng-ust-dev uftrace ;;
+    *) echo "packages.sh: no set is named $1" >&2 && return 1 ;;
+    esac
+}
+
+is_present() {
+    # Node.js often comes from elsewhere.
+    if [ "$1" = nodejs ] && command -v node >/dev/null; then
+        return 0
+    fi
+    [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | sort -u | head -n 1)" = installed ]
+}
+
+mode=$1
+shift
+# On other distributions, the compiler will name what is missing.
+command -v dpkg-query >/dev/null || exit 0
+
+missing=
+for set in "$@"; do
+    packages=$(packages_of "$set")
+    for package in $packages; do
+        is_present "$package" || missing="$missing $package"
+    done
+done
+[ -n "$missing" ] || exit 0
+
+echo "Missing packages:$missing" >&2
+if [ "$mode" = check ]; then
+    echo "If the build fails, run \`make demo\`, or: sudo apt-get install$missing" >&2
+    exit 0
+fi
+echo "Installing them with apt-get." >&2
+as_root=$(dirname "$0")/as-root.sh
+"$as_root" apt-get update -qq || echo "Going on with the package lists that we have." >&2
+# shellcheck disable=SC2086 # one word for each package
+"$as_root" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
