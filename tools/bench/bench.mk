@@ -1,0 +1,37 @@
+# make bench BENCH_ARGS="--quick flood scale" runs some groups, briefly. --help lists them.
+
+BENCH := $(BUILD)/bench
+BENCH_SOURCES := tools/bench/programs
+BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h) usdt/tracebpf.h
+BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many_markers crowd)
+# Not CFLAGS: the targets are stated for plain -O2.
+BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
+
+.PHONY: bench-programs
+
+bench:
+	@tools/packages.sh install build bench
+	@$(MAKE) -s -j$$(nproc) all bench-programs
+	@tools/as-root.sh env PYTHONPATH=tools $(PYTHON) -B -m bench --build $(BUILD) $(BENCH_ARGS)
+
+bench-programs: $(BENCH_WORKLOADS) $(BENCH)/sizes.o $(BENCH)/empty_probe
+
+$(BENCH)/lttng_loop: BENCH_EXTRA := -llttng-ust -ldl
+$(BENCH)/uftrace_loop: BENCH_EXTRA := -pg
+# So that two loops do not differ by where they happen to lie in a cache line.
+$(BENCH)/loop: BENCH_EXTRA := -falign-loops=64
+
+$(BENCH_WORKLOADS): $(BENCH)/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BENCH_FLAGS) -o $@ $< -pthread $(BENCH_EXTRA)
+
+$(BENCH)/sizes.o: $(BENCH_SOURCES)/sizes.c $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BENCH_FLAGS) -c -o $@ $<
+
+$(BENCH)/empty_probe: $(call objects,$(BENCH_SOURCES)/empty_probe.c) \
+		$(filter-out %/main.o,$(LOADER_OBJECTS)) $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+-include $(BUILD)/obj/$(BENCH_SOURCES)/empty_probe.d

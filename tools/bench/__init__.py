@@ -1,0 +1,1 @@
+"""Measures the speed targets. Run it with `make bench`."""

@@ -1,0 +1,1 @@
+"""What markers are compared with. Each `cost` gives nanoseconds a marker."""

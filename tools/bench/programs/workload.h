@@ -1,0 +1,60 @@
+/*
+ * How a workload talks to the driver: it prints "ready", waits for a line, fires, prints
+ * "done MARKERS NANOSECONDS", and then stays alive until its input is closed.
+ */
+#ifndef BENCH_WORKLOAD_H
+#define BENCH_WORKLOAD_H
+
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define SECOND UINT64_C(1000000000)
+#define SPAN_NAME "handle_request"
+#define BARRIER() __asm__ volatile("" ::: "memory")
+
+static inline uint64_t now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t number_argument(int argc, char **argv, int index)
+{
+    uint64_t number = index < argc ? strtoull(argv[index], NULL, 10) : 0;
+
+    if (!number)
+        errx(2, "argument %d must be a positive number", index);
+    return number;
+}
+
+static inline void await_go(void)
+{
+    puts("ready");
+    fflush(stdout);
+    if (getchar() == EOF)
+        exit(1);
+}
+
+static inline int report_done(uint64_t markers, uint64_t elapsed)
+{
+    printf("done %" PRIu64 " %" PRIu64 "\n", markers, elapsed);
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+    return 0;
+}
+
+static inline int time_pairs(void (*loop)(uint64_t), uint64_t pairs)
+{
+    await_go();
+    uint64_t begin = now();
+    loop(pairs);
+    return report_done(2 * pairs, now() - begin);
+}
+
+#endif
