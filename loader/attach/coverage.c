@@ -102,6 +102,29 @@ static void cover_module(struct coverage *coverage, struct module *module,
                      "did not take its probes; if it changed on an overlay, restart the process");
 }
 
+struct census {
+    uint64_t inode;
+    size_t all, wanted;
+};
+
+static void count_mapping(void *context, const struct mapping *mapping)
+{
+    struct census *census = context;
+
+    census->all++;
+    census->wanted += mapping->inode == census->inode;
+}
+
+/* For -x: an exec maps the new program a moment before the process ceases to be a target. */
+static bool is_leaving(const struct coverage *coverage, const struct mapping *mapping)
+{
+    struct census census = {.inode = coverage->wanted.inode};
+
+    if (coverage->target->kind == TARGET_FILE && mapping->time)
+        proc_each_mapping(mapping->pid, count_mapping, &census);
+    return census.all && !census.wanted;
+}
+
 static void cover_mapping(void *context, const struct mapping *mapping)
 {
     struct coverage *coverage = context;
@@ -110,7 +133,7 @@ static void cover_mapping(void *context, const struct mapping *mapping)
 
     if (error)
         report_unreadable(coverage, mapping, error);
-    else if (module)
+    else if (module && !is_leaving(coverage, mapping))
         cover_module(coverage, module, mapping);
 }
 
