@@ -1,1 +1,55 @@
+.PHONY: test test-e2e test-viewers test-kernels test-arm64 test-programs
+
+PROGRAMS := $(BUILD)/programs
+PROGRAM_FLAGS := -std=gnu11 -D_GNU_SOURCE -O2 -Iusdt $(WARNINGS) $(WERROR)
+PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath $(BUILD)) \
+	$(PYTHON) -B -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
+
+test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many) $(BUILD)/demo
+
+$(PROGRAMS)/puppet: $(wildcard tests/programs/puppet*) usdt/tracebpf.h
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) -pthread
+
+$(PROGRAMS)/libplugin.so: tests/programs/plugin.c usdt/tracebpf.h
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $<
+
+$(PROGRAMS)/brief: tests/programs/brief.c $(PROGRAMS)/libplugin.so
+	$(CC) $(PROGRAM_FLAGS) -o $@ $< -L$(@D) -lplugin -Wl,-rpath,'$$ORIGIN'
+
+$(PROGRAMS)/stock: tests/programs/stock.c
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -o $@ $<
+
+test:
+	@tools/packages.sh install build test
+	@$(MAKE) -s -j$$(nproc) test-unit
+	@$(MAKE) test-e2e
+
+test-e2e:
+	@$(MAKE) -s -j$$(nproc) all test-programs
+	$(PYTEST) tests/e2e -m 'not viewer'
+
+test-viewers:
+	@tools/packages.sh install build test viewers
+	@$(MAKE) -s -j$$(nproc) all test-programs
+	$(PYTEST) tests/e2e -m viewer
+
+test-kernels:
+	@tools/packages.sh install build test kernels
+	@$(MAKE) -s -j$$(nproc) all test-programs
+	tools/vm/run.sh $(BUILD) $(or $(KERNELS),6.1 6.12)
+
+test-arm64:
+	@tools/packages.sh install build test arm64
+	@$(MAKE) -s -j$$(nproc) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc BPF_ARCH=arm64 \
+		WERROR=-Werror CFLAGS=-O2 CPPFLAGS='-idirafter /usr/include' lib bpf \
+		$(addprefix $(BUILD)/arm64/programs/,puppet brief)
+	readelf -n $(BUILD)/arm64/programs/puppet | grep -c 'Arguments: 8@x0' | grep -x 3
+
+$(PROGRAMS)/many: tests/programs/many.c usdt/tracebpf.h
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -O0 -o $@ $<
+
 include tests/unit/unit.mk tests/fuzz/fuzz.mk

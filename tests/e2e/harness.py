@@ -1,0 +1,247 @@
+"""Starts puppets and tracers in a private folder, and ends them by id."""
+import csv
+import os
+import re
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections import namedtuple
+from functools import cached_property
+from pathlib import Path
+
+from traces import Trace, parse
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("TRACEBPF_BUILD", ROOT / "build"))
+TRACEBPF = BUILD / "tracebpf"
+PATIENCE = int(os.environ.get("TRACEBPF_TEST_PATIENCE", "30"))
+NOBODY = 65534
+ENVIRONMENT = {key: value for key, value in os.environ.items()
+               if not key.startswith("SUDO_") and key not in ("TRACEBPF_OUTPUT", "TRACEBPF_LOG_LEVEL")}
+NEW_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+
+Answer = namedtuple("Answer", "pid tid result")
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        select.select([], [], [], 0.005)
+    return result
+
+
+def process_status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def children_of(parent):
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if int(process_status(entry.name)["PPid"]) == parent:
+                found.append(int(entry.name))
+        except OSError:
+            pass
+    return found
+
+
+def with_capabilities(*names):
+    listed = ",".join(["-all"] + [f"+{name}" for name in names])
+    return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+            f"--inh-caps={listed}", f"--ambient-caps={listed}"]
+
+
+class Puppet:
+    """Talks to tests/programs/puppet.c."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = self.hear().pid
+
+    def hear(self):
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0], "the puppet is silent"
+        line = self.process.stdout.readline()
+        assert line, "the puppet has gone"
+        return Answer(*map(int, line.split()))
+
+    def tell(self, act):
+        self.process.stdin.write(os.fsencode(act) + b"\n")
+
+    def do(self, *acts):
+        for act in acts:
+            self.tell(act)
+            answer = self.hear()
+        return answer
+
+    def finish(self):
+        self.process.stdin.close()
+        return self.process.wait(PATIENCE)
+
+
+class Tracer:
+    def __init__(self, process, stem):
+        self.process = process
+        self.pid = process.pid
+        self.stem = stem
+        self.raw_messages = b""
+        self.reader = threading.Thread(target=self.read_messages, daemon=True)
+        self.reader.start()
+
+    def read_messages(self):
+        for line in self.process.stderr:
+            self.raw_messages += line
+
+    @property
+    def messages(self):
+        return self.raw_messages.decode("utf-8")
+
+    def wait_for(self, pattern):
+        def found():
+            return re.search(pattern, self.messages, re.MULTILINE)
+
+        wait_until(lambda: found() or not self.reader.is_alive(), f"the tracer says {pattern}")
+        assert found(), self.messages
+        return self
+
+    def wait_for_attach(self, path):
+        """Needs -v."""
+        return self.wait_for(re.escape(f"{path}: 3 sites") + ".*Success")
+
+    def send(self, number):
+        os.kill(self.pid, number)
+
+    def freeze(self):
+        self.send(signal.SIGSTOP)
+        tasks = Path(f"/proc/{self.pid}/task")
+        wait_until(lambda: all(b") T " in (task / "stat").read_bytes() for task in tasks.iterdir()),
+                   "the tracer stops")
+
+    def wait(self, status=0):
+        self.process.wait(PATIENCE)
+        self.reader.join(PATIENCE)
+        assert self.process.returncode == status, self.messages
+        return self
+
+    def stop(self):
+        self.send(signal.SIGINT)
+        return self.wait()
+
+    def file(self, extension):
+        return self.stem.with_suffix(extension)
+
+    @cached_property
+    def trace(self):
+        return Trace(self.file(".json").read_bytes())
+
+    @cached_property
+    def stats(self):
+        return parse(self.file(".stats").read_bytes())
+
+    @cached_property
+    def table(self):
+        with self.file(".csv").open(newline="", encoding="utf-8") as lines:
+            return {row["name"]: {key: value if key in ("name", "group") else int(value)
+                                  for key, value in row.items()} for row in csv.DictReader(lines)}
+
+    def whole(self, events):
+        """Checks that exactly these many markers were recorded, with nothing in doubt."""
+        got = {key: self.stats[key] for key in ("events", "lost", "capped", "blind_intervals")}
+        assert got == {"events": events, "lost": 0, "capped": 0, "blind_intervals": []}, self.messages
+        assert self.trace.is_complete
+        return self.trace
+
+
+class Lab:
+    """Programs are private copies, so that no test's probes reach another process."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+        self.runs = 0
+
+    def program(self, name, copy=None):
+        path = self.folder / (copy or name)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(BUILD / "programs" / name, path)
+        return path
+
+    def compile(self, compiler, *arguments, output="built"):
+        built = subprocess.run([compiler, "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/usdt", "-o",
+                                self.folder / output, *arguments], capture_output=True, text=True,
+                               cwd=SOURCES)
+        assert built.returncode == 0, built.stderr
+        return self.folder / output
+
+    def start(self, *command, env=None, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True,
+                   **options}
+        process = subprocess.Popen([str(word) for word in command], cwd=self.folder, bufsize=0,
+                                   env={**ENVIRONMENT, **(env or {})}, **options)
+        self.processes.append(process)
+        return process
+
+    def run(self, *command, **options):
+        process = self.start(*command, stderr=subprocess.PIPE, **options)
+        out, err = process.communicate(timeout=PATIENCE)
+        return subprocess.CompletedProcess(command, process.returncode, (out or b"").decode(),
+                                           err.decode())
+
+    def puppet(self, *command):
+        return Puppet(self.start(*(command or [self.program("puppet")])))
+
+    def tracer(self, *arguments, outputs=True, prefix=(), binary=TRACEBPF, **options):
+        """Returns once the probes are live."""
+        self.runs += 1
+        stem = self.folder / f"run{self.runs}"
+        files = ["-o", f"{stem}.json", "-o", f"stats:{stem}.stats", "-o", f"{stem}.csv"]
+        process = self.start(*prefix, binary, *(files if outputs else []), *arguments,
+                             stderr=subprocess.PIPE, **options)
+        return Tracer(process, stem).wait_for("^Tracing ")
+
+    def attach(self, *arguments):
+        puppet = self.puppet()
+        return puppet, self.tracer("-p", puppet.pid, *arguments)
+
+    def launch(self, *arguments, **options):
+        tracer = self.tracer(*arguments, "--", self.program("puppet"), **options)
+        return Puppet(tracer.process), tracer
+
+    def perform(self, *acts, options=()):
+        """Traces the acts from start to finish."""
+        puppet, tracer = self.launch(*options)
+        puppet.do(*acts)
+        puppet.finish()
+        return tracer.wait()
+
+    def namespace(self):
+        """Returns a prefix that runs a command in a new, shared PID and mount namespace."""
+        holder = self.start(*NEW_PID_NAMESPACE, "sh", "-c", "echo; read line")
+        holder.stdout.readline()
+        (init,) = children_of(holder.pid)
+        return ["nsenter", "--target", init, "--pid", "--mount", f"--wdns={self.folder}"]
+
+    def tracer_in(self, namespace, *arguments):
+        tracer = self.tracer(*arguments, prefix=namespace)
+        (tracer.pid,) = children_of(tracer.pid)
+        return tracer
+
+    def shared_binary(self):
+        """For other users, who may not be able to reach the build folder."""
+        os.chown(self.folder, NOBODY, NOBODY)
+        return shutil.copy(TRACEBPF, self.folder / "tracebpf")
+
+    def clean_up(self):
+        for process in reversed(self.processes):
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            for stream in (process.stdin, process.stdout):
+                if stream:
+                    stream.close()

@@ -1,0 +1,181 @@
+"""Signals, a dead tracer, full disks and closed pipes: the target is safe, and what exists is kept."""
+import gzip
+import os
+import select
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import TRACEBPF, children_of, process_status, wait_until
+from traces import Trace, work
+
+
+def flood(lab, *arguments, threads=2, **options):
+    puppet = lab.puppet()
+    tracer = lab.tracer("-p", puppet.pid, *arguments, **options)
+    puppet.do(f"flood {threads}")
+    return puppet, tracer
+
+
+def small_disk(lab, size):
+    """A file system that only our own mount namespace has; returns its path from outside."""
+    holder = lab.start("unshare", "--mount", "sh", "-c",
+                       f"mkdir disk && mount -t tmpfs -o size={size} none disk && echo && read line")
+    holder.stdout.readline()
+    return Path(f"/proc/{holder.pid}/cwd/disk")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_under_a_flood_finishes_the_files(lab, number):
+    puppet, tracer = flood(lab)
+    wait_until(lambda: tracer.file(".json").stat().st_size > 100_000, "the flood is being written")
+    tracer.send(number)
+    assert tracer.wait().stats["stop_reason"] == "signal"
+    assert tracer.file(".json").read_bytes().splitlines()[-2].startswith(b'{"ph":"M","name":"tracebpf_complete"')
+    assert puppet.do("enabled").result == 0 and puppet.do("ebb").result * 4 >= tracer.stats["events"]
+
+
+def kill_and_wait_for_keeper(tracer):
+    keepers = [os.pidfd_open(pid) for pid in children_of(tracer.pid)]
+    os.killpg(tracer.pid, signal.SIGKILL)
+    tracer.wait(-signal.SIGKILL)
+    assert select.select(keepers, [], [], 60)[0]
+    os.close(keepers[0])
+
+
+def test_a_killed_tracer_leaves_all_but_the_last_moment(lab):
+    puppet, tracer = lab.attach()
+    puppet.do("spans 7")
+    wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 7, "an idle flush")
+    kill_and_wait_for_keeper(tracer)
+    assert tracer.trace.paths() == work(7) and not tracer.trace.is_complete
+    assert puppet.do("spans 1", "enabled").result == 0
+
+
+def test_a_write_that_the_kill_cut_short_is_mended(lab):
+    puppet, tracer = lab.attach()
+    puppet.do("spans 7")
+    wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 7, "an idle flush")
+    tracer.freeze()
+    with tracer.file(".json").open("r+b") as file:
+        file.seek(-2, os.SEEK_END)
+        file.write(b',\n{"ph":"X","na')
+    kill_and_wait_for_keeper(tracer)
+    assert tracer.trace.paths() == work(7)
+
+
+def test_a_full_disk_is_reported_and_keeps_a_valid_file(lab):
+    path = small_disk(lab, "1m") / "trace.json"
+    puppet, tracer = flood(lab, "-o", path, "--max-size", "1G")
+    assert "No space left" in tracer.wait(1).messages
+    trace = Trace(path.read_bytes())
+    assert len(trace.spans) > 1000 and not trace.is_complete
+    assert tracer.stats["stop_reason"] == "write-error" and puppet.do("enabled").result == 0
+
+
+def test_the_reserve_stops_a_trace_before_the_disk_is_full(lab):
+    path = small_disk(lab, "4m") / "trace.json"
+    _, tracer = flood(lab, "-o", path)
+    assert tracer.wait().stats["stop_reason"] == "disk-reserve" and "reserve" in tracer.messages
+    assert Trace(path.read_bytes()).is_complete
+    assert 3 * 2**20 < path.stat().st_size <= 4 * 2**20 * 0.95
+
+
+def test_a_disk_below_the_reserve_is_refused(lab):
+    disk = small_disk(lab, "1m")
+    (disk / "ballast").write_bytes(bytes(2**20 - 8192))
+    run = lab.run(TRACEBPF, "-p", lab.puppet().pid, "-o", disk / "trace.json")
+    assert run.returncode == 1 and "--max-size" in run.stderr and not (disk / "trace.json").exists()
+
+
+@pytest.mark.parametrize("name, unpack", [("t.json", bytes), ("t.json.gz", gzip.decompress)])
+def test_max_size(lab, name, unpack):
+    _, tracer = flood(lab, "-o", name, "--max-size", "64K", outputs=False)
+    assert "stopped early" in tracer.wait().messages
+    data = (lab.folder / name).read_bytes()
+    assert 56 * 1024 < len(data) <= 64 * 1024
+    assert Trace(unpack(data)).events[-1]["args"]["stop_reason"] == "max-size"
+
+
+def test_a_closed_pipe_is_reported(lab):
+    puppet, tracer = flood(lab, "-o", "-")
+    tracer.process.stdout.close()
+    assert "Broken pipe" in tracer.wait(1).messages
+    assert tracer.trace.is_complete and puppet.do("enabled").result == 0
+
+
+def test_a_failed_output_does_not_end_a_launched_command(lab):
+    puppet, tracer = lab.launch("-o", "chrome:/dev/full")
+    tracer.wait_for("waiting for the command|No space left")
+    puppet.do("spans 1")
+    assert puppet.finish() == 125
+
+
+def test_a_stuck_reader_cannot_keep_the_tracer_from_stopping(lab):
+    puppet, tracer = flood(lab, "-o", "-", "--buffer-size", "64K")
+    wait_until(lambda: puppet.do("flooded").result > 20_000, "the pipe is full")
+    tracer.send(signal.SIGTERM)
+    assert "stopped reading" in tracer.wait(1).messages
+    assert tracer.trace.is_complete
+
+
+def test_a_stuck_reader_cannot_keep_the_target_traced_past_the_duration(lab):
+    puppet, _ = flood(lab, "-o", "-", "-d", "500ms")
+    assert wait_until(lambda: puppet.do("enabled").result == 0, "the probes are detached")
+
+
+@pytest.mark.host
+def test_a_costly_thread_is_named(lab):
+    assert "an estimated" in lab.perform("spans 20000").messages
+    assert "an estimated" not in lab.perform("spans 100").messages
+
+
+def test_strict_seccomp(lab):
+    puppet, tracer = lab.attach()
+    assert puppet.do("confined 101").result == 1
+    assert tracer.stop().whole(404).paths() == work(101)
+
+
+def test_ten_thousand_markers_detach_quickly(lab):
+    tracer = lab.tracer("-p", lab.puppet(lab.program("many")).pid)
+    began = time.monotonic()
+    tracer.stop()
+    print(f"detached in {time.monotonic() - began:.2f} s")
+    # Far above the target, and far below the 1,000 s that a probe for each marker would take.
+    assert time.monotonic() - began < 20
+
+
+def footprint(pid):
+    maps = [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "[uprobes" not in line]
+    return maps, sorted(os.listdir(f"/proc/{pid}/fd")), process_status(pid)["Threads"]
+
+
+def code_of(pid, path):
+    line = next(line for line in footprint(pid)[0] if "r-xp" in line and line.endswith(str(path)))
+    start, end = (int(address, 16) for address in line.split()[0].split("-"))
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        memory.seek(start)
+        return memory.read(end - start)
+
+
+def test_attach_and_detach_cycles_on_a_busy_target(lab):
+    cycles = int(os.environ.get("TRACEBPF_TEST_CYCLES", "1000"))
+    puppet = lab.puppet()
+    puppet.do("flood 1")
+    before, code = footprint(puppet.pid), code_of(puppet.pid, lab.program("puppet"))
+
+    def cycle(_):
+        return subprocess.run([TRACEBPF, "-q", "-p", str(puppet.pid), "-d", "1ms", "--buffer-size", "1M",
+                               "-o", "stats:/dev/null"], capture_output=True).returncode
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(cycle, range(cycles))) == [0] * cycles
+    assert footprint(puppet.pid) == before
+    assert puppet.do("enabled").result == 0 and puppet.do("ebb").result > 0
+    assert code_of(puppet.pid, lab.program("puppet")) == code
+    tracer = lab.tracer("-p", puppet.pid)
+    puppet.do("spans 7")
+    assert tracer.stop().whole(28).paths() == work(7)

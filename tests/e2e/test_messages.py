@@ -1,0 +1,114 @@
+"""Bad input gets its own message and exit status, and costs the user nothing."""
+import os
+import pty
+import re
+import select
+import signal
+
+import pytest
+from harness import PATIENCE, TRACEBPF, with_capabilities
+
+LAUNCH = ["--", "touch", "launched"]
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ([], 2, "nothing to trace"),
+    (["./app"], 2, "tracebpf -- ./app"),
+    (["--"], 2, "no command after --"),
+    (["--frobnicate", *LAUNCH], 2, "unknown option --frobnicate"),
+    (["-Z", *LAUNCH], 2, "unknown option -Z"),
+    (["-p"], 2, "-p needs a value"),
+    (["-p", "12x"], 2, "not a PID"),
+    (["-p", "1,"], 2, "not a PID"),
+    (["-p", "0"], 2, "not a PID"),
+    (["-p", "4194305", *LAUNCH], 2, "more than one target"),
+    (["-p", "4194305", "--user", "nobody"], 2, "only to a launched command"),
+    (["-p", "4194305"], 1, "no such process"),
+    (["-d", "5", *LAUNCH], 2, "a number and a unit"),
+    (["-d", "-1s", *LAUNCH], 2, "a number and a unit"),
+    (["--min-duration", "fast", *LAUNCH], 2, "a number and a unit"),
+    (["--buffer-size", "12Q", *LAUNCH], 2, "64K or 32M"),
+    (["--max-size", "1", *LAUNCH], 2, "at least 4K"),
+    (["--depth", "0", *LAUNCH], 2, "not a depth"),
+    (["-o", "trace.xyz", *LAUNCH], 2, "FORMAT:FILE"),
+    (["-o", "jason:out.json", *LAUNCH], 2, "FORMAT:FILE"),
+    (["-o", "trace.json", "-o", "csv:./trace.json", *LAUNCH], 125, "the same file"),
+    (["-o", "trace.json", "-o", "new.csv", "-o", "no/folder.json", *LAUNCH], 125, "cannot write no/folder.json"),
+    (["--user", "no-such-user", *LAUNCH], 125, "no user is named"),
+    (["--", "no-such-command"], 127, "command not found"),
+    (["--", "./trace.json"], 126, "cannot execute"),
+    (["--", "./orphan-script"], 127, "interpreter"),
+    (["-x", "absent"], 1, "No such file"),
+    (["-x", "trace.json"], 1, "not an ELF"),
+    (["list"], 2, "nothing to list"),
+])
+def test_bad_input(lab, arguments, status, message):
+    (lab.folder / "trace.json").write_text("earlier")
+    (lab.folder / "orphan-script").write_text("#!/no/such/interpreter\n")
+    (lab.folder / "orphan-script").chmod(0o755)
+    run = lab.run(TRACEBPF, *arguments)
+    assert (run.returncode, run.stdout) == (status, "") and message in run.stderr
+    assert sorted(os.listdir(lab.folder)) == ["orphan-script", "trace.json"]
+    assert (lab.folder / "trace.json").read_text() == "earlier"
+
+
+def test_no_markers(lab):
+    path = lab.program("puppet")
+    path.write_bytes(path.read_bytes().replace(b"\0tracebpf\0", b"\0somebody\0"))
+    (lab.folder / "trace.json").write_text("earlier")
+    for target in ["-p", lab.puppet().pid], ["-x", path], ["list", path]:
+        run = lab.run(TRACEBPF, *target)
+        assert run.returncode == 1 and "no markers" in run.stderr and "tracebpf.h" in run.stderr
+    assert (lab.folder / "trace.json").read_text() == "earlier"
+
+
+def test_no_privileges(lab):
+    nobody = [*with_capabilities(), lab.shared_binary()]
+    for target, status in (["-p", lab.puppet().pid], 1), (LAUNCH, 125):
+        run = lab.run(*nobody, *target)
+        assert run.returncode == status and "sudo" in run.stderr
+    assert sorted(os.listdir(lab.folder)) == ["puppet", "tracebpf"]
+    doctor = lab.run(*nobody, "doctor")
+    assert doctor.returncode == 1 and re.search("MISSING +capabilities: .*sudo", doctor.stdout)
+    assert lab.run(*nobody, "list", "puppet").returncode == 0
+
+
+@pytest.mark.parametrize("setup, message", [
+    ("mount -t tmpfs none /sys/kernel", "CONFIG_DEBUG_INFO_BTF"),
+    ("mount -t tmpfs none /sys/kernel && mkdir /sys/kernel/security && "
+     "echo 'none integrity [confidentiality]' > /sys/kernel/security/lockdown", "lockdown=integrity"),
+    ("echo 4 > level && mount --bind level /proc/sys/kernel/perf_event_paranoid", "set that sysctl to 2"),
+])
+def test_doctor_explains(lab, setup, message):
+    """The settings are faked with mounts in a private namespace; the real ones are untouched."""
+    script = f"{setup} && exec setpriv --bounding-set=-sys_admin {TRACEBPF} doctor"
+    assert message in lab.run("unshare", "--mount", "sh", "-c", script).stdout
+
+
+def test_a_run_without_events_says_why(lab):
+    assert "the target was idle" in lab.attach()[1].stop().messages
+    assert "no markers were found" in lab.tracer("--", "true").wait().messages
+    assert "TRACEBPF_RESUME" in lab.perform("spans 1", options=["--start-paused"]).messages
+
+
+def test_help_version_and_log_level(lab):
+    assert "--min-duration TIME" in lab.run(TRACEBPF, "--help").stdout
+    assert re.fullmatch(r"tracebpf \d+\.\d+\.\d+\n", lab.run(TRACEBPF, "--version").stdout)
+    assert lab.run(TRACEBPF, "-v", "--", "true", env={"TRACEBPF_LOG_LEVEL": "error"}).stderr == ""
+    assert lab.run(TRACEBPF, "--", "true", env={"TRACEBPF_LOG_LEVEL": "loud"}).returncode == 2
+
+
+def test_the_status_line_is_only_for_terminals(lab):
+    puppet, tracer = lab.attach("-d", "600ms")
+    assert "events/s" not in tracer.wait().messages
+
+    master, slave = pty.openpty()
+    process = lab.start(TRACEBPF, "-p", puppet.pid, stderr=slave, env={"TERM": "xterm"})
+    screen = b""
+    while not re.search(rb"\r\x1b\[K[\d.]+ s  [1-9][\d,]* events/s  0 lost  [\d.]+ \w+ written", screen):
+        assert select.select([master], [], [], PATIENCE)[0]
+        screen += os.read(master, 4096)
+        puppet.do("spans 1")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(PATIENCE) == 0
+    os.close(master), os.close(slave)
