@@ -194,34 +194,24 @@ static __always_inline void send(struct thread_state *thread, struct inline_reco
         count_loss(thread, record->head.time);
 }
 
-/* Sites from tracebpf.h, ABI version 1. */
-SEC("uprobe.s")
-int on_marker(struct registers *regs)
+/* A site from tracebpf.h, ABI version 1. */
+static __always_inline void read_marker(struct registers *regs, struct inline_record *record,
+                                        struct strings *from)
 {
-    struct inline_record record = {};
-    struct thread_state *thread = enter(&record.head, bpf_get_attach_cookie(regs));
     __u64 head = ARGUMENT(regs, 1);
-    struct strings from = {};
 
-    if (!thread)
-        return 0;
     /* The target chooses the kind, and must not pass for a thread record. */
-    record.head.kind = (__u8)head < RECORD_THREAD ? (__u8)head : 0;
-    record.head.flags |= head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
-    record.head.origin = head >> 32;
-    record.head.value = ARGUMENT(regs, 2);
-    record.name[0] = ARGUMENT(regs, 3);
-    record.name[1] = ARGUMENT(regs, 4);
-    record.name[2] = ARGUMENT(regs, 5);
-    from.name = (const char *)ARGUMENT(regs, 0);
-    from.group = (const char *)record.name[0];
-    from.text = (const char *)record.name[1];
-    if (head & TRACEBPF_INLINE_)
-        record.head.present = STRING_NAME;
-    if (needs_process(record.head.kind))
-        consult_process(&record.head, thread);
-    send(thread, &record, &from);
-    return 0;
+    record->head.kind = (__u8)head < RECORD_THREAD ? (__u8)head : 0;
+    record->head.flags |= head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
+    record->head.present = head & TRACEBPF_INLINE_ ? STRING_NAME : 0;
+    record->head.origin = head >> 32;
+    record->head.value = ARGUMENT(regs, 2);
+    record->name[0] = ARGUMENT(regs, 3);
+    record->name[1] = ARGUMENT(regs, 4);
+    record->name[2] = ARGUMENT(regs, 5);
+    from->name = (const char *)ARGUMENT(regs, 0);
+    from->group = (const char *)record->name[0];
+    from->text = (const char *)record->name[1];
 }
 
 static __always_inline __u64 read_register(struct registers *regs, __u64 number)
@@ -246,9 +236,8 @@ static __always_inline const char *read_operand(struct registers *regs, union si
     return (const char *)value;
 }
 
-/* Sites from the stock <sys/sdt.h>. */
 SEC("uprobe.s")
-int on_stock_probe(struct registers *regs)
+int on_marker(struct registers *regs)
 {
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
     struct inline_record record = {};
@@ -257,9 +246,14 @@ int on_stock_probe(struct registers *regs)
 
     if (!thread)
         return 0;
-    record.head.kind = cookie.is_end ? TRACEBPF_END_ : TRACEBPF_BEGIN_;
-    if (!cookie.is_end)
-        from.name = read_operand(regs, cookie);
+    if (cookie.stock) {
+        record.head.kind = cookie.is_end ? TRACEBPF_END_ : TRACEBPF_BEGIN_;
+        from.name = cookie.is_end ? NULL : read_operand(regs, cookie);
+    } else {
+        read_marker(regs, &record, &from);
+    }
+    if (needs_process(record.head.kind))
+        consult_process(&record.head, thread);
     send(thread, &record, &from);
     return 0;
 }

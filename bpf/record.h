@@ -131,12 +131,13 @@ union site_cookie {
         __u64 module : 12;
         __u64 wide : 1;
         __u64 adopt : 1; /* any process that reaches this site is a target */
+        __u64 stock : 1;
         __u64 is_end : 1;
         __u64 mode : 2;
         __u64 base : 6; /* registers are words of struct pt_regs */
         __u64 index : 6;
         __u64 shift : 2;
-        __s64 offset : 33;
+        __s64 offset : 32;
     };
 };
 

@@ -110,8 +110,9 @@ static uint64_t probe_offset(const struct modules *modules, const struct site *s
 
 static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uint64_t offset)
 {
+    cookie.stock = site->stock;
     cookie.is_end = site->probe == PROBE_END;
-    cookie.mode = site->name.mode;
+    cookie.mode = site->name.offset <= INT32_MAX ? site->name.mode : OPERAND_NONE;
     cookie.base = site->name.base;
     cookie.index = site->name.index;
     cookie.shift = site->name.shift;
@@ -120,35 +121,29 @@ static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uin
     return cookie.bits;
 }
 
-/* Stock sites and ours take different programs. */
 static int attach_sites(const struct modules *modules, const struct module *module,
-                        struct arming *arming, union site_cookie cookie, bool stock)
+                        struct arming *arming, union site_cookie cookie)
 {
-    const struct program *program = modules->program;
     const struct probes *probes = &module->file.probes;
     uint64_t *offsets = calloc(3 * probes->count, sizeof *offsets);
-    size_t count = 0;
 
     if (!offsets)
         return -ENOMEM;
     uint64_t *semaphores = offsets + probes->count;
     uint64_t *cookies = semaphores + probes->count;
-    for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
-        if (site->stock != stock)
-            continue;
-        offsets[count] = probe_offset(modules, site);
-        semaphores[count] = site->semaphore;
-        cookies[count] = cookie_of(site, cookie, offsets[count]);
-        count++;
+    for (size_t i = 0; i < probes->count; i++) {
+        offsets[i] = probe_offset(modules, &probes->sites[i]);
+        semaphores[i] = probes->sites[i].semaphore;
+        cookies[i] = cookie_of(&probes->sites[i], cookie, offsets[i]);
     }
-    struct link_request request = {stock ? program->on_stock_probe : program->on_marker,
-                                   module->file.fd,
-                                   arming->pid,
-                                   program->features.multi,
-                                   count,
-                                   offsets,
-                                   semaphores,
-                                   cookies};
+    struct link_request request = {.program = modules->program->on_marker,
+                                   .file = module->file.fd,
+                                   .pid = arming->pid,
+                                   .multi = modules->program->features.multi,
+                                   .count = probes->count,
+                                   .offsets = offsets,
+                                   .semaphores = semaphores,
+                                   .cookies = cookies};
     int error = links_attach(&arming->links, &request);
     free(offsets);
     return error;
@@ -168,11 +163,7 @@ const struct arming *modules_arm(struct modules *modules, struct module *module,
                  "tracebpf.h needs only three",
                  module->path, sites);
     arming->pid = pid;
-    arming->error = attach_sites(modules, module, arming, cookie, false);
-    if (!arming->error)
-        arming->error = attach_sites(modules, module, arming, cookie, true);
-    if (arming->error)
-        links_close(&arming->links);
+    arming->error = attach_sites(modules, module, arming, cookie);
     arming->time = clock_now();
     arming->next = module->armings;
     module->armings = arming;

@@ -99,7 +99,7 @@ static int attach_and_fire(struct trial *trial, int program)
         error = thread_start(&thread, fire, trial);
     if (!error)
         pthread_join(thread, NULL);
-    links_close(&links);
+    links_close_later(&links);
     close(file);
     return error;
 }

@@ -86,7 +86,7 @@ int links_attach(struct links *links, const struct link_request *request)
 {
     /* The descriptor that was checked, and not a name that may have changed hands since. */
     struct fd_path path = fd_path(request->file);
-    size_t wanted = request->multi ? request->count > 0 : request->count;
+    size_t wanted = request->multi ? 1 : request->count;
     size_t before = links->count;
     int error = 0;
 
@@ -134,4 +134,27 @@ void links_close(struct links *links)
         pthread_join(threads[--started], NULL);
     free(links->fds);
     *links = (struct links){0};
+}
+
+static void *close_and_free(void *links)
+{
+    links_close(links);
+    free(links);
+    return NULL;
+}
+
+void links_close_later(struct links *links)
+{
+    struct links *moved = calloc(1, sizeof *moved);
+    pthread_t thread;
+
+    if (!moved) {
+        links_close(links);
+        return;
+    }
+    links_move(moved, links);
+    if (thread_start(&thread, close_and_free, moved) == 0)
+        pthread_detach(thread);
+    else
+        close_and_free(moved);
 }

@@ -32,5 +32,7 @@ int links_add(struct links *links, int fd);
 /* Moves all of `from` into `to`, so that they can be closed together. */
 void links_move(struct links *to, struct links *from);
 void links_close(struct links *links);
+/* Leaves the wait, which can be 0.1 s, to a thread. */
+void links_close_later(struct links *links);
 
 #endif

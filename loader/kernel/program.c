@@ -42,11 +42,8 @@ static int load_object(struct program *program)
     program->object = bpf_object__open_mem(bpf_object_start, size, &options);
     if (!program->object)
         return -errno;
-    if (program->features.multi) {
+    if (program->features.multi)
         bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
-        bpf_program__set_expected_attach_type(named(program, "on_stock_probe"),
-                                              ATTACH_UPROBE_MULTI);
-    }
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
     return bpf_object__load(program->object);
@@ -55,7 +52,6 @@ static int load_object(struct program *program)
 static void find_descriptors(struct program *program)
 {
     program->on_marker = bpf_program__fd(named(program, "on_marker"));
-    program->on_stock_probe = bpf_program__fd(named(program, "on_stock_probe"));
     program->control = bpf_program__fd(named(program, "control"));
     program->ring = map_fd(program, "ring");
     program->threads = map_fd(program, "threads");

@@ -12,7 +12,7 @@ struct program {
     volatile struct shared *shared;
     struct links hooks;
     size_t ring_size;
-    int on_marker, on_stock_probe, control;
+    int on_marker, control;
     int ring, threads, processes, departed, bystanders, overflow;
 };
 
