@@ -5,10 +5,12 @@
  * returned early and skipped its end, or g() is a helper that leaves spans open on purpose. Only
  * later events tell, so the thread's events are held until they do:
  *
- * - Plain nesting is right if it brings f()'s span, or one below, to an end from its own function,
- *   or empties the stack.
- * - An end is missing if a span that plain nesting leaves open begins again, or if the scope
- *   around it or the thread ends.
+ * - Plain nesting is right if it empties the stack, or if it alone brings f()'s span, or one below,
+ *   to an end from its own function.
+ * - An end is missing if the scope around it or the thread ends.
+ * - If a span that plain nesting leaves open begins again, that is either a loop around a missing
+ *   end or recursion. It counts as the former only once no more evidence can be had, or if g() has
+ *   skipped an end before, which spares a faulty loop the wait on every turn.
  */
 #include "lib/spans/state.h"
 
@@ -43,21 +45,40 @@ static uint32_t doubtful_owner(const struct thread *thread, const struct event *
     return 0;
 }
 
+/* For the function that began the top span. */
+static uint64_t culprit_bit(struct thread *thread)
+{
+    return UINT64_C(1) << (thread_top(thread)->origin * UINT32_C(0x9e3779b1) >> 26);
+}
+
 static enum verdict weigh_begin(struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
-    uint32_t top = ahead->nested ? 0 : (uint32_t)earlier(ahead->depth, ahead->owner);
+    uint32_t top =
+        ahead->nested || ahead->repeated ? 0 : (uint32_t)earlier(ahead->depth, ahead->owner);
 
     for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
 
         if (!frame->scoped && frame->origin == event->origin &&
             text_equal(frame->label->name, event->name))
-            return END_MISSING;
+            ahead->repeated = true;
     }
     ahead->nested++;
     ahead->scopes += event->scoped;
-    return UNDECIDED;
+    return ahead->repeated && (ahead->culprits & culprit_bit(thread)) ? END_MISSING : UNDECIDED;
+}
+
+/* Whether the end suits the span that it would close if the doubtful ones had no end. */
+static bool suits_missing_end(const struct thread *thread, const struct event *event)
+{
+    const struct lookahead *ahead = &thread->lookahead;
+    uint32_t skipped = thread->depth - ahead->owner;
+
+    if (ahead->depth < skipped)
+        return false;
+    const struct frame *closed = &thread->frames[ahead->depth - skipped];
+    return !closed->scoped && closed->origin == event->origin;
 }
 
 static enum verdict weigh_end(struct thread *thread, const struct event *event)
@@ -72,7 +93,8 @@ static enum verdict weigh_end(struct thread *thread, const struct event *event)
         return UNDECIDED;
     }
     const struct frame *closed = &thread->frames[--ahead->depth];
-    if (ahead->depth < ahead->owner && closed->origin == event->origin)
+    if (ahead->depth < ahead->owner && closed->origin == event->origin &&
+        !suits_missing_end(thread, event))
         return NESTED;
     return ahead->depth == 0 || closed[-1].scoped ? NESTED : UNDECIDED;
 }
@@ -88,6 +110,7 @@ static enum verdict judge(struct thread *thread, uint32_t owner)
         ahead->owner = owner;
         ahead->depth = thread->depth - 1;
         ahead->nested = ahead->scopes = 0;
+        ahead->repeated = false;
     }
     while (verdict == UNDECIDED && ahead->judged->next) {
         ahead->judged = ahead->judged->next;
@@ -107,10 +130,12 @@ static void apply(struct builder *builder, struct thread *thread, const struct e
         stack_unwind(builder, thread, thread->depth - 1, event->time, NO_END);
         return;
     }
-    if (verdict == END_MISSING)
+    if (verdict == END_MISSING) {
+        thread->lookahead.culprits |= culprit_bit(thread);
         stack_unwind(builder, thread, owner, event->time - (thread->depth - owner), NO_END);
-    else if (owner)
+    } else if (owner) {
         thread->frames[owner - 1].trusted = true;
+    }
     stack_apply(builder, thread, event);
 }
 
@@ -124,10 +149,10 @@ static void release(struct builder *builder, struct thread *thread, enum verdict
         uint32_t owner = doubtful_owner(thread, &held->event);
         enum verdict verdict = owner ? judge(thread, owner) : NESTED;
 
-        if (verdict == UNDECIDED)
-            verdict = ahead->count >= MAX_HELD ? NESTED : fallback;
-        if (verdict == UNDECIDED)
+        if (verdict == UNDECIDED && fallback == UNDECIDED && ahead->count < MAX_HELD)
             return;
+        if (verdict == UNDECIDED)
+            verdict = ahead->repeated ? END_MISSING : fallback == UNDECIDED ? NESTED : fallback;
         ahead->first = held->next;
         ahead->judged = NULL;
         ahead->count--;

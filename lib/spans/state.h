@@ -62,6 +62,8 @@ struct lookahead {
     uint32_t owner;          /* the depth of the span that the end's own function began */
     uint32_t depth;          /* how many of the open spans plain nesting leaves open */
     uint32_t nested, scopes; /* spans begun among the held events and still open */
+    bool repeated;           /* a span that plain nesting leaves open has begun again */
+    uint64_t culprits;       /* a bit for the hash of each function seen to skip an end */
 };
 
 struct thread {
