@@ -89,8 +89,10 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
         close_async(builder, process, open, event->time,
                     open->losses == event->losses ? NO_END : ACROSS_GAP);
     } else if (table_count(&process->async) >= MAX_OPEN) {
-        count_capped(builder, CAP_OPEN_SPANS, 1);
-        close_async(builder, process, table_oldest(&process->async), event->time, NO_END);
+        struct async *oldest = table_oldest(&process->async);
+        count_capped(builder, CAP_OPEN_SPANS, oldest->frame.events);
+        oldest->frame.events = 0;
+        close_async(builder, process, oldest, event->time, NO_END);
     }
     open_async(builder, thread, event, key, event->time);
 }

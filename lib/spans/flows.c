@@ -20,6 +20,8 @@ struct flow_end {
     struct flow_end *receivers; /* of a FLOW_OUT: those that wait for its span, and their chain */
     unsigned references;
     bool is_out, settled, drawn;
+    bool evicted;
+    bool counted; /* as filtered or capped, along with its span */
 };
 
 static void release(struct builder *builder, struct flow_end *end)
@@ -40,12 +42,20 @@ static void unlist(struct builder *builder, struct flow_end *end)
     release(builder, end);
 }
 
+/* Waits for the fate of the span, so that no marker is counted twice. */
+static void count_eviction(struct builder *builder, const struct flow_end *end)
+{
+    if (end->evicted && end->settled && !end->counted)
+        count_capped(builder, CAP_FLOWS, 1);
+}
+
 static void list(struct builder *builder, struct table *table, size_t limit, struct flow_end *end)
 {
     if (table_count(table) >= limit) {
-        if (table == &builder->flows_waiting)
-            count_capped(builder, CAP_FLOWS, 1);
-        unlist(builder, table_oldest(table));
+        struct flow_end *oldest = table_oldest(table);
+        oldest->evicted = table == &builder->flows_waiting;
+        count_eviction(builder, oldest);
+        unlist(builder, oldest);
     }
     if (table_add(table, end, &end->id, sizeof end->id)) {
         end->table = table;
@@ -72,6 +82,7 @@ static void settle(struct builder *builder, struct flow_end *end, bool drawn)
 {
     end->settled = true;
     end->drawn = drawn;
+    count_eviction(builder, end);
     if (!end->is_out) {
         deliver(builder, end);
         return;
@@ -137,6 +148,7 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
 {
     struct frame *top = thread_top(thread);
     bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN;
+    uint64_t time = thread_tick(thread, event->time);
 
     if (!in_span && (thread->depth ? !frame_counts(top) : event->paused)) {
         builder->totals.filtered++;
@@ -149,11 +161,11 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
         return;
     }
     builder->flow_ends++;
-    *end = (struct flow_end){.id = event->number,
-                             .point = {thread_tick(thread, event->time), top->begin, UINT64_MAX,
-                                       thread->process->pid, thread->tid},
-                             .references = 1,
-                             .is_out = event->kind == EVENT_FLOW_OUT};
+    *end = (struct flow_end){
+        .id = event->number,
+        .point = {time, top->begin, UINT64_MAX, thread->process->pid, thread->tid},
+        .references = 1,
+        .is_out = event->kind == EVENT_FLOW_OUT};
     if (in_span) {
         end->references++;
         end->next_in_span = top->flows;
@@ -174,6 +186,7 @@ void flows_settle(struct builder *builder, struct frame *frame, bool drawn)
         struct flow_end *end = frame->flows;
         frame->flows = end->next_in_span;
         end->point.first_child = frame->first_child;
+        end->counted = !drawn || frame->label->pooled;
         settle(builder, end, drawn);
         release(builder, end);
     }

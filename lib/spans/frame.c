@@ -34,10 +34,8 @@ static struct argument *copy_argument(struct builder *builder, struct process *p
     struct argument *copy =
         budget_alloc(builder, process, sizeof *copy + argument.key.size + argument.string.size);
 
-    if (!copy) {
-        count_capped(builder, CAP_ARGUMENTS, 1);
+    if (!copy)
         return NULL;
-    }
     char *cursor = (char *)(copy + 1);
     *copy = argument;
     copy->key = text_copy(&cursor, argument.key);
@@ -63,7 +61,7 @@ static void set_label(struct builder *builder, struct process *process, struct f
     frame->label = label;
 }
 
-static void set_text(struct builder *builder, struct process *process, struct frame *frame,
+static bool set_text(struct builder *builder, struct process *process, struct frame *frame,
                      struct text text)
 {
     free_argument(builder, process, frame->text);
@@ -71,6 +69,16 @@ static void set_text(struct builder *builder, struct process *process, struct fr
     if (text.size)
         frame->text = copy_argument(builder, process,
                                     (struct argument){.type = VALUE_STRING, .string = text});
+    return frame->text || !text.size;
+}
+
+/* A marker that lost something to a cap is counted now, and so not again with its span. */
+static void count_marker(struct builder *builder, struct frame *frame, bool whole, enum cap cap)
+{
+    if (whole)
+        frame->events++;
+    else
+        count_capped(builder, cap, 1);
 }
 
 /* Names a frame that has no label yet. Fails if the process has used up its memory. */
@@ -82,27 +90,27 @@ bool frame_open(struct builder *builder, struct process *process, struct frame *
     if (!label)
         return false;
     set_label(builder, process, frame, label);
-    if (event->text.size)
-        set_text(builder, process, frame, event->text);
-    frame->events++;
+    bool whole = !event->text.size || set_text(builder, process, frame, event->text);
+    count_marker(builder, frame, whole, CAP_ARGUMENTS);
     return true;
 }
 
-/* Replaces the fields that the event has. */
+/* Replaces the fields that an end has, and counts it. */
 void frame_amend(struct builder *builder, struct process *process, struct frame *frame,
                  const struct event *event)
 {
+    bool named = true;
+
     if (event->name.data || event->group.data) {
         struct label *label =
             label_get(builder, process, event->name.data ? event->name : frame->label->name,
                       event->group.data ? event->group : frame->label->group);
         if (label)
             set_label(builder, process, frame, label);
-        else
-            count_capped(builder, CAP_NAMES, 1);
+        named = label != NULL;
     }
-    if (event->text.data)
-        set_text(builder, process, frame, event->text);
+    bool whole = !event->text.data || set_text(builder, process, frame, event->text);
+    count_marker(builder, frame, named && whole, named ? CAP_ARGUMENTS : CAP_NAMES);
 }
 
 /* A repeated key keeps its last value. */
@@ -114,17 +122,14 @@ void frame_set_argument(struct builder *builder, struct process *process, struct
 
     for (; *slot && !text_equal((*slot)->key, event->name); slot = &(*slot)->next)
         position++;
-    if (position == MAX_ARGUMENTS) {
-        count_capped(builder, CAP_ARGUMENTS, 1);
-        return;
-    }
-    struct argument *argument = copy_argument(builder, process, argument_of(event));
+    struct argument *argument =
+        position < MAX_ARGUMENTS ? copy_argument(builder, process, argument_of(event)) : NULL;
+    count_marker(builder, frame, argument != NULL, CAP_ARGUMENTS);
     if (!argument)
         return;
     argument->next = *slot ? (*slot)->next : NULL;
     free_argument(builder, process, *slot);
     *slot = argument;
-    frame->events++;
 }
 
 /* Whether the span belongs in the statistics. */

@@ -32,6 +32,8 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
     struct point point = point_of(thread, event);
     struct argument text = {.type = VALUE_STRING, .key = TEXT("text")};
 
+    /* Even for a point that is left out, or a filter would move the spans around it. */
+    point.time = thread_tick(thread, event->time);
     if (event->kind != EVENT_INSTANT) {
         bool is_log = event->kind == EVENT_LOG;
         text.string = is_log ? event->text : event->name;
@@ -45,7 +47,6 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
         count_capped(builder, CAP_DEPTH, 1);
     } else {
         struct frame *top = thread_top(thread);
-        point.time = thread_tick(thread, event->time);
         top->first_child = earlier(top->first_child, point.time);
         EMIT(builder, instant, &point);
     }

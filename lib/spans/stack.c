@@ -123,27 +123,49 @@ static void end_stray(struct builder *builder, struct thread *thread, const stru
         count_capped(builder, CAP_OPEN_SPANS, 1);
 }
 
+/* Whether the end's own begin may have fired inside `frame`, before its file had probes. */
+static bool missed_its_begin(const struct builder *builder, const struct frame *frame,
+                             const struct event *event)
+{
+    return event->module != frame->module && frame->begin < builder->armed_at[event->module];
+}
+
+static bool is_own_scope(const struct frame *frame, const struct event *event)
+{
+    return frame->scoped && frame->origin == event->origin;
+}
+
+/* Returns the depth of the end's own scope, or else of the span that may enclose it, or 0. */
+static uint32_t find_scope(const struct builder *builder, const struct thread *thread,
+                           const struct event *event)
+{
+    uint32_t enclosing = 0;
+
+    /* Spans below `enclosing` stay open, so searching them all could be repeated without end. */
+    for (uint32_t depth = thread->depth; depth && depth + MAX_DRAWN_DEPTH > enclosing; depth--) {
+        const struct frame *frame = &thread->frames[depth - 1];
+
+        if (is_own_scope(frame, event))
+            return depth;
+        if (!enclosing && missed_its_begin(builder, frame, event))
+            enclosing = depth;
+    }
+    return enclosing;
+}
+
 static void end_scope(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    uint32_t depth = thread->depth;
+    uint32_t depth = find_scope(builder, thread, event);
 
-    while (depth &&
-           !(thread->frames[depth - 1].scoped && thread->frames[depth - 1].origin == event->origin))
-        depth--;
     stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
     if (depth == 0) {
         end_unseen(builder, thread, event);
-        return;
+    } else if (!is_own_scope(thread_top(thread), event)) {
+        end_stray(builder, thread, event);
+    } else {
+        thread_top(thread)->events++;
+        pop(builder, thread, event->time, COMPLETE);
     }
-    thread_top(thread)->events++;
-    pop(builder, thread, event->time, COMPLETE);
-}
-
-/* Whether the end's own begin may have fired before its file had probes. */
-static bool missed_its_begin(const struct builder *builder, const struct frame *top,
-                             const struct event *event)
-{
-    return event->module != top->module && top->begin < builder->armed_at[event->module];
 }
 
 static void end_plain(struct builder *builder, struct thread *thread, const struct event *event)
@@ -156,7 +178,6 @@ static void end_plain(struct builder *builder, struct thread *thread, const stru
         end_stray(builder, thread, event);
     } else {
         frame_amend(builder, thread->process, top, event);
-        top->events++;
         pop(builder, thread, event->time, COMPLETE);
     }
 }
@@ -172,7 +193,9 @@ static void overflow(struct builder *builder, struct thread *thread, const struc
 void stack_apply(struct builder *builder, struct thread *thread, const struct event *event)
 {
     if (thread->fresh) {
-        thread->unseen.paused = event->paused;
+        /* A pause that came later finds those spans open, and lets them finish. */
+        thread->unseen.paused =
+            event->paused && thread->process->paused_since <= thread->unseen.begin;
         thread->fresh = false;
     }
     if (thread->overflow) {
