@@ -117,8 +117,9 @@ void decode_record(struct builder *builder, const void *data, size_t size)
 {
     if (size < sizeof(struct marker_record))
         return;
-    if (*(const uint8_t *)data < RECORD_THREAD)
+    uint8_t kind = *(const uint8_t *)data;
+    if (kind < RECORD_THREAD)
         decode_marker(builder, data, size);
-    else if (size >= sizeof(struct thread_record))
+    else if (kind <= RECORD_PROCESS_EXIT && size >= sizeof(struct thread_record))
         decode_thread(builder, data);
 }

@@ -27,9 +27,12 @@ static bool take_number(const char **cursor, int64_t *number)
 
     if (!isdigit((unsigned char)*digits))
         return false;
-    *number = strtoll(*cursor, &end, 0);
+    int64_t value = strtoll(*cursor, &end, 0);
+    if (value < INT32_MIN || value > UINT32_MAX)
+        return false;
+    *number = value;
     *cursor = end;
-    return *number >= INT32_MIN && *number <= UINT32_MAX;
+    return true;
 }
 
 static bool take_x86_register(const char **cursor, uint8_t *word)

@@ -96,12 +96,16 @@ static bool shares_page(const struct image *image, const GElf_Phdr *own, uint64_
 static const char *locate_semaphore(struct reader *reader, uint64_t address, struct site *site)
 {
     const GElf_Phdr *segment = image_segment(&reader->image, address, 2, PF_W);
+    uint16_t value;
 
     if (!segment)
         return "has its semaphore outside the file's writable data";
     site->semaphore = address - segment->p_vaddr + segment->p_offset;
     if (address % 2 || site->semaphore % 2 || site->semaphore == 0 || site->semaphore > UINT32_MAX)
         return "has a misaligned semaphore";
+    /* A segment can claim more bytes than the file has. */
+    if (pread(reader->image.fd, &value, sizeof value, (off_t)site->semaphore) != sizeof value)
+        return "has its semaphore outside the file's writable data";
     reader->probes->shares_semaphore_page |= shares_page(&reader->image, segment, site->semaphore);
     return NULL;
 }
