@@ -1,0 +1,35 @@
+# Each tests/unit/*.c is a cmocka program, built and run twice: plain, and under sanitizers.
+
+UNIT_TESTS := $(wildcard tests/unit/*.c)
+UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
+	loader/probes/probes.c loader/probes/image.c loader/log.c
+UNIT_SHARED := $(UNIT_TESTED) $(wildcard tests/unit/support/*.c)
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+# $(1) names the flavour, and $(2) holds its compiler flags.
+define unit_flavour
+$(BUILD)/unit/$(1)/%.o: %.c | have-packages
+	@mkdir -p $$(@D)
+	$(CC) $(OWN_FLAGS) $(CPPFLAGS) $(2) -MMD -MP -c -o $$@ $$<
+
+$(BUILD)/unit/$(1)/shared.a: $(UNIT_SHARED:%.c=$(BUILD)/unit/$(1)/%.o)
+	rm -f $$@ && $(AR) rcs $$@ $$^
+
+$(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%): %: %.o $(BUILD)/unit/$(1)/shared.a
+	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lelf -lz -pthread
+
+UNIT_PROGRAMS += $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%)
+-include $(patsubst %.c,$(BUILD)/unit/$(1)/%.d,$(UNIT_TESTS) $(UNIT_SHARED))
+endef
+
+$(eval $(call unit_flavour,plain,-O1 -g))
+$(eval $(call unit_flavour,sanitized,-O0 -g $(SANITIZE)))
+
+UNIT_RUNS := $(UNIT_PROGRAMS:=.run)
+.PHONY: test-unit $(UNIT_RUNS)
+
+test-unit: $(UNIT_RUNS)
+
+$(UNIT_RUNS): %.run: %
+	@$< >$<.log 2>&1 || { cat $<.log; echo "FAILED: $<"; exit 1; }
+	@echo "$<: $$(grep -c ' OK ]' $<.log) passed"

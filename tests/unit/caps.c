@@ -1,0 +1,185 @@
+/* A broken or hostile process gets a bounded share, and what it loses is counted. */
+#include "lib/spans/state.h"
+#include "tests/unit/support/trace.h"
+
+#include <math.h>
+
+static struct text numbered(uint64_t number)
+{
+    static char name[24];
+
+    snprintf(name, sizeof name, "n%" PRIu64, number);
+    return text_of(name);
+}
+
+/* Writing down spans by the hundred thousand would take most of the time. */
+static void start_undrawn(void)
+{
+    trace_start(&(struct filter){.min_duration = SECOND});
+}
+
+static void assert_capped(enum cap cap, uint64_t events)
+{
+    assert_int_equal(trace.totals.capped_by[cap], events);
+    assert_int_equal(trace.totals.capped, events);
+    assert_in_range(trace.totals.filtered + events, 0, trace.totals.events);
+}
+
+TEST(further_names_are_drawn_but_share_a_row)
+{
+    trace_start(NULL);
+    for (uint64_t i = 0; i < 50010; i++) {
+        FIRE(BEGIN, 10 * i + 1, .name = numbered(i));
+        END(10 * i + 6);
+    }
+    assert_int_equal(table_count(&trace.builder->labels), 50000);
+    assert_in_range(trace.builder->memory, 0, KIB);
+    trace_finish(SECOND);
+    assert_contains(trace.log, "1 n50009 500091..500096 self=5\n");
+    assert_contains(trace.rows, "(other names)[tracebpf] count=10 total=50 self=50\n");
+    assert_capped(CAP_NAMES, 20);
+}
+
+TEST(spans_below_the_cap_on_depth_still_pair)
+{
+    const uint64_t depth = 65536 + 10;
+
+    start_undrawn();
+    for (uint64_t i = 1; i <= depth; i++)
+        BEGIN(i, "deep");
+    for (uint64_t i = 1; i <= depth; i++)
+        END(depth + i);
+    trace_finish(SECOND);
+    assert_string_equal(trace.rows, "deep count=65536 total=131091 self=131091\n");
+    assert_capped(CAP_OPEN_SPANS, 20);
+}
+
+TEST(the_oldest_async_span_makes_way)
+{
+    start_undrawn();
+    for (uint64_t i = 0; i < 131072 + 10; i++)
+        FIRE(ASYNC_BEGIN, i + 1, .name = TEXT("job"), .number = i);
+    FIRE(ASYNC_END, 200011, .name = TEXT("job"), .number = 10);
+    FIRE(ASYNC_END, 200012, .name = TEXT("job"), .number = 9);
+    trace_finish(300000);
+    assert_string_equal(trace.rows, "job count=1 total=200000 self=200000\n");
+    assert_capped(CAP_OPEN_SPANS, 10);
+}
+
+TEST(a_span_holds_64_keys)
+{
+    trace_start(NULL);
+    BEGIN(1, "a");
+    for (uint64_t i = 0; i < 70; i++)
+        FIRE(ARGUMENT, 2, .name = numbered(i));
+    FIRE(ARGUMENT, 3, .name = numbered(63), .number = 5);
+    END(4);
+    trace_finish(5);
+    assert_contains(trace.log, " n62=0 n63=5\n");
+    assert_capped(CAP_ARGUMENTS, 6);
+}
+
+TEST(a_greedy_process_does_not_starve_another)
+{
+    char filler[TEXT_MAX_BYTES];
+
+    memset(filler, 'x', sizeof filler);
+    trace_start(&(struct filter){.depth = 1});
+    add_thread(2, 2);
+    for (uint64_t i = 1; i <= 60000; i++)
+        BEGIN(i, "greedy", .text = {filler, sizeof filler});
+    assert_in_range(trace.builder->memory, 40 * MIB, 48 * MIB);
+    BEGIN(10, "modest", .thread = 2, .text = TEXT("kept"));
+    END(20, .thread = 2);
+    FIRE(THREAD_EXIT, 70000);
+    FIRE(THREAD_EXIT, 70000, .thread = 2);
+    assert_int_equal(trace.builder->memory, 0);
+    trace_finish(SECOND);
+    assert_contains(trace.log, "1 modest 10..20 self=10 text=kept tid=2\n");
+    assert_true(trace.totals.capped > 10000);
+    assert_in_range(trace.totals.filtered + trace.totals.capped, 0, trace.totals.events);
+}
+
+TEST(flows_that_nobody_receives_are_forgotten)
+{
+    trace_start(&(struct filter){.exclude = {(const char *[]){"hidden"}, 1}});
+    for (uint64_t i = 0; i < 65536 + 10; i++) {
+        BEGIN(10 * i + 1, i < 7 ? "send" : "hidden");
+        FIRE(FLOW_OUT, 10 * i + 2, .number = i);
+        END(10 * i + 3);
+    }
+    assert_int_equal(trace.builder->flow_ends, 65536);
+    trace_finish(SECOND);
+    assert_capped(CAP_FLOWS, 7);
+}
+
+TEST(an_endless_span_holds_few_flows)
+{
+    trace_start(NULL);
+    BEGIN(1, "loop");
+    for (uint64_t i = 1; i <= 5000; i++) {
+        FIRE(FLOW_OUT, 10 * i, .number = i);
+        FIRE(FLOW_IN, 10 * i + 5, .number = i);
+    }
+    assert_in_range(trace.builder->flow_ends, 0, 2048);
+    trace_finish(SECOND);
+    assert_int_equal(count_of(trace.log, "arrow"), 5000);
+}
+
+TEST(markers_of_threads_past_the_cap_are_counted)
+{
+    trace_start(NULL);
+    for (uint32_t thread = 2; thread <= 131073; thread++)
+        add_thread(thread, 1);
+    BEGIN(10, "dropped", .thread = 131073);
+    FIRE(THREAD_EXIT, 20);
+    add_thread(131073, 1);
+    BEGIN(30, "kept", .thread = 131073);
+    trace_finish(40);
+    assert_string_equal(trace.log, "1 kept 30..40 (no end) tid=131073\n");
+    assert_capped(CAP_THREADS, 1);
+}
+
+TEST(recursion_needs_no_more_memory_as_it_goes_on)
+{
+    start_undrawn();
+    BEGIN(1, "main");
+    for (uint64_t time = 10; time <= 50000; time += 10) {
+        BEGIN(time, "outer");
+        BEGIN(time + 1, "inner");
+        END(time + 2);
+        END(time + 3);
+    }
+    assert_in_range(trace.builder->memory, 0, KIB);
+    trace_finish(SECOND);
+    assert_contains(trace.rows, "inner count=5000 total=5000 self=5000\n");
+}
+
+TEST(counters_must_be_finite)
+{
+    trace_start(NULL);
+    FIRE(COUNTER, 1, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = NAN);
+    FIRE(COUNTER, 2, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = INFINITY);
+    FIRE(COUNTER, 3, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = 1.5);
+    trace_finish(4);
+    assert_string_equal(trace.log, "c at 3 value=1.5\n");
+    assert_capped(CAP_VALUES, 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(further_names_are_drawn_but_share_a_row),
+        cmocka_unit_test(spans_below_the_cap_on_depth_still_pair),
+        cmocka_unit_test(the_oldest_async_span_makes_way),
+        cmocka_unit_test(a_span_holds_64_keys),
+        cmocka_unit_test(a_greedy_process_does_not_starve_another),
+        cmocka_unit_test(flows_that_nobody_receives_are_forgotten),
+        cmocka_unit_test(an_endless_span_holds_few_flows),
+        cmocka_unit_test(markers_of_threads_past_the_cap_are_counted),
+        cmocka_unit_test(recursion_needs_no_more_memory_as_it_goes_on),
+        cmocka_unit_test(counters_must_be_finite),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,100 @@
+/* Events in no sensible order. The sink that support/trace.c always adds checks the nesting. */
+#include "lib/spans/state.h"
+#include "tests/unit/support/trace.h"
+
+#define THREADS 3
+#define EVENTS 1500
+#define SEEDS 60
+
+static struct text random_text(uint64_t *seed)
+{
+    const char *const strings[] = {NULL, "", "a", "b", "c"};
+
+    return text_of(strings[random_below(seed, COUNT_OF(strings))]);
+}
+
+static struct event random_event(uint64_t *seed, uint64_t time, uint32_t begins)
+{
+    uint32_t roll = random_below(seed, 100);
+    struct event event = {.time = time, .thread = 1 + random_below(seed, THREADS)};
+
+    event.kind = roll < begins ? EVENT_BEGIN
+                 : roll < 70   ? EVENT_END
+                               : random_below(seed, EVENT_THREAD);
+    if (random_below(seed, 300) == 0)
+        event.kind = (enum event_kind[]){EVENT_GAP, EVENT_EXEC, EVENT_BLIND}[roll % 3];
+    event.type = event.kind == EVENT_COUNTER ? VALUE_INT : random_below(seed, 3);
+    event.scoped = random_below(seed, 8) == 0;
+    event.paused = random_below(seed, 16) == 0;
+    event.module = (uint16_t)random_below(seed, 2);
+    event.origin = random_below(seed, 4);
+    event.number = random_below(seed, 4);
+    event.until = time + random_below(seed, 600);
+    event.name = random_text(seed);
+    event.group = random_text(seed);
+    event.text = random_text(seed);
+    return event;
+}
+
+static void run(uint64_t seed, const struct filter *filter)
+{
+    uint32_t begins = 25 + random_below(&seed, 45);
+    uint32_t step = 2 + random_below(&seed, 20);
+    uint64_t time = 0;
+    uint64_t markers = 0;
+
+    trace_start(filter);
+    for (uint32_t thread = 2; thread <= THREADS; thread++)
+        add_thread(thread, thread - 1);
+    for (int i = 0; i < EVENTS; i++) {
+        time += random_below(&seed, step);
+        struct event event = random_event(&seed, time, begins);
+
+        markers += event.kind < EVENT_THREAD;
+        trace_add(event);
+    }
+    for (uint32_t thread = 1; thread <= THREADS; thread++) {
+        FIRE(THREAD_EXIT, time, .thread = thread);
+        FIRE(PROCESS_EXIT, time, .process = thread);
+    }
+    assert_int_equal(trace.builder->memory, 0);
+    assert_int_equal(trace.builder->recursion_entries, 0);
+    trace_finish(time);
+    assert_int_equal(trace.totals.events, markers);
+    assert_in_range(trace.totals.filtered + trace.totals.capped, 0, markers);
+}
+
+TEST(thinning_changes_no_statistic)
+{
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        run(seed, NULL);
+        char *whole = strdup(trace.rows);
+
+        run(seed, &(struct filter){.min_duration = seed, .depth = seed % 4});
+        assert_string_equal(trace.rows, whole);
+        free(whole);
+    }
+}
+
+TEST(excluding_a_name_changes_no_other_row)
+{
+    for (uint64_t seed = SEEDS + 1; seed <= 2 * SEEDS; seed++) {
+        run(seed, NULL);
+        char *whole = strdup(trace.rows);
+
+        run(seed, &(struct filter){.exclude = {(const char *[]){"a"}, 1}});
+        for (char *rest = trace.rows, *row; (row = strsep(&rest, "\n"));)
+            assert_contains(whole, row);
+        free(whole);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(thinning_changes_no_statistic),
+        cmocka_unit_test(excluding_a_name_changes_no_other_row),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,224 @@
+#include "tests/unit/support/checks.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define CSV_COLUMNS 11
+#define CHECKED_THREADS 8
+
+static bool take(const char **at, const char *word)
+{
+    bool found = strncmp(*at, word, strlen(word)) == 0;
+
+    *at += found ? strlen(word) : 0;
+    return found;
+}
+
+static size_t skip_any(const char **at, const char *set)
+{
+    const char *from = *at;
+
+    while (**at && strchr(set, **at))
+        ++*at;
+    return (size_t)(*at - from);
+}
+
+static bool take_token(const char **at, const char *word)
+{
+    skip_any(at, " \n");
+    return take(at, word);
+}
+
+static bool take_string(const char **at)
+{
+    if (!take_token(at, "\""))
+        return false;
+    while (**at != '"') {
+        if ((unsigned char)**at < ' ')
+            return false;
+        if (*(*at)++ != '\\' || take(at, "\"") || take(at, "\\"))
+            continue;
+        if (!take(at, "u") || skip_any(at, "0123456789abcdef") < 4)
+            return false;
+    }
+    return take(at, "\"");
+}
+
+static bool take_number(const char **at)
+{
+    const char *digits = "0123456789";
+
+    take(at, "-");
+    if (!take(at, "0") && !skip_any(at, digits))
+        return false;
+    if (take(at, ".") && !skip_any(at, digits))
+        return false;
+    return !take(at, "e") || (skip_any(at, "+-") <= 1 && skip_any(at, digits));
+}
+
+static bool take_value(const char **at)
+{
+    bool is_object = take_token(at, "{");
+    const char *closer = is_object ? "}" : "]";
+
+    if (!is_object && !take(at, "["))
+        return **at == '"' ? take_string(at) : take_number(at);
+    if (take_token(at, closer))
+        return true;
+    do {
+        if ((is_object && !(take_string(at) && take_token(at, ":"))) || !take_value(at))
+            return false;
+    } while (take_token(at, ","));
+    return take_token(at, closer);
+}
+
+bool is_json(const char *string)
+{
+    return is_safe_text(string) && take_value(&string) && take_token(&string, "") && !*string;
+}
+
+bool is_safe_text(const char *string)
+{
+    for (struct text rest = text_of(string); rest.size;) {
+        uint32_t character;
+        size_t size = text_decode(rest, &character);
+
+        if (!size || (text_is_control(character) && character != '\n' && character != '\t'))
+            return false;
+        rest = (struct text){rest.data + size, rest.size - size};
+    }
+    return true;
+}
+
+static bool take_cell(const char **at)
+{
+    bool quoted = take(at, "\"");
+
+    skip_any(at, " ");
+    if (**at && strchr("=+-@\t\n", **at))
+        return false;
+    while (**at && !strchr(quoted ? "" : "\",\n", **at)) {
+        if (!take(at, "\"\"") && *(*at)++ == '"')
+            return true;
+    }
+    return !quoted;
+}
+
+bool is_safe_csv(const char *string)
+{
+    const char *at = string;
+
+    while (*at) {
+        for (int column = 1; column <= CSV_COLUMNS; column++) {
+            if (!take_cell(&at) || !take(&at, column < CSV_COLUMNS ? "," : "\n"))
+                return false;
+        }
+    }
+    return is_safe_text(string);
+}
+
+/* Something drawn that nothing encloses yet. */
+struct root {
+    struct root *previous;
+    uint64_t begin, end;
+    unsigned height;
+};
+
+static void draw(struct root **threads, uint32_t tid, struct root drawn)
+{
+    if (tid >= CHECKED_THREADS)
+        return;
+    struct root *last = threads[tid];
+    unsigned below = 0;
+
+    REQUIRE(!last || last->end < drawn.end);
+    while (last && last->begin > drawn.begin) {
+        struct root *child = last;
+        below = child->height > below ? child->height : below;
+        last = child->previous;
+        free(child);
+    }
+    REQUIRE(!last || last->end < drawn.begin);
+    drawn.previous = last;
+    drawn.height += below;
+    REQUIRE(drawn.height <= MAX_DRAWN_DEPTH);
+    REQUIRE((threads[tid] = malloc(sizeof drawn)));
+    *threads[tid] = drawn;
+}
+
+static void on_span(void *state, const struct span *span)
+{
+    REQUIRE(span->begin < span->end && span->self <= span->end - span->begin);
+    REQUIRE(span->name.size <= NAME_MAX_BYTES && span->text.size <= TEXT_MAX_BYTES);
+    if (span->depth)
+        draw(state, span->tid, (struct root){NULL, span->begin, span->end, 1});
+}
+
+static void on_instant(void *state, const struct point *point)
+{
+    draw(state, point->tid, (struct root){NULL, point->time, point->time, 0});
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    REQUIRE(band->begin < band->end);
+    if (band->kind == BAND_GAP)
+        draw(state, band->tid, (struct root){NULL, band->begin, band->end, 1});
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct root **threads = state;
+    uint64_t spans = 0;
+
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+
+        REQUIRE(row->self <= row->total && row->total <= row->sum);
+        spans += row->durations.count + row->incomplete;
+    }
+    REQUIRE(spans == report->totals->spans);
+    for (size_t tid = 0; tid < CHECKED_THREADS; tid++) {
+        for (struct root *root = threads[tid], *previous; root; root = previous) {
+            previous = root->previous;
+            free(root);
+        }
+    }
+    free(threads);
+}
+
+struct sink nesting_sink(void)
+{
+    static const struct sink_ops ops = {
+        .span = on_span, .instant = on_instant, .band = on_band, .finish = on_finish};
+
+    return (struct sink){&ops, calloc(CHECKED_THREADS, sizeof(struct root *))};
+}
+
+char *read_whole(int fd, size_t *size)
+{
+    off_t end = lseek(fd, 0, SEEK_END);
+    char *data = calloc(1, (size_t)end + 1);
+
+    REQUIRE(data && pread(fd, data, (size_t)end, 0) == end);
+    if (size)
+        *size = (size_t)end;
+    return data;
+}
+
+struct sink capture_start(struct captured *captured, const struct format *format)
+{
+    output_init(&captured->output, memfd_create(format->name, 0), false);
+    captured->output.rewritable = true;
+    return captured->sink = writer_new(format, &captured->output);
+}
+
+char *capture_finish(struct captured *captured)
+{
+    REQUIRE(output_finish(&captured->output) == 0);
+    char *file = read_whole(captured->output.fd, NULL);
+
+    close(captured->output.fd);
+    free(captured->sink.state);
+    return file;
+}
