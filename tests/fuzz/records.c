@@ -1,0 +1,143 @@
+/*
+ * Records through the decoder and the builder to every writer. As in a real trace, the input
+ * chooses kinds, flags, strings and values, while times and thread records stay plausible.
+ */
+#include "bpf/record.h"
+#include "lib/base/units.h"
+#include "loader/kernel/decode.h"
+#include "tests/unit/support/checks.h"
+
+#define THREADS 4
+#define MAX_FORMATS 16
+#define KINDS 24 /* the markers, one that is unknown, and from FIRST_NEWS the kernel's records */
+#define FIRST_NEWS 20
+#define LONG_STRINGS 240 /* a size from here up stands for a longer run of the same bytes */
+
+/* The input is a series of these, each followed by its strings. */
+struct step {
+    uint8_t kind, flags, thread, delay, origin, present, unreadable;
+    uint8_t value[8];
+    uint8_t size;
+};
+
+struct kernel {
+    struct builder *builder;
+    uint64_t time, markers;
+    uint32_t serial;
+    struct thread_record threads[THREADS];
+};
+
+static void send_news(struct kernel *kernel, struct thread_record *thread, uint8_t kind)
+{
+    thread->kind = kind;
+    thread->time = kernel->time;
+    decode_record(kernel->builder, thread, sizeof *thread);
+    thread->lost = thread->gap_from = 0;
+    if (kind == RECORD_THREAD_EXIT)
+        thread->thread = 0;
+}
+
+static struct thread_record *thread_of(struct kernel *kernel, const struct step *step)
+{
+    uint32_t slot = step->thread % THREADS;
+    struct thread_record *thread = &kernel->threads[slot];
+
+    if (!thread->thread) {
+        uint32_t serial = ++kernel->serial;
+        *thread = (struct thread_record){.thread = serial,
+                                         .process = slot / 2 + 1,
+                                         .pid = slot / 2 + 1,
+                                         .tid = serial,
+                                         .born = kernel->time};
+        send_news(kernel, thread, RECORD_THREAD);
+    }
+    return thread;
+}
+
+static void take_news(struct kernel *kernel, const struct step *step, struct text strings)
+{
+    struct thread_record *thread = thread_of(kernel, step);
+
+    memcpy(thread->name, strings.data, strings.size < COMM_SIZE ? strings.size : COMM_SIZE);
+    memcpy(thread->process_name, step->value, sizeof step->value);
+    thread->paused = !!(step->flags & MARKER_PAUSED);
+    if (step->present & 1) {
+        thread->lost = step->origin;
+        thread->gap_from = kernel->time;
+        thread->gap_until = kernel->time += 4U * step->delay;
+    }
+    send_news(kernel, thread, RECORD_THREAD + step->kind % KINDS - FIRST_NEWS);
+}
+
+/* In a block of its exact size, so that ASan sees any read past the end. */
+static void take_marker(struct kernel *kernel, const struct step *step, struct text strings)
+{
+    size_t size = step->size < LONG_STRINGS || !strings.size
+                      ? strings.size
+                      : (step->size - LONG_STRINGS + 1) * 128U;
+    struct marker_record *record = malloc(sizeof *record + size);
+
+    *record = (struct marker_record){.kind = step->kind % KINDS,
+                                     .flags = step->flags,
+                                     .thread = thread_of(kernel, step)->thread,
+                                     .time = kernel->time,
+                                     .origin = step->origin,
+                                     .present = step->present,
+                                     .unreadable = step->unreadable};
+    memcpy(&record->value, step->value, sizeof record->value);
+    for (size_t i = 0; i < size; i++)
+        ((char *)(record + 1))[i] = strings.data[i % strings.size];
+    decode_record(kernel->builder, record, sizeof *record + size);
+    kernel->markers++;
+    free(record);
+}
+
+static void take_steps(struct kernel *kernel, struct text input)
+{
+    while (input.size >= sizeof(struct step)) {
+        const struct step *step = (const struct step *)input.data;
+        size_t size = step->size < LONG_STRINGS ? step->size : 5;
+        size_t left = input.size - sizeof *step;
+        struct text strings = {(const char *)(step + 1), size < left ? size : left};
+
+        kernel->time += step->delay < 250 ? step->delay : SECOND;
+        (step->kind % KINDS < FIRST_NEWS ? take_marker : take_news)(kernel, step, strings);
+        input = (struct text){strings.data + strings.size, left - strings.size};
+    }
+}
+
+static void check_file(const struct format *format, struct captured *captured)
+{
+    char *file = capture_finish(captured);
+
+    if (format == &chrome_format || format == &stats_format)
+        REQUIRE(is_json(file));
+    if (format == &csv_format)
+        REQUIRE(is_safe_csv(file));
+    if (format == &summary_format)
+        REQUIRE(is_safe_text(file));
+    free(file);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const struct filter filters[] = {
+        {.depth = 0}, {.exclude = {(const char *[]){"b*"}, 1}, .min_duration = 9, .depth = 3}};
+    struct captured captured[MAX_FORMATS];
+    struct sink sinks[MAX_FORMATS + 1];
+    struct kernel kernel = {.time = SECOND};
+    size_t count = 0;
+
+    for (; formats[count]; count++)
+        sinks[count] = capture_start(&captured[count], formats[count]);
+    sinks[count] = nesting_sink();
+    kernel.builder = builder_new(&filters[size % 2], sinks, count + 1, kernel.time);
+    take_steps(&kernel, (struct text){(const char *)data, size});
+    REQUIRE(builder_finish(kernel.builder, kernel.time, "fuzz") == 0);
+    REQUIRE(builder_totals(kernel.builder)->events == kernel.markers);
+    REQUIRE(builder_backlog(kernel.builder) == 0);
+    builder_free(kernel.builder);
+    for (size_t i = 0; i < count; i++)
+        check_file(formats[i], &captured[i]);
+    return 0;
+}

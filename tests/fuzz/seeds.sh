@@ -1,0 +1,54 @@
+#!/bin/sh
+# Usage: seeds.sh notes|records FOLDER
+# Makes the inputs that a fuzz target starts from.
+set -eu
+
+# Small files, so that most mutations land in a header or a note.
+library() {
+    name=$1
+    shift
+    ${CC:-cc} -Iusdt -O2 -fPIC -shared -nostdlib -Wl,-z,noseparate-code,-z,max-page-size=4096 \
+        "$@" -o "$folder/$name" -x c -
+}
+
+notes() {
+    library own -s <<'END'
+#include <tracebpf.h>
+void work(void) { TRACEBPF_SCOPE("work"); }
+END
+    for level in 0 2; do
+        library "stock$level" "-O$level" -fvisibility=hidden <<'END'
+#define _SDT_HAS_SEMAPHORES 1
+#include <sys/sdt.h>
+__attribute__((section(".probes"))) unsigned short tracebpf_begin_semaphore, tracebpf_end_semaphore;
+const char *names[4];
+void work(const char *name, long i)
+{
+    DTRACE_PROBE1(tracebpf, begin, name);
+    DTRACE_PROBE1(tracebpf, begin, names[1]);
+    DTRACE_PROBE1(tracebpf, begin, names[i]);
+    DTRACE_PROBE(tracebpf, end);
+}
+END
+    done
+}
+
+# Takes the fields of struct step in records.c, up to the strings.
+step() {
+    printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5)" 'a\0g\0t'
+}
+
+records() {
+    for kind in $(seq 0 23); do
+        { step 1 0 1 && step "$kind" 0 2 && step 2 0 1 && step $((kind + 1)) 0 2; } >"$folder/$kind"
+    done
+    { step 1 1 1 && step 1 0 2 && step 1 0 3 && step 2 0 2 && step 2 1 1; } >"$folder/missing-end"
+}
+
+folder=$2
+mkdir -p "$folder"
+case $1 in
+notes) notes ;;
+records) records ;;
+*) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
+esac
