@@ -22,11 +22,12 @@ $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECT
 	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lelf -lz
 
 # Each run starts from the seeds alone, so that FUZZ_SEED repeats it.
+# With length control, a short run would never get past a few records.
 $(FUZZ_RUNS): fuzz-%: $(FUZZ)/% tests/fuzz/seeds.sh
 	rm -rf $<.corpus
 	CC="$(CC)" tests/fuzz/seeds.sh $* $<.corpus
 	$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=10 -malloc_limit_mb=256 \
-		-artifact_prefix=$<- $<.corpus >$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
+		-len_control=0 -artifact_prefix=$<- $<.corpus >$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
 	@echo "$*: $$(tail -n 1 $<.log)"
 
 -include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_TARGETS:%=$(FUZZ)/obj/tests/fuzz/%.d)
