@@ -55,15 +55,15 @@ static __always_inline __u64 wake_flags(bool check)
 static __always_inline __u64 copy_string(struct marker_record *head, __u8 which, char *to,
                                          __u64 room, const char *from)
 {
-    long size;
+    __u64 size;
 
     if (!from)
         return 0;
     head->present |= which;
     size = bpf_probe_read_user_str(to, room, from);
-    /* Without the barrier the compiler checks a copy, and the verifier loses the bound. */
+    /* One unsigned test, which errors fail too, on this very register: 6.1's verifier needs it. */
     asm volatile("" : "+r"(size));
-    if (size > 0 && size <= (long)room)
+    if (size <= room)
         return size;
     head->unreadable |= which;
     *to = 0;

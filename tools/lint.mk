@@ -1,0 +1,35 @@
+.PHONY: lint lint-format lint-scripts lint-warnings lint-tidy format
+
+files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -type f \( $(1) \)))
+C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp')
+TIDY_FILES = $(call files_named,-name '*.c' -o -name '*.cpp')
+
+lint:
+	@tools/packages.sh install build test lint
+	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-tidy
+
+format:
+	clang-format -i $(C_FILES)
+
+lint-format:
+	clang-format --dry-run --Werror $(C_FILES)
+
+lint-scripts:
+	shellcheck $(call files_named,-name '*.sh' -o -name run)
+	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench
+
+lint-warnings:
+	for compiler in gcc clang; do \
+		$(MAKE) BUILD=$(BUILD)/lint-$$compiler CC=$$compiler CFLAGS=-O2 WERROR=-Werror \
+			all test-programs bench-programs || exit; \
+	done
+
+lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
+
+$(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt
+$(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Iusdt
+$(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/%: % .clang-tidy $(call files_named,-name '*.h')
+	@mkdir -p $(@D)
+	clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>$@.log || { cat $@.log; false; }
+	@touch $@

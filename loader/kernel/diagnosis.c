@@ -73,7 +73,7 @@ const char *diagnose(int error)
         refused && !has_capability(CAP_SYS_ADMIN)
             ? "this kernel wants CAP_SYS_ADMIN for that; run it with sudo"
             : NULL,
-        refused ? "a user namespace, seccomp or a security module forbids it; trace from the host"
+        error == -EPERM ? "a user namespace, seccomp or a security module forbids it; trace from the host"
                 : NULL,
     };
 
