@@ -61,6 +61,8 @@ static __always_inline __u64 copy_string(struct marker_record *head, __u8 which,
         return 0;
     head->present |= which;
     size = bpf_probe_read_user_str(to, room, from);
+    /* Older kernels do not count the NUL of an empty string. */
+    size = size ? size : 1;
     /* One unsigned test, which errors fail too, on this very register: 6.1's verifier needs it. */
     asm volatile("" : "+r"(size));
     if (size <= room)

@@ -59,7 +59,7 @@ def test_a_file_copied_up_after_it_was_mapped_is_traced_or_reported(lab):
 
 def test_a_tracer_in_a_time_namespace(lab):
     puppet = lab.puppet()
-    tracer = lab.tracer("-p", puppet.pid, prefix=["unshare", "--time", "--monotonic", "86400"])
+    tracer = lab.tracer_in(["unshare", "--fork", "--time", "--monotonic", "86400"], "-p", puppet.pid)
     puppet.do("spans 3")
     assert tracer.stop().whole(12).paths() == work(3)
     assert 0 < tracer.trace.spans[0].begin < tracer.stats["duration_ns"]

@@ -139,11 +139,12 @@ def test_strict_seccomp(lab):
     assert tracer.stop().whole(404).paths() == work(101)
 
 
-def test_ten_thousand_markers_detach_quickly(lab):
+def test_ten_thousand_markers_detach_quickly(lab, capsys):
     tracer = lab.tracer("-p", lab.puppet(lab.program("many")).pid)
     began = time.monotonic()
     tracer.stop()
-    print(f"detached in {time.monotonic() - began:.2f} s")
+    with capsys.disabled():
+        print(f"\n10,000 markers: {time.monotonic() - began:.2f} s from SIGINT to exit")
     # Far above the target, and far below the 1,000 s that a probe for each marker would take.
     assert time.monotonic() - began < 20
 

@@ -39,6 +39,12 @@ def test_a_program_overwritten_between_two_runs(lab):
     assert tracer.wait().whole(22).paths() >= BRIEF
 
 
+def test_a_file_system_that_the_command_mounts(lab):
+    lab.program("libplugin.so"), lab.program("brief")
+    script = "mkdir new && mount -t tmpfs none new && cp brief libplugin.so new && new/brief"
+    assert lab.tracer("--", "sh", "-c", script).wait().whole(12).paths() == BRIEF
+
+
 def test_a_daemon_is_followed_to_its_end(lab):
     puppet, tracer = lab.launch()
     daemon = puppet.do("spans 2", "daemon").pid

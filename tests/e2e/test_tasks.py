@@ -72,13 +72,14 @@ def test_the_main_thread_exits_while_traced(lab, has_multi_links):
     assert ("its main thread exited" in tracer.messages) != has_multi_links
 
 
-def test_exec_from_another_thread(lab):
+def test_exec_from_another_thread(lab, has_multi_links):
     puppet, tracer = lab.attach("-v")
     puppet.do("thread", "spans 3", f"exec 0 {lab.program('puppet')}")
     tracer.wait_for("switched to file-wide links")
     puppet.do("spans 5")
     trace = tracer.stop().trace
-    assert trace.paths() == work(8) and trace.spans[-1].tid == puppet.pid
+    assert trace.paths() == work(8) + Counter([] if has_multi_links else ["(gap)"])
+    assert trace.spans[-1].tid == puppet.pid
 
 
 @pytest.mark.parametrize("acts", [["orphan"], ["thread", "exec 0 ./puppet"]])

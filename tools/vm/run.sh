@@ -34,7 +34,7 @@ boot() {
     timeout 2400 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nic none -no-reboot \
         -display none -monitor none -serial stdio -kernel "$kernel"/boot/vmlinuz-* \
         -initrd "$work/initramfs-$series" -append 'console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off' </dev/null |
-        tr -d '\r' | tee "$work/log-$series"
+        stdbuf -o0 tr -d '\r' | tee "$work/log-$series"
     grep -qx 'tests exited with 0' "$work/log-$series"
 }
 
