@@ -3,6 +3,7 @@
 #include <tracebpf.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -86,8 +87,8 @@ static int run_workers(void)
 
 static void count_in_flight(int change)
 {
-    static _Atomic int in_flight;
-    int now = in_flight += change;
+    static atomic_int in_flight;
+    int now = atomic_fetch_add(&in_flight, change) + change;
 
     TRACEBPF_COUNTER("in flight", now);
 }

@@ -101,9 +101,10 @@ static void write_blind(struct output *output, const struct report *report)
     for (; shown < report->blind_listed && shown < MAX_SHOWN_BLIND; shown++) {
         const struct band *band = &report->blind[shown];
 
-        output_printf(output,
-                      "Blind for %s in pid %" PRIu32 ", so markers may be missing: %s%s%s.\n",
-                      format_time(band->end - band->begin).text, band->pid,
+        output_printf(output, "Blind for %s", format_time(band->end - band->begin).text);
+        if (band->pid)
+            output_printf(output, " in pid %" PRIu32, band->pid);
+        output_printf(output, ", so markers may be missing: %s%s%s.\n",
                       text_printable(band->file, file, sizeof file), band->file.size ? " " : "",
                       text_printable(band->reason, reason, sizeof reason));
     }

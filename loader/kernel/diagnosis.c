@@ -73,8 +73,9 @@ const char *diagnose(int error)
         refused && !has_capability(CAP_SYS_ADMIN)
             ? "this kernel wants CAP_SYS_ADMIN for that; run it with sudo"
             : NULL,
-        error == -EPERM ? "a user namespace, seccomp or a security module forbids it; trace from the host"
-                : NULL,
+        error == -EPERM
+            ? "a user namespace, seccomp or a security module forbids it; trace from the host"
+            : NULL,
     };
 
     for (size_t i = 0; i < COUNT_OF(causes); i++) {

@@ -21,6 +21,7 @@
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 #define TEND_MILLISECONDS 100
+#define ANNOUNCE_MILLISECONDS 150
 
 /* What the child tells us: once when it is ready, and again only if exec fails. */
 struct word {
@@ -65,15 +66,26 @@ static int find_command(const char *name, char *path)
     }
 }
 
+/* The first word commits us; the second only keeps our output after the tracer's first line. */
+static bool await_release(int socket)
+{
+    char word;
+
+    if (read(socket, &word, 1) != 1)
+        return false;
+    if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, ANNOUNCE_MILLISECONDS) > 0)
+        recv(socket, &word, 1, 0);
+    return true;
+}
+
 static void run_child(int socket, char **command, const struct identity *user, bool wants_mounts)
 {
     struct word word = {.own_mounts = wants_mounts && unshare(CLONE_NEWNS) == 0};
-    char go;
 
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     word.user_error = -identity_become(user);
     word.command_error = find_command(command[0], word.path);
-    if (send(socket, &word, sizeof word, MSG_NOSIGNAL) > 0 && read(socket, &go, 1) == 1 &&
+    if (send(socket, &word, sizeof word, MSG_NOSIGNAL) > 0 && await_release(socket) &&
         !word.user_error) {
         execvp(word.path, command);
         word.command_error = errno;
@@ -144,6 +156,11 @@ int launch_prepare(struct launch *launch, char **command, const struct identity 
     if (status == 0)
         witness_start(&launch->witness);
     return status;
+}
+
+void launch_commit(const struct launch *launch)
+{
+    send(launch->socket, "", 1, MSG_NOSIGNAL);
 }
 
 int launch_release(struct launch *launch)

@@ -31,6 +31,9 @@ struct launch {
 int launch_prepare(struct launch *launch, char **command, const struct identity *user);
 int launch_release(struct launch *launch);
 
+/* From here on, the command starts by itself if the tracer stalls before launch_release(). */
+void launch_commit(const struct launch *launch);
+
 /* Passes signals on, and notices an exit. */
 void launch_tend(struct launch *launch);
 

@@ -113,6 +113,8 @@ static bool begin(struct session *session, int *status)
     session->scout.coverage.start = start;
     session->console = (struct console){
         .program = &session->program, .scout = &session->scout, .outputs = outputs};
+    if (is_launch)
+        launch_commit(&session->launch);
     console_begin(&session->console, options->duration);
 
     int failure = is_launch ? launch_release(&session->launch) : 0;

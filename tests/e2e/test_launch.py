@@ -122,6 +122,17 @@ def test_a_stopped_tracer_holds_the_command_once_and_owns_up(lab):
     assert {blind["file"] for blind in tracer.wait().stats["blind_intervals"]} == set(map(str, plugins))
 
 
+def test_a_tracer_blocked_on_its_first_message_does_not_hold_the_command(lab):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    puppet = Puppet(lab.start(TRACEBPF, "--", lab.program("puppet"), stderr=writer))
+    puppet.do("spans 3")
+    os.read(reader, 1 << 20)
+    assert puppet.finish() == 0
+    assert (lab.folder / "trace.json").read_text().count('"work"') == 3
+    os.close(reader), os.close(writer)
+
+
 def test_a_killed_tracer_leaves_the_command_running_and_no_helper(lab):
     puppet, tracer = lab.launch()
     helpers = [os.pidfd_open(pid) for pid in children_of(tracer.pid) if pid != puppet.pid]
@@ -137,14 +148,19 @@ def test_a_killed_tracer_leaves_the_command_running_and_no_helper(lab):
 
 def test_without_the_gate_known_files_are_whole_and_others_are_reported(lab):
     without_gate = ["setpriv", "--bounding-set=-sys_admin"]
-    if "MISSING" in lab.run(*without_gate, TRACEBPF, "doctor").stdout:
-        pytest.skip("this kernel allows uprobes only with CAP_SYS_ADMIN")
+    doctor = lab.run(*without_gate, TRACEBPF, "doctor").stdout
     lab.program("libplugin.so")
+    if "MISSING" in doctor:
+        run = lab.run(*without_gate, TRACEBPF, "--", lab.program("brief"))
+        assert "CAP_SYS_ADMIN" in run.stderr and run.returncode == 125
+        return
     tracer = lab.tracer("--", lab.program("brief"), prefix=without_gate)
-    assert tracer.wait().whole(12).paths() == BRIEF
+    assert tracer.wait().trace.paths() == BRIEF
     assert "attached a moment late" in tracer.messages
 
     puppet, tracer = lab.launch(prefix=without_gate)
     puppet.do(f"plugin 1 {lab.program('libplugin.so')}")
     puppet.finish()
-    assert [blind["pid"] for blind in tracer.wait().stats["blind_intervals"]] == [puppet.pid]
+    # Where perf events are refused too, the whole trace is marked.
+    unseen = puppet.pid if "ok       later processes" in doctor else 0
+    assert [blind["pid"] for blind in tracer.wait().stats["blind_intervals"]] == [unseen]

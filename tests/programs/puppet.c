@@ -7,12 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
-void require(int condition, const char *what)
+void give_up(const char *what)
 {
-    if (!condition) {
-        perror(what);
-        _exit(99);
-    }
+    perror(what);
+    _exit(99);
 }
 
 long now_ns(void)

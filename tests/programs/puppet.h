@@ -22,6 +22,8 @@ void obey(void);
 /* Fires `count` spans named "work", each with a child "step": four markers each. */
 void fire_spans(long count);
 long now_ns(void);
-void require(int condition, const char *what);
+__attribute__((noreturn)) void give_up(const char *what);
+
+#define require(condition, what) ((condition) ? (void)0 : give_up(what))
 
 #endif

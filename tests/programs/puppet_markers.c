@@ -229,7 +229,7 @@ ACT(untouched)
 static void on_signal(int signal)
 {
     (void)signal;
-    TRACEBPF_SCOPE("handler"); // NOLINT(bugprone-signal-handler): markers are safe here
+    TRACEBPF_SCOPE("handler");
 }
 
 ACT(handlers)

@@ -116,8 +116,7 @@ ACT(detach)
 ACT(execute)
 {
     execl(text, text, NULL);
-    require(0, text);
-    return 0;
+    give_up(text);
 }
 
 ACT(quit)

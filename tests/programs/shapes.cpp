@@ -30,7 +30,7 @@ static void strings()
 int main()
 {
     nest<2>::run();
-    [] { TRACEBPF_SCOPEF("lambda %d", 1); }();
+    [] { TRACEBPF_SCOPEF("lambda %d", 1); }(); // NOLINT(bugprone-lambda-function-name)
     try {
         throw_through_scopes();
     } catch (const std::runtime_error &) {
