@@ -102,13 +102,12 @@ int on_task_exit(struct bpf_raw_tracepoint_args *ctx)
     __u32 pid = visible_pid(task);
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
     __u64 now = bpf_ktime_get_ns();
-    __u8 yes = 1;
 
     end_thread(task, now);
     if (!process)
         return 0;
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {
-        bpf_map_update_elem(&departed, &pid, &yes, BPF_ANY);
+        bpf_map_update_elem(&departed, &pid, process, BPF_ANY);
         end_process(process, pid, now);
     } else if (BPF_CORE_READ(task, group_leader) == task &&
                !(BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)) {

@@ -34,7 +34,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 4096);
     __type(key, __u32);
-    __type(value, __u8);
+    __type(value, struct process_state);
 } departed SEC(".maps");
 
 struct {

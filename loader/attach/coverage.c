@@ -169,7 +169,7 @@ static bool is_covered(const struct coverage *coverage, pid_t pid)
 {
     return coverage->target->kind == TARGET_ALL ||
            program_is_target(coverage->program, pid, NULL) ||
-           program_was_target(coverage->program, pid);
+           program_was_target(coverage->program, pid, NULL);
 }
 
 static void scan_process(void *context, pid_t pid)
@@ -196,7 +196,7 @@ static void scan(struct coverage *coverage)
 static void widen(struct coverage *coverage, pid_t pid, uint64_t leader_exit)
 {
     TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
-        if (module_arming(module, pid))
+        if (module_arming(module, pid) && program_is_target(coverage->program, pid, NULL))
             arm(coverage, module, 0);
     }
     program_request(coverage->program, CONTROL_WIDEN, pid);
@@ -214,7 +214,10 @@ void coverage_check_leaders(struct coverage *coverage)
     for (size_t i = 0; is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
         pid_t pid = coverage->target->pids[i];
 
-        if (!*widened_at(coverage, pid) && program_is_target(coverage->program, pid, &state) &&
+        /* One that has gone by now may still have fired markers that we are owed. */
+        if (!*widened_at(coverage, pid) &&
+            (program_is_target(coverage->program, pid, &state) ||
+             program_was_target(coverage->program, pid, &state)) &&
             state.leader_exit)
             widen(coverage, pid, state.leader_exit);
     }

@@ -138,11 +138,11 @@ bool program_is_target(const struct program *program, pid_t pid, struct process_
     return bpf_map_lookup_elem(program->processes, &pid, state ? state : &unwanted) == 0;
 }
 
-bool program_was_target(const struct program *program, pid_t pid)
+bool program_was_target(const struct program *program, pid_t pid, struct process_state *state)
 {
-    uint8_t unwanted;
+    struct process_state unwanted;
 
-    return bpf_map_lookup_elem(program->departed, &pid, &unwanted) == 0;
+    return bpf_map_lookup_elem(program->departed, &pid, state ? state : &unwanted) == 0;
 }
 
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2])

@@ -23,7 +23,7 @@ void program_close(struct program *program);
 bool program_request(const struct program *program, enum control request, pid_t pid);
 /* `state` may be NULL. */
 bool program_is_target(const struct program *program, pid_t pid, struct process_state *state);
-bool program_was_target(const struct program *program, pid_t pid);
+bool program_was_target(const struct program *program, pid_t pid, struct process_state *state);
 
 /* The kernel's own identity for the mapped and the opened file. For one thread at a time. */
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2]);

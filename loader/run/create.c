@@ -47,12 +47,17 @@ static int take_name(struct walk *walk, char *name)
     return 0;
 }
 
+static bool is_trusted(uid_t owner)
+{
+    return owner == 0 || owner == geteuid();
+}
+
 static int follow(struct walk *walk, int link, uid_t owner)
 {
     char target[2 * PATH_MAX];
     ssize_t size = readlinkat(link, "", target, PATH_MAX - 1);
 
-    if ((owner != 0 && owner != geteuid()) || ++walk->links > MAX_LINKS)
+    if (!is_trusted(owner) || ++walk->links > MAX_LINKS)
         return -ELOOP;
     if (size < 0)
         return -errno;
@@ -74,6 +79,15 @@ static int open_new(struct created *file, struct walk *walk)
     return 0;
 }
 
+/* In a folder such as /tmp, anyone can plant a file under the name, and then read the trace. */
+static bool is_planted(int folder, uid_t owner)
+{
+    const mode_t shared = S_ISVTX | S_IWOTH;
+    struct stat status;
+
+    return !is_trusted(owner) && fstat(folder, &status) == 0 && (status.st_mode & shared) == shared;
+}
+
 static int step(struct created *file, struct walk *walk)
 {
     /* Links in /proc, as behind /dev/stdout, lead to things that have no path. */
@@ -92,6 +106,8 @@ static int step(struct created *file, struct walk *walk)
         close(walk->folder);
         walk->folder = next;
         return 0;
+    } else if (is_planted(walk->folder, status.st_uid)) {
+        error = -EEXIST;
     } else {
         file->fd = open(fd_path(next).text, O_WRONLY | O_CLOEXEC | O_NOCTTY);
         error = file->fd < 0 ? -errno : 0;

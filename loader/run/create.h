@@ -11,7 +11,10 @@ struct created {
     char name[NAME_MAX + 1];
 };
 
-/* Does not truncate. Returns 0 or a negative errno, which is -ELOOP for an untrusted link. */
+/*
+ * Does not truncate. Returns 0 or a negative errno: -ELOOP for an untrusted link, and -EEXIST for
+ * another user's file in a shared folder.
+ */
 int create_file(struct created *file, const char *path);
 
 /* With `undo`, removes a file that is new. Returns 0 or a negative errno. */

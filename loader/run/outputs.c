@@ -36,6 +36,10 @@ static void explain_open_error(const char *path, int error, const struct identit
         log_error("cannot write %s: it leads through another user's symbolic link, or a loop; "
                   "give the real path with -o",
                   path);
+    else if (error == -EEXIST)
+        log_error("cannot write %s: another user made it, in a shared folder; remove it, or choose "
+                  "another file with -o",
+                  path);
     else if (error == -EACCES && user->is_other)
         log_error("cannot write %s: %s; under sudo, outputs are opened as you, so choose a place "
                   "that you can write with -o",

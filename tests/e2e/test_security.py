@@ -116,6 +116,15 @@ def test_a_symlink_cannot_make_root_write(lab, env, link, target, output):
     assert secret.read_text() == "precious" and os.listdir(lab.folder / "vault") == ["secret.json"]
 
 
+def test_a_file_planted_in_a_shared_folder_gets_no_trace(lab):
+    lab.folder.chmod(0o1777)
+    (lab.folder / "trace.json").touch()
+    os.chown(lab.folder / "trace.json", NOBODY, NOBODY)
+    assert "another user made it" in lab.run(TRACEBPF, "--", "true").stderr
+    assert (lab.folder / "trace.json").stat().st_size == 0
+    assert lab.run(TRACEBPF, "--", "true", env=SUDO).returncode == 0
+
+
 def test_ones_own_symlink_is_followed(lab):
     (lab.folder / "trace.json").symlink_to(lab.folder / "real.json")
     assert lab.run(TRACEBPF, "--", lab.program("stock")).returncode == 0

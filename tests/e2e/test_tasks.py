@@ -83,6 +83,16 @@ def test_exec_from_another_thread(lab, has_multi_links):
 
 
 @pytest.mark.parametrize("acts", [["orphan"], ["thread", "exec 0 ./puppet"]])
+def test_a_process_that_ends_before_the_switch_is_whole_or_reported(lab, acts):
+    puppet, tracer = lab.attach()
+    tracer.freeze()
+    puppet.do(*acts, "spans 5")
+    puppet.finish()
+    tracer.send(signal.SIGCONT)
+    assert tracer.wait().stats["events"] == 20 or tracer.stats["blind"] > 0
+
+
+@pytest.mark.parametrize("acts", [["orphan"], ["thread", "exec 0 ./puppet"]])
 def test_a_launched_command_loses_nothing_with_its_main_thread(lab, acts):
     assert lab.perform("spans 3", *acts, "spans 5").whole(32).paths() == work(8)
 
