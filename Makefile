@@ -16,7 +16,7 @@ CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PYTHON := /usr/bin/python3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
 OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
-LIBS := -lbpf -lelf -lz -pthread
+LIBS := -lbpf -lelf -lyajl -lz -pthread
 
 MACHINE := $(shell uname -m)
 BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)
@@ -68,5 +68,5 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk tools/lint.mk tools/bench/bench.mk
+include lib/lib.mk usdt/usdt.mk tests/tests.mk tools/lint.mk tools/bench/bench.mk
 -include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

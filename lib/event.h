@@ -30,6 +30,7 @@ enum event_kind {
     EVENT_THREAD_EXIT,
     EVENT_PROCESS_EXIT,
     EVENT_BLIND, /* the file `name` had no probes from time to until (0: not yet); text says why */
+    EVENT_HOST,  /* first, if known: name and kernel (text); number is the wall clock at time */
 };
 
 enum value_type {
@@ -38,13 +39,19 @@ enum value_type {
     VALUE_STRING,
 };
 
+/* A process's use so far, as getrusage() counts it. */
+struct memory_use {
+    uint64_t max_rss_kb, minor_faults, major_faults;
+};
+
 /* Strings are borrowed, and within the limits of text.h. */
 struct event {
     enum event_kind kind;
     enum value_type type;
     bool scoped;
     bool paused;
-    uint8_t cut; /* how many of its strings were shortened */
+    bool has_memory; /* begin and end only */
+    uint8_t cut;     /* how many of its strings were shortened */
     uint16_t module;
     uint32_t thread; /* a serial number, never reused */
     union {
@@ -57,6 +64,7 @@ struct event {
         double real;
     };
     struct text name, group, text;
+    struct memory_use memory;
 
     /* Only in news. */
     uint32_t process; /* a serial number */

@@ -32,12 +32,17 @@ struct argument {
 struct span {
     struct text name, group, text;
     const struct argument *arguments;
-    uint64_t begin, end;
+    uint64_t begin, end; /* may be nudged by nanoseconds, so that no two on a thread tie */
+    uint64_t duration;   /* exact: use this for statistics */
     uint64_t self;
     uint32_t pid, tid;
-    uint32_t depth; /* 1 at the top of a thread's stack; 0 for an async span */
+    uint32_t thread; /* a serial number, never reused; 0 for an async span */
+    uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async span */
     enum incomplete incomplete;
     const struct argument *key; /* what paired an async span */
+    /* With --memory; either may be NULL. The arguments already hold what timelines show of them. */
+    const struct memory_use *memory_begin, *memory_end;
+    bool entered; /* it was passed to `enter` */
 };
 
 /* An instant, a log line or a counter's value. */
@@ -46,6 +51,8 @@ struct point {
     const struct argument *value; /* a counter's, or the text of the others; may be NULL */
     uint64_t time;
     uint32_t pid, tid;
+    uint32_t depth; /* how many spans are open around an instant or a log line */
+    bool is_log;
 };
 
 struct flow_point {
@@ -136,6 +143,15 @@ struct sink_ops {
     void (*flow)(void *state, const struct flow_point *from, const struct flow_point *to);
     void (*band)(void *state, const struct band *band);
     void (*finish)(void *state, const struct report *report);
+
+    /* Every event as it comes in, before any filter. */
+    void (*event)(void *state, const struct event *event);
+    /* A stack span has begun, and by its present name will be drawn. Not with --min-duration. */
+    void (*enter)(void *state, const struct span *span);
+    /* Every span that ends, before `span`. `counts` is whether it is in the statistics. */
+    void (*measure)(void *state, const struct span *span, bool counts);
+    /* After the thread's last span. */
+    void (*thread_end)(void *state, uint32_t thread);
 };
 
 struct sink {

@@ -207,6 +207,11 @@ static bool set_start_paused(struct parser *parser)
     return parser->options->start_paused = true;
 }
 
+static bool set_memory(struct parser *parser)
+{
+    return parser->options->memory = true;
+}
+
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
@@ -238,6 +243,7 @@ static const struct option_spec specs[] = {
     {0, "min-duration", "TIME", TAKES_RECORDING, set_min_duration, "draw no shorter span"},
     {0, "depth", "N", TAKES_RECORDING, set_depth, "draw no deeper span; 1 is the top level"},
     {0, "start-paused", NULL, TAKES_RECORDING, set_start_paused, "wait for TRACEBPF_RESUME()"},
+    {0, "memory", NULL, TAKES_RECORDING, set_memory, "add peak resident size and page faults"},
     {0, "buffer-size", "SIZE", TAKES_RECORDING, set_buffer_size, "the kernel ring (default: 32M)"},
     {'q', "quiet", NULL, 0, set_level, "print only warnings and errors"},
     {'v', "verbose", NULL, 0, set_level, "also say what is attached, and how"},

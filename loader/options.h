@@ -22,7 +22,7 @@ struct options {
     struct filter filter;
     uint64_t duration, max_size, buffer_size;
     const char *user;
-    bool start_paused;
+    bool start_paused, memory;
     bool help, version;
 };
 

@@ -5,8 +5,10 @@ set -eu
 
 packages_of() {
     case $1 in
-    build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev ;;
-    test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace ;;
+    build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
+        libyajl-dev ;;
+    test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
+        uftrace ;;
     viewers) echo nodejs ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;

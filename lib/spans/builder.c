@@ -16,6 +16,8 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     builder->filter = filter;
     builder->sinks = sinks;
     builder->sink_count = sink_count;
+    for (size_t i = 0; i < sink_count; i++)
+        builder->wants_enter |= sinks[i].ops->enter != NULL;
     builder->totals.start = builder->totals.end = later(start, LEAD_IN);
     builder->pooled = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
     EMIT(builder, start, builder->totals.start);
@@ -40,6 +42,8 @@ static void measure_rate(struct totals *totals, struct thread *thread, uint64_t 
 static void add_marker(struct builder *builder, struct thread *thread, const struct event *event)
 {
     measure_rate(&builder->totals, thread, event->time);
+    if (event->has_memory && !event->paused)
+        memory_plot(builder, thread->process, event);
     switch (event->kind) {
     case EVENT_UNKNOWN:
         count_capped(builder, CAP_VALUES, 1);
@@ -119,6 +123,7 @@ void builder_add(struct builder *builder, const struct event *event)
 {
     struct thread *thread = tasks_find(builder, event->thread);
 
+    EMIT(builder, event, event);
     if (event->kind >= EVENT_THREAD) {
         add_news(builder, thread, event);
         return;

@@ -4,6 +4,8 @@
 
 #include "lib/base/text.h"
 
+#include <sys/types.h>
+
 struct globs {
     const char **patterns;
     size_t count;
@@ -14,6 +16,10 @@ struct filter {
     /* These two thin out timelines, and leave statistics whole. */
     uint64_t min_duration;
     uint32_t depth; /* 0 for no limit */
+    /* These choose a part of a saved trace: what overlaps the range, in those processes. */
+    uint64_t from, until; /* from the start of the trace; an `until` of 0 is its end */
+    const pid_t *pids;
+    size_t pid_count; /* 0 for all */
 };
 
 bool filter_keeps(const struct filter *filter, struct text name, struct text group);

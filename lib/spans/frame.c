@@ -92,6 +92,8 @@ bool frame_open(struct builder *builder, struct process *process, struct frame *
     set_label(builder, process, frame, label);
     bool whole = !event->text.size || set_text(builder, process, frame, event->text);
     count_marker(builder, frame, whole, CAP_ARGUMENTS);
+    if (event->has_memory)
+        memory_note(builder, process, frame, event);
     return true;
 }
 
@@ -148,6 +150,8 @@ void frame_discard(struct builder *builder, struct process *process, struct fram
     if (frame->text)
         set_text(builder, process, frame, TEXT(""));
     set_label(builder, process, frame, NULL);
+    budget_free(builder, process, frame->memory);
+    frame->memory = NULL;
 }
 
 static bool is_thinned(const struct filter *filter, const struct span *span)
@@ -160,6 +164,7 @@ static bool is_thinned(const struct filter *filter, const struct span *span)
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
                  struct span *span, uint64_t recursive, bool too_deep)
 {
+    struct argument memory[MEMORY_ARGUMENTS];
     bool drawn = false;
 
     span->name = frame->label->name;
@@ -167,7 +172,12 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     span->text = frame->text ? frame->text->string : text_of(NULL);
     span->arguments = frame->arguments;
     span->pid = process->pid;
-    span->self = span->end - span->begin - frame->children;
+    span->duration = span->end - span->begin;
+    span->self = span->duration - frame->children;
+    span->entered = frame->entered;
+    if (frame->memory)
+        memory_describe(frame, span, memory);
+    EMIT(builder, measure, span, frame_counts(frame));
     if (frame_counts(frame))
         labels_count(builder, frame->label->row, span, recursive);
 

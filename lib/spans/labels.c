@@ -68,7 +68,7 @@ void label_release(struct builder *builder, struct process *process, struct labe
 
 static void rank_slowest(struct builder *builder, const struct row *row, const struct span *span)
 {
-    uint64_t duration = span->end - span->begin;
+    uint64_t duration = span->duration;
     size_t at = builder->slowest_count;
 
     if (at == MAX_SLOWEST && duration <= builder->slowest[--at].duration)
@@ -83,7 +83,7 @@ static void rank_slowest(struct builder *builder, const struct row *row, const s
 void labels_count(struct builder *builder, struct row *row, const struct span *span,
                   uint64_t recursive)
 {
-    uint64_t duration = span->end - span->begin;
+    uint64_t duration = span->duration;
 
     builder->totals.spans++;
     if (span->incomplete) {

@@ -9,7 +9,9 @@ static struct point point_of(const struct thread *thread, const struct event *ev
                           .group = DEFAULT_GROUP,
                           .time = event->time,
                           .pid = thread->process->pid,
-                          .tid = thread->tid};
+                          .tid = thread->tid,
+                          .depth = thread->depth,
+                          .is_log = event->kind == EVENT_LOG};
 }
 
 /* A log line shares the fate of its span; a snapshot is always shown. */

@@ -55,12 +55,33 @@ static bool push(struct builder *builder, struct thread *thread, const struct ev
     return true;
 }
 
+static void announce(struct builder *builder, struct thread *thread)
+{
+    const struct filter *filter = builder->filter;
+    struct frame *frame = thread_top(thread);
+
+    frame->entered = builder->wants_enter && frame_counts(frame) && !filter->min_duration &&
+                     thread->depth <= MAX_DRAWN_DEPTH &&
+                     (!filter->depth || thread->depth <= filter->depth);
+    if (!frame->entered)
+        return;
+    struct span span = {.name = frame->label->name,
+                        .group = frame->label->group,
+                        .begin = frame->begin,
+                        .pid = thread->process->pid,
+                        .tid = thread->tid,
+                        .thread = thread->serial,
+                        .depth = thread->depth};
+    EMIT(builder, enter, &span);
+}
+
 static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
 {
     struct frame *frame = thread_top(thread);
     struct span span = {.begin = frame->begin,
                         .end = thread_tick(thread, time),
                         .tid = thread->tid,
+                        .thread = thread->serial,
                         .depth = thread->depth--,
                         .incomplete = flag};
     struct frame *parent = thread_top(thread);
@@ -76,6 +97,13 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
     if (drawn && span.depth > thread->height)
         thread->height = span.depth;
+}
+
+static void end_top(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (event->has_memory)
+        memory_note(builder, thread->process, thread_top(thread), event);
+    pop(builder, thread, event->time, COMPLETE);
 }
 
 /* Closes the spans above `depth`. */
@@ -100,6 +128,7 @@ static void end_unseen(struct builder *builder, struct thread *thread, const str
     struct span span = {.begin = frame->begin - 1,
                         .end = thread_tick(thread, event->time),
                         .tid = thread->tid,
+                        .thread = thread->serial,
                         .depth = 1,
                         .incomplete = thread->unseen_flag};
 
@@ -164,7 +193,7 @@ static void end_scope(struct builder *builder, struct thread *thread, const stru
         end_stray(builder, thread, event);
     } else {
         thread_top(thread)->events++;
-        pop(builder, thread, event->time, COMPLETE);
+        end_top(builder, thread, event);
     }
 }
 
@@ -178,7 +207,7 @@ static void end_plain(struct builder *builder, struct thread *thread, const stru
         end_stray(builder, thread, event);
     } else {
         frame_amend(builder, thread->process, top, event);
-        pop(builder, thread, event->time, COMPLETE);
+        end_top(builder, thread, event);
     }
 }
 
@@ -204,7 +233,9 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
     }
     switch (event->kind) {
     case EVENT_BEGIN:
-        if (!push(builder, thread, event, event->time))
+        if (push(builder, thread, event, event->time))
+            announce(builder, thread);
+        else
             overflow(builder, thread, event);
         break;
     case EVENT_END:

@@ -26,6 +26,7 @@ struct frame {
     struct argument *text;
     struct argument *arguments;
     struct flow_end *flows;
+    struct memory_use *memory; /* at its begin, then at its end; zero where unknown */
     uint64_t begin;
     uint64_t children; /* time spent in complete spans inside it */
     uint64_t first_child;
@@ -33,7 +34,7 @@ struct frame {
     uint32_t origin;
     uint16_t module;
     uint16_t flow_count;
-    bool scoped, paused;
+    bool scoped, paused, entered;
     bool trusted; /* its function is known to end spans that others began */
 };
 
@@ -49,6 +50,7 @@ struct process {
     struct table async;
     uint64_t born;
     uint64_t paused_since;
+    struct memory_use plotted;
     size_t memory;
     uint32_t threads;
     bool exited;
@@ -90,6 +92,7 @@ struct builder {
     const struct filter *filter;
     const struct sink *sinks;
     size_t sink_count;
+    bool wants_enter;
     struct totals totals;
     struct table threads, processes, labels;
     struct thread *recent;
@@ -178,6 +181,14 @@ void lookahead_settle(struct builder *builder, struct thread *thread, bool threa
 uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
                            uint64_t begin, uint64_t duration);
 void recursion_free(struct builder *builder, struct thread *thread);
+
+/* memory.c */
+#define MEMORY_ARGUMENTS 3
+void memory_note(struct builder *builder, struct process *process, struct frame *frame,
+                 const struct event *event);
+void memory_describe(const struct frame *frame, struct span *span,
+                     struct argument storage[MEMORY_ARGUMENTS]);
+void memory_plot(struct builder *builder, struct process *process, const struct event *event);
 
 /* points.c */
 void points_instant(struct builder *builder, struct thread *thread, const struct event *event);

@@ -137,6 +137,7 @@ void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t t
 
     lookahead_settle(builder, thread, exited);
     stack_cut(builder, thread, time, NO_END);
+    EMIT(builder, thread_end, thread->serial);
     recursion_free(builder, thread);
     budget_free(builder, process, thread->frames);
     table_remove(&builder->threads, thread);

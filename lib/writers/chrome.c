@@ -197,8 +197,11 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
         finish = start + 1;
     if (finish >= to->first_child) {
         finish = to->time;
-        on_instant(chrome, &(struct point){TEXT("(flow)"), TEXT("tracebpf"), NULL, finish, to->pid,
-                                           to->tid});
+        on_instant(chrome, &(struct point){.name = TEXT("(flow)"),
+                                           .group = TEXT("tracebpf"),
+                                           .time = finish,
+                                           .pid = to->pid,
+                                           .tid = to->tid});
     }
     chrome->last_id++;
     write_flow_event(chrome, "s", from, start);
@@ -277,5 +280,12 @@ const struct format chrome_format = {
     .trailer = "\n]",
     .is_timeline = true,
     .state_size = sizeof(struct chrome),
-    .ops = {on_start, on_names, on_span, on_instant, on_counter, on_flow, on_band, on_finish},
+    .ops = {.start = on_start,
+            .names = on_names,
+            .span = on_span,
+            .instant = on_instant,
+            .counter = on_counter,
+            .flow = on_flow,
+            .band = on_band,
+            .finish = on_finish},
 };
