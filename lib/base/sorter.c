@@ -1,0 +1,386 @@
+/*
+ * An external merge sort. Records gather in memory; each time that fills, they are sorted and
+ * appended to one file as a run. Runs are merged through a heap, in several passes if they are
+ * many.
+ */
+#include "lib/base/sorter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Tests shrink these two, to reach several passes with little data. */
+#ifndef SORTER_MEMORY
+#define SORTER_MEMORY (4 * (size_t)1024 * 1024)
+#define SORTER_FAN_IN 256
+#endif
+#define WINDOW (SORTER_MEMORY / SORTER_FAN_IN)
+#define WRITE_BUFFER (2 * SORTER_MAX_RECORD)
+
+/* Stands before each record in the file. In memory, `at` says where the record is. */
+struct header {
+    struct sort_key key;
+    uint32_t size, at;
+};
+
+/* The part of the file that is still to be merged. */
+struct run {
+    uint64_t at, end;
+};
+
+struct cursor {
+    struct header header; /* of the record at run.at */
+    struct run run;
+    char *window;
+    uint64_t window_at, window_end;
+};
+
+struct sorter {
+    /* Headers grow from the front, and records from the back. A merge keeps its windows here. */
+    void *memory;
+    size_t count, used, taken;
+    bool unordered, draining;
+    int error;
+
+    int fd;
+    uint64_t file_size;
+    char *pending; /* the bytes at the file's end that are not written yet */
+    size_t pending_size;
+    struct run *runs;
+    size_t run_count;
+
+    struct cursor cursors[SORTER_FAN_IN];
+    struct cursor *heap[SORTER_FAN_IN];
+    size_t heap_size;
+    bool must_advance;
+    uint64_t large[SORTER_MAX_RECORD / 8]; /* for a record that no window holds */
+};
+
+static size_t padded(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+static int compare_keys(const struct sort_key *a, const struct sort_key *b)
+{
+    for (int i = 0; i < 3; i++) {
+        if (a->word[i] != b->word[i])
+            return a->word[i] < b->word[i] ? -1 : 1;
+    }
+    return 0;
+}
+
+/* Later records lie lower in memory, and none is empty. */
+static int compare_headers(const void *left, const void *right)
+{
+    const struct header *a = left, *b = right;
+    int order = compare_keys(&a->key, &b->key);
+
+    return order ? order : (a->at < b->at) - (a->at > b->at);
+}
+
+static void sort_memory(struct sorter *sorter)
+{
+    if (sorter->unordered)
+        qsort(sorter->memory, sorter->count, sizeof(struct header), compare_headers);
+    sorter->unordered = false;
+}
+
+static int open_in(const char *folder)
+{
+    char path[PATH_MAX];
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd >= 0)
+        return fd;
+    /* Some file systems have no unnamed files. */
+    if (snprintf(path, sizeof path, "%s/tracebpf-XXXXXX", folder) >= (int)sizeof path)
+        return -ENAMETOOLONG;
+    fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    unlink(path);
+    return fd;
+}
+
+/* /var/tmp comes first because /tmp is often held in memory. */
+static int open_file(struct sorter *sorter)
+{
+    const char *chosen = secure_getenv("TMPDIR");
+    bool is_chosen = chosen && *chosen;
+
+    sorter->pending = malloc(WRITE_BUFFER);
+    if (!sorter->pending)
+        return -ENOMEM;
+    sorter->fd = open_in(is_chosen ? chosen : "/var/tmp");
+    if (sorter->fd < 0 && !is_chosen)
+        sorter->fd = open_in("/tmp");
+    return sorter->fd < 0 ? sorter->fd : 0;
+}
+
+static int flush(struct sorter *sorter)
+{
+    for (size_t done = 0; done < sorter->pending_size;) {
+        ssize_t size = write(sorter->fd, sorter->pending + done, sorter->pending_size - done);
+
+        if (size < 0 && errno != EINTR)
+            return -errno;
+        done += size < 0 ? 0 : (size_t)size;
+    }
+    sorter->pending_size = 0;
+    return 0;
+}
+
+static int append(struct sorter *sorter, const struct header *header, const void *data)
+{
+    size_t size = sizeof *header + padded(header->size);
+    int error = sorter->pending_size + size > WRITE_BUFFER ? flush(sorter) : 0;
+
+    if (error)
+        return error;
+    memcpy(sorter->pending + sorter->pending_size, header, sizeof *header);
+    memcpy(sorter->pending + sorter->pending_size + sizeof *header, data, size - sizeof *header);
+    sorter->pending_size += size;
+    sorter->file_size += size;
+    return 0;
+}
+
+static int spill(struct sorter *sorter)
+{
+    const struct header *headers = sorter->memory;
+    struct run *runs = reallocarray(sorter->runs, sorter->run_count + 1, sizeof *runs);
+    uint64_t at = sorter->file_size;
+
+    if (!runs)
+        return -ENOMEM;
+    sorter->runs = runs;
+    int error = sorter->fd < 0 ? open_file(sorter) : 0;
+    sort_memory(sorter);
+    for (size_t i = 0; i < sorter->count && !error; i++)
+        error = append(sorter, &headers[i], (char *)sorter->memory + headers[i].at);
+    runs[sorter->run_count++] = (struct run){at, sorter->file_size};
+    sorter->count = sorter->used = 0;
+    return error ? error : flush(sorter);
+}
+
+static int read_at(int fd, void *buffer, size_t size, uint64_t at)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(at + done));
+
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return got ? -errno : -EIO;
+        done += got < 0 ? 0 : (size_t)got;
+    }
+    return 0;
+}
+
+/* Points `*data` at bytes of the cursor's run, which must be asked for in rising order. */
+static int view(struct sorter *sorter, struct cursor *cursor, uint64_t at, size_t size,
+                const void **data)
+{
+    int error = 0;
+
+    if (size > WINDOW) {
+        *data = sorter->large;
+        return read_at(sorter->fd, sorter->large, size, at);
+    }
+    if (at + size > cursor->window_end) {
+        cursor->window_at = at;
+        cursor->window_end = at + WINDOW < cursor->run.end ? at + WINDOW : cursor->run.end;
+        error = read_at(sorter->fd, cursor->window, cursor->window_end - at, at);
+    }
+    *data = cursor->window + (at - cursor->window_at);
+    return error;
+}
+
+static int read_header(struct sorter *sorter, struct cursor *cursor)
+{
+    const void *data;
+    int error = view(sorter, cursor, cursor->run.at, sizeof cursor->header, &data);
+
+    if (!error)
+        memcpy(&cursor->header, data, sizeof cursor->header);
+    return error;
+}
+
+/* Cursors lie in the order of their runs, which keeps equal keys in order. */
+static bool precedes(const struct cursor *a, const struct cursor *b)
+{
+    int order = compare_keys(&a->header.key, &b->header.key);
+
+    return order ? order < 0 : a < b;
+}
+
+static void sift_down(struct sorter *sorter, size_t at)
+{
+    struct cursor **heap = sorter->heap;
+    struct cursor *moved = heap[at];
+
+    for (size_t child; (child = 2 * at + 1) < sorter->heap_size; at = child) {
+        child += child + 1 < sorter->heap_size && precedes(heap[child + 1], heap[child]);
+        if (!precedes(heap[child], moved))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moved;
+}
+
+static int start_merge(struct sorter *sorter, const struct run *runs, size_t count)
+{
+    sorter->heap_size = count;
+    sorter->must_advance = false;
+    for (size_t i = count; i--;) {
+        struct cursor *cursor = sorter->heap[i] = &sorter->cursors[i];
+
+        *cursor = (struct cursor){.run = runs[i], .window = (char *)sorter->memory + i * WINDOW};
+        int error = read_header(sorter, cursor);
+        if (error)
+            return error;
+        sift_down(sorter, i);
+    }
+    return 0;
+}
+
+static int advance(struct sorter *sorter)
+{
+    struct cursor *cursor = sorter->heap[0];
+    int error = 0;
+
+    cursor->run.at += sizeof cursor->header + padded(cursor->header.size);
+    if (cursor->run.at < cursor->run.end)
+        error = read_header(sorter, cursor);
+    else
+        sorter->heap[0] = sorter->heap[--sorter->heap_size];
+    sift_down(sorter, 0);
+    return error;
+}
+
+/* Returns 1 if the top of the heap has a record, 0 at the end, or a negative errno. */
+static int merge_next(struct sorter *sorter, const void **data)
+{
+    int error = sorter->must_advance && sorter->heap_size ? advance(sorter) : 0;
+
+    sorter->must_advance = true;
+    if (error || sorter->heap_size == 0)
+        return error;
+    struct cursor *top = sorter->heap[0];
+    error = view(sorter, top, top->run.at + sizeof top->header, padded(top->header.size), data);
+    return error ? error : 1;
+}
+
+/* Replaces `count` runs, from `first` on, by one. */
+static int combine(struct sorter *sorter, size_t first, size_t count)
+{
+    struct run *runs = sorter->runs + first;
+    uint64_t at = sorter->file_size;
+    const void *data;
+    int result = start_merge(sorter, runs, count);
+
+    while (result == 0 && (result = merge_next(sorter, &data)) == 1)
+        result = append(sorter, &sorter->heap[0]->header, data);
+    /* Only to give back disk space, so it may fail. */
+    for (size_t i = 0; i < count; i++)
+        fallocate(sorter->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)runs[i].at,
+                  (off_t)(runs[i].end - runs[i].at));
+    runs[0] = (struct run){at, sorter->file_size};
+    memmove(runs + 1, runs + count, (sorter->run_count - first - count) * sizeof *runs);
+    sorter->run_count -= count - 1;
+    return result ? result : flush(sorter);
+}
+
+static int start_draining(struct sorter *sorter)
+{
+    sorter->draining = true;
+    sort_memory(sorter);
+    if (sorter->run_count == 0)
+        return 0;
+    int error = spill(sorter);
+    for (size_t first = 0; !error && sorter->run_count > SORTER_FAN_IN; first++) {
+        size_t needed = sorter->run_count - SORTER_FAN_IN + 1;
+        size_t count = needed < SORTER_FAN_IN ? needed : SORTER_FAN_IN;
+
+        if (first + count > sorter->run_count)
+            first = 0;
+        error = combine(sorter, first, count);
+    }
+    return error ? error : start_merge(sorter, sorter->runs, sorter->run_count);
+}
+
+struct sorter *sorter_new(void)
+{
+    struct sorter *sorter = calloc(1, sizeof *sorter);
+    void *memory = calloc(1, SORTER_MEMORY);
+
+    if (!sorter || !memory) {
+        free(sorter);
+        free(memory);
+        return NULL;
+    }
+    sorter->memory = memory;
+    sorter->fd = -1;
+    return sorter;
+}
+
+int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, size_t size)
+{
+    struct header *headers = sorter->memory;
+    size_t room = padded(size ? size : 1);
+
+    if (!sorter->error && (size > SORTER_MAX_RECORD || sorter->draining))
+        sorter->error = -EINVAL;
+    if (!sorter->error &&
+        (sorter->count + 1) * sizeof *headers + sorter->used + room > SORTER_MEMORY)
+        sorter->error = spill(sorter);
+    if (sorter->error)
+        return sorter->error;
+    sorter->used += room;
+    size_t at = SORTER_MEMORY - sorter->used;
+    if (size)
+        memcpy((char *)sorter->memory + at, data, size);
+    if (sorter->count && compare_keys(&headers[sorter->count - 1].key, &key) > 0)
+        sorter->unordered = true;
+    headers[sorter->count++] = (struct header){key, (uint32_t)size, (uint32_t)at};
+    return 0;
+}
+
+int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, size_t *size)
+{
+    const struct header *header;
+
+    if (!sorter->error && !sorter->draining)
+        sorter->error = start_draining(sorter);
+    if (sorter->error)
+        return sorter->error;
+    if (sorter->run_count) {
+        int result = merge_next(sorter, data);
+        if (result <= 0)
+            return sorter->error = result;
+        header = &sorter->heap[0]->header;
+    } else if (sorter->taken < sorter->count) {
+        header = (struct header *)sorter->memory + sorter->taken++;
+        *data = (char *)sorter->memory + header->at;
+    } else {
+        return 0;
+    }
+    *key = header->key;
+    *size = header->size;
+    return 1;
+}
+
+void sorter_free(struct sorter *sorter)
+{
+    if (!sorter)
+        return;
+    if (sorter->fd >= 0)
+        close(sorter->fd);
+    free(sorter->memory);
+    free(sorter->pending);
+    free(sorter->runs);
+    free(sorter);
+}
