@@ -33,9 +33,15 @@ typedef struct {
     int counter;
 } atomic_t;
 
+struct list_head {
+    struct list_head *next;
+};
+
 struct signal_struct {
     atomic_t live;
     unsigned int flags;
+    struct list_head thread_head;
+    unsigned long min_flt, maj_flt, maxrss;
 };
 
 struct file {
@@ -50,8 +56,27 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+struct percpu_counter {
+    __s64 count;
+};
+
 struct mm_struct {
     struct file *exe_file;
+    unsigned long hiwater_rss;
+    struct percpu_counter rss_stat[4];
+};
+
+typedef struct {
+    __s64 counter;
+} atomic64_t;
+
+struct mm_rss_stat {
+    atomic64_t count[4];
+};
+
+/* libbpf ignores all from the three underscores on. */
+struct mm_struct___before_6_2 {
+    struct mm_rss_stat rss_stat;
 };
 
 struct vm_area_struct {
@@ -64,6 +89,8 @@ struct task_struct {
     struct signal_struct *signal;
     struct mm_struct *mm;
     struct files_struct *files;
+    struct list_head thread_node;
+    unsigned long min_flt, maj_flt;
     __u64 start_time;
     char comm[16];
 };
@@ -71,6 +98,9 @@ struct task_struct {
 #pragma clang attribute pop
 
 #define SIGNAL_GROUP_EXIT 4
+#define MM_FILEPAGES 0
+#define MM_ANONPAGES 1
+#define MM_SHMEMPAGES 3
 
 /* A uprobe's context, whose layout is user-space ABI. */
 struct registers {

@@ -7,6 +7,7 @@
 #ifndef BPF_MARKERS_H
 #define BPF_MARKERS_H
 
+#include "bpf/memory.h"
 #include "bpf/targets.h"
 
 #define TRACEBPF_DISABLE
@@ -18,12 +19,14 @@
 /* Room for strings, with the NUL. Short ones are gathered on the 512-byte BPF stack. */
 #define SHORT_NAME 96
 #define SHORT_GROUP 40
-#define SHORT_TEXT 104
+#define SHORT_TEXT 72
 #define LONG_NAME (TRACEBPF_NAME_MAX_ + 2)
 #define LONG_TEXT (TRACEBPF_TEXT_MAX_ + 2)
 
+/* What follows the head of a record. */
 struct strings {
     const char *name, *group, *text;
+    struct memory_record memory;
 };
 
 struct inline_record {
@@ -33,12 +36,12 @@ struct inline_record {
 
 struct short_record {
     struct marker_record head;
-    char strings[SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
+    char strings[sizeof(struct memory_record) + SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
 };
 
 struct long_record {
     struct marker_record head;
-    char strings[2 * LONG_NAME + LONG_TEXT];
+    char strings[sizeof(struct memory_record) + 2 * LONG_NAME + LONG_TEXT];
 };
 
 /* A wake-up costs more than a marker, so the loader polls, and is woken only by a filling ring. */
@@ -72,6 +75,18 @@ static __always_inline __u64 copy_string(struct marker_record *head, __u8 which,
     return 1;
 }
 
+/* Returns where the strings go. */
+static __always_inline char *put_memory(struct marker_record *head, const struct strings *from)
+{
+    struct memory_record *memory = (void *)(head + 1);
+
+    if (!settings.memory)
+        return (char *)memory;
+    head->flags |= MARKER_MEMORY;
+    *memory = from->memory;
+    return (char *)(memory + 1);
+}
+
 static __noinline void fault_in(const char *string)
 {
     __u64 next_page = ((__u64)string | (SMALLEST_PAGE - 1)) + 1;
@@ -86,7 +101,7 @@ static __noinline void fault_in(const char *string)
 static __always_inline bool send_long(const struct marker_record *head, const struct strings *from)
 {
     struct long_record *record;
-    __u64 size;
+    char *to;
 
     fault_in(from->name);
     fault_in(from->group);
@@ -95,10 +110,10 @@ static __always_inline bool send_long(const struct marker_record *head, const st
     if (!record)
         return false;
     record->head = *head;
-    size = copy_string(&record->head, STRING_NAME, record->strings, LONG_NAME, from->name);
-    size +=
-        copy_string(&record->head, STRING_GROUP, record->strings + size, LONG_NAME, from->group);
-    copy_string(&record->head, STRING_TEXT, record->strings + size, LONG_TEXT, from->text);
+    to = put_memory(&record->head, from);
+    to += copy_string(&record->head, STRING_NAME, to, LONG_NAME, from->name);
+    to += copy_string(&record->head, STRING_GROUP, to, LONG_NAME, from->group);
+    copy_string(&record->head, STRING_TEXT, to, LONG_TEXT, from->text);
     bpf_ringbuf_submit(record, wake_flags(true));
     return true;
 }
@@ -107,15 +122,15 @@ static __noinline bool send_strings(const struct marker_record *head, const stru
                                     bool check_fill)
 {
     struct short_record record = {.head = *head};
-    __u64 name = copy_string(&record.head, STRING_NAME, record.strings, SHORT_NAME, from->name);
-    __u64 group =
-        copy_string(&record.head, STRING_GROUP, record.strings + name, SHORT_GROUP, from->group);
-    __u64 text = copy_string(&record.head, STRING_TEXT, record.strings + name + group, SHORT_TEXT,
-                             from->text);
+    __u64 fixed = sizeof *head + (settings.memory ? sizeof from->memory : 0);
+    char *to = put_memory(&record.head, from);
+    __u64 name = copy_string(&record.head, STRING_NAME, to, SHORT_NAME, from->name);
+    __u64 group = copy_string(&record.head, STRING_GROUP, to + name, SHORT_GROUP, from->group);
+    __u64 text = copy_string(&record.head, STRING_TEXT, to + name + group, SHORT_TEXT, from->text);
 
     if (record.head.unreadable || name == SHORT_NAME || group == SHORT_GROUP || text == SHORT_TEXT)
         return send_long(head, from);
-    return bpf_ringbuf_output(&ring, &record, sizeof *head + name + group + text,
+    return bpf_ringbuf_output(&ring, &record, fixed + name + group + text,
                               wake_flags(check_fill)) == 0;
 }
 
@@ -188,7 +203,7 @@ static __always_inline void send(struct thread_state *thread, struct inline_reco
         sent = false; /* No marker may overtake the news of a gap. */
     else if (record->head.present)
         sent = !bpf_ringbuf_output(&ring, record, sizeof *record, wake_flags(check_fill));
-    else if (from->name || from->group || from->text)
+    else if (from->name || from->group || from->text || settings.memory)
         sent = send_strings(&record->head, from, check_fill);
     else
         sent = !bpf_ringbuf_output(&ring, record, sizeof record->head, wake_flags(check_fill));
@@ -238,6 +253,17 @@ static __always_inline const char *read_operand(struct registers *regs, union si
     return (const char *)value;
 }
 
+/* An inline record has no room for it, so the name is read like any other. */
+static __always_inline void add_memory(struct marker_record *head, struct strings *from)
+{
+    if (head->kind != TRACEBPF_BEGIN_ && head->kind != TRACEBPF_END_)
+        return;
+    read_memory(&from->memory);
+    if (head->present)
+        from->group = from->text = NULL;
+    head->present = 0;
+}
+
 SEC("uprobe.s")
 int on_marker(struct registers *regs)
 {
@@ -256,6 +282,8 @@ int on_marker(struct registers *regs)
     }
     if (needs_process(record.head.kind))
         consult_process(&record.head, thread);
+    if (settings.memory)
+        add_memory(&record.head, &from);
     send(thread, &record, &from);
     return 0;
 }

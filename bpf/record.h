@@ -21,6 +21,7 @@ enum record_kind {
 enum {
     MARKER_SCOPED = 1,
     MARKER_PAUSED = 2,
+    MARKER_MEMORY = 4, /* a memory_record comes before the strings */
 };
 
 enum {
@@ -41,6 +42,11 @@ struct marker_record {
     __u8 present;
     __u8 unreadable;
     __u16 unused;
+};
+
+/* All zero if it was not read. */
+struct memory_record {
+    __u64 max_rss_kb, minor_faults, major_faults;
 };
 
 /* Threads and processes go by serial numbers, because the kernel reuses ids. */
@@ -82,6 +88,12 @@ struct process_state {
 /* A process that pays for a file-wide link without being traced. */
 struct bystander {
     char name[COMM_SIZE];
+};
+
+/* The one global constant, which the loader sets before it loads the programs. */
+struct settings {
+    __u32 memory;
+    __u32 page_kb;
 };
 
 /* The one global variable, which the loader maps. */

@@ -58,7 +58,7 @@ static bool check_settings(void)
 static bool check_probes(void)
 {
     struct program program;
-    int error = program_load(&program, TRIAL_RING_SIZE);
+    int error = program_load(&program, TRIAL_RING_SIZE, true);
     struct features features = program.features;
 
     program_close(&program);

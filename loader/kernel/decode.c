@@ -53,6 +53,20 @@ static struct text take_string(struct strings *strings, unsigned which, size_t l
     return text_cut(text, limit, buffer);
 }
 
+static void take_memory(struct strings *strings, struct event *event)
+{
+    const struct memory_record *memory = (const void *)strings->rest.data;
+
+    if (strings->rest.size < sizeof *memory)
+        return;
+    event->memory =
+        (struct memory_use){memory->max_rss_kb, memory->minor_faults, memory->major_faults};
+    event->has_memory =
+        memory->max_rss_kb && (event->kind == EVENT_BEGIN || event->kind == EVENT_END);
+    strings->rest.data += sizeof *memory;
+    strings->rest.size -= sizeof *memory;
+}
+
 static void decode_marker(struct builder *builder, const struct marker_record *record, size_t size)
 {
     struct strings strings = {record, {(const char *)(record + 1), size - sizeof *record}, 0};
@@ -70,6 +84,8 @@ static void decode_marker(struct builder *builder, const struct marker_record *r
                           .time = record->time,
                           .number = record->value};
 
+    if (record->flags & MARKER_MEMORY)
+        take_memory(&strings, &event);
     event.name = take_string(&strings, STRING_NAME, sizeof name, name);
     event.group = take_string(&strings, STRING_GROUP, sizeof group, group);
     event.text = take_string(&strings, STRING_TEXT, sizeof text, text);

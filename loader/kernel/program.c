@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define INODE_ATTEMPTS 1000
 
@@ -34,7 +35,7 @@ static int map_fd(const struct program *program, const char *name)
     return bpf_object__find_map_fd_by_name(program->object, name);
 }
 
-static int load_object(struct program *program)
+static int load_object(struct program *program, bool memory)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
     size_t size = (uintptr_t)bpf_object_end - (uintptr_t)bpf_object_start;
@@ -46,7 +47,10 @@ static int load_object(struct program *program)
         bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
-    return bpf_object__load(program->object);
+    struct settings settings = {memory, (uint32_t)(sysconf(_SC_PAGESIZE) / KIB)};
+    int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
+                                           &settings, sizeof settings);
+    return error ? error : bpf_object__load(program->object);
 }
 
 static void find_descriptors(struct program *program)
@@ -95,13 +99,13 @@ static int attach_hooks(struct program *program)
     return error;
 }
 
-int program_load(struct program *program, size_t ring_size)
+int program_load(struct program *program, size_t ring_size, bool memory)
 {
     *program = (struct program){.ring_size = ring_size};
     libbpf_set_print(on_libbpf_message);
     int error = features_detect(&program->features);
     if (!error)
-        error = load_object(program);
+        error = load_object(program, memory);
     if (error)
         return error;
     find_descriptors(program);

@@ -17,7 +17,7 @@ struct program {
 };
 
 /* Markers start switched off. Returns 0 or a negative errno; call program_close() either way. */
-int program_load(struct program *program, size_t ring_size);
+int program_load(struct program *program, size_t ring_size, bool memory);
 void program_close(struct program *program);
 
 bool program_request(const struct program *program, enum control request, pid_t pid);

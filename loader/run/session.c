@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 
 #define POLL_MILLISECONDS 20
 #define TICK (250 * MILLISECOND)
@@ -75,7 +76,8 @@ static bool load(struct session *session)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     session->drain = (struct drain){
         .program = &session->program, .may_continue = may_continue, .context = session};
-    int error = program_load(&session->program, session->options->buffer_size);
+    int error =
+        program_load(&session->program, session->options->buffer_size, session->options->memory);
     if (!error)
         error = ring_open(&session->drain.ring, session->program.ring, session->program.ring_size);
     if (!error) {
@@ -97,6 +99,20 @@ static bool await_probes(struct session *session)
     if (signals_stop_wanted())
         log_error("interrupted before tracing began");
     return phase == SCOUT_READY && !signals_stop_wanted();
+}
+
+static void describe_host(struct builder *builder)
+{
+    struct utsname system = {0};
+    struct timespec wall;
+
+    uname(&system);
+    clock_gettime(CLOCK_REALTIME, &wall);
+    builder_add(builder, &(struct event){.kind = EVENT_HOST,
+                                         .time = clock_now(),
+                                         .number = wall.tv_sec * SECOND + wall.tv_nsec,
+                                         .name = text_of(system.nodename),
+                                         .text = text_of(system.release)});
 }
 
 static bool begin(struct session *session, int *status)
@@ -124,7 +140,9 @@ static bool begin(struct session *session, int *status)
     outputs->sinks[outputs->count] = console_sink(&session->console);
     session->drain.builder =
         builder_new(&options->filter, outputs->sinks, outputs->count + 1, start);
-    if (!session->drain.builder)
+    if (session->drain.builder)
+        describe_host(session->drain.builder);
+    else
         log_error("out of memory");
     return session->drain.builder != NULL;
 }

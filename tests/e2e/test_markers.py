@@ -63,7 +63,7 @@ def test_a_name_in_pages_that_the_process_never_touched(lab, offset):
     assert lab.perform(f"untouched {offset} names").whole(2).paths() == {"from a cold page": 1}
 
 
-@pytest.mark.parametrize("size", [39, 40, 95, 96, 103, 104, 255])
+@pytest.mark.parametrize("size", [39, 40, 71, 72, 95, 96, 255])
 def test_strings_within_the_limit_are_whole(lab, size):
     tracer = lab.perform("everywhere 0 " + "x" * size)
     (span,) = tracer.whole(6).spans

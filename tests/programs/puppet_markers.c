@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PAGE ((size_t)sysconf(_SC_PAGESIZE))
@@ -226,6 +227,33 @@ ACT(untouched)
     return 0;
 }
 
+static void note_usage(const char *rss_key, const char *faults_key, const struct rusage *usage)
+{
+    TRACEBPF_ARG_INT(rss_key, usage->ru_maxrss);
+    TRACEBPF_ARG_INT(faults_key, usage->ru_minflt);
+}
+
+/* Touches that many new pages inside a span, and passes on what getrusage() said around it. */
+ACT(touch)
+{
+    size_t size = (size_t)number * PAGE;
+    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rusage before;
+    struct rusage after;
+
+    require(pages != MAP_FAILED, "mmap");
+    madvise(pages, size, MADV_NOHUGEPAGE);
+    getrusage(RUSAGE_SELF, &before);
+    TRACEBPF_BEGIN("touch");
+    memset(pages, 1, size);
+    TRACEBPF_END();
+    getrusage(RUSAGE_SELF, &after);
+    TRACEBPF_SCOPE("usage");
+    note_usage("rss_before", "faults_before", &before);
+    note_usage("rss_after", "faults_after", &after);
+    return munmap(pages, size);
+}
+
 static void on_signal(int signal)
 {
     (void)signal;
@@ -288,6 +316,7 @@ const struct act marker_acts[] = {
     {"untouched", untouched},
     {"handlers", handlers},
     {"hoard", hoard},
+    {"touch", touch},
     {"plugin", plugin},
     {NULL, NULL},
 };

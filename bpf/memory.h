@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* --memory: the figures that getrusage() would give the current process. */
+#ifndef BPF_MEMORY_H
+#define BPF_MEMORY_H
+
+#include "bpf/kernel.h"
+#include "bpf/record.h"
+
+#define MAX_SUMMED_THREADS 16384
+
+/* Fixed at load time, so that the verifier drops this code when it is not wanted. */
+const volatile struct settings settings;
+
+struct thread_walk {
+    struct list_head *head, *next;
+    __u64 minor, major;
+};
+
+static __always_inline __s64 resident_pages(struct mm_struct *mm, int kind)
+{
+    struct mm_struct___before_6_2 *old = (void *)mm;
+    __s64 pages = 0;
+
+    if (bpf_core_field_exists(old->rss_stat.count)) {
+        void *counts = (void *)old + bpf_core_field_offset(old->rss_stat.count);
+        bpf_probe_read_kernel(&pages, sizeof pages, counts + kind * sizeof pages);
+    } else {
+        struct percpu_counter *counter = (void *)mm + bpf_core_field_offset(mm->rss_stat) +
+                                         kind * bpf_core_type_size(struct percpu_counter);
+        pages = BPF_CORE_READ(counter, count);
+    }
+    return pages > 0 ? pages : 0;
+}
+
+static __always_inline __u64 peak_pages(struct task_struct *task)
+{
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    __u64 before_exec = BPF_CORE_READ(task, signal, maxrss);
+    __u64 peak = BPF_CORE_READ(mm, hiwater_rss);
+    __u64 now = resident_pages(mm, MM_FILEPAGES) + resident_pages(mm, MM_ANONPAGES) +
+                resident_pages(mm, MM_SHMEMPAGES);
+
+    peak = peak > now ? peak : now;
+    return peak > before_exec ? peak : before_exec;
+}
+
+static long add_faults(__u32 index, struct thread_walk *walk)
+{
+    struct list_head *node = walk->next;
+    struct task_struct *task =
+        (void *)node - bpf_core_field_offset(struct task_struct, thread_node);
+
+    (void)index;
+    if (node == walk->head || !node)
+        return 1;
+    walk->minor += BPF_CORE_READ(task, min_flt);
+    walk->major += BPF_CORE_READ(task, maj_flt);
+    walk->next = BPF_CORE_READ(node, next);
+    return 0;
+}
+
+/* Faults are counted for each thread, and move to the process when the thread exits. */
+static __always_inline bool sum_faults(struct signal_struct *signal, struct memory_record *memory)
+{
+    struct list_head *head = (void *)signal + bpf_core_field_offset(signal->thread_head);
+    __u64 of_exited = BPF_CORE_READ(signal, min_flt);
+    struct thread_walk walk = {head, BPF_CORE_READ(head, next), of_exited,
+                               BPF_CORE_READ(signal, maj_flt)};
+
+    bpf_loop(MAX_SUMMED_THREADS, add_faults, &walk, 0);
+    /* We hold no lock, so a sum is void if a thread left in the meantime. */
+    if (walk.next != head || BPF_CORE_READ(signal, min_flt) != of_exited)
+        return false;
+    memory->minor_faults = walk.minor;
+    memory->major_faults = walk.major;
+    return true;
+}
+
+/* Leaves `memory` zero if no consistent reading can be had. */
+static __noinline void read_memory(struct memory_record *memory)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct signal_struct *signal = BPF_CORE_READ(task, signal);
+
+    for (int attempt = 0; attempt < 2 && !memory->max_rss_kb; attempt++) {
+        if (sum_faults(signal, memory))
+            memory->max_rss_kb = peak_pages(task) * settings.page_kb;
+    }
+}
+
+#endif
