@@ -18,11 +18,13 @@ struct command {
 };
 
 static const struct command commands[] = {
-    {NULL, TAKES_PROCESSES | TAKES_RECORDING, session_run,
+    {NULL, TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS, session_run,
      "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
      "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
      "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
      "  sudo tracebpf [OPTION...] -a                    every instrumented process"},
+    {"report", TAKES_TRACE | TAKES_OUTPUTS, command_report,
+     "  tracebpf report [OPTION...] TRACE               summarise, filter or convert a trace"},
     {"list", TAKES_PROCESSES | TAKES_FILE, command_list,
      "  tracebpf list (FILE | -p PID | -a)              what can be traced"},
     {"doctor", 0, command_doctor,

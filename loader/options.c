@@ -184,12 +184,29 @@ static bool add_exclude(struct parser *parser)
     return add_glob(&parser->options->filter.exclude, parser->value);
 }
 
+static bool take_time(struct parser *parser, uint64_t *time)
+{
+    *time = 0;
+    return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
+           reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
+}
+
 static bool set_min_duration(struct parser *parser)
 {
-    parser->options->filter.min_duration = 0;
-    return strcmp(parser->value, "0") == 0 ||
-           parse_time(parser->value, &parser->options->filter.min_duration) ||
-           reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
+    return take_time(parser, &parser->options->filter.min_duration);
+}
+
+static bool set_from(struct parser *parser)
+{
+    return take_time(parser, &parser->options->filter.from);
+}
+
+static bool set_to(struct parser *parser)
+{
+    uint64_t *until = &parser->options->filter.until;
+
+    return take_time(parser, until) &&
+           (*until || reject(parser, "a time above zero; it counts from the start of the trace"));
 }
 
 static bool set_depth(struct parser *parser)
@@ -229,19 +246,22 @@ static bool set_version(struct parser *parser)
 }
 
 static const struct option_spec specs[] = {
-    {'p', "pid", "PID[,PID...]", TAKES_PROCESSES, add_pids, "trace running processes"},
+    {'p', "pid", "PID[,PID...]", TAKES_PROCESSES | TAKES_TRACE, add_pids,
+     "trace running processes; report: keep only these"},
     {'f', "follow", NULL, TAKES_RECORDING, set_follow, "with -p: and their descendants"},
     {'x', "file", "FILE", TAKES_RECORDING, set_file, "trace every process that maps this file"},
     {'a', "all", NULL, TAKES_PROCESSES, set_all, "trace every instrumented process"},
-    {'o', "output", "[FORMAT:]FILE", TAKES_RECORDING, add_output,
-     "repeatable; - is stdout (default: trace.json)"},
+    {'o', "output", "[FORMAT:]FILE", TAKES_OUTPUTS, add_output,
+     "repeatable; - is stdout (trace.json; report: summary:-)"},
     {'d', "duration", "TIME", TAKES_RECORDING, set_duration, "stop after 500ms, 5s, 2m, 1.5h, ..."},
-    {0, "max-size", "SIZE", TAKES_RECORDING, set_max_size, "stop when a timeline is this large"},
+    {0, "max-size", "SIZE", TAKES_OUTPUTS, set_max_size, "stop when a timeline is this large"},
     {0, "user", "NAME", TAKES_RECORDING, set_user, "whom the command runs as (default: you)"},
-    {0, "only", "GLOB", TAKES_RECORDING, add_only, "keep only these names or groups"},
-    {0, "exclude", "GLOB", TAKES_RECORDING, add_exclude, "leave out these names or groups"},
-    {0, "min-duration", "TIME", TAKES_RECORDING, set_min_duration, "draw no shorter span"},
-    {0, "depth", "N", TAKES_RECORDING, set_depth, "draw no deeper span; 1 is the top level"},
+    {0, "only", "GLOB", TAKES_OUTPUTS, add_only, "keep only these names or groups"},
+    {0, "exclude", "GLOB", TAKES_OUTPUTS, add_exclude, "leave out these names or groups"},
+    {0, "min-duration", "TIME", TAKES_OUTPUTS, set_min_duration, "draw no shorter span"},
+    {0, "depth", "N", TAKES_OUTPUTS, set_depth, "draw no deeper span; 1 is the top level"},
+    {0, "from", "TIME", TAKES_TRACE, set_from, "report: start this far into the trace"},
+    {0, "to", "TIME", TAKES_TRACE, set_to, "report: stop this far into the trace"},
     {0, "start-paused", NULL, TAKES_RECORDING, set_start_paused, "wait for TRACEBPF_RESUME()"},
     {0, "memory", NULL, TAKES_RECORDING, set_memory, "add peak resident size and page faults"},
     {0, "buffer-size", "SIZE", TAKES_RECORDING, set_buffer_size, "the kernel ring (default: 32M)"},
@@ -272,9 +292,23 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     *letters = 0;
 }
 
+static bool set_trace(struct options *options, const char *word)
+{
+    if (options->trace) {
+        log_error("cannot merge '%s' and '%s'; report on one trace at a time, and put -o before "
+                  "each output",
+                  options->trace, word);
+        return false;
+    }
+    options->trace = word;
+    return true;
+}
+
 static bool take_word(struct parser *parser, const char *word, unsigned takes)
 {
     parser->value = word;
+    if (takes & TAKES_TRACE)
+        return set_trace(parser->options, word);
     if (takes & TAKES_FILE)
         return set_file(parser);
     if (takes & TAKES_RECORDING)
@@ -322,6 +356,22 @@ static bool complete_recording(struct options *options, char **command, bool has
                         add_destination(options, fallback && *fallback ? fallback : "trace.json"));
 }
 
+static bool complete_report(struct options *options)
+{
+    struct filter *filter = &options->filter;
+    const char *problem = NULL;
+
+    filter->pids = options->target.pids;
+    filter->pid_count = options->target.pid_count;
+    if (!options->trace)
+        problem = "no trace to report on; write `tracebpf report TRACE`, or - for standard input";
+    else if (filter->until && filter->until <= filter->from)
+        problem = "--to is not after --from; both count from the start of the trace";
+    if (problem)
+        log_error("%s", problem);
+    return !problem && (options->output_count || add_destination(options, "summary:-"));
+}
+
 bool options_parse(struct options *options, int argc, char **argv, unsigned takes)
 {
     struct parser parser = {.options = options, .level = LEVEL_INFO};
@@ -343,7 +393,7 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
         return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0);
     for (; valid && optind < argc; optind++)
         valid = take_word(&parser, argv[optind], takes);
-    return valid;
+    return valid && (!(takes & TAKES_TRACE) || complete_report(options));
 }
 
 void options_free(struct options *options)

@@ -12,7 +12,9 @@
 enum {
     TAKES_PROCESSES = 1, /* -p and -a */
     TAKES_FILE = 2,      /* as a plain word */
-    TAKES_RECORDING = 4, /* all the rest */
+    TAKES_RECORDING = 4, /* those of a live trace */
+    TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
+    TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
 };
 
 struct options {
@@ -21,7 +23,7 @@ struct options {
     size_t output_count;
     struct filter filter;
     uint64_t duration, max_size, buffer_size;
-    const char *user;
+    const char *user, *trace;
     bool start_paused, memory;
     bool help, version;
 };

@@ -119,6 +119,8 @@ static bool keeps_trailer(const struct output *output)
 
 void output_flush(struct output *output)
 {
+    if (output->seal)
+        output->seal(output->sealer);
     if (output->used && !output->error) {
         if (output->gzip)
             write_gzip(output, Z_SYNC_FLUSH);
@@ -132,6 +134,8 @@ void output_flush(struct output *output)
 
 int output_finish(struct output *output)
 {
+    if (output->seal)
+        output->seal(output->sealer);
     if (output->trailer && !keeps_trailer(output))
         output_string(output, output->trailer);
     if (output->gzip && !output->error)

@@ -20,6 +20,8 @@ struct output {
     const char *trailer;         /* what ends the file, or NULL */
     bool rewritable;             /* a regular file of our own, written from its start */
     volatile uint64_t *whole_to; /* if set, kept equal to `written` for another process to see */
+    void (*seal)(void *sealer);  /* if set, completes the buffered bytes before they are written */
+    void *sealer;
 };
 
 /* The descriptor stays the caller's. */
@@ -35,11 +37,21 @@ void output_number(struct output *output, uint64_t number);
 __attribute__((format(printf, 2, 3))) void output_printf(struct output *output, const char *format,
                                                          ...);
 
-static inline void output_write(struct output *output, const void *data, size_t size)
+/* Room for `size` more bytes, or NULL. The caller adds those that it fills to `used`. */
+static inline char *output_reserve(struct output *output, size_t size)
 {
     if (output->capacity - output->used <= size && !output_grow(output, size))
+        return NULL;
+    return output->data + output->used;
+}
+
+static inline void output_write(struct output *output, const void *data, size_t size)
+{
+    char *room = output_reserve(output, size);
+
+    if (!room)
         return;
-    memcpy(output->data + output->used, data, size);
+    memcpy(room, data, size);
     output->used += size;
 }
 

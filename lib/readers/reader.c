@@ -66,6 +66,8 @@ double source_share(const struct source *source)
 
 bool source_progress(struct source *source, double share)
 {
+    if (source->builder && builder_stopped(source->builder))
+        return false;
     return !source->reading->progress || source->reading->progress(source->reading->context, share);
 }
 
@@ -78,6 +80,8 @@ struct builder *source_begin(struct source *source, uint64_t start)
     source->builder = builder_new(reading->filter, reading->sinks, reading->sink_count, start);
     if (!source->builder)
         source_say(source, MESSAGE_ERROR, "out of memory");
+    else
+        builder_limit(source->builder, reading->reason_to_stop, reading->context);
     return source->builder;
 }
 
@@ -112,6 +116,11 @@ int read_trace(int fd, const struct reading *reading)
         source.size = (uint64_t)status.st_size;
     gzbuffer(source.file, INPUT_BUFFER);
     int error = read_by_format(&source);
+    if (error == -ECANCELED && source.builder && builder_stopped(source.builder)) {
+        error = builder_finish(source.builder, 0, NULL);
+        if (error)
+            source_say(&source, MESSAGE_ERROR, "out of memory");
+    }
     builder_free(source.builder);
     gzclose(source.file);
     return error;

@@ -20,6 +20,8 @@ struct reading {
     bool (*begin)(void *context);
     /* Called every MiB or so, with the share done from 0 to 1, or -1 if unknown. False cancels. */
     bool (*progress)(void *context, double share);
+    /* Called before each event, with builder_backlog(). A reason ends the trace there, cleanly. */
+    const char *(*reason_to_stop)(void *context, uint64_t backlog);
 };
 
 /* Returns 0, -ECANCELED, or another negative errno after an error message. */

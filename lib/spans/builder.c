@@ -123,6 +123,10 @@ void builder_add(struct builder *builder, const struct event *event)
 {
     struct thread *thread = tasks_find(builder, event->thread);
 
+    if (builder->reason_to_stop && !builder->stop_reason)
+        builder->stop_reason = builder->reason_to_stop(builder->stop_context, builder->backlog);
+    if (builder->stop_reason)
+        return;
     EMIT(builder, event, event);
     if (event->kind >= EVENT_THREAD) {
         add_news(builder, thread, event);
@@ -148,6 +152,10 @@ static void end_all_tasks(struct builder *builder)
 
 int builder_finish(struct builder *builder, uint64_t end, const char *stop_reason)
 {
+    if (builder->stop_reason) {
+        stop_reason = builder->stop_reason;
+        end = 0;
+    }
     builder->totals.end = later(builder->totals.end, end);
     end_all_tasks(builder);
 
@@ -174,6 +182,18 @@ const struct totals *builder_totals(const struct builder *builder)
 uint64_t builder_backlog(const struct builder *builder)
 {
     return builder->backlog;
+}
+
+void builder_limit(struct builder *builder,
+                   const char *(*reason_to_stop)(void *context, uint64_t backlog), void *context)
+{
+    builder->reason_to_stop = reason_to_stop;
+    builder->stop_context = context;
+}
+
+bool builder_stopped(const struct builder *builder)
+{
+    return builder->stop_reason != NULL;
 }
 
 void builder_free(struct builder *builder)

@@ -22,6 +22,14 @@ const struct totals *builder_totals(const struct builder *builder);
 /* An estimate, on the high side, of the bytes that finishing would add to a timeline. */
 uint64_t builder_backlog(const struct builder *builder);
 
+/*
+ * Has `reason_to_stop`, unless it is NULL, asked before each event. Once it gives a reason, events
+ * are ignored, and the trace finishes at the last one, for that reason.
+ */
+void builder_limit(struct builder *builder,
+                   const char *(*reason_to_stop)(void *context, uint64_t backlog), void *context);
+bool builder_stopped(const struct builder *builder);
+
 void builder_free(struct builder *builder);
 
 #endif

@@ -104,6 +104,9 @@ struct builder {
     size_t recursion_entries;
     size_t memory;
     uint64_t backlog;
+    const char *(*reason_to_stop)(void *context, uint64_t backlog);
+    void *stop_context;
+    const char *stop_reason;
     struct band blind[MAX_LISTED_BLIND];
     size_t blind_listed;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */

@@ -277,6 +277,7 @@ const struct format chrome_format = {
     .name = "chrome",
     .extension = ".json",
     .description = "a timeline for Perfetto or chrome://tracing",
+    .advice = "open it at https://ui.perfetto.dev",
     .trailer = "\n]",
     .is_timeline = true,
     .state_size = sizeof(struct chrome),

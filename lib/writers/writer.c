@@ -4,7 +4,7 @@
 #include <strings.h>
 
 const struct format *const formats[] = {
-    &chrome_format, &summary_format, &csv_format, &stats_format, NULL,
+    &chrome_format, &capture_format, &summary_format, &csv_format, &stats_format, NULL,
 };
 
 static bool ends_with(struct text text, const char *suffix)

@@ -15,12 +15,14 @@ struct format {
     const char *extension; /* NULL if only a prefix chooses it */
     const char *description;
     const char *trailer;
-    bool is_timeline; /* it grows while the trace runs */
+    const char *advice; /* what to do with such a file, or NULL */
+    bool is_timeline;   /* it grows while the trace runs */
+    bool is_binary;     /* not for a terminal */
     size_t state_size;
     struct sink_ops ops;
 };
 
-extern const struct format chrome_format, summary_format, csv_format, stats_format;
+extern const struct format chrome_format, capture_format, summary_format, csv_format, stats_format;
 
 /* Ends with NULL. */
 extern const struct format *const formats[];

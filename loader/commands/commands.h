@@ -5,6 +5,7 @@
 #include "loader/options.h"
 
 int command_list(struct options *options);
+int command_report(struct options *options);
 int command_doctor(struct options *options);
 
 #endif

@@ -20,20 +20,9 @@ static const struct target *target_of(const struct console *console)
     return console->scout->coverage.target;
 }
 
-static bool writes_to_stdout(const struct outputs *outputs, const struct format *format)
-{
-    for (size_t i = 0; i < outputs->count; i++) {
-        const struct destination *destination = &outputs->files[i].destination;
-        if (destination->format == format && destination_is_stdout(destination))
-            return true;
-    }
-    return false;
-}
-
 void console_begin(struct console *console, uint64_t duration)
 {
     const struct target *target = target_of(console);
-    const char *terminal = getenv("TERM");
     bool is_launch = target->kind == TARGET_COMMAND;
     char description[256];
     char ending[64] = "";
@@ -47,10 +36,7 @@ void console_begin(struct console *console, uint64_t duration)
         log_always("Tracing %s%s%s.", target->kind == TARGET_FILE ? "processes that map " : "",
                    target_describe(target, description, sizeof description), ending);
     /* A launched command has the terminal to itself. */
-    console->has_status_line =
-        log_enabled(LEVEL_INFO) && !is_launch && isatty(STDERR_FILENO) &&
-        !(terminal && strcmp(terminal, "dumb") == 0) &&
-        !(isatty(STDOUT_FILENO) && writes_to_stdout(console->outputs, &chrome_format));
+    console->has_status_line = !is_launch && outputs_leave_status_line(console->outputs);
     console->last_time = clock_now();
 }
 
@@ -129,9 +115,10 @@ static void advise(struct console *console, const struct totals *totals)
         console->told_of_cost = true;
     }
     if (!console->told_of_loss && shared->lost > shared->untracked) {
-        log_warn("the ring of %s filled up, and events were lost; raise --buffer-size, write plain "
-                 "JSON to a faster disk, or fire fewer markers",
-                 format_size(console->program->ring_size).text);
+        log_warn(
+            "the ring of %s filled up, and events were lost; raise --buffer-size, write only a "
+            ".tbpf capture, or fire fewer markers",
+            format_size(console->program->ring_size).text);
         console->told_of_loss = true;
     }
     name_bystanders(console);
@@ -147,7 +134,7 @@ void console_update(struct console *console, const struct totals *totals)
 static void on_finish(void *state, const struct report *report)
 {
     struct console *console = state;
-    bool is_repeat = writes_to_stdout(console->outputs, &summary_format);
+    bool is_repeat = outputs_print(console->outputs, &summary_format);
 
     output_init(&console->summary, STDERR_FILENO, false);
     if (log_enabled(LEVEL_INFO) && !is_repeat) {
@@ -187,18 +174,6 @@ static void explain_silence(const struct console *console, const struct totals *
                  "while it has work to do");
 }
 
-static void list_files(const struct outputs *outputs)
-{
-    for (const struct output_file *file = outputs->files; file < outputs->files + outputs->count;
-         file++) {
-        if (!file->output.error && !destination_is_stdout(&file->destination))
-            log_info("Wrote %s (%s)%s", file->destination.path,
-                     format_size(file->output.written).text,
-                     file->destination.format->is_timeline ? "; open it at https://ui.perfetto.dev"
-                                                           : ".");
-    }
-}
-
 void console_end(struct console *console, const struct totals *totals)
 {
     const volatile struct shared *shared = console->program->shared;
@@ -210,5 +185,5 @@ void console_end(struct console *console, const struct totals *totals)
                  "trace fewer at a time",
                  format_count(shared->untracked).text, MAX_THREADS, MAX_PROCESSES);
     explain_silence(console, totals);
-    list_files(console->outputs);
+    outputs_list(console->outputs);
 }

@@ -13,7 +13,8 @@
 #define RESERVE_SHARE 20 /* a twentieth of the file system */
 #define MAX_RESERVE (256 * MIB)
 #define CHECK_EVERY (64 * KIB)
-#define CLOSING_BYTES KIB /* the completion record, and one more event */
+#define CLOSING_BYTES KIB          /* the completion record, and one more event */
+#define CAPTURE_CLOSING_BYTES 2560 /* the same, with the longest strings and two chunk headers */
 
 bool destination_is_stdout(const struct destination *destination)
 {
@@ -60,16 +61,30 @@ static uint64_t free_space(struct output_file *file)
     return (uint64_t)system.f_bavail * system.f_frsize;
 }
 
+static bool is_same_file(int fd, int other_fd)
+{
+    struct stat status;
+    struct stat other;
+
+    return fstat(fd, &status) == 0 && fstat(other_fd, &other) == 0 && S_ISREG(status.st_mode) &&
+           other.st_dev == status.st_dev && other.st_ino == status.st_ino;
+}
+
 static bool check_file(struct outputs *outputs, struct output_file *file)
 {
     struct stat status = {0};
-    struct stat other;
 
+    if ((file->destination.format->is_binary || path_is_gzip(file->destination.path)) &&
+        isatty(file->created.fd)) {
+        log_error("the %s output is binary, and would garble the terminal; redirect it, or name a "
+                  "file with -o",
+                  file->destination.format->name);
+        return false;
+    }
     fstat(file->created.fd, &status);
     file->is_regular = S_ISREG(status.st_mode);
     for (struct output_file *before = outputs->files; before < file; before++) {
-        if (file->is_regular && fstat(before->created.fd, &other) == 0 &&
-            other.st_dev == status.st_dev && other.st_ino == status.st_ino) {
+        if (is_same_file(file->created.fd, before->created.fd)) {
             log_error("%s and %s are the same file; give each output its own",
                       before->destination.path, file->destination.path);
             return false;
@@ -118,6 +133,18 @@ bool outputs_open(struct outputs *outputs, const struct destination *destination
     return true;
 }
 
+bool outputs_spare(const struct outputs *outputs, int input)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (is_same_file(outputs->files[i].created.fd, input)) {
+            log_error("the output %s is the trace being read; choose another file with -o",
+                      outputs->files[i].destination.path);
+            return false;
+        }
+    }
+    return true;
+}
+
 bool outputs_begin(struct outputs *outputs)
 {
     for (size_t i = 0; i < outputs->count; i++) {
@@ -140,7 +167,9 @@ bool outputs_begin(struct outputs *outputs)
 static enum room room_in(struct output_file *file, uint64_t max_size, uint64_t backlog)
 {
     struct output *output = &file->output;
-    uint64_t to_come = backlog + CLOSING_BYTES;
+    /* A capture owes nothing for the spans that are open. */
+    uint64_t to_come = file->destination.format == &capture_format ? CAPTURE_CLOSING_BYTES
+                                                                   : backlog + CLOSING_BYTES;
 
     if (max_size && output->written + output->used + to_come > max_size) {
         output_flush(output); /* Compression may make room. */
@@ -193,7 +222,7 @@ static void explain_write_error(const struct output_file *file, int error)
     if (error == EPIPE || error == EINTR)
         remedy = "keep its reader running, or write to a file";
     else if (error == ENOSPC || error == EDQUOT || error == EFBIG)
-        remedy = "free some space, or use --max-size or a .json.gz file";
+        remedy = "free some space, or use --max-size or a .tbpf or .json.gz file";
     log_error("cannot write %s: %s. The first %s were kept; %s",
               destination_is_stdout(&file->destination) ? "standard output"
                                                         : file->destination.path,
@@ -220,4 +249,56 @@ bool outputs_close(struct outputs *outputs)
         all_written &= !file->output.error;
     }
     return all_written;
+}
+
+const char *room_stop_reason(enum room room)
+{
+    return room == ROOM_MAX_SIZE  ? "max-size"
+           : room == ROOM_RESERVE ? "disk-reserve"
+                                  : "write-error";
+}
+
+void outputs_explain_room(const struct outputs *outputs, enum room room)
+{
+    if (room == ROOM_MAX_SIZE)
+        log_warn("stopped early, at the --max-size of %s", format_size(outputs->max_size).text);
+    else if (room == ROOM_RESERVE)
+        log_warn("stopped early, to leave a reserve of free disk space; write elsewhere, or set a "
+                 "limit of your own with --max-size");
+}
+
+void outputs_list(const struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output_file *file = &outputs->files[i];
+        const char *advice = file->destination.format->advice;
+
+        if (!file->output.error && !destination_is_stdout(&file->destination))
+            log_info("Wrote %s (%s)%s%s", file->destination.path,
+                     format_size(file->output.written).text, advice ? "; " : ".",
+                     advice ? advice : "");
+    }
+}
+
+bool outputs_print(const struct outputs *outputs, const struct format *format)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct destination *destination = &outputs->files[i].destination;
+        if (destination->format == format && destination_is_stdout(destination))
+            return true;
+    }
+    return false;
+}
+
+bool outputs_leave_status_line(const struct outputs *outputs)
+{
+    const char *terminal = getenv("TERM");
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output_file *file = &outputs->files[i];
+        if (file->destination.format->is_timeline && isatty(file->created.fd))
+            return false;
+    }
+    return log_enabled(LEVEL_INFO) && isatty(STDERR_FILENO) &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
 }

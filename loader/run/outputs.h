@@ -43,6 +43,8 @@ struct outputs {
 /* These say why if they fail. */
 bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
                   const struct identity *user);
+/* Fails if an output is the file behind `input`. */
+bool outputs_spare(const struct outputs *outputs, int input);
 bool outputs_begin(struct outputs *outputs);
 /* If the run never began, leaves earlier files as they were and removes new ones. */
 bool outputs_close(struct outputs *outputs);
@@ -51,6 +53,17 @@ bool outputs_close(struct outputs *outputs);
 enum room outputs_room(struct outputs *outputs, uint64_t backlog);
 void outputs_flush(struct outputs *outputs);
 uint64_t outputs_size(const struct outputs *outputs);
+
+/* For the completion record. */
+const char *room_stop_reason(enum room room);
+/* Warns if the run stopped for a limit. */
+void outputs_explain_room(const struct outputs *outputs, enum room room);
+/* Says which files were written, and what to do with them. */
+void outputs_list(const struct outputs *outputs);
+/* Whether that format goes to standard output. */
+bool outputs_print(const struct outputs *outputs, const struct format *format);
+/* Whether standard error is a terminal that can show a status line, with no output in its way. */
+bool outputs_leave_status_line(const struct outputs *outputs);
 
 bool destination_is_stdout(const struct destination *destination);
 

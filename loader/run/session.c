@@ -147,13 +147,6 @@ static bool begin(struct session *session, int *status)
     return session->drain.builder != NULL;
 }
 
-static const char *reason_for_no_room(enum room room)
-{
-    return room == ROOM_MAX_SIZE  ? "max-size"
-           : room == ROOM_RESERVE ? "disk-reserve"
-                                  : "write-error";
-}
-
 static const char *reason_to_stop(struct session *session, uint64_t now)
 {
     const volatile struct shared *shared = session->program.shared;
@@ -162,7 +155,7 @@ static const char *reason_to_stop(struct session *session, uint64_t now)
     if (signals_stop_wanted() && !session->signalled_at)
         session->signalled_at = now;
     if (session->room != ROOM_LEFT)
-        return reason_for_no_room(session->room);
+        return room_stop_reason(session->room);
     if (now > shared->until)
         return "duration";
     if (session->signalled_at &&
@@ -230,16 +223,6 @@ static void collect_last_notices(struct session *session, uint64_t end)
     notices_deliver(notices, session->drain.builder, end);
 }
 
-static void explain_no_room(const struct session *session)
-{
-    if (session->room == ROOM_MAX_SIZE)
-        log_warn("stopped early, at the --max-size of %s",
-                 format_size(session->options->max_size).text);
-    else if (session->room == ROOM_RESERVE)
-        log_warn("stopped early, to leave a reserve of free disk space; write elsewhere, or set a "
-                 "limit of your own with --max-size");
-}
-
 static bool finish(struct session *session, const char *reason)
 {
     volatile struct shared *shared = session->program.shared;
@@ -254,7 +237,7 @@ static bool finish(struct session *session, const char *reason)
     if (session->drain.stopped) {
         /* The trace ends where the files do. */
         end = builder_totals(builder)->end;
-        reason = reason_for_no_room(session->room);
+        reason = room_stop_reason(session->room);
     }
     collect_last_notices(session, end);
 
@@ -263,7 +246,7 @@ static bool finish(struct session *session, const char *reason)
         log_error("cannot finish the trace: %s", strerror(-error));
     bool written = outputs_close(&session->outputs);
     console_end(&session->console, builder_totals(builder));
-    explain_no_room(session);
+    outputs_explain_room(&session->outputs, session->room);
     session->outputs.count = 0;
     return written && !error;
 }

@@ -1,0 +1,168 @@
+/* tracebpf report: makes any output from a saved trace. */
+#include "lib/base/units.h"
+#include "lib/readers/reader.h"
+#include "lib/writers/summary.h"
+#include "loader/commands/commands.h"
+#include "loader/log.h"
+#include "loader/run/signals.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FIRST_STATUS (500 * MILLISECOND)
+#define STATUS_EVERY (200 * MILLISECOND)
+
+struct job {
+    const struct options *options;
+    const char *name; /* of the trace, for messages */
+    int fd;
+    struct outputs outputs;
+    enum room room;
+    uint64_t began, next_status;
+    struct totals totals;
+    struct output caveats; /* held until the files are safe */
+};
+
+static bool open_trace(struct job *job)
+{
+    bool is_stdin = strcmp(job->options->trace, "-") == 0;
+
+    job->name = is_stdin ? "standard input" : job->options->trace;
+    if (is_stdin && isatty(STDIN_FILENO)) {
+        log_error("standard input is a terminal; pipe a trace in, or name a file");
+        return false;
+    }
+    job->fd = is_stdin ? dup(STDIN_FILENO) : open(job->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (job->fd < 0)
+        log_error("cannot read %s: %s; %s", job->name, strerror(errno),
+                  errno == EACCES ? "ask its owner for access, or for a copy"
+                                  : "give the path of a .tbpf capture or of Chrome JSON");
+    return job->fd >= 0;
+}
+
+static bool open_outputs(struct job *job)
+{
+    const struct options *options = job->options;
+    struct identity invoker = {0};
+
+    job->outputs.max_size = options->max_size;
+    bool ready = identity_of_invoker(&invoker) &&
+                 outputs_open(&job->outputs, options->outputs, options->output_count, &invoker) &&
+                 outputs_spare(&job->outputs, job->fd);
+    identity_free(&invoker);
+    return ready;
+}
+
+static void on_message(void *context, enum message_kind kind, const char *text)
+{
+    const struct job *job = context;
+
+    /* A signal makes a read fail, which is no fault of the trace. */
+    if (!signals_stop_wanted())
+        log_line(kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN, "%s: %s", job->name, text);
+}
+
+static bool on_begin(void *context)
+{
+    struct job *job = context;
+
+    return !signals_stop_wanted() && outputs_begin(&job->outputs);
+}
+
+static bool on_progress(void *context, double share)
+{
+    struct job *job = context;
+    uint64_t now = clock_now();
+    char line[64];
+
+    if (now >= job->next_status) {
+        if (share < 0)
+            snprintf(line, sizeof line, "Reading: %s", format_time(now - job->began).text);
+        else
+            snprintf(line, sizeof line, "Reading: %.0f%%", 100 * share);
+        log_status(line);
+        job->next_status = now + STATUS_EVERY;
+    }
+    return !signals_stop_wanted();
+}
+
+static const char *reason_to_stop(void *context, uint64_t backlog)
+{
+    struct job *job = context;
+
+    job->room = outputs_room(&job->outputs, backlog);
+    return job->room == ROOM_LEFT ? NULL : room_stop_reason(job->room);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct job *job = state;
+
+    log_status(NULL);
+    job->totals = *report->totals;
+    if (log_enabled(LEVEL_WARN) && !outputs_print(&job->outputs, &summary_format))
+        summary_write_caveats(&job->caveats, report);
+}
+
+static int read_into_outputs(struct job *job)
+{
+    static const struct sink_ops ops = {.finish = on_finish};
+    struct outputs *outputs = &job->outputs;
+    struct reading reading = {.filter = &job->options->filter,
+                              .sinks = outputs->sinks,
+                              .sink_count = outputs->count + 1,
+                              .context = job,
+                              .message = on_message,
+                              .begin = on_begin,
+                              .progress = on_progress};
+
+    outputs->sinks[outputs->count] = (struct sink){&ops, job};
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].destination.format->is_timeline)
+            reading.reason_to_stop = reason_to_stop;
+    }
+    job->began = clock_now();
+    job->next_status = outputs_leave_status_line(outputs) ? job->began + FIRST_STATUS : UINT64_MAX;
+    return read_trace(job->fd, &reading);
+}
+
+static void conclude(struct job *job)
+{
+    const struct totals *totals = &job->totals;
+
+    log_debug("read %s events in %s", format_count(totals->events).text,
+              format_time(clock_now() - job->began).text);
+    if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
+        log_warn(
+            "every event was left out, by a pause or by a filter; check --only, --exclude, -p, "
+            "--from and --to");
+    outputs_explain_room(&job->outputs, job->room);
+    outputs_list(&job->outputs);
+}
+
+int command_report(struct options *options)
+{
+    struct job job = {.options = options, .fd = -1};
+    int error = -EINVAL;
+
+    output_init(&job.caveats, STDERR_FILENO, false);
+    if (open_trace(&job) && open_outputs(&job)) {
+        signals_catch(false);
+        error = read_into_outputs(&job);
+    }
+    bool interrupted = signals_stop_wanted();
+    log_status(NULL);
+    bool written = outputs_close(&job.outputs);
+    output_finish(&job.caveats);
+    signals_calm();
+    close_fd(&job.fd);
+    if (interrupted)
+        log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
+    else if (!error)
+        conclude(&job);
+    return !error && written && !interrupted ? EXIT_SUCCESS : EXIT_FAILURE;
+}
