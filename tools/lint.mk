@@ -16,7 +16,7 @@ lint-format:
 
 lint-scripts:
 	shellcheck $(call files_named,-name '*.sh' -o -name run)
-	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench
+	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench tools/examples
 
 lint-warnings:
 	for compiler in gcc clang; do \
@@ -26,8 +26,8 @@ lint-warnings:
 
 lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
 
-$(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt
-$(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Iusdt
+$(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt -Ilib/include
+$(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Iusdt -Ilib/include
 $(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/%: % .clang-tidy $(call files_named,-name '*.h')
 	@mkdir -p $(@D)

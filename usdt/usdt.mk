@@ -1,0 +1,25 @@
+# The libraries that go into applications. They need only libc.
+
+MARKER_SOURCES := $(wildcard usdt/*/*.c)
+MARKER_OBJECTS := $(call objects,$(MARKER_SOURCES))
+MARKER_HEADERS := $(patsubst usdt/%,$(BUILD)/include/%,$(wildcard usdt/*.h))
+MARKER_LIBRARIES := $(BUILD)/libCXLActivityLogger.so $(BUILD)/libtracebpf-markers.so
+
+all lib: $(MARKER_LIBRARIES) $(MARKER_HEADERS)
+
+$(MARKER_OBJECTS): FILE_FLAGS := -fPIC -fno-lto
+
+# No number in this soname: existing programs ask for AMD's, which has none.
+$(BUILD)/libCXLActivityLogger.so: $(call objects,$(wildcard usdt/amd/*.c)) usdt/amd/exports.map
+	$(LINK_SHARED)
+
+$(BUILD)/libtracebpf-markers.so.1: $(call objects,usdt/twins/twins.c) usdt/twins/exports.map
+	$(LINK_SHARED)
+
+$(BUILD)/libtracebpf-markers.so: %: %.1
+	ln -sf $(<F) $@
+
+$(MARKER_HEADERS): $(BUILD)/include/%: usdt/%
+	install -D -m 644 $< $@
+
+-include $(MARKER_OBJECTS:.o=.d)

@@ -1,0 +1,211 @@
+"""The three libraries, as programs in C, C++ and Python use them."""
+import re
+import shutil
+import sys
+from collections import Counter
+
+import pytest
+from harness import BUILD, ROOT, Puppet
+from traces import work
+
+pytestmark = pytest.mark.host
+
+EXAMPLES = ROOT / "tools" / "examples"
+STRICT = ["-Wpedantic", "-Wshadow"]
+AMD = """BeginMarker EndMarker EndMarkerEx FinalizeActivityLogger InitializeActivityLogger
+    ResumeProfiling ResumeProfilingEx StopProfiling StopProfilingEx""".split()
+TWINS = """arg_double arg_int arg_str async_begin async_end begin begin_ex counter counter_int
+    enabled end end_ex flow_in flow_out instant log pause resume snapshot timer_start
+    timer_stop""".split()
+
+
+def private_copy(lab, library):
+    for path in BUILD.glob(f"lib{library}.so*"):
+        if not (lab.folder / path.name).exists():
+            shutil.copy(path, lab.folder, follow_symlinks=False)
+    return lab.folder / f"lib{library}.so"
+
+
+def link(lab, library, compiler, *arguments):
+    private_copy(lab, library)
+    return lab.compile(compiler, *STRICT, f"-I{BUILD}/include", *arguments, f"-L{lab.folder}",
+                       f"-l{library}", "-Wl,-rpath,$ORIGIN", "-pthread", output=f"uses-{library}")
+
+
+@pytest.mark.parametrize("soname, exports, needs", [
+    ("libCXLActivityLogger.so", [f"amdt{name}" for name in AMD], set()),
+    ("libtracebpf-markers.so.1",
+     ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in TWINS], set()),
+    ("libtracebpf.so.1",
+     ["TRACEBPF_1"] + [f"tracebpf_{name}@@TRACEBPF_1" for name in ("read_fd", "read_file", "version")],
+     {"libz", "libyajl", "libm"}),
+])
+def test_exports(lab, soname, exports, needs):
+    path = BUILD / soname.removesuffix(".1")
+    symbols = lab.run("nm", "--dynamic", "--defined-only", "--just-symbols", path).stdout
+    assert sorted(symbols.split()) == sorted(exports)
+    dynamic = lab.run("readelf", "--dynamic", path).stdout
+    assert re.findall(r"SONAME.*\[(.*)\]", dynamic) == [soname]
+    assert set(re.findall(r"NEEDED.*\[(lib\w+)", dynamic)) <= needs | {"libc"}
+    # Static thread-local storage could make dlopen fail.
+    assert "STATIC_TLS" not in dynamic
+
+
+@pytest.mark.parametrize("compiler", ["gcc -xc -std=c99", "clang -xc -std=c99",
+                                      "g++ -xc++ -std=c++11", "clang++ -xc++ -std=c++20"])
+def test_headers_go_together(lab, compiler):
+    codes = """SUCCESS UNINITIALIZED_ACTIVITY_LOGGER FINALIZED_ACTIVITY_LOGGER UNBALANCED_MARKER
+        GPU_PROFILER_NOT_DETECTED NULL_MARKER_NAME INTERNAL_ERROR OUT_OF_MEMORY
+        FAILED_TO_OPEN_OUTPUT_FILE FAILED_TO_ATTACH_TO_PROFILER WARN_PROFILE_ALREADY_RESUMED
+        WARN_PROFILE_ALREADY_PAUSED GPU_PROFILER_MISMATCH""".split()
+    values = {f"AL_{name}": -index for index, name in enumerate(codes)} | {
+        "AL_APP_PROFILER_NOT_DETECTED": -4, "AL_CODEXL_GPU_PROFILER_NOT_DETECTED": -4,
+        "AMDT_TRACE_PROFILING": 1, "AMDT_PERF_COUNTER_PROFILING": 2, "AMDT_CPU_PROFILING": 4,
+        "AMDT_ALL_PROFILING": 7}
+    headers = ["CXLActivityLogger.h", "tracebpf-markers.h", "tracebpf.h", "tracebpf/trace.h"]
+    source = lab.folder / "headers.c"
+    source.write_text("".join(f"#include <{header}>\n" for header in headers) + "int main(void) {\n"
+                      + "".join(f"if ({name} != {value}) return 1;\n" for name, value in values.items())
+                      + "return 0; }\n")
+    built = lab.compile(*compiler.split(), *STRICT, f"-I{ROOT}/lib/include", source)
+    assert lab.run(built).returncode == 0
+
+
+# libCXLActivityLogger.so
+
+@pytest.fixture
+def amd(lab):
+    return link(lab, "CXLActivityLogger", "g++", "-std=c++11", "amd.cpp")
+
+
+def expect(puppet, *steps):
+    assert [(act, puppet.do(act).result) for act, _ in steps] == list(steps)
+
+
+def succeed(puppet, *acts):
+    expect(puppet, *((act, 0) for act in acts))
+
+
+def fields(trace):
+    return [(span.path, span.group, span.args.get("text")) for span in trace.spans]
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_amd_checks_in_order(lab, amd, traced):
+    tracer = lab.tracer("--", amd) if traced else None
+    puppet = Puppet(tracer.process) if traced else lab.puppet(amd)
+    expect(puppet, ("begin NULL", -1), ("end", -1), ("end_ex NULL", -1), ("finalize", -1),
+           ("init", 0), ("init", 0),
+           ("begin NULL", -5), ("end_ex NULL", -5), ("end_ex - other", -3), ("end", -3),
+           ("begin a io note", 0), ("end_ex - other", -5), ("end_ex NULL", -5),
+           ("begin b -", 0), ("end_ex - Default", 0),
+           ("begin c old kept", 0), ("end_ex renamed NULL -", 0),
+           ("begin d old first", 0), ("end_ex moved new second", 0),
+           ("begin e own", 0), ("end_ex - NULL", 0),
+           ("end", 0), ("end", -3), ("guards", -3),
+           ("finalize", 0), ("finalize", 0), ("init", 0),
+           ("begin NULL", -2), ("end", -2), ("end_ex NULL", -2))
+    assert puppet.finish() == 0
+    if traced:
+        assert fields(tracer.wait().whole(14)) == [
+            ("a", "io", "note"), ("a/b", "Default", None), ("a/renamed", "Default", "kept"),
+            ("a/moved", "new", "second"), ("a/e", "own", None), ("outer", "guards", None),
+            ("outer/inner", "Default", "note")]
+
+
+def test_amd_pause(lab, amd):
+    tracer = lab.tracer("--start-paused", "--", amd)
+    puppet = Puppet(tracer.process)
+    succeed(puppet, "init")
+    steps = [("resume 2", 0), ("resume 1", -10), ("stop 2", 0), ("stop 1", 0), ("stop 7", -11),
+             ("resume 7", 0), ("stop_ex", 0), ("stop 4", -11), ("resume_ex", 0), ("resume 4", -10)]
+    for number, step in enumerate(steps):
+        expect(puppet, step, (f"begin {number}", 0), ("end", 0))
+    puppet.finish()
+    assert [span.name for span in tracer.wait().whole(28).spans] == ["1", "2", "5", "8", "9"]
+
+
+def test_amd_threads_and_fork(lab, amd):
+    tracer = lab.tracer("--", amd)
+    puppet = Puppet(tracer.process)
+    succeed(puppet, "init", "begin main", "threads 251")
+    expect(puppet, ("fork", 1), ("end", 0), ("end", -3))
+    puppet.finish()
+    trace = tracer.wait().whole(4 * 251 * 4 + 3)
+    assert trace.paths() == work(4 * 251) + Counter(["main", "main <no begin>"])
+    assert len({span.tid for span in trace.named("work")}) == 4
+
+
+def test_amd_late_attach(lab, amd):
+    puppet = lab.puppet(amd)
+    succeed(puppet, "init", "begin outer io", "begin gone", "end", "begin draft", "begin inner")
+    tracer = lab.tracer("-p", puppet.pid)
+    succeed(puppet, "begin seen", "end", "end", "end_ex final new", "end", "begin between tracers")
+    assert fields(tracer.stop().whole(6)) == [
+        ("outer <no begin>", "io", None),
+        ("outer <no begin>/final <no begin>", "new", None),
+        ("outer <no begin>/final <no begin>/inner <no begin>", "Default", None),
+        ("outer <no begin>/final <no begin>/inner <no begin>/seen", "Default", None),
+        ("between <no end>", "tracers", None)]
+    tracer = lab.tracer("-p", puppet.pid)
+    succeed(puppet, "end")
+    assert fields(tracer.stop().whole(1)) == [("between <no begin>", "tracers", None)]
+
+
+@pytest.mark.parametrize("width, kept", [(2, 64), (254, 8)])
+def test_amd_names_beyond_its_memory(lab, amd, width, kept):
+    names = [f"{level:0{width}}" for level in range(70)]
+    puppet = lab.puppet(amd)
+    succeed(puppet, "init", *(f"begin {name}" for name in names))
+    tracer = lab.tracer("-p", puppet.pid)
+    succeed(puppet, "begin traced", *["end"] * 71)
+    expect(puppet, ("end", -3))
+    assert [span.name for span in tracer.stop().whole(72).spans] == (
+        names[:kept] + ["(unknown)"] * (70 - kept) + ["traced"])
+
+
+def test_amd_long_names_are_cut_once(lab, amd):
+    puppet = lab.puppet(amd)
+    succeed(puppet, "init", f"begin {'a' * 300}")
+    tracer = lab.tracer("-p", puppet.pid)
+    succeed(puppet, f"begin {'b' * 300}", "end", "end")
+    assert [span.name for span in tracer.stop().whole(3).spans] == ["a" * 252 + "…", "b" * 252 + "…"]
+    assert tracer.stats["truncated"] == 2
+
+
+# libtracebpf-markers.so
+
+@pytest.fixture
+def functions(lab):
+    return link(lab, "tracebpf-markers", "gcc", "-std=c99", "functions.c")
+
+
+def test_every_twin(lab, functions):
+    assert lab.run(functions).returncode == 10
+    tracer = lab.tracer("--", functions).wait(11)
+    trace = tracer.whole(24)
+    assert [(span.path, span.group, span.args) for span in trace.spans] == [
+        ("outer", "Default", {"int": -2**63, "double": 0.5, "str": "value"}),
+        ("outer/inner", "group", {"text": "text"}), ("receiver", "Default", {})]
+    assert [(span.name, span.flag) for span in trace.async_spans
+            if span.name in ("async", "timer")] == [("async", None), ("timer", None)]
+    assert {event["name"]: list(event["args"].values()) for event in trace.phase("C")} == {
+        "real": [2.5], "whole": [2**63 - 1]}
+    instants = str(trace.phase("i"))
+    assert len(trace.phase("i")) == 3 and all(word in instants for word in ("instant", "100%s", "reason"))
+    assert len(trace.phase("s")) == len(trace.phase("f")) == 1 and tracer.stats["filtered"] == 2
+
+
+def test_python_example(lab):
+    (lab.folder / "one").write_text("a b c\n")
+    (lab.folder / "två").write_text("hello, world\n")
+    command = [sys.executable, "-B", EXAMPLES / "word_count.py", private_copy(lab, "tracebpf-markers"),
+               "one", "missing", "två"]
+    assert lab.run(*command).stdout == "5\n"
+    trace = lab.tracer("--", *command).wait().whole(2 * 10 + 6)
+    assert trace.paths() == {"file": 3, "file/read": 3, "file/split": 2}
+    assert [span.args for span in trace.named("file")] == [
+        {"path": "one", "words": 3, "bytes_a_word": 2}, {"path": "missing"},
+        {"path": "två", "words": 2, "bytes_a_word": 6.5}]
+    assert {span.group for span in trace.named("read")} == {"io"}
+    assert [list(event["args"].values()) for event in trace.phase("C")] == [[3], [3], [5]]
