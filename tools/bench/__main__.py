@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import flood, markers, memory, scale, startup
+from .groups import flood, markers, memory, reports, scale, startup
 from .settings import Settings
 from .table import Row, render
 
@@ -18,6 +18,7 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "startup": startup.measure,
     "memory": memory.measure,
     "scale": scale.measure,
+    "reports": reports.measure,
 }
 
 

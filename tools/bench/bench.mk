@@ -3,7 +3,8 @@
 BENCH := $(BUILD)/bench
 BENCH_SOURCES := tools/bench/programs
 BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h) usdt/tracebpf.h
-BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many_markers crowd)
+BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many_markers crowd \
+	service)
 # Not CFLAGS: the targets are stated for plain -O2.
 BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
 
@@ -14,7 +15,7 @@ bench:
 	@$(MAKE) -s -j$$(nproc) all bench-programs
 	@tools/as-root.sh env PYTHONPATH=tools $(PYTHON) -B -m bench --build $(BUILD) $(BENCH_ARGS)
 
-bench-programs: $(BENCH_WORKLOADS) $(BENCH)/sizes.o $(BENCH)/empty_probe
+bench-programs: $(BENCH_WORKLOADS) $(BENCH)/uftrace_service $(BENCH)/sizes.o $(BENCH)/empty_probe
 
 $(BENCH)/lttng_loop: BENCH_EXTRA := -llttng-ust -ldl
 $(BENCH)/uftrace_loop: BENCH_EXTRA := -pg
@@ -24,6 +25,10 @@ $(BENCH)/loop: BENCH_EXTRA := -falign-loops=64
 $(BENCH_WORKLOADS): $(BENCH)/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BENCH_FLAGS) -o $@ $< -pthread $(BENCH_EXTRA)
+
+$(BENCH)/uftrace_service: $(BENCH_SOURCES)/service.c $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(BENCH_FLAGS) -pg -DTRACEBPF_DISABLE -o $@ $<
 
 $(BENCH)/sizes.o: $(BENCH_SOURCES)/sizes.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)

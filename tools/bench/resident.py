@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from .child import Failure
+from .child import Child, Failure
 
 
 def kibibytes(field: str, text: str) -> int:
@@ -26,6 +26,16 @@ def helpers_size(process: Path) -> int:
     return sum(
         kibibytes("Private_Dirty", Path(f"/proc/{pid}/smaps_rollup").read_text()) for pid in pids
     )
+
+
+def peak_mebibytes(child: Child) -> float:
+    """Waits for a child that has no ring."""
+    status = Path(f"/proc/{child.pid}/status")
+    peaks = [0]
+    child.finish(lambda: peaks.append(kibibytes("VmHWM", status.read_text())))
+    if not max(peaks):
+        raise child.failure("ended before its memory could be read")
+    return max(peaks) / 1024
 
 
 class Gauge:

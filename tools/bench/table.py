@@ -26,6 +26,10 @@ def at_most(what: str, value: float, limit: float, unit: str) -> Row:
     return Row(what, figure(value, unit), f"at most {limit:.3g} {unit}", value <= limit)
 
 
+def at_least(what: str, value: float, limit: float, unit: str) -> Row:
+    return Row(what, figure(value, unit), f"at least {limit:.3g} {unit}", value >= limit)
+
+
 def under(what: str, value: float, limit: float, unit: str) -> Row:
     return Row(what, figure(value, unit), f"under {limit:g} {unit}", value < limit)
 

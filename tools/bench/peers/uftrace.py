@@ -1,8 +1,13 @@
-"""uftrace recording the entry and exit of a function built with -pg."""
+"""uftrace recording the entry and exit of functions built with -pg, and converting that."""
 
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from ..child import Word, check_count, output_of
+from ..files import occurrences
 from ..settings import Settings, scratch
 from ..workload import SPAN_NAME, run
 
@@ -17,3 +22,23 @@ def cost(settings: Settings, pairs: int) -> float:
     calls = re.search(rf"(\d+)\s+{SPAN_NAME}$", report, re.MULTILINE)
     check_count("events from uftrace", 2 * int(calls[1]) if calls else 0, fired.markers)
     return fired.cost
+
+
+@contextmanager
+def recorded_service(settings: Settings, requests: int) -> Iterator[Path]:
+    with scratch() as folder:
+        options: list[Word] = ["--no-event", "--no-libcall", "-d", folder / "data"]
+        service = settings.program("uftrace_service")
+        run("env", "-C", folder, "uftrace", "record", *options, service, requests)
+        yield folder / "data"
+
+
+def dump_seconds(data: Path, events: int) -> float:
+    """To a file, as ours is."""
+    script = 'exec uftrace dump --no-pager --chrome -d "$0" >"$1"'
+    with scratch() as folder:
+        begin = time.monotonic()
+        output_of("sh", "-c", script, data, folder / "json")
+        elapsed = time.monotonic() - begin
+        check_count("events from uftrace dump", occurrences(folder / "json", b'"span_'), events)
+    return elapsed
