@@ -7,6 +7,8 @@
 #define PRECISION 6
 #define COUNT_BITS 52
 #define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
+#define HINTS 512
+#define HINTS_FROM 1024 /* values */
 
 static uint64_t bucket_of(uint64_t value)
 {
@@ -51,14 +53,26 @@ static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
     return true;
 }
 
+static bool is_at(const struct histogram *histogram, uint32_t at, uint64_t key)
+{
+    return at < histogram->used && (histogram->buckets[at] & ~COUNT_MASK) == key;
+}
+
 bool histogram_add(struct histogram *histogram, uint64_t value)
 {
-    uint64_t key = bucket_of(value) << COUNT_BITS;
-    uint32_t at = position_of(histogram, key);
-    bool present = at < histogram->used && (histogram->buckets[at] & ~COUNT_MASK) == key;
+    uint64_t bucket = bucket_of(value);
+    uint64_t key = bucket << COUNT_BITS;
+    uint32_t at = histogram->hints ? histogram->hints[bucket % HINTS] : 0;
 
-    if (!present && !insert(histogram, at, key))
-        return false;
+    if (!is_at(histogram, at, key)) {
+        at = position_of(histogram, key);
+        if (!is_at(histogram, at, key) && !insert(histogram, at, key))
+            return false;
+        if (!histogram->hints && histogram->count >= HINTS_FROM)
+            histogram->hints = calloc(HINTS, sizeof *histogram->hints);
+        if (histogram->hints)
+            histogram->hints[bucket % HINTS] = (uint16_t)at;
+    }
     histogram->buckets[at]++;
     if (histogram->count++ == 0 || value < histogram->min)
         histogram->min = value;
@@ -87,5 +101,6 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
 void histogram_free(struct histogram *histogram)
 {
     free(histogram->buckets);
+    free(histogram->hints);
     *histogram = (struct histogram){0};
 }

@@ -1,5 +1,6 @@
 #include "lib/base/output.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -152,15 +153,34 @@ int output_finish(struct output *output)
     return -output->error;
 }
 
+/* The three digits of a number below 1000, the first in the lowest byte. */
+static uint32_t three_digits(uint32_t number)
+{
+    uint32_t hundreds = number / 100;
+    uint32_t tens = number / 10;
+
+    return hundreds | (tens - 10 * hundreds) << 8 | (number - 10 * tens) << 16 | 0x303030;
+}
+
+/* Four bytes are stored for each group of digits, and the next overwrites what is spare. */
 void output_number(struct output *output, uint64_t number)
 {
-    char digits[20];
-    size_t first = sizeof digits;
+    char *cursor = output_reserve(output, 24);
+    uint32_t groups[6];
+    size_t count = 0;
 
-    do
-        digits[--first] = (char)('0' + number % 10);
-    while (number /= 10);
-    output_write(output, digits + first, sizeof digits - first);
+    if (!cursor)
+        return;
+    for (; number >= 1000; number /= 1000)
+        groups[count++] = number % 1000;
+    unsigned zeros = (number < 100) + (number < 10);
+    uint32_t digits = htole32(three_digits((uint32_t)number) >> 8 * zeros);
+    memcpy(cursor, &digits, sizeof digits);
+    for (cursor += 3 - zeros; count; cursor += 3) {
+        digits = htole32(three_digits(groups[--count]));
+        memcpy(cursor, &digits, sizeof digits);
+    }
+    output->used = (size_t)(cursor - output->data);
 }
 
 void output_printf(struct output *output, const char *format, ...)

@@ -33,17 +33,17 @@ static struct label *add_listed(struct builder *builder, struct text key, size_t
     return NULL;
 }
 
-struct label *label_get(struct builder *builder, struct process *process, struct text name,
-                        struct text group)
+static struct label *find_or_add(struct builder *builder, struct process *process, struct text name,
+                                 struct text group)
 {
     char buffer[2 * NAME_MAX_BYTES + 1];
     char *end = buffer;
 
     if (name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
         return NULL;
-    name = text_copy(&end, name.data ? name : UNKNOWN_NAME);
+    name = text_copy(&end, name);
     *end++ = 0;
-    text_copy(&end, group.size ? group : DEFAULT_GROUP);
+    text_copy(&end, group);
 
     struct text key = {buffer, (size_t)(end - buffer)};
     struct label *label = table_find(&builder->labels, key.data, key.size);
@@ -57,6 +57,38 @@ struct label *label_get(struct builder *builder, struct process *process, struct
         label->row = &builder->pooled;
         label->pooled = true;
     }
+    return label;
+}
+
+/* Tells most names apart by their ends. */
+static uint64_t glance_at(struct text name)
+{
+    uint64_t first = 0;
+    uint64_t last = 0;
+
+    if (name.size >= sizeof first) {
+        memcpy(&first, name.data, sizeof first);
+        memcpy(&last, name.data + name.size - sizeof last, sizeof last);
+    } else {
+        for (size_t i = 0; i < name.size; i++)
+            first = first << 8 | (unsigned char)name.data[i];
+    }
+    return first + (last ^ last >> 29) * 31 + name.size;
+}
+
+struct label *label_get(struct builder *builder, struct process *process, struct text name,
+                        struct text group)
+{
+    name = name.data ? name : UNKNOWN_NAME;
+
+    struct label **recent = &builder->recent_labels[recent_slot(glance_at(name) + group.size)];
+    struct label *label = *recent;
+    if (label && text_equal(name, label->name) &&
+        (group.size ? text_equal(group, label->group) : text_equal(DEFAULT_GROUP, label->group)))
+        return label;
+    label = find_or_add(builder, process, name, group.size ? group : DEFAULT_GROUP);
+    if (label && !label->pooled)
+        *recent = label;
     return label;
 }
 

@@ -7,7 +7,8 @@
 #include "lib/spans/state.h"
 
 #define MAX_ENTRIES 262144
-#define KEPT_WHEN_IDLE 32
+#define KEPT_WHEN_IDLE 32 /* by each thread */
+#define ALWAYS_KEPT 16384 /* by all together */
 #define FIRST_RUNS 2
 
 /* Time that was counted from `begin` on, under one and the same set of open spans. */
@@ -23,6 +24,31 @@ struct entry {
     struct run first_runs[FIRST_RUNS];
 };
 
+static size_t slot_of(const struct thread *thread, const struct row *row)
+{
+    return recent_slot((uintptr_t)row + ((uint64_t)thread->serial << 32));
+}
+
+static struct entry *note_recent(struct builder *builder, const struct thread *thread,
+                                 const struct row *row, struct entry *entry)
+{
+    size_t slot = slot_of(thread, row);
+
+    builder->recent_entries[slot].thread = thread;
+    builder->recent_entries[slot].row = row;
+    return builder->recent_entries[slot].entry = entry;
+}
+
+static struct entry *find_entry(struct builder *builder, const struct thread *thread,
+                                const struct row *row)
+{
+    size_t slot = slot_of(thread, row);
+
+    if (builder->recent_entries[slot].thread == thread && builder->recent_entries[slot].row == row)
+        return builder->recent_entries[slot].entry;
+    return note_recent(builder, thread, row, table_find(&thread->recursion, &row, sizeof(void *)));
+}
+
 static struct entry *add_entry(struct builder *builder, struct thread *thread,
                                const struct row *row)
 {
@@ -36,7 +62,7 @@ static struct entry *add_entry(struct builder *builder, struct thread *thread,
         return NULL;
     }
     builder->recursion_entries++;
-    return entry;
+    return note_recent(builder, thread, row, entry);
 }
 
 /* Joins runs that no open span begins between, which leaves at most one for each level. */
@@ -96,8 +122,7 @@ static void remember(struct builder *builder, struct thread *thread, struct entr
 uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
                            uint64_t begin, uint64_t duration)
 {
-    struct entry *entry =
-        thread->recursion.first ? table_find(&thread->recursion, &row, sizeof(void *)) : NULL;
+    struct entry *entry = thread->recursion.first ? find_entry(builder, thread, row) : NULL;
     uint64_t inner = 0;
 
     while (entry && entry->count && entry->runs[entry->count - 1].begin > begin)
@@ -105,7 +130,8 @@ uint64_t recursion_account(struct builder *builder, struct thread *thread, const
     if (thread->depth)
         remember(builder, thread, entry ? entry : add_entry(builder, thread, row),
                  (struct run){begin, duration});
-    else if (table_count(&thread->recursion) > KEPT_WHEN_IDLE)
+    else if (builder->recursion_entries > ALWAYS_KEPT &&
+             table_count(&thread->recursion) > KEPT_WHEN_IDLE)
         recursion_free(builder, thread);
     return inner;
 }
@@ -113,7 +139,9 @@ uint64_t recursion_account(struct builder *builder, struct thread *thread, const
 void recursion_free(struct builder *builder, struct thread *thread)
 {
     builder->recursion_entries -= table_count(&thread->recursion);
-    TABLE_EACH (&thread->recursion, struct entry, entry)
+    TABLE_EACH (&thread->recursion, struct entry, entry) {
+        note_recent(builder, thread, entry->row, NULL);
         free_runs(builder, thread, entry);
+    }
     table_free(&thread->recursion);
 }

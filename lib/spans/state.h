@@ -10,6 +10,7 @@
 #define OWN_GROUP TEXT("tracebpf")
 #define UNKNOWN_NAME TEXT("(unknown)")
 #define TASK_NAME_MAX 64
+#define RECENT_SLOTS 1024
 
 /* A name and group. Past the cap on names, a label belongs to one span and shares a pooled row. */
 struct label {
@@ -96,6 +97,12 @@ struct builder {
     struct totals totals;
     struct table threads, processes, labels;
     struct thread *recent;
+    struct label *recent_labels[RECENT_SLOTS]; /* caches, since hashing would dominate */
+    struct {
+        const struct thread *thread;
+        const struct row *row;
+        struct entry *entry; /* or NULL if the thread has none */
+    } recent_entries[RECENT_SLOTS];
     struct row pooled;
     struct slow_span slowest[MAX_SLOWEST];
     size_t slowest_count;
@@ -131,6 +138,11 @@ static inline uint64_t later(uint64_t a, uint64_t b)
 static inline uint64_t earlier(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+static inline size_t recent_slot(uint64_t key)
+{
+    return (key * UINT64_C(0x9e3779b97f4a7c15) >> 54) % RECENT_SLOTS;
 }
 
 static inline uint64_t thread_tick(struct thread *thread, uint64_t time)

@@ -5,10 +5,20 @@
 
 #include <inttypes.h>
 
+#define KNOWN_HEADS 256
+
+/* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
+struct known_head {
+    uint32_t pid, tid;
+    uint8_t size, name_size, group_size;
+    char text[181];
+};
+
 struct chrome {
     struct writer writer;
     uint64_t origin; /* times are relative, because viewers hold them in doubles */
     uint64_t last_id;
+    struct known_head known[KNOWN_HEADS];
 };
 
 /* The fields that every event has. */
@@ -23,18 +33,18 @@ static void write_microseconds(struct output *output, uint64_t ns)
 {
     unsigned rest = ns % 1000;
     char decimals[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10),
-                       (char)('0' + rest % 10), '1'};
+                       (char)('0' + rest % 10)};
     /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
     bool truncates = (uint64_t)((double)ns / 1000 * 1000) != ns;
 
     output_number(output, ns / 1000);
-    output_write(output, decimals, 4 + truncates);
+    output_write(output, decimals, 4);
+    if (truncates)
+        output_string(output, "1");
 }
 
-static struct output *open_event(struct chrome *chrome, const struct head *head)
+static void write_head(struct output *output, const struct head *head)
 {
-    struct output *output = chrome->writer.output;
-
     output_string(output, ",\n{\"ph\":\"");
     output_write(output, head->phase, 1);
     output_string(output, "\",\"name\":");
@@ -46,8 +56,53 @@ static struct output *open_event(struct chrome *chrome, const struct head *head)
     output_string(output, ",\"tid\":");
     output_number(output, head->tid);
     output_string(output, ",\"ts\":");
-    write_microseconds(output, head->time > chrome->origin ? head->time - chrome->origin : 0);
-    return output;
+}
+
+static void write_time(struct chrome *chrome, uint64_t time)
+{
+    write_microseconds(chrome->writer.output, time > chrome->origin ? time - chrome->origin : 0);
+}
+
+static struct output *open_event(struct chrome *chrome, const struct head *head)
+{
+    write_head(chrome->writer.output, head);
+    write_time(chrome, head->time);
+    return chrome->writer.output;
+}
+
+static bool is_head_of(const struct known_head *known, const struct span *span)
+{
+    const char *name = known->text + strlen(",\n{\"ph\":\"X\",\"name\":\"");
+    const char *group = name + known->name_size + strlen("\",\"cat\":\"");
+
+    return known->size && known->tid == span->tid && known->pid == span->pid &&
+           text_equal(span->name, (struct text){name, known->name_size}) &&
+           text_equal(span->group, (struct text){group, known->group_size});
+}
+
+/* A name stays at one address from span to span, which makes a cheap hash. */
+static void write_span_head(struct chrome *chrome, const struct span *span)
+{
+    uint64_t code = ((uintptr_t)span->name.data + span->tid) * UINT64_C(0x9e3779b97f4a7c15);
+    struct known_head *known = &chrome->known[(code >> 56) % KNOWN_HEADS];
+    struct output *output = chrome->writer.output;
+    size_t before = output->used;
+
+    if (is_head_of(known, span)) {
+        output_write(output, known->text, known->size);
+        return;
+    }
+    write_head(output, &(struct head){"X", span->name, span->group, 0, span->pid, span->tid});
+    size_t size = output->used - before;
+    if (output->error || size > sizeof known->text || !json_is_plain(span->name) ||
+        !json_is_plain(span->group))
+        return;
+    known->pid = span->pid;
+    known->tid = span->tid;
+    known->size = (uint8_t)size;
+    known->name_size = (uint8_t)span->name.size;
+    known->group_size = (uint8_t)span->group.size;
+    memcpy(known->text, output->data + before, size);
 }
 
 static void close_event(struct output *output)
@@ -118,18 +173,19 @@ static struct output *open_async(struct chrome *chrome, const struct head *head)
 static void on_span(void *state, const struct span *span)
 {
     struct chrome *chrome = state;
-    struct head head = {"X", span->name, span->group, span->begin, span->pid, span->tid};
-    struct output *output;
+    struct output *output = chrome->writer.output;
 
     if (span->depth) {
-        output = open_event(chrome, &head);
+        write_span_head(chrome, span);
+        write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
         write_arguments(output, span);
     } else {
+        struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
+
         chrome->last_id++;
-        head.phase = "b";
-        output = open_async(chrome, &head);
+        open_async(chrome, &head);
         write_arguments(output, span);
         output_string(output, "}");
         head.phase = "e";

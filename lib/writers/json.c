@@ -12,6 +12,15 @@ static bool is_plain(char byte)
     return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
 }
 
+bool json_is_plain(struct text text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        if (!is_plain(text.data[i]))
+            return false;
+    }
+    return true;
+}
+
 /* Writes the first character, and returns its size. */
 static size_t write_special(struct output *output, struct text text)
 {
