@@ -39,6 +39,17 @@ enum value_type {
     VALUE_STRING,
 };
 
+/* What a reader of finished spans knows, and live tracing cannot. */
+enum hint {
+    HINT_NONE,
+    /* On an end, the span's flag. In the order of enum incomplete. */
+    HINT_NO_BEGIN,
+    HINT_NO_END,
+    HINT_ACROSS_GAP,
+    HINT_FOR_NEXT, /* an argument of the thread's next async begin or instant */
+    HINT_PAIRED,   /* a new thread whose ends all have begins, so needs no room for missing ones */
+};
+
 /* A process's use so far, as getrusage() counts it. */
 struct memory_use {
     uint64_t max_rss_kb, minor_faults, major_faults;
@@ -70,6 +81,9 @@ struct event {
     uint32_t process; /* a serial number */
     uint32_t pid, tid;
     uint64_t until;
+
+    /* Only in imported traces, which also give async begins, instants and counters a group. */
+    uint8_t hint;
 };
 
 #endif

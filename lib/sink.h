@@ -48,7 +48,7 @@ struct span {
 /* An instant, a log line or a counter's value. */
 struct point {
     struct text name, group;
-    const struct argument *value; /* a counter's, or the text of the others; may be NULL */
+    const struct argument *value; /* a counter's, or the others' arguments; may be NULL */
     uint64_t time;
     uint32_t pid, tid;
     uint32_t depth; /* how many spans are open around an instant or a log line */
@@ -146,7 +146,8 @@ struct sink_ops {
 
     /* Every event as it comes in, before any filter. */
     void (*event)(void *state, const struct event *event);
-    /* A stack span has begun, and by its present name will be drawn. Not with --min-duration. */
+    /* A stack span has begun, and by its present name will be drawn. Not with --min-duration or
+     * --from. */
     void (*enter)(void *state, const struct span *span);
     /* Every span that ends, before `span`. `counts` is whether it is in the statistics. */
     void (*measure)(void *state, const struct span *span, bool counts);

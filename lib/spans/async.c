@@ -43,10 +43,12 @@ static void close_async(struct builder *builder, struct process *process, struct
     struct argument key = pairing_value(async);
     struct span span = {.begin = async->frame.begin,
                         .end = later(time, async->frame.begin + 1),
+                        .duration = later(time, async->frame.begin) - async->frame.begin,
                         .tid = async->tid,
                         .incomplete = flag,
                         .key = &key};
 
+    async->frame.paused |= !in_range(builder, span.begin, span.begin + span.duration);
     frame_close(builder, process, &async->frame, &span, 0, false);
     builder->backlog -= async->key_size;
     table_remove(&process->async, async);
@@ -66,7 +68,8 @@ static struct async *open_async(struct builder *builder, struct thread *thread,
                                 .name_size = (uint16_t)event->name.size,
                                 .key_size = (uint16_t)key.size};
         memcpy(async->key, key.data, key.size);
-        if (frame_open(builder, process, &async->frame, &(struct event){.name = event->name}) &&
+        if (frame_open(builder, process, &async->frame,
+                       &(struct event){.name = event->name, .group = event->group}) &&
             table_add(&process->async, async, async->key, key.size)) {
             builder->backlog += key.size;
             return async;
@@ -94,7 +97,13 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
         oldest->frame.events = 0;
         close_async(builder, process, oldest, event->time, NO_END);
     }
-    open_async(builder, thread, event, key, event->time);
+    open = open_async(builder, thread, event, key, event->time);
+    if (open && thread->next) {
+        open->frame.arguments = thread->next->arguments;
+        open->frame.events += thread->next->events;
+        thread->next->arguments = NULL;
+    }
+    frame_drop_held(builder, thread);
 }
 
 void async_end(struct builder *builder, struct thread *thread, const struct event *event)
@@ -107,7 +116,7 @@ void async_end(struct builder *builder, struct thread *thread, const struct even
 
     if (open) {
         open->frame.events++;
-        flag = open->losses == event->losses ? COMPLETE : ACROSS_GAP;
+        flag = open->losses == event->losses ? flag_of(event) : ACROSS_GAP;
     } else {
         open = open_async(builder, thread, event, key, process->born);
     }

@@ -6,6 +6,11 @@
 /* A thread's marker rate is measured over this many, so that a short burst does not count. */
 #define STRETCH_EVENTS 20000
 
+static uint64_t offset_time(uint64_t start, uint64_t offset)
+{
+    return start + earlier(offset, UINT64_MAX - start);
+}
+
 struct builder *builder_new(const struct filter *filter, const struct sink *sinks,
                             size_t sink_count, uint64_t start)
 {
@@ -19,6 +24,8 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     for (size_t i = 0; i < sink_count; i++)
         builder->wants_enter |= sinks[i].ops->enter != NULL;
     builder->totals.start = builder->totals.end = later(start, LEAD_IN);
+    builder->from = filter->from ? offset_time(builder->totals.start, filter->from) : 0;
+    builder->until = filter->until ? offset_time(builder->totals.start, filter->until) : UINT64_MAX;
     builder->pooled = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
     EMIT(builder, start, builder->totals.start);
     return builder;
@@ -42,7 +49,7 @@ static void measure_rate(struct totals *totals, struct thread *thread, uint64_t 
 static void add_marker(struct builder *builder, struct thread *thread, const struct event *event)
 {
     measure_rate(&builder->totals, thread, event->time);
-    if (event->has_memory && !event->paused)
+    if (event->has_memory && !event->paused && in_range(builder, event->time, event->time))
         memory_plot(builder, thread->process, event);
     switch (event->kind) {
     case EVENT_UNKNOWN:
@@ -92,7 +99,7 @@ static void add_blind(struct builder *builder, const struct event *event)
 
     if (event->module)
         builder->armed_at[event->module] = event->until ? event->until : UINT64_MAX;
-    if (!event->until)
+    if (!event->until || !in_range(builder, band.begin, band.end))
         return;
     builder->totals.blind_count++;
     list_blind(builder, band);
@@ -126,6 +133,8 @@ void builder_add(struct builder *builder, const struct event *event)
     if (builder->reason_to_stop && !builder->stop_reason)
         builder->stop_reason = builder->reason_to_stop(builder->stop_context, builder->backlog);
     if (builder->stop_reason)
+        return;
+    if (builder->filter->pid_count && tasks_hidden(builder, thread, event))
         return;
     EMIT(builder, event, event);
     if (event->kind >= EVENT_THREAD) {

@@ -25,3 +25,12 @@ bool filter_keeps(const struct filter *filter, struct text name, struct text gro
         return false;
     return filter->only.count == 0 || matches(&filter->only, name) || matches(&filter->only, group);
 }
+
+bool filter_keeps_pid(const struct filter *filter, uint32_t pid)
+{
+    for (size_t i = 0; i < filter->pid_count; i++) {
+        if ((uint32_t)filter->pids[i] == pid)
+            return true;
+    }
+    return filter->pid_count == 0;
+}

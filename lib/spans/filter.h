@@ -23,5 +23,6 @@ struct filter {
 };
 
 bool filter_keeps(const struct filter *filter, struct text name, struct text group);
+bool filter_keeps_pid(const struct filter *filter, uint32_t pid);
 
 #endif

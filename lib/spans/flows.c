@@ -150,7 +150,8 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
     bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN;
     uint64_t time = thread_tick(thread, event->time);
 
-    if (!in_span && (thread->depth ? !frame_counts(top) : event->paused)) {
+    if (!in_span && ((thread->depth ? !frame_counts(top) : event->paused) ||
+                     !in_range(builder, event->time, event->time))) {
         builder->totals.filtered++;
         return;
     }

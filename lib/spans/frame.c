@@ -154,10 +154,31 @@ void frame_discard(struct builder *builder, struct process *process, struct fram
     frame->memory = NULL;
 }
 
+void frame_hold_argument(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (!thread->next) {
+        thread->next = budget_alloc(builder, thread->process, sizeof *thread->next);
+        if (!thread->next) {
+            count_capped(builder, CAP_ARGUMENTS, 1);
+            return;
+        }
+        *thread->next = (struct frame){.label = NULL};
+    }
+    frame_set_argument(builder, thread->process, thread->next, event);
+}
+
+void frame_drop_held(struct builder *builder, struct thread *thread)
+{
+    if (!thread->next)
+        return;
+    frame_discard(builder, thread->process, thread->next);
+    budget_free(builder, thread->process, thread->next);
+    thread->next = NULL;
+}
+
 static bool is_thinned(const struct filter *filter, const struct span *span)
 {
-    return span->end - span->begin < filter->min_duration ||
-           (filter->depth && span->depth > filter->depth);
+    return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);
 }
 
 /* Counts and emits a span whose times and place the caller has set. Returns whether it is drawn. */
@@ -172,7 +193,6 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     span->text = frame->text ? frame->text->string : text_of(NULL);
     span->arguments = frame->arguments;
     span->pid = process->pid;
-    span->duration = span->end - span->begin;
     span->self = span->duration - frame->children;
     span->entered = frame->entered;
     if (frame->memory)

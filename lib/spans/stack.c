@@ -12,8 +12,10 @@
 /* Forgets the past: ends from now on may belong to spans that began before `time`. */
 void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag)
 {
-    thread->now = later(thread->now, time);
-    thread->unseen = (struct frame){.begin = thread->now, .first_child = UINT64_MAX};
+    if (!thread->paired)
+        thread->clock = thread->now = later(thread->now, time);
+    thread->unseen = (struct frame){
+        .begin = later(thread->now, time), .fired = thread->clock, .first_child = UINT64_MAX};
     thread->unseen_flag = flag;
     thread->height = 0;
     thread->fresh = true;
@@ -51,17 +53,20 @@ static bool push(struct builder *builder, struct thread *thread, const struct ev
     if (!frame_open(builder, thread->process, frame, event))
         return false;
     frame->begin = thread_tick(thread, time);
+    frame->fired = thread->clock = later(thread->clock, time);
     thread->depth++;
     return true;
 }
 
 static void announce(struct builder *builder, struct thread *thread)
 {
+    if (!builder->wants_enter)
+        return;
     const struct filter *filter = builder->filter;
     struct frame *frame = thread_top(thread);
 
-    frame->entered = builder->wants_enter && frame_counts(frame) && !filter->min_duration &&
-                     thread->depth <= MAX_DRAWN_DEPTH &&
+    frame->entered = frame_counts(frame) && !filter->min_duration && !filter->from &&
+                     frame->fired <= builder->until && thread->depth <= MAX_DRAWN_DEPTH &&
                      (!filter->depth || thread->depth <= filter->depth);
     if (!frame->entered)
         return;
@@ -75,6 +80,15 @@ static void announce(struct builder *builder, struct thread *thread)
     EMIT(builder, enter, &span);
 }
 
+/* Takes the span's exact length, and leaves it out if it lies outside the time range. */
+static void time_span(const struct builder *builder, struct thread *thread, struct frame *frame,
+                      struct span *span, uint64_t time)
+{
+    thread->clock = later(thread->clock, time);
+    span->duration = thread->clock - frame->fired;
+    frame->paused |= !in_range(builder, frame->fired, thread->clock);
+}
+
 static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
 {
     struct frame *frame = thread_top(thread);
@@ -85,13 +99,14 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
                         .depth = thread->depth--,
                         .incomplete = flag};
     struct frame *parent = thread_top(thread);
-    uint64_t duration = span.end - span.begin;
     uint64_t recursive = 0;
 
+    time_span(builder, thread, frame, &span, time);
     /* An incomplete span's length is unknown, so its parent keeps that time as its own. */
-    parent->children += flag ? frame->children : duration;
+    parent->children += flag ? frame->children : span.duration;
     if (!flag && frame_counts(frame))
-        recursive = recursion_account(builder, thread, frame->label->row, span.begin, duration);
+        recursive =
+            recursion_account(builder, thread, frame->label->row, span.begin, span.duration);
     bool drawn = frame_close(builder, thread->process, frame, &span, recursive,
                              span.depth > MAX_DRAWN_DEPTH);
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
@@ -103,7 +118,7 @@ static void end_top(struct builder *builder, struct thread *thread, const struct
 {
     if (event->has_memory)
         memory_note(builder, thread->process, thread_top(thread), event);
-    pop(builder, thread, event->time, COMPLETE);
+    pop(builder, thread, event->time, flag_of(event));
 }
 
 /* Closes the spans above `depth`. */
@@ -136,17 +151,20 @@ static void end_unseen(struct builder *builder, struct thread *thread, const str
         count_capped(builder, CAP_OPEN_SPANS, 1);
         return;
     }
+    bool paused = frame->paused;
+    time_span(builder, thread, frame, &span, event->time);
     if (frame_close(builder, thread->process, frame, &span, 0, thread->height >= MAX_DRAWN_DEPTH)) {
         thread->height++;
         frame->begin--;
     }
     frame->events = 0;
+    frame->paused = paused;
 }
 
 /* The begin lies somewhere inside the top span, so draw only what is certain. */
 static void end_stray(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (push(builder, thread, event, thread->now))
+    if (push(builder, thread, event, thread->clock))
         pop(builder, thread, event->time, NO_BEGIN);
     else
         count_capped(builder, CAP_OPEN_SPANS, 1);
@@ -242,7 +260,10 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
         (event->scoped ? end_scope : end_plain)(builder, thread, event);
         break;
     case EVENT_ARGUMENT:
-        frame_set_argument(builder, thread->process, thread_top(thread), event);
+        if (event->hint == HINT_FOR_NEXT)
+            frame_hold_argument(builder, thread, event);
+        else
+            frame_set_argument(builder, thread->process, thread_top(thread), event);
         break;
     case EVENT_FLOW_OUT:
     case EVENT_FLOW_IN:

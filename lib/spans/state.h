@@ -29,13 +29,15 @@ struct frame {
     struct flow_end *flows;
     struct memory_use *memory; /* at its begin, then at its end; zero where unknown */
     uint64_t begin;
+    uint64_t fired;    /* its begin before any nudge */
     uint64_t children; /* time spent in complete spans inside it */
     uint64_t first_child;
     uint64_t events;
     uint32_t origin;
     uint16_t module;
     uint16_t flow_count;
-    bool scoped, paused, entered;
+    bool scoped, entered;
+    bool paused;  /* or, once it has ended, outside the time range */
     bool trusted; /* its function is known to end spans that others began */
 };
 
@@ -55,6 +57,7 @@ struct process {
     size_t memory;
     uint32_t threads;
     bool exited;
+    bool hidden; /* by --pid */
 };
 
 /* Events held back behind an end whose span is in doubt; see lookahead.c. */
@@ -78,11 +81,14 @@ struct thread {
     uint32_t depth, capacity;
     uint64_t overflow; /* open spans above `frames` that a cap dropped */
     uint64_t now;      /* rises strictly, so that no viewer has to break a tie */
+    uint64_t clock;    /* the time of the last begin or end, before any nudge */
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
     enum incomplete unseen_flag;
-    uint32_t height; /* levels drawn since then */
-    bool fresh;      /* no marker since then */
+    uint32_t height;    /* levels drawn since then */
+    bool fresh;         /* no marker since then */
+    bool paired;        /* see HINT_PAIRED */
+    struct frame *next; /* holds arguments with HINT_FOR_NEXT */
     struct table recursion;
     struct lookahead lookahead;
     uint64_t stretch_begin;
@@ -94,6 +100,7 @@ struct builder {
     const struct sink *sinks;
     size_t sink_count;
     bool wants_enter;
+    uint64_t from, until; /* the filter's range, in absolute times */
     struct totals totals;
     struct table threads, processes, labels;
     struct thread *recent;
@@ -150,6 +157,16 @@ static inline uint64_t thread_tick(struct thread *thread, uint64_t time)
     return thread->now = later(time, thread->now + 1);
 }
 
+static inline bool in_range(const struct builder *builder, uint64_t begin, uint64_t end)
+{
+    return end >= builder->from && begin <= builder->until;
+}
+
+static inline enum incomplete flag_of(const struct event *end)
+{
+    return end->hint <= HINT_ACROSS_GAP ? (enum incomplete)end->hint : COMPLETE;
+}
+
 static inline struct frame *thread_top(struct thread *thread)
 {
     return thread->depth ? &thread->frames[thread->depth - 1] : &thread->unseen;
@@ -180,6 +197,8 @@ bool frame_counts(const struct frame *frame);
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
                  struct span *span, uint64_t recursive, bool too_deep);
 void frame_discard(struct builder *builder, struct process *process, struct frame *frame);
+void frame_hold_argument(struct builder *builder, struct thread *thread, const struct event *event);
+void frame_drop_held(struct builder *builder, struct thread *thread);
 
 /* stack.c */
 void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag);
@@ -221,6 +240,7 @@ void flows_forget(struct builder *builder);
 
 /* tasks.c */
 struct thread *tasks_find(struct builder *builder, uint32_t serial);
+bool tasks_hidden(struct builder *builder, const struct thread *thread, const struct event *event);
 void tasks_describe(struct builder *builder, const struct event *event);
 void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused);
 void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event);

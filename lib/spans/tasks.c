@@ -33,13 +33,14 @@ static struct process *get_process(struct builder *builder, const struct event *
         return NULL;
     *process = (struct process){.serial = event->process,
                                 .pid = event->pid,
-                                .born = later(builder->totals.start, event->time)};
-    process->paused_since = event->paused ? process->born : 0;
+                                .born = later(builder->totals.start, event->time),
+                                .hidden = !filter_keeps_pid(builder->filter, event->pid)};
+    process->paused_since = event->paused && !process->hidden ? process->born : 0;
     if (!table_add(&builder->processes, process, &process->serial, sizeof process->serial)) {
         free(process);
         return NULL;
     }
-    builder->totals.processes++;
+    builder->totals.processes += !process->hidden;
     return process;
 }
 
@@ -51,14 +52,15 @@ static struct thread *add_thread(struct builder *builder, const struct event *ev
 
     if (!thread)
         return NULL;
-    *thread = (struct thread){.serial = event->thread, .process = process};
+    *thread = (struct thread){
+        .serial = event->thread, .process = process, .paired = event->hint == HINT_PAIRED};
     if (!table_add(&builder->threads, thread, &thread->serial, sizeof thread->serial)) {
         free(thread);
         return NULL;
     }
     stack_restart(thread, later(builder->totals.start, event->time), NO_BEGIN);
     process->threads++;
-    builder->totals.threads++;
+    builder->totals.threads += !process->hidden;
     return thread;
 }
 
@@ -68,7 +70,7 @@ void tasks_describe(struct builder *builder, const struct event *event)
 
     if (!thread)
         thread = add_thread(builder, event);
-    if (!thread)
+    if (!thread || thread->process->hidden)
         return;
     if (thread->tid != event->tid)
         thread->name.size = 0;
@@ -80,6 +82,12 @@ void tasks_describe(struct builder *builder, const struct event *event)
                                  .thread = rename_task(&thread->name, event->name)};
     if (names.process.data || names.thread.data)
         EMIT(builder, names, &names);
+}
+
+static void emit_band(struct builder *builder, const struct band *band)
+{
+    if (in_range(builder, band->begin, band->end))
+        EMIT(builder, band, band);
 }
 
 void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused)
@@ -94,7 +102,7 @@ void tasks_pause(struct builder *builder, struct process *process, uint64_t time
                         .pid = process->pid,
                         .tid = process->pid};
     process->paused_since = 0;
-    EMIT(builder, band, &band);
+    emit_band(builder, &band);
 }
 
 void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event)
@@ -108,7 +116,7 @@ void tasks_gap(struct builder *builder, struct thread *thread, const struct even
     band.end = thread_tick(thread, later(event->until, LEAD_IN) - LEAD_IN);
     stack_restart(thread, band.end + LEAD_IN, ACROSS_GAP);
     builder->totals.gaps++;
-    EMIT(builder, band, &band);
+    emit_band(builder, &band);
 }
 
 void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time)
@@ -137,7 +145,9 @@ void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t t
 
     lookahead_settle(builder, thread, exited);
     stack_cut(builder, thread, time, NO_END);
-    EMIT(builder, thread_end, thread->serial);
+    if (!process->hidden)
+        EMIT(builder, thread_end, thread->serial);
+    frame_drop_held(builder, thread);
     recursion_free(builder, thread);
     budget_free(builder, process, thread->frames);
     table_remove(&builder->threads, thread);
@@ -155,4 +165,30 @@ void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time)
         return;
     process->exited = true;
     retire_process(builder, process, time);
+}
+
+/* Whether --pid leaves the event out. Of such a process, we follow only which threads it has. */
+bool tasks_hidden(struct builder *builder, const struct thread *thread, const struct event *event)
+{
+    if (event->kind == EVENT_PROCESS_EXIT) {
+        const struct process *process =
+            table_find(&builder->processes, &event->process, sizeof event->process);
+        if (!process || !process->hidden)
+            return false;
+        tasks_end_process(builder, event->process, event->time);
+        return true;
+    }
+    if (event->kind == EVENT_BLIND)
+        return event->pid && !filter_keeps_pid(builder->filter, event->pid);
+    if (!thread) {
+        if (event->kind != EVENT_THREAD || filter_keeps_pid(builder->filter, event->pid))
+            return false;
+        tasks_describe(builder, event);
+        return true;
+    }
+    if (!thread->process->hidden)
+        return false;
+    if (event->kind == EVENT_THREAD_EXIT)
+        tasks_end_thread(builder, tasks_find(builder, event->thread), event->time, true);
+    return true;
 }

@@ -203,10 +203,10 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
 
     if (*phase == 'i')
         output_string(output, ",\"s\":\"t\"");
-    if (point->value) {
-        write_member(output, &opened, point->value);
+    for (const struct argument *value = point->value; value; value = value->next)
+        write_member(output, &opened, value);
+    if (opened)
         output_string(output, "}");
-    }
     close_event(output);
 }
 

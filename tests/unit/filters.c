@@ -68,7 +68,7 @@ TEST(leaving_out_a_point_moves_no_span_on_a_coarse_clock)
         FIRE(INSTANT, 20, .name = TEXT("tick"));
         END(20);
         trace_finish(30);
-        assert_string_equal(trace.rows, "a count=1 total=11 self=11\n");
+        assert_string_equal(trace.rows, "a count=1 total=10 self=10\n");
         assert_int_equal(trace.totals.filtered, i);
     }
 }

@@ -24,7 +24,8 @@ TEST(breaks_ties_in_time)
     END(10);
     END(10);
     trace_finish(20);
-    assert_string_equal(trace.log, "2 b 11..12 self=1\n1 a 10..13 self=2\n");
+    assert_string_equal(trace.log, "2 b 11..12 self=0\n1 a 10..13 self=0\n");
+    assert_string_equal(trace.rows, "a count=1 total=0 self=0\nb count=1 total=0 self=0\n");
 }
 
 TEST(flags_spans_cut_by_attach_and_detach)

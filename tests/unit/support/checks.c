@@ -148,7 +148,7 @@ static void draw(struct root **threads, uint32_t tid, struct root drawn)
 
 static void on_span(void *state, const struct span *span)
 {
-    REQUIRE(span->begin < span->end && span->self <= span->end - span->begin);
+    REQUIRE(span->begin < span->end && span->self <= span->duration);
     REQUIRE(span->name.size <= NAME_MAX_BYTES && span->text.size <= TEXT_MAX_BYTES);
     if (span->depth)
         draw(state, span->tid, (struct root){NULL, span->begin, span->end, 1});
