@@ -93,7 +93,7 @@ static void on_finish(__attribute__((unused)) void *state, const struct report *
     }
 }
 
-void trace_start_with(const struct filter *filter, const struct sink *sinks, size_t count)
+const struct sink *trace_open(const struct filter *filter, const struct sink *sinks, size_t count)
 {
     static const struct sink_ops ops = {.span = on_span,
                                         .instant = on_point,
@@ -113,6 +113,19 @@ void trace_start_with(const struct filter *filter, const struct sink *sinks, siz
     all[1] = nesting_sink();
     for (size_t i = 0; i < count; i++)
         all[2 + i] = sinks[i];
+    return all;
+}
+
+void trace_close(void)
+{
+    fclose(log_file);
+    fclose(rows_file);
+}
+
+void trace_start_with(const struct filter *filter, const struct sink *sinks, size_t count)
+{
+    const struct sink *all = trace_open(filter, sinks, count);
+
     trace.builder = builder_new(&trace.filter, all, 2 + count, START);
     add_thread(1, 1);
 }
@@ -125,8 +138,7 @@ void trace_start(const struct filter *filter)
 void trace_finish(uint64_t time)
 {
     assert_int_equal(builder_finish(trace.builder, START + time, "test"), 0);
-    fclose(log_file);
-    fclose(rows_file);
+    trace_close();
     assert_int_equal(builder_backlog(trace.builder), 0);
     builder_free(trace.builder);
     trace.builder = NULL;

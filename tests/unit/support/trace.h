@@ -37,6 +37,10 @@ void trace_start_with(const struct filter *filter, const struct sink *sinks, siz
 void trace_finish(uint64_t time);
 void trace_add(struct event event);
 
+/* For a builder that a reader makes. Returns `count` + 2 sinks. */
+const struct sink *trace_open(const struct filter *filter, const struct sink *sinks, size_t count);
+void trace_close(void);
+
 /* Takes further fields of struct event. The thread is 1 unless they say otherwise. */
 #define FIRE(what, when, ...) \
     trace_add((struct event){.kind = EVENT_##what, .time = when, __VA_ARGS__})

@@ -1,0 +1,58 @@
+/* Any bytes as Chrome JSON: they are refused with a message, or give well-formed outputs. */
+#include "lib/readers/reader.h"
+#include "tests/unit/support/checks.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void on_message(void *errors, enum message_kind kind, const char *text)
+{
+    REQUIRE(is_safe_text(text));
+    *(int *)errors += kind == MESSAGE_ERROR;
+}
+
+static void check_text(struct text text, size_t limit)
+{
+    REQUIRE(text.size <= limit && (!text.size || !memchr(text.data, 0, text.size)));
+}
+
+static void on_event(__attribute__((unused)) void *state, const struct event *event)
+{
+    check_text(event->name, event->kind == EVENT_BLIND ? TEXT_MAX_BYTES : NAME_MAX_BYTES);
+    check_text(event->group, NAME_MAX_BYTES);
+    check_text(event->text, TEXT_MAX_BYTES);
+    REQUIRE(event->time <= INT64_MAX && event->until <= INT64_MAX);
+}
+
+static void on_span(__attribute__((unused)) void *state, const struct span *span)
+{
+    REQUIRE(span->begin < span->end && span->self <= span->duration);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct sink_ops checks = {.event = on_event, .span = on_span};
+    struct captured chrome, csv;
+    struct sink sinks[] = {
+        capture_start(&chrome, &chrome_format), capture_start(&csv, &csv_format), {&checks, NULL}};
+    int errors = 0;
+    struct reading reading = {.filter = &(struct filter){.depth = 0},
+                              .sinks = sinks,
+                              .sink_count = 3,
+                              .context = &errors,
+                              .message = on_message};
+    int fd = memfd_create("json", 0);
+
+    REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size);
+    int error = read_trace(fd, &reading);
+    char *json = capture_finish(&chrome);
+    char *table = capture_finish(&csv);
+
+    REQUIRE(error ? errors == 1 : errors == 0 && is_json(json) && is_safe_csv(table));
+    free(json);
+    free(table);
+    close(fd);
+    return 0;
+}
