@@ -62,6 +62,22 @@ struct text text_cut(struct text text, size_t limit, char *buffer)
     return (struct text){buffer, size + ellipsis.size};
 }
 
+struct text text_repair(struct text text, char *buffer)
+{
+    char *cursor = buffer;
+
+    while (text.size) {
+        uint32_t character;
+        size_t size = text_decode(text, &character);
+        size_t step = size ? size : 1;
+
+        text_copy(&cursor, size ? (struct text){text.data, size} : TEXT("\xef\xbf\xbd"));
+        text.data += step;
+        text.size -= step;
+    }
+    return (struct text){buffer, (size_t)(cursor - buffer)};
+}
+
 const char *text_printable(struct text text, char *buffer, size_t size)
 {
     char *cursor = buffer;

@@ -40,6 +40,11 @@ bool text_is_control(uint32_t character);
 /* Cuts a text longer than `limit` at a character and ends it with an ellipsis, in `buffer`. */
 struct text text_cut(struct text text, size_t limit, char *buffer);
 
+#define REPAIRED_SIZE(bytes) (3 * (size_t)(bytes))
+
+/* Copies a text to `buffer`, with U+FFFD for each byte that is not valid UTF-8. */
+struct text text_repair(struct text text, char *buffer);
+
 #define PRINTABLE_SIZE(bytes) (4 * (bytes) + 1)
 
 /* Makes a C string that is safe on a terminal: controls and invalid bytes become \xNN. */

@@ -382,7 +382,11 @@ static void on_finish(void *state, const struct report *report)
     output_write(output, record, (size_t)(cursor - record));
     seal_chunk(capture);
     output->seal = NULL;
-    table_free(&capture->threads);
+}
+
+static void release(void *state)
+{
+    table_free(&((struct capture *)state)->threads);
 }
 
 const struct format capture_format = {
@@ -394,4 +398,5 @@ const struct format capture_format = {
     .is_binary = true,
     .state_size = sizeof(struct capture),
     .ops = {.start = on_start, .event = on_event, .thread_end = on_thread_end, .finish = on_finish},
+    .release = release,
 };

@@ -7,9 +7,15 @@ static bool looks_like_formula(struct text text)
 {
     size_t first = 0;
 
-    while (first < text.size && text.data[first] == ' ')
+    while (first < text.size && (text.data[first] == ' ' || text.data[first] == '"'))
         first++;
     return first < text.size && strchr("=+-@\t\n", text.data[first]);
+}
+
+/* A spreadsheet that splits on semicolons ignores our quotes, and starts a cell after these. */
+static bool may_end_cell(char byte)
+{
+    return byte == ';' || byte == '\t' || byte == '\n';
 }
 
 /* Line breaks and tabs survive inside quotes; other controls are escaped, as on a terminal. */
@@ -23,7 +29,7 @@ static void write_cell(struct output *output, struct text text)
     output_string(output, quoted ? "\"" : "");
     output_string(output, looks_like_formula(text) ? "'" : "");
     for (size_t from = 0, to = 0; to <= text.size; to++) {
-        if (to < text.size && !strchr("\"\t\n", text.data[to]))
+        if (to < text.size && text.data[to] != '"' && !may_end_cell(text.data[to]))
             continue;
         struct text run = {text.data + from, to - from};
         output_string(output, text_printable(run, printable, sizeof printable));
@@ -31,6 +37,9 @@ static void write_cell(struct output *output, struct text text)
             output_write(output, text.data[to] == '"' ? "\"\"" : text.data + to,
                          text.data[to] == '"' ? 2 : 1);
         from = to + 1;
+        if (to < text.size && may_end_cell(text.data[to]) &&
+            looks_like_formula((struct text){text.data + from, text.size - from}))
+            output_string(output, "'");
     }
     output_string(output, quoted ? "\"" : "");
 }

@@ -1,10 +1,23 @@
 #include "lib/writers/writer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
 const struct format *const formats[] = {
-    &chrome_format, &capture_format, &summary_format, &csv_format, &stats_format, NULL,
+    &chrome_format,
+    &perfetto_format,
+    &capture_format,
+    &summary_format,
+    &csv_format,
+    &stats_format,
+    &folded_format,
+    &snpe_format,
+    &markdown_format,
+    &timers_format,
+    &calltree_format,
+    &perfmarker_format,
+    NULL,
 };
 
 static bool ends_with(struct text text, const char *suffix)
@@ -31,12 +44,16 @@ const struct format *format_named(struct text name)
 const struct format *format_for_path(const char *path)
 {
     struct text stem = {path, strlen(path) - (path_is_gzip(path) ? strlen(".gz") : 0)};
+    const struct format *best = NULL;
 
     for (const struct format *const *format = formats; *format; format++) {
-        if ((*format)->extension && ends_with(stem, (*format)->extension))
-            return *format;
+        const char *extension = (*format)->extension;
+
+        if (extension && ends_with(stem, extension) &&
+            (!best || strlen(extension) > strlen(best->extension)))
+            best = *format;
     }
-    return NULL;
+    return best;
 }
 
 struct sink writer_new(const struct format *format, struct output *output)
@@ -44,7 +61,34 @@ struct sink writer_new(const struct format *format, struct output *output)
     struct writer *writer = calloc(1, format->state_size);
 
     if (writer)
-        writer->output = output;
+        *writer = (struct writer){.format = format, .output = output};
     output->trailer = format->trailer;
     return (struct sink){&format->ops, writer};
+}
+
+void writer_free(struct writer *writer)
+{
+    if (writer && writer->format->release)
+        writer->format->release(writer);
+    free(writer);
+}
+
+void writer_fail(struct writer *writer, int error)
+{
+    if (!writer->output->error)
+        writer->output->error = error;
+}
+
+void *writer_add_named(struct writer *writer, struct table *table, size_t size, struct text key)
+{
+    char *node = calloc(1, size + key.size);
+
+    if (node) {
+        memcpy(node + size, key.data, key.size);
+        if (table_add(table, node, node + size, key.size))
+            return node;
+    }
+    free(node);
+    writer_fail(writer, ENOMEM);
+    return NULL;
 }

@@ -3,11 +3,14 @@
 #define LIB_WRITERS_WRITER_H
 
 #include "lib/base/output.h"
+#include "lib/base/table.h"
 #include "lib/sink.h"
 
 /* The first member of every writer's state, which starts zeroed but for this. */
 struct writer {
+    const struct format *format;
     struct output *output;
+    char warning[256]; /* for the user, once the file is finished; may be empty */
 };
 
 struct format {
@@ -20,19 +23,29 @@ struct format {
     bool is_binary;     /* not for a terminal */
     size_t state_size;
     struct sink_ops ops;
+    void (*release)(void *state); /* optional: frees what the state holds, finished or not */
 };
 
 extern const struct format chrome_format, capture_format, summary_format, csv_format, stats_format;
+extern const struct format perfetto_format, folded_format, snpe_format, markdown_format;
+extern const struct format timers_format, calltree_format, perfmarker_format;
 
 /* Ends with NULL. */
 extern const struct format *const formats[];
 
 const struct format *format_named(struct text name);
-/* Goes by the extension, before any ".gz". */
+/* Goes by the longest extension, before any ".gz". */
 const struct format *format_for_path(const char *path);
 bool path_is_gzip(const char *path);
 
-/* The caller frees the sink's state, which is NULL for lack of memory. */
+/* The sink's state is NULL for lack of memory. */
 struct sink writer_new(const struct format *format, struct output *output);
+/* Takes a sink's state, or NULL. Call it after output_finish(), which may still need the state. */
+void writer_free(struct writer *writer);
+
+/* Fails the output, unless `error` is 0 or it has failed before. */
+void writer_fail(struct writer *writer, int error);
+/* Adds a zeroed node of `size` bytes, with a copy of its key right after. NULL fails the output. */
+void *writer_add_named(struct writer *writer, struct table *table, size_t size, struct text key);
 
 #endif

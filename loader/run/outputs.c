@@ -242,7 +242,10 @@ bool outputs_close(struct outputs *outputs)
         int error = output_finish(&file->output);
         int close_error = create_close(&file->created, !outputs->begun);
         keeper_dismiss(&file->keeper);
-        free(outputs->sinks[i].state);
+        struct writer *writer = outputs->sinks[i].state;
+        if (writer && writer->warning[0])
+            log_warn("%s: %s", file->destination.path, writer->warning);
+        writer_free(writer);
         file->output.error = -(error ? error : close_error);
         if (file->output.error && outputs->begun)
             explain_write_error(file, file->output.error);

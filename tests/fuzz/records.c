@@ -110,11 +110,11 @@ static void check_file(const struct format *format, struct captured *captured)
 {
     char *file = capture_finish(captured);
 
-    if (format == &chrome_format || format == &stats_format)
+    if (format == &chrome_format || format == &stats_format || format == &snpe_format)
         REQUIRE(is_json(file));
     if (format == &csv_format)
         REQUIRE(is_safe_csv(file));
-    if (format == &summary_format)
+    if (!format->is_binary)
         REQUIRE(is_safe_text(file));
     free(file);
 }

@@ -219,6 +219,6 @@ char *capture_finish(struct captured *captured)
     char *file = read_whole(captured->output.fd, NULL);
 
     close(captured->output.fd);
-    free(captured->sink.state);
+    writer_free(captured->sink.state);
     return file;
 }

@@ -1,0 +1,26 @@
+/* What a timeline draws, whatever its encoding. */
+#ifndef LIB_WRITERS_TIMELINE_H
+#define LIB_WRITERS_TIMELINE_H
+
+#include "lib/sink.h"
+
+/* "no begin", "no end" or "gap". */
+const char *timeline_flag(enum incomplete flag);
+
+/* Visits a span's pairing key, its arguments, its text and its flag. */
+void timeline_arguments(const struct span *span, void (*visit)(void *, const struct argument *),
+                        void *context);
+
+/* The span that shows a band. It points to `storage`. */
+struct span timeline_band(const struct band *band, struct argument *storage);
+
+/* Times at which the ends of an arrow bind to their own spans. */
+struct arrow {
+    uint64_t start, finish;
+    bool needs_anchor; /* no time suits: draw `anchor` first, for the arrow to end at */
+    struct point anchor;
+};
+
+struct arrow timeline_arrow(const struct flow_point *from, const struct flow_point *to);
+
+#endif
