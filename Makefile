@@ -4,7 +4,7 @@
 # make test-viewers  have Perfetto's importer judge our traces
 # make test-kernels  the end-to-end tests on Debian's 6.1 and 6.12, in QEMU
 # make test-arm64    cross-compile the header, the BPF object and lib/
-# make fuzz          fuzz the ELF reader and the record decoder for FUZZ_SECONDS each
+# make fuzz          fuzz each reader of untrusted bytes for FUZZ_SECONDS each
 # make lint          formatting, static analysis and warnings; `make format` mends the first
 # make bench         measure the speed targets against other tracers
 #

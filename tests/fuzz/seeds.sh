@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: seeds.sh notes|records FOLDER
+# Usage: seeds.sh TARGET FOLDER
 # Makes the inputs that a fuzz target starts from.
 set -eu
 
@@ -50,5 +50,6 @@ mkdir -p "$folder"
 case $1 in
 notes) notes ;;
 records) records ;;
+capture) cp tests/data/*.tbpf "$folder" ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
 esac
