@@ -1,286 +1,27 @@
+/* Walks the command line, and checks it as a whole. */
 #include "loader/options.h"
 
 #include "lib/base/units.h"
 #include "loader/log.h"
+#include "loader/option_table.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define DEFAULT_BUFFER_SIZE (32 * MIB)
-#define MIN_BUFFER_SIZE (4 * KIB)
-#define MAX_BUFFER_SIZE GIB
-#define MIN_MAX_SIZE (4 * KIB)
 #define FIRST_LONG_CODE 256
-#define SEE_HELP "; see `tracebpf --help`"
-
-struct parser {
-    struct options *options;
-    const struct option_spec *option;
-    const char *value;
-    enum log_level level;
-};
-
-struct option_spec {
-    char letter;
-    const char *name;
-    const char *value_name; /* NULL for a flag */
-    unsigned group;         /* a TAKES_ bit, or 0 for every subcommand */
-    bool (*apply)(struct parser *parser);
-    const char *help;
-};
-
-static bool reject(const struct parser *parser, const char *expected)
-{
-    log_error("--%s: '%s' is not %s", parser->option->name, parser->value, expected);
-    return false;
-}
-
-static bool choose_target(struct target *target, enum target_kind kind)
-{
-    if (target->kind == TARGET_NONE || (target->kind == kind && kind != TARGET_FILE)) {
-        target->kind = kind;
-        return true;
-    }
-    log_error("more than one target; give one of -p PID[,PID...], -x FILE, -a and -- COMMAND");
-    return false;
-}
-
-static bool add_pids(struct parser *parser)
-{
-    struct target *target = &parser->options->target;
-    const char *cursor = parser->value;
-    pid_t *pids = reallocarray(target->pids, target->pid_count + strlen(cursor) + 1, sizeof *pids);
-
-    if (!pids)
-        return false;
-    target->pids = pids;
-    do {
-        size_t size = strcspn(cursor, ", \n"); /* as from pidof and pgrep */
-        char digits[16];
-        uint64_t pid;
-
-        snprintf(digits, sizeof digits, "%.*s", (int)size, cursor);
-        if (size >= sizeof digits || !parse_count(digits, INT_MAX, &pid) || pid == 0)
-            return reject(parser, "a PID or a list of PIDs; write -p 1234 or -p 1234,5678");
-        pids[target->pid_count++] = (pid_t)pid;
-        cursor += size;
-    } while (*cursor++);
-    return choose_target(target, TARGET_PIDS);
-}
-
-static bool set_follow(struct parser *parser)
-{
-    return parser->options->target.follow = true;
-}
-
-static bool set_file(struct parser *parser)
-{
-    parser->options->target.file = parser->value;
-    return choose_target(&parser->options->target, TARGET_FILE);
-}
-
-static bool set_all(struct parser *parser)
-{
-    return choose_target(&parser->options->target, TARGET_ALL);
-}
-
-static const struct format *guess_format(const char *path)
-{
-    const struct format *format = format_for_path(path);
-    const char *name = strrchr(path, '/');
-
-    return format || strpbrk(name ? name : path, ".:") ? format : &chrome_format;
-}
-
-static bool add_destination(struct options *options, const char *spec)
-{
-    const char *colon = strchr(spec, ':');
-    struct destination added = {
-        colon ? format_named((struct text){spec, (size_t)(colon - spec)}) : NULL, spec};
-
-    if (added.format)
-        added.path = colon + 1;
-    else if (!colon || spec[strspn(spec, "abcdefghijklmnopqrstuvwxyz")] != ':')
-        added.format = guess_format(spec);
-    if (!added.format || !*added.path) {
-        log_error("cannot tell the %s of the output '%s'; write FORMAT:FILE, such as "
-                  "chrome:trace.out, or use a known extension" SEE_HELP,
-                  added.format ? "file" : "format", spec);
-        return false;
-    }
-    for (size_t i = 0; i < options->output_count; i++) {
-        if (strcmp(options->outputs[i].path, added.path) == 0 &&
-            (added.format->is_timeline || options->outputs[i].format->is_timeline)) {
-            log_error("two outputs go to '%s'; give each its own file", added.path);
-            return false;
-        }
-    }
-    if (options->output_count == MAX_OUTPUTS) {
-        log_error("too many outputs; give at most %d", MAX_OUTPUTS);
-        return false;
-    }
-    options->outputs[options->output_count++] = added;
-    return true;
-}
-
-static bool add_output(struct parser *parser)
-{
-    return add_destination(parser->options, parser->value);
-}
-
-static bool set_duration(struct parser *parser)
-{
-    return (parse_time(parser->value, &parser->options->duration) && parser->options->duration) ||
-           reject(parser, "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
-}
-
-static bool set_max_size(struct parser *parser)
-{
-    uint64_t *size = &parser->options->max_size;
-
-    return (parse_size(parser->value, size) && *size >= MIN_MAX_SIZE) ||
-           reject(parser, "a size of at least 4K; write 64K, 500M or 2G");
-}
-
-/* The kernel wants a power of two, and whole pages. */
-static bool set_buffer_size(struct parser *parser)
-{
-    uint64_t wanted;
-    uint64_t size = (uint64_t)sysconf(_SC_PAGESIZE);
-
-    if (!parse_size(parser->value, &wanted) || wanted < MIN_BUFFER_SIZE || wanted > MAX_BUFFER_SIZE)
-        return reject(parser, "a size from 4K to 1G; write 64K or 32M");
-    while (size < wanted)
-        size *= 2;
-    parser->options->buffer_size = size;
-    return true;
-}
-
-static bool set_user(struct parser *parser)
-{
-    return (parser->options->user = parser->value) != NULL;
-}
-
-static bool add_glob(struct globs *globs, const char *pattern)
-{
-    const char **patterns = reallocarray(globs->patterns, globs->count + 1, sizeof *patterns);
-
-    if (!patterns)
-        return false;
-    patterns[globs->count++] = pattern;
-    globs->patterns = patterns;
-    return true;
-}
-
-static bool add_only(struct parser *parser)
-{
-    return add_glob(&parser->options->filter.only, parser->value);
-}
-
-static bool add_exclude(struct parser *parser)
-{
-    return add_glob(&parser->options->filter.exclude, parser->value);
-}
-
-static bool take_time(struct parser *parser, uint64_t *time)
-{
-    *time = 0;
-    return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
-           reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
-}
-
-static bool set_min_duration(struct parser *parser)
-{
-    return take_time(parser, &parser->options->filter.min_duration);
-}
-
-static bool set_from(struct parser *parser)
-{
-    return take_time(parser, &parser->options->filter.from);
-}
-
-static bool set_to(struct parser *parser)
-{
-    uint64_t *until = &parser->options->filter.until;
-
-    return take_time(parser, until) &&
-           (*until || reject(parser, "a time above zero; it counts from the start of the trace"));
-}
-
-static bool set_depth(struct parser *parser)
-{
-    uint64_t depth;
-
-    if (!parse_count(parser->value, UINT32_MAX, &depth) || depth == 0)
-        return reject(parser, "a depth; write 1 for the top level only, or a larger number");
-    parser->options->filter.depth = (uint32_t)depth;
-    return true;
-}
-
-static bool set_start_paused(struct parser *parser)
-{
-    return parser->options->start_paused = true;
-}
-
-static bool set_memory(struct parser *parser)
-{
-    return parser->options->memory = true;
-}
-
-static bool set_level(struct parser *parser)
-{
-    parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
-    return true;
-}
-
-static bool set_help(struct parser *parser)
-{
-    return parser->options->help = true;
-}
-
-static bool set_version(struct parser *parser)
-{
-    return parser->options->version = true;
-}
-
-static const struct option_spec specs[] = {
-    {'p', "pid", "PID[,PID...]", TAKES_PROCESSES | TAKES_TRACE, add_pids,
-     "trace running processes; report: keep only these"},
-    {'f', "follow", NULL, TAKES_RECORDING, set_follow, "with -p: and their descendants"},
-    {'x', "file", "FILE", TAKES_RECORDING, set_file, "trace every process that maps this file"},
-    {'a', "all", NULL, TAKES_PROCESSES, set_all, "trace every instrumented process"},
-    {'o', "output", "[FORMAT:]FILE", TAKES_OUTPUTS, add_output,
-     "repeatable; - is stdout (trace.json; report: summary:-)"},
-    {'d', "duration", "TIME", TAKES_RECORDING, set_duration, "stop after 500ms, 5s, 2m, 1.5h, ..."},
-    {0, "max-size", "SIZE", TAKES_OUTPUTS, set_max_size, "stop when a timeline is this large"},
-    {0, "user", "NAME", TAKES_RECORDING, set_user, "whom the command runs as (default: you)"},
-    {0, "only", "GLOB", TAKES_OUTPUTS, add_only, "keep only these names or groups"},
-    {0, "exclude", "GLOB", TAKES_OUTPUTS, add_exclude, "leave out these names or groups"},
-    {0, "min-duration", "TIME", TAKES_OUTPUTS, set_min_duration, "draw no shorter span"},
-    {0, "depth", "N", TAKES_OUTPUTS, set_depth, "draw no deeper span; 1 is the top level"},
-    {0, "from", "TIME", TAKES_TRACE, set_from, "report: start this far into the trace"},
-    {0, "to", "TIME", TAKES_TRACE, set_to, "report: stop this far into the trace"},
-    {0, "start-paused", NULL, TAKES_RECORDING, set_start_paused, "wait for TRACEBPF_RESUME()"},
-    {0, "memory", NULL, TAKES_RECORDING, set_memory, "add peak resident size and page faults"},
-    {0, "buffer-size", "SIZE", TAKES_RECORDING, set_buffer_size, "the kernel ring (default: 32M)"},
-    {'q', "quiet", NULL, 0, set_level, "print only warnings and errors"},
-    {'v', "verbose", NULL, 0, set_level, "also say what is attached, and how"},
-    {'h', "help", NULL, 0, set_help, "print this help"},
-    {0, "version", NULL, 0, set_version, "print the version"},
-};
 
 static int code_of(const struct option_spec *spec)
 {
-    return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - specs);
+    return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_specs);
 }
 
 /* A leading '-' makes getopt hand over plain words in order, and ':' keeps it silent. */
 static void describe_for_getopt(unsigned takes, char *letters, struct option *longs)
 {
     letters = stpcpy(letters, "-:");
-    for (const struct option_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+    for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (spec->group && !(spec->group & takes))
             continue;
         *longs++ = (struct option){spec->name, spec->value_name != NULL, NULL, code_of(spec)};
@@ -310,7 +51,7 @@ static bool take_word(struct parser *parser, const char *word, unsigned takes)
     if (takes & TAKES_TRACE)
         return set_trace(parser->options, word);
     if (takes & TAKES_FILE)
-        return set_file(parser);
+        return option_set_file(parser);
     if (takes & TAKES_RECORDING)
         log_error("unexpected word '%s'; to launch it, write `tracebpf -- %s`" SEE_HELP, word,
                   word);
@@ -321,7 +62,7 @@ static bool take_word(struct parser *parser, const char *word, unsigned takes)
 
 static bool take_option(struct parser *parser, int code, const char *word)
 {
-    for (const struct option_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+    for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (code_of(spec) == code) {
             parser->option = spec;
             parser->value = optarg;
@@ -343,7 +84,7 @@ static bool complete_recording(struct options *options, char **command, bool has
     const char *problem = NULL;
 
     options->target.command = command;
-    if (*command && !choose_target(&options->target, TARGET_COMMAND))
+    if (*command && !option_choose_target(&options->target, TARGET_COMMAND))
         return false;
     if (options->target.kind == TARGET_NONE)
         problem = has_dashes ? "no command after --; write `tracebpf -- COMMAND [ARG...]`"
@@ -352,8 +93,9 @@ static bool complete_recording(struct options *options, char **command, bool has
         problem = "--user applies only to a launched command; add `-- COMMAND`, or drop it";
     if (problem)
         log_error("%s", problem);
-    return !problem && (options->output_count ||
-                        add_destination(options, fallback && *fallback ? fallback : "trace.json"));
+    return !problem &&
+           (options->output_count ||
+            option_add_destination(options, fallback && *fallback ? fallback : "trace.json"));
 }
 
 static bool complete_report(struct options *options)
@@ -369,14 +111,14 @@ static bool complete_report(struct options *options)
         problem = "--to is not after --from; both count from the start of the trace";
     if (problem)
         log_error("%s", problem);
-    return !problem && (options->output_count || add_destination(options, "summary:-"));
+    return !problem && (options->output_count || option_add_destination(options, "summary:-"));
 }
 
 bool options_parse(struct options *options, int argc, char **argv, unsigned takes)
 {
     struct parser parser = {.options = options, .level = LEVEL_INFO};
-    struct option longs[COUNT_OF(specs) + 1] = {0};
-    char letters[2 * COUNT_OF(specs) + 3];
+    struct option longs[MAX_OPTIONS + 1] = {0};
+    char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
 
     *options = (struct options){.buffer_size = DEFAULT_BUFFER_SIZE};
@@ -406,7 +148,7 @@ void options_free(struct options *options)
 void options_print_help(void)
 {
     puts("\nOptions:");
-    for (const struct option_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+    for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         char usage[64];
 
         snprintf(usage, sizeof usage, "--%s %s", spec->name,

@@ -1,0 +1,35 @@
+/* What each option means. To add one, give it a function and a row in option_table.c. */
+#ifndef LOADER_OPTION_TABLE_H
+#define LOADER_OPTION_TABLE_H
+
+#include "loader/log.h"
+#include "loader/options.h"
+
+#define MAX_OPTIONS 64
+#define SEE_HELP "; see `tracebpf --help`"
+
+struct parser {
+    struct options *options;
+    const struct option_spec *option;
+    const char *value;
+    enum log_level level;
+};
+
+struct option_spec {
+    char letter;
+    const char *name;
+    const char *value_name; /* NULL for a flag */
+    unsigned group;         /* TAKES_ bits, or 0 for every subcommand */
+    bool (*apply)(struct parser *parser);
+    const char *help;
+};
+
+/* Ends with a row that has no name. */
+extern const struct option_spec option_specs[];
+
+/* For plain words and defaults. Each says what is wrong if it fails. */
+bool option_choose_target(struct target *target, enum target_kind kind);
+bool option_set_file(struct parser *parser);
+bool option_add_destination(struct options *options, const char *spec);
+
+#endif
