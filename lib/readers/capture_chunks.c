@@ -82,7 +82,9 @@ static int try_chunk(struct chunks *chunks, struct chunk *chunk)
 {
     const char *front = chunks->buffer + chunks->first;
 
-    if (!read_header(front, &chunk->header)) {
+    /* After a chunk that we know, a newer one can only belong to another file. */
+    if (!read_header(front, &chunk->header) ||
+        (chunks->found_one && chunk->header.version > CAPTURE_VERSION)) {
         size_t size = chunks->last - chunks->first;
         const char *next = memchr(front + 1, CHUNK_MAGIC[0], size - 1);
         take(chunks, next ? (size_t)(next - front) : size);
@@ -98,6 +100,7 @@ static int try_chunk(struct chunks *chunks, struct chunk *chunk)
     chunk->offset = chunks->offset;
     if (status && chunk->header.payload_sum == capture_sum(chunk->payload, chunk->header.size)) {
         take(chunks, size);
+        chunks->found_one = true;
         return 1;
     }
     /* If bytes are missing, the next chunk starts inside this one. But keep the work linear. */

@@ -12,7 +12,7 @@ struct chunks {
     uint64_t wasted; /* bytes checksummed in vain */
     uint64_t next_progress;
     size_t first, last; /* of the bytes not yet taken */
-    bool at_end;
+    bool at_end, found_one;
     char buffer[2 * MAX_PAYLOAD];
 };
 

@@ -418,6 +418,15 @@ TEST(a_newer_version_is_refused_by_name)
     assert_contains(replayed.text, "error: it is a capture of format version 2,");
 }
 
+TEST(a_newer_chunk_among_ours_is_skipped)
+{
+    record(sample, COUNT_OF(sample));
+    file.data[file.chunks[2] + offsetof(struct chunk_header, version)] = 2;
+    forge_checksums(file.data, file.size);
+    assert_int_equal(replay(file.data, file.size, false), 0);
+    assert_contains(replayed.text, "lost 5 events");
+}
+
 /* Puts the records in the sample's empty first chunk, with true checksums. */
 static void replay_with(struct text records)
 {
@@ -487,6 +496,7 @@ int main(void)
         cmocka_unit_test(a_chunk_alone_knows_its_host_and_threads),
         cmocka_unit_test(a_repeated_chunk_is_used_once),
         cmocka_unit_test(a_newer_version_is_refused_by_name),
+        cmocka_unit_test(a_newer_chunk_among_ours_is_skipped),
         cmocka_unit_test(invalid_records_count_as_damage),
         cmocka_unit_test(later_records_kinds_and_fields_are_passed_over),
     };
