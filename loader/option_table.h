@@ -16,10 +16,10 @@ struct parser {
 };
 
 struct option_spec {
+    unsigned group; /* TAKES_ bits, or 0 for every subcommand */
     char letter;
     const char *name;
     const char *value_name; /* NULL for a flag */
-    unsigned group;         /* TAKES_ bits, or 0 for every subcommand */
     bool (*apply)(struct parser *parser);
     const char *help;
 };
