@@ -1,6 +1,10 @@
 """The three libraries, as programs in C, C++ and Python use them."""
+import errno
+import gzip
+import json
 import re
 import shutil
+import signal
 import sys
 from collections import Counter
 
@@ -209,3 +213,144 @@ def test_python_example(lab):
         {"path": "två", "words": 2, "bytes_a_word": 6.5}]
     assert {span.group for span in trace.named("read")} == {"io"}
     assert [list(event["args"].values()) for event in trace.phase("C")] == [[3], [3], [5]]
+
+
+# libtracebpf.so
+
+EVENTS = [
+    {"ph": "X", "name": "child", "cat": "io", "pid": 7, "tid": 8, "ts": 1010, "dur": 30,
+     "args": {"bytes": 5, "share": 0.25, "file": "a.txt"}},
+    {"ph": "X", "name": "parent", "pid": 7, "tid": 8, "ts": 1000, "dur": 100},
+    {"ph": "B", "name": "open", "pid": 7, "tid": 8, "ts": 1200}]
+
+
+@pytest.fixture
+def sample(lab):
+    path = lab.folder / "sample.json"
+    path.write_text(json.dumps(EVENTS))
+    return path
+
+
+@pytest.fixture
+def read(lab):
+    """Gives the spans, the totals and the messages."""
+    reader = link(lab, "tracebpf", "gcc", "-std=c99", "-fsanitize=address,undefined", "reader.c")
+
+    def run(path, limit=0, mask=0, **options):
+        done = lab.run(reader, path, limit, mask, **options)
+        assert done.returncode == 0, done.stderr
+        *spans, totals = map(json.loads, done.stdout.splitlines())
+        return spans, totals, done.stderr.splitlines()
+    return run
+
+
+def record(lab, *command, status=0):
+    capture = lab.folder / "recorded.tbpf"
+    return capture, lab.tracer("-o", capture, "--", *command).wait(status)
+
+
+def record_work(lab, count):
+    capture = lab.folder / "work.tbpf"
+    return capture, lab.perform(f"spans {count}", options=("-o", capture))
+
+
+def test_capture_equals_the_live_trace(lab, functions, read):
+    capture, tracer = record(lab, functions, status=11)
+    spans, totals, messages = read(capture)
+    assert totals == {"result": 0, "version": lab.run(BUILD / "tracebpf", "--version").stdout.split()[1],
+                      "events": 24, "spans": 5, "incomplete": 0, "lost": 0, "whole": 1}
+    assert not messages
+    assert [(s["name"], s["group"], s["text"], s["depth"], s["args"], s.get("key")) for s in spans] == [
+        ("inner", "group", "text", 2, {}, None),
+        ("outer", "Default", "", 1, {"int": -2**63, "double": 0.5, "str": "value"}, None),
+        ("receiver", "Default", "", 1, {}, None),
+        ("async", "Default", "", 0, {}, 2**40), ("timer", "Default", "", 0, {}, "a.ts")]
+    for span in spans:
+        (live,), row = tracer.trace.named(span["name"]), tracer.table[span["name"]]
+        assert (span["duration"], span["self"], span["pid"]) == (row["total_ns"], row["self_ns"], live.pid)
+        if span["depth"]:
+            origin = tracer.trace.origin
+            assert (span["begin"] - origin, span["end"] - origin, span["tid"]) == (live.begin, live.end, live.tid)
+
+
+def test_json_from_a_file_and_a_pipe(lab, sample, read):
+    spans, totals, _ = read(sample)
+    assert [(s["name"], s["pid"], s["tid"], s["depth"], s["incomplete"]) for s in spans] == [
+        ("child", 7, 8, 2, 0), ("parent", 7, 8, 1, 0), ("open", 7, 8, 1, 2)]
+    assert [(s["duration"], s["self"]) for s in spans[:2]] == [(30_000, 30_000), (100_000, 70_000)]
+    assert (spans[0]["group"], spans[0]["args"]) == ("io", EVENTS[0]["args"])
+    assert (totals["spans"], totals["incomplete"], totals["whole"]) == (3, 1, 1)
+    (lab.folder / "packed").write_bytes(gzip.compress(sample.read_bytes()))
+    assert read("-", stdin=lab.start("cat", "packed").stdout)[:2] == (spans, totals)
+
+
+def test_spans_deeper_than_a_timeline(lab, amd, read):
+    tracer = lab.tracer("-o", "deep.tbpf", "--", amd)
+    puppet = Puppet(tracer.process)
+    succeed(puppet, "init", *["begin deep"] * 257, *["end"] * 257)
+    puppet.finish()
+    tracer.wait()
+    spans, totals, _ = read("deep.tbpf")
+    assert [span["depth"] for span in spans] == list(range(257, 0, -1)) and totals["whole"] == 1
+
+
+def test_sink_stops_the_reading(lab, sample, read):
+    for path in (record_work(lab, 101)[0], sample):
+        spans, totals, messages = read(path, limit=2)
+        assert (len(spans), totals["result"], totals["whole"], messages) == (2, -errno.ECANCELED, 0, [])
+
+
+def test_cut_capture_is_not_whole(lab, read):
+    capture, _ = record_work(lab, 101)
+    capture.write_bytes(capture.read_bytes()[:-1])
+    _, totals, messages = read(capture)
+    assert (totals["result"], totals["whole"]) == (0, 0)
+    assert {message[0] for message in messages} == {"2"}
+
+
+def test_losses_are_told(lab, read):
+    puppet, tracer = lab.attach("--buffer-size", "64K", "-o", "lossy.tbpf")
+    tracer.freeze()
+    puppet.do("spans 5003")
+    tracer.send(signal.SIGCONT)
+    tracer.stop()
+    _, totals, messages = read("lossy.tbpf")
+    assert totals["lost"] == tracer.stats["lost"] == 4 * 5003 - totals["events"] > 0
+    assert totals["whole"] == 0 and f"{totals['lost']} events lost" in messages[-1]
+
+
+@pytest.mark.parametrize("content, error", [(None, errno.ENOENT), ("", errno.EINVAL),
+                                            ("\x1b[31m no trace", errno.EINVAL)])
+def test_errors(lab, read, content, error):
+    if content is not None:
+        (lab.folder / "bad").write_text(content)
+    spans, totals, (message,) = read("bad")
+    assert (spans, totals["result"], totals["whole"]) == ([], -error, 0)
+    assert message.startswith("1 ") and message.isprintable()
+
+
+def test_log_mask(sample, read):
+    def kinds(path, mask, level=""):
+        return {int(line.split()[0]) for line in read(path, mask=mask, env={"TRACEBPF_LOG_LEVEL": level})[2]}
+
+    assert [kinds(sample, mask) for mask in (0, 4, 8, 15)] == [set(), {4}, {8}, {4, 8}]
+    assert [kinds(sample, 8, level) for level in ("error", "warn", "INFO", "debug", "loud")] == [
+        set(), set(), {4}, {4, 8}, {8}]
+    assert [kinds("absent", 2, level) for level in ("", "error", "loud")] == [set(), {1}, {2}]
+
+
+def test_reader_as_cplusplus(lab, sample):
+    reader = link(lab, "tracebpf", "clang++", "-xc++", "-std=c++11", "reader.c")
+    assert [json.loads(line).get("name") for line in lab.run(reader, sample, 0, 0).stdout.splitlines()] == [
+        "child", "parent", "open", None]
+
+
+def test_c_example(lab, sample):
+    example = link(lab, "tracebpf", "gcc", "-std=c99", EXAMPLES / "over_budget.c")
+    done = lab.run(example, sample, 30)
+    assert (done.returncode, done.stdout.splitlines()) == (0, [
+        "child (io): 30000 ns, 30000 its own bytes=5 share=0.25 file=a.txt",
+        "parent (Default): 100000 ns, 70000 its own", "2 of 3 spans over budget"])
+    done = lab.run(example, record_work(lab, 101)[0], 0)
+    assert done.returncode == 0
+    assert Counter(line.split()[0] for line in done.stdout.splitlines()) == {"work": 101, "step": 101, "202": 1}
