@@ -1,6 +1,7 @@
 #include "lib/readers/source.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -102,7 +103,7 @@ int read_trace(int fd, const struct reading *reading)
 {
     struct source source = {.reading = reading};
     struct stat status;
-    int copy = dup(fd);
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
     source.file = copy < 0 ? NULL : gzdopen(copy, "rb");
     if (!source.file) {
