@@ -129,6 +129,19 @@ def test_amd_pause(lab, amd):
     assert [span.name for span in tracer.wait().whole(28).spans] == ["1", "2", "5", "8", "9"]
 
 
+def test_amd_program_gives_amd_file(lab, amd):
+    tracer = lab.tracer("-o", "app.amdtperfmarker", "--", amd)
+    puppet = Puppet(tracer.process)
+    succeed(puppet, "init", "begin load IO", "begin draft", "end_ex parse CPU", "end", "finalize")
+    puppet.finish()
+    tracer.wait().whole(4)
+    header, thread, count, *lines = (lab.folder / "app.amdtperfmarker").read_text().splitlines()
+    assert (header, thread, count) == ("=====Perfmarker Output=====", str(puppet.pid), "4")
+    assert [[word for word in line.split() if not word.isdigit()] for line in lines] == [
+        ["clBeginPerfMarker", "load", "IO"], ["clBeginPerfMarker", "parse", "CPU"],
+        ["clEndPerfMarker"], ["clEndPerfMarker"]]
+
+
 def test_amd_threads_and_fork(lab, amd):
     tracer = lab.tracer("--", amd)
     puppet = Puppet(tracer.process)
@@ -314,9 +327,10 @@ def test_losses_are_told(lab, read):
     puppet.do("spans 5003")
     tracer.send(signal.SIGCONT)
     tracer.stop()
-    _, totals, messages = read("lossy.tbpf")
-    assert totals["lost"] == tracer.stats["lost"] == 4 * 5003 - totals["events"] > 0
-    assert totals["whole"] == 0 and f"{totals['lost']} events lost" in messages[-1]
+    for path in (tracer.file(".json"), "lossy.tbpf"):
+        _, totals, messages = read(path)
+        assert totals["lost"] == tracer.stats["lost"] == 4 * 5003 - tracer.stats["events"] > 0
+        assert totals["whole"] == 0 and f"{totals['lost']} events lost" in messages[-1]
 
 
 @pytest.mark.parametrize("content, error", [(None, errno.ENOENT), ("", errno.EINVAL),
