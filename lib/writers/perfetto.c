@@ -120,8 +120,8 @@ static void on_instant(void *state, const struct point *point)
     open_event(file, TYPE_INSTANT, tracks_thread(&file->tracks, point->pid, point->tid),
                point->time);
     write_label(file, point->name, point->group);
-    if (point->value)
-        write_argument(&file->packets, point->value);
+    for (const struct argument *value = point->value; value; value = value->next)
+        write_argument(&file->packets, value);
     close_event(file);
 }
 

@@ -1,10 +1,12 @@
 """Perfetto's own importer must find the same in a .pftrace as in the JSON of that run."""
+import json
 import shutil
 import signal
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
-from harness import BUILD, wait_until
+from harness import BUILD, TRACEBPF, wait_until
 from test_viewers import FAULTS, IMPORTER, query
 
 pytestmark = pytest.mark.viewer
@@ -93,3 +95,15 @@ def test_a_killed_tracer_leaves_what_it_had_flushed(lab):
     tracer.wait(-signal.SIGKILL)
     check = lab.run(IMPORTER, "--check", "t.pftrace")
     assert (check.returncode, check.stdout) == (0, "slices\t202\n")
+
+
+def test_a_foreign_trace_with_ties_and_arguments(lab):
+    common = {"pid": 1, "tid": 2, "cat": "c", "ts": 5}
+    (lab.folder / "in.json").write_text(json.dumps([
+        {**common, "ph": "X", "name": "inner", "dur": 3},
+        {**common, "ph": "X", "name": "outer", "dur": 9},
+        {**common, "ph": "X", "name": "other process", "dur": 20, "pid": 7, "tid": 8},
+        {**common, "ph": "i", "name": "tick", "ts": 6, "args": {"a": 1, "b": "two"}}]))
+    assert lab.run(TRACEBPF, "report", "in.json", *OUTPUT, "-o", "t.json").returncode == 0
+    kinds = compare(lab, SimpleNamespace(file=lambda extension: "t" + extension))
+    assert (kinds["slice"], kinds["argument"]) == (4, 2)

@@ -1,7 +1,7 @@
 /* The snpe and markdown formats: runs, ops and backends. */
 #include "tests/unit/support/written.h"
 
-#define MEMORY(rss, faults) .has_memory = true, .memory = {rss, faults}
+#define MEMORY(rss, faults) .has_memory = true, .memory = {rss, faults, 0}
 
 static void two_runs(void)
 {
