@@ -279,7 +279,7 @@ static int combine(struct sorter *sorter, size_t first, size_t count)
 {
     struct run *runs = sorter->runs + first;
     uint64_t at = sorter->file_size;
-    const void *data;
+    const void *data = sorter->large;
     int result = start_merge(sorter, runs, count);
 
     while (result == 0 && (result = merge_next(sorter, &data)) == 1)
@@ -315,7 +315,7 @@ static int start_draining(struct sorter *sorter)
 struct sorter *sorter_new(void)
 {
     struct sorter *sorter = calloc(1, sizeof *sorter);
-    void *memory = calloc(1, SORTER_MEMORY);
+    void *memory = malloc(SORTER_MEMORY);
 
     if (!sorter || !memory) {
         free(sorter);
@@ -341,6 +341,7 @@ int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, siz
         return sorter->error;
     sorter->used += room;
     size_t at = SORTER_MEMORY - sorter->used;
+    memset((char *)sorter->memory + at + room - 8, 0, 8); /* the padding may go to the file */
     if (size)
         memcpy((char *)sorter->memory + at, data, size);
     if (sorter->count && compare_keys(&headers[sorter->count - 1].key, &key) > 0)

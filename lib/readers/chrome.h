@@ -179,7 +179,7 @@ struct import {
 
 static inline struct text record_name(const struct record *record)
 {
-    return (struct text){record->named ? record->data : NULL, record->name_size};
+    return record->named ? (struct text){record->data, record->name_size} : text_of(NULL);
 }
 
 static inline struct text record_group(const struct record *record)

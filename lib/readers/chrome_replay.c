@@ -25,6 +25,7 @@ struct replay {
 
 static int64_t due(const struct lane *lane)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the heap has no holes */
     return lane->depth ? lane->open[lane->depth - 1].end : lane->last;
 }
 

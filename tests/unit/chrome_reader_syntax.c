@@ -12,8 +12,8 @@ TEST(takes_every_framing_in_silence)
         EVENT "\n",
         "{'name':'x','other':{'traceEvents':[" EVENT "]},'traceEvents':[" EVENT ",],'ph':[" EVENT
         "]}",
-        "[{},{'dur':'2','args':{},'ts':'1e3','tid':1.0,'cat':null,'name':'a','x':[{'ph':1}],'ph':'"
-        "X',}]",
+        ("[{},{'dur':'2','args':{},'ts':'1e3','tid':1.0,'cat':null,'name':'a',"
+         "'x':[{'ph':1}],'ph':'X',}]"),
     };
 
     for (size_t i = 0; i < COUNT_OF(files); i++) {

@@ -35,10 +35,10 @@ static int fill(struct sorter *sorter, uint32_t count)
 static void check_sorting(uint32_t count)
 {
     struct sorter *sorter = sorter_new();
-    struct sort_key key, last = {{0}};
+    struct sort_key key = {{0}}, last = {{0}};
     uint32_t serial, last_serial = 0;
-    const void *data;
-    size_t size;
+    const void *data = record;
+    size_t size = 0;
 
     assert_int_equal(fill(sorter, count), 0);
     for (uint32_t i = 0; i < count; i++, last = key, last_serial = serial) {
