@@ -50,6 +50,7 @@ mkdir -p "$folder"
 case $1 in
 notes) notes ;;
 records) records ;;
+json) cp tests/fuzz/json-seeds/* "$folder" ;;
 capture) cp tests/data/*.tbpf "$folder" ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
 esac
