@@ -181,6 +181,12 @@ static void settle_comma(struct input *input, char *at)
     input->owes_comma = false;
 }
 
+static bool starts_word(const struct input *input, const char *at)
+{
+    return (*at == 'N' || *at == 'I' || (*at == '-' && at[1] == 'I')) &&
+           (input->previous == ':' || input->previous == ',' || input->previous == '[');
+}
+
 static char *scan_outside(struct input *input, char *at)
 {
     for (; at < input->end && input->place == OUTSIDE; at++) {
@@ -196,8 +202,7 @@ static char *scan_outside(struct input *input, char *at)
         } else if (byte == ',') {
             input->comma = at;
             input->token_size = 0;
-        } else if (input->previous == ':' &&
-                   (byte == 'N' || byte == 'I' || (byte == '-' && at[1] == 'I'))) {
+        } else if (starts_word(input, at)) {
             insert(input, at, "\"");
             input->place = IN_WORD;
             input->token_size = 0;

@@ -67,6 +67,12 @@ static char *repeated(const char *head, const char *part, size_t count, const ch
     return json;
 }
 
+TEST(takes_the_numbers_that_only_python_writes)
+{
+    assert_string_equal(import_json("[{'ph':'i','tid':1,'ts':1000,'args':{'a':[NaN, Infinity]}}]"),
+                        "(unknown) at 0 a[0]=NaN a[1]=Infinity\n");
+}
+
 TEST(cuts_long_strings_and_takes_any_bytes)
 {
     char *json = repeated("[{'ph':'X','tid':1,'ts':1000,'dur':2,'name':'", "\\u00e9", 50000, "'}]");
@@ -114,6 +120,7 @@ int main(void)
         cmocka_unit_test(takes_every_framing_in_silence),
         cmocka_unit_test(keeps_whole_events_of_a_file_cut_anywhere),
         cmocka_unit_test(repairs_work_wherever_a_read_ends),
+        cmocka_unit_test(takes_the_numbers_that_only_python_writes),
         cmocka_unit_test(cuts_long_strings_and_takes_any_bytes),
         cmocka_unit_test(says_why_and_where_a_file_is_no_trace),
         cmocka_unit_test(refuses_endless_nesting_and_numbers),
