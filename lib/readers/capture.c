@@ -124,7 +124,11 @@ static void play_records(struct replay *replay, const struct chunk *chunk)
         const char *record = records->cursor;
         enum decoded decoded = records_next(records, &event);
 
-        if (decoded == DECODED_EVENT) {
+        if (decoded == DECODED_EVENT && event->kind < EVENT_THREAD && !replay->gaps) {
+            /* All that add_event() would do for nearly every record. */
+            replay->fired++;
+            builder_add(replay->builder, event);
+        } else if (decoded == DECODED_EVENT) {
             add_event(replay, event);
         } else if (decoded == DECODED_REPEAT) {
             add_repeat(replay, event);

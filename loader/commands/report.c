@@ -136,10 +136,9 @@ static void conclude(struct job *job)
 
     log_debug("read %s events in %s", format_count(totals->events).text,
               format_time(clock_now() - job->began).text);
-    if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
-        log_warn(
-            "every event was left out, by a pause or by a filter; check --only, --exclude, -p, "
-            "--from and --to");
+    if (totals->filtered && totals->spans == 0)
+        log_warn("no span is left; check --only, --exclude, -p, --from and --to, and whether the "
+                 "program was paused");
     outputs_explain_room(&job->outputs, job->room);
     outputs_list(&job->outputs);
 }

@@ -124,7 +124,7 @@ def test_standard_input_and_gzip(lab):
 def test_a_part_of_a_trace(lab, options, names):
     done = report(lab, VERSION_1, *options, "-o", "csv:-")
     assert {line.split(",")[0] for line in done.stdout.splitlines()[1:]} == names
-    assert ("every event was left out" in done.stderr) == (not names)
+    assert ("no span is left" in done.stderr) == (not names)
 
 
 def test_a_killed_tracer_loses_under_a_second(lab):

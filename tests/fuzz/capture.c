@@ -43,7 +43,7 @@ static void check_file(const struct format *format, struct captured *captured, b
 {
     char *file = capture_finish(captured);
 
-    if (is_trace && (format == &chrome_format || format == &stats_format))
+    if (is_trace && (format == &chrome_format || format == &stats_format || format == &snpe_format))
         REQUIRE(is_json(file));
     if (is_trace && format == &csv_format)
         REQUIRE(is_safe_csv(file));
