@@ -136,8 +136,10 @@ static void conclude(struct job *job)
 
     log_debug("read %s events in %s", format_count(totals->events).text,
               format_time(clock_now() - job->began).text);
-    if (totals->filtered && totals->spans == 0)
-        log_warn("no span is left; check --only, --exclude, -p, --from and --to, and whether the "
+    if (job->options->filter.pid_count && totals->processes == 0)
+        log_warn("no span is left, since the trace has no such process; check -p, or drop it");
+    else if (totals->filtered && totals->spans == 0)
+        log_warn("no span is left; check --only, --exclude, --from and --to, and whether the "
                  "program was paused");
     outputs_explain_room(&job->outputs, job->room);
     outputs_list(&job->outputs);
