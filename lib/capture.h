@@ -60,6 +60,7 @@ enum field {
     FIELD_PID = 15,
     FIELD_TID = 16,
     FIELD_UNTIL = 17,
+    FIELD_HINT = 18,
     FIELD_COUNT,
     FIELD_FIRST_LATER_STRING = 48, /* fields yet to be defined are numbers below this */
 };

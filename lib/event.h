@@ -42,7 +42,7 @@ enum value_type {
 /* What a reader of finished spans knows, and live tracing cannot. */
 enum hint {
     HINT_NONE,
-    /* On an end, the span's flag. In the order of enum incomplete. */
+    /* On an end, the span's flag. In the order of enum incomplete. Captures store these numbers. */
     HINT_NO_BEGIN,
     HINT_NO_END,
     HINT_ACROSS_GAP,

@@ -168,6 +168,7 @@ static void list_numbers(const struct event *event, unsigned flags, uint64_t *nu
     numbers[FIELD_PID] = event->pid;
     numbers[FIELD_TID] = event->tid;
     numbers[FIELD_UNTIL] = event->until;
+    numbers[FIELD_HINT] = event->hint;
 }
 
 static char *put_event(struct capture *capture, char *cursor, uint32_t index,

@@ -170,3 +170,10 @@ def test_our_own_json_keeps_its_losses(lab):
     assert stats["lost"] > 0 and [stats[key] for key in keys] == [tracer.stats[key] for key in keys]
     assert report(path, "-o", "csv:-").stdout == tracer.file(".csv").read_bytes()
     assert drawn(Trace(report(path, "-o", "chrome:-").stdout)) == drawn(tracer.trace)
+
+
+@pytest.mark.parametrize("name", ["foreign", "async", "own"])
+def test_a_capture_made_from_json_gives_the_same_timeline(name):
+    path = SOURCES.parent / "fuzz" / "json-seeds" / f"{name}.json"
+    capture = report(path, "-o", "capture:-").stdout
+    assert report("-", "-o", "chrome:-", input=capture).stdout == report(path, "-o", "chrome:-").stdout
