@@ -21,8 +21,12 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     builder->filter = filter;
     builder->sinks = sinks;
     builder->sink_count = sink_count;
-    for (size_t i = 0; i < sink_count; i++)
+    for (size_t i = 0; i < sink_count; i++) {
         builder->wants_enter |= sinks[i].ops->enter != NULL;
+        builder->wants_event |= sinks[i].ops->event != NULL;
+        builder->wants_measure |= sinks[i].ops->measure != NULL;
+        builder->wants_span |= sinks[i].ops->span != NULL;
+    }
     builder->totals.start = builder->totals.end = later(start, LEAD_IN);
     builder->from = filter->from ? offset_time(builder->totals.start, filter->from) : 0;
     builder->until = filter->until ? offset_time(builder->totals.start, filter->until) : UINT64_MAX;
@@ -136,7 +140,8 @@ void builder_add(struct builder *builder, const struct event *event)
         return;
     if (builder->filter->pid_count && tasks_hidden(builder, thread, event))
         return;
-    EMIT(builder, event, event);
+    if (builder->wants_event)
+        EMIT(builder, event, event);
     if (event->kind >= EVENT_THREAD) {
         add_news(builder, thread, event);
         return;

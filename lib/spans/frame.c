@@ -197,7 +197,8 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     span->entered = frame->entered;
     if (frame->memory)
         memory_describe(frame, span, memory);
-    EMIT(builder, measure, span, frame_counts(frame));
+    if (builder->wants_measure)
+        EMIT(builder, measure, span, frame_counts(frame));
     if (frame_counts(frame))
         labels_count(builder, frame->label->row, span, recursive);
 
@@ -208,7 +209,8 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     } else {
         if (frame->label->pooled)
             count_capped(builder, CAP_NAMES, frame->events);
-        EMIT(builder, span, span);
+        if (builder->wants_span)
+            EMIT(builder, span, span);
         drawn = true;
     }
     if (frame->flows)

@@ -99,7 +99,7 @@ struct builder {
     const struct filter *filter;
     const struct sink *sinks;
     size_t sink_count;
-    bool wants_enter;
+    bool wants_enter, wants_event, wants_measure, wants_span; /* by any sink */
     uint64_t from, until; /* the filter's range, in absolute times */
     struct totals totals;
     struct table threads, processes, labels;
