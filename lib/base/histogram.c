@@ -36,7 +36,7 @@ static uint32_t position_of(const struct histogram *histogram, uint64_t key)
     return low + (histogram->buckets[low] < key);
 }
 
-static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
+__attribute__((noinline)) static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
 {
     if (histogram->used == histogram->capacity) {
         uint32_t capacity = histogram->capacity ? 2 * histogram->capacity : 2;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#define NUMBER_ROOM 32
 #define GZIP_WINDOW (15 + 16)
 
 /* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
@@ -31,7 +32,7 @@ void output_init(struct output *output, int fd, bool gzip)
         fail(output, ENOMEM);
 }
 
-bool output_grow(struct output *output, size_t size)
+__attribute__((noinline)) bool output_grow(struct output *output, size_t size)
 {
     size_t capacity = 2 * (output->used + size) + 4096;
     char *data = realloc(output->data, capacity);
@@ -118,7 +119,7 @@ static bool keeps_trailer(const struct output *output)
     return output->trailer && output->rewritable && !output->gzip;
 }
 
-void output_flush(struct output *output)
+__attribute__((noinline)) void output_flush(struct output *output)
 {
     if (output->seal)
         output->seal(output->sealer);
@@ -153,36 +154,64 @@ int output_finish(struct output *output)
     return -output->error;
 }
 
-/* The three digits of a number below 1000, the first in the lowest byte. */
-static uint32_t three_digits(uint32_t number)
+/* Eight digit values, the first in the lowest byte, found by halving all lanes at once. */
+static uint64_t eight_digits(uint64_t number)
 {
-    uint32_t hundreds = number / 100;
-    uint32_t tens = number / 10;
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & UINT64_C(0x7f0000007f);
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & UINT64_C(0x000f000f000f000f);
 
-    return hundreds | (tens - 10 * hundreds) << 8 | (number - 10 * tens) << 16 | 0x303030;
+    return tens | (twos - 10 * tens) << 8;
 }
 
-/* Four bytes are stored for each group of digits, and the next overwrites what is spare. */
+/* Writes 8 bytes, and keeps the digits that are needed, or at least `width`. */
+static inline char *put_eight(char *to, uint64_t number, int width)
+{
+    uint64_t digits = eight_digits(number);
+    int zeros = __builtin_ctzll(digits | UINT64_C(1) << 8 * (8 - width)) / 8;
+
+    digits = htole64((digits | UINT64_C(0x3030303030303030)) >> 8 * zeros);
+    memcpy(to, &digits, sizeof digits);
+    return to + 8 - zeros;
+}
+
+static inline char *put_number(char *to, uint64_t number)
+{
+    const uint64_t eight = 100000000;
+
+    if (number < eight)
+        return put_eight(to, number, 1);
+    if (number < eight * eight)
+        to = put_eight(to, number / eight, 1);
+    else
+        to = put_eight(put_eight(to, number / eight / eight, 1), number / eight % eight, 8);
+    return put_eight(to, number % eight, 8);
+}
+
 void output_number(struct output *output, uint64_t number)
 {
-    char *cursor = output_reserve(output, 24);
-    uint32_t groups[6];
-    size_t count = 0;
+    char *cursor = output_reserve(output, NUMBER_ROOM);
+
+    if (cursor)
+        output->used = (size_t)(put_number(cursor, number) - output->data);
+}
+
+void output_thousandths(struct output *output, uint64_t number)
+{
+    char *cursor = output_reserve(output, NUMBER_ROOM);
+    uint32_t rest = number % 1000;
+    uint32_t tens = rest / 10;
+    uint32_t decimals = htole32(0x3030302e | tens / 10 << 8 | tens % 10 << 16 | rest % 10 << 24);
 
     if (!cursor)
         return;
-    for (; number >= 1000; number /= 1000)
-        groups[count++] = number % 1000;
-    unsigned zeros = (number < 100) + (number < 10);
-    uint32_t digits = htole32(three_digits((uint32_t)number) >> 8 * zeros);
-    memcpy(cursor, &digits, sizeof digits);
-    for (cursor += 3 - zeros; count; cursor += 3) {
-        digits = htole32(three_digits(groups[--count]));
-        memcpy(cursor, &digits, sizeof digits);
-    }
-    output->used = (size_t)(cursor - output->data);
+    cursor = put_number(cursor, number / 1000);
+    memcpy(cursor, &decimals, sizeof decimals);
+    output->used = (size_t)(cursor + sizeof decimals - output->data);
 }
 
+/* Four bytes are stored for each group of digits, and the next overwrites what is spare. */
 void output_printf(struct output *output, const char *format, ...)
 {
     va_list arguments;

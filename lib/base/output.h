@@ -34,6 +34,8 @@ int output_restore(int fd, uint64_t size, const char *trailer);
 
 bool output_grow(struct output *output, size_t size);
 void output_number(struct output *output, uint64_t number);
+/* 1234 gives "1.234". */
+void output_thousandths(struct output *output, uint64_t number);
 __attribute__((format(printf, 2, 3))) void output_printf(struct output *output, const char *format,
                                                          ...);
 

@@ -11,7 +11,7 @@ static unsigned hash(const struct table *table, const void *key, size_t size)
     return (unsigned)XXH3_64bits_withSeed(key, size, (uintptr_t)table);
 }
 
-void *table_find(const struct table *table, const void *key, size_t size)
+__attribute__((noinline)) void *table_find(const struct table *table, const void *key, size_t size)
 {
     struct table_node *node = NULL;
     unsigned code = hash(table, key, size);

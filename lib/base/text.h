@@ -23,9 +23,19 @@ static inline struct text text_of(const char *string)
     return (struct text){string, string ? strlen(string) : 0};
 }
 
-static inline bool text_equal(struct text a, struct text b)
+__attribute__((always_inline)) static inline bool text_equal(struct text a, struct text b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    const size_t word = sizeof(uint64_t);
+
+    if (a.size != b.size || a.size == 0)
+        return a.size == b.size;
+    if (a.size < word || a.size > 3 * word)
+        return a.data == b.data || memcmp(a.data, b.data, a.size) == 0;
+    /* Most names are this short, and three words that may overlap need no call. */
+    size_t last = a.size - word;
+    return memcmp(a.data, b.data, word) == 0 &&
+           memcmp(a.data + last / 2, b.data + last / 2, word) == 0 &&
+           memcmp(a.data + last, b.data + last, word) == 0;
 }
 
 /* Copies `text` to `*cursor`, moves the cursor on, and returns the copy. */

@@ -114,7 +114,7 @@ static void add_repeat(struct replay *replay, const struct event *event)
         add_event(replay, event);
 }
 
-static void play_records(struct replay *replay, const struct chunk *chunk)
+__attribute__((noinline)) static void play_records(struct replay *replay, const struct chunk *chunk)
 {
     struct records *records = &replay->records;
     const struct event *event = NULL;

@@ -186,7 +186,8 @@ static enum decoded take_sized(struct records *records, uint64_t head)
     return decoded;
 }
 
-enum decoded records_next(struct records *records, const struct event **event)
+__attribute__((noinline)) static enum decoded take_record(struct records *records,
+                                                          const struct event **event)
 {
     if (records->cursor == records->limit)
         return DECODED_ALL;
@@ -210,4 +211,46 @@ enum decoded records_next(struct records *records, const struct event **event)
     slot->event.thread = records->thread;
     *event = &slot->event;
     return records->failed || records->time > INT64_MAX ? DECODED_INVALID : slot->meaning;
+}
+
+/* Reads a number of up to three bytes; a longer one clears `fits`. */
+static inline uint32_t peek_number(const unsigned char **cursor, bool *fits)
+{
+    const unsigned char *bytes = *cursor;
+    uint32_t number = bytes[0];
+
+    if (number < 0x80) {
+        *cursor += 1;
+        return number;
+    }
+    number = (number & 0x7f) | bytes[1] << 7;
+    *cursor += 2;
+    if (bytes[1] < 0x80)
+        return number;
+    *cursor += 1;
+    *fits &= bytes[2] < 0x80;
+    return (number & 0x3fff) | bytes[2] << 14;
+}
+
+/* Nearly every record only repeats a slot at a later time, which takes a short cut. */
+enum decoded records_next(struct records *records, const struct event **event)
+{
+    const unsigned char *cursor = (const unsigned char *)records->cursor;
+    bool fits = true;
+
+    if (records->limit - records->cursor < 6)
+        return take_record(records, event);
+    uint32_t head = peek_number(&cursor, &fits);
+    uint32_t step = peek_number(&cursor, &fits);
+    uint32_t index = (head - RECORD_FIRST_EVENT) / 2;
+    uint64_t time = records->time + step / 2;
+    if (!fits || ((head | step) & 1) || index >= records->slot_count || time > INT64_MAX)
+        return take_record(records, event);
+
+    struct record_slot *slot = &records->slots[index];
+    records->cursor = (const char *)cursor;
+    slot->event.time = records->time = time;
+    slot->event.thread = records->thread;
+    *event = &slot->event;
+    return slot->meaning;
 }

@@ -27,6 +27,8 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
         builder->wants_measure |= sinks[i].ops->measure != NULL;
         builder->wants_span |= sinks[i].ops->span != NULL;
     }
+    builder->allows_express =
+        !builder->wants_enter && !builder->wants_measure && !filter->from && !filter->until;
     builder->totals.start = builder->totals.end = later(start, LEAD_IN);
     builder->from = filter->from ? offset_time(builder->totals.start, filter->from) : 0;
     builder->until = filter->until ? offset_time(builder->totals.start, filter->until) : UINT64_MAX;
@@ -50,9 +52,10 @@ static void measure_rate(struct totals *totals, struct thread *thread, uint64_t 
     }
 }
 
-static void add_marker(struct builder *builder, struct thread *thread, const struct event *event)
+/* Kept out of builder_add(), which most events leave by the short cut. */
+__attribute__((noinline)) static void add_marker(struct builder *builder, struct thread *thread,
+                                                 const struct event *event)
 {
-    measure_rate(&builder->totals, thread, event->time);
     if (event->has_memory && !event->paused && in_range(builder, event->time, event->time))
         memory_plot(builder, thread->process, event);
     switch (event->kind) {
@@ -110,7 +113,8 @@ static void add_blind(struct builder *builder, const struct event *event)
     EMIT(builder, band, &band);
 }
 
-static void add_news(struct builder *builder, struct thread *thread, const struct event *event)
+__attribute__((noinline)) static void add_news(struct builder *builder, struct thread *thread,
+                                               const struct event *event)
 {
     if (event->kind == EVENT_GAP) {
         builder->totals.lost += event->number;
@@ -130,7 +134,7 @@ static void add_news(struct builder *builder, struct thread *thread, const struc
         tasks_end_thread(builder, thread, event->time, true);
 }
 
-void builder_add(struct builder *builder, const struct event *event)
+__attribute__((flatten)) void builder_add(struct builder *builder, const struct event *event)
 {
     struct thread *thread = tasks_find(builder, event->thread);
 
@@ -149,10 +153,13 @@ void builder_add(struct builder *builder, const struct event *event)
     builder->totals.events++;
     builder->totals.truncated += event->cut;
     builder->totals.end = later(builder->totals.end, event->time);
-    if (thread)
-        add_marker(builder, thread, event);
-    else
+    if (!thread) {
         count_capped(builder, CAP_THREADS, 1);
+        return;
+    }
+    measure_rate(&builder->totals, thread, event->time);
+    if (!express_add(builder, thread, event))
+        add_marker(builder, thread, event);
 }
 
 static void end_all_tasks(struct builder *builder)

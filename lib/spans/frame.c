@@ -2,7 +2,6 @@
 #include "lib/spans/state.h"
 
 #define MAX_ARGUMENTS 64
-#define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
 #define ARGUMENT_OVERHEAD 32
 
 struct argument argument_of(const struct event *event)
@@ -21,11 +20,6 @@ struct argument argument_of(const struct event *event)
 static uint64_t argument_backlog(const struct argument *argument)
 {
     return ARGUMENT_OVERHEAD + argument->key.size + argument->string.size;
-}
-
-static uint64_t label_backlog(const struct label *label)
-{
-    return label ? SPAN_OVERHEAD + 2 * (label->name.size + label->group.size) : 0;
 }
 
 static struct argument *copy_argument(struct builder *builder, struct process *process,
@@ -176,11 +170,6 @@ void frame_drop_held(struct builder *builder, struct thread *thread)
     thread->next = NULL;
 }
 
-static bool is_thinned(const struct filter *filter, const struct span *span)
-{
-    return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);
-}
-
 /* Counts and emits a span whose times and place the caller has set. Returns whether it is drawn. */
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
                  struct span *span, uint64_t recursive, bool too_deep)
@@ -202,7 +191,7 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     if (frame_counts(frame))
         labels_count(builder, frame->label->row, span, recursive);
 
-    if (!frame_counts(frame) || is_thinned(builder->filter, span)) {
+    if (!frame_counts(frame) || filter_thins(builder->filter, span)) {
         builder->totals.filtered += frame->events;
     } else if (too_deep) {
         count_capped(builder, CAP_DEPTH, frame->events);

@@ -15,6 +15,7 @@ static void init_label(struct builder *builder, struct label *label, char *stora
     memcpy(storage, key.data, key.size);
     *label = (struct label){.name = {storage, name_size},
                             .group = {storage + name_size + 1, key.size - name_size - 1}};
+    label->in_default_group = text_equal(label->group, DEFAULT_GROUP);
     label->kept = filter_keeps(builder->filter, label->name, label->group);
 }
 
@@ -76,19 +77,32 @@ static uint64_t glance_at(struct text name)
     return first + (last ^ last >> 29) * 31 + name.size;
 }
 
+static struct label **cache_slot(struct builder *builder, struct text name, struct text group)
+{
+    return &builder->recent_labels[recent_slot(glance_at(name) + group.size)];
+}
+
+struct label *label_recent(struct builder *builder, struct text name, struct text group)
+{
+    struct label *label = name.data ? *cache_slot(builder, name, group) : NULL;
+
+    return label && text_equal(name, label->name) &&
+                   (group.size ? text_equal(group, label->group) : label->in_default_group)
+               ? label
+               : NULL;
+}
+
 struct label *label_get(struct builder *builder, struct process *process, struct text name,
                         struct text group)
 {
     name = name.data ? name : UNKNOWN_NAME;
 
-    struct label **recent = &builder->recent_labels[recent_slot(glance_at(name) + group.size)];
-    struct label *label = *recent;
-    if (label && text_equal(name, label->name) &&
-        (group.size ? text_equal(group, label->group) : text_equal(DEFAULT_GROUP, label->group)))
+    struct label *label = label_recent(builder, name, group);
+    if (label)
         return label;
     label = find_or_add(builder, process, name, group.size ? group : DEFAULT_GROUP);
     if (label && !label->pooled)
-        *recent = label;
+        *cache_slot(builder, name, group) = label;
     return label;
 }
 

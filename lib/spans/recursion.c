@@ -49,8 +49,8 @@ static struct entry *find_entry(struct builder *builder, const struct thread *th
     return note_recent(builder, thread, row, table_find(&thread->recursion, &row, sizeof(void *)));
 }
 
-static struct entry *add_entry(struct builder *builder, struct thread *thread,
-                               const struct row *row)
+__attribute__((noinline)) static struct entry *
+add_entry(struct builder *builder, struct thread *thread, const struct row *row)
 {
     struct entry *entry = builder->recursion_entries < MAX_ENTRIES ? malloc(sizeof *entry) : NULL;
 
@@ -66,7 +66,7 @@ static struct entry *add_entry(struct builder *builder, struct thread *thread,
 }
 
 /* Joins runs that no open span begins between, which leaves at most one for each level. */
-static void compact(struct entry *entry, const struct thread *thread)
+__attribute__((noinline)) static void compact(struct entry *entry, const struct thread *thread)
 {
     uint32_t kept = 0;
     uint32_t level = 0;
@@ -110,6 +110,9 @@ static bool make_room(struct builder *builder, struct thread *thread, struct ent
 static void remember(struct builder *builder, struct thread *thread, struct entry *entry,
                      struct run run)
 {
+    /* No open span can have use for what came before the outermost one. */
+    if (entry && entry->count && entry->runs[entry->count - 1].begin < thread->frames[0].begin)
+        entry->count = 0;
     if (entry && entry->count && entry->runs[entry->count - 1].begin > thread_top(thread)->begin)
         entry->runs[entry->count - 1].counted += run.counted;
     else if (entry && make_room(builder, thread, entry))
@@ -136,7 +139,7 @@ uint64_t recursion_account(struct builder *builder, struct thread *thread, const
     return inner;
 }
 
-void recursion_free(struct builder *builder, struct thread *thread)
+__attribute__((noinline)) void recursion_free(struct builder *builder, struct thread *thread)
 {
     builder->recursion_entries -= table_count(&thread->recursion);
     TABLE_EACH (&thread->recursion, struct entry, entry) {

@@ -9,6 +9,7 @@
 #define DEFAULT_GROUP TEXT("Default")
 #define OWN_GROUP TEXT("tracebpf")
 #define UNKNOWN_NAME TEXT("(unknown)")
+#define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
 #define TASK_NAME_MAX 64
 #define RECENT_SLOTS 1024
 
@@ -18,7 +19,7 @@ struct label {
     struct text name, group;
     struct row *row;
     bool kept; /* by --only and --exclude */
-    bool pooled;
+    bool pooled, in_default_group;
 };
 
 /* An open span, on a stack or async. */
@@ -101,6 +102,8 @@ struct builder {
     size_t sink_count;
     bool wants_enter, wants_event, wants_measure, wants_span; /* by any sink */
     uint64_t from, until; /* the filter's range, in absolute times */
+    bool allows_express;
+    struct span bare_span;
     struct totals totals;
     struct table threads, processes, labels;
     struct thread *recent;
@@ -172,6 +175,19 @@ static inline struct frame *thread_top(struct thread *thread)
     return thread->depth ? &thread->frames[thread->depth - 1] : &thread->unseen;
 }
 
+static inline uint64_t label_backlog(const struct label *label)
+{
+    return label ? SPAN_OVERHEAD + 2 * (label->name.size + label->group.size) : 0;
+}
+
+static inline bool filter_thins(const struct filter *filter, const struct span *span)
+{
+    return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);
+}
+
+/* express.c */
+bool express_add(struct builder *builder, struct thread *thread, const struct event *event);
+
 /* budget.c: memory that a process makes us hold. NULL means that it has had its share. */
 void *budget_alloc(struct builder *builder, struct process *process, size_t size);
 void budget_free(struct builder *builder, struct process *process, void *memory);
@@ -179,6 +195,8 @@ void budget_free(struct builder *builder, struct process *process, void *memory)
 /* labels.c */
 struct label *label_get(struct builder *builder, struct process *process, struct text name,
                         struct text group);
+/* Only looks in a cache, so may give NULL for a name that is known. */
+struct label *label_recent(struct builder *builder, struct text name, struct text group);
 void label_release(struct builder *builder, struct process *process, struct label *label);
 void labels_count(struct builder *builder, struct row *row, const struct span *span,
                   uint64_t recursive);

@@ -1,6 +1,7 @@
 /* Chrome trace events: a bare array with one event a line, in the forms that viewers agree on. */
 #include "lib/version.h"
 #include "lib/writers/json.h"
+#include "lib/writers/timeline.h"
 #include "lib/writers/writer.h"
 
 #include <inttypes.h>
@@ -29,21 +30,15 @@ struct head {
     uint32_t pid, tid;
 };
 
-static void write_microseconds(struct output *output, uint64_t ns)
+static inline void write_microseconds(struct output *output, uint64_t ns)
 {
-    unsigned rest = ns % 1000;
-    char decimals[] = {'.', (char)('0' + rest / 100), (char)('0' + rest / 10 % 10),
-                       (char)('0' + rest % 10)};
+    output_thousandths(output, ns);
     /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
-    bool truncates = (uint64_t)((double)ns / 1000 * 1000) != ns;
-
-    output_number(output, ns / 1000);
-    output_write(output, decimals, 4);
-    if (truncates)
+    if ((double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns)
         output_string(output, "1");
 }
 
-static void write_head(struct output *output, const struct head *head)
+__attribute__((noinline)) static void write_head(struct output *output, const struct head *head)
 {
     output_string(output, ",\n{\"ph\":\"");
     output_write(output, head->phase, 1);
@@ -111,51 +106,29 @@ static void close_event(struct output *output)
     output_boundary(output);
 }
 
-static void write_member(struct output *output, bool *opened, const struct argument *argument)
+struct members {
+    struct output *output;
+    bool opened;
+};
+
+static void write_member(void *context, const struct argument *argument)
 {
-    output_string(output, *opened ? "," : ",\"args\":{");
-    json_string(output, argument->key);
-    output_string(output, ":");
-    json_value(output, argument);
-    *opened = true;
+    struct members *members = context;
+
+    output_string(members->output, members->opened ? "," : ",\"args\":{");
+    json_string(members->output, argument->key);
+    output_string(members->output, ":");
+    json_value(members->output, argument);
+    members->opened = true;
 }
 
-static struct argument string_argument(struct text key, struct text value)
+__attribute__((noinline)) static void write_arguments(struct output *output,
+                                                      const struct span *span)
 {
-    return (struct argument){.type = VALUE_STRING, .key = key, .string = value};
-}
+    struct members members = {output, false};
 
-/* A program's own keys must neither hide ours nor pass for them. */
-static struct text free_key(const struct span *span, struct text key)
-{
-    if (text_equal(key, TEXT("incomplete")))
-        return TEXT("user_incomplete");
-    return span->text.size && text_equal(key, TEXT("text")) ? TEXT("user_text") : key;
-}
-
-static void write_arguments(struct output *output, const struct span *span)
-{
-    static const char *const flags[] = {
-        [NO_BEGIN] = "no begin", [NO_END] = "no end", [ACROSS_GAP] = "gap"};
-    struct argument member;
-    bool opened = false;
-
-    if (span->key)
-        write_member(output, &opened, span->key);
-    for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
-        member = *argument;
-        member.key = free_key(span, argument->key);
-        write_member(output, &opened, &member);
-    }
-    if (span->text.size) {
-        member = string_argument(TEXT("text"), span->text);
-        write_member(output, &opened, &member);
-    }
-    if (span->incomplete) {
-        member = string_argument(TEXT("incomplete"), text_of(flags[span->incomplete]));
-        write_member(output, &opened, &member);
-    }
-    if (opened)
+    timeline_arguments(span, write_member, &members);
+    if (members.opened)
         output_string(output, "}");
 }
 
@@ -170,7 +143,7 @@ static struct output *open_async(struct chrome *chrome, const struct head *head)
     return output;
 }
 
-static void on_span(void *state, const struct span *span)
+__attribute__((flatten)) static void on_span(void *state, const struct span *span)
 {
     struct chrome *chrome = state;
     struct output *output = chrome->writer.output;
@@ -180,7 +153,8 @@ static void on_span(void *state, const struct span *span)
         write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        write_arguments(output, span);
+        if (span->arguments || span->text.size || span->incomplete)
+            write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
 
@@ -199,13 +173,13 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
 {
     struct head head = {phase, point->name, point->group, point->time, point->pid, point->tid};
     struct output *output = open_event(chrome, &head);
-    bool opened = false;
+    struct members members = {output, false};
 
     if (*phase == 'i')
         output_string(output, ",\"s\":\"t\"");
     for (const struct argument *value = point->value; value; value = value->next)
-        write_member(output, &opened, value);
-    if (opened)
+        write_member(&members, value);
+    if (members.opened)
         output_string(output, "}");
     close_event(output);
 }
@@ -220,14 +194,6 @@ static void on_counter(void *state, const struct point *point)
     write_point(state, "C", point);
 }
 
-/* The earliest time at which a flow event is sure to bind to the point's own span. */
-static uint64_t binding_time(const struct flow_point *point)
-{
-    bool has_room = point->span_begin < point->time && point->span_begin + 1 < point->first_child;
-
-    return point->span_begin + has_room;
-}
-
 static void write_flow_event(struct chrome *chrome, const char *phase, const struct flow_point *at,
                              uint64_t time)
 {
@@ -239,49 +205,24 @@ static void write_flow_event(struct chrome *chrome, const char *phase, const str
     output_string(output, "}");
 }
 
-/*
- * Perfetto binds a flow event to the slice that began last, even one that has ended, and needs the
- * start to come first. If no time suits both rules, the arrow ends at an instant inside the span.
- */
 static void on_flow(void *state, const struct flow_point *from, const struct flow_point *to)
 {
     struct chrome *chrome = state;
-    uint64_t start = binding_time(from);
-    uint64_t finish = to->time < to->first_child ? to->time : binding_time(to);
+    struct arrow arrow = timeline_arrow(from, to);
 
-    if (finish <= start)
-        finish = start + 1;
-    if (finish >= to->first_child) {
-        finish = to->time;
-        on_instant(chrome, &(struct point){.name = TEXT("(flow)"),
-                                           .group = TEXT("tracebpf"),
-                                           .time = finish,
-                                           .pid = to->pid,
-                                           .tid = to->tid});
-    }
+    if (arrow.needs_anchor)
+        on_instant(chrome, &arrow.anchor);
     chrome->last_id++;
-    write_flow_event(chrome, "s", from, start);
-    write_flow_event(chrome, "f", to, finish);
+    write_flow_event(chrome, "s", from, arrow.start);
+    write_flow_event(chrome, "f", to, arrow.finish);
     output_boundary(chrome->writer.output);
 }
 
 static void on_band(void *state, const struct band *band)
 {
-    static const char *const names[] = {
-        [BAND_GAP] = "(gap)", [BAND_PAUSE] = "(paused)", [BAND_BLIND] = "(blind)"};
-    struct argument lost = {.key = TEXT("lost"), .integer = (int64_t)band->lost};
-    struct argument file = string_argument(TEXT("file"), band->file);
-    struct span span = {.name = text_of(names[band->kind]),
-                        .group = TEXT("tracebpf"),
-                        .text = band->reason,
-                        .begin = band->begin,
-                        .end = band->end,
-                        .pid = band->pid,
-                        .tid = band->tid,
-                        .depth = band->kind == BAND_GAP};
+    struct argument storage;
+    struct span span = timeline_band(band, &storage);
 
-    if (band->kind != BAND_PAUSE)
-        span.arguments = band->kind == BAND_GAP ? &lost : &file;
     on_span(state, &span);
 }
 

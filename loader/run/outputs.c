@@ -12,6 +12,7 @@
 
 #define RESERVE_SHARE 20 /* a twentieth of the file system */
 #define MAX_RESERVE (256 * MIB)
+#define EVENTS_A_CHECK 32
 #define CHECK_EVERY (64 * KIB)
 #define CLOSING_BYTES KIB          /* the completion record, and one more event */
 #define CAPTURE_CLOSING_BYTES 2560 /* the same, with the longest strings and two chunk headers */
@@ -189,6 +190,9 @@ enum room outputs_room(struct outputs *outputs, uint64_t backlog)
 {
     enum room room = ROOM_LEFT;
 
+    /* The reserve need not be kept to the byte. */
+    if (!outputs->max_size && outputs->unchecked++ % EVENTS_A_CHECK)
+        return ROOM_LEFT;
     for (size_t i = 0; room == ROOM_LEFT && i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 
@@ -202,6 +206,7 @@ enum room outputs_room(struct outputs *outputs, uint64_t backlog)
 
 void outputs_flush(struct outputs *outputs)
 {
+    outputs->unchecked = 0;
     for (size_t i = 0; i < outputs->count; i++)
         output_flush(&outputs->files[i].output);
 }

@@ -36,7 +36,8 @@ struct outputs {
     struct output_file files[MAX_OUTPUTS];
     struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
     size_t count;
-    uint64_t max_size; /* of any one timeline; 0 means: keep the reserve instead */
+    uint64_t max_size;  /* of any one timeline; 0 means: keep the reserve instead */
+    unsigned unchecked; /* calls of outputs_room(), which looks when this is a round number */
     bool begun;
 };
 
