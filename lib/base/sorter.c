@@ -5,6 +5,7 @@
  */
 #include "lib/base/sorter.h"
 
+#include "lib/base/disk.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -125,6 +126,10 @@ static int open_file(struct sorter *sorter)
 
 static int flush(struct sorter *sorter)
 {
+    struct disk disk = disk_of(sorter->fd);
+
+    if (disk.free < disk.reserve + sorter->pending_size)
+        return -ENOSPC;
     for (size_t done = 0; done < sorter->pending_size;) {
         ssize_t size = write(sorter->fd, sorter->pending + done, sorter->pending_size - done);
 

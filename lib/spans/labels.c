@@ -2,6 +2,7 @@
 #include "lib/spans/state.h"
 
 #define MAX_LABELS 50000
+#define MAX_BUCKETS (64 * MIB / sizeof(uint64_t)) /* in all histograms together */
 
 struct listed_label {
     struct label label;
@@ -132,10 +133,17 @@ void labels_count(struct builder *builder, struct row *row, const struct span *s
     uint64_t duration = span->duration;
 
     builder->totals.spans++;
+    if (builder->buckets > MAX_BUCKETS && row != &builder->pooled && !span->incomplete &&
+        row->durations.used == row->durations.capacity) {
+        count_capped(builder, CAP_NAMES, 2);
+        row = &builder->pooled;
+    }
+    uint32_t capacity = row->durations.capacity;
     if (span->incomplete) {
         builder->totals.incomplete++;
         row->incomplete++;
     } else if (histogram_add(&row->durations, duration)) {
+        builder->buckets += row->durations.capacity - capacity;
         row->sum += duration;
         row->total += duration - recursive;
         row->self += span->self;

@@ -37,7 +37,9 @@ void memory_describe(const struct frame *frame, struct span *span,
     const struct memory_use *begin = span->memory_begin = if_known(&frame->memory[0]);
     const struct memory_use *end = span->memory_end = if_known(&frame->memory[1]);
 
-    if (begin && end) {
+    /* A reading taken as a thread exits can count that thread twice. */
+    if (begin && end && end->minor_faults >= begin->minor_faults &&
+        end->major_faults >= begin->major_faults) {
         prepend(span, storage++, TEXT("major_faults"), end->major_faults - begin->major_faults);
         prepend(span, storage++, TEXT("minor_faults"), end->minor_faults - begin->minor_faults);
     }

@@ -119,6 +119,7 @@ struct builder {
     struct table flows_waiting, flows_delivered;
     size_t flow_ends;
     size_t recursion_entries;
+    size_t buckets;
     size_t memory;
     uint64_t backlog;
     const char *(*reason_to_stop)(void *context, uint64_t backlog);

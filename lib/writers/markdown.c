@@ -21,6 +21,10 @@
 
 #define NO_RUN UINT64_MAX /* sorts last */
 
+/* Of a section and of a row, without their strings. */
+#define RUN_BYTES 520
+#define OP_BYTES 80
+
 struct entry {
     uint64_t end, duration;
     uint64_t rss[2], faults[2]; /* at the begin and the end */
@@ -56,6 +60,8 @@ static void on_span(void *state, const struct span *span)
         entry.rss[i] = memory[i] ? memory[i]->max_rss_kb : 0;
         entry.faults[i] = memory[i] ? memory[i]->minor_faults : 0;
     }
+    file->writer.output->owed +=
+        (entry.is_run ? RUN_BYTES : OP_BYTES) + 2 * (span->name.size + span->group.size);
     text_copy(&end, span->name);
     text_copy(&end, span->group);
     spill_add(&file->writer, &file->by_thread, (struct sort_key){{span->thread, span->begin}},
@@ -202,6 +208,7 @@ const struct format markdown_format = {
     .name = "markdown",
     .extension = ".md",
     .description = "a table for each top-level span, of the spans inside it",
+    .is_deferred = true,
     .state_size = sizeof(struct markdown),
     .ops = {.span = on_span, .finish = on_finish},
     .release = release,

@@ -9,6 +9,7 @@
 
 #define NAME_COLUMN 50
 #define TIME_COLUMN 20
+#define SPAN_BYTES 140 /* both lines, without the strings */
 #define SEPARATOR 3
 #define MAX_NAMED_THREADS 8
 
@@ -73,6 +74,7 @@ static void on_span(void *state, const struct span *span)
         count_lines(file);
     file->thread = thread;
     file->lines += 2;
+    file->writer.output->owed += SPAN_BYTES + 2 * (span->name.size + span->group.size);
     text_copy(&end, span->name);
     text_copy(&end, span->group);
     add(file, PART_LINE, span->begin, &begin, end - (char *)&begin);
@@ -174,6 +176,7 @@ const struct format perfmarker_format = {
     .name = "perfmarker",
     .extension = ".amdtperfmarker",
     .description = "each thread's begins and ends, for AMD's CodeXL",
+    .is_deferred = true,
     .state_size = sizeof(struct perfmarker),
     .ops = {.span = on_span, .band = on_band, .finish = on_finish},
     .release = release,

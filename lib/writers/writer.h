@@ -20,6 +20,7 @@ struct format {
     const char *trailer;
     const char *advice; /* what to do with such a file, or NULL */
     bool is_timeline;   /* it grows while the trace runs */
+    bool is_deferred;   /* as large as a timeline, but written at the end; sets output->owed */
     bool is_binary;     /* not for a terminal */
     size_t state_size;
     struct sink_ops ops;
@@ -32,6 +33,11 @@ extern const struct format timers_format, calltree_format, perfmarker_format;
 
 /* Ends with NULL. */
 extern const struct format *const formats[];
+
+static inline bool format_grows(const struct format *format)
+{
+    return format->is_timeline || format->is_deferred;
+}
 
 const struct format *format_named(struct text name);
 /* Goes by the longest extension, before any ".gz". */

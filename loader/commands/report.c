@@ -122,7 +122,7 @@ static int read_into_outputs(struct job *job)
 
     outputs->sinks[outputs->count] = (struct sink){&ops, job};
     for (size_t i = 0; i < outputs->count; i++) {
-        if (outputs->files[i].destination.format->is_timeline)
+        if (format_grows(outputs->files[i].destination.format))
             reading.reason_to_stop = reason_to_stop;
     }
     job->began = clock_now();

@@ -1,5 +1,6 @@
 #include "loader/run/outputs.h"
 
+#include "lib/base/disk.h"
 #include "lib/base/units.h"
 #include "loader/log.h"
 
@@ -7,11 +8,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-#define RESERVE_SHARE 20 /* a twentieth of the file system */
-#define MAX_RESERVE (256 * MIB)
 #define EVENTS_A_CHECK 32
 #define CHECK_EVERY (64 * KIB)
 #define CLOSING_BYTES KIB          /* the completion record, and one more event */
@@ -50,18 +48,6 @@ static void explain_open_error(const char *path, int error, const struct identit
         log_error("cannot write %s: %s; choose another file with -o", path, strerror(-error));
 }
 
-/* Returns UINT64_MAX if the file system does not say. */
-static uint64_t free_space(struct output_file *file)
-{
-    struct statvfs system;
-
-    if (!file->is_regular || fstatvfs(file->created.fd, &system) || system.f_blocks == 0)
-        return UINT64_MAX;
-    uint64_t share = (uint64_t)system.f_blocks * system.f_frsize / RESERVE_SHARE;
-    file->reserve = share < MAX_RESERVE ? share : MAX_RESERVE;
-    return (uint64_t)system.f_bavail * system.f_frsize;
-}
-
 static bool is_same_file(int fd, int other_fd)
 {
     struct stat status;
@@ -69,6 +55,11 @@ static bool is_same_file(int fd, int other_fd)
 
     return fstat(fd, &status) == 0 && fstat(other_fd, &other) == 0 && S_ISREG(status.st_mode) &&
            other.st_dev == status.st_dev && other.st_ino == status.st_ino;
+}
+
+static struct disk disk_under(const struct output_file *file)
+{
+    return file->is_regular ? disk_of(file->created.fd) : (struct disk){UINT64_MAX, 0};
 }
 
 static bool check_file(struct outputs *outputs, struct output_file *file)
@@ -91,13 +82,13 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
             return false;
         }
     }
-    uint64_t space = free_space(file);
-    if (outputs->max_size || !file->destination.format->is_timeline || space >= file->reserve ||
-        space + (uint64_t)status.st_size >= file->reserve)
+    struct disk disk = disk_under(file);
+    if (outputs->max_size || !format_grows(file->destination.format) || disk.free >= disk.reserve ||
+        disk.free + (uint64_t)status.st_size >= disk.reserve)
         return true;
     log_error("the disk of %s has only %s free, less than the reserve of %s; free some space, "
               "write elsewhere, or set a limit of your own with --max-size",
-              file->destination.path, format_size(space).text, format_size(file->reserve).text);
+              file->destination.path, format_size(disk.free).text, format_size(disk.reserve).text);
     return false;
 }
 
@@ -169,18 +160,20 @@ static enum room room_in(struct output_file *file, uint64_t max_size, uint64_t b
 {
     struct output *output = &file->output;
     /* A capture owes nothing for the spans that are open. */
-    uint64_t to_come = file->destination.format == &capture_format ? CAPTURE_CLOSING_BYTES
-                                                                   : backlog + CLOSING_BYTES;
+    uint64_t to_come = file->destination.format == &capture_format
+                           ? CAPTURE_CLOSING_BYTES
+                           : backlog + output->owed + CLOSING_BYTES;
 
     if (max_size && output->written + output->used + to_come > max_size) {
         output_flush(output); /* Compression may make room. */
         if (output->written + to_come + (output->gzip ? CLOSING_BYTES : 0) > max_size)
             return ROOM_MAX_SIZE;
     }
-    if (!max_size && output->written >= file->next_check) {
-        file->next_check = output->written + CHECK_EVERY;
-        uint64_t space = free_space(file);
-        if (space < file->reserve + OUTPUT_BATCH + to_come)
+    if (!max_size && output->written + output->owed >= file->next_check) {
+        file->next_check = output->written + output->owed + CHECK_EVERY;
+        struct disk disk = disk_under(file);
+        /* What is owed needs room for its sorting too. */
+        if (disk.free < disk.reserve + OUTPUT_BATCH + to_come + output->owed)
             return ROOM_RESERVE;
     }
     return ROOM_LEFT;
@@ -196,7 +189,7 @@ enum room outputs_room(struct outputs *outputs, uint64_t backlog)
     for (size_t i = 0; room == ROOM_LEFT && i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 
-        if (file->destination.format->is_timeline)
+        if (format_grows(file->destination.format))
             room = room_in(file, outputs->max_size, backlog);
         if (file->output.error)
             room = ROOM_ERROR;

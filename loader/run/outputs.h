@@ -20,8 +20,7 @@ struct output_file {
     struct output output;
     struct keeper keeper;
     bool is_regular;
-    uint64_t reserve;    /* free space to leave on its file system */
-    uint64_t next_check; /* the size at which to look at that again */
+    uint64_t next_check; /* the size at which to look at its disk again */
 };
 
 enum room {

@@ -101,6 +101,13 @@ def test_max_size(lab, name, unpack):
     assert Trace(unpack(data)).events[-1]["args"]["stop_reason"] == "max-size"
 
 
+@pytest.mark.parametrize("name", ["t.md", "t.amdtperfmarker"])
+def test_max_size_holds_for_formats_that_are_written_at_the_end(lab, name):
+    _, tracer = flood(lab, "-o", name, "--max-size", "64K", outputs=False)
+    assert "stopped early" in tracer.wait().messages
+    assert 32 * 1024 < (lab.folder / name).stat().st_size <= 64 * 1024
+
+
 def test_a_closed_pipe_is_reported(lab):
     puppet, tracer = flood(lab, "-o", "-")
     tracer.process.stdout.close()

@@ -40,6 +40,22 @@ TEST(further_names_are_drawn_but_share_a_row)
     assert_capped(CAP_NAMES, 20);
 }
 
+TEST(histograms_stop_growing_at_their_budget)
+{
+    trace_start(NULL);
+    for (uint64_t i = 1; i <= 4; i++) {
+        if (i == 3)
+            trace.builder->buckets = 64 * MIB;
+        FIRE(BEGIN, 10 * i, .name = TEXT("a"));
+        END(10 * i + i);
+    }
+    assert_int_equal(trace.builder->buckets, 64 * MIB + 2);
+    trace_finish(SECOND);
+    assert_contains(trace.rows, "a count=2 total=3 self=3\n");
+    assert_contains(trace.rows, "(other names)[tracebpf] count=2 total=7 self=7\n");
+    assert_capped(CAP_NAMES, 4);
+}
+
 TEST(spans_below_the_cap_on_depth_still_pair)
 {
     const uint64_t depth = 65536 + 10;
@@ -170,6 +186,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(further_names_are_drawn_but_share_a_row),
+        cmocka_unit_test(histograms_stop_growing_at_their_budget),
         cmocka_unit_test(spans_below_the_cap_on_depth_still_pair),
         cmocka_unit_test(the_oldest_async_span_makes_way),
         cmocka_unit_test(a_span_holds_64_keys),

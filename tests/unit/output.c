@@ -126,11 +126,34 @@ TEST(reports_a_closed_pipe)
     }
 }
 
+TEST(numbers_are_written_as_printf_would)
+{
+    uint64_t seed = 1;
+    struct output output;
+    char expected[64];
+
+    output_init(&output, -1, false);
+    for (int i = 0; i < 20000; i++) {
+        uint64_t number = i == 0 ? UINT64_MAX : random_bits(&seed) >> i % 64;
+
+        output.used = 0;
+        output_number(&output, number);
+        output_thousandths(&output, number);
+        output_write(&output, "", 1);
+        snprintf(expected, sizeof expected, "%" PRIu64 "%" PRIu64 ".%03" PRIu64, number,
+                 number / 1000, number % 1000);
+        assert_string_equal(output.data, expected);
+    }
+    output.used = 0;
+    assert_int_equal(output_finish(&output), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(has_its_trailer_after_each_flush),
         cmocka_unit_test(a_stream_gets_one_trailer),
+        cmocka_unit_test(numbers_are_written_as_printf_would),
         cmocka_unit_test(gzip_is_one_member),
         cmocka_unit_test(a_short_write_leaves_the_last_whole_file),
         cmocka_unit_test(reports_a_closed_pipe),

@@ -33,8 +33,12 @@ static struct event random_event(uint64_t *seed, uint64_t time, uint32_t begins)
     event.name = random_text(seed);
     event.group = random_text(seed);
     event.text = random_text(seed);
+    if (event.kind == EVENT_END && random_below(seed, 2))
+        event.name = event.group = event.text = text_of(NULL);
     return event;
 }
+
+static bool without_short_cut;
 
 static void run(uint64_t seed, const struct filter *filter)
 {
@@ -44,6 +48,7 @@ static void run(uint64_t seed, const struct filter *filter)
     uint64_t markers = 0;
 
     trace_start(filter);
+    trace.builder->allows_express = !without_short_cut;
     for (uint32_t thread = 2; thread <= THREADS; thread++)
         add_thread(thread, thread - 1);
     for (int i = 0; i < EVENTS; i++) {
@@ -89,9 +94,32 @@ TEST(excluding_a_name_changes_no_other_row)
     }
 }
 
+TEST(the_short_cut_changes_nothing)
+{
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct filter filter = {.min_duration = seed % 3 * 5, .depth = seed % 5};
+
+        without_short_cut = true;
+        run(seed, &filter);
+        struct trace slow = {
+            .totals = trace.totals, .log = strdup(trace.log), .rows = strdup(trace.rows)};
+
+        without_short_cut = false;
+        run(seed, &filter);
+        assert_string_equal(trace.log, slow.log);
+        assert_string_equal(trace.rows, slow.rows);
+        assert_int_equal(trace.totals.filtered, slow.totals.filtered);
+        assert_int_equal(trace.totals.capped, slow.totals.capped);
+        assert_int_equal(builder_backlog(trace.builder), 0);
+        free(slow.log);
+        free(slow.rows);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_short_cut_changes_nothing),
         cmocka_unit_test(thinning_changes_no_statistic),
         cmocka_unit_test(excluding_a_name_changes_no_other_row),
     };
