@@ -76,6 +76,8 @@ struct event {
     };
     struct text name, group, text;
     struct memory_use memory;
+    /* Optional: where the builder may keep a note until name or group changes, which clears it. */
+    void **memo;
 
     /* Only in news. */
     uint32_t process; /* a serial number */

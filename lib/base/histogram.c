@@ -7,8 +7,9 @@
 #define PRECISION 6
 #define COUNT_BITS 52
 #define COUNT_MASK ((UINT64_C(1) << COUNT_BITS) - 1)
-#define HINTS 512
-#define HINTS_FROM 1024 /* values */
+#define BUCKETS ((65 - PRECISION) << PRECISION)
+#define WINDOW 384
+#define WINDOW_FROM 4096 /* values */
 
 static uint64_t bucket_of(uint64_t value)
 {
@@ -36,7 +37,7 @@ static uint32_t position_of(const struct histogram *histogram, uint64_t key)
     return low + (histogram->buckets[low] < key);
 }
 
-__attribute__((noinline)) static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
+static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
 {
     if (histogram->used == histogram->capacity) {
         uint32_t capacity = histogram->capacity ? 2 * histogram->capacity : 2;
@@ -58,26 +59,50 @@ static bool is_at(const struct histogram *histogram, uint32_t at, uint64_t key)
     return at < histogram->used && (histogram->buckets[at] & ~COUNT_MASK) == key;
 }
 
+/* Adds the bucket if need be. Returns its position, or -1 for lack of memory. */
+__attribute__((noinline)) static int64_t find_bucket(struct histogram *histogram, uint64_t bucket)
+{
+    uint64_t key = bucket << COUNT_BITS;
+    uint32_t at = position_of(histogram, key);
+
+    if (is_at(histogram, at, key))
+        return at;
+    if (!insert(histogram, at, key))
+        return -1;
+    histogram->window_at += bucket < histogram->window_first;
+    return at;
+}
+
+/* A busy histogram gets every bucket around its median, so that those need no search. */
+__attribute__((noinline)) static void open_window(struct histogram *histogram)
+{
+    uint64_t median = bucket_of(histogram_percentile(histogram, 50));
+    uint64_t first = median > WINDOW / 3 ? median - WINDOW / 3 : 0;
+    uint32_t size = 0;
+
+    while (size < WINDOW && first + size < BUCKETS && find_bucket(histogram, first + size) >= 0)
+        size++;
+    histogram->window_first = (uint16_t)first;
+    histogram->window_size = (uint16_t)size;
+    histogram->window_at = (uint16_t)position_of(histogram, first << COUNT_BITS);
+}
+
 bool histogram_add(struct histogram *histogram, uint64_t value)
 {
     uint64_t bucket = bucket_of(value);
-    uint64_t key = bucket << COUNT_BITS;
-    uint32_t at = histogram->hints ? histogram->hints[bucket % HINTS] : 0;
+    uint64_t offset = bucket - histogram->window_first;
+    int64_t at = offset < histogram->window_size ? (int64_t)(histogram->window_at + offset)
+                                                 : find_bucket(histogram, bucket);
 
-    if (!is_at(histogram, at, key)) {
-        at = position_of(histogram, key);
-        if (!is_at(histogram, at, key) && !insert(histogram, at, key))
-            return false;
-        if (!histogram->hints && histogram->count >= HINTS_FROM)
-            histogram->hints = calloc(HINTS, sizeof *histogram->hints);
-        if (histogram->hints)
-            histogram->hints[bucket % HINTS] = (uint16_t)at;
-    }
+    if (at < 0)
+        return false;
     histogram->buckets[at]++;
     if (histogram->count++ == 0 || value < histogram->min)
         histogram->min = value;
     if (value > histogram->max)
         histogram->max = value;
+    if (histogram->count == WINDOW_FROM)
+        open_window(histogram);
     return true;
 }
 
@@ -101,6 +126,5 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
 void histogram_free(struct histogram *histogram)
 {
     free(histogram->buckets);
-    free(histogram->hints);
     *histogram = (struct histogram){0};
 }

@@ -1,4 +1,4 @@
-/* Percentiles within 1%, in at most 33 KiB however many values are added. */
+/* Percentiles within 1%, in at most 32 KiB however many values are added. */
 #ifndef LIB_BASE_HISTOGRAM_H
 #define LIB_BASE_HISTOGRAM_H
 
@@ -8,8 +8,8 @@
 /* Starts zeroed. */
 struct histogram {
     uint64_t count, min, max;
-    uint64_t *buckets; /* only those in use, sorted: the bucket number above its count */
-    uint16_t *hints;   /* once it is busy: where some buckets were last found */
+    uint64_t *buckets; /* sparse and sorted: the bucket number above its count */
+    uint16_t window_first, window_size, window_at; /* a run of buckets with none left out */
     uint32_t used, capacity;
 };
 

@@ -6,6 +6,7 @@
 #include "lib/base/sorter.h"
 
 #include "lib/base/disk.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

@@ -109,6 +109,8 @@ static enum decoded interpret(struct record_slot *slot)
     const uint64_t *numbers = slot->numbers;
     struct event *event = &slot->event;
 
+    slot->memo = NULL;
+    event->memo = &slot->memo;
     if (!set_kind_and_type(event, numbers[FIELD_KIND], numbers[FIELD_TYPE]))
         return DECODED_UNKNOWN;
     event->scoped = numbers[FIELD_FLAGS] & FLAG_SCOPED;

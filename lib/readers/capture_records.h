@@ -15,6 +15,7 @@ enum decoded {
 
 struct record_slot {
     struct event event;
+    void *memo;
     enum decoded meaning;
     uint64_t numbers[FIELD_COUNT];
 };

@@ -7,11 +7,22 @@
 /* Copying this is quicker than clearing a frame. */
 static const struct frame blank = {.first_child = UINT64_MAX, .events = 1};
 
+static struct label *find_label(struct builder *builder, const struct event *event)
+{
+    struct label *label = event->memo ? *event->memo : NULL;
+
+    if (!label)
+        label = label_recent(builder, event->name, event->group);
+    if (event->memo)
+        *event->memo = label;
+    return label;
+}
+
 static bool begin(struct builder *builder, struct thread *thread, const struct event *event)
 {
     if (event->text.size || thread->depth == thread->capacity)
         return false;
-    struct label *label = label_recent(builder, event->name, event->group);
+    struct label *label = find_label(builder, event);
     if (!label)
         return false;
     thread->clock = later(thread->clock, event->time);

@@ -171,6 +171,7 @@ static bool hold(struct builder *builder, struct thread *thread, const struct ev
         return false;
     char *cursor = (char *)(held + 1);
     *held = (struct held){.event = *event};
+    held->event.memo = NULL;
     held->event.name = text_copy(&cursor, event->name);
     held->event.group = text_copy(&cursor, event->group);
     held->event.text = text_copy(&cursor, event->text);
