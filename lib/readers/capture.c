@@ -86,7 +86,7 @@ static void deactivate(struct replay *replay, uint32_t serial)
     free(thread);
 }
 
-static void add_event(struct replay *replay, const struct event *event)
+__attribute__((noinline)) static void add_event(struct replay *replay, const struct event *event)
 {
     struct event changed;
 
@@ -114,7 +114,9 @@ static void add_repeat(struct replay *replay, const struct event *event)
         add_event(replay, event);
 }
 
-__attribute__((noinline)) static void play_records(struct replay *replay, const struct chunk *chunk)
+/* The hot loop of a report: the short cuts are inlined into it, and all else is kept out. */
+__attribute__((noinline, flatten)) static void play_records(struct replay *replay,
+                                                            const struct chunk *chunk)
 {
     struct records *records = &replay->records;
     const struct event *event = NULL;

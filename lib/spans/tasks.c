@@ -168,7 +168,8 @@ void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time)
 }
 
 /* Whether --pid leaves the event out. Of such a process, we follow only which threads it has. */
-bool tasks_hidden(struct builder *builder, const struct thread *thread, const struct event *event)
+__attribute__((noinline)) bool tasks_hidden(struct builder *builder, const struct thread *thread,
+                                            const struct event *event)
 {
     if (event->kind == EVENT_PROCESS_EXIT) {
         const struct process *process =
