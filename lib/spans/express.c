@@ -1,6 +1,6 @@
 /*
  * A short cut for the commonest markers: the begin and the matching end of a span that has only a
- * name. It does what stack.c and frame.c would, in a third of the time, or else declines.
+ * name. It does what stack.c and frame.c would, in about half the time, or else declines.
  */
 #include "lib/spans/state.h"
 
