@@ -52,6 +52,5 @@ notes) notes ;;
 records) records ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;
 capture) cp tests/data/*.tbpf "$folder" ;;
-json) cp tests/fuzz/json-seeds/* "$folder" ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
 esac
