@@ -113,7 +113,12 @@ int finder_path(struct finder *finder, const char *path, const char *shown_as, v
     struct job job = {.inode = 0};
 
     snprintf(job.path, sizeof job.path, "%s", path);
-    return follow(finder, &job, strncmp(path, "/proc/self/fd/", 14) == 0, shown_as, value);
+    int error = follow(finder, &job, strncmp(path, "/proc/self/fd/", 14) == 0, shown_as, value);
+    /* By the time we hear of a mapping of it, the file may be out of reach. */
+    struct stamp key = {.device = job.file.stamp.device, .inode = job.file.stamp.inode};
+    if (!error)
+        remember(&finder->by_mapping, &key, *value, false);
+    return error;
 }
 
 static bool is_unreachable(int error)

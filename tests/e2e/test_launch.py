@@ -45,6 +45,12 @@ def test_a_file_system_that_the_command_mounts(lab):
     assert lab.tracer("--", "sh", "-c", script).wait().whole(12).paths() == BRIEF
 
 
+def test_a_program_that_is_deleted_at_once_leaves_no_doubt(lab):
+    lab.program("stock")
+    tracer = lab.tracer("--", "sh", "-c", "for i in 1 2 3 4 5; do cp stock $i && ./$i && rm $i; done")
+    assert len(tracer.wait().whole(50).spans) == 25
+
+
 def test_a_daemon_is_followed_to_its_end(lab):
     puppet, tracer = lab.launch()
     daemon = puppet.do("spans 2", "daemon").pid

@@ -9,6 +9,7 @@ import struct
 import subprocess
 import time
 import zlib
+from itertools import zip_longest
 
 import pytest
 from harness import PATIENCE, ROOT, TRACEBPF, wait_until, with_capabilities
@@ -36,13 +37,41 @@ def stats_of(lab, *arguments):
     return parse(done.stdout.encode()), done.stderr
 
 
+def take_field(data):
+    """Splits off a protobuf field that has a length: returns its number, its bytes and the rest."""
+    numbers = []
+    for _ in range(2):
+        size = next(i for i, byte in enumerate(data) if byte < 0x80) + 1
+        numbers.append(sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[:size])))
+        data = data[size:]
+    return numbers[0] >> 3, data[:numbers[1]], data[numbers[1]:]
+
+
+def content(path):
+    """Perfetto packets are compressed in batches, which end wherever a live run happened to flush."""
+    rest, packets = path.read_bytes(), []
+    if path.suffix != ".perfetto":
+        return rest
+    while rest:
+        _, packet, rest = take_field(rest)
+        is_compressed = packet.startswith(b"\x92\x03")
+        packets.append(zlib.decompress(take_field(packet)[1]) if is_compressed else packet)
+    return b"".join(packets)
+
+
+def first_difference(one, other):
+    """pytest would take minutes to compare large files for its message."""
+    pairs = zip_longest(content(one).split(b"\n"), content(other).split(b"\n"))
+    return next(((one.name, number, *pair) for number, pair in enumerate(pairs) if pair[0] != pair[1]), None)
+
+
 def check_same_as_live(lab, *filters):
     report(lab, "live.capture", *filters, *every_format("later"))
     for live in lab.folder.glob("live.*"):
         if live.suffix != ".capture":
-            assert live.with_stem("later").read_bytes() == live.read_bytes(), live.suffix
+            assert first_difference(live.with_stem("later"), live) is None
     report(lab, "later.capture", *filters, "-o", "again.json")
-    assert (lab.folder / "again.json").read_bytes() == (lab.folder / "live.chrome").read_bytes()
+    assert first_difference(lab.folder / "again.json", lab.folder / "live.chrome") is None
     return parse((lab.folder / "live.stats").read_bytes())
 
 
