@@ -1,17 +1,26 @@
 """Threads and processes that come, go and change."""
+import os
 import signal
 from collections import Counter
 
 import pytest
-from harness import Puppet
+from harness import Puppet, wait_until
 from traces import work
+
+
+def leave_thread(puppet):
+    """A join returns a moment before the kernel is done with the thread."""
+    tid = puppet.do("enabled").tid
+    puppet.do("leave")
+    wait_until(lambda: not os.path.exists(f"/proc/{puppet.pid}/task/{tid}"), "the thread is gone")
 
 
 def test_threads_carry_their_own_ids_and_last_names(lab):
     puppet, tracer = lab.attach()
     puppet.do("spans 3")
     tid = puppet.do("thread", "rename 0 early", "spans 2", "rename 0 later", "spans 3").tid
-    puppet.do("rename 0 last", "leave")
+    puppet.do("rename 0 last")
+    leave_thread(puppet)
     trace = tracer.stop().whole(32)
     assert Counter((span.pid, span.tid) for span in trace.spans) == {
         (puppet.pid, puppet.pid): 6, (puppet.pid, tid): 10}
@@ -25,7 +34,11 @@ def test_threads_that_come_and_go(lab):
 
 
 def test_a_span_ends_with_its_thread(lab):
-    trace = lab.perform("thread", "begin 0 cut", "leave", "begin 0 later", "end").whole(3)
+    puppet, tracer = lab.attach()
+    puppet.do("thread", "begin 0 cut")
+    leave_thread(puppet)
+    puppet.do("begin 0 later", "end")
+    trace = tracer.stop().whole(3)
     assert trace.paths() == Counter(["cut <no end>", "later"])
     assert trace.named("cut")[0].end < trace.named("later")[0].begin
 
