@@ -8,7 +8,7 @@ packages_of() {
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
         libyajl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
-        uftrace ;;
+        uftrace binutils-gold ;;
     viewers) echo nodejs ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
@@ -20,10 +20,11 @@ packages_of() {
 }
 
 is_present() {
-    # Node.js often comes from elsewhere.
-    if [ "$1" = nodejs ] && command -v node >/dev/null; then
-        return 0
-    fi
+    # Node.js often comes from elsewhere, and older releases ship gold within binutils.
+    case $1 in
+    nodejs) command -v node >/dev/null && return 0 ;;
+    binutils-gold) command -v ld.gold >/dev/null && return 0 ;;
+    esac
     [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | sort -u | head -n 1)" = installed ]
 }
 

@@ -20,9 +20,11 @@ BUILD = Path(os.environ.get("TRACEBPF_BUILD", ROOT / "build"))
 TRACEBPF = BUILD / "tracebpf"
 PATIENCE = int(os.environ.get("TRACEBPF_TEST_PATIENCE", "30"))
 NOBODY = 65534
-ENVIRONMENT = {key: value for key, value in os.environ.items()
-               if not key.startswith("SUDO_") and key not in ("TRACEBPF_OUTPUT", "TRACEBPF_LOG_LEVEL")}
 NEW_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+
+# The tests themselves may run under sudo, which the tracer would act on.
+for variable in "SUDO_UID", "SUDO_GID", "SUDO_USER", "TRACEBPF_OUTPUT", "TRACEBPF_LOG_LEVEL":
+    os.environ.pop(variable, None)
 
 Answer = namedtuple("Answer", "pid tid result")
 
@@ -183,7 +185,7 @@ class Lab:
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True,
                    **options}
         process = subprocess.Popen([str(word) for word in command], cwd=self.folder, bufsize=0,
-                                   env={**ENVIRONMENT, **(env or {})}, **options)
+                                   env={**os.environ, **(env or {})}, **options)
         self.processes.append(process)
         return process
 
@@ -225,7 +227,7 @@ class Lab:
         holder = self.start(*NEW_PID_NAMESPACE, "sh", "-c", "echo; read line")
         holder.stdout.readline()
         (init,) = children_of(holder.pid)
-        return ["nsenter", "--target", init, "--pid", "--mount", f"--wdns={self.folder}"]
+        return ["nsenter", "--target", init, "--pid", "--mount", "--root", f"--wdns={self.folder}"]
 
     def tracer_in(self, namespace, *arguments):
         tracer = self.tracer(*arguments, prefix=namespace)
