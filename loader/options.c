@@ -158,6 +158,6 @@ void options_print_help(void)
     }
     puts("\nFormats, chosen by prefix or extension; add .gz to compress:");
     for (const struct format *const *format = formats; *format; format++)
-        printf("  %-8s %-6s %s\n", (*format)->name,
+        printf("  %-10s %-15s %s\n", (*format)->name,
                (*format)->extension ? (*format)->extension : "", (*format)->description);
 }
