@@ -26,6 +26,7 @@ BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -D__TARGET_ARCH_$(BPF_ARCH) \
 	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
 
+HEADER := usdt/tracebpf.h $(wildcard usdt/tracebpf/*.h)
 LIB_SOURCES := $(wildcard lib/*/*.c)
 LOADER_SOURCES := $(wildcard loader/*.c loader/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -59,7 +60,7 @@ $(call objects,loader/kernel/features.c): FILE_FLAGS := -fno-lto
 $(call objects,loader/kernel/program.c): FILE_FLAGS := -fno-lto -Wa,-I$(BUILD)
 $(call objects,loader/kernel/program.c): $(BUILD)/tracer.bpf.o
 
-$(BUILD)/demo: tools/demo.c usdt/tracebpf.h
+$(BUILD)/demo: tools/demo.c $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(OWN_FLAGS) -O2 -Iusdt -o $@ $< -pthread
 

@@ -60,7 +60,13 @@ struct percpu_counter {
     __s64 count;
 };
 
+typedef struct {
+    void *vdso;
+} mm_context_t;
+
 struct mm_struct {
+    mm_context_t context;
+    unsigned long def_flags;
     struct file *exe_file;
     unsigned long hiwater_rss;
     struct percpu_counter rss_stat[4];
@@ -81,9 +87,39 @@ struct mm_struct___before_6_2 {
 
 struct vm_area_struct {
     struct file *vm_file;
+    unsigned long vm_start, vm_end, vm_flags;
+};
+
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
+};
+
+struct timens_offsets {
+    struct timespec64 monotonic;
+};
+
+struct time_namespace {
+    struct timens_offsets offsets;
+};
+
+struct nsproxy {
+    struct time_namespace *time_ns;
+};
+
+struct seccomp {
+    int mode;
+};
+
+struct thread_info {
+    unsigned long flags;
 };
 
 struct task_struct {
+    struct thread_info thread_info;
+    struct seccomp seccomp;
+    struct nsproxy *nsproxy;
+    int *clear_child_tid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;
@@ -98,6 +134,10 @@ struct task_struct {
 #pragma clang attribute pop
 
 #define SIGNAL_GROUP_EXIT 4
+#define SECCOMP_STRICT 1
+#define VM_READ 1
+#define VM_IO 0x4000
+#define VM_LOCKED 0x2000
 #define MM_FILEPAGES 0
 #define MM_ANONPAGES 1
 #define MM_SHMEMPAGES 3

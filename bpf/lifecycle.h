@@ -3,7 +3,7 @@
 #ifndef BPF_LIFECYCLE_H
 #define BPF_LIFECYCLE_H
 
-#include "bpf/targets.h"
+#include "bpf/leases.h"
 
 static __always_inline void send_exit(struct thread_record *record)
 {
@@ -42,8 +42,11 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
     struct process_state *parent;
     __u32 pid;
 
-    if (BPF_CORE_READ(child, group_leader) != child)
+    if (BPF_CORE_READ(child, group_leader) != child) {
+        if (settings.fast)
+            mind_thread(child);
         return 0;
+    }
     pid = visible_pid((struct task_struct *)ctx->args[0]);
     parent = bpf_map_lookup_elem(&processes, &pid);
     pid = visible_id(child);
@@ -83,6 +86,8 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
         end_process(process, pid, now);
         return 0;
     }
+    process->markers = process->has_raw_thread = 0;
+    process->image++;
     /* No async span may pair across an exec, even if no record tells the loader of it. */
     __sync_fetch_and_add(&process->losses, 1);
     thread = bpf_map_lookup_elem(&threads, &key);
@@ -90,6 +95,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
         return 0;
     if (!send_thread(thread, task, RECORD_EXEC, now))
         widen_gap(thread, now, now);
+    thread->asked_at = 0;
     thread->record.tid = pid; /* A thread that execs takes over the main thread's id. */
     thread->stale = true;
     return 0;
@@ -146,6 +152,8 @@ int control(struct bpf_raw_tracepoint_args *ctx)
 
     if (request == CONTROL_INODES)
         return find_inodes(ctx->args[1], ctx->args[2]) != 0;
+    if (request == CONTROL_FLAGS)
+        return BPF_CORE_READ(bpf_get_current_task_btf(), thread_info.flags);
     if (request == CONTROL_ADD)
         return !add_process(pid, shared.start_paused);
     if (request == CONTROL_REMOVE) {

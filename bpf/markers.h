@@ -7,11 +7,9 @@
 #ifndef BPF_MARKERS_H
 #define BPF_MARKERS_H
 
+#include "bpf/leases.h"
 #include "bpf/memory.h"
-#include "bpf/targets.h"
-
-#define TRACEBPF_DISABLE
-#include "usdt/tracebpf.h"
+#include "usdt/tracebpf/abi.h"
 
 #define SMALLEST_PAGE 4096
 #define WAKE_CHECK_EVERY 32
@@ -44,14 +42,12 @@ struct long_record {
     char strings[sizeof(struct memory_record) + 2 * LONG_NAME + LONG_TEXT];
 };
 
-/* A wake-up costs more than a marker, so the loader polls, and is woken only by a filling ring. */
 static __always_inline __u64 wake_flags(bool check)
 {
     if (!check || !shared.sleeping ||
         bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < shared.wake_mark)
         return BPF_RB_NO_WAKEUP;
-    shared.sleeping = false;
-    return BPF_RB_FORCE_WAKEUP;
+    return wake_now();
 }
 
 /* Returns the bytes used, with the NUL; `room` of them means that the string may go on. */
@@ -172,6 +168,11 @@ static __always_inline struct thread_state *enter(struct marker_record *head, __
     return thread;
 }
 
+static __always_inline bool changes_pause(__u8 kind)
+{
+    return kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_;
+}
+
 /* Pause state and loss counts live here, so that they hold even when their markers are lost. */
 static __noinline void consult_process(struct marker_record *head, struct thread_state *thread)
 {
@@ -180,7 +181,7 @@ static __noinline void consult_process(struct marker_record *head, struct thread
     if (!process)
         return;
     head->origin = process->losses;
-    if (head->kind == TRACEBPF_PAUSE_ || head->kind == TRACEBPF_RESUME_) {
+    if (changes_pause(head->kind)) {
         process->paused = head->kind == TRACEBPF_PAUSE_;
         __sync_fetch_and_add(&shared.epoch, 1);
     }
@@ -188,8 +189,7 @@ static __noinline void consult_process(struct marker_record *head, struct thread
 
 static __always_inline bool needs_process(__u8 kind)
 {
-    return (kind >= TRACEBPF_ASYNC_BEGIN_ && kind <= TRACEBPF_TIMER_STOP_) ||
-           kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_;
+    return (kind >= TRACEBPF_ASYNC_BEGIN_ && kind <= TRACEBPF_TIMER_STOP_) || changes_pause(kind);
 }
 
 /* Sends the record, with its inline name if it has one, or else with the strings. */
@@ -270,8 +270,12 @@ int on_marker(struct registers *regs)
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
     struct inline_record record = {};
     struct thread_state *thread = enter(&record.head, cookie.bits);
+    bool knocks = settings.fast && cookie.mode == OPERAND_KNOCK;
+    const void *knock = knocks ? (void *)ARGUMENT(regs, 5) : NULL;
     struct strings from = {};
 
+    if (knocks)
+        before_knock(knock, thread, &record.head);
     if (!thread)
         return 0;
     if (cookie.stock) {
@@ -284,7 +288,10 @@ int on_marker(struct registers *regs)
         consult_process(&record.head, thread);
     if (settings.memory)
         add_memory(&record.head, &from);
-    send(thread, &record, &from);
+    if (!knocks || (__u8)ARGUMENT(regs, 1))
+        send(thread, &record, &from);
+    if (settings.fast)
+        after_knock(knock, thread, &record.head, changes_pause(record.head.kind));
     return 0;
 }
 

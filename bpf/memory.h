@@ -3,13 +3,9 @@
 #ifndef BPF_MEMORY_H
 #define BPF_MEMORY_H
 
-#include "bpf/kernel.h"
-#include "bpf/record.h"
+#include "bpf/targets.h"
 
 #define MAX_SUMMED_THREADS 16384
-
-/* Fixed at load time, so that the verifier drops this code when it is not wanted. */
-const volatile struct settings settings;
 
 struct thread_walk {
     struct list_head *head, *next;

@@ -16,6 +16,11 @@ enum record_kind {
     RECORD_EXEC,
     RECORD_THREAD_EXIT,
     RECORD_PROCESS_EXIT,
+
+    /* For --fast. */
+    RECORD_REQUEST = 192, /* a thread lacks something that it needs to stamp its own markers */
+    RECORD_VISIT,         /* its next marker follows what its block holds so far */
+    RECORD_LEASE,         /* it will write after the next fence in a block */
 };
 
 enum {
@@ -68,8 +73,44 @@ struct thread_record {
     __u64 process_name[COMM_SIZE / 8];
 };
 
+enum refusal {
+    NOT_REFUSED,
+    REFUSED_SANDBOX,
+    REFUSED_STRICT,
+    REFUSED_LOCKED,
+    REFUSED_NO_COUNTER,
+    REFUSED_NO_IDENTITY,
+};
+
+/* Fields that are also in struct tracebpf_knock_ come from there, so may hold anything. */
+struct request_record {
+    struct marker_record head;
+    __u64 home, candidate, self;
+    __u64 range; /* around its string, as in struct tracebpf_pool_, or 0 */
+    __u64 vdso;
+    __u64 ahead; /* how far its time namespace is */
+    __u32 process, pid, tid;
+    __u32 own_id;
+    __s32 identity;
+    __u32 ticket;
+    __u16 lane;
+    __u8 wide;
+    __u8 refusal;
+    __u32 image;
+};
+
+/* For a lease, the head has the process's pause and losses, and as its value a range. */
+struct pool_record {
+    struct marker_record head;
+    __u32 process;
+    __u16 block, used, next;
+    __u8 leases, uses_vdso, interrupted;
+    __u8 unused[3];
+};
+
 struct thread_state {
     struct thread_record record;
+    __u64 asked[2], asked_at; /* its latest requests */
     __u32 epoch;
     __u32 sent;
     __u8 stale; /* the loader needs `record` before the next marker */
@@ -80,6 +121,9 @@ struct process_state {
     __u32 serial;
     __u32 losses;
     __u64 leader_exit;
+    __u32 markers; /* until it is busy enough for --fast */
+    __u32 image;   /* how many times it has called exec */
+    __u8 has_raw_thread;
     __u8 paused;
     __u8 wide; /* served by file-wide links rather than links for its PID */
     __u8 announced;
@@ -90,9 +134,16 @@ struct bystander {
     char name[COMM_SIZE];
 };
 
+enum fast_mode {
+    FAST_OFF,
+    FAST_ON,
+    FAST_FORCED,
+};
+
 /* The one global constant, which the loader sets before it loads the programs. */
 struct settings {
     __u32 memory;
+    __u32 fast;
     __u32 page_kb;
 };
 
@@ -118,6 +169,13 @@ struct shared {
     __u64 serial;
     __s64 targets;
     __u64 inodes[2]; /* the answer to CONTROL_INODES */
+
+    /* For --fast. */
+    __u32 no_counter_flag; /* of a thread that may not read the CPU's counter */
+    __u32 uses_vdso;
+    __u32 inviting;
+    __u32 holds; /* rises when every invitation must be withdrawn at once */
+    __u64 finished_blocks;
 };
 
 /* Requests that the loader makes by running the control program. */
@@ -126,12 +184,14 @@ enum control {
     CONTROL_REMOVE, /* pid */
     CONTROL_WIDEN,  /* pid */
     CONTROL_INODES, /* an address in the loader, and the descriptor that is mapped there */
+    CONTROL_FLAGS,  /* returns the caller's thread flags */
 };
 
 enum operand_mode {
     OPERAND_NONE,
     OPERAND_VALUE,  /* base + index * scale + offset */
     OPERAND_MEMORY, /* the 8 bytes at that address */
+    OPERAND_KNOCK,  /* not an operand: the site is tracebpf:fast */
 };
 
 #define NO_REGISTER 63

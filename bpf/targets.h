@@ -10,6 +10,9 @@
 
 struct shared shared;
 
+/* Fixed at load time, so that the verifier drops the code of options that are off. */
+const volatile struct settings settings;
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
@@ -166,6 +169,15 @@ static __noinline void refresh_thread(struct thread_state *thread, __u64 now)
         widen_gap(thread, process->leader_exit, now);
     thread->wide = process->wide;
     thread->record.paused = process->paused;
+}
+
+/* A wake-up costs more than a marker, so the loader polls, and is woken only when it must be. */
+static __always_inline __u64 wake_now(void)
+{
+    if (!shared.sleeping)
+        return BPF_RB_NO_WAKEUP;
+    shared.sleeping = false;
+    return BPF_RB_FORCE_WAKEUP;
 }
 
 static __noinline void count_loss(struct thread_state *thread, __u64 now)

@@ -205,7 +205,15 @@ static bool set_start_paused(struct parser *parser)
 
 static bool set_memory(struct parser *parser)
 {
-    return parser->options->memory = true;
+    parser->options->settings.memory = true;
+    return true;
+}
+
+static bool set_fast(struct parser *parser)
+{
+    parser->options->settings.fast = parser->value ? FAST_FORCED : FAST_ON;
+    return !parser->value || strcmp(parser->value, "force") == 0 ||
+           reject(parser, "a choice; write --fast or --fast=force");
 }
 
 static bool set_level(struct parser *parser)
@@ -243,6 +251,7 @@ const struct option_spec option_specs[] = {
     {TAKES_TRACE, 0, "from", "TIME", set_from, "report: start this far into the trace"},
     {TAKES_TRACE, 0, "to", "TIME", set_to, "report: stop this far into the trace"},
     {TAKES_RECORDING, 0, "start-paused", NULL, set_start_paused, "wait for TRACEBPF_RESUME()"},
+    {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, "take timestamps in the process"},
     {TAKES_RECORDING, 0, "memory", NULL, set_memory, "add peak resident size and page faults"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
     {0, 'q', "quiet", NULL, set_level, "print only warnings and errors"},

@@ -17,6 +17,14 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_specs);
 }
 
+static int argument_of(const struct option_spec *spec)
+{
+    if (!spec->value_name)
+        return no_argument;
+    return spec->value_name[0] == '[' && spec->value_name[1] == '=' ? optional_argument
+                                                                    : required_argument;
+}
+
 /* A leading '-' makes getopt hand over plain words in order, and ':' keeps it silent. */
 static void describe_for_getopt(unsigned takes, char *letters, struct option *longs)
 {
@@ -24,7 +32,7 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (spec->group && !(spec->group & takes))
             continue;
-        *longs++ = (struct option){spec->name, spec->value_name != NULL, NULL, code_of(spec)};
+        *longs++ = (struct option){spec->name, argument_of(spec), NULL, code_of(spec)};
         if (spec->letter)
             *letters++ = spec->letter;
         if (spec->letter && spec->value_name)
@@ -91,6 +99,9 @@ static bool complete_recording(struct options *options, char **command, bool has
                              : "nothing to trace; give -p PID, -x FILE, -a or -- COMMAND" SEE_HELP;
     else if (options->user && options->target.kind != TARGET_COMMAND)
         problem = "--user applies only to a launched command; add `-- COMMAND`, or drop it";
+    else if (options->settings.fast && options->settings.memory)
+        problem = "--memory cannot work with --fast, since only the kernel can read those figures "
+                  "at a marker; drop one of them";
     if (problem)
         log_error("%s", problem);
     return !problem &&
@@ -151,7 +162,8 @@ void options_print_help(void)
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         char usage[64];
 
-        snprintf(usage, sizeof usage, "--%s %s", spec->name,
+        snprintf(usage, sizeof usage, "--%s%s%s", spec->name,
+                 argument_of(spec) == required_argument ? " " : "",
                  spec->value_name ? spec->value_name : "");
         printf("  %c%c%c %-23s %s\n", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
                spec->letter ? ',' : ' ', usage, spec->help);

@@ -2,6 +2,7 @@
 #ifndef LOADER_OPTIONS_H
 #define LOADER_OPTIONS_H
 
+#include "bpf/record.h"
 #include "lib/spans/filter.h"
 #include "loader/attach/target.h"
 #include "loader/run/outputs.h"
@@ -24,7 +25,8 @@ struct options {
     struct filter filter;
     uint64_t duration, max_size, buffer_size;
     const char *user, *trace;
-    bool start_paused, memory;
+    struct settings settings;
+    bool start_paused;
     bool help, version;
 };
 

@@ -7,11 +7,11 @@ PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath 
 
 test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many) $(BUILD)/demo
 
-$(PROGRAMS)/puppet: $(wildcard tests/programs/puppet*) usdt/tracebpf.h
+$(PROGRAMS)/puppet: $(wildcard tests/programs/puppet*) $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) -pthread
 
-$(PROGRAMS)/libplugin.so: tests/programs/plugin.c usdt/tracebpf.h
+$(PROGRAMS)/libplugin.so: tests/programs/plugin.c $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $<
 
@@ -48,7 +48,7 @@ test-arm64:
 		$(addprefix $(BUILD)/arm64/programs/,puppet brief)
 	readelf -n $(BUILD)/arm64/programs/puppet | grep -c 'Arguments: 8@x0' | grep -x 3
 
-$(PROGRAMS)/many: tests/programs/many.c usdt/tracebpf.h
+$(PROGRAMS)/many: tests/programs/many.c $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -O0 -o $@ $<
 

@@ -66,41 +66,7 @@
 /* Non-zero while a tracer is attached. */
 #define TRACEBPF_ENABLED() TRACEBPF_ENABLED_()
 
-/*
- * The marker ABI, version 1 (docs/architecture.md). Binaries keep these numbers for good.
- *
- * Each executable or library has three probe sites: tracebpf:begin, tracebpf:end and
- * tracebpf:event. All take (name, head, value, a, b, c, version). The low byte of head is the
- * kind, the next holds flags, and the upper half identifies the calling function. With
- * TRACEBPF_INLINE_, a, b and c hold the bytes of the name; otherwise a is the group and b the text.
- */
-#define TRACEBPF_ABI_MAGIC_ 0x74620000U /* the last argument is this plus the version */
-#define TRACEBPF_ABI_VERSION_ 1U
-
-#define TRACEBPF_BEGIN_ 1U
-#define TRACEBPF_END_ 2U
-#define TRACEBPF_ARG_INT_ 3U
-#define TRACEBPF_ARG_DOUBLE_ 4U
-#define TRACEBPF_ARG_STR_ 5U
-#define TRACEBPF_ASYNC_BEGIN_ 6U
-#define TRACEBPF_ASYNC_END_ 7U
-#define TRACEBPF_TIMER_START_ 8U
-#define TRACEBPF_TIMER_STOP_ 9U
-#define TRACEBPF_INSTANT_ 10U
-#define TRACEBPF_LOG_ 11U
-#define TRACEBPF_COUNTER_INT_ 12U
-#define TRACEBPF_COUNTER_DOUBLE_ 13U
-#define TRACEBPF_FLOW_OUT_ 14U
-#define TRACEBPF_FLOW_IN_ 15U
-#define TRACEBPF_PAUSE_ 16U
-#define TRACEBPF_RESUME_ 17U
-#define TRACEBPF_SNAPSHOT_ 18U
-
-#define TRACEBPF_SCOPED_ 0x100U
-#define TRACEBPF_INLINE_ 0x200U
-#define TRACEBPF_INLINE_MAX_ 24U
-#define TRACEBPF_NAME_MAX_ 255U
-#define TRACEBPF_TEXT_MAX_ 1023U
+#include "tracebpf/abi.h"
 
 /* Shared by the live and the compiled-out forms. */
 
@@ -129,7 +95,7 @@
 #define TRACEBPF_ENTER_ (TRACEBPF_BEGIN_ | TRACEBPF_SCOPED_)
 
 #if defined(TRACEBPF_DISABLE) || !defined(__linux__) || !defined(__GNUC__) || \
-    !defined(__LP64__) || !(defined(__x86_64__) || defined(__aarch64__))
+    !defined(__LP64__) || !(defined(__x86_64__) || defined(__AARCH64EL__))
 
 /* Compiled out. Arguments stay in dead code, so that they count as used. */
 
@@ -159,85 +125,7 @@ tracebpf_ignore_(const char *format, ...)
 #include <stdarg.h>
 #include <stdint.h>
 
-/*
- * The probe sites, their notes and the semaphore form one comdat group, so the linker keeps one
- * copy per executable or library. The notes are those of <sys/sdt.h>, which is not included
- * because that would fix the meaning of _SDT_HAS_SEMAPHORES for the program's own probes.
- */
-/* clang-format off */
-#ifdef __x86_64__
-#define TRACEBPF_ENTRY_ ""
-/* Newer kernels turn the second, 10-byte nop into a call, which is cheaper than a trap. */
-#define TRACEBPF_NOP_ ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
-#define TRACEBPF_OPERANDS_ "8@%rdi 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9 4@$1952579585"
-#define TRACEBPF_PAGE_ "4096"
-#else
-#define TRACEBPF_ENTRY_ "hint 34\n" /* bti c, for linker veneers */
-#define TRACEBPF_NOP_ "nop\n"
-#define TRACEBPF_OPERANDS_ "8@x0 8@x1 8@x2 8@x3 8@x4 8@x5 4@1952579585"
-#define TRACEBPF_PAGE_ "65536"
-#endif
-
-#define TRACEBPF_SECTION_(name, flags, type) \
-    ".pushsection " name ",\"" flags "G\",\"" type "\",tracebpf_v1_semaphore,comdat\n"
-#define TRACEBPF_SYMBOL_(name, type) \
-    ".weak " name "\n.hidden " name "\n.type " name ",%" type "\n" name ":\n"
-#define TRACEBPF_SITE_(probe) \
-    TRACEBPF_SECTION_(".text.tracebpf_v1", "ax", "progbits") \
-    ".balign 16\n" \
-    TRACEBPF_SYMBOL_("tracebpf_v1_" probe, "function") \
-    ".cfi_startproc\n" TRACEBPF_ENTRY_ \
-    "990: " TRACEBPF_NOP_ "ret\n" \
-    ".cfi_endproc\n" \
-    "995: .size tracebpf_v1_" probe ", 995b - tracebpf_v1_" probe "\n" \
-    ".4byte _.stapsdt.base - .\n" /* keeps that section from the linker's garbage collector */ \
-    ".popsection\n" \
-    TRACEBPF_SECTION_(".note.stapsdt", "", "note") \
-    ".balign 4\n" \
-    ".4byte 992f - 991f, 994f - 993f, 3\n" \
-    "991: .asciz \"stapsdt\"\n" \
-    "992: .balign 4\n" \
-    "993: .8byte 990b, _.stapsdt.base, tracebpf_v1_semaphore\n" \
-    ".asciz \"tracebpf\", \"" probe "\", \"" TRACEBPF_OPERANDS_ "\"\n" \
-    "994: .balign 4\n" \
-    ".popsection\n"
-
-__asm__(
-    ".ifndef _.stapsdt.base\n"
-    ".pushsection .stapsdt.base,\"aG\",\"progbits\",.stapsdt.base,comdat\n"
-    ".weak _.stapsdt.base\n.hidden _.stapsdt.base\n"
-    "_.stapsdt.base: .space 1\n.size _.stapsdt.base, 1\n"
-    ".popsection\n"
-    ".endif\n"
-    /* Link-time optimisation joins the copies from many files into one. */
-    ".ifndef tracebpf_v1_semaphore\n"
-    TRACEBPF_SECTION_(".probes", "aw", "progbits")
-    /* The kernel finds a semaphore by file page, which lld would otherwise share with RELRO. */
-    ".balign " TRACEBPF_PAGE_ "\n"
-    TRACEBPF_SYMBOL_("tracebpf_v1_semaphore", "object")
-    ".2byte 0\n.size tracebpf_v1_semaphore, 2\n"
-    ".popsection\n"
-    TRACEBPF_SITE_("begin")
-    TRACEBPF_SITE_("end")
-    TRACEBPF_SITE_("event")
-    ".endif\n");
-/* clang-format on */
-
-#define TRACEBPF_HIDDEN_ __attribute__((visibility("hidden")))
-#define TRACEBPF_COLD_ static __attribute__((cold, noinline, unused, no_instrument_function))
-#define TRACEBPF_HOT_ static inline __attribute__((always_inline, unused, no_instrument_function))
-
-#ifdef __cplusplus
-extern "C" {
-#endif
-extern TRACEBPF_HIDDEN_ volatile unsigned short tracebpf_v1_semaphore;
-typedef void tracebpf_site_(const char *, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
-extern TRACEBPF_HIDDEN_ __attribute__((nothrow)) tracebpf_site_ tracebpf_v1_begin;
-extern TRACEBPF_HIDDEN_ __attribute__((nothrow)) tracebpf_site_ tracebpf_v1_end;
-extern TRACEBPF_HIDDEN_ __attribute__((nothrow)) tracebpf_site_ tracebpf_v1_event;
-#ifdef __cplusplus
-}
-#endif
+#include "tracebpf/knock.h"
 
 #define TRACEBPF_ENABLED_() __builtin_expect(tracebpf_v1_semaphore != 0, 0)
 #define TRACEBPF_IS_REAL_(value) (__builtin_classify_type(value) == __builtin_classify_type(0.0))
@@ -245,7 +133,7 @@ extern TRACEBPF_HIDDEN_ __attribute__((nothrow)) tracebpf_site_ tracebpf_v1_even
 #define TRACEBPF_INT_(value) TRACEBPF_CAST_(uint64_t, TRACEBPF_CAST_(int64_t, value))
 #define TRACEBPF_REAL_(value) tracebpf_bits_(TRACEBPF_CAST_(double, value))
 
-/* Only literals are read here. The kernel reads other strings, so a bad pointer cannot crash. */
+/* Only literals are read on trust. The kernel checks other strings, lest a bad pointer crash. */
 #define TRACEBPF_LITERAL_(name) ((#name[0] == '"') * TRACEBPF_CONSTANT_(name) * TRACEBPF_INLINE_)
 #define TRACEBPF_CONSTANT_(name) TRACEBPF_CAST_(unsigned, __builtin_constant_p(name))
 #define TRACEBPF_KEEP_(name) (__builtin_constant_p(name) ? tracebpf_keep_(name) : TRACEBPF_NULL_)
@@ -283,8 +171,8 @@ TRACEBPF_HOT_ int tracebpf_pack_(uint64_t *words, const char *name)
     return name[i] == 0;
 }
 
-TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char *name,
-                                   const char *group, const char *text, uint64_t value)
+TRACEBPF_COLD_ void tracebpf_publish_(unsigned kind, const char *origin, const char *name,
+                                      const char *group, const char *text, uint64_t value)
 {
     uint64_t words[3] = {0, 0, 0};
     uint64_t head;
@@ -302,10 +190,26 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char
         tracebpf_v1_event(name, head, value, words[0], words[1], words[2]);
 }
 
+TRACEBPF_HOT_ void tracebpf_route_(unsigned kind, const char *origin, const char *name,
+                                   const char *group, const char *text, uint64_t value)
+{
+    const uint32_t wanted = tracebpf_v1_semaphore;
+    if ((wanted & TRACEBPF_FAST_SITE_) && !tracebpf_stamp_(kind, origin, name, group, text, value))
+        tracebpf_enter_(kind, origin, name, group, text, value);
+    if (wanted & TRACEBPF_PUBLIC_SITES_)
+        tracebpf_publish_(kind, origin, name, group, text, value);
+}
+
+TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char *name,
+                                   const char *group, const char *text, uint64_t value)
+{
+    tracebpf_route_(kind, origin, name, group, text, value);
+}
+
 /* The commonest markers, with fewer arguments to set up at each call. */
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, const char *name)
 {
-    tracebpf_fire_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
+    tracebpf_route_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
 }
 
 __attribute__((format(printf, 3, 4))) TRACEBPF_COLD_ void

@@ -2,7 +2,7 @@
 
 MARKER_SOURCES := $(wildcard usdt/*/*.c)
 MARKER_OBJECTS := $(call objects,$(MARKER_SOURCES))
-MARKER_HEADERS := $(patsubst usdt/%,$(BUILD)/include/%,$(wildcard usdt/*.h))
+MARKER_HEADERS := $(patsubst usdt/%,$(BUILD)/include/%,$(wildcard usdt/*.h usdt/tracebpf/*.h))
 MARKER_LIBRARIES := $(BUILD)/libCXLActivityLogger.so $(BUILD)/libtracebpf-markers.so
 
 all lib: $(MARKER_LIBRARIES) $(MARKER_HEADERS)

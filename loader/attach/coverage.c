@@ -1,6 +1,7 @@
 #include "loader/attach/coverage.h"
 
 #include "loader/attach/family.h"
+#include "loader/fast/pool.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/probes/needed.h"
@@ -90,6 +91,8 @@ static void cover_module(struct coverage *coverage, struct module *module,
     if (is_late)
         report_blind(coverage, mapping, module->id, 0, NULL);
     const struct arming *arming = arm(coverage, module, pid);
+    if (arming->fast && !mapping->time)
+        pool_revoke_stale(mapping->tid);
     uint64_t armed = widened && *widened > arming->time ? *widened : arming->time;
     if (is_late || (coverage->start && armed > coverage->start && armed > mapped))
         report_blind(coverage, mapping, module->id, armed ? armed : clock_now(),
@@ -97,7 +100,7 @@ static void cover_module(struct coverage *coverage, struct module *module,
     if (arming->error && arming->error != -ESRCH)
         report_blind(coverage, mapping, 0, TO_THE_END, "could not be attached to");
     else if (!arming->error && !mapping->time &&
-             !modules_landed(&coverage->modules, module, mapping))
+             !modules_landed(&coverage->modules, module, arming, mapping))
         report_blind(coverage, mapping, 0, TO_THE_END,
                      "did not take its probes; if it changed on an overlay, restart the process");
 }

@@ -1,6 +1,7 @@
 #include "loader/attach/modules.h"
 
-#include "lib/event.h"
+#include "lib/base/units.h"
+#include "loader/attach/doors.h"
 #include "loader/log.h"
 #include "loader/probes/patience.h"
 #include "loader/system.h"
@@ -21,6 +22,10 @@ static void remove_module(struct modules *modules, struct module *module, struct
         module->armings = arming->next;
         links_move(closing, &arming->links);
         free(arming);
+    }
+    if (modules->program->doors) {
+        doors_set(modules->program->doors, module->id, (struct door){0});
+        __sync_fetch_and_add(&modules->program->shared->holds, 1);
     }
     inotify_rm_watch(modules->inotify, module->watch);
     modules->site_count -= module->file.probes.count;
@@ -103,6 +108,46 @@ const struct arming *module_arming(const struct module *module, pid_t pid)
     return arming;
 }
 
+/* Links that take over from those for a PID must be on the same sites. */
+static bool choose_fast(const struct modules *modules, const struct module *module, pid_t pid)
+{
+    const struct probes *probes = &module->file.probes;
+
+    if (!modules->program->doors)
+        return false;
+    if (!probes->has_fast) {
+        if (!module->armings)
+            log_warn("%s is traced through the kernel: --fast needs markers from this version of "
+                     "tracebpf.h",
+                     module->path);
+        return false;
+    }
+    bool is_ours = doors_claim(module->file.fd, pid);
+    if (!pid && module->armings)
+        return module->armings->fast;
+    if (is_ours)
+        doors_set(modules->program->doors, module->id,
+                  (struct door){module->file.fd, probes->door.offset, probes->door.semaphore});
+    else
+        log_warn("%s is traced through the kernel: another tracer is using --fast on it",
+                 module->path);
+    return is_ours;
+}
+
+static bool is_wanted(const struct site *site, bool fast)
+{
+    return site->stock || (site->probe == PROBE_FAST) == fast;
+}
+
+static size_t count_wanted(const struct probes *probes, bool fast)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < probes->count; i++)
+        count += is_wanted(&probes->sites[i], fast);
+    return count;
+}
+
 static uint64_t probe_offset(const struct modules *modules, const struct site *site)
 {
     return site->offset + (site->long_nop && modules->program->features.optimised);
@@ -113,6 +158,7 @@ static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uin
     cookie.stock = site->stock;
     cookie.is_end = site->probe == PROBE_END;
     cookie.mode = site->name.offset <= INT32_MAX ? site->name.mode : OPERAND_NONE;
+    cookie.mode = site->probe == PROBE_FAST ? OPERAND_KNOCK : cookie.mode;
     cookie.base = site->name.base;
     cookie.index = site->name.index;
     cookie.shift = site->name.shift;
@@ -131,16 +177,20 @@ static int attach_sites(const struct modules *modules, const struct module *modu
         return -ENOMEM;
     uint64_t *semaphores = offsets + probes->count;
     uint64_t *cookies = semaphores + probes->count;
-    for (size_t i = 0; i < probes->count; i++) {
-        offsets[i] = probe_offset(modules, &probes->sites[i]);
-        semaphores[i] = probes->sites[i].semaphore;
-        cookies[i] = cookie_of(&probes->sites[i], cookie, offsets[i]);
+    size_t count = 0;
+    for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
+        if (!is_wanted(site, arming->fast))
+            continue;
+        offsets[count] = probe_offset(modules, site);
+        semaphores[count] = site->semaphore;
+        cookies[count] = cookie_of(site, cookie, offsets[count]);
+        count++;
     }
     struct link_request request = {.program = modules->program->on_marker,
                                    .file = module->file.fd,
                                    .pid = arming->pid,
                                    .multi = modules->program->features.multi,
-                                   .count = probes->count,
+                                   .count = count,
                                    .offsets = offsets,
                                    .semaphores = semaphores,
                                    .cookies = cookies};
@@ -154,10 +204,11 @@ const struct arming *modules_arm(struct modules *modules, struct module *module,
 {
     union site_cookie cookie = {.module = module->id, .wide = pid == 0, .adopt = adopt};
     struct arming *arming = calloc(1, sizeof *arming);
-    size_t sites = module->file.probes.count;
 
     if (!arming)
         return NULL;
+    arming->fast = choose_fast(modules, module, pid);
+    size_t sites = count_wanted(&module->file.probes, arming->fast);
     if (!modules->program->features.multi && sites > SLOW_DETACH_SITES)
         log_warn("%s has %zu probe sites, and this kernel takes about 0.1 s to detach each; "
                  "tracebpf.h needs only three",
@@ -167,7 +218,7 @@ const struct arming *modules_arm(struct modules *modules, struct module *module,
     arming->time = clock_now();
     arming->next = module->armings;
     module->armings = arming;
-    log_debug("%s: %zu sites for %s: %s", module->path, sites,
+    log_debug("%s: %zu site%s for %s: %s", module->path, sites, plural(sites),
               pid ? "one process" : "all processes", strerror(-arming->error));
     return arming;
 }
@@ -192,9 +243,13 @@ static void peek_at_site(void *argument)
 }
 
 bool modules_landed(const struct modules *modules, const struct module *module,
-                    const struct mapping *mapping)
+                    const struct arming *arming, const struct mapping *mapping)
 {
     const struct site *site = module->file.probes.sites;
+    const struct site *last = site + module->file.probes.count - 1;
+
+    while (site < last && !is_wanted(site, arming->fast))
+        site++;
     uint64_t offset = probe_offset(modules, site);
     struct peek peek = {.tid = mapping->tid, .address = mapping->start + offset - mapping->offset};
 

@@ -9,6 +9,7 @@
 struct arming {
     struct arming *next;
     pid_t pid;
+    bool fast; /* on tracebpf:fast, rather than on the public sites */
     uint64_t time;
     int error;
     struct links links;
@@ -42,7 +43,7 @@ const struct arming *modules_arm(struct modules *modules, struct module *module,
                                  bool adopt);
 /* Whether the process really has the probes in this mapping; true if we cannot tell. */
 bool modules_landed(const struct modules *modules, const struct module *module,
-                    const struct mapping *mapping);
+                    const struct arming *arming, const struct mapping *mapping);
 
 /* Detaches from files that were written to: their probes would now break other instructions. */
 void modules_drop_rewritten(struct modules *modules);

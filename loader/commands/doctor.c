@@ -3,6 +3,7 @@
 #include "loader/attach/gate.h"
 #include "loader/attach/watch.h"
 #include "loader/commands/commands.h"
+#include "loader/fast/counter.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/kernel/program.h"
 #include "loader/system.h"
@@ -58,7 +59,7 @@ static bool check_settings(void)
 static bool check_probes(void)
 {
     struct program program;
-    int error = program_load(&program, TRIAL_RING_SIZE, true);
+    int error = program_load(&program, TRIAL_RING_SIZE, (struct settings){.memory = true});
     struct features features = program.features;
 
     program_close(&program);
@@ -89,6 +90,17 @@ static void check_discovery(void)
     close_fd(&fanotify);
 }
 
+static void check_fast(void)
+{
+    enum stamp_clock clock = counter_choose();
+
+    want("--fast", !has_capability(CAP_SYS_ADMIN) ? "it needs CAP_SYS_ADMIN; run it with sudo"
+                   : clock == CLOCK_OF_KERNEL     ? NO_STAMP_CLOCK
+                   : clock == CLOCK_OF_VDSO
+                       ? "the kernel does not trust the CPU's counter, so a slower clock is used"
+                       : NULL);
+}
+
 int command_doctor(struct options *options)
 {
     (void)options;
@@ -96,6 +108,7 @@ int command_doctor(struct options *options)
 
     usable &= check_probes();
     check_discovery();
+    check_fast();
     puts(usable ? "\nTracing works here."
                 : "\nTracing cannot work until what is MISSING is mended.");
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;

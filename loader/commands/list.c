@@ -40,7 +40,7 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
 
 static void print_sites(const size_t *counts, const char *indent, const char *header)
 {
-    for (enum probe probe = PROBE_BEGIN; probe < PROBE_COUNT; probe++) {
+    for (enum probe probe = PROBE_BEGIN; probe < PROBE_FAST; probe++) {
         if (counts[probe])
             printf("%s  tracebpf:%-5s  %zu site%s, from %s\n", indent, probe_names[probe],
                    counts[probe], plural(counts[probe]), header);

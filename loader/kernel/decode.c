@@ -1,10 +1,7 @@
 #include "loader/kernel/decode.h"
 
-#include "bpf/record.h"
 #include "lib/base/units.h"
-
-#define TRACEBPF_DISABLE
-#include "usdt/tracebpf.h"
+#include "usdt/tracebpf/abi.h"
 
 static const struct {
     enum event_kind kind;
@@ -67,13 +64,11 @@ static void take_memory(struct strings *strings, struct event *event)
     strings->rest.size -= sizeof *memory;
 }
 
-static void decode_marker(struct builder *builder, const struct marker_record *record, size_t size)
+struct event decode_marker(const struct marker_record *record, struct text rest,
+                           struct cut_strings *cut)
 {
-    struct strings strings = {record, {(const char *)(record + 1), size - sizeof *record}, 0};
+    struct strings strings = {record, rest, 0};
     size_t kind = record->kind < COUNT_OF(meanings) ? record->kind : 0;
-    char name[NAME_MAX_BYTES];
-    char group[NAME_MAX_BYTES];
-    char text[TEXT_MAX_BYTES];
     struct event event = {.kind = meanings[kind].kind,
                           .type = meanings[kind].type,
                           .scoped = record->flags & MARKER_SCOPED,
@@ -86,11 +81,20 @@ static void decode_marker(struct builder *builder, const struct marker_record *r
 
     if (record->flags & MARKER_MEMORY)
         take_memory(&strings, &event);
-    event.name = take_string(&strings, STRING_NAME, sizeof name, name);
-    event.group = take_string(&strings, STRING_GROUP, sizeof group, group);
-    event.text = take_string(&strings, STRING_TEXT, sizeof text, text);
+    event.name = take_string(&strings, STRING_NAME, sizeof cut->name, cut->name);
+    event.group = take_string(&strings, STRING_GROUP, sizeof cut->group, cut->group);
+    event.text = take_string(&strings, STRING_TEXT, sizeof cut->text, cut->text);
     /* A scope's end only repeats the strings of its begin. */
     event.cut = event.kind == EVENT_END && event.scoped ? 0 : strings.cut;
+    return event;
+}
+
+static void add_marker(struct builder *builder, const struct marker_record *record, size_t size)
+{
+    struct cut_strings cut;
+    struct event event = decode_marker(
+        record, (struct text){(const char *)(record + 1), size - sizeof *record}, &cut);
+
     builder_add(builder, &event);
 }
 
@@ -135,7 +139,7 @@ void decode_record(struct builder *builder, const void *data, size_t size)
         return;
     uint8_t kind = *(const uint8_t *)data;
     if (kind < RECORD_THREAD)
-        decode_marker(builder, data, size);
+        add_marker(builder, data, size);
     else if (kind <= RECORD_PROCESS_EXIT && size >= sizeof(struct thread_record))
         decode_thread(builder, data);
 }

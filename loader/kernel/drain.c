@@ -1,6 +1,7 @@
 #include "loader/kernel/drain.h"
 
 #include "lib/base/units.h"
+#include "loader/fast/fast.h"
 #include "loader/kernel/decode.h"
 #include "loader/system.h"
 
@@ -10,6 +11,27 @@
 #define RECORDS_AT_ONCE 16384
 #define THREADS_AT_ONCE 256
 #define COMMIT_PATIENCE (200 * MILLISECOND)
+
+int drain_open(struct drain *drain)
+{
+    int error = ring_open(&drain->ring, drain->program->ring, drain->program->ring_size);
+
+    return error || !drain->program->settings.fast ? error : fast_start(drain);
+}
+
+void drain_close(struct drain *drain)
+{
+    fast_free(drain->fast);
+    drain->fast = NULL;
+    ring_close(&drain->ring);
+}
+
+static void take_record(struct drain *drain, const void *record, size_t size)
+{
+    if (drain->fast && (fast_meet(drain->fast, record) || drain->stopped))
+        return;
+    decode_record(drain->builder, record, size);
+}
 
 static void fetch_exits(struct drain *drain)
 {
@@ -27,12 +49,12 @@ static bool apply_exits(struct drain *drain)
     if (drain->exit_count == 0 || drain->ring.position < drain->exits_after)
         return false;
     for (size_t i = 0; i < drain->exit_count; i++)
-        decode_record(drain->builder, &drain->exits[i], sizeof drain->exits[i]);
+        take_record(drain, &drain->exits[i], sizeof drain->exits[i]);
     drain->exit_count = 0;
     return true;
 }
 
-bool drain_some(struct drain *drain, uint64_t end)
+static bool take_records(struct drain *drain, uint64_t end)
 {
     size_t size;
 
@@ -42,12 +64,31 @@ bool drain_some(struct drain *drain, uint64_t end)
 
         if (!record)
             return apply_exits(drain);
-        decode_record(drain->builder, record, size);
-        drain->stopped = !drain->may_continue(drain->context);
+        take_record(drain, record, size);
+        drain->stopped = drain->stopped || !drain->may_continue(drain->context);
     }
     if (!drain->stopped)
         apply_exits(drain);
     return !drain->stopped;
+}
+
+bool drain_some(struct drain *drain, uint64_t end)
+{
+    if (!drain->fast)
+        return take_records(drain, end);
+
+    uint64_t seen_until = fast_poll(drain->fast);
+    uint64_t earlier_records = ring_end(&drain->ring);
+    bool busy = take_records(drain, end);
+
+    if (drain->ring.position >= earlier_records && !drain->stopped)
+        fast_advance(drain->fast, seen_until);
+    return busy;
+}
+
+uint64_t drain_lost(const struct drain *drain)
+{
+    return drain->program->shared->lost + fast_lost(drain->fast);
 }
 
 void drain_wait(struct drain *drain, int milliseconds)
@@ -100,11 +141,13 @@ void drain_rest(struct drain *drain)
             break;
         ring_wait(&drain->ring, 1);
     }
-    if (drain->stopped || !drain->program->shared->lost)
+    if (drain->fast)
+        fast_finish(drain->fast);
+    if (drain->stopped || !drain_lost(drain))
         return;
     collect_last_losses(drain);
 
-    uint64_t lost = drain->program->shared->lost;
+    uint64_t lost = drain_lost(drain);
     uint64_t placed = builder_totals(drain->builder)->lost;
     if (lost > placed)
         builder_add(drain->builder, &(struct event){.kind = EVENT_GAP, .number = lost - placed});

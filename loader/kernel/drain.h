@@ -12,6 +12,7 @@ struct drain {
     const struct program *program;
     struct ring ring;
     struct builder *builder;
+    struct fast *fast; /* or NULL */
     /* Asked after each record; false ends the drain for good. */
     bool (*may_continue)(void *context);
     void *context;
@@ -22,8 +23,15 @@ struct drain {
     uint64_t exits_after;
 };
 
+/* For a drain with its program and callback set. Returns 0 or a negative errno. */
+int drain_open(struct drain *drain);
+void drain_close(struct drain *drain);
+
 /* Takes a bounded batch of the records before `end`. Returns whether more are ready. */
 bool drain_some(struct drain *drain, uint64_t end);
+
+/* How many markers are known to be lost, whether or not the builder has heard. */
+uint64_t drain_lost(const struct drain *drain);
 
 /* Sleeps until the ring fills, a signal arrives or the time is up. */
 void drain_wait(struct drain *drain, int milliseconds);

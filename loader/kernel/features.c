@@ -121,8 +121,7 @@ static int try_probe(struct trial *trial, int *attach_error)
     return error;
 }
 
-/* TRACEBPF_NO_FEATURES lets one kernel test the fallbacks. */
-static bool is_allowed(const char *feature)
+bool features_allow(const char *feature)
 {
     const char *refused = getenv("TRACEBPF_NO_FEATURES");
 
@@ -136,7 +135,7 @@ int features_detect(struct features *features)
     int error = 0;
 
 #ifdef __x86_64__
-    trial.skip = is_allowed("nop");
+    trial.skip = features_allow("nop");
     if (trial.skip)
         error = try_probe(&trial, &attach_error);
 #endif
@@ -144,7 +143,7 @@ int features_detect(struct features *features)
         trial = (struct trial){.multi = true};
         error = try_probe(&trial, &attach_error);
     }
-    features->multi = !attach_error && is_allowed("multi");
+    features->multi = !attach_error && features_allow("multi");
     features->optimised = features->multi && trial.optimised;
     /* Recording adds about a fifth to the bare probe. */
     features->marker_cost = attach_error ? ASSUMED_COST : trial.cost * 6 / 5;

@@ -17,4 +17,7 @@ int features_detect(struct features *features);
 /* Whether a perf uprobe fires; slow. Returns 0 or a negative errno. */
 int features_try_perf(void);
 
+/* TRACEBPF_NO_FEATURES lets one kernel test the fallbacks. */
+bool features_allow(const char *feature);
+
 #endif

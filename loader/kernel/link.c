@@ -49,8 +49,8 @@ static int create_perf(const struct link_request *request, const char *path, siz
     /* A program on a uprobe runs on every CPU, whichever the event is opened for. */
     int event = (int)syscall(SYS_perf_event_open, &attributes, request->pid ? request->pid : -1,
                              request->pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
-    if (event < 0)
-        return -errno;
+    if (event < 0 || request->program < 0)
+        return event < 0 ? -errno : event;
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = request->cookies[site]);
     int link = bpf_link_create(request->program, event, BPF_PERF_EVENT, &options);
     close(event);

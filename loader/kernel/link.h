@@ -11,7 +11,7 @@
 #define ATTACH_UPROBE_MULTI 48
 
 struct link_request {
-    int program;
+    int program; /* without `multi`, negative to raise the semaphores and run nothing */
     int file;
     pid_t pid; /* 0 for every process */
     bool multi;

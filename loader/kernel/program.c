@@ -1,6 +1,7 @@
 #include "loader/kernel/program.h"
 
 #include "lib/base/units.h"
+#include "loader/attach/doors.h"
 #include "loader/log.h"
 
 #include <bpf/bpf.h>
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,7 +37,7 @@ static int map_fd(const struct program *program, const char *name)
     return bpf_object__find_map_fd_by_name(program->object, name);
 }
 
-static int load_object(struct program *program, bool memory)
+static int load_object(struct program *program)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
     size_t size = (uintptr_t)bpf_object_end - (uintptr_t)bpf_object_start;
@@ -43,19 +45,21 @@ static int load_object(struct program *program, bool memory)
     program->object = bpf_object__open_mem(bpf_object_start, size, &options);
     if (!program->object)
         return -errno;
-    if (program->features.multi)
+    if (program->features.multi) {
         bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(named(program, "on_door"), ATTACH_UPROBE_MULTI);
+    }
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
-    struct settings settings = {memory, (uint32_t)(sysconf(_SC_PAGESIZE) / KIB)};
     int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
-                                           &settings, sizeof settings);
+                                           &program->settings, sizeof program->settings);
     return error ? error : bpf_object__load(program->object);
 }
 
 static void find_descriptors(struct program *program)
 {
     program->on_marker = bpf_program__fd(named(program, "on_marker"));
+    program->on_door = bpf_program__fd(named(program, "on_door"));
     program->control = bpf_program__fd(named(program, "control"));
     program->ring = map_fd(program, "ring");
     program->threads = map_fd(program, "threads");
@@ -99,13 +103,15 @@ static int attach_hooks(struct program *program)
     return error;
 }
 
-int program_load(struct program *program, size_t ring_size, bool memory)
+int program_load(struct program *program, size_t ring_size, struct settings settings)
 {
-    *program = (struct program){.ring_size = ring_size};
+    *program = (struct program){.ring_size = ring_size, .settings = settings};
+    program->settings.page_kb = (uint32_t)(sysconf(_SC_PAGESIZE) / KIB);
     libbpf_set_print(on_libbpf_message);
-    int error = features_detect(&program->features);
+    program->doors = settings.fast ? calloc(1, sizeof *program->doors) : NULL;
+    int error = settings.fast && !program->doors ? -ENOMEM : features_detect(&program->features);
     if (!error)
-        error = load_object(program, memory);
+        error = load_object(program);
     if (error)
         return error;
     find_descriptors(program);
@@ -119,20 +125,26 @@ void program_close(struct program *program)
     if (program->shared)
         munmap((void *)program->shared, sizeof *program->shared);
     bpf_object__close(program->object);
+    free(program->doors);
     *program = (struct program){0};
 }
 
-static bool run_control(const struct program *program, uint64_t request, uint64_t a, uint64_t b)
+static uint32_t run_control(const struct program *program, uint64_t request, uint64_t a, uint64_t b)
 {
     const uint64_t arguments[] = {request, a, b};
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
 
-    return bpf_prog_test_run_opts(program->control, &run) == 0 && run.retval == 0;
+    return bpf_prog_test_run_opts(program->control, &run) ? UINT32_MAX : run.retval;
+}
+
+uint32_t program_thread_flags(const struct program *program)
+{
+    return run_control(program, CONTROL_FLAGS, 0, 0);
 }
 
 bool program_request(const struct program *program, enum control request, pid_t pid)
 {
-    return run_control(program, request, (uint64_t)pid, 0);
+    return !run_control(program, request, (uint64_t)pid, 0);
 }
 
 bool program_is_target(const struct program *program, pid_t pid, struct process_state *state)
@@ -159,7 +171,7 @@ int program_inodes(const struct program *program, int fd, uint64_t inodes[2])
         return -errno;
     /* It fails while another of our threads holds the lock on our mappings. */
     for (; attempt < INODE_ATTEMPTS; attempt++) {
-        if (run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd))
+        if (!run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd))
             break;
         sched_yield();
     }

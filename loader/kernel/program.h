@@ -9,18 +9,22 @@
 struct program {
     struct bpf_object *object;
     struct features features;
+    struct settings settings;
     volatile struct shared *shared;
     struct links hooks;
     size_t ring_size;
-    int on_marker, control;
+    struct doors *doors; /* with --fast */
+    int on_marker, on_door, control;
     int ring, threads, processes, departed, bystanders, overflow;
 };
 
 /* Markers start switched off. Returns 0 or a negative errno; call program_close() either way. */
-int program_load(struct program *program, size_t ring_size, bool memory);
+int program_load(struct program *program, size_t ring_size, struct settings settings);
 void program_close(struct program *program);
 
 bool program_request(const struct program *program, enum control request, pid_t pid);
+/* The kernel's own flags for the calling thread. */
+uint32_t program_thread_flags(const struct program *program);
 /* `state` may be NULL. */
 bool program_is_target(const struct program *program, pid_t pid, struct process_state *state);
 bool program_was_target(const struct program *program, pid_t pid, struct process_state *state);

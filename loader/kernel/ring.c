@@ -16,10 +16,16 @@ static size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-int ring_open(struct ring *ring, int map, size_t size)
+int ring_wake_on(struct ring *ring, int fd)
 {
     /* Edge-triggered, or every poll would return for a single record. */
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+
+    return epoll_ctl(ring->epoll, EPOLL_CTL_ADD, fd, &wanted) ? -errno : 0;
+}
+
+int ring_open(struct ring *ring, int map, size_t size)
+{
     void *consumer = mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
     /* The kernel maps the data twice over, so that no record wraps. */
     void *producer =
@@ -29,7 +35,7 @@ int ring_open(struct ring *ring, int map, size_t size)
                           .producer = producer == MAP_FAILED ? NULL : producer,
                           .size = size,
                           .epoll = epoll_create1(EPOLL_CLOEXEC)};
-    if (!ring->consumer || !ring->producer || epoll_ctl(ring->epoll, EPOLL_CTL_ADD, map, &wanted))
+    if (!ring->consumer || !ring->producer || ring_wake_on(ring, map))
         return -errno;
     ring->data = (const char *)producer + page_size();
     return 0;

@@ -28,6 +28,9 @@ uint64_t ring_end(const struct ring *ring);
 /* Returns the next record before `end`, valid until the next call, or NULL if none is ready. */
 const void *ring_next(struct ring *ring, uint64_t end, size_t *size);
 
+/* Has ring_wait() also return when `fd` becomes readable. Returns 0 or a negative errno. */
+int ring_wake_on(struct ring *ring, int fd);
+
 /* Returns on a wake-up from BPF, a signal or the time-out. */
 void ring_wait(const struct ring *ring, int milliseconds);
 

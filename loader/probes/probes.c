@@ -3,9 +3,8 @@
 #include "lib/base/units.h"
 #include "loader/log.h"
 #include "loader/probes/image.h"
-
-#define TRACEBPF_DISABLE
-#include "usdt/tracebpf.h"
+#include "usdt/tracebpf/abi.h"
+#include "usdt/tracebpf/pool.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +14,7 @@
 #define MAX_NOTE_SECTIONS 4
 #define MAX_SYMBOL_LOOKUPS 256
 
-const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event"};
+const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event", "fast"};
 
 struct note {
     uint64_t address, base, semaphore;
@@ -126,6 +125,19 @@ static struct operand name_operand(struct reader *reader, const struct note *not
     return operand;
 }
 
+static const char *locate_door(struct reader *reader, const struct note *note)
+{
+    struct site door = {.probe = PROBE_FAST};
+    const char *problem = locate_site(&reader->image, note->address + TRACEBPF_DOOR_OFFSET_, &door);
+
+    if (!problem)
+        problem = locate_semaphore(reader, note->semaphore + TRACEBPF_INVITATION_OFFSET_, &door);
+    /* With ThinLTO, the copy that the program uses is the first. */
+    if (!problem && !reader->probes->has_fast)
+        reader->probes->door = door;
+    return problem;
+}
+
 static const char *check_note(struct reader *reader, const struct note *note, struct site *site)
 {
     unsigned version = abi_version(note->arguments);
@@ -136,11 +148,13 @@ static const char *check_note(struct reader *reader, const struct note *note, st
     site->stock = version == 0;
     while (site->probe < PROBE_COUNT && strcmp(note->name, probe_names[site->probe]) != 0)
         site->probe++;
-    if (site->probe == PROBE_COUNT || (site->stock && site->probe == PROBE_EVENT))
+    if (site->probe == PROBE_COUNT || (site->stock && site->probe >= PROBE_EVENT))
         return "is neither tracebpf:begin nor tracebpf:end";
     problem = locate_site(&reader->image, note->address, site);
     if (!problem && note->semaphore)
         problem = locate_semaphore(reader, note->semaphore, site);
+    if (!problem && site->probe == PROBE_FAST)
+        problem = locate_door(reader, note);
     if (!problem && site->stock && site->probe == PROBE_BEGIN) {
         site->name = name_operand(reader, note);
         reader->probes->nameless += site->name.mode == OPERAND_NONE;
@@ -161,6 +175,7 @@ static const char *append(struct reader *reader, const struct site *site)
         reader->capacity = capacity;
     }
     probes->sites[probes->count++] = *site;
+    probes->has_fast |= site->probe == PROBE_FAST;
     return NULL;
 }
 
@@ -172,6 +187,9 @@ static void add_note(struct reader *reader, struct note *note)
 
     /* Linkers leave notes of discarded code behind, with an address near 0. */
     if (note->address < PAGE && !image_segment(&reader->image, note->address, 1, PF_X))
+        return;
+    /* That code lives on in binaries, so a version that proves faulty can be left out here. */
+    if (strcmp(note->name, "fast") == 0 && abi_version(note->arguments) != TRACEBPF_FAST_VERSION_)
         return;
     /* Prelinking moves the code but not the notes. */
     if (reader->base && note->base) {

@@ -10,6 +10,7 @@ enum probe {
     PROBE_BEGIN,
     PROBE_END,
     PROBE_EVENT,
+    PROBE_FAST, /* takes the place of the others under --fast */
     PROBE_COUNT,
 };
 
@@ -30,6 +31,8 @@ struct probes {
     size_t rejected;
     const char *rejection; /* why the first was; completes "the note ..." */
     size_t nameless;       /* stock begins whose argument we cannot read */
+    bool has_fast;         /* a tracebpf:fast of a version that we trust */
+    struct site door;      /* that goes with it */
     bool shares_semaphore_page;
     const char *problem; /* why the file could not be read at all; completes "the file ..." */
 };

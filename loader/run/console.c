@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/writers/summary.h"
+#include "loader/fast/fast.h"
 #include "loader/log.h"
 #include "loader/system.h"
 
@@ -105,13 +106,14 @@ static void advise(struct console *console, const struct totals *totals)
         log_warn("the target has child processes, which are not traced; add -f to follow them");
         console->told_of_forks = true;
     }
-    if (!console->told_of_cost && percent > COSTLY_PERCENT) {
+    if (!console->told_of_cost && percent > COSTLY_PERCENT && !fast_markers(console->fast)) {
         log_warn("markers cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
                  "%% of its time (%s a second, about %s each), which slows it and inflates its "
-                 "spans; take them out of its hottest loop",
+                 "spans; take them out of its hottest loop%s",
                  totals->busiest.tid, totals->busiest.pid, percent < 100 ? percent : 100,
                  format_count(totals->busiest.rate).text,
-                 format_time(console->program->features.marker_cost).text);
+                 format_time(console->program->features.marker_cost).text,
+                 console->fast ? "" : ", or use --fast");
         console->told_of_cost = true;
     }
     if (!console->told_of_loss && shared->lost > shared->untracked) {
@@ -184,6 +186,9 @@ void console_end(struct console *console, const struct totals *totals)
         log_warn("%s of the lost events came from threads or processes past the cap of %d and %d; "
                  "trace fewer at a time",
                  format_count(shared->untracked).text, MAX_THREADS, MAX_PROCESSES);
+    if (console->fast && totals->events)
+        log_info("%s of %s events were stamped in the process, and the rest by the kernel.",
+                 format_count(fast_markers(console->fast)).text, format_count(totals->events).text);
     explain_silence(console, totals);
     outputs_list(console->outputs);
 }

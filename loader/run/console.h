@@ -8,6 +8,7 @@
 /* Starts zeroed, but for the first three members. */
 struct console {
     const struct program *program;
+    const struct fast *fast; /* or NULL */
     const struct scout *scout;
     const struct outputs *outputs;
     bool has_status_line;

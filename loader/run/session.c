@@ -77,9 +77,9 @@ static bool load(struct session *session)
     session->drain = (struct drain){
         .program = &session->program, .may_continue = may_continue, .context = session};
     int error =
-        program_load(&session->program, session->options->buffer_size, session->options->memory);
+        program_load(&session->program, session->options->buffer_size, session->options->settings);
     if (!error)
-        error = ring_open(&session->drain.ring, session->program.ring, session->program.ring_size);
+        error = drain_open(&session->drain);
     if (!error) {
         session->program.shared->start_paused = session->options->start_paused;
         error = scout_start(&session->scout, &session->target, &session->program,
@@ -127,8 +127,10 @@ static bool begin(struct session *session, int *status)
     uint64_t start = clock_now();
     session->program.shared->until = options->duration ? start + options->duration : UINT64_MAX;
     session->scout.coverage.start = start;
-    session->console = (struct console){
-        .program = &session->program, .scout = &session->scout, .outputs = outputs};
+    session->console = (struct console){.program = &session->program,
+                                        .scout = &session->scout,
+                                        .outputs = outputs,
+                                        .fast = session->drain.fast};
     if (is_launch)
         launch_commit(&session->launch);
     console_begin(&session->console, options->duration);
@@ -259,7 +261,7 @@ static void clean_up(struct session *session)
     signals_calm();
     scout_join(&session->scout);
     builder_free(session->drain.builder);
-    ring_close(&session->drain.ring);
+    drain_close(&session->drain);
     program_close(&session->program);
 }
 

@@ -23,12 +23,18 @@ def has_multi_links(kernel):
     return "ok       uprobe multi-links" in kernel
 
 
+def pytest_generate_tests(metafunc):
+    """Each test runs with kernel timestamps and with --fast, unless it is marked `one_mode`."""
+    if "lab" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("one_mode"):
+        metafunc.parametrize("lab", ["default", "fast"], indirect=True)
+
+
 @pytest.fixture
-def lab(kernel):
+def lab(kernel, request):
     # Not pytest's own folder, which other users may not enter.
     folder = Path(tempfile.mkdtemp(prefix="tracebpf-test-"))
     folder.chmod(0o755)
-    lab = Lab(folder)
+    lab = Lab(folder, fast=getattr(request, "param", None) == "fast")
     yield lab
     lab.clean_up()
     shutil.rmtree(folder)

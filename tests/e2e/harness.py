@@ -113,7 +113,7 @@ class Tracer:
 
     def wait_for_attach(self, path):
         """Needs -v."""
-        return self.wait_for(re.escape(f"{path}: 3 sites") + ".*Success")
+        return self.wait_for(re.escape(f"{path}: ") + r"\d sites? .*Success")
 
     def send(self, number):
         os.kill(self.pid, number)
@@ -151,6 +151,11 @@ class Tracer:
             return {row["name"]: {key: value if key in ("name", "group") else int(value)
                                   for key, value in row.items()} for row in csv.DictReader(lines)}
 
+    @property
+    def stamped(self):
+        """How many events --fast kept out of the kernel."""
+        return int(re.search(r"([\d,]+) of [\d,]+ events were stamped", self.messages)[1].replace(",", ""))
+
     def whole(self, events):
         """Checks that exactly these many markers were recorded, with nothing in doubt."""
         got = {key: self.stats[key] for key in ("events", "lost", "capped", "blind_intervals")}
@@ -162,8 +167,9 @@ class Tracer:
 class Lab:
     """Programs are private copies, so that no test's probes reach another process."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fast=False):
         self.folder = folder
+        self.fast = fast
         self.processes = []
         self.runs = 0
 
@@ -184,8 +190,9 @@ class Lab:
     def start(self, *command, env=None, **options):
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True,
                    **options}
+        env = {**({"PUPPET_WARM_UP_MS": str(10 * PATIENCE)} if self.fast else {}), **(env or {})}
         process = subprocess.Popen([str(word) for word in command], cwd=self.folder, bufsize=0,
-                                   env={**os.environ, **(env or {})}, **options)
+                                   env={**os.environ, **env}, **options)
         self.processes.append(process)
         return process
 
@@ -198,12 +205,15 @@ class Lab:
     def puppet(self, *command):
         return Puppet(self.start(*(command or [self.program("puppet")])))
 
+    def puppet_of(self, tracer):
+        return Puppet(tracer.process)
+
     def tracer(self, *arguments, outputs=True, prefix=(), binary=TRACEBPF, **options):
         """Returns once the probes are live."""
         self.runs += 1
         stem = self.folder / f"run{self.runs}"
         files = ["-o", f"{stem}.json", "-o", f"stats:{stem}.stats", "-o", f"{stem}.csv"]
-        process = self.start(*prefix, binary, *(files if outputs else []), *arguments,
+        process = self.start(*prefix, binary, *(files if outputs else []), *["--fast"] * self.fast, *arguments,
                              stderr=subprocess.PIPE, **options)
         return Tracer(process, stem).wait_for("^Tracing ")
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.host
 
 STRICT = ["-Wpedantic", "-Wshadow"]
 GC = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-PUPPET = ["-D_GNU_SOURCE", "puppet.c", "puppet_markers.c", "puppet_tasks.c", "-pthread"]
+PUPPET = ["-D_GNU_SOURCE", "puppet.c", "puppet_markers.c", "puppet_tasks.c", "puppet_hazards.c", "-pthread"]
 TEMPORARY = "std::string/constant/temporary, and too long for a small string"
 SHAPES = Counter([
     "template", "template/template", "template/template/shared_inline", "lambda 1", "thrown through",

@@ -136,6 +136,7 @@ def test_a_stuck_reader_cannot_keep_the_target_traced_past_the_duration(lab):
 
 
 @pytest.mark.host
+@pytest.mark.one_mode
 def test_a_costly_thread_is_named(lab):
     assert "an estimated" in lab.perform("spans 20000").messages
     assert "an estimated" not in lab.perform("spans 100").messages

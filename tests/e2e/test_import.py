@@ -12,6 +12,8 @@ import pytest
 from harness import SOURCES, TRACEBPF, wait_until
 from traces import Trace, nanoseconds, parse
 
+pytestmark = pytest.mark.one_mode
+
 THREADS = """
 #include <pthread.h>
 #include <unistd.h>

@@ -2,6 +2,8 @@
 import pytest
 from traces import work
 
+pytestmark = pytest.mark.one_mode
+
 # The kernel adds each CPU's or thread's pages to the total in batches.
 SLACK_KB = 1024
 

@@ -15,6 +15,8 @@ import pytest
 from harness import PATIENCE, ROOT, TRACEBPF, wait_until, with_capabilities
 from traces import Trace, parse, work
 
+pytestmark = pytest.mark.one_mode
+
 VERSION_1 = ROOT / "tests" / "data" / "version1.tbpf"
 CHUNK = struct.Struct("<4sIIIQQQII")
 

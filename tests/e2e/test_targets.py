@@ -162,7 +162,7 @@ def test_a_file_overwritten_in_place_loses_its_probes(lab):
     shutil.copyfile(lab.program("many"), path)
     tracer.wait_for("was rewritten")
     puppet = lab.puppet(path)
-    tracer.wait_for(r"was rewritten[\s\S]*3 sites")
+    tracer.wait_for(r"was rewritten[\s\S]*\d sites? for")
     puppet.do("fire")
     assert puppet.finish() == 0
     assert tracer.stop().trace.paths() == {"pair": 5000}

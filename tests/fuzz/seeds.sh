@@ -45,11 +45,20 @@ records() {
     { step 1 1 1 && step 1 0 2 && step 1 0 3 && step 2 0 2 && step 2 1 1; } >"$folder/missing-end"
 }
 
+# A lease, its fence, a begin and an end, then a poll: the fields of struct step in pool.c.
+pool() {
+    for fields in '6 0 0 1 9 0 0 0 0' '9 0 1 1 9 0 0 0 0' '9 0 1 3 9 0 0 0 1' '9 0 1 2 9 0 0 0 2' '2 0 0 0 9 0 0 0 0'; do
+        # shellcheck disable=SC2086 # one word for each field
+        printf '%b' "$(printf '\\0%o' $fields 0 0 0 0 0 0 0)"
+    done >"$folder/span"
+}
+
 folder=$2
 mkdir -p "$folder"
 case $1 in
 notes) notes ;;
 records) records ;;
+pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;
 capture) cp tests/data/*.tbpf "$folder" ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;

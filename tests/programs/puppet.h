@@ -15,7 +15,7 @@ struct act {
 #define ACT(name) \
     static long name(__attribute__((unused)) long number, __attribute__((unused)) char *text)
 
-extern const struct act marker_acts[], task_acts[];
+extern const struct act marker_acts[], task_acts[], hazard_acts[];
 
 /* Answers, then performs acts until "leave" or the end of the input. */
 void obey(void);

@@ -2,7 +2,8 @@
 
 UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
-	loader/probes/probes.c loader/probes/image.c loader/log.c
+	loader/probes/probes.c loader/probes/image.c loader/log.c loader/system.c \
+	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) $(wildcard tests/unit/support/*.c)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 

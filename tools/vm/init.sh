@@ -4,7 +4,7 @@
 /bin/busybox --install -s /bin
 export PATH=/usr/bin:/bin CI=true TRACEBPF_BUILD=/build
 # Emulation is some fifty times slower than a real machine.
-export TRACEBPF_TEST_PATIENCE=180 TRACEBPF_TEST_CYCLES=10
+export TRACEBPF_TEST_PATIENCE=180 TRACEBPF_TEST_CYCLES=10 TRACEBPF_TEST_CLOCK_SLACK=100000
 
 chmod 755 /
 mount -t proc none /proc

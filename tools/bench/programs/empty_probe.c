@@ -56,13 +56,13 @@ static int attach(struct links *links, int program, pid_t pid, const struct feat
     probes_read(&probes, file);
     if (probes.count != PROBE_COUNT)
         errx(1, "%s does not have just the sites of tracebpf.h", path);
-    for (size_t i = 0; i < PROBE_COUNT; i++) {
+    for (size_t i = 0; i < PROBE_FAST; i++) {
         offsets[i] = probes.sites[i].offset + (probes.sites[i].long_nop && features->optimised);
         semaphores[i] = probes.sites[i].semaphore;
     }
     probes_free(&probes);
     return links_attach(links, &(struct link_request){program, file, pid, features->multi,
-                                                      PROBE_COUNT, offsets, semaphores, cookies});
+                                                      PROBE_FAST, offsets, semaphores, cookies});
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,45 @@
+/* Relates the CPU's counter to CLOCK_MONOTONIC, which NTP keeps bending. */
+#ifndef LOADER_FAST_CLOCK_H
+#define LOADER_FAST_CLOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLOCK_SAMPLES 4096
+#define SAMPLE_EVERY 10000000 /* ns: long enough for two samples to give a rate */
+
+struct sample {
+    uint64_t time, ticks;
+};
+
+/* Starts zeroed. */
+struct samples {
+    struct sample ring[CLOCK_SAMPLES];
+    size_t count;
+};
+
+/* Good for a few milliseconds around the time that it was made for. */
+struct conversion {
+    struct sample base;
+    uint64_t ns_a_tick; /* shifted left by 32 */
+};
+
+struct sample sample_take(void);
+bool samples_due(const struct samples *samples, uint64_t now);
+/* Ignores one that comes less than SAMPLE_EVERY after the last. */
+void samples_add(struct samples *samples, struct sample sample);
+/* From the samples on either side of `time`, or else the nearest two. Needs two. */
+struct conversion samples_conversion(const struct samples *samples, uint64_t time);
+
+/* For a time after the conversion's base. */
+uint64_t convert_back(const struct conversion *conversion, uint64_t time);
+
+static inline uint64_t convert(const struct conversion *conversion, uint64_t ticks)
+{
+    __int128 elapsed = (int64_t)(ticks - conversion->base.ticks);
+
+    return conversion->base.time + (uint64_t)(elapsed * (int64_t)conversion->ns_a_tick >> 32);
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* --fast: takes over the pools of traced processes, and feeds their markers to the builder. */
+#ifndef LOADER_FAST_FAST_H
+#define LOADER_FAST_FAST_H
+
+#include "loader/kernel/drain.h"
+
+struct fast;
+
+/* Sets `drain->fast`. Returns 0 or a negative errno. */
+int fast_start(struct drain *drain);
+
+/* Begins a round: looks at the pools. Returns the time before which all their markers are seen. */
+uint64_t fast_poll(struct fast *fast);
+/* Takes what comes before one of the kernel's records. Returns whether that was ours alone. */
+bool fast_meet(struct fast *fast, const void *record);
+/* For when the kernel's ring holds nothing earlier than `time`. */
+void fast_advance(struct fast *fast, uint64_t time);
+/* Once markers are off and the ring is empty: takes the rest. */
+void fast_finish(struct fast *fast);
+
+/* How many were stamped in their processes but lost, for want of room in the kernel's ring. */
+uint64_t fast_lost(const struct fast *fast);
+/* How many markers were stamped in their processes. */
+uint64_t fast_markers(const struct fast *fast);
+
+void fast_free(struct fast *fast);
+
+#endif

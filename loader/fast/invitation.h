@@ -1,0 +1,32 @@
+/*
+ * Invites one module of one process to make a pool, by raising a semaphore for a short while.
+ * Each has a thread, so that it is withdrawn on time whatever the rest of the tracer is doing.
+ */
+#ifndef LOADER_FAST_INVITATION_H
+#define LOADER_FAST_INVITATION_H
+
+#include "loader/attach/doors.h"
+#include "loader/kernel/program.h"
+
+#include <stdatomic.h>
+
+#define MAX_POOLS_A_PROCESS 8
+
+/* Starts zeroed. */
+struct invitation {
+    const struct program *program; /* NULL while this is not in use */
+    struct request_record request;
+    struct door door;
+    pthread_t thread;
+    atomic_bool withdrawn, over;
+    _Atomic uint64_t raised_at;
+    int error; /* -EDQUOT if the process has too many pools */
+};
+
+/* Takes over the door's descriptor. */
+void invitation_send(struct invitation *invitation, const struct program *program,
+                     const struct request_record *request, struct door door);
+/* Withdraws it, waits for the kernel, and returns its error. */
+int invitation_end(struct invitation *invitation);
+
+#endif

@@ -1,0 +1,153 @@
+/* Plays a process that writes anything to its pool, and tells the kernel anything, at any time. */
+#include "lib/writers/writer.h"
+#include "loader/fast/approvals.h"
+#include "loader/fast/merge.h"
+#include "tests/unit/support/checks.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define THREADS 3
+#define BLOCKS 4
+#define START 1000000
+
+struct step {
+    uint8_t action, thread, block, next, delay, flags;
+    uint16_t position;
+    uint64_t word;
+};
+
+struct world {
+    struct tracebpf_pool_ *pool;
+    struct merge merge;
+    struct source source;
+    struct approvals approvals;
+    uint64_t time;
+};
+
+static bool always(void *unused)
+{
+    (void)unused;
+    return true;
+}
+
+/* Mostly the first few, and else any at all. */
+static uint16_t block_of(uint8_t choice)
+{
+    return choice < 240 ? choice % BLOCKS : (uint16_t)(TRACEBPF_LETTERBOX_ + choice - 243);
+}
+
+/* A fence or a marker at the block's end, with a head that is plausible unless the flags say not.
+ */
+static void append(const struct world *world, uint64_t *block, const struct step *step)
+{
+    uint64_t size = step->next % 8 ? step->next % 12 : step->next;
+    uint64_t at = block[0] % TRACEBPF_BLOCK_WORDS_ ? block[0] % TRACEBPF_BLOCK_WORDS_ : 1;
+    uint64_t head =
+        (step->word & ~(0xffULL << TRACEBPF_WORDS_SHIFT_ | 0xe0)) | size << TRACEBPF_WORDS_SHIFT_;
+
+    for (uint64_t i = 0; i < size && at + i < TRACEBPF_BLOCK_WORDS_; i++)
+        block[at + i] = i == 1 && !(step->flags & 2) ? world->time : step->word >> i % 3;
+    block[at] = size == 1 ? TRACEBPF_FENCE_ : step->flags & 1 ? step->word : head;
+    block[0] = at + size;
+}
+
+static void hear(struct world *world, const uint64_t *block, const struct step *step)
+{
+    struct pool_record record = {
+        .head = {.thread = 1 + step->thread % THREADS, .time = world->time},
+        .block = block_of(step->block),
+        .used = step->flags & 1 ? step->position : (uint16_t)block[0],
+        .next = block_of(step->next),
+        .interrupted = step->flags & 2};
+
+    merge_advance(&world->merge, world->time);
+    (step->flags & 4 ? merge_visit : merge_lease)(&world->merge, &world->source, &record);
+}
+
+static void take_step(struct world *world, const struct step *step)
+{
+    uint64_t *block =
+        (uint64_t *)world->pool + (size_t)(step->block % BLOCKS) * TRACEBPF_BLOCK_WORDS_;
+
+    world->time += step->delay < 250 ? step->delay : LEASE_NS;
+    switch (step->action % 16) {
+    case 0:
+        block[step->position % TRACEBPF_BLOCK_WORDS_] = step->word;
+        break;
+    case 1:
+        world->pool->states[step->block % BLOCKS] = step->flags % 4;
+        break;
+    case 2:
+        merge_poll(&world->merge, world->time);
+        merge_advance(&world->merge, world->time);
+        break;
+    case 3:
+        if (step->flags & 1)
+            merge_survey(&world->source);
+        else
+            merge_sweep(&world->merge, &world->source, world->time);
+        break;
+    case 4:
+        merge_end(&world->merge, &world->source, 1 + step->thread % THREADS, world->time);
+        break;
+    case 5:
+        approve(&world->approvals, &(struct request_record){.self = 1,
+                                                            .range = step->word,
+                                                            .ticket = (uint32_t)step->word,
+                                                            .lane = step->position});
+        break;
+    case 6:
+    case 7:
+    case 8:
+        hear(world, block, step);
+        break;
+    default:
+        append(world, block, step);
+    }
+}
+
+static void begin(struct world *world, struct builder *builder)
+{
+    world->pool = world->approvals.pool =
+        mmap(NULL, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    world->time = START;
+    world->merge.reader.builder = builder;
+    world->merge.reader.may_continue = always;
+    world->merge.reader.until = START + 20ULL * LEASE_NS;
+    world->source.owner.conversion.ns_a_tick = 1ULL << 32;
+    merge_adopt(&world->source, world->pool, BLOCKS);
+    for (uint32_t thread = 1; thread <= THREADS; thread++)
+        builder_add(builder,
+                    &(struct event){.kind = EVENT_THREAD, .thread = thread, .tid = thread});
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct world *world = calloc(1, sizeof *world);
+    struct captured captured;
+    struct sink sinks[] = {capture_start(&captured, &chrome_format), nesting_sink()};
+    const struct filter filter = {0};
+    struct builder *builder = builder_new(&filter, sinks, 2, START);
+    struct step step;
+
+    begin(world, builder);
+    for (size_t at = 0; at + sizeof step <= size; at += sizeof step)
+        take_step(world, memcpy(&step, data + at, sizeof step));
+    merge_end(&world->merge, &world->source, 0, NO_MARKER);
+    REQUIRE(!world->merge.leased && !world->merge.waiting);
+    REQUIRE(builder_finish(builder, world->time, "fuzz") == 0);
+    REQUIRE(builder_totals(builder)->events == world->merge.reader.markers);
+    REQUIRE(builder_totals(builder)->lost == world->merge.reader.lost);
+    REQUIRE(builder_totals(builder)->capped_by[CAP_THREADS] == 0);
+    REQUIRE(builder_totals(builder)->end <= world->time + 2ULL * LEASE_NS);
+    builder_free(builder);
+
+    char *file = capture_finish(&captured);
+    REQUIRE(is_json(file) && is_safe_text(file));
+    free(file);
+    merge_free(&world->merge);
+    munmap(world->pool, TRACEBPF_POOL_SIZE_);
+    free(world);
+    return 0;
+}
