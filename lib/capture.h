@@ -94,7 +94,13 @@ enum {
     ROW(EVENT_THREAD_EXIT, 35)  \
     ROW(EVENT_PROCESS_EXIT, 36) \
     ROW(EVENT_BLIND, 37)        \
-    ROW(EVENT_HOST, 38)
+    ROW(EVENT_HOST, 38)         \
+    ROW(EVENT_OFF_CPU, 39)      \
+    ROW(EVENT_ON_CPU, 40)       \
+    ROW(EVENT_WAKE, 41)         \
+    ROW(EVENT_WAIT, 42)         \
+    ROW(EVENT_STACK, 43)        \
+    ROW(EVENT_SWITCH_GAP, 44)
 
 #define CAPTURE_TYPES(ROW) \
     ROW(VALUE_INT, 0)      \

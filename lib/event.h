@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 
 #define MAX_MODULES 4096
+#define MAX_STACK_BYTES 16384 /* of the text in all parts of one stack */
 
 enum event_kind {
     /* Markers: each counts as one event of the trace. */
@@ -31,6 +32,14 @@ enum event_kind {
     EVENT_PROCESS_EXIT,
     EVENT_BLIND, /* the file `name` had no probes from time to until (0: not yet); text says why */
     EVENT_HOST,  /* first, if known: name and kernel (text); number is the wall clock at time */
+
+    /* News from the scheduler, about threads with HINT_SCHEDULED. */
+    EVENT_OFF_CPU,    /* it left `cpu`; number is its CPU time so far, and the hint says why */
+    EVENT_ON_CPU,     /* it got `cpu`; number is its CPU time so far */
+    EVENT_WAKE,       /* by pid, tid and name, on `cpu`; no name means an interrupt */
+    EVENT_WAIT,       /* it was blocked from time to until, and an EVENT_STACK says where */
+    EVENT_STACK,      /* for the wait at time, in any order with it; number more parts follow */
+    EVENT_SWITCH_GAP, /* `number` of these, of any thread, were lost, the last at until */
 };
 
 enum value_type {
@@ -39,15 +48,20 @@ enum value_type {
     VALUE_STRING,
 };
 
-/* What a reader of finished spans knows, and live tracing cannot. */
+/* Up to HINT_PAIRED: what a reader of finished spans knows, and live tracing cannot. */
 enum hint {
     HINT_NONE,
     /* On an end, the span's flag. In the order of enum incomplete. Captures store these numbers. */
     HINT_NO_BEGIN,
     HINT_NO_END,
     HINT_ACROSS_GAP,
-    HINT_FOR_NEXT, /* an argument of the thread's next async begin or instant */
-    HINT_PAIRED,   /* a new thread whose ends all have begins, so needs no room for missing ones */
+    HINT_FOR_NEXT,  /* an argument of the thread's next async begin or instant */
+    HINT_PAIRED,    /* a new thread whose ends all have begins, so needs no room for missing ones */
+    HINT_SCHEDULED, /* a new thread, on `cpu`, whose context switches are recorded */
+    /* On leaving the CPU, unless the thread could have run on. */
+    HINT_SLEEPS,
+    HINT_UNINTERRUPTIBLE,
+    HINT_COUNT,
 };
 
 /* A process's use so far, as getrusage() counts it. */
@@ -68,6 +82,7 @@ struct event {
     union {
         uint32_t origin; /* begin, end: the function that fired it, or 0 */
         uint32_t losses; /* async: differs between two markers if any was lost in between */
+        uint32_t cpu;
     };
     uint64_t time;
     union {
@@ -84,7 +99,8 @@ struct event {
     uint32_t pid, tid;
     uint64_t until;
 
-    /* Only in imported traces, which also give async begins, instants and counters a group. */
+    /* On markers, only in imported traces, which also give async begins, instants and counters a
+     * group. */
     uint8_t hint;
 };
 

@@ -12,6 +12,9 @@
 /* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
 #define LEAD_IN (MAX_DRAWN_DEPTH + 1)
 
+/* Chrome JSON draws a thread's states as a thread whose id is higher by this, as no real one is. */
+#define STATE_TID_OFFSET UINT32_C(1000000000)
+
 enum incomplete {
     COMPLETE,
     NO_BEGIN,
@@ -29,6 +32,24 @@ struct argument {
     struct text key, string;
 };
 
+/* Where the time went, with --sched. The three times sum to the duration. */
+struct sched_times {
+    uint64_t cpu, runnable, blocked;
+    uint64_t switches;
+};
+
+/* Their names as arguments and as columns, in that order. */
+#define SCHED_KEYS                                                \
+    {                                                             \
+        "cpu_ns", "runnable_ns", "blocked_ns", "context_switches" \
+    }
+
+/* The longest complete span directly inside another. */
+struct child {
+    const struct row *row; /* NULL if there is none */
+    uint64_t duration;
+};
+
 struct span {
     struct text name, group, text;
     const struct argument *arguments;
@@ -42,7 +63,47 @@ struct span {
     const struct argument *key; /* what paired an async span */
     /* With --memory; either may be NULL. The arguments already hold what timelines show of them. */
     const struct memory_use *memory_begin, *memory_end;
+    const struct sched_times *sched; /* NULL if unknown */
+    struct child biggest_child;
     bool entered; /* it was passed to `enter` */
+};
+
+enum activity {
+    ACTIVITY_UNKNOWN, /* for a loss or a pause */
+    ACTIVITY_RUNNING,
+    ACTIVITY_RUNNABLE,
+    ACTIVITY_SLEEPING,
+    ACTIVITY_UNINTERRUPTIBLE,
+    ACTIVITY_EXITED, /* only as `next` */
+};
+
+struct waker {
+    uint32_t pid, tid; /* 0 for an interrupt, or outside the tracer's PID namespace */
+    uint32_t cpu;
+    struct text name; /* absent for an interrupt */
+};
+
+/* A stretch of time that a thread spent in one state. */
+struct stint {
+    enum activity activity, next; /* `next` is set only when running */
+    uint64_t begin, end;
+    uint32_t pid, tid, cpu;
+    struct text thread_name;
+    const struct waker *waker; /* who made it runnable, or NULL */
+};
+
+/* A long block inside a span, with --stacks. */
+struct wait {
+    uint64_t begin, end;
+    uint32_t pid, tid;
+    struct text stack; /* a line for each frame, innermost first; empty if it was lost */
+};
+
+/* All the waits of one name at one stack. */
+struct wait_site {
+    const struct row *row;
+    struct text stack;
+    uint64_t count, total, max;
 };
 
 /* An instant, a log line or a counter's value. */
@@ -88,12 +149,19 @@ struct row {
     uint64_t total, self, sum;
     uint64_t incomplete;
     struct histogram durations;
+    struct sched_times sched; /* summed over `scheduled` spans, so recursion counts twice */
+    uint64_t scheduled;
 };
 
 struct slow_span {
     const struct row *row;
     uint64_t begin, duration;
     uint32_t pid, tid;
+    struct argument *arguments; /* with an async span's key first; may be NULL */
+    struct text text;
+    struct child biggest_child;
+    bool has_sched;
+    struct sched_times sched;
 };
 
 enum cap {
@@ -114,6 +182,10 @@ struct totals {
     uint64_t spans, incomplete, truncated, gaps;
     uint64_t processes, threads;
     uint64_t blind_count;
+    uint64_t switches_lost; /* scheduler records, which are not events */
+    uint64_t unscheduled;   /* complete spans that lack their times for that reason */
+    uint64_t waits, stacks_lost;
+    bool has_sched;
     bool recursion_capped;
     struct {
         uint64_t rate; /* markers a second, over its busiest stretch */
@@ -130,6 +202,8 @@ struct report {
     size_t slowest_count;
     const struct band *blind; /* the first MAX_LISTED_BLIND */
     size_t blind_listed;
+    const struct wait_site *const *wait_sites; /* the top MAX_SLOWEST, by falling total */
+    size_t wait_site_count;
 };
 
 /* Every callback is optional, and what it is passed is valid only during the call. */
@@ -142,6 +216,8 @@ struct sink_ops {
     /* After both of its spans. */
     void (*flow)(void *state, const struct flow_point *from, const struct flow_point *to);
     void (*band)(void *state, const struct band *band);
+    void (*stint)(void *state, const struct stint *stint); /* each thread's in order */
+    void (*wait)(void *state, const struct wait *wait);    /* before or after its span */
     void (*finish)(void *state, const struct report *report);
 
     /* Every event as it comes in, before any filter. */

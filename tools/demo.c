@@ -1,10 +1,15 @@
-/* A small thumbnail service for `make demo`: a server process, and a worker process with threads.
+/*
+ * A small thumbnail service for `make demo`: a server process, and a worker process with threads.
+ * `--fault NAME` plants a fault for the manual's examples to find.
  */
 #include <tracebpf.h>
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -12,8 +17,16 @@
 
 #define REQUESTS 12
 #define WORKERS 3
+#define UNLUCKY_REQUEST 7
 
 static int requests[2], replies[2];
+static const char *fault = "";
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool has_fault(const char *name)
+{
+    return strcmp(fault, name) == 0;
+}
 
 static long now_us(void)
 {
@@ -29,17 +42,62 @@ static void compute(long microseconds)
         continue;
 }
 
+/* Fault "lock": a thread with no markers holds the cache's lock through slow I/O. */
+static void *flush_cache(void *unused)
+{
+    prctl(PR_SET_NAME, "flusher");
+    usleep(10000);
+    pthread_mutex_lock(&cache_lock);
+    usleep(40000);
+    pthread_mutex_unlock(&cache_lock);
+    return unused;
+}
+
+__attribute__((noinline)) static void look_up_cache(void)
+{
+    pthread_mutex_lock(&cache_lock);
+    compute(10);
+    pthread_mutex_unlock(&cache_lock);
+}
+
+/* Fault "hog": the workers are confined to one CPU, where another thread never rests. */
+static void *hog_cpu(void *unused)
+{
+    prctl(PR_SET_NAME, "indexer");
+    compute(10000000);
+    return unused;
+}
+
+static int plant_fault(void)
+{
+    pthread_t thread;
+    cpu_set_t one;
+
+    if (has_fault("lock"))
+        return pthread_create(&thread, NULL, flush_cache, NULL);
+    if (!has_fault("hog"))
+        return 0;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    return sched_setaffinity(0, sizeof one, &one) || pthread_create(&thread, NULL, hog_cpu, NULL);
+}
+
 static void load(int id)
 {
     TRACEBPF_SCOPE_EX("load", "io", id % 5 == 2 ? "cache miss" : "cache hit");
+    if (has_fault("lock"))
+        look_up_cache();
     usleep(id % 5 == 2 ? 6000 : 700);
 }
 
 static void resize(int id)
 {
+    /* Fault "huge": one request asks for a poster. */
+    bool is_huge = has_fault("huge") && id == UNLUCKY_REQUEST;
+
     TRACEBPF_FUNCTION();
-    TRACEBPF_ARG_INT("width", 160 << id % 3);
-    for (int tile = 0; tile < 2 + id % 3; tile++) {
+    TRACEBPF_ARG_INT("width", is_huge ? 10240 : 160 << id % 3);
+    for (int tile = 0; tile < (is_huge ? 64 : 2 + id % 3); tile++) {
         TRACEBPF_SCOPE("tile");
         compute(500);
     }
@@ -76,6 +134,8 @@ static int run_workers(void)
 
     prctl(PR_SET_NAME, "thumbnailer");
     close(requests[1]);
+    if (plant_fault())
+        return 1;
     for (int i = 0; i < WORKERS; i++) {
         if (pthread_create(&threads[i], NULL, work, names[i]))
             return 1;
@@ -117,11 +177,17 @@ static int accept_request(int id)
     return write(requests[1], &id, sizeof id) < 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     pthread_t replier;
     int status = 1;
 
+    if (argc == 3 && strcmp(argv[1], "--fault") == 0)
+        fault = argv[2];
+    if (argc > 1 && !has_fault("lock") && !has_fault("hog") && !has_fault("huge")) {
+        fputs("usage: demo [--fault lock|hog|huge]\n", stderr);
+        return 2;
+    }
     if (pipe(requests) || pipe(replies))
         return 1;
     if (fork() == 0)

@@ -126,7 +126,7 @@ static enum decoded interpret(struct record_slot *slot)
     event->pid = (uint32_t)numbers[FIELD_PID];
     event->tid = (uint32_t)numbers[FIELD_TID];
     event->until = numbers[FIELD_UNTIL];
-    event->hint = numbers[FIELD_HINT] <= HINT_PAIRED ? (uint8_t)numbers[FIELD_HINT] : HINT_NONE;
+    event->hint = numbers[FIELD_HINT] < HINT_COUNT ? (uint8_t)numbers[FIELD_HINT] : HINT_NONE;
     if (!is_in_range(slot))
         return DECODED_INVALID;
     return numbers[FIELD_FLAGS] & FLAG_REPEAT ? DECODED_REPEAT : DECODED_EVENT;

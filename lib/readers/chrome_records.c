@@ -268,6 +268,18 @@ static void skip_phase(struct import *import, char phase)
         snprintf(listed + count, 3, "%s%c", count ? " " : "", phase);
 }
 
+/* Our thread states and waits are drawn like spans, but are none. */
+static bool is_from_scheduler(const struct import *import)
+{
+    const struct text *value = import->fields.value;
+    uint64_t tid;
+
+    if (!import->own.started || !text_equal(value[FIELD_CAT], TEXT("tracebpf")))
+        return false;
+    return text_equal(value[FIELD_NAME], TEXT("(blocked)")) ||
+           (value_id(value[FIELD_TID], &tid) && tid >= STATE_TID_OFFSET);
+}
+
 void records_add(struct import *import)
 {
     const struct fields *fields = &import->fields;
@@ -279,6 +291,8 @@ void records_add(struct import *import)
         add_metadata(import);
         return;
     }
+    if (phase == 'X' && is_from_scheduler(import))
+        return;
     if (!strchr("XBEiIbeCstfSFnTpR", phase)) {
         skip_phase(import, phase);
         return;

@@ -113,6 +113,19 @@ static void add_blind(struct builder *builder, const struct event *event)
     EMIT(builder, band, &band);
 }
 
+static void add_scheduler_news(struct builder *builder, struct thread *thread,
+                               const struct event *event)
+{
+    if (event->kind == EVENT_SWITCH_GAP) {
+        builder->totals.switches_lost += event->number;
+        builder->switches_whole_from = later(builder->switches_whole_from, event->until + 1);
+    } else if (event->kind == EVENT_STACK) {
+        waits_add_stack(builder, event);
+    } else if (thread && thread->schedule) {
+        lookahead_add(builder, thread, event);
+    }
+}
+
 __attribute__((noinline)) static void add_news(struct builder *builder, struct thread *thread,
                                                const struct event *event)
 {
@@ -120,7 +133,9 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
         builder->totals.lost += event->number;
         flows_forget(builder);
     }
-    if (event->kind == EVENT_THREAD)
+    if (event->kind >= EVENT_OFF_CPU && event->kind <= EVENT_SWITCH_GAP)
+        add_scheduler_news(builder, thread, event);
+    else if (event->kind == EVENT_THREAD)
         tasks_describe(builder, event);
     else if (event->kind == EVENT_BLIND)
         add_blind(builder, event);
@@ -169,6 +184,7 @@ static void end_all_tasks(struct builder *builder)
     TABLE_EACH (&builder->processes, struct process, process)
         tasks_end_process(builder, process->serial, builder->totals.end);
     flows_forget(builder);
+    waits_settle(builder);
 }
 
 int builder_finish(struct builder *builder, uint64_t end, const char *stop_reason)
@@ -180,12 +196,15 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
     builder->totals.end = later(builder->totals.end, end);
     end_all_tasks(builder);
 
+    const struct wait_site *sites[MAX_SLOWEST];
     struct report report = {.totals = &builder->totals,
                             .stop_reason = stop_reason,
                             .slowest = builder->slowest,
                             .slowest_count = builder->slowest_count,
                             .blind = builder->blind,
-                            .blind_listed = builder->blind_listed};
+                            .blind_listed = builder->blind_listed,
+                            .wait_sites = sites,
+                            .wait_site_count = waits_rank(builder, sites)};
     const struct row **rows = labels_sorted_rows(builder, &report.row_count);
     if (!rows)
         return -ENOMEM;
@@ -223,6 +242,8 @@ void builder_free(struct builder *builder)
         return;
     builder->sink_count = 0;
     end_all_tasks(builder);
+    table_free(&builder->wait_sites);
+    slowest_free(builder);
     labels_free(builder);
     for (size_t i = 0; i < builder->blind_listed; i++)
         free((void *)builder->blind[i].file.data);

@@ -85,6 +85,7 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
     span->end = thread_tick(thread, event->time);
     span->duration = thread->clock - frame->fired;
     span->self = span->duration - frame->children;
+    span->biggest_child = frame->biggest_child;
     span->pid = thread->process->pid;
     span->tid = thread->tid;
     span->thread = thread->serial;
@@ -92,6 +93,7 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
 
     struct row *row = frame->label->row;
     thread_top(thread)->children += span->duration;
+    note_child(thread_top(thread), row, span->duration);
     labels_count(builder, row, span,
                  recursion_account(builder, thread, row, span->begin, span->duration));
     draw(builder, thread, frame, span);
@@ -102,7 +104,7 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
 bool express_add(struct builder *builder, struct thread *thread, const struct event *event)
 {
     if (!builder->allows_express || event->paused || event->has_memory || thread->fresh ||
-        thread->overflow || thread->lookahead.first)
+        thread->overflow || thread->lookahead.first || thread->schedule)
         return false;
     if (event->kind == EVENT_BEGIN)
         return begin(builder, thread, event);

@@ -128,6 +128,14 @@ void frame_set_argument(struct builder *builder, struct process *process, struct
     *slot = argument;
 }
 
+void frame_remove_argument(struct builder *builder, struct process *process, struct argument **slot)
+{
+    struct argument *argument = *slot;
+
+    *slot = argument->next;
+    free_argument(builder, process, argument);
+}
+
 /* Whether the span belongs in the statistics. */
 bool frame_counts(const struct frame *frame)
 {
@@ -136,11 +144,8 @@ bool frame_counts(const struct frame *frame)
 
 void frame_discard(struct builder *builder, struct process *process, struct frame *frame)
 {
-    while (frame->arguments) {
-        struct argument *argument = frame->arguments;
-        frame->arguments = argument->next;
-        free_argument(builder, process, argument);
-    }
+    while (frame->arguments)
+        frame_remove_argument(builder, process, &frame->arguments);
     if (frame->text)
         set_text(builder, process, frame, TEXT(""));
     set_label(builder, process, frame, NULL);
@@ -183,6 +188,7 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     span->arguments = frame->arguments;
     span->pid = process->pid;
     span->self = span->duration - frame->children;
+    span->biggest_child = frame->biggest_child;
     span->entered = frame->entered;
     if (frame->memory)
         memory_describe(frame, span, memory);

@@ -113,17 +113,13 @@ void label_release(struct builder *builder, struct process *process, struct labe
         budget_free(builder, process, label);
 }
 
-static void rank_slowest(struct builder *builder, const struct row *row, const struct span *span)
+static void add_times(struct row *row, const struct sched_times *times)
 {
-    uint64_t duration = span->duration;
-    size_t at = builder->slowest_count;
-
-    if (at == MAX_SLOWEST && duration <= builder->slowest[--at].duration)
-        return;
-    builder->slowest_count = at + 1;
-    for (; at > 0 && builder->slowest[at - 1].duration < duration; at--)
-        builder->slowest[at] = builder->slowest[at - 1];
-    builder->slowest[at] = (struct slow_span){row, span->begin, duration, span->pid, span->tid};
+    row->sched.cpu += times->cpu;
+    row->sched.runnable += times->runnable;
+    row->sched.blocked += times->blocked;
+    row->sched.switches += times->switches;
+    row->scheduled++;
 }
 
 /* `recursive` is the part of the span that inner spans have already added to this row's total. */
@@ -147,7 +143,10 @@ void labels_count(struct builder *builder, struct row *row, const struct span *s
         row->sum += duration;
         row->total += duration - recursive;
         row->self += span->self;
-        rank_slowest(builder, row, span);
+        if (span->sched)
+            add_times(row, span->sched);
+        if (duration >= builder->slow_enough)
+            slowest_add(builder, row, span);
     } else {
         count_capped(builder, CAP_NAMES, 2);
     }

@@ -155,7 +155,7 @@ static void release(struct builder *builder, struct thread *thread, enum verdict
             verdict = ahead->repeated ? END_MISSING : fallback == UNDECIDED ? NESTED : fallback;
         ahead->first = held->next;
         ahead->judged = NULL;
-        ahead->count--;
+        ahead->count -= held->event.kind < EVENT_THREAD;
         apply(builder, thread, &held->event, owner, verdict);
         budget_free(builder, thread->process, held);
     }
@@ -177,7 +177,8 @@ static bool hold(struct builder *builder, struct thread *thread, const struct ev
     held->event.text = text_copy(&cursor, event->text);
     *(ahead->first ? &ahead->last->next : &ahead->first) = held;
     ahead->last = held;
-    ahead->count++;
+    /* The scheduler's news waits its turn, but must not hasten a verdict. */
+    ahead->count += event->kind < EVENT_THREAD;
     return true;
 }
 

@@ -55,6 +55,8 @@ static bool push(struct builder *builder, struct thread *thread, const struct ev
     frame->begin = thread_tick(thread, time);
     frame->fired = thread->clock = later(thread->clock, time);
     thread->depth++;
+    if (thread->schedule)
+        schedule_begin_span(builder, thread);
     return true;
 }
 
@@ -89,6 +91,13 @@ static void time_span(const struct builder *builder, struct thread *thread, stru
     frame->paused |= !in_range(builder, frame->fired, thread->clock);
 }
 
+static bool find_times(struct builder *builder, struct thread *thread, struct sched_times *times)
+{
+    if (thread->schedule)
+        return schedule_end_span(builder, thread, times);
+    return thread->paired && imported_times(builder, thread, times);
+}
+
 static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
 {
     struct frame *frame = thread_top(thread);
@@ -96,17 +105,26 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
                         .end = thread_tick(thread, time),
                         .tid = thread->tid,
                         .thread = thread->serial,
-                        .depth = thread->depth--,
+                        .depth = thread->depth,
                         .incomplete = flag};
-    struct frame *parent = thread_top(thread);
+    struct sched_times times;
     uint64_t recursive = 0;
 
     time_span(builder, thread, frame, &span, time);
+    if (flag != NO_BEGIN && find_times(builder, thread, &times))
+        span.sched = &times;
+    else if (thread->schedule && !flag && frame_counts(frame))
+        builder->totals.unscheduled++;
+    thread->depth--;
+
+    struct frame *parent = thread_top(thread);
     /* An incomplete span's length is unknown, so its parent keeps that time as its own. */
     parent->children += flag ? frame->children : span.duration;
-    if (!flag && frame_counts(frame))
+    if (!flag && frame_counts(frame)) {
+        note_child(parent, frame->label->row, span.duration);
         recursive =
             recursion_account(builder, thread, frame->label->row, span.begin, span.duration);
+    }
     bool drawn = frame_close(builder, thread->process, frame, &span, recursive,
                              span.depth > MAX_DRAWN_DEPTH);
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
@@ -239,6 +257,10 @@ static void overflow(struct builder *builder, struct thread *thread, const struc
 
 void stack_apply(struct builder *builder, struct thread *thread, const struct event *event)
 {
+    if (event->kind >= EVENT_THREAD) {
+        (event->kind == EVENT_WAIT ? waits_place : schedule_apply)(builder, thread, event);
+        return;
+    }
     if (thread->fresh) {
         /* A pause that came later finds those spans open, and lets them finish. */
         thread->unseen.paused =

@@ -32,6 +32,7 @@ struct frame {
     uint64_t begin;
     uint64_t fired;    /* its begin before any nudge */
     uint64_t children; /* time spent in complete spans inside it */
+    struct child biggest_child;
     uint64_t first_child;
     uint64_t events;
     uint32_t origin;
@@ -86,10 +87,11 @@ struct thread {
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
     enum incomplete unseen_flag;
-    uint32_t height;    /* levels drawn since then */
-    bool fresh;         /* no marker since then */
-    bool paired;        /* see HINT_PAIRED */
-    struct frame *next; /* holds arguments with HINT_FOR_NEXT */
+    uint32_t height;           /* levels drawn since then */
+    bool fresh;                /* no marker since then */
+    bool paired;               /* see HINT_PAIRED */
+    struct frame *next;        /* holds arguments with HINT_FOR_NEXT */
+    struct schedule *schedule; /* with --sched */
     struct table recursion;
     struct lookahead lookahead;
     uint64_t stretch_begin;
@@ -116,6 +118,10 @@ struct builder {
     struct row pooled;
     struct slow_span slowest[MAX_SLOWEST];
     size_t slowest_count;
+    uint64_t slow_enough;         /* to be among them */
+    uint64_t switches_whole_from; /* no scheduler record has been lost since */
+    struct table waits, wait_sites;
+    size_t wait_bytes;
     struct table flows_waiting, flows_delivered;
     size_t flow_ends;
     size_t recursion_entries;
@@ -186,6 +192,21 @@ static inline bool filter_thins(const struct filter *filter, const struct span *
     return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);
 }
 
+static inline void note_child(struct frame *parent, const struct row *row, uint64_t duration)
+{
+    if (duration > parent->biggest_child.duration)
+        parent->biggest_child = (struct child){row, duration};
+}
+
+/* Makes the three times sum to the duration, trusting the CPU time most. */
+static inline struct sched_times times_within(uint64_t duration, uint64_t cpu, uint64_t blocked,
+                                              uint64_t switches)
+{
+    cpu = earlier(cpu, duration);
+    blocked = earlier(blocked, duration - cpu);
+    return (struct sched_times){cpu, duration - cpu - blocked, blocked, switches};
+}
+
 /* express.c */
 bool express_add(struct builder *builder, struct thread *thread, const struct event *event);
 
@@ -212,6 +233,8 @@ void frame_amend(struct builder *builder, struct process *process, struct frame 
                  const struct event *event);
 void frame_set_argument(struct builder *builder, struct process *process, struct frame *frame,
                         const struct event *event);
+void frame_remove_argument(struct builder *builder, struct process *process,
+                           struct argument **slot);
 bool frame_counts(const struct frame *frame);
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
                  struct span *span, uint64_t recursive, bool too_deep);
@@ -242,6 +265,30 @@ void memory_note(struct builder *builder, struct process *process, struct frame 
 void memory_describe(const struct frame *frame, struct span *span,
                      struct argument storage[MEMORY_ARGUMENTS]);
 void memory_plot(struct builder *builder, struct process *process, const struct event *event);
+
+/* slowest.c */
+void slowest_add(struct builder *builder, const struct row *row, const struct span *span);
+void slowest_free(struct builder *builder);
+
+/* schedule.c. All but the first need a thread that has a schedule. */
+void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu);
+void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event);
+/* For the top span, at the thread's clock. */
+void schedule_begin_span(struct builder *builder, struct thread *thread);
+bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times);
+/* Draws the present state up to `time`, and forgets it. */
+void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
+void schedule_free(struct builder *builder, struct thread *thread);
+
+/* imported.c */
+bool imported_times(struct builder *builder, struct thread *thread, struct sched_times *times);
+
+/* waits.c */
+void waits_place(struct builder *builder, struct thread *thread, const struct event *event);
+void waits_add_stack(struct builder *builder, const struct event *event);
+/* Gives up on the stacks that have not come. */
+void waits_settle(struct builder *builder);
+size_t waits_rank(const struct builder *builder, const struct wait_site *top[MAX_SLOWEST]);
 
 /* points.c */
 void points_instant(struct builder *builder, struct thread *thread, const struct event *event);

@@ -59,6 +59,8 @@ static struct thread *add_thread(struct builder *builder, const struct event *ev
         return NULL;
     }
     stack_restart(thread, later(builder->totals.start, event->time), NO_BEGIN);
+    if (event->hint == HINT_SCHEDULED && !process->hidden)
+        schedule_start(builder, thread, event->cpu);
     process->threads++;
     builder->totals.threads += !process->hidden;
     return thread;
@@ -112,6 +114,8 @@ void tasks_gap(struct builder *builder, struct thread *thread, const struct even
 
     lookahead_settle(builder, thread, false);
     stack_cut(builder, thread, event->time, ACROSS_GAP);
+    if (thread->schedule)
+        schedule_cut(builder, thread, event->time, false);
     band.begin = thread_tick(thread, event->time);
     band.end = thread_tick(thread, later(event->until, LEAD_IN) - LEAD_IN);
     stack_restart(thread, band.end + LEAD_IN, ACROSS_GAP);
@@ -145,6 +149,10 @@ void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t t
 
     lookahead_settle(builder, thread, exited);
     stack_cut(builder, thread, time, NO_END);
+    if (thread->schedule) {
+        schedule_cut(builder, thread, time, exited);
+        schedule_free(builder, thread);
+    }
     if (!process->hidden)
         EMIT(builder, thread_end, thread->serial);
     frame_drop_held(builder, thread);
@@ -179,7 +187,7 @@ __attribute__((noinline)) bool tasks_hidden(struct builder *builder, const struc
         tasks_end_process(builder, event->process, event->time);
         return true;
     }
-    if (event->kind == EVENT_BLIND)
+    if (event->kind == EVENT_BLIND || event->kind == EVENT_STACK)
         return event->pid && !filter_keeps_pid(builder->filter, event->pid);
     if (!thread) {
         if (event->kind != EVENT_THREAD || filter_keeps_pid(builder->filter, event->pid))

@@ -5,8 +5,11 @@
 #include "lib/writers/writer.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 #define KNOWN_HEADS 256
+#define STATE_TRACKS 1024
 
 /* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
 struct known_head {
@@ -15,11 +18,17 @@ struct known_head {
     char text[181];
 };
 
+struct state_track {
+    uint32_t pid, tid;
+    char name[16];
+};
+
 struct chrome {
     struct writer writer;
     uint64_t origin; /* times are relative, because viewers hold them in doubles */
     uint64_t last_id;
     struct known_head known[KNOWN_HEADS];
+    struct state_track state_tracks[STATE_TRACKS];
 };
 
 /* The fields that every event has. */
@@ -153,7 +162,7 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        if (span->arguments || span->text.size || span->incomplete)
+        if (span->arguments || span->text.size || span->incomplete || span->sched)
             write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
@@ -248,6 +257,52 @@ static void on_names(void *state, const struct thread_names *names)
     write_name(output, "thread_name", names->pid, names->tid, names->thread);
 }
 
+static void on_wait(void *state, const struct wait *wait)
+{
+    struct argument storage;
+    struct span span = timeline_wait(wait, &storage);
+
+    on_span(state, &span);
+}
+
+/* A thread that has lost its slot is named again, which does no harm. */
+static void name_state_track(struct chrome *chrome, const struct stint *stint, uint32_t tid)
+{
+    struct state_track *known = &chrome->state_tracks[stint->tid % STATE_TRACKS];
+    struct state_track track = {.pid = stint->pid, .tid = stint->tid};
+    char name[sizeof track.name + 32];
+
+    text_copy(
+        &(char *){track.name},
+        (struct text){stint->thread_name.data, MIN(stint->thread_name.size, sizeof track.name)});
+    if (memcmp(known, &track, sizeof track) == 0)
+        return;
+    *known = track;
+    snprintf(name, sizeof name, "%.*s %" PRIu32 " state", (int)sizeof track.name, track.name,
+             stint->tid);
+    write_name(chrome->writer.output, "thread_name", stint->pid, tid, text_of(name));
+}
+
+/* The format has no thread states that all viewers read, so they get a thread of their own. */
+static void on_stint(void *state, const struct stint *stint)
+{
+    struct span span = timeline_stint(stint);
+    struct argument waker = {.type = VALUE_STRING, .key = TEXT("woken_by")};
+    struct argument waker_tid = {.key = TEXT("waker_tid")};
+
+    span.tid += STATE_TID_OFFSET;
+    span.depth = 1;
+    span.end--; /* so that it does not tie with the next */
+    if (stint->waker) {
+        waker.string = stint->waker->name.data ? stint->waker->name : TEXT("(interrupt)");
+        waker_tid.integer = stint->waker->tid;
+        waker.next = stint->waker->tid ? &waker_tid : NULL;
+        span.arguments = &waker;
+    }
+    name_state_track(state, stint, span.tid);
+    on_span(state, &span);
+}
+
 static void on_start(void *state, uint64_t time)
 {
     struct chrome *chrome = state;
@@ -285,5 +340,7 @@ const struct format chrome_format = {
             .counter = on_counter,
             .flow = on_flow,
             .band = on_band,
+            .stint = on_stint,
+            .wait = on_wait,
             .finish = on_finish},
 };

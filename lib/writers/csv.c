@@ -44,7 +44,19 @@ static void write_cell(struct output *output, struct text text)
     output_string(output, quoted ? "\"" : "");
 }
 
-static void write_row(struct output *output, const struct row *row)
+/* Cells stay empty where no span's times are known. */
+static void write_sched(struct output *output, const struct row *row)
+{
+    const struct sched_times *times = &row->sched;
+
+    if (row->scheduled)
+        output_printf(output, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
+                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled);
+    else
+        output_string(output, ",,,,,0");
+}
+
+static void write_row(struct output *output, const struct row *row, bool has_sched)
 {
     const struct histogram *durations = &row->durations;
 
@@ -66,18 +78,25 @@ static void write_row(struct output *output, const struct row *row)
         output_string(output, ",");
         output_number(output, numbers[i]);
     }
+    if (has_sched)
+        write_sched(output, row);
     output_string(output, "\n");
     output_boundary(output);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
+    static const char *const keys[] = SCHED_KEYS;
     struct output *output = ((struct writer *)state)->output;
+    bool has_sched = report->totals->has_sched;
 
     output_string(output, "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,"
-                          "incomplete\n");
+                          "incomplete");
+    for (size_t i = 0; has_sched && i < sizeof keys / sizeof keys[0]; i++)
+        output_printf(output, ",%s", keys[i]);
+    output_string(output, has_sched ? ",sched_count\n" : "\n");
     for (size_t i = 0; i < report->row_count; i++)
-        write_row(output, report->rows[i]);
+        write_row(output, report->rows[i], has_sched);
 }
 
 const struct format csv_format = {

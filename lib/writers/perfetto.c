@@ -1,6 +1,7 @@
 /* Perfetto's protobuf: track events that its importer reads just as it does our Chrome JSON. */
 #include "lib/base/units.h"
 #include "lib/version.h"
+#include "lib/writers/ftrace.h"
 #include "lib/writers/timeline.h"
 #include "lib/writers/tracks.h"
 
@@ -174,6 +175,29 @@ static void on_band(void *state, const struct band *band)
     on_span(state, &span);
 }
 
+static void on_wait(void *state, const struct wait *wait)
+{
+    struct argument storage;
+    struct span span = timeline_wait(wait, &storage);
+
+    on_span(state, &span);
+}
+
+/* Perfetto would carry the last state across a hole, so a span says where there is one. */
+static void on_stint(void *state, const struct stint *stint)
+{
+    struct perfetto *file = state;
+
+    if (stint->activity != ACTIVITY_UNKNOWN) {
+        ftrace_write(&file->tracks, stint, file->origin);
+        return;
+    }
+    struct argument tid = {.key = TEXT("tid"), .integer = stint->tid};
+    struct span span = timeline_stint(stint);
+    span.arguments = &tid;
+    on_span(state, &span);
+}
+
 static void on_names(void *state, const struct thread_names *names)
 {
     tracks_name(&((struct perfetto *)state)->tracks, names);
@@ -253,6 +277,8 @@ const struct format perfetto_format = {
             .counter = on_counter,
             .flow = on_flow,
             .band = on_band,
+            .stint = on_stint,
+            .wait = on_wait,
             .finish = on_finish},
     .release = release,
 };

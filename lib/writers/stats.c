@@ -38,6 +38,14 @@ static void write_blind_intervals(struct output *output, const struct report *re
     output_string(output, report->blind_listed ? "\n  ]" : "]");
 }
 
+static void write_sched(struct output *output, const struct totals *totals)
+{
+    output_printf(output,
+                  ",\n  \"sched\": {\"records_lost\": %" PRIu64 ", \"spans_without\": %" PRIu64
+                  ", \"waits\": %" PRIu64 ", \"stacks_lost\": %" PRIu64 "}",
+                  totals->switches_lost, totals->unscheduled, totals->waits, totals->stacks_lost);
+}
+
 static void on_finish(void *state, const struct report *report)
 {
     struct output *output = ((struct writer *)state)->output;
@@ -45,6 +53,8 @@ static void on_finish(void *state, const struct report *report)
     output_string(output, "{\n  ");
     json_totals(output, report, "\n  ");
     write_caps(output, report->totals);
+    if (report->totals->has_sched)
+        write_sched(output, report->totals);
     write_blind_intervals(output, report);
     output_string(output, "\n}\n");
 }

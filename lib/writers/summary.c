@@ -2,6 +2,7 @@
 #include "lib/writers/summary.h"
 
 #include "lib/base/units.h"
+#include "lib/writers/explain.h"
 #include "lib/writers/writer.h"
 
 #include <inttypes.h>
@@ -11,12 +12,7 @@
 #define MAX_NAME_COLUMN 40
 #define MAX_SHOWN_BLIND 5
 
-struct title {
-    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 4];
-    int width;
-};
-
-static struct title title_of(const struct row *row)
+struct title summary_title(const struct row *row)
 {
     char name[PRINTABLE_SIZE(NAME_MAX_BYTES)];
     char group[PRINTABLE_SIZE(NAME_MAX_BYTES)];
@@ -33,7 +29,18 @@ static struct title title_of(const struct row *row)
     return title;
 }
 
-static void write_row(struct output *output, const struct row *row, int column)
+static void write_sched(struct output *output, const struct row *row)
+{
+    const uint64_t times[] = {row->sched.cpu, row->sched.runnable, row->sched.blocked};
+
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        output_printf(output, " %8s", row->scheduled ? format_time(times[i]).text : "-");
+    output_printf(output, " %8s", row->scheduled ? format_count(row->sched.switches).text : "-");
+    if (row->scheduled && row->scheduled < row->durations.count)
+        output_printf(output, "  (of %" PRIu64 ")", row->scheduled);
+}
+
+static void write_row(struct output *output, const struct row *row, int column, bool has_sched)
 {
     const struct histogram *durations = &row->durations;
     const uint64_t times[] = {row->total,
@@ -42,31 +49,18 @@ static void write_row(struct output *output, const struct row *row, int column)
                               histogram_percentile(durations, 50),
                               histogram_percentile(durations, 99),
                               durations->max};
-    struct title title = title_of(row);
+    struct title title = summary_title(row);
 
     output_printf(output, "%s%*s %9" PRIu64, title.text,
                   title.width < column ? column - title.width : 0, "", durations->count);
     for (size_t i = 0; i < COUNT_OF(times); i++)
         output_printf(output, " %8s", durations->count ? format_time(times[i]).text : "-");
+    if (has_sched)
+        write_sched(output, row);
     if (row->incomplete)
         output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
     output_string(output, "\n");
     output_boundary(output);
-}
-
-static void write_slowest(struct output *output, const struct report *report)
-{
-    if (report->slowest_count)
-        output_string(output, "\nSlowest spans:\n");
-    for (size_t i = 0; i < report->slowest_count; i++) {
-        const struct slow_span *span = &report->slowest[i];
-        uint64_t start = report->totals->start;
-
-        output_printf(output, "%9s  %s, at %s in pid %" PRIu32 ", tid %" PRIu32 "\n",
-                      format_time(span->duration).text, title_of(span->row).text,
-                      format_time(span->begin > start ? span->begin - start : 0).text, span->pid,
-                      span->tid);
-    }
 }
 
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
@@ -77,18 +71,22 @@ void summary_write_table(struct output *output, const struct report *report, siz
     if (shown == 0)
         return;
     for (size_t i = 0; i < shown; i++) {
-        int width = title_of(report->rows[i]).width;
+        int width = summary_title(report->rows[i]).width;
         if (width > column && width <= MAX_NAME_COLUMN)
             column = width;
     }
-    output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s\n", column, "name", "count", "total",
+    output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s", column, "name", "count", "total",
                   "self", "mean", "p50", "p99", "max");
+    if (report->totals->has_sched)
+        output_printf(output, " %8s %8s %8s %8s", "cpu", "runnable", "blocked", "switches");
+    output_string(output, "\n");
     for (size_t i = 0; i < shown; i++)
-        write_row(output, report->rows[i], column);
+        write_row(output, report->rows[i], column, report->totals->has_sched);
     if (shown < report->row_count)
         output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
                       report->row_count - shown);
-    write_slowest(output, report);
+    explain_waits(output, report);
+    explain_slowest(output, report);
     output_string(output, "\n");
 }
 
@@ -133,6 +131,10 @@ void summary_write_caveats(struct output *output, const struct report *report)
     const struct totals *totals = report->totals;
 
     write_count(output, totals->lost, "event", "lost; no span is paired across a gap");
+    write_count(output, totals->switches_lost, "scheduler record", "lost; raise --buffer-size");
+    write_count(output, totals->unscheduled, "span",
+                "without CPU, runnable and blocked time, which could not be known");
+    write_count(output, totals->stacks_lost, "stack", "lost; give --stacks a longer time");
     write_blind(output, report);
     for (int cap = 0; cap < CAP_COUNT; cap++)
         write_count(output, totals->capped_by[cap], "event", caps[cap]);

@@ -4,6 +4,14 @@
 #include "lib/base/output.h"
 #include "lib/sink.h"
 
+/* A row's name and group, safe on a terminal. */
+struct title {
+    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 4];
+    int width;
+};
+
+struct title summary_title(const struct row *row);
+
 /* The table, cut to `max_rows`, and the slowest spans. */
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
 /* The counts, and a line for each way in which the trace is not whole. */

@@ -1,5 +1,9 @@
 #include "lib/writers/timeline.h"
 
+#include "lib/base/units.h"
+
+static const char *const sched_keys[] = SCHED_KEYS;
+
 const char *timeline_flag(enum incomplete flag)
 {
     return flag == NO_BEGIN ? "no begin" : flag == NO_END ? "no end" : "gap";
@@ -11,25 +15,44 @@ static struct argument string_argument(struct text key, struct text value)
 }
 
 /* A program's own keys must neither hide ours nor pass for them. */
-static struct text free_key(const struct span *span, struct text key)
+static struct text free_key(const struct span *span, struct text key, char *buffer)
 {
+    for (size_t i = 0; span->sched && i < COUNT_OF(sched_keys); i++) {
+        if (text_equal(key, text_of(sched_keys[i]))) {
+            stpcpy(stpcpy(buffer, "user_"), sched_keys[i]);
+            return text_of(buffer);
+        }
+    }
     if (text_equal(key, TEXT("incomplete")))
         return TEXT("user_incomplete");
     return span->text.size && text_equal(key, TEXT("text")) ? TEXT("user_text") : key;
+}
+
+static void visit_times(const struct sched_times *times,
+                        void (*visit)(void *, const struct argument *), void *context)
+{
+    const uint64_t values[] = {times->cpu, times->runnable, times->blocked, times->switches};
+
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        visit(context,
+              &(struct argument){.key = text_of(sched_keys[i]), .integer = (int64_t)values[i]});
 }
 
 void timeline_arguments(const struct span *span, void (*visit)(void *, const struct argument *),
                         void *context)
 {
     struct argument shown;
+    char key[32];
 
     if (span->key)
         visit(context, span->key);
     for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
         shown = *argument;
-        shown.key = free_key(span, argument->key);
+        shown.key = free_key(span, argument->key, key);
         visit(context, &shown);
     }
+    if (span->sched)
+        visit_times(span->sched, visit, context);
     if (span->text.size) {
         shown = string_argument(TEXT("text"), span->text);
         visit(context, &shown);
@@ -58,6 +81,35 @@ struct span timeline_band(const struct band *band, struct argument *storage)
                          .pid = band->pid,
                          .tid = band->tid,
                          .depth = band->kind == BAND_GAP};
+}
+
+struct span timeline_wait(const struct wait *wait, struct argument *storage)
+{
+    *storage = string_argument(TEXT("stack"), wait->stack.size ? wait->stack : TEXT("(lost)"));
+    return (struct span){.name = TEXT("(blocked)"),
+                         .group = TEXT("tracebpf"),
+                         .arguments = storage,
+                         .begin = wait->begin,
+                         .end = wait->end,
+                         .pid = wait->pid,
+                         .tid = wait->tid,
+                         .depth = 1};
+}
+
+struct span timeline_stint(const struct stint *stint)
+{
+    static const char *const names[] = {[ACTIVITY_UNKNOWN] = "(state unknown)",
+                                        [ACTIVITY_RUNNING] = "Running",
+                                        [ACTIVITY_RUNNABLE] = "Runnable",
+                                        [ACTIVITY_SLEEPING] = "Sleeping",
+                                        [ACTIVITY_UNINTERRUPTIBLE] = "Uninterruptible sleep"};
+
+    return (struct span){.name = text_of(names[stint->activity]),
+                         .group = TEXT("tracebpf"),
+                         .begin = stint->begin,
+                         .end = stint->end,
+                         .pid = stint->pid,
+                         .tid = stint->tid};
 }
 
 /* The earliest time at which a flow event is sure to bind to the point's own span. */

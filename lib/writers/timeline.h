@@ -7,12 +7,17 @@
 /* "no begin", "no end" or "gap". */
 const char *timeline_flag(enum incomplete flag);
 
-/* Visits a span's pairing key, its arguments, its text and its flag. */
+/* Visits a span's pairing key, its arguments, its times, its text and its flag. */
 void timeline_arguments(const struct span *span, void (*visit)(void *, const struct argument *),
                         void *context);
 
 /* The span that shows a band. It points to `storage`. */
 struct span timeline_band(const struct band *band, struct argument *storage);
+
+/* Likewise for a wait, which nests in its span. */
+struct span timeline_wait(const struct wait *wait, struct argument *storage);
+/* An async span, named for the thread's state. */
+struct span timeline_stint(const struct stint *stint);
 
 /* Times at which the ends of an arrow bind to their own spans. */
 struct arrow {

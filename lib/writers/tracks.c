@@ -193,6 +193,12 @@ void tracks_name(struct tracks *tracks, const struct thread_names *names)
     }
 }
 
+void tracks_introduce(struct tracks *tracks, uint32_t pid, uint32_t tid, struct text name)
+{
+    if (is_new(tracks, thread_uuid(pid, tid)))
+        describe_thread(tracks, pid, tid, name);
+}
+
 void tracks_free(struct tracks *tracks)
 {
     table_free(&tracks->described);

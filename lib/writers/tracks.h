@@ -17,6 +17,8 @@ uint64_t tracks_counter(struct tracks *tracks, const struct point *point);
 /* A track on which the async span overlaps no other. */
 uint64_t tracks_lane(struct tracks *tracks, const struct span *span);
 void tracks_name(struct tracks *tracks, const struct thread_names *names);
+/* Names a thread that may have no events of its own. */
+void tracks_introduce(struct tracks *tracks, uint32_t pid, uint32_t tid, struct text name);
 void tracks_free(struct tracks *tracks);
 
 #endif

@@ -252,7 +252,7 @@ static uint64_t random_number(uint64_t *seed)
 
 static struct event random_event(uint64_t *seed)
 {
-    struct event event = {.kind = random_below(seed, EVENT_HOST + 1)};
+    struct event event = {.kind = random_below(seed, EVENT_SWITCH_GAP + 1)};
 
     event.type = random_below(seed, event.kind == EVENT_COUNTER ? 2 : 3);
     event.scoped = random_below(seed, 2);

@@ -161,8 +161,9 @@ TEST(the_summary_has_the_table_and_the_caveats)
                     "name          count    total     self     mean      p50      p99      max\n"
                     "request           1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
                     "read [io]         2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
-    assert_contains(files[SUMMARY],
-                    "  2.00 us  request, at 749 ns in pid 1, tid 1\n    60 ns  read");
+    assert_contains(files[SUMMARY], "  2.00 us  request, at 749 ns in pid 1, tid 1\n"
+                                    "           text=\"GET\", n=-3\n"
+                                    "           biggest child: read [io], 60 ns\n    60 ns  read");
     assert_contains(files[SUMMARY], "4 spans from 10 events in 10.0 us, 1 process, 1 thread.\n");
     assert_contains(files[SUMMARY], "5 events lost");
     assert_contains(files[SUMMARY], "Blind for 200 ns in pid 1");

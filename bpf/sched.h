@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * --sched and --stacks. These run at every context switch and wake-up on the machine, so they are
+ * loaded only on request, and cost an untraced thread one look-up. Markers do nothing for them.
+ */
+#ifndef BPF_SCHED_H
+#define BPF_SCHED_H
+
+#include "bpf/markers.h"
+#include "bpf/sched_record.h"
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_NOLOAD 0x400
+#define COPY_PIECE 512
+
+#if defined(__TARGET_ARCH_x86)
+enum {
+    WORD_FP = 4,
+    WORD_SYSCALL = 15,
+    WORD_PC = 16,
+    WORD_SP = 19,
+    WORD_LINK = WORD_PC
+};
+#else
+enum {
+    WORD_FP = 29,
+    WORD_LINK = 30,
+    WORD_SP = 31,
+    WORD_PC = 32
+};
+#endif
+
+/* The loader enlarges these two for --stacks. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} stack_ring SEC(".maps");
+
+/* Keyed by serial number. A stack is taken at every block, and sent only if that proves long. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct stack_record);
+} blocked SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct stack_record);
+} stack_scratch SEC(".maps");
+
+static __always_inline struct thread_state *find_thread(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline void send_news(void *record, __u64 size, bool check_fill)
+{
+    if (bpf_ringbuf_output(&ring, record, size, wake_flags(check_fill)))
+        __sync_fetch_and_add(&shared.switches_lost, 1);
+}
+
+static __always_inline void send_switch(const struct thread_state *thread, struct task_struct *task,
+                                        __u8 kind, __u8 flags, __u64 now)
+{
+    struct marker_record record = {.kind = kind,
+                                   .flags = flags,
+                                   .thread = thread->record.thread,
+                                   .time = now,
+                                   .value = task->se.sum_exec_runtime,
+                                   .origin = bpf_get_smp_processor_id()};
+    /* As good as a count, for a thread that fires no markers meanwhile. */
+    bool check_fill = (task->nvcsw + task->nivcsw) % WAKE_CHECK_EVERY == 0;
+
+    send_news(&record, sizeof record, check_fill);
+}
+
+/* In pieces, since the stack may end within reach. */
+static __always_inline void copy_user_stack(struct stack_record *stack)
+{
+    stack->copied_bytes = 0;
+    for (__u64 at = 0; at < STACK_COPY_SIZE; at += COPY_PIECE) {
+        if (bpf_probe_read_user(stack->copy + at, COPY_PIECE, (void *)stack->registers.sp + at))
+            return;
+        stack->copied_bytes += COPY_PIECE;
+    }
+}
+
+static __always_inline void take_stack(void *ctx, const struct thread_state *thread,
+                                       struct task_struct *task, __u64 now)
+{
+    struct registers *regs = (struct registers *)bpf_task_pt_regs(task);
+    struct stack_record *stack = bpf_map_lookup_elem(&stack_scratch, &(__u32){0});
+
+    if (!stack)
+        return;
+    stack->time = now;
+    stack->process_born = task->group_leader->start_time;
+    stack->thread = thread->record.thread;
+    stack->pid = thread->record.pid;
+    stack->parent = visible_pid(task->real_parent);
+    stack->registers =
+        (struct user_registers){read_register(regs, WORD_PC), read_register(regs, WORD_SP),
+                                read_register(regs, WORD_FP), read_register(regs, WORD_LINK)};
+    stack->kernel_bytes = bpf_get_stack(ctx, stack->kernel, sizeof stack->kernel, 0);
+    stack->chain_bytes = bpf_get_stack(ctx, stack->chain, sizeof stack->chain, BPF_F_USER_STACK);
+    copy_user_stack(stack);
+    if (bpf_map_update_elem(&blocked, &stack->thread, stack, BPF_ANY))
+        __sync_fetch_and_add(&shared.unwatched_blocks, 1);
+}
+
+static __always_inline __u8 reason_to_leave(bool preempted, __u32 state)
+{
+    if (preempted || !state)
+        return 0;
+    return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE
+               ? SWITCH_UNINTERRUPTIBLE
+               : SWITCH_SLEEPS;
+}
+
+SEC("?tp_btf/sched_switch")
+int on_switch(__u64 *ctx)
+{
+    struct task_struct *from = (struct task_struct *)ctx[1];
+    struct task_struct *to = (struct task_struct *)ctx[2];
+    __u8 reason = reason_to_leave(ctx[0], ctx[3]);
+    struct thread_state *leaving = find_thread(from);
+    struct thread_state *arriving = find_thread(to);
+    __u64 now;
+
+    /* Keeps clang from testing both pointers at once, which the verifier forbids. */
+    asm volatile("" : "+r"(leaving));
+    if (!leaving) {
+        asm volatile("" : "+r"(arriving));
+        if (!arriving)
+            return 0;
+    }
+    now = bpf_ktime_get_ns();
+    if (now > shared.until)
+        return 0;
+    if (leaving) {
+        send_switch(leaving, from, RECORD_OFF_CPU, reason, now);
+        /* After a loss, the loader would not know which span it is in. */
+        if (reason && shared.stack_threshold && !leaving->record.gap_from)
+            take_stack(ctx, leaving, from, now);
+    }
+    if (arriving) {
+        /* A nanosecond on, so that no viewer sees two threads on the CPU. */
+        send_switch(arriving, to, RECORD_ON_CPU, 0, now + 1);
+        /* Still there if the wake-up came before the thread had left. */
+        if (shared.stack_threshold)
+            bpf_map_delete_elem(&blocked, &arriving->record.thread);
+    }
+    return 0;
+}
+
+/* Returns when the thread blocked, if that is long ago, and else 0. */
+static __always_inline __u64 send_stack(__u32 thread, __u64 now)
+{
+    struct stack_record *stack = bpf_map_lookup_elem(&blocked, &thread);
+    __u64 since = 0;
+
+    if (!stack)
+        return 0;
+    if (now >= stack->time + shared.stack_threshold) {
+        since = stack->time;
+        /* The loader notices by itself if this is lost. */
+        bpf_ringbuf_output(&stack_ring, stack, sizeof *stack, BPF_RB_FORCE_WAKEUP);
+    }
+    bpf_map_delete_elem(&blocked, &thread);
+    return since;
+}
+
+/*
+ * An interrupt borrows whichever task was running, which must not pass for the waker. The count
+ * that would tell is out of reach on many kernels, so go by the stack that holds `ctx`.
+ */
+static __always_inline bool in_interrupt(void *ctx, struct task_struct *task)
+{
+    struct registers *regs = (struct registers *)bpf_task_pt_regs(task);
+    void *pointers[] = {ctx, regs};
+    __u64 addresses[2];
+
+    if (!task->pid || bpf_probe_read_kernel(addresses, sizeof addresses, pointers))
+        return true;
+#if defined(__TARGET_ARCH_x86)
+    /* Here one that arrives in user mode stays on the task's stack. */
+    if (read_register(regs, WORD_SYSCALL) == ~0ULL)
+        return true;
+#endif
+    return addresses[0] < (__u64)task->stack || addresses[0] > addresses[1];
+}
+
+static __always_inline void name_waker(struct wake_record *record, struct task_struct *task)
+{
+    const struct thread_state *thread = find_thread(task);
+    const __u64 *name = (const __u64 *)task->comm;
+
+    record->name[0] = name[0];
+    record->name[1] = name[1];
+    if (thread) {
+        record->pid = thread->record.pid;
+        record->tid = thread->record.tid;
+    } else {
+        record->pid = visible_pid(task);
+        record->tid = visible_id(task);
+    }
+}
+
+SEC("?tp_btf/sched_waking")
+int on_waking(__u64 *ctx)
+{
+    struct thread_state *thread = find_thread((struct task_struct *)ctx[0]);
+    struct task_struct *waker = bpf_get_current_task_btf();
+    struct wake_record record = {.head.kind = RECORD_WAKE};
+
+    if (!thread)
+        return 0;
+    record.head.time = bpf_ktime_get_ns();
+    if (record.head.time > shared.until)
+        return 0;
+    record.head.thread = thread->record.thread;
+    record.head.origin = bpf_get_smp_processor_id();
+    if (in_interrupt(ctx, waker))
+        record.head.flags = WAKE_BY_INTERRUPT;
+    else
+        name_waker(&record, waker);
+    if (shared.stack_threshold)
+        record.head.value = send_stack(record.head.thread, record.head.time);
+    send_news(&record, sizeof record, false);
+    return 0;
+}
+
+#endif

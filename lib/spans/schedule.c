@@ -1,0 +1,305 @@
+/*
+ * --sched: one thread's turns on a CPU, and from them the times of its spans.
+ *
+ * CPU time at a marker is the kernel's count when the turn began, plus the time since. Summing the
+ * turns' lengths instead would be far out where switches are frequent, as the kernel's clock does
+ * not change hands at the tracepoint. Blocked time runs from leaving the CPU to being woken, and
+ * runnable time is the rest.
+ */
+#include "lib/spans/state.h"
+
+/* A marker that is preempted between its timestamp and its record arrives after later turns. */
+#define KEPT_TURNS 4
+/* A turn that is charged this much less than its length lost time to a hypervisor or interrupts. */
+#define NOTABLE_THEFT (50 * MICROSECOND)
+#define NOT_YET UINT64_MAX
+
+/* The thread's sums at one time. Only differences mean anything. */
+struct reading {
+    uint64_t cpu, blocked, switches;
+    bool known;
+};
+
+/* A stay on a CPU, and the time off it that follows. */
+struct turn {
+    uint64_t begin, end, woken;
+    uint64_t charged; /* CPU time, once it has ended */
+    struct reading start;
+    enum activity next;
+};
+
+struct schedule {
+    struct turn turns[KEPT_TURNS];
+    uint64_t turn_count; /* 0 until we know what the thread is doing */
+    uint64_t runtime;    /* the kernel's count when the last turn began, or NOT_YET */
+    uint64_t drawn_to;
+    uint32_t cpu;
+    bool has_waker;
+    struct waker waker;
+    char waker_name[TASK_NAME_MAX];
+    struct reading *begins; /* of the open spans */
+    uint32_t capacity;
+};
+
+void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu)
+{
+    /* Not from the budget, since the cap on threads bounds it. */
+    thread->schedule = calloc(1, sizeof *thread->schedule);
+    if (thread->schedule)
+        thread->schedule->cpu = cpu;
+    builder->totals.has_sched = true;
+}
+
+void schedule_free(struct builder *builder, struct thread *thread)
+{
+    budget_free(builder, thread->process, thread->schedule->begins);
+    free(thread->schedule);
+}
+
+static struct turn *last_turn(struct schedule *schedule)
+{
+    return schedule->turn_count ? &schedule->turns[(schedule->turn_count - 1) % KEPT_TURNS] : NULL;
+}
+
+static struct reading read_turn(const struct turn *turn, uint64_t time)
+{
+    struct reading reading = turn->start;
+
+    if (time <= turn->end) {
+        reading.cpu += time - turn->begin;
+        return reading;
+    }
+    reading.cpu += turn->charged;
+    reading.blocked += earlier(time, turn->woken) - turn->end;
+    reading.switches++;
+    return reading;
+}
+
+static struct reading read_at(const struct schedule *schedule, uint64_t time)
+{
+    for (uint64_t age = 1; age <= earlier(schedule->turn_count, KEPT_TURNS); age++) {
+        const struct turn *turn = &schedule->turns[(schedule->turn_count - age) % KEPT_TURNS];
+
+        if (turn->begin <= time)
+            return read_turn(turn, time);
+    }
+    return (struct reading){.known = false};
+}
+
+static void emit(struct builder *builder, struct thread *thread, struct stint stint)
+{
+    stint.pid = thread->process->pid;
+    stint.tid = thread->tid;
+    stint.cpu = thread->schedule->cpu;
+    stint.thread_name = (struct text){thread->name.data, thread->name.size};
+    if (stint.begin < stint.end && in_range(builder, stint.begin, stint.end))
+        EMIT(builder, stint, &stint);
+}
+
+static void draw_unknown(struct builder *builder, struct thread *thread, uint64_t until)
+{
+    uint64_t from = thread->schedule->drawn_to;
+
+    if (from && from < until)
+        emit(builder, thread, (struct stint){.begin = from, .end = until});
+}
+
+static void draw(struct builder *builder, struct thread *thread, struct stint stint)
+{
+    uint64_t paused_since = thread->process->paused_since;
+
+    if (stint.begin < builder->switches_whole_from || stint.begin < thread->schedule->drawn_to ||
+        (paused_since && stint.begin >= paused_since))
+        return;
+    draw_unknown(builder, thread, stint.begin);
+    emit(builder, thread, stint);
+    thread->schedule->drawn_to = stint.end;
+}
+
+static void draw_running(struct builder *builder, struct thread *thread, const struct turn *turn)
+{
+    draw(builder, thread,
+         (struct stint){.activity = ACTIVITY_RUNNING,
+                        .next = turn->next,
+                        .begin = turn->begin,
+                        .end = turn->end});
+}
+
+static void draw_time_off(struct builder *builder, struct thread *thread, const struct turn *turn,
+                          uint64_t until)
+{
+    struct schedule *schedule = thread->schedule;
+    uint64_t woken = earlier(turn->woken, until);
+    bool was_woken = schedule->has_waker && turn->next != ACTIVITY_RUNNABLE;
+
+    draw(builder, thread, (struct stint){.activity = turn->next, .begin = turn->end, .end = woken});
+    draw(builder, thread,
+         (struct stint){.activity = ACTIVITY_RUNNABLE,
+                        .begin = woken,
+                        .end = until,
+                        .waker = was_woken ? &schedule->waker : NULL});
+}
+
+static void add_turn(struct schedule *schedule, uint64_t time, uint64_t runtime)
+{
+    const struct turn *last = last_turn(schedule);
+    struct reading start = last ? read_turn(last, time) : (struct reading){.known = true};
+
+    schedule->turns[schedule->turn_count++ % KEPT_TURNS] =
+        (struct turn){.begin = time, .end = NOT_YET, .woken = NOT_YET, .start = start};
+    schedule->runtime = runtime;
+    schedule->has_waker = false;
+}
+
+/* The thread is on a CPU at `time`. If we may have missed its getting there, a turn begins now. */
+static struct turn *seen_running(const struct builder *builder, struct schedule *schedule,
+                                 uint64_t time)
+{
+    const struct turn *last = last_turn(schedule);
+    uint64_t whole_from = builder->switches_whole_from;
+
+    if (!last || (last->begin < whole_from && time >= whole_from))
+        add_turn(schedule, time, NOT_YET);
+    return last_turn(schedule);
+}
+
+/* Spans that began during the turn must not bear the part that was stolen before them. */
+static void share_theft(struct thread *thread, const struct turn *turn)
+{
+    struct schedule *schedule = thread->schedule;
+    uint64_t length = turn->end - turn->begin;
+
+    for (uint32_t depth = (uint32_t)earlier(thread->depth, schedule->capacity); depth; depth--) {
+        uint64_t begin = thread->frames[depth - 1].fired;
+
+        if (begin < turn->begin || begin > turn->end)
+            return;
+        schedule->begins[depth - 1].cpu =
+            turn->start.cpu +
+            (uint64_t)((unsigned __int128)turn->charged * (begin - turn->begin) / length);
+    }
+}
+
+static void leave_cpu(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct schedule *schedule = thread->schedule;
+    struct turn *turn = seen_running(builder, schedule, event->time);
+
+    if (turn->end != NOT_YET)
+        return;
+    turn->end = later(event->time, turn->begin);
+    turn->next = event->hint == HINT_SLEEPS            ? ACTIVITY_SLEEPING
+                 : event->hint == HINT_UNINTERRUPTIBLE ? ACTIVITY_UNINTERRUPTIBLE
+                                                       : ACTIVITY_RUNNABLE;
+    turn->woken = turn->next == ACTIVITY_RUNNABLE ? turn->end : NOT_YET;
+    /* The kernel's count is stale in mid-turn, so one whose start we missed goes by the clock. */
+    uint64_t length = turn->end - turn->begin;
+    turn->charged = event->number >= schedule->runtime ? event->number - schedule->runtime : length;
+    if (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT)
+        share_theft(thread, turn);
+    schedule->cpu = event->cpu;
+    draw_running(builder, thread, turn);
+}
+
+static void get_cpu(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct schedule *schedule = thread->schedule;
+    struct turn *turn = last_turn(schedule);
+    uint64_t time = event->time;
+
+    if (turn && turn->end == NOT_YET) {
+        /* We missed its leaving, so no earlier reading compares with a later one. */
+        for (uint32_t depth = 0; depth < earlier(thread->depth, schedule->capacity); depth++)
+            schedule->begins[depth].known = false;
+        schedule->turn_count = 0;
+    } else if (turn) {
+        time = later(time, turn->end + 1);
+        /* A thread can be woken while it is still on its way off the CPU. */
+        turn->woken = turn->woken == NOT_YET ? turn->end : turn->woken;
+        draw_time_off(builder, thread, turn, time);
+    }
+    add_turn(schedule, time, event->number);
+    schedule->cpu = event->cpu;
+}
+
+static void wake(struct schedule *schedule, const struct event *event)
+{
+    struct turn *turn = last_turn(schedule);
+    struct text name = {event->name.data, earlier(event->name.size, sizeof schedule->waker_name)};
+    char *cursor = schedule->waker_name;
+
+    if (!turn || turn->woken != NOT_YET)
+        return;
+    if (turn->end != NOT_YET)
+        turn->woken = later(event->time, turn->end);
+    schedule->waker = (struct waker){event->pid, event->tid, event->cpu, text_copy(&cursor, name)};
+    schedule->has_waker = true;
+}
+
+void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (event->kind == EVENT_OFF_CPU)
+        leave_cpu(builder, thread, event);
+    else if (event->kind == EVENT_ON_CPU)
+        get_cpu(builder, thread, event);
+    else
+        wake(thread->schedule, event);
+}
+
+static bool make_room(struct builder *builder, struct thread *thread)
+{
+    struct schedule *schedule = thread->schedule;
+    size_t size = thread->capacity * sizeof *schedule->begins;
+    struct reading *begins = budget_alloc(builder, thread->process, size);
+
+    if (!begins)
+        return false;
+    memset(begins, 0, size);
+    if (schedule->capacity)
+        memcpy(begins, schedule->begins, schedule->capacity * sizeof *begins);
+    budget_free(builder, thread->process, schedule->begins);
+    schedule->begins = begins;
+    schedule->capacity = thread->capacity;
+    return true;
+}
+
+void schedule_begin_span(struct builder *builder, struct thread *thread)
+{
+    struct schedule *schedule = thread->schedule;
+
+    seen_running(builder, schedule, thread->clock);
+    if (thread->depth <= schedule->capacity || make_room(builder, thread))
+        schedule->begins[thread->depth - 1] = read_at(schedule, thread->clock);
+}
+
+bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times)
+{
+    const struct schedule *schedule = thread->schedule;
+    uint64_t fired = thread_top(thread)->fired;
+
+    if (thread->depth > schedule->capacity || fired < builder->switches_whole_from)
+        return false;
+    struct reading begin = schedule->begins[thread->depth - 1];
+    struct reading end = read_at(schedule, thread->clock);
+    *times = times_within(thread->clock - fired, later(end.cpu, begin.cpu) - begin.cpu,
+                          later(end.blocked, begin.blocked) - begin.blocked,
+                          end.switches - begin.switches);
+    return begin.known && end.known;
+}
+
+void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time, bool exited)
+{
+    struct schedule *schedule = thread->schedule;
+    struct turn *turn = last_turn(schedule);
+
+    if (turn && turn->end == NOT_YET) {
+        turn->end = later(time, turn->begin);
+        turn->next = exited ? ACTIVITY_EXITED : ACTIVITY_UNKNOWN;
+        draw_running(builder, thread, turn);
+    } else if (turn) {
+        draw_time_off(builder, thread, turn, later(time, turn->end));
+    }
+    draw_unknown(builder, thread, time);
+    schedule->drawn_to = later(schedule->drawn_to, time);
+    schedule->turn_count = 0;
+}

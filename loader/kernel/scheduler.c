@@ -1,0 +1,101 @@
+#include "loader/kernel/scheduler.h"
+
+#include "lib/base/units.h"
+#include "loader/log.h"
+#include "loader/symbols/resolver.h"
+#include "loader/system.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <unistd.h>
+
+static const char *const hooks[] = {"on_switch", "on_waking"};
+
+void scheduler_prepare(struct bpf_object *object, bool sched, bool stacks)
+{
+    for (size_t i = 0; i < COUNT_OF(hooks); i++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(object, hooks[i]), sched);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "stack_ring"),
+                             stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "blocked"),
+                             stacks ? MAX_BLOCKED : 1);
+}
+
+int scheduler_start(struct scheduler *scheduler, const struct program *program,
+                    uint64_t stack_threshold)
+{
+    int error = 0;
+
+    scheduler->program = program;
+    program->shared->sched = true;
+    program->shared->stack_threshold = stack_threshold;
+    for (size_t i = 0; !error && i < COUNT_OF(hooks); i++) {
+        int fd = bpf_program__fd(bpf_object__find_program_by_name(program->object, hooks[i]));
+
+        error = links_add(&scheduler->hooks, bpf_raw_tracepoint_open(NULL, fd));
+    }
+    if (error || !stack_threshold)
+        return error;
+    return resolver_start(&scheduler->resolver,
+                          bpf_object__find_map_fd_by_name(program->object, "stack_ring"),
+                          program->processes);
+}
+
+void scheduler_deliver(struct scheduler *scheduler, struct builder *builder)
+{
+    if (!scheduler->program)
+        return;
+    uint64_t lost = scheduler->program->shared->switches_lost;
+
+    if (lost != scheduler->losses_told) {
+        uint64_t now = clock_now();
+
+        builder_add(builder, &(struct event){.kind = EVENT_SWITCH_GAP,
+                                             .time = now,
+                                             .until = now,
+                                             .number = lost - scheduler->losses_told});
+        scheduler->losses_told = lost;
+    }
+    if (scheduler->resolver)
+        resolver_deliver(scheduler->resolver, builder);
+}
+
+/* No wake-up will send their stacks, and a deadlock is among the best reasons to want one. */
+static void add_still_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t end)
+{
+    const struct program *program = scheduler->program;
+    int map = bpf_object__find_map_fd_by_name(program->object, "blocked");
+    struct stack_record stack;
+    uint32_t thread;
+
+    for (void *key = NULL; bpf_map_get_next_key(map, key, &thread) == 0; key = &thread) {
+        if (bpf_map_lookup_elem(map, &thread, &stack) ||
+            stack.time + program->shared->stack_threshold > end)
+            continue;
+        builder_add(builder,
+                    &(struct event){
+                        .kind = EVENT_WAIT, .thread = thread, .time = stack.time, .until = end});
+        resolver_add(scheduler->resolver, &stack);
+    }
+}
+
+void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end)
+{
+    scheduler_deliver(scheduler, builder);
+    if (!scheduler->resolver)
+        return;
+    add_still_blocked(scheduler, builder, end);
+    resolver_finish(scheduler->resolver, builder);
+
+    uint64_t unwatched = scheduler->program->shared->unwatched_blocks;
+    if (unwatched)
+        log_warn("--stacks missed %s block%s, as over %d threads were blocked at once; trace fewer",
+                 format_count(unwatched).text, plural(unwatched), MAX_BLOCKED);
+}
+
+void scheduler_close(struct scheduler *scheduler)
+{
+    links_close(&scheduler->hooks);
+    resolver_close(scheduler->resolver);
+    *scheduler = (struct scheduler){0};
+}

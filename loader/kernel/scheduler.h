@@ -1,0 +1,31 @@
+/* --sched and --stacks in a live trace: the hooks, and the news that bypasses the ring. */
+#ifndef LOADER_KERNEL_SCHEDULER_H
+#define LOADER_KERNEL_SCHEDULER_H
+
+#include "lib/spans/builder.h"
+#include "loader/kernel/program.h"
+
+/* Starts zeroed. Unless it has been started, the functions that take it do nothing. */
+struct scheduler {
+    const struct program *program;
+    struct links hooks;
+    struct resolver *resolver;
+    uint64_t losses_told;
+};
+
+/* Chooses the programs and sizes the maps, before the object is loaded. */
+void scheduler_prepare(struct bpf_object *object, bool sched, bool stacks);
+
+/* Before markers are switched on. A threshold of 0 is no stacks. Returns 0 or a negative errno. */
+int scheduler_start(struct scheduler *scheduler, const struct program *program,
+                    uint64_t stack_threshold);
+
+/* Call it after choosing which records to drain and before draining them, as a loss voids them. */
+void scheduler_deliver(struct scheduler *scheduler, struct builder *builder);
+
+/* After the last drain: adds the threads that are still blocked, and awaits the last stacks. */
+void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end);
+
+void scheduler_close(struct scheduler *scheduler);
+
+#endif

@@ -1,0 +1,193 @@
+/*
+ * A watch tells of each new mapping on the machine, with its time. /proc adds those that came
+ * before the watch, or with a fork. A process that forked and exited before either saw it is taken
+ * to have had its parent's.
+ */
+#include "loader/symbols/spaces.h"
+
+#include "lib/base/units.h"
+#include "loader/system.h"
+
+#include <stdlib.h>
+
+#define MAX_BYTES (32 * MIB)
+#define MAX_REGIONS 4096 /* of one process */
+
+struct region {
+    struct region *next;
+    struct mapping mapping; /* its time is when it was made, or else when it was found */
+    struct binary *binary;
+    bool was_found, was_opened;
+    char path[];
+};
+
+struct space {
+    struct table_node node;
+    pid_t pid;
+    uint32_t serial, count;
+    uint64_t scanned_at;
+    struct region *regions; /* the newest first */
+};
+
+static void drop_regions(struct spaces *spaces, struct space *space, struct region **from)
+{
+    while (*from) {
+        struct region *region = *from;
+
+        *from = region->next;
+        spaces->bytes -= sizeof *region + strlen(region->path);
+        space->count--;
+        free(region);
+    }
+}
+
+static void drop_space(struct spaces *spaces, struct space *space)
+{
+    drop_regions(spaces, space, &space->regions);
+    spaces->bytes -= sizeof *space;
+    free(space);
+}
+
+static struct space *get_space(struct spaces *spaces, pid_t pid)
+{
+    struct space *space = table_find(&spaces->by_pid, &pid, sizeof pid);
+
+    if (space) {
+        table_remove(&spaces->by_pid, space);
+    } else if ((space = calloc(1, sizeof *space))) {
+        space->pid = pid;
+        spaces->bytes += sizeof *space;
+    } else {
+        return NULL;
+    }
+    for (struct space *old; spaces->bytes > MAX_BYTES && (old = table_oldest(&spaces->by_pid));) {
+        table_remove(&spaces->by_pid, old);
+        drop_space(spaces, old);
+    }
+    if (table_add(&spaces->by_pid, space, &space->pid, sizeof space->pid))
+        return space;
+    drop_space(spaces, space);
+    return NULL;
+}
+
+static void drop_older_half(struct spaces *spaces, struct space *space)
+{
+    struct region **slot = &space->regions;
+
+    for (uint32_t kept = 0; kept < MAX_REGIONS / 2 && *slot; kept++)
+        slot = &(*slot)->next;
+    drop_regions(spaces, space, slot);
+    space->scanned_at = 0;
+}
+
+void spaces_add(void *context, const struct mapping *mapping)
+{
+    struct spaces *spaces = context;
+    struct space *space = get_space(spaces, mapping->pid);
+    size_t size = strlen(mapping->path);
+    struct region *region = space ? malloc(sizeof *region + size + 1) : NULL;
+
+    if (!region)
+        return;
+    if (space->count == MAX_REGIONS)
+        drop_older_half(spaces, space);
+    *region = (struct region){
+        .next = space->regions, .mapping = *mapping, .was_found = mapping->time == 0};
+    region->mapping.path = memcpy(region->path, mapping->path, size + 1);
+    region->mapping.time = mapping->time ? mapping->time : clock_now();
+    space->regions = region;
+    space->count++;
+    spaces->bytes += sizeof *region + size;
+}
+
+void spaces_doubt(struct spaces *spaces)
+{
+    spaces->doubted_at = clock_now();
+}
+
+static struct space *scan(struct spaces *spaces, pid_t pid)
+{
+    proc_each_mapping(pid, spaces_add, spaces);
+
+    struct space *space = get_space(spaces, pid);
+    if (space)
+        space->scanned_at = clock_now();
+    return space;
+}
+
+void spaces_scan(struct spaces *spaces, pid_t pid, uint32_t serial)
+{
+    struct space *space = get_space(spaces, pid);
+
+    if (space && space->serial != serial && (space = scan(spaces, pid)))
+        space->serial = serial;
+}
+
+/* Of those that cover the address, the last that is known to have been there by the time. */
+static struct region *choose(const struct space *space, uint64_t born, uint64_t time,
+                             uint64_t address)
+{
+    struct region *before = NULL;
+    struct region *after = NULL;
+
+    for (struct region *region = space->regions; region; region = region->next) {
+        const struct mapping *mapping = &region->mapping;
+
+        if (address < mapping->start || address >= mapping->end || mapping->time < born)
+            continue;
+        if (mapping->time <= time && (!before || mapping->time > before->mapping.time))
+            before = region;
+        if (mapping->time > time && (!after || mapping->time < after->mapping.time))
+            after = region;
+    }
+    /* One that was found later counts only if nothing was seen to be mapped there in between. */
+    return before ? before : after && after->was_found ? after : NULL;
+}
+
+static struct space *scanned_space(struct spaces *spaces, pid_t pid, uint64_t born)
+{
+    struct space *space = get_space(spaces, pid);
+
+    return space && (space->scanned_at < born || space->scanned_at < spaces->doubted_at)
+               ? scan(spaces, pid)
+               : space;
+}
+
+static struct region *find_region(struct spaces *spaces, const struct stack_record *stack,
+                                  uint64_t address)
+{
+    uint64_t born = stack->process_born;
+    struct space *space = scanned_space(spaces, (pid_t)stack->pid, born);
+
+    if (space && space->regions && space->regions->mapping.time >= born)
+        return choose(space, born, stack->time, address);
+    space = stack->parent ? scanned_space(spaces, (pid_t)stack->parent, 1) : NULL;
+    return space ? choose(space, 0, born, address) : NULL;
+}
+
+struct location spaces_locate(struct spaces *spaces, const struct stack_record *stack,
+                              uint64_t address)
+{
+    struct region *region = find_region(spaces, stack, address);
+
+    if (!region)
+        return (struct location){.address = address};
+    if (!region->was_opened)
+        region->binary = binaries_get(&spaces->binaries, &region->mapping);
+    region->was_opened = true;
+
+    struct location location = {region->path, region->binary,
+                                address - region->mapping.start + region->mapping.offset};
+    if (location.binary && !binary_address(location.binary, location.address, &location.address))
+        location.binary = NULL;
+    return location;
+}
+
+void spaces_free(struct spaces *spaces)
+{
+    TABLE_EACH (&spaces->by_pid, struct space, space) {
+        table_remove(&spaces->by_pid, space);
+        drop_space(spaces, space);
+    }
+    binaries_free(&spaces->binaries);
+}

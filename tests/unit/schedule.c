@@ -1,0 +1,247 @@
+/* --sched, --stacks and the slowest spans, from hand-fed events. */
+#include "tests/unit/support/written.h"
+
+#define OFF(when, runtime, ...) FIRE(OFF_CPU, when, .number = runtime, __VA_ARGS__)
+#define SLEEP(when, runtime) OFF(when, runtime, .hint = HINT_SLEEPS)
+#define ON(when, runtime) FIRE(ON_CPU, when, .number = runtime)
+#define WAKE(when) FIRE(WAKE, when, .name = TEXT("friend"), .pid = 9, .tid = 9)
+#define STACK(when, frames, more) FIRE(STACK, when, .text = TEXT(frames), .number = more)
+#define SCHEDULED 2 /* the thread that the macros mean, by way of add() */
+
+static void add(struct event event)
+{
+    event.thread = SCHEDULED;
+    trace_add(event);
+}
+#define trace_add(...) add(__VA_ARGS__)
+
+static void start(const struct format *format, const struct filter *filter)
+{
+    written_start(format, filter);
+    FIRE(THREAD, 0, .tid = 2, .process = 1, .pid = 1, .name = TEXT("main"), .hint = HINT_SCHEDULED);
+}
+
+static void assert_times(const char *name, uint64_t cpu, uint64_t runnable, uint64_t blocked,
+                         uint64_t switches)
+{
+    char wanted[128];
+    const char *row = strstr(written.file, name);
+
+    assert_non_null(row);
+    snprintf(wanted, sizeof wanted, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",1\n", cpu,
+             runnable, blocked, switches);
+    char *line = strndup(row, strcspn(row, "\n") + 1);
+    assert_contains(line, wanted);
+    free(line);
+}
+
+TEST(the_first_turn_goes_by_the_clock_and_later_ones_by_the_kernel)
+{
+    start(&csv_format, NULL);
+    BEGIN(100, "job");
+    SLEEP(200, 77000);
+    WAKE(1200);
+    ON(1500, 77000);
+    OFF(1600, 77130);
+    ON(2000, 77130);
+    END(2050);
+    written_finish(3000);
+    assert_times("job", 100 + 130 + 50, 300 + 400 - 30, 1000, 2);
+}
+
+TEST(a_marker_that_was_preempted_counts_from_its_own_time)
+{
+    start(&csv_format, NULL);
+    BEGIN(100, "early");
+    OFF(210, 0);
+    ON(1000, 0);
+    END(200);
+    written_finish(3000);
+    assert_times("early", 100, 0, 0, 0);
+}
+
+TEST(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time)
+{
+    start(&csv_format, NULL);
+    BEGIN(100, "job");
+    WAKE(190);
+    SLEEP(200, 0);
+    ON(700, 0);
+    END(800);
+    written_finish(3000);
+    assert_times("job", 200, 500, 0, 1);
+}
+
+TEST(a_span_bears_only_its_share_of_stolen_time)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    BEGIN(US(900), "late");
+    OFF(US(1000), US(500));
+    ON(US(1100), US(500));
+    END(US(1200));
+    written_finish(US(2000));
+    assert_times("late", US(150), US(150), 0, 1);
+}
+
+TEST(switches_wait_behind_a_doubtful_end)
+{
+    start(&csv_format, NULL);
+    BEGIN(10, "outer", .origin = F);
+    BEGIN(20, "inner", .origin = G);
+    END(30, .origin = F);
+    for (uint64_t i = 0; i < 5000; i++) {
+        OFF(100 + 10 * i, i);
+        ON(109 + 10 * i, i);
+    }
+    END(60000, .origin = F);
+    written_finish(70000);
+    assert_times("inner", 10, 0, 0, 0);
+    assert_int_equal(trace.totals.incomplete, 0);
+}
+
+TEST(a_loss_voids_the_spans_around_it_and_no_later_one)
+{
+    start(&chrome_format, NULL);
+    BEGIN(100, "void");
+    OFF(150, 0);
+    ON(160, 0);
+    SLEEP(200, 40);
+    FIRE(SWITCH_GAP, 900, .until = 900, .number = 2);
+    END(1000);
+    BEGIN(1100, "sound");
+    END(1200);
+    written_finish(2000);
+    assert_int_equal(count_of(written.file, "cpu_ns"), 1);
+    assert_contains(written.file, "\"cpu_ns\":100,\"runnable_ns\":0,\"blocked_ns\":0");
+    assert_int_equal(count_of(written.file, "(state unknown)"), 1);
+    assert_null(strstr(written.file, "Sleeping"));
+    assert_true(trace.totals.unscheduled == 1 && trace.totals.switches_lost == 2);
+    assert_true(trace.totals.events == 4 && trace.totals.lost == 0);
+}
+
+TEST(a_cut_span_has_times_and_one_without_a_begin_has_none)
+{
+    start(&chrome_format, NULL);
+    END(50);
+    BEGIN(100, "stuck");
+    FIRE(ARGUMENT, 110, .name = TEXT("cpu_ns"), .number = 5);
+    SLEEP(200, 0);
+    written_finish(1000);
+    assert_int_equal(count_of(written.file, "blocked_ns"), 1);
+    assert_contains(written.file, "{\"user_cpu_ns\":5,\"cpu_ns\":100,\"runnable_ns\":0,"
+                                  "\"blocked_ns\":800,\"context_switches\":1,\"incomplete\"");
+}
+
+TEST(a_stack_may_come_before_or_after_its_wait_or_never)
+{
+    start(&summary_format, NULL);
+    FIRE(WAIT, 10, .until = 50);
+    STACK(10, "idle", 0);
+    BEGIN(100, "job");
+    STACK(200, "schedule\nlo", 1);
+    STACK(200, "ck\x1b", 0);
+    FIRE(WAIT, 200, .until = 300);
+    FIRE(WAIT, 400, .until = 700);
+    FIRE(WAIT, 800, .until = 900);
+    END(1000);
+    FIRE(THREAD_EXIT, 1100);
+    STACK(400, "schedule\nlock\x1b", 0);
+    written_finish(2000);
+    assert_contains(written.file, "400 ns  job, in 2 waits of at most 300 ns\n"
+                                  "           schedule\n           lock\\x1b\n\nSlowest");
+    assert_contains(written.file, "1 stack lost");
+}
+
+TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
+{
+    start(&summary_format, NULL);
+    for (uint64_t i = 1; i <= 9; i++) {
+        BEGIN(US(i), "job", .text = TEXT("a\nb"));
+        FIRE(ARGUMENT, US(i) + 1, .name = TEXT("size"), .number = i);
+        BEGIN(US(i) + 10, "big");
+        END(US(i) + 40);
+        BEGIN(US(i) + 50, "small");
+        END(US(i) + 60);
+        END(US(i) + 100 + i);
+    }
+    written_finish(US(20));
+    assert_contains(written.file, "Slowest spans:\n   109 ns  job, at 9.00 us in pid 1, tid 2\n"
+                                  "           text=\"a\\x0ab\", size=9\n"
+                                  "           biggest child: big, 30 ns\n"
+                                  "           cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
+    assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
+}
+
+static void check_sum(void *count, const struct span *span)
+{
+    if (!span->sched)
+        return;
+    assert_true(span->sched->cpu <= span->duration && span->sched->blocked <= span->duration);
+    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked,
+                     span->duration);
+    ++*(size_t *)count;
+}
+
+static void add_random(uint64_t *seed, uint64_t now)
+{
+    static const enum event_kind kinds[] = {
+        EVENT_BEGIN, EVENT_END,     EVENT_BEGIN, EVENT_END, EVENT_ON_CPU, EVENT_WAKE,
+        EVENT_STACK, EVENT_OFF_CPU, EVENT_WAIT,  EVENT_GAP, EVENT_EXEC,   EVENT_SWITCH_GAP};
+    uint32_t choices = COUNT_OF(kinds) - (random_below(seed, 20) ? 3 : 0);
+    struct event event = {.kind = kinds[random_below(seed, choices)],
+                          .time = now + US(100) * random_below(seed, 4),
+                          .until = now + random_below(seed, 300),
+                          .origin = random_below(seed, 3),
+                          .number = random_bits(seed) >> random_below(seed, 64),
+                          .name = TEXT("name"),
+                          .text = TEXT("frame")};
+
+    if (event.kind == EVENT_OFF_CPU)
+        event.hint = (uint8_t)random_below(seed, HINT_COUNT);
+    add(event);
+}
+
+TEST(any_order_of_events_gives_times_that_add_up_and_valid_files)
+{
+    static const struct sink_ops ops = {.span = check_sum};
+    size_t count = 0;
+
+    for (uint64_t round = 0; round < 100; round++) {
+        uint64_t seed = round;
+        struct captured json;
+        struct captured perfetto;
+        struct sink sinks[] = {{&ops, &count},
+                               capture_start(&json, &chrome_format),
+                               capture_start(&perfetto, &perfetto_format)};
+
+        trace_start_with(NULL, sinks, COUNT_OF(sinks));
+        FIRE(THREAD, 0, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+        for (uint64_t i = 0; i < 300; i++)
+            add_random(&seed, US(100) * i);
+        trace_finish(US(40000));
+        char *file = capture_finish(&json);
+        assert_true(is_json(file));
+        free(file);
+        free(capture_finish(&perfetto));
+    }
+    assert_true(count > 1000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_first_turn_goes_by_the_clock_and_later_ones_by_the_kernel),
+        cmocka_unit_test(a_marker_that_was_preempted_counts_from_its_own_time),
+        cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
+        cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
+        cmocka_unit_test(switches_wait_behind_a_doubtful_end),
+        cmocka_unit_test(a_loss_voids_the_spans_around_it_and_no_later_one),
+        cmocka_unit_test(a_cut_span_has_times_and_one_without_a_begin_has_none),
+        cmocka_unit_test(a_stack_may_come_before_or_after_its_wait_or_never),
+        cmocka_unit_test(the_slowest_spans_keep_their_arguments_and_biggest_child),
+        cmocka_unit_test(any_order_of_events_gives_times_that_add_up_and_valid_files),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
