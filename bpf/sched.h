@@ -16,11 +16,14 @@
 #if defined(__TARGET_ARCH_x86)
 enum {
     WORD_FP = 4,
-    WORD_SYSCALL = 15,
     WORD_PC = 16,
     WORD_SP = 19,
     WORD_LINK = WORD_PC
 };
+
+struct pt_regs {
+    unsigned long orig_ax;
+} __attribute__((preserve_access_index));
 #else
 enum {
     WORD_FP = 29,
@@ -180,18 +183,14 @@ static __always_inline __u64 send_stack(__u32 thread, __u64 now)
  */
 static __always_inline bool in_interrupt(void *ctx, struct task_struct *task)
 {
-    struct registers *regs = (struct registers *)bpf_task_pt_regs(task);
-    void *pointers[] = {ctx, regs};
-    __u64 addresses[2];
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
 
-    if (!task->pid || bpf_probe_read_kernel(addresses, sizeof addresses, pointers))
-        return true;
 #if defined(__TARGET_ARCH_x86)
-    /* Here one that arrives in user mode stays on the task's stack. */
-    if (read_register(regs, WORD_SYSCALL) == ~0ULL)
+    /* Here one that arrives in user mode stays on the task's stack, but is no system call. */
+    if (regs->orig_ax == ~0UL)
         return true;
 #endif
-    return addresses[0] < (__u64)task->stack || addresses[0] > addresses[1];
+    return !task->pid || ctx < task->stack || ctx > (void *)regs;
 }
 
 static __always_inline void name_waker(struct wake_record *record, struct task_struct *task)

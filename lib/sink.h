@@ -198,7 +198,7 @@ struct report {
     const char *stop_reason;
     const struct row *const *rows; /* by falling total */
     size_t row_count;
-    const struct slow_span *slowest;
+    const struct slow_span *slowest; /* MAX_SLOWEST each of stack and async spans, at most */
     size_t slowest_count;
     const struct band *blind; /* the first MAX_LISTED_BLIND */
     size_t blind_listed;

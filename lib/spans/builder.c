@@ -196,11 +196,12 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
     builder->totals.end = later(builder->totals.end, end);
     end_all_tasks(builder);
 
+    struct slow_span slowest[2 * MAX_SLOWEST];
     const struct wait_site *sites[MAX_SLOWEST];
     struct report report = {.totals = &builder->totals,
                             .stop_reason = stop_reason,
-                            .slowest = builder->slowest,
-                            .slowest_count = builder->slowest_count,
+                            .slowest = slowest,
+                            .slowest_count = slowest_list(builder, slowest),
                             .blind = builder->blind,
                             .blind_listed = builder->blind_listed,
                             .wait_sites = sites,

@@ -126,6 +126,7 @@ static void add_times(struct row *row, const struct sched_times *times)
 void labels_count(struct builder *builder, struct row *row, const struct span *span,
                   uint64_t recursive)
 {
+    struct ranking *ranking = &builder->slowest[span->depth == 0];
     uint64_t duration = span->duration;
 
     builder->totals.spans++;
@@ -145,8 +146,8 @@ void labels_count(struct builder *builder, struct row *row, const struct span *s
         row->self += span->self;
         if (span->sched)
             add_times(row, span->sched);
-        if (duration >= builder->slow_enough)
-            slowest_add(builder, row, span);
+        if (duration >= ranking->slow_enough)
+            slowest_add(ranking, row, span);
     } else {
         count_capped(builder, CAP_NAMES, 2);
     }

@@ -45,15 +45,15 @@ static void free_details(struct slow_span *slow)
 }
 
 /* The span must last at least `slow_enough`. */
-__attribute__((noinline)) void slowest_add(struct builder *builder, const struct row *row,
+__attribute__((noinline)) void slowest_add(struct ranking *ranking, const struct row *row,
                                            const struct span *span)
 {
-    struct slow_span *slowest = builder->slowest;
-    size_t at = builder->slowest_count;
+    struct slow_span *slowest = ranking->spans;
+    size_t at = ranking->count;
 
     if (at == MAX_SLOWEST)
         free_details(&slowest[--at]);
-    builder->slowest_count = at + 1;
+    ranking->count = at + 1;
     for (; at > 0 && slowest[at - 1].duration < span->duration; at--)
         slowest[at] = slowest[at - 1];
     slowest[at] = (struct slow_span){.row = row,
@@ -66,12 +66,29 @@ __attribute__((noinline)) void slowest_add(struct builder *builder, const struct
     if (span->sched)
         slowest[at].sched = *span->sched;
     copy_details(&slowest[at], span);
-    if (builder->slowest_count == MAX_SLOWEST)
-        builder->slow_enough = slowest[MAX_SLOWEST - 1].duration + 1;
+    if (ranking->count == MAX_SLOWEST)
+        ranking->slow_enough = slowest[MAX_SLOWEST - 1].duration + 1;
+}
+
+/* Merges the two rankings. The copies share their details with the builder. */
+size_t slowest_list(const struct builder *builder, struct slow_span list[2 * MAX_SLOWEST])
+{
+    const struct ranking *stack = &builder->slowest[0];
+    const struct ranking *async = &builder->slowest[1];
+    size_t count = stack->count + async->count;
+
+    for (size_t s = 0, a = 0; s + a < count; list++) {
+        bool from_stack = a == async->count || (s < stack->count && stack->spans[s].duration >=
+                                                                        async->spans[a].duration);
+        *list = from_stack ? stack->spans[s++] : async->spans[a++];
+    }
+    return count;
 }
 
 void slowest_free(struct builder *builder)
 {
-    for (size_t i = 0; i < builder->slowest_count; i++)
-        free_details(&builder->slowest[i]);
+    for (size_t kind = 0; kind < COUNT_OF(builder->slowest); kind++) {
+        for (size_t i = 0; i < builder->slowest[kind].count; i++)
+            free_details(&builder->slowest[kind].spans[i]);
+    }
 }

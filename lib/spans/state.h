@@ -98,6 +98,13 @@ struct thread {
     uint32_t stretch_events;
 };
 
+/* The slowest spans so far. */
+struct ranking {
+    struct slow_span spans[MAX_SLOWEST];
+    size_t count;
+    uint64_t slow_enough; /* to be among them */
+};
+
 struct builder {
     const struct filter *filter;
     const struct sink *sinks;
@@ -116,9 +123,8 @@ struct builder {
         struct entry *entry; /* or NULL if the thread has none */
     } recent_entries[RECENT_SLOTS];
     struct row pooled;
-    struct slow_span slowest[MAX_SLOWEST];
-    size_t slowest_count;
-    uint64_t slow_enough;         /* to be among them */
+    /* Async spans rank apart, or they would crowd out those that can be explained. */
+    struct ranking slowest[2];
     uint64_t switches_whole_from; /* no scheduler record has been lost since */
     struct table waits, wait_sites;
     size_t wait_bytes;
@@ -267,7 +273,8 @@ void memory_describe(const struct frame *frame, struct span *span,
 void memory_plot(struct builder *builder, struct process *process, const struct event *event);
 
 /* slowest.c */
-void slowest_add(struct builder *builder, const struct row *row, const struct span *span);
+void slowest_add(struct ranking *ranking, const struct row *row, const struct span *span);
+size_t slowest_list(const struct builder *builder, struct slow_span list[2 * MAX_SLOWEST]);
 void slowest_free(struct builder *builder);
 
 /* schedule.c. All but the first need a thread that has a schedule. */

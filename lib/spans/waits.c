@@ -96,13 +96,13 @@ static struct unjoined *get_entry(struct builder *builder, const struct event *e
     return NULL;
 }
 
-/* The innermost open span that is in the statistics. */
-static const struct frame *owner_of_wait(const struct thread *thread)
+/* The row of the innermost open span that is in the statistics. */
+static const struct row *owner_of_wait(const struct thread *thread)
 {
     for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_DRAWN_DEPTH;
          depth--) {
         if (frame_counts(&thread->frames[depth - 1]))
-            return &thread->frames[depth - 1];
+            return thread->frames[depth - 1].label->row;
     }
     return NULL;
 }
@@ -110,7 +110,7 @@ static const struct frame *owner_of_wait(const struct thread *thread)
 void waits_place(struct builder *builder, struct thread *thread, const struct event *event)
 {
     struct unjoined *entry = get_entry(builder, event);
-    const struct frame *owner = owner_of_wait(thread);
+    const struct row *owner = owner_of_wait(thread);
     struct frame *top = thread_top(thread);
 
     if (!entry || entry->placed)
@@ -123,7 +123,7 @@ void waits_place(struct builder *builder, struct thread *thread, const struct ev
     wait->pid = thread->process->pid;
     wait->tid = thread->tid;
     if (owner && in_range(builder, wait->begin, wait->end)) {
-        entry->row = owner->label->row;
+        entry->row = owner;
         entry->drawn = thread->depth <= MAX_DRAWN_DEPTH &&
                        wait->end - wait->begin >= builder->filter->min_duration;
     }

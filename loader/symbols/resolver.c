@@ -14,7 +14,7 @@
 
 #define POLL_MILLISECONDS 20
 #define SCAN_EVERY (100 * MILLISECOND)
-#define FINISH_PATIENCE (5 * SECOND)
+#define FINISH_PATIENCE (30 * SECOND)
 #define MAX_QUEUED (32 * MIB)
 
 /* A stack_record, or its text. */

@@ -15,7 +15,7 @@ int resolver_start(struct resolver **started, int ring, int targets);
 void resolver_add(struct resolver *resolver, const struct stack_record *stack);
 /* Gives the builder the stacks that are ready. */
 void resolver_deliver(struct resolver *resolver, struct builder *builder);
-/* Likewise, but waits a few seconds for the rest. */
+/* Likewise, but waits a while for the rest. */
 void resolver_finish(struct resolver *resolver, struct builder *builder);
 /* Takes NULL too. */
 void resolver_close(struct resolver *resolver);

@@ -80,6 +80,19 @@ static void drop_older_half(struct spaces *spaces, struct space *space)
     space->scanned_at = 0;
 }
 
+/* A scan finds again what is known, and the file may be out of reach by the time it is needed. */
+static void inherit_binary(struct region *region)
+{
+    const struct mapping *wanted = &region->mapping;
+
+    for (const struct region *old = region->next; old && !region->binary; old = old->next) {
+        if (old->mapping.start == wanted->start && old->mapping.inode == wanted->inode &&
+            old->mapping.device == wanted->device)
+            region->binary = old->binary;
+    }
+    region->was_opened = region->binary != NULL;
+}
+
 void spaces_add(void *context, const struct mapping *mapping)
 {
     struct spaces *spaces = context;
@@ -95,6 +108,8 @@ void spaces_add(void *context, const struct mapping *mapping)
         .next = space->regions, .mapping = *mapping, .was_found = mapping->time == 0};
     region->mapping.path = memcpy(region->path, mapping->path, size + 1);
     region->mapping.time = mapping->time ? mapping->time : clock_now();
+    if (region->was_found)
+        inherit_binary(region);
     space->regions = region;
     space->count++;
     spaces->bytes += sizeof *region + size;

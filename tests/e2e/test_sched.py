@@ -119,7 +119,7 @@ def test_stacks_of_a_process_that_exits_at_once(lab):
     lock, sleep = tracer.whole(2 * MARKERS_A_SCENE).named("(blocked)")
     assert (lock.parent.name, sleep.parent.name) == ("lock", "sleep")
     assert is_in_order(frames(lock), "schedule", "take_lock", "measure", "main")
-    assert is_in_order(frames(sleep), "schedule", "nap", "shop::Cart::pay", "measure", "main")
+    assert is_in_order(frames(sleep), "schedule", "nap", "shop::Cart::pay", "measure", "main"), sleep.args["stack"]
     assert "futex" in lock.args["stack"] and frames(sleep)[0] == "schedule"
     assert re.search(r"sleep, in 1 wait .*\n(.*\n)+ +shop::Cart::pay\+0x\w+ \(waiter\)", tracer.messages)
     assert tracer.stats["sched"] == {"records_lost": 0, "spans_without": 0, "waits": 2, "stacks_lost": 0}

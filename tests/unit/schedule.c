@@ -164,12 +164,15 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
         BEGIN(US(i) + 50, "small");
         END(US(i) + 60);
         END(US(i) + 100 + i);
+        FIRE(ASYNC_BEGIN, US(i) + 200, .name = TEXT("call"), .number = i);
+        FIRE(ASYNC_END, US(i) + 700 + i, .name = TEXT("call"), .number = i);
     }
     written_finish(US(20));
-    assert_contains(written.file, "Slowest spans:\n   109 ns  job, at 9.00 us in pid 1, tid 2\n"
+    assert_contains(written.file, "id=5\n   109 ns  job, at 9.00 us in pid 1, tid 2\n"
                                   "           text=\"a\\x0ab\", size=9\n"
                                   "           biggest child: big, 30 ns\n"
                                   "           cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
+    assert_contains(written.file, "Slowest spans:\n   509 ns  call, ");
     assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
 }
 

@@ -31,6 +31,15 @@ static uint64_t count_switches(void)
     return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
 }
 
+/* Not the wall clock, as the tracer may run on this CPU too. */
+static uint64_t cpu_time(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 int main(int argc, char **argv)
 {
     uint64_t rounds = number_argument(argc, argv, 1);
@@ -46,10 +55,10 @@ int main(int argc, char **argv)
     await_go();
     TRACEBPF_INSTANT("main");
     uint64_t switches = count_switches();
-    uint64_t begin = now();
+    uint64_t begin = cpu_time();
     while (rounds--) {
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
             err(1, "pipe");
     }
-    return report_done(count_switches() - switches, now() - begin);
+    return report_done(count_switches() - switches, cpu_time() - begin);
 }
