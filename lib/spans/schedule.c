@@ -26,12 +26,13 @@ struct turn {
     uint64_t charged; /* CPU time, once it has ended */
     struct reading start;
     enum activity next;
+    bool inferred; /* it began at `begin` or before; the kernel did not report it */
 };
 
 struct schedule {
     struct turn turns[KEPT_TURNS];
     uint64_t turn_count; /* 0 until we know what the thread is doing */
-    uint64_t runtime;    /* the kernel's count when the last turn began, or NOT_YET */
+    uint64_t runtime;    /* the kernel's count at the last switch, or NOT_YET */
     uint64_t drawn_to;
     uint32_t cpu;
     bool has_waker;
@@ -151,23 +152,39 @@ static void add_turn(struct schedule *schedule, uint64_t time, uint64_t runtime)
     schedule->has_waker = false;
 }
 
-/* The thread is on a CPU at `time`. If we may have missed its getting there, a turn begins now. */
-static struct turn *seen_running(const struct builder *builder, struct schedule *schedule,
-                                 uint64_t time)
+static void resume(struct builder *builder, struct thread *thread, uint64_t time, uint64_t runtime)
 {
+    struct turn *turn = last_turn(thread->schedule);
+
+    if (turn) {
+        time = later(time, turn->end + 1);
+        /* A thread can be woken while it is still on its way off the CPU. */
+        turn->woken = turn->woken == NOT_YET ? turn->end : turn->woken;
+        draw_time_off(builder, thread, turn, time);
+    }
+    add_turn(thread->schedule, time, runtime);
+}
+
+/* Some kernels now and then run no BPF program for a switch, so its record is not even lost. */
+void schedule_seen_running(struct builder *builder, struct thread *thread, uint64_t time)
+{
+    struct schedule *schedule = thread->schedule;
     const struct turn *last = last_turn(schedule);
     uint64_t whole_from = builder->switches_whole_from;
 
-    if (!last || (last->begin < whole_from && time >= whole_from))
+    if (!last || (last->begin < whole_from && time >= whole_from)) {
         add_turn(schedule, time, NOT_YET);
-    return last_turn(schedule);
+    } else if (time > last->end) {
+        resume(builder, thread, time, schedule->runtime);
+        last_turn(schedule)->inferred = true;
+    }
 }
 
-/* Spans that began during the turn must not bear the part that was stolen before them. */
-static void share_theft(struct thread *thread, const struct turn *turn)
+/* Spans that began during the turn must bear only their share of what it was charged. */
+static void reread_begins(struct thread *thread, const struct turn *turn)
 {
     struct schedule *schedule = thread->schedule;
-    uint64_t length = turn->end - turn->begin;
+    uint64_t length = later(turn->end - turn->begin, 1);
 
     for (uint32_t depth = (uint32_t)earlier(thread->depth, schedule->capacity); depth; depth--) {
         uint64_t begin = thread->frames[depth - 1].fired;
@@ -180,11 +197,35 @@ static void share_theft(struct thread *thread, const struct turn *turn)
     }
 }
 
+static void charge(struct thread *thread, struct turn *turn, uint64_t runtime)
+{
+    uint64_t before = thread->schedule->runtime;
+    uint64_t length = turn->end - turn->begin;
+
+    /* The kernel's count is stale in mid-turn, so one whose start we missed goes by the clock. */
+    turn->charged = runtime >= before ? runtime - before : length;
+    if (turn->inferred && turn->charged > length) {
+        turn->start.cpu += turn->charged - length;
+        turn->charged = length;
+    }
+    if (turn->inferred || (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT))
+        reread_begins(thread, turn);
+    turn->inferred = false;
+    thread->schedule->runtime = runtime;
+}
+
 static void leave_cpu(struct builder *builder, struct thread *thread, const struct event *event)
 {
     struct schedule *schedule = thread->schedule;
-    struct turn *turn = seen_running(builder, schedule, event->time);
+    struct turn *turn = last_turn(schedule);
 
+    if (turn && turn->end < event->time && turn->begin >= builder->switches_whole_from) {
+        /* Its CPU time says when it came back. */
+        uint64_t ran = earlier(event->number - schedule->runtime, event->time - turn->end - 1);
+        schedule_seen_running(builder, thread, event->time - ran);
+    }
+    schedule_seen_running(builder, thread, event->time);
+    turn = last_turn(schedule);
     if (turn->end != NOT_YET)
         return;
     turn->end = later(event->time, turn->begin);
@@ -192,11 +233,7 @@ static void leave_cpu(struct builder *builder, struct thread *thread, const stru
                  : event->hint == HINT_UNINTERRUPTIBLE ? ACTIVITY_UNINTERRUPTIBLE
                                                        : ACTIVITY_RUNNABLE;
     turn->woken = turn->next == ACTIVITY_RUNNABLE ? turn->end : NOT_YET;
-    /* The kernel's count is stale in mid-turn, so one whose start we missed goes by the clock. */
-    uint64_t length = turn->end - turn->begin;
-    turn->charged = event->number >= schedule->runtime ? event->number - schedule->runtime : length;
-    if (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT)
-        share_theft(thread, turn);
+    charge(thread, turn, event->number);
     schedule->cpu = event->cpu;
     draw_running(builder, thread, turn);
 }
@@ -205,20 +242,18 @@ static void get_cpu(struct builder *builder, struct thread *thread, const struct
 {
     struct schedule *schedule = thread->schedule;
     struct turn *turn = last_turn(schedule);
-    uint64_t time = event->time;
 
-    if (turn && turn->end == NOT_YET) {
+    if (turn && turn->inferred && event->number == schedule->runtime) {
+        turn->inferred = false; /* Its record was only late. */
+    } else if (turn && turn->end == NOT_YET) {
         /* We missed its leaving, so no earlier reading compares with a later one. */
         for (uint32_t depth = 0; depth < earlier(thread->depth, schedule->capacity); depth++)
             schedule->begins[depth].known = false;
         schedule->turn_count = 0;
-    } else if (turn) {
-        time = later(time, turn->end + 1);
-        /* A thread can be woken while it is still on its way off the CPU. */
-        turn->woken = turn->woken == NOT_YET ? turn->end : turn->woken;
-        draw_time_off(builder, thread, turn, time);
+        resume(builder, thread, event->time, event->number);
+    } else {
+        resume(builder, thread, event->time, event->number);
     }
-    add_turn(schedule, time, event->number);
     schedule->cpu = event->cpu;
 }
 
@@ -267,17 +302,18 @@ void schedule_begin_span(struct builder *builder, struct thread *thread)
 {
     struct schedule *schedule = thread->schedule;
 
-    seen_running(builder, schedule, thread->clock);
     if (thread->depth <= schedule->capacity || make_room(builder, thread))
         schedule->begins[thread->depth - 1] = read_at(schedule, thread->clock);
 }
 
 bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times)
 {
-    const struct schedule *schedule = thread->schedule;
+    struct schedule *schedule = thread->schedule;
+    const struct turn *turn = last_turn(schedule);
     uint64_t fired = thread_top(thread)->fired;
 
-    if (thread->depth > schedule->capacity || fired < builder->switches_whole_from)
+    if (thread->depth > schedule->capacity || fired < builder->switches_whole_from ||
+        (turn && turn->inferred && fired < turn->begin && thread->clock >= turn->begin))
         return false;
     struct reading begin = schedule->begins[thread->depth - 1];
     struct reading end = read_at(schedule, thread->clock);

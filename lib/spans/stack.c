@@ -261,6 +261,8 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
         (event->kind == EVENT_WAIT ? waits_place : schedule_apply)(builder, thread, event);
         return;
     }
+    if (thread->schedule)
+        schedule_seen_running(builder, thread, later(thread->clock, event->time));
     if (thread->fresh) {
         /* A pause that came later finds those spans open, and lets them finish. */
         thread->unseen.paused =

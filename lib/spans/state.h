@@ -280,6 +280,7 @@ void slowest_free(struct builder *builder);
 /* schedule.c. All but the first need a thread that has a schedule. */
 void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu);
 void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event);
+void schedule_seen_running(struct builder *builder, struct thread *thread, uint64_t time);
 /* For the top span, at the thread's clock. */
 void schedule_begin_span(struct builder *builder, struct thread *thread);
 bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times);

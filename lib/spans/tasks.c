@@ -148,6 +148,8 @@ void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t t
     struct process *process = thread->process;
 
     lookahead_settle(builder, thread, exited);
+    if (thread->schedule && exited)
+        schedule_seen_running(builder, thread, time);
     stack_cut(builder, thread, time, NO_END);
     if (thread->schedule) {
         schedule_cut(builder, thread, time, exited);

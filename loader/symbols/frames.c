@@ -197,7 +197,7 @@ void frames_index(struct frames *frames, struct text section, uint64_t address)
             frames->functions[frames->count++] = (struct function){start, size, (uint32_t)at};
     }
     frames->bytes = section.size + frames->count * sizeof *frames->functions;
-    if (frames->count)
+    if (frames->functions)
         qsort(frames->functions, frames->count, sizeof *frames->functions, compare);
 }
 

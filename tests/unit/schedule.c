@@ -84,6 +84,29 @@ TEST(a_span_bears_only_its_share_of_stolen_time)
     assert_times("late", US(150), US(150), 0, 1);
 }
 
+TEST(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch)
+{
+    start(&csv_format, NULL);
+    BEGIN(100, "around");
+    OFF(200, 5000);
+    OFF(1000, 5300);
+    BEGIN(2100, "inside");
+    END(2150);
+    BEGIN(2200, "across");
+    OFF(2400, 5700);
+    ON(3000, 5700);
+    END(3010);
+    END(3020);
+    BEGIN(3100, "unknown");
+    OFF(3200, 5900);
+    END(4000);
+    written_finish(5000);
+    assert_times("around", 100 + 300 + 400 + 20, 2100, 0, 3);
+    assert_times("inside", 50, 0, 0, 0);
+    assert_times("across", 210, 600, 0, 1);
+    assert_int_equal(trace.totals.unscheduled, 1);
+}
+
 TEST(switches_wait_behind_a_doubtful_end)
 {
     start(&csv_format, NULL);
@@ -238,6 +261,7 @@ int main(void)
         cmocka_unit_test(a_marker_that_was_preempted_counts_from_its_own_time),
         cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
         cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
+        cmocka_unit_test(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch),
         cmocka_unit_test(switches_wait_behind_a_doubtful_end),
         cmocka_unit_test(a_loss_voids_the_spans_around_it_and_no_later_one),
         cmocka_unit_test(a_cut_span_has_times_and_one_without_a_begin_has_none),
