@@ -115,11 +115,20 @@ struct thread_info {
     unsigned long flags;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     struct seccomp seccomp;
     struct nsproxy *nsproxy;
     int *clear_child_tid;
+    int pid;
+    void *stack;
+    struct sched_entity se;
+    unsigned long nvcsw, nivcsw;
+    struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;

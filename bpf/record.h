@@ -58,12 +58,13 @@ struct memory_record {
 struct thread_record {
     __u8 kind;
     __u8 paused;
-    __u16 unused;
+    __u8 scheduled; /* with --sched */
+    __u8 unused;
     __u32 thread;
     __u32 process;
     __u32 pid; /* as the tracer's PID namespace sees them */
     __u32 tid;
-    __u32 unused2;
+    __u32 cpu; /* at its first marker */
     __u64 time;
     __u64 born;
     __u64 lost;     /* markers since the last record of this thread */
@@ -144,6 +145,7 @@ enum fast_mode {
 struct settings {
     __u32 memory;
     __u32 fast;
+    __u32 sched, stacks;
     __u32 page_kb;
 };
 
@@ -161,9 +163,12 @@ struct shared {
     __u8 start_paused;
     __u8 start_wide;
     __u8 links_need_leader; /* links for one PID stop when its main thread exits */
+    __u8 sched;
+    __u64 stack_threshold; /* 0 without --stacks */
 
     __u64 lost __attribute__((aligned(64)));
     __u64 untracked; /* of `lost`, for want of room in the thread or process table */
+    __u64 switches_lost, unwatched_blocks;
     __u64 unfollowed;
     __u64 forks;
     __u64 serial;

@@ -140,6 +140,8 @@ static __noinline struct thread_state *add_thread(struct task_struct *task, __u6
     fresh.record.pid = pid;
     fresh.record.tid = visible_id(task);
     fresh.record.born = BPF_CORE_READ(task, start_time);
+    fresh.record.scheduled = shared.sched;
+    fresh.record.cpu = bpf_get_smp_processor_id();
     fresh.epoch = shared.epoch - 1;
     fresh.wide = process->wide;
     fresh.stale = true;

@@ -2,5 +2,6 @@
 /* The BPF object that the loader embeds. */
 #include "bpf/lifecycle.h"
 #include "bpf/markers.h"
+#include "bpf/sched.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

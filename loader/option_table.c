@@ -8,6 +8,7 @@
 
 #define MIN_BUFFER_SIZE (4 * KIB)
 #define MAX_BUFFER_SIZE GIB
+#define DEFAULT_STACK_THRESHOLD (10 * MILLISECOND)
 #define MIN_MAX_SIZE (4 * KIB)
 
 static bool reject(const struct parser *parser, const char *expected)
@@ -216,6 +217,23 @@ static bool set_fast(struct parser *parser)
            reject(parser, "a choice; write --fast or --fast=force");
 }
 
+static bool set_sched(struct parser *parser)
+{
+    parser->options->settings.sched = true;
+    return true;
+}
+
+static bool set_stacks(struct parser *parser)
+{
+    uint64_t *threshold = &parser->options->stacks;
+
+    *threshold = DEFAULT_STACK_THRESHOLD;
+    if (parser->value && !(parse_time(parser->value, threshold) && *threshold))
+        return reject(parser, "a time above zero; write --stacks=500us or --stacks=50ms");
+    parser->options->settings.stacks = true;
+    return set_sched(parser);
+}
+
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
@@ -253,6 +271,9 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "start-paused", NULL, set_start_paused, "wait for TRACEBPF_RESUME()"},
     {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, "take timestamps in the process"},
     {TAKES_RECORDING, 0, "memory", NULL, set_memory, "add peak resident size and page faults"},
+    {TAKES_RECORDING, 0, "sched", NULL, set_sched, "add CPU, runnable and blocked time"},
+    {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks,
+     "--sched, and where spans block this long (10ms)"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
     {0, 'q', "quiet", NULL, set_level, "print only warnings and errors"},
     {0, 'v', "verbose", NULL, set_level, "also say what is attached, and how"},

@@ -17,12 +17,11 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_specs);
 }
 
-static int argument_of(const struct option_spec *spec)
+static int value_need(const struct option_spec *spec)
 {
     if (!spec->value_name)
         return no_argument;
-    return spec->value_name[0] == '[' && spec->value_name[1] == '=' ? optional_argument
-                                                                    : required_argument;
+    return strncmp(spec->value_name, "[=", 2) == 0 ? optional_argument : required_argument;
 }
 
 /* A leading '-' makes getopt hand over plain words in order, and ':' keeps it silent. */
@@ -32,7 +31,7 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (spec->group && !(spec->group & takes))
             continue;
-        *longs++ = (struct option){spec->name, argument_of(spec), NULL, code_of(spec)};
+        *longs++ = (struct option){spec->name, value_need(spec), NULL, code_of(spec)};
         if (spec->letter)
             *letters++ = spec->letter;
         if (spec->letter && spec->value_name)
@@ -163,7 +162,7 @@ void options_print_help(void)
         char usage[64];
 
         snprintf(usage, sizeof usage, "--%s%s%s", spec->name,
-                 argument_of(spec) == required_argument ? " " : "",
+                 value_need(spec) == required_argument ? " " : "",
                  spec->value_name ? spec->value_name : "");
         printf("  %c%c%c %-23s %s\n", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
                spec->letter ? ',' : ' ', usage, spec->help);

@@ -25,6 +25,7 @@ struct options {
     struct filter filter;
     uint64_t duration, max_size, buffer_size;
     const char *user, *trace;
+    uint64_t stacks; /* the threshold, or 0 */
     struct settings settings;
     bool start_paused;
     bool help, version;

@@ -5,7 +5,7 @@ PROGRAM_FLAGS := -std=gnu11 -D_GNU_SOURCE -O2 -Iusdt $(WARNINGS) $(WERROR)
 PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath $(BUILD)) \
 	$(PYTHON) -B -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
-test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many) $(BUILD)/demo
+test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter) $(BUILD)/demo
 
 $(PROGRAMS)/puppet: $(wildcard tests/programs/puppet*) $(HEADER)
 	@mkdir -p $(@D)
@@ -17,6 +17,10 @@ $(PROGRAMS)/libplugin.so: tests/programs/plugin.c $(HEADER)
 
 $(PROGRAMS)/brief: tests/programs/brief.c $(PROGRAMS)/libplugin.so
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -L$(@D) -lplugin -Wl,-rpath,'$$ORIGIN'
+
+$(PROGRAMS)/waiter: tests/programs/waiter.c usdt/tracebpf.h
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
 
 $(PROGRAMS)/stock: tests/programs/stock.c
 	@mkdir -p $(@D)

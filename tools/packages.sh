@@ -6,7 +6,7 @@ set -eu
 packages_of() {
     case $1 in
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
-        libyajl-dev ;;
+        libyajl-dev libiberty-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
         uftrace binutils-gold ;;
     viewers) echo nodejs ;;

@@ -1,6 +1,7 @@
 #include "loader/kernel/decode.h"
 
 #include "lib/base/units.h"
+#include "loader/kernel/decode_sched.h"
 #include "usdt/tracebpf/abi.h"
 
 static const struct {
@@ -108,6 +109,7 @@ static void decode_thread(struct builder *builder, const struct thread_record *r
     struct event event = {.kind = EVENT_THREAD,
                           .paused = record->paused,
                           .thread = record->thread,
+                          .cpu = record->cpu,
                           .time = record->born,
                           .number = record->lost,
                           .name = task_name(record->name),
@@ -115,7 +117,8 @@ static void decode_thread(struct builder *builder, const struct thread_record *r
                           .process = record->process,
                           .pid = record->pid,
                           .tid = record->tid,
-                          .until = record->gap_until};
+                          .until = record->gap_until,
+                          .hint = record->scheduled ? HINT_SCHEDULED : HINT_NONE};
 
     if (record->kind != RECORD_PROCESS_EXIT)
         builder_add(builder, &event);
@@ -142,4 +145,6 @@ void decode_record(struct builder *builder, const void *data, size_t size)
         add_marker(builder, data, size);
     else if (kind <= RECORD_PROCESS_EXIT && size >= sizeof(struct thread_record))
         decode_thread(builder, data);
+    else
+        decode_sched(builder, data, size);
 }

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/attach/doors.h"
+#include "loader/kernel/scheduler.h"
 #include "loader/log.h"
 
 #include <bpf/bpf.h>
@@ -51,6 +52,7 @@ static int load_object(struct program *program)
     }
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
+    scheduler_prepare(program->object, program->settings.sched, program->settings.stacks);
     int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
                                            &program->settings, sizeof program->settings);
     return error ? error : bpf_object__load(program->object);

@@ -118,18 +118,26 @@ const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size
     return NULL;
 }
 
-bool image_symbol(const struct image *image, struct text name, uint64_t *address)
+Elf_Data *image_symbols(const struct image *image, Elf_Data **strings)
 {
     GElf_Shdr header;
     Elf_Scn *table = image_section(image, NULL, ".symtab", &header);
-    GElf_Sym symbol;
-    bool found = false;
 
     if (!table)
         table = image_section(image, NULL, ".dynsym", &header);
     Elf_Data *symbols = image_data(table);
-    Elf_Data *strings = symbols ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
-    for (int i = 0; strings && gelf_getsym(symbols, i, &symbol); i++) {
+    *strings = symbols ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
+    return *strings ? symbols : NULL;
+}
+
+bool image_symbol(const struct image *image, struct text name, uint64_t *address)
+{
+    Elf_Data *strings;
+    Elf_Data *symbols = image_symbols(image, &strings);
+    GElf_Sym symbol;
+    bool found = false;
+
+    for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
         if (symbol.st_shndx == SHN_UNDEF ||
             !text_equal(name, text_of(image_string(strings, symbol.st_name))))
             continue;

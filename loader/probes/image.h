@@ -38,6 +38,8 @@ const char *image_string(const Elf_Data *strings, size_t offset);
 /* The segment with these PF_ flags whose bytes in the file cover the range. */
 const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size_t size,
                                unsigned flags);
+/* The fullest symbol table and its strings, or NULL. */
+Elf_Data *image_symbols(const struct image *image, Elf_Data **strings);
 /* Fails unless the name has exactly one address. */
 bool image_symbol(const struct image *image, struct text name, uint64_t *address);
 

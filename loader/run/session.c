@@ -4,6 +4,7 @@
 #include "lib/base/units.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/kernel/drain.h"
+#include "loader/kernel/scheduler.h"
 #include "loader/log.h"
 #include "loader/run/console.h"
 #include "loader/run/launch.h"
@@ -28,6 +29,7 @@ struct session {
     struct program program;
     struct scout scout;
     struct drain drain;
+    struct scheduler scheduler;
     struct console console;
     enum room room;
     uint64_t signalled_at;
@@ -69,6 +71,7 @@ static bool may_continue(void *context)
 
 static bool load(struct session *session)
 {
+    const struct options *options = session->options;
     struct rlimit files;
 
     /* Without multi-links, each probe site takes a descriptor. */
@@ -77,7 +80,9 @@ static bool load(struct session *session)
     session->drain = (struct drain){
         .program = &session->program, .may_continue = may_continue, .context = session};
     int error =
-        program_load(&session->program, session->options->buffer_size, session->options->settings);
+        program_load(&session->program, options->buffer_size, options->settings);
+    if (!error && options->settings.sched)
+        error = scheduler_start(&session->scheduler, &session->program, options->stacks);
     if (!error)
         error = drain_open(&session->drain);
     if (!error) {
@@ -188,6 +193,7 @@ static const char *trace(struct session *session)
         /* Any notice that these records need was posted before they were. */
         uint64_t end = ring_end(&drain->ring);
         notices_deliver(&session->scout.coverage.notices, drain->builder, 0);
+        scheduler_deliver(&session->scheduler, drain->builder);
         bool busy = drain_some(drain, end);
 
         uint64_t now = clock_now();
@@ -235,12 +241,14 @@ static bool finish(struct session *session, const char *reason)
     log_status(NULL);
     scout_cancel(&session->scout);
     notices_deliver(&session->scout.coverage.notices, builder, 0);
+    scheduler_deliver(&session->scheduler, builder);
     drain_rest(&session->drain);
     if (session->drain.stopped) {
         /* The trace ends where the files do. */
         end = builder_totals(builder)->end;
         reason = room_stop_reason(session->room);
     }
+    scheduler_finish(&session->scheduler, builder, end);
     collect_last_notices(session, end);
 
     int error = builder_finish(builder, end, reason);
@@ -262,6 +270,7 @@ static void clean_up(struct session *session)
     scout_join(&session->scout);
     builder_free(session->drain.builder);
     drain_close(&session->drain);
+    scheduler_close(&session->scheduler);
     program_close(&session->program);
 }
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import flood, markers, memory, reports, scale, startup
+from .groups import flood, markers, memory, reports, scale, sched, startup
 from .settings import Settings
 from .table import Row, render
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "markers": markers.measure,
+    "sched": sched.measure,
     "flood": flood.measure,
     "startup": startup.measure,
     "memory": memory.measure,

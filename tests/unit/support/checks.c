@@ -106,11 +106,13 @@ static bool take_cell(const char **at)
 
 bool is_safe_csv(const char *string)
 {
+    bool has_sched = memmem(string, strcspn(string, "\n"), "cpu_ns", strlen("cpu_ns"));
+    int columns = CSV_COLUMNS + (has_sched ? 5 : 0);
     const char *at = string;
 
     while (*at) {
-        for (int column = 1; column <= CSV_COLUMNS; column++) {
-            if (!take_cell(&at) || !take(&at, column < CSV_COLUMNS ? "," : "\n"))
+        for (int column = 1; column <= columns; column++) {
+            if (!take_cell(&at) || !take(&at, column < columns ? "," : "\n"))
                 return false;
         }
     }

@@ -19,7 +19,7 @@
 bool is_json(const char *string);
 /* Valid UTF-8, with no controls but line breaks and tabs. */
 bool is_safe_text(const char *string);
-/* Rows of 11 cells, none of which a spreadsheet would run. */
+/* Rows of 11 cells, or 16 with --sched, none of which a spreadsheet would run. */
 bool is_safe_csv(const char *string);
 
 /* Aborts unless all that is drawn on a thread nests strictly. Finishing frees its state. */
