@@ -18,13 +18,6 @@ static uint64_t bucket_of(uint64_t value)
     return ((uint64_t)shift << PRECISION) + (value >> shift);
 }
 
-static uint64_t middle_of(uint64_t bucket)
-{
-    uint64_t shift = bucket >> PRECISION ? (bucket >> PRECISION) - 1 : 0;
-
-    return ((bucket - (shift << PRECISION)) << shift) + (UINT64_C(1) << shift) / 2;
-}
-
 static uint32_t position_of(const struct histogram *histogram, uint64_t key)
 {
     uint32_t low = 0;
@@ -106,21 +99,41 @@ bool histogram_add(struct histogram *histogram, uint64_t value)
     return true;
 }
 
-uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+static uint64_t clamp(const struct histogram *histogram, uint64_t value)
 {
-    uint64_t rank = (histogram->count * percent + 99) / 100;
+    if (value < histogram->min)
+        return histogram->min;
+    return value < histogram->max ? value : histogram->max;
+}
+
+struct bucket histogram_bucket(const struct histogram *histogram, uint32_t at)
+{
+    uint64_t number = histogram->buckets[at] >> COUNT_BITS;
+    uint64_t shift = number >> PRECISION ? (number >> PRECISION) - 1 : 0;
+    uint64_t low = (number - (shift << PRECISION)) << shift;
+    uint64_t width = UINT64_C(1) << shift;
+
+    return (struct bucket){.low = clamp(histogram, low),
+                           .middle = clamp(histogram, low + width / 2),
+                           .high = clamp(histogram, low + (width - 1)),
+                           .count = histogram->buckets[at] & COUNT_MASK};
+}
+
+uint64_t histogram_ranked(const struct histogram *histogram, uint64_t rank)
+{
     uint64_t seen = 0;
 
     for (uint32_t i = 0; i < histogram->used && rank < histogram->count; i++) {
         seen += histogram->buckets[i] & COUNT_MASK;
-        if (seen >= rank) {
-            uint64_t value = middle_of(histogram->buckets[i] >> COUNT_BITS);
-            if (value < histogram->min)
-                return histogram->min;
-            return value < histogram->max ? value : histogram->max;
-        }
+        if (seen >= rank)
+            return histogram_bucket(histogram, i).middle;
     }
     return histogram->max;
+}
+
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+    return histogram_ranked(histogram, (histogram->count * percent + 99) / 100);
 }
 
 void histogram_free(struct histogram *histogram)

@@ -13,10 +13,19 @@ struct histogram {
     uint32_t used, capacity;
 };
 
+/* `count` values, none outside `low` to `high`. */
+struct bucket {
+    uint64_t low, middle, high, count;
+};
+
 /* Fails only for lack of memory. */
 bool histogram_add(struct histogram *histogram, uint64_t value);
 /* The smallest value that at least `percent` of all values do not exceed. */
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
+/* The value at this place in rising order, counting from 1. */
+uint64_t histogram_ranked(const struct histogram *histogram, uint64_t rank);
+/* They rise with `at`, which is below `used`. Some may be empty. */
+struct bucket histogram_bucket(const struct histogram *histogram, uint32_t at);
 void histogram_free(struct histogram *histogram);
 
 #endif
