@@ -1,0 +1,37 @@
+/* What a comparison needs to know of one trace: a few figures for each name and group. */
+#ifndef LIB_DIFF_PROFILE_H
+#define LIB_DIFF_PROFILE_H
+
+#include "lib/base/table.h"
+#include "lib/diff/series.h"
+#include "lib/sink.h"
+
+#define MIN_JUDGED 3 /* spans of a name, in each trace */
+
+/* Times are nanoseconds, over the complete spans. */
+struct timing {
+    struct table_node node;
+    struct text name, group;
+    uint64_t count, total, p50, p99;
+    double mean, mean_self;
+    double typical; /* the geometric mean of the middle 60% */
+    /* The rest is set only if there are spans enough to tell noise from change. */
+    bool has_scatter;
+    struct scatter mean_scatter, typical_scatter;
+    double mean_plain, typical_plain; /* their variances if all spans were independent */
+    double p99_low, p99_high;         /* where the true p99 lies; the second may be infinite */
+};
+
+/* Starts zeroed. */
+struct profile {
+    struct table timings; /* filled when the trace finishes */
+    struct table histories;
+    bool out_of_memory;
+};
+
+struct sink profile_sink(struct profile *profile);
+/* The timing of the same name and group as one from another profile, or NULL. */
+const struct timing *profile_find(const struct profile *profile, const struct timing *twin);
+void profile_free(struct profile *profile);
+
+#endif

@@ -1,0 +1,186 @@
+/* tracebpf diff: what got slower from one saved trace to another. */
+#include "lib/base/units.h"
+#include "lib/diff/print.h"
+#include "lib/readers/reader.h"
+#include "loader/commands/commands.h"
+#include "loader/log.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define EXIT_REGRESSION 3
+#define MAX_NAMED 20
+
+struct side {
+    const char *name; /* for messages */
+    int fd;
+    struct profile profile;
+};
+
+static bool open_side(struct side *side, const char *path)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+
+    side->name = is_stdin ? "standard input" : path;
+    side->fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (side->fd < 0)
+        log_error("cannot read %s: %s; give two readable traces, each a .tbpf capture or Chrome "
+                  "JSON",
+                  side->name, strerror(errno));
+    else if (isatty(side->fd))
+        log_error("%s is a terminal; pipe a trace in, or name a file", side->name);
+    else
+        return true;
+    return false;
+}
+
+static void on_message(void *context, enum message_kind kind, const char *text)
+{
+    const struct side *side = context;
+
+    log_line(kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN, "%s: %s", side->name, text);
+}
+
+static void warn_of_losses(void *state, const struct report *report)
+{
+    const struct totals *totals = report->totals;
+    const struct side *side = state;
+    /* Spans that are too deep to draw are still in the statistics. */
+    uint64_t capped = totals->capped - totals->capped_by[CAP_DEPTH];
+
+    if (totals->lost || totals->gaps || totals->blind_count || capped)
+        log_warn("%s is not whole (%s event%s lost, %s past a cap, %s blind interval%s), so counts "
+                 "and times may mislead; `tracebpf report` says more",
+                 side->name, format_count(totals->lost).text, plural(totals->lost),
+                 format_count(capped).text, format_count(totals->blind_count).text,
+                 plural(totals->blind_count));
+}
+
+static bool read_side(struct side *side, const struct filter *filter)
+{
+    static const struct sink_ops ops = {.finish = warn_of_losses};
+    const struct sink sinks[] = {profile_sink(&side->profile), {&ops, side}};
+    const struct reading reading = {.filter = filter,
+                                    .sinks = sinks,
+                                    .sink_count = COUNT_OF(sinks),
+                                    .context = side,
+                                    .message = on_message};
+
+    return read_trace(side->fd, &reading) == 0;
+}
+
+static bool print(const struct comparison *comparison)
+{
+    struct output output;
+
+    output_init(&output, STDOUT_FILENO, false);
+    comparison_print(&output, comparison);
+
+    int error = output_finish(&output);
+    if (error)
+        log_error("cannot write standard output: %s", strerror(-error));
+    return !error;
+}
+
+static void explain_nothing_in_common(const struct side sides[2], const struct filter *filter)
+{
+    const struct side *empty = table_count(&sides[0].profile.timings) ? &sides[1] : &sides[0];
+    const char *remedy = filter->only.count || filter->exclude.count
+                             ? "check --only and --exclude"
+                             : "compare two runs of the same program";
+
+    if (table_count(&empty->profile.timings))
+        log_error("%s and %s have nothing in common: no span has the same name and group in both; "
+                  "%s",
+                  sides[0].name, sides[1].name, remedy);
+    else
+        log_error("the traces have nothing in common: %s has no complete span to compare; %s",
+                  empty->name, remedy);
+}
+
+static void name_suspects(const struct comparison *comparison, bool failed, double percent)
+{
+    enum log_level level = failed ? LEVEL_ERROR : LEVEL_WARN;
+    size_t count = 0;
+
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct change *change = &comparison->changes[i];
+
+        if (!(failed ? change->fails : change->in_doubt) || count++ >= MAX_NAMED)
+            continue;
+        if (failed)
+            log_line(level, "over %g%% slower: %s", percent, change_describe(change).text);
+        else
+            log_line(level, "cannot tell from noise: %s; record more spans",
+                     change_describe(change).text);
+    }
+    if (count > MAX_NAMED)
+        log_line(level, "and so for %s more", format_count(count - MAX_NAMED).text);
+}
+
+static int gate(const struct comparison *comparison, double percent)
+{
+    if (!comparison->judged) {
+        log_error("too few spans to tell noise from change: no name has %d in each trace; repeat "
+                  "the work while recording",
+                  MIN_JUDGED);
+        return EXIT_FAILURE;
+    }
+    name_suspects(comparison, false, percent);
+    name_suspects(comparison, true, percent);
+    if (comparison->failed)
+        return EXIT_REGRESSION;
+    log_info("Passed%s: of %s name%s judged, none is shown to be over %g%% slower.",
+             comparison->in_doubt ? ", with doubts" : "", format_count(comparison->judged).text,
+             plural(comparison->judged), percent);
+    return EXIT_SUCCESS;
+}
+
+static int compare(const struct side sides[2], const struct options *options)
+{
+    double limit = options->has_limit ? options->limit_percent / 100 : NO_LIMIT;
+    struct comparison comparison;
+    int status = EXIT_FAILURE;
+
+    if (compare_profiles(&comparison, &sides[0].profile, &sides[1].profile, limit))
+        log_error("out of memory");
+    else if (!print(&comparison))
+        status = EXIT_FAILURE;
+    else if (!comparison.common)
+        explain_nothing_in_common(sides, &options->filter);
+    else
+        status = options->has_limit ? gate(&comparison, options->limit_percent) : EXIT_SUCCESS;
+    comparison_free(&comparison);
+    return status;
+}
+
+static bool check_usage(const struct options *options)
+{
+    if (options->compared_count != 2)
+        log_error("diff takes two traces; write `tracebpf diff BEFORE AFTER`");
+    else if (strcmp(options->compared[0], "-") == 0 && strcmp(options->compared[1], "-") == 0)
+        log_error("only one trace can come from standard input; name a file for the other");
+    else
+        return true;
+    return false;
+}
+
+int command_diff(struct options *options)
+{
+    struct side sides[2] = {{.fd = -1}, {.fd = -1}};
+    int status = EXIT_FAILURE;
+
+    if (!check_usage(options))
+        return EXIT_USAGE;
+    if (open_side(&sides[0], options->compared[0]) && open_side(&sides[1], options->compared[1]) &&
+        read_side(&sides[0], &options->filter) && read_side(&sides[1], &options->filter))
+        status = compare(sides, options);
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        close_fd(&sides[i].fd);
+        profile_free(&sides[i].profile);
+    }
+    return status;
+}
