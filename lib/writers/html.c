@@ -1,0 +1,234 @@
+/* One offline page. It is the fixed text in html/, followed by the trace's figures as JSON. */
+#include "lib/writers/json.h"
+#include "lib/writers/paths.h"
+#include "lib/writers/plain.h"
+#include "lib/writers/rankings.h"
+#include "lib/writers/summary.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+
+#define MAX_BINS 48
+#define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
+
+extern const unsigned char html_page[];
+
+struct html {
+    struct paths paths;
+    struct rankings rankings;
+};
+
+/* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
+static void write_quoted(struct output *output, struct text text)
+{
+    output_string(output, "\"");
+    for (size_t i = 0; i < text.size; i++) {
+        if (strchr("<\"\\\n", text.data[i]))
+            output_printf(output, "\\u%04x", text.data[i]);
+        else
+            output_write(output, text.data + i, 1);
+    }
+    output_string(output, "\"");
+}
+
+static void write_text(struct output *output, const char *before, struct text text)
+{
+    char printable[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    output_string(output, before);
+    write_quoted(output, text_of(text_printable(text, printable, sizeof printable)));
+}
+
+static void write_member(struct output *output, const char *key, uint64_t number)
+{
+    output_printf(output, ",\"%s\":%" PRIu64, key, number);
+}
+
+static void write_title(struct output *output, struct text name, struct text group)
+{
+    write_text(output, "{\"name\":", plain_name(name));
+    write_text(output, ",\"group\":", group);
+}
+
+/* The page uses the summary's own words for the counts and for what is missing. */
+static void write_prose(struct writer *writer, const struct report *report, const char *key,
+                        void (*compose)(struct output *, const struct report *))
+{
+    struct output prose;
+
+    output_init(&prose, -1, false);
+    compose(&prose, report);
+    writer_fail(writer, prose.error);
+    output_printf(writer->output, ",\n\"%s\":", key);
+    write_quoted(writer->output, (struct text){prose.data, prose.used});
+    prose.used = 0;
+    output_finish(&prose);
+}
+
+/* Numbers go as strings, since JavaScript would round a large integer. */
+static void write_argument(struct output *output, const struct argument *argument)
+{
+    write_text(output, "[", argument->key);
+    if (argument->type == VALUE_STRING) {
+        write_text(output, ",", argument->string);
+    } else {
+        const char *quote = argument->type == VALUE_INT || isfinite(argument->real) ? "\"" : "";
+
+        output_printf(output, ",%s", quote);
+        json_value(output, argument);
+        output_string(output, quote);
+    }
+    output_string(output, "]");
+}
+
+static void write_ranking(struct output *output, const struct ranking *ranking, uint64_t start)
+{
+    output_string(output, ",\"slowest\":[");
+    for (size_t i = 0; ranking && i < MAX_SLOWEST && ranking->spans[i]; i++) {
+        const struct kept_span *span = ranking->spans[i];
+
+        output_string(output, i ? "," : "");
+        write_title(output, span->name, span->group);
+        write_member(output, "duration", span->duration);
+        write_member(output, "self", span->self);
+        write_member(output, "at", span->begin > start ? span->begin - start : 0);
+        write_member(output, "pid", span->pid);
+        write_member(output, "tid", span->tid);
+        write_member(output, "leftOut", span->left_out);
+        output_string(output, ",\"arguments\":[");
+        for (uint32_t at = 0; at < span->argument_count; at++) {
+            output_string(output, at ? "," : "");
+            write_argument(output, &span->arguments[at]);
+        }
+        output_string(output, "]}");
+    }
+    output_string(output, "]");
+}
+
+/* Walks up a histogram. */
+struct climber {
+    const struct histogram *histogram;
+    uint32_t at;
+    uint64_t passed;
+};
+
+/* A bucket that `edge` cuts is shared out by width, or bins of like size would show a comb. */
+static uint64_t count_below(struct climber *climber, double edge)
+{
+    for (; climber->at < climber->histogram->used; climber->at++) {
+        struct bucket bucket = histogram_bucket(climber->histogram, climber->at);
+        double share = (edge - (double)bucket.low) / (double)(bucket.high - bucket.low + 1);
+
+        if (share < 1)
+            return climber->passed + (uint64_t)(fmax(share, 0) * (double)bucket.count + 0.5);
+        climber->passed += bucket.count;
+    }
+    return climber->passed;
+}
+
+/* The bins are of equal width on a logarithmic scale, from the least duration to the greatest. */
+static void write_bins(struct output *output, const struct histogram *durations)
+{
+    double low = fmax((double)durations->min, 1);
+    double range = log(fmax((double)durations->max, 1) / low);
+    int bins = (int)fmin(fmax(range / FINEST_BIN, 1), MAX_BINS);
+    struct climber climber = {.histogram = durations};
+    uint64_t below = 0;
+
+    output_string(output, ",\"bins\":[");
+    for (int bin = 1; bin <= bins && durations->count; bin++) {
+        uint64_t next =
+            bin < bins ? count_below(&climber, low * exp(range * bin / bins)) : durations->count;
+
+        output_string(output, bin > 1 ? "," : "");
+        output_number(output, next - below);
+        below = next;
+    }
+    output_string(output, "]");
+}
+
+static void write_row(struct output *output, const struct row *row)
+{
+    const struct histogram *durations = &row->durations;
+
+    write_title(output, row->name, row->group);
+    write_member(output, "count", durations->count);
+    write_member(output, "incomplete", row->incomplete);
+    write_member(output, "total", row->total);
+    write_member(output, "self", row->self);
+    write_member(output, "mean", durations->count ? row->sum / durations->count : 0);
+    write_member(output, "min", durations->min);
+    write_member(output, "p50", histogram_percentile(durations, 50));
+    write_member(output, "p99", histogram_percentile(durations, 99));
+    write_member(output, "max", durations->max);
+    write_bins(output, durations);
+}
+
+/* Each is its name, its self time and its children. */
+static void write_frames(struct output *output, const struct table *frames)
+{
+    output_string(output, "[");
+    TABLE_EACH (frames, struct path_frame, frame) {
+        write_text(output, frame == table_oldest(frames) ? "[" : ",[", frame->name);
+        output_printf(output, ",%" PRIu64 ",", frame->self);
+        write_frames(output, &frame->children);
+        output_string(output, "]");
+        output_boundary(output);
+    }
+    output_string(output, "]");
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct html *html = state;
+    struct writer *writer = &html->paths.writer;
+    struct output *output = writer->output;
+    uint64_t start = report->totals->start;
+
+    output_string(output, (const char *)html_page);
+    output_string(output, "<script type=\"application/json\" id=\"data\">\n");
+    write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
+    write_prose(writer, report, "totals", summary_write_totals);
+    write_prose(writer, report, "caveats", summary_write_caveats);
+    write_ranking(output, &html->rankings.overall, start);
+    output_string(output, ",\n\"rows\":[");
+    for (size_t i = 0; i < report->row_count; i++) {
+        output_string(output, i ? ",\n" : "\n");
+        write_row(output, report->rows[i]);
+        write_ranking(output, rankings_of(&html->rankings, report->rows[i]), start);
+        output_string(output, "}");
+        output_boundary(output);
+    }
+    output_string(output, "],\n\"frames\":");
+    write_frames(output, &html->paths.roots);
+    output_string(output, "}\n</script>\n</body>\n</html>\n");
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct html *html = state;
+
+    paths_on_measure(state, span, counts);
+    if (counts && !span->incomplete && !rankings_add(&html->rankings, span))
+        writer_fail(&html->paths.writer, ENOMEM);
+}
+
+static void release(void *state)
+{
+    paths_release(state);
+    rankings_free(&((struct html *)state)->rankings);
+}
+
+const struct format html_format = {
+    .name = "html",
+    .extension = ".html",
+    .description = "one offline page: table, latency histograms, flame graph",
+    .advice = "open it in a browser",
+    .state_size = sizeof(struct html),
+    .ops = {.event = paths_on_event,
+            .measure = on_measure,
+            .thread_end = paths_on_thread_end,
+            .finish = on_finish},
+    .release = release,
+};

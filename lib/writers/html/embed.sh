@@ -1,0 +1,28 @@
+#!/bin/sh
+# Usage: embed.sh PAGE STYLE SCRIPT...
+# Prints C for the page with its style and scripts inside, and their hashes in its security policy.
+set -eu
+
+page=$1
+style=$2
+shift 2
+
+# An element's text begins with the line feed after its tag.
+hash_of() {
+    { echo && cat "$@"; } | sha256sum | cut -c 1-64 | tr a-f A-F | basenc -d --base16 | base64
+}
+
+style_hash=$(hash_of "$style")
+script_hash=$(hash_of "$@")
+: "${script_hash:?cannot be made without sha256sum, basenc and base64, from coreutils 8.31 or later}"
+
+echo 'const unsigned char html_page[] = {'
+sed -e "s|@STYLE_HASH@|$style_hash|" -e "s|@SCRIPT_HASH@|$script_hash|" "$page" |
+    while IFS= read -r line; do
+        printf '%s\n' "$line"
+        case $line in
+        '<style>') cat "$style" ;;
+        '<script>') cat "$@" ;;
+        esac
+    done | od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g'
+echo '0};'

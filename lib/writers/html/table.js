@@ -1,0 +1,105 @@
+const COLUMNS = {
+  name: 'The name, and the group unless it is Default',
+  count: 'Complete spans',
+  total: 'Time in these spans; recursion counts once',
+  self: 'Total, less the time in the spans inside',
+  mean: 'Mean duration',
+  p50: 'Half of the spans took no longer',
+  p99: '99% of the spans took no longer',
+  max: 'The slowest',
+};
+const FIRST_ROWS = 200;
+
+class Table {
+  constructor(rows) {
+    this.rows = rows;
+    this.open = new Set();
+    this.largest = rows.reduce((most, row) => Math.max(most, row.total), 1);
+    this.headings = new Map(Object.keys(COLUMNS).map(key => [key, this.heading(key)]));
+    byId('table').tHead.rows[0].append(...this.headings.values(),
+                                       element('th', '', element('span', '', 'histogram')));
+    this.query = '';
+    this.limit = FIRST_ROWS;
+    this.sort('total');
+  }
+
+  heading(key) {
+    const heading = element('th', '', button('', () => this.sort(key), key));
+    heading.title = COLUMNS[key];
+    return heading;
+  }
+
+  sort(key) {
+    this.rising = key === this.key ? !this.rising : key === 'name';
+    this.key = key;
+    const collator = new Intl.Collator('en', {numeric: true});
+    const order = key === 'name' ? (a, b) => collator.compare(a.name, b.name) : (a, b) => a[key] - b[key];
+    this.rows.sort(this.rising ? order : (a, b) => order(b, a));
+    this.headings.forEach(heading => heading.removeAttribute('aria-sort'));
+    this.headings.get(key).setAttribute('aria-sort', this.rising ? 'ascending' : 'descending');
+    this.draw();
+  }
+
+  search(query) {
+    this.query = query;
+    this.limit = FIRST_ROWS;
+    this.draw();
+  }
+
+  draw() {
+    const found = this.rows.filter(({name, group}) =>
+      matches(name, this.query) || (group !== 'Default' && matches(group, this.query)));
+    const body = byId('table').tBodies[0];
+    const end = byId('table-end');
+
+    body.replaceChildren();
+    for (const row of found.slice(0, this.limit)) {
+      this.expand(body.appendChild(this.line(row)), row, this.open.has(row));
+    }
+    end.textContent = found.length ? '' : this.rows.length ? 'No name matches.' : 'The trace has no spans.';
+    if (found.length > this.limit) {
+      const more = () => { this.limit *= 2; this.draw(); };
+      end.append(`${formatCount(this.limit)} of ${counted(found.length, 'name')}. `,
+                 button('', more, 'Show more'));
+    }
+  }
+
+  cell(row, key) {
+    if (key === 'name') {
+      const flag = row.incomplete ? element('span', 'flag', `+${formatCount(row.incomplete)} incomplete`) : '';
+      return element('td', '', element('button', '', element('span', 'clamped', titleOf(row), flag)));
+    }
+    if (key === 'count') return element('td', '', formatCount(row.count));
+    const cell = element('td', '', row.count ? formatTime(row[key]) : '-');
+    if (key === 'total' || key === 'self') {
+      cell.className = 'share';
+      cell.style.setProperty('--share', percent(row[key] / this.largest));
+    }
+    return cell;
+  }
+
+  line(row) {
+    const line = element('tr', 'row', ...Object.keys(COLUMNS).map(key => this.cell(row, key)),
+                         element('td', '', sparkline(row)));
+    line.addEventListener('click', () => this.expand(line, row, !this.open.has(row)));
+    return line;
+  }
+
+  expand(line, row, open) {
+    if (line.classList.contains('open')) line.nextSibling.remove();
+    line.classList.toggle('open', open);
+    line.querySelector('button').setAttribute('aria-expanded', open);
+    this.open[open ? 'add' : 'delete'](row);
+    if (open) line.after(detailOf(row));
+  }
+}
+
+function detailOf(row) {
+  const slowest = element('div', '', element('h3', '', 'Its slowest spans'),
+                          ...slowSpans(row.slowest, false, 'These are kept for the first 1,000 names only.'));
+  const cell = element('td', '', row.count ? element('div', '', histogram(row), slowest)
+                                           : 'None of its spans is complete, so it has no durations.');
+  cell.colSpan = Object.keys(COLUMNS).length + 1;
+  return element('tr', 'detail', cell);
+}
+
