@@ -19,7 +19,7 @@ CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong $(QUICK
 PYTHON := /usr/bin/python3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
 OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
-LIBS := -lbpf -lelf -liberty -lyajl -lz -pthread
+LIBS := -lbpf -lelf -liberty -lyajl -lz -lm -pthread
 
 MACHINE := $(shell uname -m)
 BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)
@@ -27,7 +27,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -D__TARGET_ARCH_$(BPF_AR
 	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
 
 HEADER := usdt/tracebpf.h $(wildcard usdt/tracebpf/*.h)
-LIB_SOURCES := $(wildcard lib/*/*.c)
+LIB_SOURCES := $(wildcard lib/*/*.c) $(BUILD)/html_page.c
 LOADER_SOURCES := $(wildcard loader/*.c loader/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
@@ -72,5 +72,5 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include lib/lib.mk usdt/usdt.mk tests/tests.mk tools/lint.mk tools/bench/bench.mk
+include lib/lib.mk lib/writers/html/html.mk usdt/usdt.mk tests/tests.mk tools/lint.mk tools/bench/bench.mk
 -include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

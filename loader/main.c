@@ -25,6 +25,8 @@ static const struct command commands[] = {
      "  sudo tracebpf [OPTION...] -a                    every instrumented process"},
     {"report", TAKES_TRACE | TAKES_OUTPUTS, command_report,
      "  tracebpf report [OPTION...] TRACE               summarise, filter or convert a trace"},
+    {"diff", TAKES_PAIR, command_diff,
+     "  tracebpf diff [OPTION...] BEFORE AFTER          what got slower, or faster"},
     {"list", TAKES_PROCESSES | TAKES_FILE, command_list,
      "  tracebpf list (FILE | -p PID | -a)              what can be traced"},
     {"doctor", 0, command_doctor,

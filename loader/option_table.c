@@ -189,6 +189,13 @@ static bool set_to(struct parser *parser)
            (*until || reject(parser, "a time above zero; it counts from the start of the trace"));
 }
 
+static bool set_limit(struct parser *parser)
+{
+    parser->options->has_limit = true;
+    return parse_percent(parser->value, &parser->options->limit_percent) ||
+           reject(parser, "a percentage; write 10% or 2.5%, with the sign");
+}
+
 static bool set_depth(struct parser *parser)
 {
     uint64_t depth;
@@ -262,12 +269,15 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, "stop after 500ms, 5s, 2m, 1.5h, ..."},
     {TAKES_OUTPUTS, 0, "max-size", "SIZE", set_max_size, "stop when a timeline is this large"},
     {TAKES_RECORDING, 0, "user", "NAME", set_user, "whom the command runs as (default: you)"},
-    {TAKES_OUTPUTS, 0, "only", "GLOB", add_only, "keep only these names or groups"},
-    {TAKES_OUTPUTS, 0, "exclude", "GLOB", add_exclude, "leave out these names or groups"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "only", "GLOB", add_only, "keep only these names or groups"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "exclude", "GLOB", add_exclude,
+     "leave out these names or groups"},
     {TAKES_OUTPUTS, 0, "min-duration", "TIME", set_min_duration, "draw no shorter span"},
     {TAKES_OUTPUTS, 0, "depth", "N", set_depth, "draw no deeper span; 1 is the top level"},
     {TAKES_TRACE, 0, "from", "TIME", set_from, "report: start this far into the trace"},
     {TAKES_TRACE, 0, "to", "TIME", set_to, "report: stop this far into the trace"},
+    {TAKES_PAIR, 0, "fail-above", "PERCENT", set_limit,
+     "diff: exit 3 if a span is this much slower"},
     {TAKES_RECORDING, 0, "start-paused", NULL, set_start_paused, "wait for TRACEBPF_RESUME()"},
     {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, "take timestamps in the process"},
     {TAKES_RECORDING, 0, "memory", NULL, set_memory, "add peak resident size and page faults"},

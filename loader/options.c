@@ -52,11 +52,21 @@ static bool set_trace(struct options *options, const char *word)
     return true;
 }
 
+static bool add_compared(struct options *options, const char *word)
+{
+    if (options->compared_count < COUNT_OF(options->compared))
+        options->compared[options->compared_count] = word;
+    options->compared_count++;
+    return true;
+}
+
 static bool take_word(struct parser *parser, const char *word, unsigned takes)
 {
     parser->value = word;
     if (takes & TAKES_TRACE)
         return set_trace(parser->options, word);
+    if (takes & TAKES_PAIR)
+        return add_compared(parser->options, word);
     if (takes & TAKES_FILE)
         return option_set_file(parser);
     if (takes & TAKES_RECORDING)

@@ -16,6 +16,7 @@ enum {
     TAKES_RECORDING = 4, /* those of a live trace */
     TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
     TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
+    TAKES_PAIR = 256,    /* two traces as plain words, with --only, --exclude and --fail-above */
 };
 
 struct options {
@@ -28,6 +29,10 @@ struct options {
     uint64_t stacks; /* the threshold, or 0 */
     struct settings settings;
     bool start_paused;
+    const char *compared[2];
+    size_t compared_count; /* may be more than fit */
+    bool has_limit;
+    double limit_percent;
     bool help, version;
 };
 

@@ -110,7 +110,7 @@ static void make_thumbnail(int id)
     load(id);
     resize(id);
     TRACEBPF_BEGIN("encode");
-    compute(900);
+    compute(has_fault("slow-encode") ? 2700 : 900);
     TRACEBPF_END();
 }
 

@@ -9,7 +9,7 @@ packages_of() {
         libyajl-dev libiberty-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
         uftrace binutils-gold ;;
-    viewers) echo nodejs ;;
+    viewers) echo nodejs chromium ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     fuzz) echo libclang-rt-dev ;;

@@ -29,6 +29,19 @@ bool table_add(struct table *table, void *node, const void *key, size_t size)
     return added->hh.tbl != NULL;
 }
 
+void *table_add_new(struct table *table, size_t size, const void *key, size_t key_size)
+{
+    char *node = calloc(1, size + key_size);
+
+    if (node) {
+        memcpy(node + size, key, key_size);
+        if (table_add(table, node, node + size, key_size))
+            return node;
+    }
+    free(node);
+    return NULL;
+}
+
 void table_remove(struct table *table, void *node)
 {
     struct table_node *removed = node;

@@ -20,6 +20,8 @@ struct table {
 void *table_find(const struct table *table, const void *key, size_t size);
 /* The key must live as long as the node. Fails only for lack of memory. */
 bool table_add(struct table *table, void *node, const void *key, size_t size);
+/* Adds a zeroed node of `size` bytes, with a copy of its key right after, or returns NULL. */
+void *table_add_new(struct table *table, size_t size, const void *key, size_t key_size);
 void table_remove(struct table *table, void *node);
 size_t table_count(const struct table *table);
 /* Empties the table, and passes each node to free(). */

@@ -52,6 +52,16 @@ bool parse_size(const char *string, uint64_t *bytes)
     return parse_quantity(string, size_units, bytes);
 }
 
+bool parse_percent(const char *string, double *percent)
+{
+    static const struct unit units[] = {{"%", 1000000}, {NULL, 0}};
+    uint64_t millionths = 0;
+    bool valid = parse_quantity(string, units, &millionths);
+
+    *percent = (double)millionths / 1e6;
+    return valid;
+}
+
 bool parse_count(const char *string, uint64_t max, uint64_t *count)
 {
     if (!*string || string[strspn(string, DIGITS)])

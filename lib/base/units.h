@@ -18,6 +18,8 @@
 bool parse_time(const char *string, uint64_t *ns);
 /* "4096", "64K", "1.5G", in powers of 1024. */
 bool parse_size(const char *string, uint64_t *bytes);
+/* "10%", "2.5%". The sign is required, since 0.1 could mean either. */
+bool parse_percent(const char *string, double *percent);
 /* Decimal digits only. */
 bool parse_count(const char *string, uint64_t max, uint64_t *count);
 

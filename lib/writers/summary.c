@@ -9,24 +9,11 @@
 #include <limits.h>
 #include <stdio.h>
 
-#define MAX_NAME_COLUMN 40
 #define MAX_SHOWN_BLIND 5
 
 struct title summary_title(const struct row *row)
 {
-    char name[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    char group[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    struct title title = {.width = 0};
-
-    text_printable(row->name.size ? row->name : TEXT("(empty)"), name, sizeof name);
-    text_printable(row->group, group, sizeof group);
-    if (text_equal(row->group, TEXT("Default")))
-        snprintf(title.text, sizeof title.text, "%s", name);
-    else
-        snprintf(title.text, sizeof title.text, "%s [%s]", name, group);
-    for (const char *byte = title.text; *byte; byte++)
-        title.width += (*byte & 0xc0) != 0x80;
-    return title;
+    return title_make(row->name, row->group);
 }
 
 static void write_sched(struct output *output, const struct row *row)

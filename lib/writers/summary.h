@@ -3,12 +3,7 @@
 
 #include "lib/base/output.h"
 #include "lib/sink.h"
-
-/* A row's name and group, safe on a terminal. */
-struct title {
-    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 4];
-    int width;
-};
+#include "lib/writers/title.h"
 
 struct title summary_title(const struct row *row);
 

@@ -5,19 +5,13 @@
 #include <strings.h>
 
 const struct format *const formats[] = {
-    &chrome_format,
-    &perfetto_format,
-    &capture_format,
-    &summary_format,
-    &csv_format,
-    &stats_format,
-    &folded_format,
-    &snpe_format,
-    &markdown_format,
-    &timers_format,
-    &calltree_format,
-    &perfmarker_format,
-    NULL,
+    &chrome_format,     &perfetto_format,
+    &capture_format,    &summary_format,
+    &csv_format,        &stats_format,
+    &html_format,       &folded_format,
+    &snpe_format,       &markdown_format,
+    &timers_format,     &calltree_format,
+    &perfmarker_format, NULL,
 };
 
 static bool ends_with(struct text text, const char *suffix)
@@ -81,14 +75,9 @@ void writer_fail(struct writer *writer, int error)
 
 void *writer_add_named(struct writer *writer, struct table *table, size_t size, struct text key)
 {
-    char *node = calloc(1, size + key.size);
+    void *node = table_add_new(table, size, key.data, key.size);
 
-    if (node) {
-        memcpy(node + size, key.data, key.size);
-        if (table_add(table, node, node + size, key.size))
-            return node;
-    }
-    free(node);
-    writer_fail(writer, ENOMEM);
-    return NULL;
+    if (!node)
+        writer_fail(writer, ENOMEM);
+    return node;
 }

@@ -6,6 +6,7 @@
 
 int command_list(struct options *options);
 int command_report(struct options *options);
+int command_diff(struct options *options);
 int command_doctor(struct options *options);
 
 #endif

@@ -59,9 +59,32 @@ TEST(never_exceeds_32_kib)
     histogram_free(&histogram);
 }
 
+TEST(buckets_rise_and_hold_every_value)
+{
+    struct histogram histogram = {0};
+    uint64_t seed = 1;
+    uint64_t seen = 0;
+
+    assert_true(histogram_add(&histogram, UINT64_MAX));
+    for (int i = 0; i < 5000; i++)
+        assert_true(histogram_add(&histogram, random_bits(&seed) >> i % 64));
+    for (uint32_t at = 0; at < histogram.used; at++) {
+        struct bucket bucket = histogram_bucket(&histogram, at);
+
+        assert_true(bucket.low <= bucket.middle && bucket.middle <= bucket.high);
+        assert_true(at == 0 || histogram_bucket(&histogram, at - 1).high < bucket.low);
+        if (bucket.count)
+            assert_in_range(histogram_ranked(&histogram, seen + 1), bucket.low, bucket.high);
+        seen += bucket.count;
+    }
+    assert_int_equal(seen, histogram.count);
+    histogram_free(&histogram);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(buckets_rise_and_hold_every_value),
         cmocka_unit_test(percentiles_are_within_one_percent),
         cmocka_unit_test(handles_no_values_and_extreme_ones),
         cmocka_unit_test(never_exceeds_32_kib),

@@ -19,7 +19,7 @@ $(BUILD)/unit/$(1)/shared.a: $(UNIT_SHARED:%.c=$(BUILD)/unit/$(1)/%.o)
 	rm -f $$@ && $(AR) rcs $$@ $$^
 
 $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%): %: %.o $(BUILD)/unit/$(1)/shared.a
-	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lelf -liberty -lyajl -lz -pthread
+	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lelf -liberty -lyajl -lz -lm -pthread
 
 UNIT_PROGRAMS += $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%)
 -include $(patsubst %.c,$(BUILD)/unit/$(1)/%.d,$(UNIT_TESTS) $(UNIT_SHARED))
