@@ -1,0 +1,67 @@
+#include "lib/spans/inspect.h"
+
+#include "lib/spans/state.h"
+
+bool builder_has_thread(const struct builder *builder, uint32_t thread)
+{
+    return table_find(&builder->threads, &thread, sizeof thread) != NULL;
+}
+
+static bool describe(struct open_span *span, const struct frame *frame, uint64_t now)
+{
+    span->name = frame->label->name;
+    span->group = frame->label->group;
+    span->begin = frame->begin;
+    span->age = later(now, frame->begin) - frame->begin;
+    return frame_counts(frame);
+}
+
+void builder_each_open(const struct builder *builder, uint64_t now,
+                       void (*visit)(void *context, const struct open_span *span), void *context)
+{
+    TABLE_EACH (&builder->threads, struct thread, thread) {
+        struct open_span span = {
+            .pid = thread->process->pid, .tid = thread->tid, .thread = thread->serial};
+        /* Any of the events that are held back may have ended a span. */
+        const struct held *held = thread->lookahead.first;
+        uint64_t sure_until = held ? earlier(now, held->event.time) : now;
+
+        for (uint32_t i = 0; i < thread->depth; i++) {
+            if (describe(&span, &thread->frames[i], sure_until))
+                visit(context, &span);
+        }
+    }
+    TABLE_EACH (&builder->processes, struct process, process) {
+        TABLE_EACH (&process->async, struct async, async) {
+            struct open_span span = {.pid = process->pid, .tid = async->tid};
+
+            if (builder_has_thread(builder, async->thread))
+                span.thread = async->thread;
+            if (describe(&span, &async->frame, now))
+                visit(context, &span);
+        }
+    }
+}
+
+const struct row *builder_row(struct builder *builder, const struct span *span)
+{
+    const struct label *label = label_recent(builder, span->name, span->group);
+
+    /* A label's name and group lie side by side, and are its key. */
+    if (!label)
+        label =
+            table_find(&builder->labels, span->name.data, span->name.size + 1 + span->group.size);
+    return label ? label->row : &builder->pooled;
+}
+
+struct text builder_process_name(const struct builder *builder, uint32_t pid)
+{
+    const struct process *found = builder->recent ? builder->recent->process : NULL;
+
+    if (!found || found->pid != pid) {
+        found = table_oldest(&builder->processes);
+        while (found && found->pid != pid)
+            found = table_next(found);
+    }
+    return found ? (struct text){found->name.data, found->name.size} : text_of(NULL);
+}
