@@ -8,6 +8,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAX_ID (UINT32_MAX - 1)
@@ -88,6 +89,17 @@ int identity_become(const struct identity *identity)
     return 0;
 }
 
+/* The system calls act on one thread, whereas the C library's wrappers would switch them all. */
+static bool set_thread_user(uid_t uid)
+{
+    return syscall(SYS_setresuid, -1, uid, -1) == 0;
+}
+
+static bool set_thread_groups(gid_t gid, const gid_t *groups, int count)
+{
+    return syscall(SYS_setgroups, count, groups) == 0 && syscall(SYS_setresgid, -1, gid, -1) == 0;
+}
+
 int identity_act(const struct identity *identity, int (*action)(void *context), void *context)
 {
     if (!identity->is_other)
@@ -95,12 +107,13 @@ int identity_act(const struct identity *identity, int (*action)(void *context), 
     gid_t own_gid = getegid();
     gid_t *own_groups = calloc(MAX_GROUPS, sizeof(gid_t));
     int own_count = own_groups ? getgroups(MAX_GROUPS, own_groups) : -1;
-    bool switched = own_count >= 0 && !setgroups((size_t)identity->group_count, identity->groups) &&
-                    !setegid(identity->gid) && !seteuid(identity->uid);
+    bool switched = own_count >= 0 &&
+                    set_thread_groups(identity->gid, identity->groups, identity->group_count) &&
+                    set_thread_user(identity->uid);
     int result = switched ? action(context) : -errno;
 
     if (own_count >= 0 &&
-        (seteuid(0) || setegid(own_gid) || setgroups((size_t)own_count, own_groups)))
+        !(set_thread_user(0) && set_thread_groups(own_gid, own_groups, own_count)))
         result = -errno;
     free(own_groups);
     return result;

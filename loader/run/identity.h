@@ -22,7 +22,7 @@ void identity_free(struct identity *identity);
 /* For good, with the user's HOME. Returns 0 or a negative errno. */
 int identity_become(const struct identity *identity);
 
-/* Runs `action` with only the user's rights. Call it before starting threads. */
+/* Runs `action` with only the user's rights. Other threads keep theirs. */
 int identity_act(const struct identity *identity, int (*action)(void *context), void *context);
 
 #endif
