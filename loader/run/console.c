@@ -49,10 +49,12 @@ static void show_status(struct console *console, const struct totals *totals)
     struct winsize window = {0};
     char line[128];
 
-    snprintf(line, sizeof line, "%.1f s  %s events/s  %s lost  %s written",
-             (double)(now - totals->start) / SECOND, format_count(rate).text,
-             format_count(console->program->shared->lost).text,
-             format_size(outputs_size(console->outputs)).text);
+    size_t size = (size_t)snprintf(line, sizeof line, "%.1f s  %s events/s  %s lost",
+                                   (double)(now - totals->start) / SECOND, format_count(rate).text,
+                                   format_count(console->program->shared->lost).text);
+    if (console->outputs->count && size < sizeof line)
+        snprintf(line + size, sizeof line - size, "  %s written",
+                 format_size(outputs_size(console->outputs)).text);
     /* A line that wraps cannot be erased. */
     if (!ioctl(STDERR_FILENO, TIOCGWINSZ, &window) && window.ws_col && window.ws_col <= sizeof line)
         line[window.ws_col - 1] = 0;

@@ -20,11 +20,15 @@
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
 #define HURRIED_SETTLE (300 * MILLISECOND)
 #define PATIENT_SETTLE (10 * SECOND)
+#define IN_TRANSIT (100 * MILLISECOND) /* from a marker's timestamp until we can read it */
 
 struct session {
     const struct options *options;
+    const struct mode *mode; /* or NULL */
     struct target target;
+    struct filter filter;
     struct outputs outputs;
+    struct sink sinks[MAX_OUTPUTS + 2];
     struct launch launch;
     struct program program;
     struct scout scout;
@@ -54,8 +58,8 @@ static bool open_outputs_and_launch(struct session *session, int *status)
         session->target.file = session->launch.path;
     }
     session->outputs.max_size = options->max_size;
-    ready =
-        ready && outputs_open(&session->outputs, options->outputs, options->output_count, &invoker);
+    if (ready && !(session->mode && session->mode->takes_outputs))
+        ready = outputs_open(&session->outputs, options->outputs, options->output_count, &invoker);
     identity_free(&invoker);
     identity_free(&named);
     return ready;
@@ -120,6 +124,39 @@ static void describe_host(struct builder *builder)
                                          .text = text_of(system.release)});
 }
 
+static struct live live_view(struct session *session, uint64_t now, uint64_t settled)
+{
+    return (struct live){.builder = session->drain.builder,
+                         .notices = &session->scout.coverage.notices,
+                         .now = now,
+                         .settled = settled,
+                         .lost = session->program.shared->lost};
+}
+
+static bool start_builder(struct session *session, uint64_t start)
+{
+    const struct mode *mode = session->mode;
+    size_t count = session->outputs.count;
+
+    memcpy(session->sinks, session->outputs.sinks, count * sizeof(struct sink));
+    session->sinks[count++] = console_sink(&session->console);
+    if (mode)
+        session->sinks[count++] = mode->sink;
+    session->filter = session->options->filter;
+    if (mode && mode->takes_outputs)
+        session->filter.min_duration = session->filter.depth = 0;
+    session->drain.builder = builder_new(&session->filter, session->sinks, count, start);
+    if (!session->drain.builder) {
+        log_error("out of memory");
+        return false;
+    }
+    struct live live = live_view(session, start, start);
+    if (mode)
+        mode->start(mode->state, &live);
+    describe_host(session->drain.builder);
+    return true;
+}
+
 static bool begin(struct session *session, int *status)
 {
     const struct options *options = session->options;
@@ -144,14 +181,8 @@ static bool begin(struct session *session, int *status)
     *status = failure ? failure : *status;
     if (failure || (is_launch && !outputs_begin(outputs)))
         return false;
-    outputs->sinks[outputs->count] = console_sink(&session->console);
-    session->drain.builder =
-        builder_new(&options->filter, outputs->sinks, outputs->count + 1, start);
-    if (session->drain.builder)
-        describe_host(session->drain.builder);
-    else
-        log_error("out of memory");
-    return session->drain.builder != NULL;
+    session->console.has_status_line &= !(session->mode && session->mode->takes_terminal);
+    return start_builder(session, start);
 }
 
 static const char *reason_to_stop(struct session *session, uint64_t now)
@@ -184,12 +215,23 @@ static void tick(struct session *session)
     }
 }
 
+/* `reached` is how far the drain has got. */
+static const char *tend_mode(struct session *session, uint64_t now, uint64_t reached)
+{
+    uint64_t until = session->program.shared->until;
+    uint64_t settled = reached > IN_TRANSIT ? reached - IN_TRANSIT : 0;
+    struct live live = live_view(session, now, settled < until ? settled : until);
+
+    return session->mode->tend(session->mode->state, &live);
+}
+
 static const char *trace(struct session *session)
 {
     struct drain *drain = &session->drain;
     uint64_t next_tick = clock_now() + TICK;
 
     for (;;) {
+        uint64_t looked_at = clock_now();
         /* Any notice that these records need was posted before they were. */
         uint64_t end = ring_end(&drain->ring);
         notices_deliver(&session->scout.coverage.notices, drain->builder, 0);
@@ -203,6 +245,9 @@ static const char *trace(struct session *session)
         }
         launch_tend(&session->launch);
         const char *reason = reason_to_stop(session, now);
+        if (!reason && session->mode)
+            reason =
+                tend_mode(session, now, busy ? builder_totals(drain->builder)->end : looked_at);
         if (reason)
             return reason;
         if (!busy)
@@ -251,10 +296,15 @@ static bool finish(struct session *session, const char *reason)
     scheduler_finish(&session->scheduler, builder, end);
     collect_last_notices(session, end);
 
+    const struct mode *mode = session->mode;
+    struct live live = live_view(session, end, end);
+    if (mode && mode->stop)
+        mode->stop(mode->state, &live);
     int error = builder_finish(builder, end, reason);
     if (error)
         log_error("cannot finish the trace: %s", strerror(-error));
     bool written = outputs_close(&session->outputs);
+    written &= !mode || mode->finish(mode->state, &live);
     console_end(&session->console, builder_totals(builder));
     outputs_explain_room(&session->outputs, session->room);
     session->outputs.count = 0;
@@ -293,9 +343,10 @@ static bool run(struct session *session, int *status)
            finish(session, trace(session));
 }
 
-int session_run(struct options *options)
+int session_run(struct options *options, const struct mode *mode)
 {
-    struct session session = {.options = options, .target = options->target, .launch = LAUNCH_INIT};
+    struct session session = {
+        .options = options, .mode = mode, .target = options->target, .launch = LAUNCH_INIT};
     bool is_launch = session.target.kind == TARGET_COMMAND;
     int failure = is_launch ? EXIT_TRACING_FAILED : EXIT_FAILURE;
     bool traced = run(&session, &failure);

@@ -3,8 +3,9 @@
 #define LOADER_RUN_SESSION_H
 
 #include "loader/options.h"
+#include "loader/run/mode.h"
 
-/* Returns the exit status. */
-int session_run(struct options *options);
+/* `mode` may be NULL. Returns the exit status. */
+int session_run(struct options *options, const struct mode *mode);
 
 #endif

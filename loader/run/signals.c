@@ -11,7 +11,8 @@
 #define NUDGE_MICROSECONDS 100000
 
 static atomic_uint pending;
-static atomic_bool stop_wanted;
+static atomic_bool stop_wanted, triggered;
+static bool has_trigger;
 
 static void set_timer(long microseconds)
 {
@@ -26,6 +27,12 @@ static void only_interrupt(int signal)
 static void note(int signal)
 {
     pending |= 1U << signal;
+}
+
+static void note_trigger(int signal)
+{
+    (void)signal;
+    triggered = true;
 }
 
 static void note_stop(int signal)
@@ -63,10 +70,20 @@ void signals_catch(bool for_command)
     sigaction(SIGHUP, NULL, &hangup);
     if (hangup.sa_handler != SIG_IGN) /* as under nohup */
         handle(SIGHUP, note_stop);
-    if (for_command) {
-        handle(SIGUSR1, note);
+    if (for_command || has_trigger)
+        handle(SIGUSR1, has_trigger ? note_trigger : note);
+    if (for_command)
         handle(SIGUSR2, note);
-    }
+}
+
+void signals_want_trigger(void)
+{
+    has_trigger = true;
+}
+
+bool signals_take_trigger(void)
+{
+    return atomic_exchange(&triggered, false);
 }
 
 bool signals_stop_wanted(void)

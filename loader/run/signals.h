@@ -7,6 +7,11 @@
 /* With `for_command`, also catches those that are only passed on. */
 void signals_catch(bool for_command);
 
+/* Before signals_catch(): makes SIGUSR1 a trigger, which is not passed on. */
+void signals_want_trigger(void);
+/* Whether one has arrived since the last call. */
+bool signals_take_trigger(void);
+
 /* Whether SIGINT, SIGTERM, SIGHUP or SIGQUIT has ever arrived. */
 bool signals_stop_wanted(void);
 

@@ -1,0 +1,340 @@
+/*
+ * A trigger opens a dump, which gathers further causes and what follows, and is then cut from the
+ * window. Only one is ever cut at a time, since it keeps its part of the window in memory.
+ */
+#include "lib/flight/recorder.h"
+
+#include "lib/base/units.h"
+#include "lib/spans/inspect.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define MAX_TAIL (500 * MILLISECOND)
+#define MAX_PATIENCE SECOND /* for the end of an open span that has triggered */
+#define SCAN_EVERY (50 * MILLISECOND)
+#define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
+#define MAX_REMEMBERED 256
+
+/* An open span that has triggered, so that its end does not do so again. */
+struct overdue {
+    uint64_t begin, threshold;
+    uint32_t pid, tid;
+    uint64_t dump; /* its number */
+    size_t cause;
+};
+
+struct recorder {
+    const struct flight_rules *rules;
+    uint64_t threshold; /* the lowest */
+    struct window window;
+    struct flight_counts counts;
+    uint32_t thread; /* of the latest event */
+
+    struct dump *open, *ready;
+    bool is_lent, is_finished;
+    uint64_t cut_at;      /* the time when the open dump has its tail */
+    uint64_t cut_by;      /* and the value of window.written at which it must make do */
+    uint64_t quiet_until; /* the cool-down */
+
+    uint64_t settled, scanned_to, next_scan, scanned;
+    struct overdue overdue[MAX_REMEMBERED];
+    size_t overdue_count; /* ever */
+};
+
+struct recorder *recorder_new(const struct flight_rules *rules)
+{
+    struct recorder *recorder = calloc(1, sizeof *recorder);
+
+    if (!recorder)
+        return NULL;
+    recorder->rules = rules;
+    recorder->window.length = rules->length + 2 * SCAN_EVERY; /* a scan looks back */
+    recorder->window.size = rules->memory / 2;
+    recorder->threshold = UINT64_MAX;
+    for (size_t i = 0; i < rules->trigger_count; i++)
+        recorder->threshold = MIN(recorder->threshold, rules->triggers[i].threshold);
+    return recorder;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    dump_free(recorder->open);
+    dump_free(recorder->ready);
+    window_free(&recorder->window);
+    free(recorder);
+}
+
+void recorder_start(struct recorder *recorder, const struct builder *builder)
+{
+    recorder->window.builder = builder;
+    recorder->window.start = builder_totals(builder)->start;
+}
+
+static uint64_t tail_after(const struct recorder *recorder, uint64_t time)
+{
+    return time + MIN(recorder->rules->length / 4, MAX_TAIL);
+}
+
+static void open_dump(struct recorder *recorder, uint64_t time)
+{
+    struct window *window = &recorder->window;
+
+    recorder->open = calloc(1, sizeof *recorder->open);
+    if (!recorder->open)
+        return;
+    recorder->counts.dumps++;
+    recorder->cut_at = tail_after(recorder, time);
+    /* In a flood, the tail must not push the cause out of memory. */
+    recorder->cut_by = window->written + window->size / 8;
+    recorder->quiet_until = time + recorder->rules->cooldown;
+    window->keep_from = time > recorder->rules->length ? time - recorder->rules->length : 1;
+}
+
+/* Returns the cause to describe, or NULL if there is no dump or no room for it. */
+static struct cause *add_cause(struct recorder *recorder, enum cause_kind kind, uint64_t time)
+{
+    if (!recorder->open && recorder->counts.dumps < recorder->rules->max_dumps &&
+        (time >= recorder->quiet_until || kind == CAUSE_SIGNAL))
+        open_dump(recorder, time);
+    struct dump *dump = recorder->open;
+    recorder->counts.skipped += !dump;
+    if (!dump || dump->cause_count == MAX_CAUSES)
+        return NULL;
+    dump->causes[dump->cause_count] = (struct cause){.kind = kind, .time = time};
+    return &dump->causes[dump->cause_count++];
+}
+
+static uint64_t latest_time(const struct recorder *recorder)
+{
+    if (recorder->is_finished)
+        return recorder->settled;
+    return MAX(recorder->settled, builder_totals(recorder->window.builder)->end);
+}
+
+static void cut(struct recorder *recorder)
+{
+    struct dump *dump = recorder->open;
+
+    if (!dump || recorder->ready || recorder->is_lent)
+        return;
+    window_clip(&recorder->window, recorder->window.keep_from, &dump->clip);
+    dump->end = latest_time(recorder);
+    for (size_t i = 0; i < dump->cause_count; i++)
+        dump->end = MAX(dump->end, dump->causes[i].time);
+    recorder->window.keep_from = 0;
+    recorder->ready = dump;
+    recorder->open = NULL;
+}
+
+/* Of those that the span has outlived, returns the one with the highest threshold, or NULL. */
+static const struct trigger *trigger_for(struct recorder *recorder, struct text name,
+                                         struct text group, uint64_t duration)
+{
+    const struct trigger *found = NULL;
+
+    for (size_t i = 0; i < recorder->rules->trigger_count; i++) {
+        const struct trigger *trigger = &recorder->rules->triggers[i];
+
+        if (duration <= trigger->threshold || !trigger_matches(trigger, name, group))
+            continue;
+        recorder->counts.matched[i] = true;
+        if (!found || trigger->threshold > found->threshold)
+            found = trigger;
+    }
+    return found;
+}
+
+static void describe(struct cause *cause, const struct trigger *trigger, struct text name,
+                     const char *verb, uint64_t duration)
+{
+    snprintf(cause->text, sizeof cause->text, "trigger %s>%s: %.*s %s %s", trigger->glob,
+             trigger->time, (int)name.size, name.data, verb, format_time(duration).text);
+}
+
+static const char *verb_for(const struct span *span)
+{
+    return span->incomplete ? "had no end after" : "took";
+}
+
+static const struct overdue *find_overdue(const struct recorder *recorder, const struct span *span,
+                                          uint64_t threshold)
+{
+    size_t count = MIN(recorder->overdue_count, MAX_REMEMBERED);
+
+    for (size_t i = 0; span->begin + threshold < recorder->scanned_to && i < count; i++) {
+        const struct overdue *overdue = &recorder->overdue[i];
+
+        if (overdue->pid == span->pid && overdue->tid == span->tid &&
+            overdue->begin == span->begin && overdue->threshold == threshold)
+            return overdue;
+    }
+    return NULL;
+}
+
+static void end_overdue(struct recorder *recorder, const struct overdue *overdue,
+                        const struct trigger *trigger, const struct span *span)
+{
+    if (!recorder->open || overdue->dump != recorder->counts.dumps)
+        return;
+    describe(&recorder->open->causes[overdue->cause], trigger, span->name, verb_for(span),
+             span->duration);
+    if (overdue->cause == 0)
+        recorder->cut_at = tail_after(recorder, span->end);
+}
+
+static void on_span(void *state, const struct span *span)
+{
+    struct recorder *recorder = state;
+
+    /* Without a begin, or across a gap, its length is only a guess. */
+    if (span->duration <= recorder->threshold || span->incomplete == NO_BEGIN ||
+        span->incomplete == ACROSS_GAP)
+        return;
+    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span->duration);
+    if (!trigger)
+        return;
+    const struct overdue *overdue = find_overdue(recorder, span, trigger->threshold);
+    if (overdue) {
+        end_overdue(recorder, overdue, trigger, span);
+        return;
+    }
+    struct cause *cause = add_cause(recorder, CAUSE_SPAN, span->end);
+    if (!cause)
+        return;
+    cause->pid = span->pid;
+    cause->tid = span->tid;
+    if (span->thread) {
+        cause->thread = span->thread;
+        cause->time = MIN(span->begin + trigger->threshold, span->end - 1);
+    } else if (!span->incomplete) {
+        cause->thread = recorder->thread; /* which ended it */
+    }
+    describe(cause, trigger, span->name, verb_for(span), span->duration);
+}
+
+static void check_open_span(void *context, const struct open_span *span)
+{
+    struct recorder *recorder = context;
+
+    recorder->scanned++;
+    if (span->age <= recorder->threshold)
+        return;
+    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span->age);
+    if (!trigger || span->begin + trigger->threshold < recorder->scanned_to)
+        return;
+    uint64_t due = span->begin + trigger->threshold;
+    uint64_t time = recorder->open ? due : MAX(due, recorder->quiet_until);
+    bool is_first = !recorder->open;
+    struct cause *cause = add_cause(recorder, CAUSE_SPAN, time);
+    if (!cause)
+        return;
+    cause->thread = span->thread;
+    cause->pid = span->pid;
+    cause->tid = span->tid;
+    describe(cause, trigger, span->name, "was still open after", span->age);
+    recorder->overdue[recorder->overdue_count++ % MAX_REMEMBERED] =
+        (struct overdue){span->begin, trigger->threshold,     span->pid,
+                         span->tid,   recorder->counts.dumps, recorder->open->cause_count - 1};
+    if (is_first)
+        recorder->cut_at = time + MIN(recorder->rules->length, MAX_PATIENCE);
+}
+
+/* There is none in a cool-down, so a span that hangs during one triggers after it. */
+static void scan(struct recorder *recorder, uint64_t now)
+{
+    if (now < recorder->next_scan || recorder->threshold == UINT64_MAX ||
+        (!recorder->open && now < recorder->quiet_until))
+        return;
+    recorder->scanned = 0;
+    builder_each_open(recorder->window.builder, now, check_open_span, recorder);
+    recorder->scanned_to = now;
+    recorder->next_scan = now + SCAN_EVERY + recorder->scanned * SCAN_TIME;
+}
+
+static void note_snapshot(struct recorder *recorder, const struct event *event)
+{
+    struct cause *cause = add_cause(recorder, CAUSE_SNAPSHOT, event->time);
+
+    if (cause)
+        snprintf(cause->text, sizeof cause->text, "TRACEBPF_SNAPSHOT(%.*s)", (int)event->name.size,
+                 event->name.size ? event->name.data : "");
+}
+
+static void on_event(void *state, const struct event *event)
+{
+    struct recorder *recorder = state;
+
+    if (recorder->open && recorder->window.written > recorder->cut_by)
+        cut(recorder);
+    window_add(&recorder->window, event);
+    recorder->thread = event->thread;
+    if (event->kind == EVENT_SNAPSHOT)
+        note_snapshot(recorder, event);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct recorder *recorder = state;
+
+    recorder->is_finished = true;
+    recorder->settled = report->totals->end;
+    for (size_t i = 0; i < recorder->rules->trigger_count; i++) {
+        for (size_t row = 0; row < report->row_count && !recorder->counts.matched[i]; row++)
+            recorder->counts.matched[i] = trigger_matches(
+                &recorder->rules->triggers[i], report->rows[row]->name, report->rows[row]->group);
+    }
+}
+
+struct sink recorder_sink(struct recorder *recorder)
+{
+    static const struct sink_ops ops = {.event = on_event, .span = on_span, .finish = on_finish};
+
+    return (struct sink){&ops, recorder};
+}
+
+void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
+{
+    recorder->settled = settled = MAX(settled, recorder->settled);
+    recorder->window.lost = lost;
+    if (recorder->is_finished)
+        return;
+    scan(recorder, settled);
+    window_advance(&recorder->window, settled);
+    if (latest_time(recorder) >= recorder->cut_at)
+        cut(recorder);
+}
+
+void recorder_signal(struct recorder *recorder, uint64_t now)
+{
+    struct cause *cause = add_cause(recorder, CAUSE_SIGNAL, now);
+
+    if (cause)
+        snprintf(cause->text, sizeof cause->text, "trigger SIGUSR1");
+    if (recorder->open)
+        recorder->cut_at = MAX(recorder->cut_at, now);
+}
+
+struct dump *recorder_take(struct recorder *recorder)
+{
+    if (recorder->is_finished)
+        cut(recorder);
+    struct dump *dump = recorder->ready;
+    recorder->is_lent |= dump != NULL;
+    recorder->ready = NULL;
+    return dump;
+}
+
+void recorder_done(struct recorder *recorder, struct dump *dump)
+{
+    dump_free(dump);
+    recorder->is_lent = false;
+}
+
+const struct flight_counts *recorder_counts(const struct recorder *recorder)
+{
+    return &recorder->counts;
+}

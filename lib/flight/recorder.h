@@ -1,0 +1,48 @@
+/* The flight recorder: keeps a window of events, and decides when a part of it is worth a dump. */
+#ifndef LIB_FLIGHT_RECORDER_H
+#define LIB_FLIGHT_RECORDER_H
+
+#include "lib/flight/dump.h"
+#include "lib/flight/trigger.h"
+
+struct flight_rules {
+    uint64_t length;
+    uint64_t memory; /* half for the window, and half for a dump that is being written */
+    uint64_t cooldown;
+    uint64_t max_dumps;
+    struct trigger triggers[MAX_TRIGGERS];
+    size_t trigger_count;
+};
+
+struct flight_counts {
+    uint64_t dumps;
+    uint64_t skipped;           /* triggers in a cool-down, or past the cap on dumps */
+    bool matched[MAX_TRIGGERS]; /* a span of that name was seen; known once the builder finishes */
+};
+
+struct recorder;
+
+/* The rules must outlive it. Returns NULL for lack of memory. */
+struct recorder *recorder_new(const struct flight_rules *rules);
+void recorder_free(struct recorder *recorder);
+
+/* For a builder that thins nothing out, which recorder_start() must be given before any event. */
+struct sink recorder_sink(struct recorder *recorder);
+void recorder_start(struct recorder *recorder, const struct builder *builder);
+
+/*
+ * Call it often, between events. The builder has had every event before `settled`, and `lost` is
+ * the kernel's count of losses.
+ */
+void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost);
+
+/* Asks for a dump, whatever the cool-down. */
+void recorder_signal(struct recorder *recorder, uint64_t now);
+
+/* Returns a dump that is ready, or NULL. There is no other until recorder_done() frees this one. */
+struct dump *recorder_take(struct recorder *recorder);
+void recorder_done(struct recorder *recorder, struct dump *dump);
+
+const struct flight_counts *recorder_counts(const struct recorder *recorder);
+
+#endif

@@ -1,0 +1,300 @@
+/* The flight recorder, on a clock of our own. A dump is played into the logging builder. */
+#include "lib/flight/recorder.h"
+#include "tests/unit/support/trace.h"
+
+#define MS MILLISECOND
+#define THREADS 4
+
+static struct flight_rules rules;
+static struct recorder *recorder;
+static struct sink sink;
+
+static void start(uint64_t length, uint64_t memory, const char *trigger)
+{
+    rules = (struct flight_rules){
+        .length = length, .memory = memory, .cooldown = length, .max_dumps = 9};
+    if (trigger)
+        assert_null(trigger_parse(&rules.triggers[rules.trigger_count++], trigger));
+    recorder_free(recorder);
+    recorder = recorder_new(&rules);
+    sink = recorder_sink(recorder);
+    const struct sink *sinks = trace_open(NULL, &sink, 1);
+    trace.builder = builder_new(&trace.filter, sinks, 3, START);
+    recorder_start(recorder, trace.builder);
+    add_thread(1, 1);
+}
+
+static struct dump *tend(uint64_t time)
+{
+    recorder_tend(recorder, START + time, 0);
+    return recorder_take(recorder);
+}
+
+/* Replaces the log with the dump's. */
+static void play(struct dump *dump)
+{
+    assert_non_null(dump);
+    const struct sink *sinks = trace_open(NULL, NULL, 0);
+    trace.builder = builder_new(&trace.filter, sinks, 2, dump->clip.start);
+    assert_int_equal(dump_play(dump, trace.builder), 0);
+    trace_finish(dump->end - START);
+    recorder_done(recorder, dump);
+}
+
+static void finish_and_play(uint64_t time)
+{
+    recorder_signal(recorder, START + time);
+    trace_finish(time);
+    play(recorder_take(recorder));
+}
+
+static void pair(uint64_t time, const char *name, uint64_t duration)
+{
+    BEGIN(time, name);
+    END(time + duration);
+}
+
+TEST(triggers_are_parsed_or_their_problem_named)
+{
+    struct trigger trigger;
+
+    assert_null(trigger_parse(&trigger, " operator> > 1.5ms"));
+    assert_string_equal(trigger.glob, "operator>");
+    assert_int_equal(trigger.threshold, 1500000);
+    assert_contains(trigger_parse(&trigger, "request"), "no '>'");
+    assert_contains(trigger_parse(&trigger, " >5ms"), "no name");
+    assert_contains(trigger_parse(&trigger, "request>50"), "no valid time");
+    assert_contains(trigger_parse(&trigger, "request>"), "no valid time");
+}
+
+static struct text random_text(uint64_t *seed)
+{
+    static const char letters[TEXT_MAX_BYTES] = "abcdefgh";
+    uint32_t roll = random_below(seed, 5);
+
+    return roll ? (struct text){letters + (roll == 1), roll == 4 ? sizeof letters : roll - 1}
+                : text_of(NULL);
+}
+
+TEST(packing_keeps_every_byte_of_any_event)
+{
+    static struct packing packer, unpacker;
+    static char bytes[500 * MAX_PACKED];
+    char *end = bytes;
+    const char *cursor = bytes;
+    uint64_t seed = 1;
+    struct event event = {0};
+
+    for (int i = 0; i < 500; i++) {
+        for (uint32_t count = random_below(&seed, 200); count; count--)
+            ((char *)&event)[random_below(&seed, sizeof event)] = (char)random_bits(&seed);
+        event.kind = random_below(&seed, EVENT_HOST);
+        event.memo = NULL;
+        event.name = random_text(&seed);
+        event.group = random_text(&seed);
+        event.text = random_text(&seed);
+        end = pack_event(&packer, end, &event);
+        struct event copy;
+        memcpy(&copy, unpack_event(&unpacker, &cursor), sizeof copy);
+        assert_ptr_equal(cursor, end);
+        assert_true(text_equal(copy.name, event.name) && text_equal(copy.group, event.group) &&
+                    text_equal(copy.text, event.text) && !copy.text.data == !event.text.data);
+        copy.name = event.name;
+        copy.group = event.group;
+        copy.text = event.text;
+        assert_memory_equal(&copy, &event, sizeof event);
+    }
+}
+
+TEST(an_old_span_keeps_its_begin_arguments_and_self_time)
+{
+    start(10 * MS, MIB, NULL);
+    BEGIN(100, "old", .text = TEXT("why"));
+    FIRE(ARGUMENT, 110, .name = TEXT("n"), .number = 7);
+    pair(200, "forgotten", 50);
+    add_thread(2, 1);
+    FIRE(ASYNC_BEGIN, 300, .thread = 2, .name = TEXT("job"), .type = VALUE_STRING,
+         .text = TEXT("k"));
+    FIRE(THREAD_EXIT, 400, .thread = 2);
+    FIRE(PAUSE, 500);
+    assert_null(tend(SECOND));
+    FIRE(RESUME, SECOND);
+    pair(SECOND + 10, "kept", 20);
+    FIRE(ASYNC_END, SECOND + 50, .name = TEXT("job"), .type = VALUE_STRING, .text = TEXT("k"));
+    END(SECOND + 100);
+    finish_and_play(SECOND + 200);
+    assert_contains(trace.log, "1 old 100..1000000100 self=999999930 n=7 text=why\n");
+    assert_contains(trace.log, "0 job 300..1000000050 self=999999750 key=k tid=2\n");
+    assert_contains(trace.log, "pause 500..1000000000\n");
+    assert_contains(trace.log, "blind 99..990000199");
+    assert_contains(trace.log, "text=trigger SIGUSR1");
+    assert_null(strstr(trace.log, "forgotten"));
+}
+
+TEST(a_slow_span_triggers_with_a_tail_and_then_a_cool_down)
+{
+    start(100 * MS, MIB, "re*>5ms");
+    pair(MS, "request", 5 * MS);
+    pair(10 * MS, "other", 9 * MS);
+    assert_null(tend(60 * MS));
+    pair(60 * MS, "request", 6 * MS);
+    assert_null(tend(70 * MS));
+    pair(80 * MS, "after", 10);
+    struct dump *dump = tend(100 * MS);
+    pair(110 * MS, "request", 7 * MS);
+    assert_int_equal(recorder_counts(recorder)->skipped, 1);
+    pair(200 * MS, "request", 8 * MS);
+    assert_null(tend(300 * MS)); /* the first is still out */
+    assert_int_equal(recorder_counts(recorder)->dumps, 2);
+    trace_finish(300 * MS);
+    play(dump);
+    assert_contains(trace.log, "at 65000000 text=trigger re*>5ms: request took 6.00 ms\n");
+    assert_contains(trace.log, "1 after 80000000..");
+    assert_int_equal(count_of(trace.log, "1 request"), 2);
+    play(recorder_take(recorder));
+    assert_contains(trace.log, "request took 8.00 ms");
+}
+
+TEST(an_open_span_triggers_once)
+{
+    start(100 * MS, MIB, "stuck>50ms");
+    BEGIN(MS, "stuck");
+    assert_null(tend(51 * MS));
+    assert_null(tend(110 * MS));
+    struct dump *dump = tend(200 * MS);
+    assert_null(tend(SECOND));
+    END(2 * SECOND);
+    trace_finish(3 * SECOND);
+    assert_int_equal(recorder_counts(recorder)->dumps, 1);
+    assert_false(dump_is_short(dump));
+    play(dump);
+    assert_contains(trace.log, "1 stuck 1000000..200000000 (no end)");
+    assert_contains(trace.log, "at 51000000 text=trigger stuck>50ms: stuck was still open after");
+}
+
+TEST(a_flood_shortens_the_window_but_spares_the_cause)
+{
+    struct dump *dump = NULL;
+
+    start(10 * SECOND, MIB, NULL);
+    for (uint64_t i = 1; i < 200000 && !dump; i++) {
+        pair(100 * i, "flood", 50);
+        if (i == 150000)
+            FIRE(SNAPSHOT, 100 * i + 60, .name = TEXT("here"));
+        dump = recorder_take(recorder);
+    }
+    trace_finish(SECOND);
+    assert_non_null(dump);
+    size_t size = 0;
+    for (size_t i = 0; i < dump->clip.count; i++)
+        size += dump->clip.segments[i]->used;
+    assert_in_range(size, MIB / 4, MIB / 2);
+    assert_true(dump_is_short(dump));
+    play(dump);
+    assert_contains(trace.log, "text=here");
+    assert_contains(trace.log, "blind 0..");
+    assert_in_range(trace.totals.incomplete, 0, 1);
+}
+
+TEST(a_stack_too_large_to_restate_is_cut_by_a_gap)
+{
+    char name[NAME_MAX_BYTES];
+
+    start(10 * MS, MIB, NULL);
+    for (int i = 0; i < 2000; i++) {
+        snprintf(name, sizeof name, "%0200d", i);
+        BEGIN(10 + 10 * i, name);
+    }
+    assert_null(tend(SECOND));
+    END(2 * SECOND);
+    finish_and_play(2 * SECOND + 10);
+    assert_int_equal(trace.totals.spans, trace.totals.incomplete);
+    assert_int_equal(trace.totals.gaps, 1);
+}
+
+static void fire_at_random(uint64_t *seed, uint64_t time, uint32_t *depths)
+{
+    static const char *const names[] = {"a", "b", "c"};
+    uint32_t thread = 1 + random_below(seed, THREADS);
+    uint32_t *depth = &depths[thread - 1];
+    uint32_t roll = random_below(seed, 100);
+    struct event event = {.thread = thread, .time = time, .name = text_of(names[roll % 3])};
+
+    if (roll < 65) {
+        bool begins = roll < 33 || *depth == 0;
+
+        *depth += begins;
+        event.kind = begins ? EVENT_BEGIN : EVENT_END;
+        event.origin = *depth;
+        event.scoped = *depth % 3 == 0;
+        event.text = begins && roll % 4 == 0 ? TEXT("text") : text_of(NULL);
+        *depth -= !begins;
+    } else if (roll == 65 && *depth % 3 == 2) {
+        --*depth; /* skips an end */
+        return;
+    } else {
+        event.kind = roll < 80 ? EVENT_ARGUMENT : roll < 90 ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
+        event.number = random_below(seed, 5);
+    }
+    trace_add(event);
+}
+
+/* Returns how many complete spans that end after `from` there are. Each must be in `other`. */
+static size_t check_spans(const char *log, const char *other, uint64_t from)
+{
+    char *copy = strdup(log);
+    size_t count = 0;
+
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (!strstr(line, " self=") || strtoull(strstr(line, "..") + 2, NULL, 10) <= from)
+            continue;
+        assert_contains(other, line);
+        count++;
+    }
+    free(copy);
+    return count;
+}
+
+TEST(a_dump_has_the_same_spans_as_the_whole_trace)
+{
+    for (uint64_t first = 1; first <= 30; first++) {
+        uint64_t seed = first;
+        uint32_t depths[THREADS] = {0};
+        uint64_t time = 0;
+
+        start(200 * MS, MIB, NULL);
+        for (uint32_t thread = 2; thread <= THREADS; thread++)
+            add_thread(thread, 1 + thread % 2);
+        for (int i = 0; i < 2000; i++) {
+            fire_at_random(&seed, time += 1000 + random_below(&seed, MS), depths);
+            assert_null(tend(time));
+        }
+        recorder_signal(recorder, START + time);
+        trace_finish(time);
+        char *whole = strdup(trace.log);
+        struct dump *dump = recorder_take(recorder);
+        uint64_t from = dump->clip.whole_from - START;
+
+        assert_in_range(time - from, 200 * MS, 400 * MS);
+        play(dump);
+        assert_true(check_spans(whole, trace.log, from) > 50);
+        check_spans(trace.log, whole, 0);
+        free(whole);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(triggers_are_parsed_or_their_problem_named),
+        cmocka_unit_test(packing_keeps_every_byte_of_any_event),
+        cmocka_unit_test(an_old_span_keeps_its_begin_arguments_and_self_time),
+        cmocka_unit_test(a_slow_span_triggers_with_a_tail_and_then_a_cool_down),
+        cmocka_unit_test(an_open_span_triggers_once),
+        cmocka_unit_test(a_flood_shortens_the_window_but_spares_the_cause),
+        cmocka_unit_test(a_stack_too_large_to_restate_is_cut_by_a_gap),
+        cmocka_unit_test(a_dump_has_the_same_spans_as_the_whole_trace),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
