@@ -1,0 +1,197 @@
+#include "lib/top/board.h"
+
+#include "lib/spans/inspect.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define PROCESS_NAME_MAX 64
+
+/* Of a name or of a process, for one interval. */
+struct tally {
+    struct table_node node;
+    union {
+        const struct row *row;
+        uint64_t pid;
+    };
+    /* A name's is what its row had before, since only the builder can tell recursion. */
+    uint64_t total;
+    uint64_t self, lost;
+    struct histogram durations;
+    char name[PROCESS_NAME_MAX];
+    size_t name_size;
+};
+
+static struct tally *add_tally(struct table *table, struct tally first)
+{
+    struct tally *tally = malloc(sizeof *tally);
+
+    if (!tally)
+        return NULL;
+    *tally = first;
+    if (table_add(table, tally, &tally->pid, sizeof tally->pid))
+        return tally;
+    free(tally);
+    return NULL;
+}
+
+static struct tally *tally_of_name(struct board *board, const struct row *row)
+{
+    if (board->recent_name && board->recent_name->row == row)
+        return board->recent_name;
+    struct tally first = {.row = row, .total = row->total};
+    struct tally *tally = table_find(&board->names, &first.pid, sizeof first.pid);
+    return board->recent_name = tally ? tally : add_tally(&board->names, first);
+}
+
+static struct tally *tally_of_process(struct board *board, uint64_t pid)
+{
+    if (board->recent_process && board->recent_process->pid == pid)
+        return board->recent_process;
+    struct tally *tally = table_find(&board->processes, &pid, sizeof pid);
+    if (!tally && (tally = add_tally(&board->processes, (struct tally){.pid = pid}))) {
+        struct text name = builder_process_name(board->builder, (uint32_t)pid);
+
+        name.size = tally->name_size = MIN(name.size, sizeof tally->name);
+        text_copy(&(char *){tally->name}, name);
+    }
+    return board->recent_process = tally;
+}
+
+static void add_span(struct tally *tally, const struct span *span)
+{
+    if (histogram_add(&tally->durations, span->duration))
+        tally->self += span->self;
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct board *board = state;
+
+    if (!counts)
+        return;
+    struct tally *name = tally_of_name(board, builder_row(board->builder, span));
+    struct tally *process = tally_of_process(board, span->pid);
+    if (!name || !process)
+        return;
+    if (span->incomplete) {
+        name->lost++;
+        return;
+    }
+    add_span(name, span);
+    add_span(process, span);
+    process->total += span->depth <= 1 ? span->duration : 0;
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    struct tally *process = band->kind == BAND_GAP ? tally_of_process(state, band->pid) : NULL;
+
+    if (process)
+        process->lost += band->lost;
+}
+
+struct sink board_sink(struct board *board)
+{
+    static const struct sink_ops ops = {.measure = on_measure, .band = on_band};
+
+    return (struct sink){&ops, board};
+}
+
+static struct line line_of(struct tally *tally, bool is_name)
+{
+    struct histogram *durations = &tally->durations;
+    struct line line = {
+        .figures = {[COLUMN_RATE] = durations->count,
+                    [COLUMN_TOTAL] = is_name ? tally->row->total - tally->total : tally->total,
+                    [COLUMN_SELF] = tally->self,
+                    [COLUMN_P50] = histogram_percentile(durations, 50),
+                    [COLUMN_P99] = histogram_percentile(durations, 99),
+                    [COLUMN_MAX] = durations->max,
+                    [COLUMN_LOST] = tally->lost},
+        .name = is_name ? tally->row->name : (struct text){tally->name, tally->name_size},
+        .group = is_name ? tally->row->group : text_of(NULL),
+        .pid = is_name ? 0 : (uint32_t)tally->pid};
+
+    histogram_free(durations);
+    return line;
+}
+
+static struct lines lines_of(struct table *tallies, bool are_names)
+{
+    struct lines lines = {calloc(table_count(tallies) + 1, sizeof(struct line)), 0};
+
+    TABLE_EACH (tallies, struct tally, tally) {
+        struct line line = line_of(tally, are_names);
+
+        if (lines.lines)
+            lines.lines[lines.count++] = line;
+    }
+    return lines;
+}
+
+static void rank_open(void *context, const struct open_span *span)
+{
+    struct sheet *sheet = context;
+    size_t at = sheet->oldest_count;
+
+    /* One that has only just begun may have ended too, with its end still on the way. */
+    if (span->age == 0)
+        return;
+    sheet->open++;
+    if (at == MAX_OLDEST && span->age <= sheet->oldest[--at].age)
+        return;
+    sheet->oldest_count = at + 1;
+    while (at && sheet->oldest[at - 1].age < span->age) {
+        sheet->oldest[at] = sheet->oldest[at - 1];
+        at--;
+    }
+    struct oldest *oldest = &sheet->oldest[at];
+    *oldest = (struct oldest){
+        .name_size = span->name.size, .age = span->age, .pid = span->pid, .tid = span->tid};
+    text_copy(&(char *){oldest->name}, span->name);
+}
+
+bool board_turn(struct board *board, uint64_t now, uint64_t settled, uint64_t lost,
+                struct sheet *sheet)
+{
+    const struct totals *totals = builder_totals(board->builder);
+
+    sheet_free(sheet);
+    *sheet = (struct sheet){.begin = board->since,
+                            .end = MAX(now, totals->start + board->since + 1) - totals->start,
+                            .events = totals->events - board->events_before,
+                            .lost = lost - board->lost_before,
+                            .lost_in_all = lost,
+                            .names = lines_of(&board->names, true),
+                            .processes = lines_of(&board->processes, false),
+                            .tallies = board->processes};
+    builder_each_open(board->builder, settled, rank_open, sheet);
+    table_free(&board->names);
+    *board = (struct board){.builder = board->builder,
+                            .since = sheet->end,
+                            .events_before = totals->events,
+                            .lost_before = lost};
+    return sheet->names.lines && sheet->processes.lines;
+}
+
+static void free_tallies(struct table *tallies)
+{
+    TABLE_EACH (tallies, struct tally, tally)
+        histogram_free(&tally->durations);
+    table_free(tallies);
+}
+
+void board_free(struct board *board)
+{
+    free_tallies(&board->names);
+    free_tallies(&board->processes);
+}
+
+void sheet_free(struct sheet *sheet)
+{
+    free(sheet->names.lines);
+    free(sheet->processes.lines);
+    table_free(&sheet->tallies);
+    *sheet = (struct sheet){0};
+}

@@ -1,0 +1,109 @@
+/* The figures and the text of `tracebpf top`. */
+#include "lib/top/view.h"
+#include "tests/unit/support/trace.h"
+
+static struct board board;
+static struct sheet sheet;
+static char screen[4096];
+
+static void start(void)
+{
+    struct sink sink = board_sink(&board);
+
+    board = (struct board){0};
+    trace_start_with(NULL, &sink, 1);
+    board.builder = trace.builder;
+}
+
+static void finish(void)
+{
+    trace_finish(10 * SECOND);
+    board_free(&board);
+    sheet_free(&sheet);
+}
+
+static void turn(uint64_t time, uint64_t lost)
+{
+    assert_true(board_turn(&board, START + time, START + time, lost, &sheet));
+}
+
+/* Squeezes runs of spaces. */
+static void show(__attribute__((unused)) void *context, const char *line,
+                 __attribute__((unused)) bool is_heading)
+{
+    char *end = screen + strlen(screen);
+
+    for (line += strspn(line, " "); *line; line++) {
+        if (*line != ' ' || line[1] != ' ')
+            *end++ = *line;
+    }
+    memcpy(end, "\n", 2);
+}
+
+static const char *draw(struct view view)
+{
+    screen[0] = 0;
+    view_draw(&view, &sheet, show, NULL);
+    return screen;
+}
+
+TEST(each_interval_has_its_own_figures)
+{
+    start();
+    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 2, .pid = 2, .group = TEXT("other"));
+    BEGIN(100, "recurse");
+    BEGIN(110, "recurse");
+    END(130);
+    END(160);
+    BEGIN(200, "\033[2J", .thread = 2, .group = TEXT("io"));
+    END(290, .thread = 2);
+    BEGIN(300, "cut", .thread = 2);
+    FIRE(GAP, 400, .thread = 2, .until = 900, .number = 5);
+    BEGIN(SECOND, "stuck");
+    turn(2 * SECOND, 5);
+    assert_string_equal(draw((struct view){.sort = COLUMN_TOTAL}),
+                        "At 2.0 s: 4.0 events/s, 5 lost (5 in all), 1 open\n"
+                        "rate *total self p50 p99 max lost name\n"
+                        "0.5 90 ns 90 ns 90 ns 90 ns 90 ns 0 \\x1b[2J [io]\n"
+                        "1.0 60 ns 60 ns 20 ns 60 ns 60 ns 0 recurse\n"
+                        "0 - - - - - 1 cut\n"
+                        "open for pid tid longest spans still open\n"
+                        "1.00 s 1 1 stuck\n");
+    assert_contains(draw((struct view){.sort = COLUMN_LOST, .by_process = true}),
+                    "*lost process\n0.5 90 ns 90 ns 90 ns 90 ns 90 ns 5 2 other\n1.0 60 ns");
+    BEGIN(2 * SECOND, "recurse");
+    END(2 * SECOND + 7);
+    turn(3 * SECOND, 5);
+    assert_contains(draw((struct view){0}),
+                    "0 lost (5 in all), 1 open\n*rate total self p50 p99 max lost name\n"
+                    "1.0 7 ns 7 ns 7 ns 7 ns 7 ns 0 recurse\nopen for");
+    finish();
+}
+
+TEST(the_table_fits_any_height_and_scrolls)
+{
+    start();
+    for (char letter = 'a'; letter <= 'z'; letter++) {
+        FIRE(ASYNC_BEGIN, 10 * letter, .name = {&letter, 1});
+        FIRE(BEGIN, 10 * letter, .name = {&letter, 1});
+        END(10 * letter + 5);
+    }
+    turn(SECOND, 0);
+    for (size_t height = 2; height < 35; height++)
+        assert_int_equal(count_of(draw((struct view){.height = height}), "\n"), height);
+    assert_contains(draw((struct view){.sort = COLUMN_NAME, .height = 12, .first = 99}),
+                    " z\n... rows 24 to 26 of 26\n");
+    assert_contains(draw((struct view){.sort = COLUMN_NAME, .reversed = true}), "0 b\n1.0 5 ns");
+    assert_contains(screen, "still open\n1.00 s 1 1 a\n1.00 s 1 1 b\n");
+    finish();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_interval_has_its_own_figures),
+        cmocka_unit_test(the_table_fits_any_height_and_scrolls),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
