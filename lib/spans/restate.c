@@ -43,6 +43,7 @@ static struct event news_of(const struct process *process, uint32_t thread, uint
                           .tid = tid};
 }
 
+/* The inverse of opening a frame: what a begin leaves there must come out again here. */
 static struct event begin_of(const struct frame *frame, uint32_t thread)
 {
     return (struct event){.kind = EVENT_BEGIN,
@@ -72,6 +73,10 @@ static void tell_stack(const struct restater *restater, const struct thread *thr
         about.time = thread->frames[i].fired;
         tell_arguments(restater, &thread->frames[i], about);
     }
+    about.hint = HINT_FOR_NEXT;
+    if (thread->next)
+        tell_arguments(restater, thread->next, about);
+    about.hint = HINT_NONE;
     for (const struct held *held = thread->lookahead.first; held && has_room(restater);
          held = held->next)
         tell(restater, held->event);
@@ -165,15 +170,23 @@ static void tell_late_files(const struct builder *builder, const struct restater
     }
 }
 
+static void tell_stacks(const struct builder *builder, const struct restater *restater,
+                        bool with_backlog)
+{
+    TABLE_EACH (&builder->threads, struct thread, thread) {
+        if (with_backlog == (thread->next || thread->lookahead.first) && has_room(restater))
+            tell_stack(restater, thread);
+    }
+}
+
 bool builder_restate(const struct builder *builder, const struct restater *restater)
 {
     tell_threads(builder, restater);
     tell_late_files(builder, restater);
-    TABLE_EACH (&builder->threads, struct thread, thread) {
-        if (has_room(restater))
-            tell_stack(restater, thread);
-    }
+    tell_stacks(builder, restater, false);
     TABLE_EACH (&builder->processes, struct process, process)
         tell_process(builder, restater, process);
+    /* What these hold back would mix with the arguments of async spans. */
+    tell_stacks(builder, restater, true);
     return has_room(restater);
 }

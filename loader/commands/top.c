@@ -135,8 +135,9 @@ static void stop(void *state, const struct live *live)
         terminal_close();
         return;
     }
-    if (top->sheet.end && top->board.events_before == builder_totals(live->builder)->events &&
-        top->board.lost_before == live->lost)
+    bool has_news = top->board.events_before != builder_totals(live->builder)->events ||
+                    top->board.lost_before != live->lost;
+    if (top->sheet.end && !has_news && live->now + top->interval / 2 < top->next_turn)
         return;
     turn(top, live);
     print(top);

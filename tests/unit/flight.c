@@ -113,18 +113,22 @@ TEST(an_old_span_keeps_its_begin_arguments_and_self_time)
     FIRE(ARGUMENT, 110, .name = TEXT("n"), .number = 7);
     pair(200, "forgotten", 50);
     add_thread(2, 1);
+    FIRE(ARGUMENT, 300, .thread = 2, .name = TEXT("a"), .number = 1, .hint = HINT_FOR_NEXT);
     FIRE(ASYNC_BEGIN, 300, .thread = 2, .name = TEXT("job"), .type = VALUE_STRING,
          .text = TEXT("k"));
     FIRE(THREAD_EXIT, 400, .thread = 2);
     FIRE(PAUSE, 500);
+    FIRE(ARGUMENT, 600, .name = TEXT("b"), .number = 2, .hint = HINT_FOR_NEXT);
     assert_null(tend(SECOND));
     FIRE(RESUME, SECOND);
+    FIRE(INSTANT, SECOND + 5, .name = TEXT("tick"));
     pair(SECOND + 10, "kept", 20);
     FIRE(ASYNC_END, SECOND + 50, .name = TEXT("job"), .type = VALUE_STRING, .text = TEXT("k"));
     END(SECOND + 100);
     finish_and_play(SECOND + 200);
     assert_contains(trace.log, "1 old 100..1000000100 self=999999930 n=7 text=why\n");
-    assert_contains(trace.log, "0 job 300..1000000050 self=999999750 key=k tid=2\n");
+    assert_contains(trace.log, "0 job 300..1000000050 self=999999750 key=k a=1 tid=2\n");
+    assert_contains(trace.log, "tick at 1000000005 b=2\n");
     assert_contains(trace.log, "pause 500..1000000000\n");
     assert_contains(trace.log, "blind 99..990000199");
     assert_contains(trace.log, "text=trigger SIGUSR1");
