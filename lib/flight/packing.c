@@ -79,7 +79,7 @@ static uint64_t take(const char **cursor)
 
 static bool differs(struct text a, struct text b)
 {
-    return !a.data != !b.data || !text_equal(a, b);
+    return a.data && b.data ? !text_equal(a, b) : a.data != b.data;
 }
 
 static char *put_text(char *cursor, struct text text, struct text *copy)

@@ -83,7 +83,9 @@ TEST(each_interval_has_its_own_figures)
 TEST(the_table_fits_any_height_and_scrolls)
 {
     start();
-    for (char letter = 'a'; letter <= 'z'; letter++) {
+    for (int i = 0; i < 26; i++) {
+        char letter = (char)('a' + i);
+
         FIRE(ASYNC_BEGIN, 10 * letter, .name = {&letter, 1});
         FIRE(BEGIN, 10 * letter, .name = {&letter, 1});
         END(10 * letter + 5);
