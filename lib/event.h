@@ -61,6 +61,7 @@ enum hint {
     /* On leaving the CPU, unless the thread could have run on. */
     HINT_SLEEPS,
     HINT_UNINTERRUPTIBLE,
+    HINT_CARRIED, /* a begin from before a flight recorder's window; number is its children's time */
     HINT_COUNT,
 };
 

@@ -2,7 +2,6 @@
 #include "lib/version.h"
 #include "loader/commands/commands.h"
 #include "loader/log.h"
-#include "loader/run/session.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,11 +17,13 @@ struct command {
 };
 
 static const struct command commands[] = {
-    {NULL, TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS, session_run,
+    {NULL, TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_FLIGHT, command_record,
      "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
      "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
      "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
      "  sudo tracebpf [OPTION...] -a                    every instrumented process"},
+    {"top", TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP, command_top,
+     "  sudo tracebpf top [OPTION...] TARGET            a live table, of any of those targets"},
     {"report", TAKES_TRACE | TAKES_OUTPUTS, command_report,
      "  tracebpf report [OPTION...] TRACE               summarise, filter or convert a trace"},
     {"diff", TAKES_PAIR, command_diff,

@@ -1,6 +1,8 @@
 #include "loader/option_table.h"
 
 #include "lib/base/units.h"
+#include "loader/flight/flight.h"
+#include "loader/top/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +17,11 @@ static bool reject(const struct parser *parser, const char *expected)
 {
     log_error("--%s: '%s' is not %s", parser->option->name, parser->value, expected);
     return false;
+}
+
+bool option_reject(const struct parser *parser, const char *expected)
+{
+    return reject(parser, expected);
 }
 
 bool option_choose_target(struct target *target, enum target_kind kind)
@@ -164,7 +171,7 @@ static bool add_exclude(struct parser *parser)
     return add_glob(&parser->options->filter.exclude, parser->value);
 }
 
-static bool take_time(struct parser *parser, uint64_t *time)
+bool option_take_time(struct parser *parser, uint64_t *time)
 {
     *time = 0;
     return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
@@ -173,19 +180,19 @@ static bool take_time(struct parser *parser, uint64_t *time)
 
 static bool set_min_duration(struct parser *parser)
 {
-    return take_time(parser, &parser->options->filter.min_duration);
+    return option_take_time(parser, &parser->options->filter.min_duration);
 }
 
 static bool set_from(struct parser *parser)
 {
-    return take_time(parser, &parser->options->filter.from);
+    return option_take_time(parser, &parser->options->filter.from);
 }
 
 static bool set_to(struct parser *parser)
 {
     uint64_t *until = &parser->options->filter.until;
 
-    return take_time(parser, until) &&
+    return option_take_time(parser, until) &&
            (*until || reject(parser, "a time above zero; it counts from the start of the trace"));
 }
 
@@ -285,6 +292,21 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks,
      "--sched, and where spans block this long (10ms)"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
+    {TAKES_FLIGHT, 0, "flight", "TIME", flight_set_length,
+     "keep only the last TIME, and write it on a trigger"},
+    {TAKES_FLIGHT, 0, "trigger", "'GLOB>TIME'", flight_add_trigger,
+     "dump when such a span lasts longer; repeatable"},
+    {TAKES_FLIGHT, 0, "cooldown", "TIME", flight_set_cooldown,
+     "least time between dumps (default: up to 5s)"},
+    {TAKES_FLIGHT, 0, "max-dumps", "N", flight_set_max_dumps,
+     "stop after this many dumps (default: 20)"},
+    {TAKES_FLIGHT, 0, "flight-memory", "SIZE", flight_set_memory,
+     "for the events that are kept (default: 64M)"},
+    {TAKES_TOP, 0, "interval", "TIME", top_set_interval,
+     "top: what each table covers (default: 1s)"},
+    {TAKES_TOP, 0, "sort", "COLUMN", top_set_sort,
+     "top: rate, total, self, p50, p99, max, lost or name"},
+    {TAKES_TOP, 0, "by", "name|process", top_set_by, "top: what a row stands for"},
     {0, 'q', "quiet", NULL, set_level, "print only warnings and errors"},
     {0, 'v', "verbose", NULL, set_level, "also say what is attached, and how"},
     {0, 'h', "help", NULL, set_help, "print this help"},

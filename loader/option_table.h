@@ -27,6 +27,10 @@ struct option_spec {
 /* Ends with a row that has no name. */
 extern const struct option_spec option_specs[];
 
+/* For options that live in other files. Each says what is wrong, and then returns false. */
+bool option_reject(const struct parser *parser, const char *expected);
+bool option_take_time(struct parser *parser, uint64_t *time);
+
 /* For plain words and defaults. Each says what is wrong if it fails. */
 bool option_choose_target(struct target *target, enum target_kind kind);
 bool option_set_file(struct parser *parser);

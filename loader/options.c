@@ -95,7 +95,8 @@ static bool take_option(struct parser *parser, int code, const char *word)
     return false;
 }
 
-static bool complete_recording(struct options *options, char **command, bool has_dashes)
+static bool complete_recording(struct options *options, char **command, bool has_dashes,
+                               unsigned takes)
 {
     const char *fallback = getenv("TRACEBPF_OUTPUT");
     const char *problem = NULL;
@@ -114,7 +115,7 @@ static bool complete_recording(struct options *options, char **command, bool has
     if (problem)
         log_error("%s", problem);
     return !problem &&
-           (options->output_count ||
+           (options->output_count || (takes & TAKES_TOP) ||
             option_add_destination(options, fallback && *fallback ? fallback : "trace.json"));
 }
 
@@ -141,7 +142,7 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
 
-    *options = (struct options){.buffer_size = DEFAULT_BUFFER_SIZE};
+    *options = (struct options){.buffer_size = DEFAULT_BUFFER_SIZE, .view.sort = COLUMN_TOTAL};
     describe_for_getopt(takes, letters, longs);
     optind = 0;
     for (int code; valid && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;)
@@ -152,7 +153,7 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
     if (options->help || options->version)
         return true;
     if (takes & TAKES_RECORDING)
-        return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0);
+        return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0, takes);
     for (; valid && optind < argc; optind++)
         valid = take_word(&parser, argv[optind], takes);
     return valid && (!(takes & TAKES_TRACE) || complete_report(options));

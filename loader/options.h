@@ -3,7 +3,9 @@
 #define LOADER_OPTIONS_H
 
 #include "bpf/record.h"
+#include "lib/flight/recorder.h"
 #include "lib/spans/filter.h"
+#include "lib/top/view.h"
 #include "loader/attach/target.h"
 #include "loader/run/outputs.h"
 
@@ -16,7 +18,9 @@ enum {
     TAKES_RECORDING = 4, /* those of a live trace */
     TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
     TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
-    TAKES_PAIR = 256,    /* two traces as plain words, with --only, --exclude and --fail-above */
+    TAKES_PAIR = 32,     /* two traces as plain words, with --only, --exclude and --fail-above */
+    TAKES_FLIGHT = 64,
+    TAKES_TOP = 128,
 };
 
 struct options {
@@ -33,6 +37,9 @@ struct options {
     size_t compared_count; /* may be more than fit */
     bool has_limit;
     double limit_percent;
+    struct flight_rules flight;
+    struct view view; /* top */
+    uint64_t interval;
     bool help, version;
 };
 

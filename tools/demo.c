@@ -19,8 +19,13 @@
 #define WORKERS 3
 #define UNLUCKY_REQUEST 7
 
+/* With --fault stall or hang, it serves for some seconds, and one request waits for the disk. */
+#define LONG_RUN 600
+#define STALLED_REQUEST 307
+
 static int requests[2], replies[2];
 static const char *fault = "";
+static int stall_us;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool has_fault(const char *name)
@@ -87,7 +92,7 @@ static void load(int id)
     TRACEBPF_SCOPE_EX("load", "io", id % 5 == 2 ? "cache miss" : "cache hit");
     if (has_fault("lock"))
         look_up_cache();
-    usleep(id % 5 == 2 ? 6000 : 700);
+    usleep(id == STALLED_REQUEST ? stall_us : id % 5 == 2 ? 6000 : 700);
 }
 
 static void resize(int id)
@@ -184,10 +189,13 @@ int main(int argc, char **argv)
 
     if (argc == 3 && strcmp(argv[1], "--fault") == 0)
         fault = argv[2];
-    if (argc > 1 && !has_fault("lock") && !has_fault("hog") && !has_fault("huge")) {
-        fputs("usage: demo [--fault lock|hog|huge]\n", stderr);
+    if (argc > 1 && !has_fault("lock") && !has_fault("hog") && !has_fault("huge") &&
+        !has_fault("slow-encode") && !has_fault("stall") && !has_fault("hang")) {
+        fputs("usage: demo [--fault lock|hog|huge|slow-encode|stall|hang]\n", stderr);
         return 2;
     }
+    stall_us = has_fault("stall") ? 80000 : has_fault("hang") ? 4000000 : 0;
+    int count = stall_us ? LONG_RUN : REQUESTS;
     if (pipe(requests) || pipe(replies))
         return 1;
     if (fork() == 0)
@@ -196,11 +204,11 @@ int main(int argc, char **argv)
     close(replies[1]);
     if (pthread_create(&replier, NULL, send_replies, NULL))
         return 1;
-    for (int id = 0; id < REQUESTS && accept_request(id) == 0; id++)
-        usleep(1500);
+    for (int id = 0; id < count && accept_request(id) == 0; id++)
+        usleep(stall_us ? 10000 : 1500);
     close(requests[1]);
     pthread_join(replier, NULL);
     wait(&status);
-    printf("Served %d requests.\n", REQUESTS);
+    printf("Served %d requests.\n", count);
     return status != 0;
 }

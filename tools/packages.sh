@@ -8,7 +8,7 @@ packages_of() {
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
         libyajl-dev libiberty-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
-        uftrace binutils-gold ;;
+        uftrace binutils-gold tmux ;;
     viewers) echo nodejs chromium ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;

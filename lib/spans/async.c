@@ -4,14 +4,6 @@
 #define MAX_OPEN 131072
 #define KEY_MAX (2 + NAME_MAX_BYTES + TEXT_MAX_BYTES)
 
-struct async {
-    struct table_node node;
-    struct frame frame;
-    uint32_t tid, losses;
-    uint16_t name_size, key_size;
-    char key[]; /* the value's type, the name, a NUL, and the value */
-};
-
 static struct text make_key(const struct event *event, char *buffer)
 {
     struct text number = {(const char *)&event->number, sizeof event->number};
@@ -24,7 +16,7 @@ static struct text make_key(const struct event *event, char *buffer)
     return (struct text){buffer, (size_t)(end - buffer)};
 }
 
-static struct argument pairing_value(const struct async *async)
+struct argument async_key(const struct async *async)
 {
     struct text value = {async->key + async->name_size + 2,
                          async->key_size - async->name_size - 2U};
@@ -40,7 +32,7 @@ static struct argument pairing_value(const struct async *async)
 static void close_async(struct builder *builder, struct process *process, struct async *async,
                         uint64_t time, enum incomplete flag)
 {
-    struct argument key = pairing_value(async);
+    struct argument key = async_key(async);
     struct span span = {.begin = async->frame.begin,
                         .end = later(time, async->frame.begin + 1),
                         .duration = later(time, async->frame.begin) - async->frame.begin,
@@ -63,6 +55,7 @@ static struct async *open_async(struct builder *builder, struct thread *thread,
 
     if (async) {
         *async = (struct async){.frame = {.begin = begin, .paused = event->paused},
+                                .thread = thread->serial,
                                 .tid = thread->tid,
                                 .losses = event->losses,
                                 .name_size = (uint16_t)event->name.size,

@@ -20,7 +20,7 @@ static struct label *find_label(struct builder *builder, const struct event *eve
 
 static bool begin(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (event->text.size || thread->depth == thread->capacity)
+    if (event->text.size || event->hint || thread->depth == thread->capacity)
         return false;
     struct label *label = find_label(builder, event);
     if (!label)

@@ -17,11 +17,6 @@
 #define MAX_HELD 4096
 #define MAX_SEARCH 16
 
-struct held {
-    struct held *next;
-    struct event event;
-};
-
 enum verdict {
     UNDECIDED,
     NESTED,

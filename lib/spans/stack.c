@@ -45,7 +45,8 @@ static bool push(struct builder *builder, struct thread *thread, const struct ev
     if (!make_room(builder, thread))
         return false;
     struct frame *frame = &thread->frames[thread->depth];
-    *frame = (struct frame){.first_child = UINT64_MAX,
+    *frame = (struct frame){.children = event->hint == HINT_CARRIED ? event->number : 0,
+                            .first_child = UINT64_MAX,
                             .origin = event->origin,
                             .module = event->module,
                             .scoped = event->scoped,

@@ -43,6 +43,14 @@ struct frame {
     bool trusted; /* its function is known to end spans that others began */
 };
 
+struct async {
+    struct table_node node;
+    struct frame frame;
+    uint32_t thread, tid, losses;
+    uint16_t name_size, key_size;
+    char key[]; /* the value's type, the name, a NUL, and the value */
+};
+
 struct task_name {
     char data[TASK_NAME_MAX];
     size_t size;
@@ -60,6 +68,11 @@ struct process {
     uint32_t threads;
     bool exited;
     bool hidden; /* by --pid */
+};
+
+struct held {
+    struct held *next;
+    struct event event;
 };
 
 /* Events held back behind an end whose span is in doubt; see lookahead.c. */
@@ -303,6 +316,7 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
 void points_counter(struct builder *builder, struct thread *thread, const struct event *event);
 
 /* async.c */
+struct argument async_key(const struct async *async);
 void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
 void async_end(struct builder *builder, struct thread *thread, const struct event *event);
 void async_cut(struct builder *builder, struct process *process, uint64_t time);

@@ -44,6 +44,19 @@ void notices_post(struct notices *notices, const struct blind *blind)
     append(notices, notice);
 }
 
+void notices_copy_lasting(struct notices *notices, struct builder *builder, uint64_t end)
+{
+    pthread_mutex_lock(&notices->lock);
+    for (const struct notice *notice = notices->first; notice; notice = notice->next) {
+        struct event event = notice->event;
+
+        event.until = end;
+        if (notice->event.until == TO_THE_END && event.time < end)
+            builder_add(builder, &event);
+    }
+    pthread_mutex_unlock(&notices->lock);
+}
+
 void notices_deliver(struct notices *notices, struct builder *builder, uint64_t end)
 {
     pthread_mutex_lock(&notices->lock);

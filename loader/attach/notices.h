@@ -25,6 +25,9 @@ struct notices {
 
 void notices_post(struct notices *notices, const struct blind *blind);
 
+/* Copies those that last to the end into another trace, which ends at `end`. From any thread. */
+void notices_copy_lasting(struct notices *notices, struct builder *builder, uint64_t end);
+
 /* Those that last to the end are kept back until `end` is not 0. */
 void notices_deliver(struct notices *notices, struct builder *builder, uint64_t end);
 

@@ -4,6 +4,8 @@
 
 #include "loader/options.h"
 
+int command_record(struct options *options);
+int command_top(struct options *options);
 int command_list(struct options *options);
 int command_report(struct options *options);
 int command_diff(struct options *options);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import flood, markers, memory, reports, scale, sched, startup
+from .groups import flood, markers, memory, reports, scale, sched, startup, watching
 from .settings import Settings
 from .table import Row, render
 
@@ -20,6 +20,8 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "memory": memory.measure,
     "scale": scale.measure,
     "reports": reports.measure,
+    "flight": watching.measure_flight,
+    "top": watching.measure_top,
 }
 
 
