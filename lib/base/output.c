@@ -75,7 +75,10 @@ int output_restore(int fd, uint64_t size, const char *trailer)
 
 static void write_stream(struct output *output, const char *data, size_t size)
 {
-    fail(output, write_all(output->fd, data, size));
+    if (output->deliver)
+        output->deliver(output->recipient, data, size);
+    else
+        fail(output, write_all(output->fd, data, size));
     if (!output->error)
         output->written += size;
 }

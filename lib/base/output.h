@@ -23,6 +23,9 @@ struct output {
     volatile uint64_t *whole_to; /* if set, kept equal to `written` for another process to see */
     void (*seal)(void *sealer);  /* if set, completes the buffered bytes before they are written */
     void *sealer;
+    /* If set, takes what each flush would have written to `fd`. */
+    void (*deliver)(void *recipient, const char *data, size_t size);
+    void *recipient;
 };
 
 /* The descriptor stays the caller's. */

@@ -1,4 +1,4 @@
-/* The protobuf wire format, appended to an output's buffer. */
+/* The protobuf wire format: appended to an output's buffer, and read back. */
 #ifndef LIB_WRITERS_PROTOBUF_H
 #define LIB_WRITERS_PROTOBUF_H
 
@@ -10,6 +10,7 @@ enum proto_type {
     PROTO_VARINT = 0,
     PROTO_FIXED64 = 1,
     PROTO_BYTES = 2,
+    PROTO_FIXED32 = 5,
 };
 
 static inline size_t proto_varint(char *to, uint64_t value)
@@ -47,9 +48,18 @@ static inline size_t proto_open(struct output *output, unsigned field)
 }
 
 void proto_close(struct output *output, size_t start);
+void proto_fixed64(struct output *output, unsigned field, uint64_t value);
 void proto_double(struct output *output, unsigned field, double value);
 void proto_bytes(struct output *output, unsigned field, const void *data, size_t size);
 /* Bytes that are not UTF-8 become U+FFFD. */
 void proto_string(struct output *output, unsigned field, struct text text);
+
+struct proto_field {
+    uint64_t number;   /* of a varint */
+    struct text bytes; /* of any other type */
+};
+
+/* Moves past the next such field of an untrusted message. False at its end, or at any damage. */
+bool proto_find(struct text *message, unsigned field, struct proto_field *found);
 
 #endif
