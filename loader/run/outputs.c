@@ -3,6 +3,7 @@
 #include "lib/base/disk.h"
 #include "lib/base/units.h"
 #include "loader/log.h"
+#include "loader/otlp/url.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,11 @@
 bool destination_is_stdout(const struct destination *destination)
 {
     return strcmp(destination->path, "-") == 0 || strcmp(destination->path, "/dev/stdout") == 0;
+}
+
+bool destination_is_url(const struct destination *destination)
+{
+    return destination->format == &otlp_format && url_is_http(destination->path);
 }
 
 static int open_file(void *context)
@@ -92,14 +98,21 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     return false;
 }
 
-static bool add_file(struct outputs *outputs, const struct destination *destination,
-                     const struct identity *user)
+static bool open_url(const struct outputs *outputs, struct output_file *file)
 {
-    struct sink *sink = &outputs->sinks[outputs->count];
-    struct output_file *file = &outputs->files[outputs->count++];
+    file->sender = sender_new(file->destination.path, outputs->waits);
+    output_init(&file->output, -1, false);
+    file->output.deliver = sender_take;
+    file->output.recipient = file->sender;
+    return file->sender != NULL;
+}
 
-    *file = (struct output_file){.destination = *destination, .created = {.fd = -1, .folder = -1}};
+static bool open_path(struct outputs *outputs, struct output_file *file,
+                      const struct identity *user)
+{
+    const struct destination *destination = &file->destination;
     int error = identity_act(user, open_file, file);
+
     if (error) {
         explain_open_error(destination->path, error, user);
         return false;
@@ -108,6 +121,19 @@ static bool add_file(struct outputs *outputs, const struct destination *destinat
         return false;
     output_init(&file->output, file->created.fd, path_is_gzip(destination->path));
     file->output.rewritable = file->is_regular && !destination_is_stdout(destination);
+    return true;
+}
+
+static bool add_file(struct outputs *outputs, const struct destination *destination,
+                     const struct identity *user)
+{
+    struct sink *sink = &outputs->sinks[outputs->count];
+    struct output_file *file = &outputs->files[outputs->count++];
+
+    *file = (struct output_file){.destination = *destination, .created = {.fd = -1, .folder = -1}};
+    if (!(destination_is_url(destination) ? open_url(outputs, file)
+                                          : open_path(outputs, file, user)))
+        return false;
     *sink = writer_new(destination->format, &file->output);
     keeper_start(&file->keeper, &file->output);
     if (!sink->state)
@@ -189,7 +215,7 @@ enum room outputs_room(struct outputs *outputs, uint64_t backlog)
     for (size_t i = 0; room == ROOM_LEFT && i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 
-        if (format_grows(file->destination.format))
+        if (format_grows(file->destination.format) && !file->sender)
             room = room_in(file, outputs->max_size, backlog);
         if (file->output.error)
             room = ROOM_ERROR;
@@ -223,31 +249,55 @@ static void explain_write_error(const struct output_file *file, int error)
         remedy = "free some space, or use --max-size or a .tbpf or .json.gz file";
     log_error("cannot write %s: %s. The first %s were kept; %s",
               destination_is_stdout(&file->destination) ? "standard output"
-                                                        : file->destination.path,
+                                                        : url_shown(file->destination.path).text,
               error == EINTR ? "its reader has stopped reading" : strerror(error),
               format_size(file->output.written).text, remedy);
 }
 
+static bool close_file(struct output_file *file, struct writer *writer, bool begun)
+{
+    if (!begun)
+        file->output.error = ECANCELED;
+    int error = output_finish(&file->output);
+    int close_error = create_close(&file->created, !begun);
+
+    keeper_dismiss(&file->keeper);
+    if (writer && writer->warning[0])
+        log_warn("%s: %s", url_shown(file->destination.path).text, writer->warning);
+    writer_free(writer);
+    file->output.error = -(error ? error : close_error);
+    if (file->output.error && begun)
+        explain_write_error(file, file->output.error);
+    if (file->sender)
+        sender_close(file->sender);
+    return !file->output.error;
+}
+
+/* A receiver fails a live trace only if nothing at all is left of that trace. */
+static bool await_sender(const struct outputs *outputs, struct output_file *file)
+{
+    file->delivery = sender_finish(file->sender);
+    file->sender = NULL;
+    return !file->delivery.unsent ||
+           (!outputs->waits && (outputs->count > 1 || file->delivery.accepted));
+}
+
+/* Every file is safe before any receiver is waited for. */
 bool outputs_close(struct outputs *outputs)
 {
     bool all_written = true;
 
     for (size_t i = 0; i < outputs->count; i++) {
-        struct output_file *file = &outputs->files[i];
-
-        if (!outputs->begun)
-            file->output.error = ECANCELED;
-        int error = output_finish(&file->output);
-        int close_error = create_close(&file->created, !outputs->begun);
-        keeper_dismiss(&file->keeper);
-        struct writer *writer = outputs->sinks[i].state;
-        if (writer && writer->warning[0])
-            log_warn("%s: %s", file->destination.path, writer->warning);
-        writer_free(writer);
-        file->output.error = -(error ? error : close_error);
-        if (file->output.error && outputs->begun)
-            explain_write_error(file, file->output.error);
-        all_written &= !file->output.error;
+        if (!outputs->files[i].sender)
+            all_written &= close_file(&outputs->files[i], outputs->sinks[i].state, outputs->begun);
+    }
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].sender)
+            all_written &= close_file(&outputs->files[i], outputs->sinks[i].state, outputs->begun);
+    }
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].sender)
+            all_written &= await_sender(outputs, &outputs->files[i]);
     }
     return all_written;
 }
@@ -272,12 +322,17 @@ void outputs_list(const struct outputs *outputs)
 {
     for (size_t i = 0; i < outputs->count; i++) {
         const struct output_file *file = &outputs->files[i];
-        const char *advice = file->destination.format->advice;
+        const struct destination *destination = &file->destination;
+        const char *advice = destination->format->advice;
+        uint64_t sent = file->delivery.accepted;
 
-        if (!file->output.error && !destination_is_stdout(&file->destination))
-            log_info("Wrote %s (%s)%s%s", file->destination.path,
-                     format_size(file->output.written).text, advice ? "; " : ".",
-                     advice ? advice : "");
+        if (destination_is_url(destination) && (sent || !file->delivery.unsent))
+            log_info("Sent %s span%s to %s.", format_count(sent).text, plural(sent),
+                     url_shown(destination->path).text);
+        if (!file->output.error && !destination_is_stdout(destination) &&
+            !destination_is_url(destination))
+            log_info("Wrote %s (%s)%s%s", destination->path, format_size(file->output.written).text,
+                     advice ? "; " : ".", advice ? advice : "");
     }
 }
 

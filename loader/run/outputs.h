@@ -3,6 +3,7 @@
 #define LOADER_RUN_OUTPUTS_H
 
 #include "lib/writers/writer.h"
+#include "loader/otlp/sender.h"
 #include "loader/run/create.h"
 #include "loader/run/identity.h"
 #include "loader/run/keeper.h"
@@ -11,7 +12,7 @@
 
 struct destination {
     const struct format *format;
-    const char *path; /* "-" is standard output */
+    const char *path; /* "-" is standard output; otlp also takes a URL */
 };
 
 struct output_file {
@@ -19,6 +20,8 @@ struct output_file {
     struct created created;
     struct output output;
     struct keeper keeper;
+    struct sender *sender;    /* for a URL, which has no descriptor */
+    struct delivery delivery; /* set once the sender has finished */
     bool is_regular;
     uint64_t next_check; /* the size at which to look at its disk again */
 };
@@ -37,6 +40,7 @@ struct outputs {
     size_t count;
     uint64_t max_size;  /* of any one timeline; 0 means: keep the reserve instead */
     unsigned unchecked; /* calls of outputs_room(), which looks when this is a round number */
+    bool waits;         /* for a slow receiver, where a live trace must drop spans instead */
     bool begun;
 };
 
@@ -66,5 +70,6 @@ bool outputs_print(const struct outputs *outputs, const struct format *format);
 bool outputs_leave_status_line(const struct outputs *outputs);
 
 bool destination_is_stdout(const struct destination *destination);
+bool destination_is_url(const struct destination *destination);
 
 #endif

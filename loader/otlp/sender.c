@@ -1,0 +1,329 @@
+#include "loader/otlp/sender.h"
+
+#include "lib/base/output.h"
+#include "lib/base/units.h"
+#include "lib/writers/otlp.h"
+#include "loader/log.h"
+#include "loader/otlp/answer.h"
+#include "loader/otlp/url.h"
+#include "loader/run/signals.h"
+#include "loader/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_QUEUED (32 * MIB)
+#define MAX_QUEUED_WAITING (2 * MIB)
+#define CLOSING_TIME (5 * SECOND)
+#define JOIN_TIME (500 * MILLISECOND)
+#define SIGNAL_CHECK (100 * MILLISECOND)
+#define FIRST_BACKOFF (200 * MILLISECOND)
+#define MAX_BACKOFF (5 * SECOND)
+#define TIMEOUTS_OF_PATIENCE 3
+#define THROTTLED_PATIENCE (300 * SECOND)
+
+struct batch {
+    struct batch *next;
+    uint64_t spans;
+    size_t size;
+    char data[];
+};
+
+struct sender {
+    struct shown_url url;
+    struct otlp_settings settings;
+    struct http *http;
+    bool waits, has_thread;
+    pthread_t thread;
+    atomic_bool abandoned; /* nothing more is to be sent */
+
+    pthread_mutex_t lock; /* of all below */
+    pthread_cond_t changed;
+    struct batch *first, **end;
+    size_t queued; /* bytes, with those being sent */
+    uint64_t deadline;
+    uint64_t taken, accepted, rejected, overflowed;
+    struct answer failure, remark; /* the last, and the first */
+    bool told_of_failure;
+};
+
+/* Not clock_now(), which is outside our time namespace. */
+static uint64_t own_clock(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static struct timespec timespec_of(uint64_t time)
+{
+    return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
+}
+
+static void await_change(struct sender *sender, uint64_t until)
+{
+    struct timespec limit = timespec_of(until);
+
+    pthread_cond_clockwait(&sender->changed, &sender->lock, CLOCK_MONOTONIC, &limit);
+}
+
+static void abandon(struct sender *sender)
+{
+    sender->abandoned = true;
+    pthread_cond_broadcast(&sender->changed);
+}
+
+/* Returns whether the time came, and there is still a point in trying. */
+static bool await_retry(struct sender *sender, uint64_t time)
+{
+    while (!sender->abandoned && time < sender->deadline && own_clock() < time)
+        await_change(sender, time);
+    if (time >= sender->deadline)
+        abandon(sender);
+    return !sender->abandoned;
+}
+
+/* Leaves the lock while the request is under way. */
+static struct answer try_once(struct sender *sender, struct text body, uint64_t *retry_after)
+{
+    pthread_mutex_unlock(&sender->lock);
+    struct response response = http_post(sender->http, body, &sender->abandoned);
+    struct answer answer = answer_of(&response, &sender->settings.headers);
+    bool is_failure = answer.verdict != VERDICT_ACCEPTED && !sender->abandoned;
+
+    if (is_failure && !sender->told_of_failure)
+        log_warn("%s: %s%s", sender->url.text, answer.reason,
+                 answer.verdict == VERDICT_RETRY ? "; retrying" : "");
+    sender->told_of_failure |= is_failure;
+    pthread_mutex_lock(&sender->lock);
+    if (is_failure)
+        sender->failure = answer;
+    *retry_after = response.retry_after;
+    return answer;
+}
+
+static struct answer try_patiently(struct sender *sender, struct text body)
+{
+    uint64_t began = own_clock();
+
+    for (uint64_t backoff = FIRST_BACKOFF;;
+         backoff = 2 * backoff < MAX_BACKOFF ? 2 * backoff : MAX_BACKOFF) {
+        uint64_t asked;
+        struct answer answer = try_once(sender, body, &asked);
+        uint64_t now = own_clock();
+        /* The clock's last digits are random enough for jitter. */
+        uint64_t next = now + (asked ? asked : backoff / 2 + now % 1021 * (backoff / 2) / 1021);
+        uint64_t patience =
+            asked ? THROTTLED_PATIENCE : TIMEOUTS_OF_PATIENCE * sender->settings.timeout;
+
+        if (answer.verdict != VERDICT_RETRY)
+            return answer;
+        /* A report would otherwise wait as long again for each batch. */
+        if (next - began > patience && sender->waits)
+            abandon(sender);
+        if (!await_retry(sender, next) || next - began > patience)
+            return answer;
+    }
+}
+
+static void keep_packed(void *packed, const char *data, size_t size)
+{
+    output_write(packed, data, size);
+}
+
+static void send_request(struct sender *sender, struct output *request, uint64_t spans)
+{
+    struct output packed = {0};
+
+    request->deliver = keep_packed;
+    request->recipient = &packed;
+    pthread_mutex_unlock(&sender->lock);
+    bool is_ready = output_finish(request) == 0 && !packed.error;
+    pthread_mutex_lock(&sender->lock);
+
+    struct answer answer = {.verdict = VERDICT_REFUSED, .reason = "out of memory"};
+    if (is_ready)
+        answer = try_patiently(sender, (struct text){packed.data, packed.used});
+    else
+        sender->failure = answer;
+    free(packed.data);
+    if (answer.verdict != VERDICT_ACCEPTED)
+        return;
+    answer.rejected = answer.rejected < spans ? answer.rejected : spans;
+    if (answer.reason[0] && (!sender->remark.reason[0] || (answer.rejected && !sender->rejected)))
+        sender->remark = answer;
+    sender->accepted += spans - answer.rejected;
+    sender->rejected += answer.rejected;
+}
+
+/* Small batches that have piled up go out as one request. */
+static void send_next(struct sender *sender)
+{
+    struct output request;
+    uint64_t spans = 0;
+    size_t size = 0;
+
+    output_init(&request, -1, sender->settings.gzip);
+    while (sender->first && (size == 0 || size + sender->first->size <= OUTPUT_BATCH)) {
+        struct batch *batch = sender->first;
+
+        output_write(&request, batch->data, batch->size);
+        size += batch->size;
+        spans += batch->spans;
+        sender->first = batch->next;
+        free(batch);
+    }
+    sender->end = sender->first ? sender->end : &sender->first;
+    send_request(sender, &request, spans);
+    sender->queued -= size;
+    pthread_cond_broadcast(&sender->changed);
+}
+
+static void *run(void *context)
+{
+    struct sender *sender = context;
+
+    pthread_mutex_lock(&sender->lock);
+    while (!sender->abandoned) {
+        if (sender->first)
+            send_next(sender);
+        else
+            pthread_cond_wait(&sender->changed, &sender->lock);
+    }
+    pthread_mutex_unlock(&sender->lock);
+    return NULL;
+}
+
+static void sender_free(struct sender *sender)
+{
+    for (struct batch *batch; (batch = sender->first); free(batch))
+        sender->first = batch->next;
+    http_free(sender->http);
+    settings_free(&sender->settings);
+    free(sender);
+}
+
+struct sender *sender_new(const char *url, bool waits)
+{
+    struct sender *sender = malloc(sizeof *sender);
+
+    if (!sender) {
+        log_error("out of memory");
+        return NULL;
+    }
+    *sender = (struct sender){.url = url_shown(url),
+                              .waits = waits,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
+                              .end = &sender->first,
+                              .deadline = UINT64_MAX};
+    if (settings_read(&sender->settings) && (sender->http = http_new(url, &sender->settings)))
+        return sender;
+    sender_free(sender);
+    return NULL;
+}
+
+/* Until no more than `size` bytes are queued. */
+static void await_queue(struct sender *sender, size_t size)
+{
+    while (!sender->abandoned && sender->queued > size) {
+        uint64_t now = own_clock();
+
+        if (now >= sender->deadline || (sender->waits && signals_stop_wanted()))
+            abandon(sender);
+        else
+            await_change(sender, now + SIGNAL_CHECK);
+    }
+}
+
+static void enqueue(struct sender *sender, struct text request, uint64_t spans)
+{
+    struct batch *batch =
+        sender->queued + request.size <= MAX_QUEUED ? malloc(sizeof *batch + request.size) : NULL;
+
+    if (!batch) {
+        sender->overflowed += spans;
+        return;
+    }
+    *batch = (struct batch){.spans = spans, .size = request.size};
+    memcpy(batch->data, request.data, request.size);
+    *sender->end = batch;
+    sender->end = &batch->next;
+    sender->queued += request.size;
+    pthread_cond_broadcast(&sender->changed);
+}
+
+void sender_take(void *context, const char *data, size_t size)
+{
+    struct sender *sender = context;
+    uint64_t spans = otlp_count_spans((struct text){data, size});
+
+    pthread_mutex_lock(&sender->lock);
+    sender->taken += spans;
+    if (!sender->has_thread && !sender->abandoned) {
+        sender->has_thread = thread_start(&sender->thread, run, sender) == 0;
+        sender->abandoned = !sender->has_thread;
+        if (sender->abandoned)
+            sender->failure = (struct answer){.reason = "cannot start a thread; raise `ulimit -u`"};
+    }
+    if (sender->waits)
+        await_queue(sender, MAX_QUEUED_WAITING);
+    if (!sender->abandoned)
+        enqueue(sender, (struct text){data, size}, spans);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+void sender_close(struct sender *sender)
+{
+    pthread_mutex_lock(&sender->lock);
+    sender->deadline = sender->waits ? UINT64_MAX : own_clock() + CLOSING_TIME;
+    pthread_cond_broadcast(&sender->changed);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static void explain(const struct sender *sender, const struct delivery *delivery)
+{
+    const char *reason = sender->failure.reason;
+
+    if (delivery->rejected)
+        log_warn("%s rejected %s of %s spans: %s", sender->url.text,
+                 format_count(delivery->rejected).text, format_count(sender->taken).text,
+                 sender->remark.reason);
+    else if (sender->remark.reason[0])
+        log_warn("%s says: %s", sender->url.text, sender->remark.reason);
+    if (!*reason)
+        reason = sender->waits ? "interrupted"
+                               : "the receiver was too slow; record a .tbpf capture, and send that "
+                                 "with `tracebpf report`";
+    if (delivery->unsent)
+        log_line(sender->waits ? LEVEL_ERROR : LEVEL_WARN, "%s of %s spans were not sent to %s: %s",
+                 format_count(delivery->unsent).text, format_count(sender->taken).text,
+                 sender->url.text, reason);
+    if (sender->overflowed)
+        log_warn("%s of those found the queue of %s full", format_count(sender->overflowed).text,
+                 format_size(MAX_QUEUED).text);
+}
+
+/* A thread that hangs in a name lookup cannot be stopped, so it keeps the sender. */
+struct delivery sender_finish(struct sender *sender)
+{
+    pthread_mutex_lock(&sender->lock);
+    await_queue(sender, 0);
+    abandon(sender);
+    pthread_mutex_unlock(&sender->lock);
+
+    struct timespec limit = timespec_of(own_clock() + JOIN_TIME);
+    bool is_stuck =
+        sender->has_thread && pthread_clockjoin_np(sender->thread, NULL, CLOCK_MONOTONIC, &limit);
+    pthread_mutex_lock(&sender->lock);
+    struct delivery delivery = {sender->accepted, sender->rejected,
+                                sender->taken - sender->accepted - sender->rejected};
+    explain(sender, &delivery);
+    pthread_mutex_unlock(&sender->lock);
+    if (is_stuck)
+        pthread_detach(sender->thread);
+    else
+        sender_free(sender);
+    return delivery;
+}
