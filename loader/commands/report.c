@@ -1,14 +1,13 @@
-/* tracebpf report: makes any output from a saved trace. */
+/* tracebpf report: makes any output from a saved trace, or from several merged. */
 #include "lib/base/units.h"
-#include "lib/readers/reader.h"
 #include "lib/writers/summary.h"
 #include "loader/commands/commands.h"
+#include "loader/commands/inputs.h"
 #include "loader/log.h"
 #include "loader/run/signals.h"
 #include "loader/system.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,8 +17,7 @@
 
 struct job {
     const struct options *options;
-    const char *name; /* of the trace, for messages */
-    int fd;
+    struct inputs inputs;
     struct outputs outputs;
     enum room room;
     uint64_t began, next_status;
@@ -27,49 +25,40 @@ struct job {
     struct output caveats; /* held until the files are safe */
 };
 
-static bool open_trace(struct job *job)
-{
-    bool is_stdin = strcmp(job->options->trace, "-") == 0;
-
-    job->name = is_stdin ? "standard input" : job->options->trace;
-    if (is_stdin && isatty(STDIN_FILENO)) {
-        log_error("standard input is a terminal; pipe a trace in, or name a file");
-        return false;
-    }
-    job->fd = is_stdin ? dup(STDIN_FILENO) : open(job->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (job->fd < 0)
-        log_error("cannot read %s: %s; %s", job->name, strerror(errno),
-                  errno == EACCES ? "ask its owner for access, or for a copy"
-                                  : "give the path of a .tbpf capture or of Chrome JSON");
-    return job->fd >= 0;
-}
-
 static bool open_outputs(struct job *job)
 {
     const struct options *options = job->options;
     struct identity invoker = {0};
 
     job->outputs.max_size = options->max_size;
+    job->outputs.waits = true;
     bool ready = identity_of_invoker(&invoker) &&
-                 outputs_open(&job->outputs, options->outputs, options->output_count, &invoker) &&
-                 outputs_spare(&job->outputs, job->fd);
+                 outputs_open(&job->outputs, options->outputs, options->output_count, &invoker);
+    for (size_t i = 0; ready && i < job->inputs.count; i++)
+        ready = outputs_spare(&job->outputs, job->inputs.traces[i].fd);
     identity_free(&invoker);
     return ready;
 }
 
 static void on_message(void *context, enum message_kind kind, const char *text)
 {
-    const struct job *job = context;
+    const struct inputs *inputs = &((struct job *)context)->inputs;
+    enum log_level level = kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN;
 
     /* A signal makes a read fail, which is no fault of the trace. */
-    if (!signals_stop_wanted())
-        log_line(kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN, "%s: %s", job->name, text);
+    if (signals_stop_wanted())
+        return;
+    if (inputs->count == 1)
+        log_line(level, "%s: %s", inputs->traces[0].name, text);
+    else
+        log_line(level, "%s", text);
 }
 
 static bool on_begin(void *context)
 {
     struct job *job = context;
 
+    inputs_list(&job->inputs);
     return !signals_stop_wanted() && outputs_begin(&job->outputs);
 }
 
@@ -127,7 +116,8 @@ static int read_into_outputs(struct job *job)
     }
     job->began = clock_now();
     job->next_status = outputs_leave_status_line(outputs) ? job->began + FIRST_STATUS : UINT64_MAX;
-    return read_trace(job->fd, &reading);
+    return job->inputs.count == 1 ? read_trace(job->inputs.traces[0].fd, &reading)
+                                  : merge_traces(job->inputs.traces, job->inputs.count, &reading);
 }
 
 static void conclude(struct job *job)
@@ -147,11 +137,13 @@ static void conclude(struct job *job)
 
 int command_report(struct options *options)
 {
-    struct job job = {.options = options, .fd = -1};
+    struct job job = {.options = options};
     int error = -EINVAL;
 
+    if (!inputs_parse(&job.inputs, options))
+        return EXIT_USAGE;
     output_init(&job.caveats, STDERR_FILENO, false);
-    if (open_trace(&job) && open_outputs(&job)) {
+    if (inputs_open(&job.inputs) && open_outputs(&job)) {
         signals_catch(false);
         error = read_into_outputs(&job);
     }
@@ -160,7 +152,7 @@ int command_report(struct options *options)
     bool written = outputs_close(&job.outputs);
     output_finish(&job.caveats);
     signals_calm();
-    close_fd(&job.fd);
+    inputs_close(&job.inputs);
     if (interrupted)
         log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
     else if (!error)

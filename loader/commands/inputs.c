@@ -1,0 +1,119 @@
+#include "loader/commands/inputs.h"
+
+#include "lib/base/units.h"
+#include "loader/log.h"
+#include "loader/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool parse_offset(const char *string, int64_t *offset)
+{
+    const char *digits = string + (*string == '+' || *string == '-');
+    uint64_t size = 0;
+
+    if (strcmp(digits, "0") != 0 && !parse_time(digits, &size))
+        return false;
+    *offset = *string == '-' ? -(int64_t)size : (int64_t)size;
+    return true;
+}
+
+/* The last offset for a trace counts, so that a suggested one can just be added. */
+static bool apply_offset(struct inputs *inputs, const char *spec)
+{
+    const char *equals = strrchr(spec, '=');
+    int64_t offset;
+
+    if (!equals || !parse_offset(equals + 1, &offset)) {
+        log_error("--offset: '%s' is not a trace and a time; write b.tbpf=+3ms or b.tbpf=-1.5s",
+                  spec);
+        return false;
+    }
+    struct text name = {spec, (size_t)(equals - spec)};
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (text_equal(name, text_of(inputs->traces[i].name))) {
+            inputs->traces[i].offset = offset;
+            return true;
+        }
+    }
+    log_error("--offset: '%.*s' is not among the traces; spell it as you did there", (int)name.size,
+              name.data);
+    return false;
+}
+
+bool inputs_parse(struct inputs *inputs, const struct options *options)
+{
+    if (options->traces.count > MAX_MERGED) {
+        log_error("too many traces; merge at most %d into a .tbpf capture, and then merge those",
+                  MAX_MERGED);
+        return false;
+    }
+    if (options->offsets.count && options->traces.count == 1) {
+        log_error("--offset moves one trace against others; name two or more, or drop it");
+        return false;
+    }
+    for (size_t i = 0; i < options->traces.count; i++)
+        inputs->traces[inputs->count++] =
+            (struct merge_input){.fd = -1, .name = options->traces.words[i]};
+    for (size_t i = 0; i < options->offsets.count; i++) {
+        if (!apply_offset(inputs, options->offsets.words[i]))
+            return false;
+    }
+    return true;
+}
+
+/* In a merge, "-" keeps its name, which --offset needs. */
+static bool open_trace(struct merge_input *trace, bool is_alone)
+{
+    bool is_stdin = strcmp(trace->name, "-") == 0;
+
+    if (is_stdin && isatty(STDIN_FILENO)) {
+        log_error("standard input is a terminal; pipe a trace in, or name a file");
+        return false;
+    }
+    trace->name = is_stdin && is_alone ? "standard input" : trace->name;
+    trace->fd = is_stdin ? dup(STDIN_FILENO) : open(trace->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (trace->fd < 0)
+        log_error("cannot read %s: %s; %s", trace->name, strerror(errno),
+                  errno == EACCES ? "ask its owner for access, or for a copy"
+                                  : "give the path of a .tbpf capture or of Chrome JSON");
+    return trace->fd >= 0;
+}
+
+bool inputs_open(struct inputs *inputs)
+{
+    struct stat files[MAX_MERGED];
+
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (!open_trace(&inputs->traces[i], inputs->count == 1) ||
+            fstat(inputs->traces[i].fd, &files[i]))
+            return false;
+        for (size_t before = 0; before < i; before++) {
+            if (files[before].st_dev == files[i].st_dev &&
+                files[before].st_ino == files[i].st_ino) {
+                log_error("%s and %s are the same file; name each trace once",
+                          inputs->traces[before].name, inputs->traces[i].name);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+void inputs_list(const struct inputs *inputs)
+{
+    for (size_t i = 0; inputs->count > 1 && i < inputs->count; i++) {
+        const struct merge_input *trace = &inputs->traces[i];
+
+        log_info("%s: %s%s, from %s, PIDs + %s", trace->name, *trace->host ? "host " : "no host",
+                 trace->host, format_time(trace->start).text, format_count(i * MERGE_ID_STEP).text);
+    }
+}
+
+void inputs_close(struct inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        close_fd(&inputs->traces[i].fd);
+}

@@ -1,0 +1,21 @@
+/* The traces that `report` reads, and their offsets. */
+#ifndef LOADER_COMMANDS_INPUTS_H
+#define LOADER_COMMANDS_INPUTS_H
+
+#include "lib/readers/merge.h"
+#include "loader/options.h"
+
+/* Starts zeroed. */
+struct inputs {
+    struct merge_input traces[MAX_MERGED];
+    size_t count;
+};
+
+/* Both say why if they fail. The first finds usage errors, and opens nothing. */
+bool inputs_parse(struct inputs *inputs, const struct options *options);
+bool inputs_open(struct inputs *inputs);
+/* Says where each trace of a merge lies, and what became of its PIDs. */
+void inputs_list(const struct inputs *inputs);
+void inputs_close(struct inputs *inputs);
+
+#endif
