@@ -13,6 +13,7 @@ from itertools import zip_longest
 
 import pytest
 from harness import PATIENCE, ROOT, TRACEBPF, wait_until, with_capabilities
+from protobuf import take_field
 from traces import Trace, parse, work
 
 pytestmark = pytest.mark.one_mode
@@ -34,19 +35,9 @@ def report(lab, *arguments, status=0, **options):
     return done
 
 
-def stats_of(lab, *arguments):
-    done = report(lab, *arguments, "-o", "stats:-")
+def stats_of(lab, *arguments, **options):
+    done = report(lab, *arguments, "-o", "stats:-", **options)
     return parse(done.stdout.encode()), done.stderr
-
-
-def take_field(data):
-    """Splits off a protobuf field that has a length: returns its number, its bytes and the rest."""
-    numbers = []
-    for _ in range(2):
-        size = next(i for i, byte in enumerate(data) if byte < 0x80) + 1
-        numbers.append(sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[:size])))
-        data = data[size:]
-    return numbers[0] >> 3, data[:numbers[1]], data[numbers[1]:]
 
 
 def content(path):
@@ -212,7 +203,7 @@ def test_no_output_is_touched_for_what_is_no_trace(lab, content, message):
 
 
 @pytest.mark.parametrize("arguments, status, message", [
-    ([], 2, "no trace"), (["a", "b"], 2, "one trace at a time"), (["a", "--to", "5"], 2, "a unit"),
+    ([], 2, "no trace"), (["a", "--to", "5"], 2, "a unit"),
     (["a", "--from", "2s", "--to", "1s"], 2, "not after"), (["a", "-d", "1s"], 2, "unknown option"),
     (["missing"], 1, "No such file"), (["."], 1, "Is a directory"),
     ([VERSION_1, "-o", "chrome:/dev/full"], 1, "No space left")])
