@@ -3,7 +3,6 @@ import os
 import re
 import signal
 import socket
-import ssl
 import subprocess
 import time
 from collections import Counter
@@ -268,6 +267,8 @@ def test_a_report_waits_for_a_slow_receiver(lab, receiver, interrupt):
 
 
 def test_https_checks_the_certificate(lab, receiver):
+    import ssl  # The virtual machines import this file, and may lack OpenSSL.
+
     made = lab.run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
                    "-keyout", "key", "-out", "cert", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
     assert made.returncode == 0, made.stderr
