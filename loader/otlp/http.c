@@ -23,18 +23,32 @@
 #define MAX_RETRY_AFTER 86400
 #define POLL_MILLISECONDS 50
 
-#define CURL_FUNCTIONS(ROW)                                                                   \
-    ROW(global_init)                                                                          \
-    ROW(easy_init)                                                                            \
-    ROW(easy_setopt) ROW(easy_getinfo) ROW(easy_strerror) ROW(easy_cleanup) ROW(multi_init)   \
-        ROW(multi_add_handle) ROW(multi_perform) ROW(multi_poll) ROW(multi_info_read)         \
-            ROW(multi_remove_handle) ROW(multi_cleanup) ROW(slist_append) ROW(slist_free_all) \
-                ROW(url) ROW(url_set) ROW(url_get) ROW(url_cleanup) ROW(free)
-#define DECLARE(name) __typeof__(curl_##name) *name;
-#define FIND(name) found &= (curl.name = dlsym(library, "curl_" #name)) != NULL;
+#define CURL_FUNCTIONS(ROW)   \
+    ROW(global_init);         \
+    ROW(easy_init);           \
+    ROW(easy_setopt);         \
+    ROW(easy_getinfo);        \
+    ROW(easy_strerror);       \
+    ROW(easy_cleanup);        \
+    ROW(multi_init);          \
+    ROW(multi_add_handle);    \
+    ROW(multi_perform);       \
+    ROW(multi_poll);          \
+    ROW(multi_info_read);     \
+    ROW(multi_remove_handle); \
+    ROW(multi_cleanup);       \
+    ROW(slist_append);        \
+    ROW(slist_free_all);      \
+    ROW(url);                 \
+    ROW(url_set);             \
+    ROW(url_get);             \
+    ROW(url_cleanup);         \
+    ROW(free)
+#define DECLARE(name) __typeof__(curl_##name) *name
+#define FIND(name) found &= (curl.name = dlsym(library, "curl_" #name)) != NULL
 
 static struct {
-    CURL_FUNCTIONS(DECLARE)
+    CURL_FUNCTIONS(DECLARE);
     bool is_ready;
 } curl;
 
@@ -54,7 +68,7 @@ static void load_library(void)
     library = library ? library : dlopen("libcurl-gnutls.so.4", RTLD_NOW);
     if (!library)
         return;
-    CURL_FUNCTIONS(FIND)
+    CURL_FUNCTIONS(FIND);
     curl.is_ready = found && curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
 }
 
