@@ -72,5 +72,6 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include lib/lib.mk lib/writers/html/html.mk usdt/usdt.mk tests/tests.mk tools/lint.mk tools/bench/bench.mk
+include lib/lib.mk lib/writers/html/html.mk loader/otlp/otlp.mk usdt/usdt.mk
+include tests/tests.mk tools/lint.mk tools/bench/bench.mk
 -include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

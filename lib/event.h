@@ -61,9 +61,16 @@ enum hint {
     /* On leaving the CPU, unless the thread could have run on. */
     HINT_SLEEPS,
     HINT_UNINTERRUPTIBLE,
-    HINT_CARRIED, /* a begin from before a flight recorder's window; number is its children's time */
+    HINT_CARRIED, /* a begin from before a flight recorder's window; number is its children's time
+                   */
     HINT_COUNT,
 };
+
+/*
+ * A merge adds three things. HINT_PAIRED on a flow: its other end is on another clock, so may seem
+ * to come first. HINT_NO_END on a thread's exit: only its own trace has ended. And on EVENT_THREAD,
+ * text is the host, and number holds the real pid above the real tid.
+ */
 
 /* A process's use so far, as getrusage() counts it. */
 struct memory_use {

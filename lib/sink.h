@@ -65,7 +65,8 @@ struct span {
     const struct memory_use *memory_begin, *memory_end;
     const struct sched_times *sched; /* NULL if unknown */
     struct child biggest_child;
-    bool entered; /* it was passed to `enter` */
+    const struct frame *stack; /* for lineage_of(); set only if a sink has `measure` */
+    bool entered;              /* it was passed to `enter` */
 };
 
 enum activity {

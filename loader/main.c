@@ -25,7 +25,7 @@ static const struct command commands[] = {
     {"top", TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP, command_top,
      "  sudo tracebpf top [OPTION...] TARGET            a live table, of any of those targets"},
     {"report", TAKES_TRACE | TAKES_OUTPUTS, command_report,
-     "  tracebpf report [OPTION...] TRACE               summarise, filter or convert a trace"},
+     "  tracebpf report [OPTION...] TRACE...            summarise, filter, convert or merge"},
     {"diff", TAKES_PAIR, command_diff,
      "  tracebpf diff [OPTION...] BEFORE AFTER          what got slower, or faster"},
     {"list", TAKES_PROCESSES | TAKES_FILE, command_list,

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/flight.h"
+#include "loader/otlp/url.h"
 #include "loader/top/options.h"
 
 #include <stdio.h>
@@ -87,6 +88,8 @@ bool option_add_destination(struct options *options, const char *spec)
     struct destination added = {
         colon ? format_named((struct text){spec, (size_t)(colon - spec)}) : NULL, spec};
 
+    if (!url_check_output(spec))
+        return false;
     if (added.format)
         added.path = colon + 1;
     else if (!colon || spec[strspn(spec, "abcdefghijklmnopqrstuvwxyz")] != ':')
@@ -100,7 +103,7 @@ bool option_add_destination(struct options *options, const char *spec)
     for (size_t i = 0; i < options->output_count; i++) {
         if (strcmp(options->outputs[i].path, added.path) == 0 &&
             (added.format->is_timeline || options->outputs[i].format->is_timeline)) {
-            log_error("two outputs go to '%s'; give each its own file", added.path);
+            log_error("two outputs go to '%s'; give each its own file", url_shown(added.path).text);
             return false;
         }
     }
@@ -150,15 +153,30 @@ static bool set_user(struct parser *parser)
     return (parser->options->user = parser->value) != NULL;
 }
 
+static bool append(const char ***list, size_t *count, const char *word)
+{
+    const char **longer = reallocarray(*list, *count + 1, sizeof *longer);
+
+    if (!longer)
+        return false;
+    longer[(*count)++] = word;
+    *list = longer;
+    return true;
+}
+
+bool option_add_word(struct words *list, const char *word)
+{
+    return append(&list->words, &list->count, word);
+}
+
+static bool add_offset(struct parser *parser)
+{
+    return option_add_word(&parser->options->offsets, parser->value);
+}
+
 static bool add_glob(struct globs *globs, const char *pattern)
 {
-    const char **patterns = reallocarray(globs->patterns, globs->count + 1, sizeof *patterns);
-
-    if (!patterns)
-        return false;
-    patterns[globs->count++] = pattern;
-    globs->patterns = patterns;
-    return true;
+    return append(&globs->patterns, &globs->count, pattern);
 }
 
 static bool add_only(struct parser *parser)
@@ -285,6 +303,8 @@ const struct option_spec option_specs[] = {
     {TAKES_TRACE, 0, "to", "TIME", set_to, "report: stop this far into the trace"},
     {TAKES_PAIR, 0, "fail-above", "PERCENT", set_limit,
      "diff: exit 3 if a span is this much slower"},
+    {TAKES_TRACE, 0, "offset", "TRACE=TIME", add_offset,
+     "report: move a merged trace: b.tbpf=-3ms"},
     {TAKES_RECORDING, 0, "start-paused", NULL, set_start_paused, "wait for TRACEBPF_RESUME()"},
     {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, "take timestamps in the process"},
     {TAKES_RECORDING, 0, "memory", NULL, set_memory, "add peak resident size and page faults"},

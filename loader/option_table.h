@@ -34,6 +34,7 @@ bool option_take_time(struct parser *parser, uint64_t *time);
 /* For plain words and defaults. Each says what is wrong if it fails. */
 bool option_choose_target(struct target *target, enum target_kind kind);
 bool option_set_file(struct parser *parser);
+bool option_add_word(struct words *list, const char *word);
 bool option_add_destination(struct options *options, const char *spec);
 
 #endif

@@ -40,33 +40,11 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     *letters = 0;
 }
 
-static bool set_trace(struct options *options, const char *word)
-{
-    if (options->trace) {
-        log_error("cannot merge '%s' and '%s'; report on one trace at a time, and put -o before "
-                  "each output",
-                  options->trace, word);
-        return false;
-    }
-    options->trace = word;
-    return true;
-}
-
-static bool add_compared(struct options *options, const char *word)
-{
-    if (options->compared_count < COUNT_OF(options->compared))
-        options->compared[options->compared_count] = word;
-    options->compared_count++;
-    return true;
-}
-
 static bool take_word(struct parser *parser, const char *word, unsigned takes)
 {
     parser->value = word;
-    if (takes & TAKES_TRACE)
-        return set_trace(parser->options, word);
-    if (takes & TAKES_PAIR)
-        return add_compared(parser->options, word);
+    if (takes & (TAKES_TRACE | TAKES_PAIR))
+        return option_add_word(&parser->options->traces, word);
     if (takes & TAKES_FILE)
         return option_set_file(parser);
     if (takes & TAKES_RECORDING)
@@ -126,7 +104,7 @@ static bool complete_report(struct options *options)
 
     filter->pids = options->target.pids;
     filter->pid_count = options->target.pid_count;
-    if (!options->trace)
+    if (!options->traces.count)
         problem = "no trace to report on; write `tracebpf report TRACE`, or - for standard input";
     else if (filter->until && filter->until <= filter->from)
         problem = "--to is not after --from; both count from the start of the trace";
@@ -162,6 +140,8 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
 void options_free(struct options *options)
 {
     free(options->target.pids);
+    free(options->traces.words);
+    free(options->offsets.words);
     free(options->filter.only.patterns);
     free(options->filter.exclude.patterns);
 }

@@ -23,18 +23,22 @@ enum {
     TAKES_TOP = 128,
 };
 
+struct words {
+    const char **words;
+    size_t count;
+};
+
 struct options {
     struct target target;
     struct destination outputs[MAX_OUTPUTS];
     size_t output_count;
     struct filter filter;
     uint64_t duration, max_size, buffer_size;
-    const char *user, *trace;
+    const char *user;
+    struct words traces, offsets;
     uint64_t stacks; /* the threshold, or 0 */
     struct settings settings;
     bool start_paused;
-    const char *compared[2];
-    size_t compared_count; /* may be more than fit */
     bool has_limit;
     double limit_percent;
     struct flight_rules flight;

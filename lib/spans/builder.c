@@ -146,7 +146,7 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
     else if (thread && event->kind == EVENT_EXEC)
         tasks_exec(builder, thread, event->time);
     else if (thread && event->kind == EVENT_THREAD_EXIT)
-        tasks_end_thread(builder, thread, event->time, true);
+        tasks_end_thread(builder, thread, event->time, event->hint != HINT_NO_END);
 }
 
 __attribute__((flatten)) void builder_add(struct builder *builder, const struct event *event)

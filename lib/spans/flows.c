@@ -106,7 +106,7 @@ static void join(struct builder *builder, struct flow_end *out, struct flow_end 
 }
 
 /* A FLOW_IN may come first, if the sender fires its marker just after it has sent. */
-static void match(struct builder *builder, struct flow_end *end)
+static void match(struct builder *builder, struct flow_end *end, bool clocks_differ)
 {
     struct flow_end *other = table_find(&builder->flows_waiting, &end->id, sizeof end->id);
 
@@ -116,7 +116,7 @@ static void match(struct builder *builder, struct flow_end *end)
         struct flow_end *out = end->is_out ? end : other;
         struct flow_end *in = end->is_out ? other : end;
 
-        if (out->point.span_begin + 1 < in->point.time) {
+        if (clocks_differ || out->point.span_begin + 1 < in->point.time) {
             join(builder, out, in);
             if (in->table)
                 unlist(builder, in);
@@ -176,7 +176,7 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
     } else {
         anchor(builder, thread, end);
     }
-    match(builder, end);
+    match(builder, end, event->hint == HINT_PAIRED);
     release(builder, end);
 }
 
@@ -191,6 +191,15 @@ void flows_settle(struct builder *builder, struct frame *frame, bool drawn)
         settle(builder, end, drawn);
         release(builder, end);
     }
+}
+
+unsigned flows_arriving(const struct frame *frame)
+{
+    unsigned count = 0;
+
+    for (const struct flow_end *end = frame->flows; end; end = end->next_in_span)
+        count += !end->is_out;
+    return count;
 }
 
 /* After a loss, a FLOW_OUT that we know may no longer be the latest with its id. */

@@ -107,6 +107,7 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
                         .tid = thread->tid,
                         .thread = thread->serial,
                         .depth = thread->depth,
+                        .stack = thread->frames,
                         .incomplete = flag};
     struct sched_times times;
     uint64_t recursive = 0;

@@ -324,6 +324,7 @@ void async_cut(struct builder *builder, struct process *process, uint64_t time);
 /* flows.c */
 void flows_add(struct builder *builder, struct thread *thread, const struct event *event);
 void flows_settle(struct builder *builder, struct frame *frame, bool drawn);
+unsigned flows_arriving(const struct frame *frame);
 void flows_forget(struct builder *builder);
 
 /* tasks.c */

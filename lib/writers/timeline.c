@@ -139,5 +139,11 @@ struct arrow timeline_arrow(const struct flow_point *from, const struct flow_poi
     arrow.needs_anchor = arrow.finish >= to->first_child;
     if (arrow.needs_anchor)
         arrow.finish = to->time;
+    /* Between hosts with skewed clocks. No viewer draws an arrow that goes back in time. */
+    if (to->time <= arrow.start) {
+        arrow.needs_anchor = true;
+        arrow.anchor.name = TEXT("(flow arrived earlier)");
+        arrow.anchor.time = arrow.finish = arrow.start + 1;
+    }
     return arrow;
 }

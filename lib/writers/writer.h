@@ -30,6 +30,7 @@ struct format {
 extern const struct format chrome_format, capture_format, summary_format, csv_format, stats_format;
 extern const struct format perfetto_format, folded_format, snpe_format, markdown_format;
 extern const struct format timers_format, calltree_format, perfmarker_format, html_format;
+extern const struct format otlp_format;
 
 /* Ends with NULL. */
 extern const struct format *const formats[];

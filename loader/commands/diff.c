@@ -159,9 +159,10 @@ static int compare(const struct side sides[2], const struct options *options)
 
 static bool check_usage(const struct options *options)
 {
-    if (options->compared_count != 2)
+    if (options->traces.count != 2)
         log_error("diff takes two traces; write `tracebpf diff BEFORE AFTER`");
-    else if (strcmp(options->compared[0], "-") == 0 && strcmp(options->compared[1], "-") == 0)
+    else if (strcmp(options->traces.words[0], "-") == 0 &&
+             strcmp(options->traces.words[1], "-") == 0)
         log_error("only one trace can come from standard input; name a file for the other");
     else
         return true;
@@ -175,8 +176,9 @@ int command_diff(struct options *options)
 
     if (!check_usage(options))
         return EXIT_USAGE;
-    if (open_side(&sides[0], options->compared[0]) && open_side(&sides[1], options->compared[1]) &&
-        read_side(&sides[0], &options->filter) && read_side(&sides[1], &options->filter))
+    if (open_side(&sides[0], options->traces.words[0]) &&
+        open_side(&sides[1], options->traces.words[1]) && read_side(&sides[0], &options->filter) &&
+        read_side(&sides[1], &options->filter))
         status = compare(sides, options);
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         close_fd(&sides[i].fd);

@@ -83,8 +83,7 @@ static bool load(struct session *session)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     session->drain = (struct drain){
         .program = &session->program, .may_continue = may_continue, .context = session};
-    int error =
-        program_load(&session->program, options->buffer_size, options->settings);
+    int error = program_load(&session->program, options->buffer_size, options->settings);
     if (!error && options->settings.sched)
         error = scheduler_start(&session->scheduler, &session->program, options->stacks);
     if (!error)
