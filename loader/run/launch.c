@@ -1,6 +1,7 @@
 #include "loader/run/launch.h"
 
 #include "loader/log.h"
+#include "loader/run/inject.h"
 #include "loader/run/signals.h"
 #include "loader/system.h"
 
@@ -27,6 +28,7 @@
 struct word {
     int user_error, command_error;
     bool own_mounts;
+    bool inject_failed; /* and the child has said why */
     char path[PATH_MAX];
 };
 
@@ -78,15 +80,18 @@ static bool await_release(int socket)
     return true;
 }
 
-static void run_child(int socket, char **command, const struct identity *user, bool wants_mounts)
+static void run_child(int socket, const struct launch *launch, const struct identity *user,
+                      bool wants_mounts)
 {
+    char **command = launch->command;
     struct word word = {.own_mounts = wants_mounts && unshare(CLONE_NEWNS) == 0};
 
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     word.user_error = -identity_become(user);
     word.command_error = find_command(command[0], word.path);
+    word.inject_failed = !word.user_error && launch->injection && !inject_apply(launch->injection);
     if (send(socket, &word, sizeof word, MSG_NOSIGNAL) > 0 && await_release(socket) &&
-        !word.user_error) {
+        !word.user_error && !word.inject_failed) {
         execvp(word.path, command);
         word.command_error = errno;
         send(socket, &word, sizeof word, MSG_NOSIGNAL);
@@ -121,7 +126,7 @@ static int fork_child(struct launch *launch, const struct identity *user, int *f
         bool wants_mounts = *fanotify >= 0;
         close_fd(fanotify);
         close(ends[0]);
-        run_child(ends[1], launch->command, user, wants_mounts);
+        run_child(ends[1], launch, user, wants_mounts);
     }
     close_fd(&ends[1]);
     launch->socket = ends[0];
@@ -138,16 +143,21 @@ static int hear_child(struct launch *launch, int fork_error, struct word *word)
         log_error("cannot run the command as that user: %s; use sudo", strerror(word->user_error));
         return EXIT_TRACING_FAILED;
     }
+    if (word->inject_failed)
+        return EXIT_TRACING_FAILED;
     memcpy(launch->path, word->path, sizeof launch->path);
     return word->command_error ? explain_command_error(launch->command[0], word->command_error) : 0;
 }
 
 int launch_prepare(struct launch *launch, char **command, const struct identity *user)
 {
-    int fanotify = gate_permit();
     struct word word = {0};
 
     launch->command = command;
+    launch->injection = launch->inject ? inject_find(launch->inject) : NULL;
+    if (launch->inject && !launch->injection)
+        return EXIT_TRACING_FAILED;
+    int fanotify = gate_permit();
     int status = hear_child(launch, fork_child(launch, user, &fanotify), &word);
     if (status == 0 && word.own_mounts)
         gate_start(&launch->gate, fanotify, launch->pid);
@@ -197,6 +207,7 @@ void launch_tend(struct launch *launch)
 
 void launch_finish(struct launch *launch)
 {
+    free(launch->injection);
     close_fd(&launch->socket);
     gate_stop(&launch->gate);
     for (launch_tend(launch); launch->pid > 0 && !launch->exited; launch_tend(launch))

@@ -12,6 +12,8 @@
 
 struct launch {
     char **command;
+    unsigned inject; /* from inject_parse(); set it before launch_prepare() */
+    struct injection *injection;
     pid_t pid;
     int socket;
     char path[PATH_MAX];
