@@ -3,6 +3,7 @@
 #include "lib/base/units.h"
 #include "loader/flight/flight.h"
 #include "loader/otlp/url.h"
+#include "loader/run/inject.h"
 #include "loader/top/options.h"
 
 #include <stdio.h>
@@ -153,6 +154,11 @@ static bool set_user(struct parser *parser)
     return (parser->options->user = parser->value) != NULL;
 }
 
+static bool add_inject(struct parser *parser)
+{
+    return inject_parse(parser->value, &parser->options->inject);
+}
+
 static bool append(const char ***list, size_t *count, const char *word)
 {
     const char **longer = reallocarray(*list, *count + 1, sizeof *longer);
@@ -294,6 +300,7 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, "stop after 500ms, 5s, 2m, 1.5h, ..."},
     {TAKES_OUTPUTS, 0, "max-size", "SIZE", set_max_size, "stop when a timeline is this large"},
     {TAKES_RECORDING, 0, "user", "NAME", set_user, "whom the command runs as (default: you)"},
+    {TAKES_RECORDING, 0, "inject", "nvtx,itt,amd", add_inject, "take the command's vendor markers"},
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "only", "GLOB", add_only, "keep only these names or groups"},
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "exclude", "GLOB", add_exclude,
      "leave out these names or groups"},

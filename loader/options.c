@@ -90,6 +90,9 @@ static bool complete_recording(struct options *options, char **command, bool has
     else if (options->settings.fast && options->settings.memory)
         problem = "--memory cannot work with --fast, since only the kernel can read those figures "
                   "at a marker; drop one of them";
+    else if (options->inject && options->target.kind != TARGET_COMMAND)
+        problem = "--inject applies only to a launched command; to attach later, start the program "
+                  "with the variables in docs/inject.md, and drop it";
     if (problem)
         log_error("%s", problem);
     return !problem &&

@@ -38,6 +38,7 @@ struct options {
     struct words traces, offsets;
     uint64_t stacks; /* the threshold, or 0 */
     struct settings settings;
+    unsigned inject;
     bool start_paused;
     bool has_limit;
     double limit_percent;

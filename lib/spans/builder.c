@@ -58,6 +58,8 @@ __attribute__((noinline)) static void add_marker(struct builder *builder, struct
 {
     if (event->has_memory && !event->paused && in_range(builder, event->time, event->time))
         memory_plot(builder, thread->process, event);
+    if (event->scoped && injected_add(builder, thread, event))
+        return;
     switch (event->kind) {
     case EVENT_UNKNOWN:
         count_capped(builder, CAP_VALUES, 1);

@@ -102,6 +102,7 @@ struct thread {
     enum incomplete unseen_flag;
     uint32_t height;           /* levels drawn since then */
     bool fresh;                /* no marker since then */
+    bool named;                /* by the program, rather than by the kernel */
     bool paired;               /* see HINT_PAIRED */
     struct frame *next;        /* holds arguments with HINT_FOR_NEXT */
     struct schedule *schedule; /* with --sched */
@@ -320,6 +321,9 @@ struct argument async_key(const struct async *async);
 void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
 void async_end(struct builder *builder, struct thread *thread, const struct event *event);
 void async_cut(struct builder *builder, struct process *process, uint64_t time);
+
+/* injected.c: returns whether it took the event. */
+bool injected_add(struct builder *builder, struct thread *thread, const struct event *event);
 
 /* flows.c */
 void flows_add(struct builder *builder, struct thread *thread, const struct event *event);

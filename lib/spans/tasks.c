@@ -78,10 +78,11 @@ void tasks_describe(struct builder *builder, const struct event *event)
         thread->name.size = 0;
     thread->tid = event->tid;
 
+    struct text name = thread->named ? text_of(NULL) : event->name;
     struct thread_names names = {.pid = thread->process->pid,
                                  .tid = thread->tid,
                                  .process = rename_task(&thread->process->name, event->group),
-                                 .thread = rename_task(&thread->name, event->name)};
+                                 .thread = rename_task(&thread->name, name)};
     if (names.process.data || names.thread.data)
         EMIT(builder, names, &names);
 }
@@ -116,6 +117,7 @@ void tasks_gap(struct builder *builder, struct thread *thread, const struct even
     stack_cut(builder, thread, event->time, ACROSS_GAP);
     if (thread->schedule)
         schedule_cut(builder, thread, event->time, false);
+    frame_drop_held(builder, thread);
     band.begin = thread_tick(thread, event->time);
     band.end = thread_tick(thread, later(event->until, LEAD_IN) - LEAD_IN);
     stack_restart(thread, band.end + LEAD_IN, ACROSS_GAP);
@@ -129,6 +131,7 @@ void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time)
     stack_cut(builder, thread, time, NO_END);
     stack_restart(thread, later(time, thread->now) + LEAD_IN, NO_BEGIN);
     async_cut(builder, thread->process, time);
+    thread->named = false;
     thread->process->born = later(time, thread->process->born);
 }
 

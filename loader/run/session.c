@@ -49,6 +49,7 @@ static bool open_outputs_and_launch(struct session *session, int *status)
         identity_of_invoker(&invoker) && (!options->user || identity_named(&named, options->user));
 
     if (ready && session->target.kind == TARGET_COMMAND) {
+        session->launch.inject = options->inject;
         int failure = launch_prepare(&session->launch, session->target.command,
                                      options->user ? &named : &invoker);
         *status = failure ? failure : *status;
