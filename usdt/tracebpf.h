@@ -190,26 +190,25 @@ TRACEBPF_COLD_ void tracebpf_publish_(unsigned kind, const char *origin, const c
         tracebpf_v1_event(name, head, value, words[0], words[1], words[2]);
 }
 
-TRACEBPF_HOT_ void tracebpf_route_(unsigned kind, const char *origin, const char *name,
+TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char *name,
                                    const char *group, const char *text, uint64_t value)
 {
     const uint32_t wanted = tracebpf_v1_semaphore;
-    if ((wanted & TRACEBPF_FAST_SITE_) && !tracebpf_stamp_(kind, origin, name, group, text, value))
+    if ((wanted & TRACEBPF_FAST_SITE_) &&
+        !tracebpf_stamp_(0, kind, origin, name, group, text, value))
         tracebpf_enter_(kind, origin, name, group, text, value);
     if (wanted & TRACEBPF_PUBLIC_SITES_)
         tracebpf_publish_(kind, origin, name, group, text, value);
 }
 
-TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char *name,
-                                   const char *group, const char *text, uint64_t value)
-{
-    tracebpf_route_(kind, origin, name, group, text, value);
-}
-
-/* The commonest markers, with fewer arguments to set up at each call. */
+/* The commonest markers, with fewer arguments to set up at each call, and a short cut for --fast.
+ */
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, const char *name)
 {
-    tracebpf_route_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
+    const uint32_t wanted = tracebpf_v1_semaphore;
+    if ((wanted & TRACEBPF_PUBLIC_SITES_) || (kind & 0xff) > TRACEBPF_END_ ||
+        !tracebpf_stamp_(1, kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0))
+        tracebpf_fire_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
 }
 
 __attribute__((format(printf, 3, 4))) TRACEBPF_COLD_ void
@@ -232,9 +231,13 @@ tracebpf_format_(unsigned kind, const char *origin, const char *format, ...)
 
 TRACEBPF_HOT_ void tracebpf_leave_(const struct tracebpf_scope_ *scope)
 {
-    if (TRACEBPF_ENABLED_())
-        tracebpf_fire_(TRACEBPF_END_ | TRACEBPF_SCOPED_ | scope->flags, scope->origin, scope->name,
-                       scope->group, TRACEBPF_NULL_, 0);
+    const unsigned kind = TRACEBPF_END_ | TRACEBPF_SCOPED_ | scope->flags;
+    if (!TRACEBPF_ENABLED_())
+        return;
+    if (scope->group)
+        tracebpf_fire_(kind, scope->origin, scope->name, scope->group, TRACEBPF_NULL_, 0);
+    else
+        tracebpf_named_(kind, scope->origin, scope->name);
 }
 
 #ifdef __cplusplus

@@ -17,6 +17,7 @@
 #define INDEX_SIZE (2 * MAX_SLOTS)
 #define MAX_PROBES 8
 #define KNOWN_STRINGS 4096
+#define RECENT_BITS 11
 #define MAX_RECORD 4096
 #define MAX_REPEATED_NAME 64
 #define MAX_DESCRIBED 131072
@@ -27,6 +28,7 @@ struct place {
 };
 
 struct slot {
+    uint64_t shape; /* of its last event, if that was plain */
     uint64_t numbers[FIELD_COUNT];
     struct place name, group, text;
 };
@@ -56,6 +58,7 @@ struct capture {
     struct {
         uint32_t chunk, hash, slot;
     } index[INDEX_SIZE];
+    uint16_t recent[1 << RECENT_BITS]; /* a guess at the slot, by the event's memo */
     struct place strings[KNOWN_STRINGS];
     struct slot slots[MAX_SLOTS];
 };
@@ -101,12 +104,13 @@ static char *payload_of(const struct capture *capture)
     return capture->writer.output->data + capture->payload;
 }
 
-static bool holds(const struct capture *capture, struct place place, struct text text)
+__attribute__((always_inline)) static inline bool holds(const struct capture *capture,
+                                                        struct place place, struct text text)
 {
     if (!text.data)
         return place.size == 0;
     return place.size == text.size + 1 &&
-           memcmp(payload_of(capture) + place.offset, text.data, text.size) == 0;
+           text_equal((struct text){payload_of(capture) + place.offset, text.size}, text);
 }
 
 static char *put_string(struct capture *capture, char *cursor, struct text text,
@@ -207,6 +211,25 @@ static char *put_event(struct capture *capture, char *cursor, uint32_t index,
     return cursor;
 }
 
+/* Whether it is a marker with no more than a name, a number and what shape_of() covers. */
+static bool is_plain(const struct event *event)
+{
+    return !((uintptr_t)event->group.data | (uintptr_t)event->text.data | event->has_memory |
+             event->hint | event->cut | event->process | event->pid | event->tid | event->until);
+}
+
+static uint64_t shape_of(const struct event *event)
+{
+    return (uint64_t)event->origin << 32 | (uint32_t)event->module << 16 | event->kind << 8 |
+           event->type << 3 | event->scoped << 2 | event->paused << 1 | 1;
+}
+
+static uint16_t *recent_slot(struct capture *capture, const struct event *event)
+{
+    return &capture->recent[(uintptr_t)event->memo * UINT64_C(0x9e3779b97f4a7c15) >>
+                            (64 - RECENT_BITS)];
+}
+
 static void write_event(struct capture *capture, const struct event *event, unsigned flags)
 {
     struct output *output = capture->writer.output;
@@ -221,6 +244,25 @@ static void write_event(struct capture *capture, const struct event *event, unsi
     size_t size = (size_t)(put_event(capture, record, index, event, flags) - record);
     output->used += size;
     capture->setup += is_new ? size : 0;
+    capture->slots[index].shape = is_plain(event) && !flags ? shape_of(event) : 0;
+    *recent_slot(capture, event) = (uint16_t)index;
+}
+
+/* A short cut for the commonest record: a marker like the last in its slot, but for the time. */
+static bool write_alike(struct capture *capture, const struct event *event)
+{
+    struct output *output = capture->writer.output;
+    uint32_t index = *recent_slot(capture, event);
+    const struct slot *slot = &capture->slots[index];
+
+    if (index >= capture->slot_count || event->thread != capture->thread || !is_plain(event) ||
+        slot->shape != shape_of(event) || slot->numbers[FIELD_NUMBER] != event->number ||
+        !holds(capture, slot->name, event->name) || output->capacity - output->used <= MAX_RECORD)
+        return false;
+    char *cursor = put_number(output->data + output->used, RECORD_FIRST_EVENT + 2 * index);
+    output->used = (size_t)(put_difference(cursor, event->time, capture->time) - output->data);
+    capture->time = event->time;
+    return true;
 }
 
 static void seal_chunk(void *state)
@@ -320,10 +362,8 @@ static void repeat_thread(struct capture *capture, uint32_t thread)
     capture->described = thread;
 }
 
-static void on_event(void *state, const struct event *event)
+__attribute__((noinline)) static void write_any(struct capture *capture, const struct event *event)
 {
-    struct capture *capture = state;
-
     if (!capture->is_open)
         open_chunk(capture);
     if (event->kind == EVENT_THREAD)
@@ -333,6 +373,15 @@ static void on_event(void *state, const struct event *event)
     else if (event->thread != capture->described)
         repeat_thread(capture, event->thread);
     write_event(capture, event, 0);
+}
+
+static void on_event(void *state, const struct event *event)
+{
+    struct capture *capture = state;
+
+    if (!event->memo || !capture->is_open || event->kind >= EVENT_THREAD ||
+        event->thread != capture->described || !write_alike(capture, event))
+        write_any(capture, event);
     capture->fired += markers_in(event);
     if (event->kind < EVENT_THREAD && (!capture->earliest || event->time < capture->earliest))
         capture->earliest = event->time;

@@ -3,6 +3,7 @@
 #include "loader/kernel/decode.h"
 #include "usdt/tracebpf/abi.h"
 
+#define MARKERS_A_CHECK 16
 #define STRINGS_SHIFT 9
 #define MAX_STRING_WORDS (TRACEBPF_RECORD_WORDS_ - 3)
 #define CLOCK_ERROR 1000000 /* ns: more than a conversion can be out, short of a jump */
@@ -65,8 +66,8 @@ __attribute__((cold)) static void give_up(struct block_reader *reader, struct bl
 }
 
 /* Fails at `end`, and at the fence of the next lease. */
-static inline bool peek(struct block_reader *reader, struct block *block, uint32_t end,
-                        struct marker *marker)
+__attribute__((always_inline)) static inline bool
+peek(struct block_reader *reader, struct block *block, uint32_t end, struct marker *marker)
 {
     if (block->expects_fence && block->position < end) {
         block->expects_fence = false;
@@ -119,8 +120,10 @@ static size_t rebuild(struct marker_record *record, char *strings, uint64_t head
     return (size_t)(end - strings);
 }
 
-static inline void deliver(struct block_reader *reader, const struct block *block,
-                           const struct marker *marker, struct event *event)
+__attribute__((always_inline)) static inline void deliver(struct block_reader *reader,
+                                                          const struct block *block,
+                                                          const struct marker *marker,
+                                                          struct event *event)
 {
     event->thread = block->thread;
     event->time = marker->time;
@@ -162,8 +165,8 @@ __attribute__((noinline)) static void learn(struct known_marker *known, uint64_t
     known->event.memo = &known->memo;
 }
 
-static inline struct event *recall(struct block_reader *reader, const struct block *block,
-                                   const struct marker *marker)
+__attribute__((always_inline)) static inline struct event *
+recall(struct block_reader *reader, const struct block *block, const struct marker *marker)
 {
     const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
     uint32_t count = marker->size - marker->fixed;
@@ -183,16 +186,16 @@ static inline struct event *recall(struct block_reader *reader, const struct blo
     return &known->event;
 }
 
-static inline void take(struct block_reader *reader, struct block *block,
-                        const struct marker *marker)
+__attribute__((always_inline)) static inline void
+take(struct block_reader *reader, struct block *block, const struct marker *marker)
 {
     if (!reader->stopped) {
         if (marker->size - marker->fixed <= KNOWN_WORDS)
             deliver(reader, block, marker, recall(reader, block, marker));
         else
             deliver_long(reader, block, marker);
-        reader->markers++;
-        reader->stopped = !reader->may_continue(reader->context);
+        if (++reader->markers % MARKERS_A_CHECK == 0 || reader->checks_each)
+            reader->stopped = !reader->may_continue(reader->context);
     }
     block->last = marker->time;
     block->position += marker->size;

@@ -47,12 +47,13 @@ struct known_marker {
     char strings[KNOWN_WORDS * sizeof(uint64_t) + 3];
 };
 
-/* Starts zeroed, but for the first four members. */
+/* Starts zeroed, but for the first five members. */
 struct block_reader {
     struct builder *builder;
-    /* Asked after each marker; once it says no, the rest are passed over. */
+    /* Asked every few markers, or after each; once it says no, the rest are passed over. */
     bool (*may_continue)(void *context);
     void *context;
+    bool checks_each;
     uint64_t until; /* later markers are passed over too */
     bool stopped;
     uint64_t markers, lost, damaged;

@@ -27,6 +27,7 @@ int fast_start(struct drain *drain)
     fast->drain = drain;
     fast->merge.reader.may_continue = drain->may_continue;
     fast->merge.reader.context = drain->context;
+    fast->merge.reader.checks_each = drain->has_exact_limit;
     fast->clients.program = drain->program;
     fast->clients.doors = drain->program->doors;
     fast->clients.merge = &fast->merge;

@@ -16,6 +16,7 @@ struct drain {
     /* Asked after each record; false ends the drain for good. */
     bool (*may_continue)(void *context);
     void *context;
+    bool has_exact_limit; /* or else --fast may ask less often */
     bool stopped;
     /* Exits that bypassed a full ring wait here for the records before them. */
     struct thread_record exits[EXITS_AT_ONCE];

@@ -82,8 +82,10 @@ static bool load(struct session *session)
     /* Without multi-links, each probe site takes a descriptor. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    session->drain = (struct drain){
-        .program = &session->program, .may_continue = may_continue, .context = session};
+    session->drain = (struct drain){.program = &session->program,
+                                    .may_continue = may_continue,
+                                    .context = session,
+                                    .has_exact_limit = options->max_size != 0};
     int error = program_load(&session->program, options->buffer_size, options->settings);
     if (!error && options->settings.sched)
         error = scheduler_start(&session->scheduler, &session->program, options->stacks);
@@ -130,7 +132,7 @@ static struct live live_view(struct session *session, uint64_t now, uint64_t set
                          .notices = &session->scout.coverage.notices,
                          .now = now,
                          .settled = settled,
-                         .lost = session->program.shared->lost};
+                         .lost = drain_lost(&session->drain)};
 }
 
 static bool start_builder(struct session *session, uint64_t start)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import flood, markers, memory, reports, scale, sched, startup, watching
+from .groups import fast, flood, markers, memory, reports, scale, sched, startup, watching
 from .settings import Settings
 from .table import Row, render
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "markers": markers.measure,
     "sched": sched.measure,
+    "fast": fast.measure,
     "flood": flood.measure,
     "startup": startup.measure,
     "memory": memory.measure,

@@ -72,13 +72,14 @@ class Child:
                 self._pipe.close()
         return True
 
-    def expect(self, prefix: str) -> str:
+    def expect(self, prefix: str, skipping: int = 0) -> str:
         """Waits for a line that starts with `prefix`, and gives the rest of it."""
         deadline = time.monotonic() + PATIENCE
         while True:
-            for line in self.output.decode(errors="replace").split("\n")[:-1]:
-                if line.startswith(prefix):
-                    return line.removeprefix(prefix)
+            lines = self.output.decode(errors="replace").split("\n")[:-1]
+            found = [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
+            if len(found) > skipping:
+                return found[skipping]
             left = deadline - time.monotonic()
             if left < 0 or not self._read(left):
                 raise self.failure(f"never printed {prefix!r}")

@@ -24,7 +24,7 @@ class Recording:
 
     def whole(self) -> "Recording":
         """For figures that would be flattered by dropping events."""
-        check_count("events recorded", self.events, self.fired.markers)
+        check_count("events lost", self.lost, 0)
         return self
 
 
@@ -32,22 +32,24 @@ def milliseconds() -> float:
     return time.monotonic() * 1000
 
 
-def record(settings: Settings, workload: Child, *target: Word) -> Recording:
+def record(
+    settings: Settings, workload: Child, *target: Word, suffix: str = "json", bursts: int = 1
+) -> Recording:
     """Attaches with default settings, has the workload fire, and interrupts the tracer."""
     with scratch() as folder:
-        outputs: list[Word] = ["-o", folder / "trace.json", "-o", f"stats:{folder}/stats"]
+        outputs: list[Word] = ["-o", folder / f"trace.{suffix}", "-o", f"stats:{folder}/stats"]
         launched = milliseconds()
         with Child(settings.build / "tracebpf", *target, *outputs) as tracer:
             tracer.expect("Tracing ")
             start_ms = milliseconds() - launched
-            fired = fire(workload)
+            fired = fire(workload, bursts)
             gauge = Gauge(tracer.pid)
             interrupted = milliseconds()
             tracer.interrupt()
             tracer.finish(gauge.update)
             stop_ms = milliseconds() - interrupted
         stats = json.loads((folder / "stats").read_text())
-    check_count("events recorded or lost", stats["events"] + stats["lost"], fired.markers)
+    check_count("events recorded or lost", stats["events"] + stats["lost"], bursts * fired.markers)
     check_count("events filtered or capped", stats["filtered"] + stats["capped"], 0)
     return Recording(
         fired=fired,

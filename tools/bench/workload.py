@@ -1,5 +1,6 @@
 """The driver's side of programs/workload.h."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from .child import Child, Word
 
 SPAN_NAME = "handle_request"
+REST = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,15 @@ def started(*command: Word) -> Iterator[Child]:
         workload.finish()
 
 
-def fire(workload: Child) -> Firing:
-    workload.send_line()
-    return Firing(*map(int, workload.expect("done ").split()))
+def fire(workload: Child, bursts: int = 1) -> Firing:
+    """Gives the last burst. A rest before each lets a tracer empty its buffers."""
+    for burst in range(bursts):
+        time.sleep(REST if burst else 0)
+        workload.send_line()
+        fired = Firing(*map(int, workload.expect("done ", burst).split()))
+    return fired
 
 
-def run(*command: Word) -> Firing:
+def run(*command: Word, bursts: int = 1) -> Firing:
     with started(*command) as workload:
-        return fire(workload)
+        return fire(workload, bursts)

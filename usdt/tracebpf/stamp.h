@@ -12,6 +12,8 @@
 #include "pool.h"
 #include "system.h"
 
+#define TRACEBPF_SHORT_WORDS_ 8
+
 /* Keeps the compiler from moving memory accesses past a point where a signal may arrive. */
 #define TRACEBPF_BARRIER_() __asm__ __volatile__("" ::: "memory")
 
@@ -36,6 +38,7 @@ struct tracebpf_home_ {
     struct tracebpf_lane_ lanes[TRACEBPF_LANES_];
 };
 
+typedef uint64_t __attribute__((aligned(1), may_alias)) tracebpf_unaligned_;
 typedef volatile struct tracebpf_lane_ *tracebpf_lane_pointer_;
 
 TRACEBPF_HOT_ volatile struct tracebpf_pool_ *tracebpf_pool_of_(struct tracebpf_home_ *home)
@@ -84,7 +87,6 @@ TRACEBPF_HOT_ uint64_t tracebpf_readable_(struct tracebpf_home_ *home, const cha
 /* The next eight bytes, except that those past a NUL are not read from another page. */
 TRACEBPF_HOT_ uint64_t tracebpf_load_(const char *from)
 {
-    typedef uint64_t __attribute__((aligned(1), may_alias)) tracebpf_unaligned_;
     uint64_t word = 0;
     unsigned i;
     if (__builtin_expect((uintptr_t)from % TRACEBPF_SMALLEST_PAGE_ <= TRACEBPF_SMALLEST_PAGE_ - 8,
@@ -95,6 +97,14 @@ TRACEBPF_HOT_ uint64_t tracebpf_load_(const char *from)
     return word;
 }
 
+/* Copies one word of a string, with nothing that follows the NUL. Returns whether it held that. */
+TRACEBPF_HOT_ int tracebpf_put_(uint64_t *to, uint64_t word)
+{
+    const uint64_t nuls = (word - 0x0101010101010101U) & ~word & 0x8080808080808080U;
+    *to = __builtin_expect(nuls != 0, 0) ? word & (nuls ^ (nuls - 1)) : word;
+    return nuls != 0;
+}
+
 /* Returns the end of the copy, or NULL if the string runs out of `readable` bytes. */
 TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t readable,
                                        uint64_t limit)
@@ -102,10 +112,7 @@ TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t 
     uint64_t *const end = to + (readable / 8 < limit ? readable / 8 : limit);
     __asm__("" : "+r"(from)); /* hides the size of a literal, which a word may exceed */
     for (; to < end; from += 8) {
-        const uint64_t word = tracebpf_load_(from);
-        const uint64_t nuls = (word - 0x0101010101010101U) & ~word & 0x8080808080808080U;
-        *to++ = word & (nuls ^ (nuls - 1));
-        if (nuls)
+        if (tracebpf_put_(to++, tracebpf_load_(from)))
             return to;
     }
     return readable / 8 < limit ? 0 : to;
@@ -137,19 +144,41 @@ TRACEBPF_HOT_ unsigned tracebpf_id_at_(const char *self, int identity)
     return *(const volatile unsigned *)(uintptr_t)(self + identity);
 }
 
-/* Returns the time, or 0 if the lease does not hold. Without one, reading a clock may be fatal. */
-TRACEBPF_HOT_ uint64_t tracebpf_now_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
-                                     const char *self, unsigned kind, uint64_t pass)
+/* Whether the lease is this thread's and covers this module. If not, a clock may be fatal. */
+TRACEBPF_HOT_ int tracebpf_holds_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
+                                  const char *self, uint64_t pass)
 {
-    const uint64_t clock = lane->clock;
     const unsigned generation = tracebpf_pool_of_(home)->generation;
-    uint64_t now;
-    if (lane->lease != generation || pass >> 32 != generation ||
-        tracebpf_id_at_(self, lane->identity) != lane->tid)
+    return lane->lease == generation && pass >> 32 == generation &&
+           tracebpf_id_at_(self, lane->identity) == lane->tid;
+}
+
+/* Starts a record with its time, unless the lease has run out of time or room. */
+TRACEBPF_HOT_ int tracebpf_open_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
+                                 uint64_t *block, uint64_t used, uint64_t now)
+{
+    if (now - lane->since >= tracebpf_pool_of_(home)->length ||
+        used > TRACEBPF_BLOCK_WORDS_ - TRACEBPF_RECORD_WORDS_)
         return 0;
-    /* The later kinds are compared between threads. */
-    now = tracebpf_clock_(clock, kind >= TRACEBPF_ASYNC_BEGIN_);
-    return now - lane->since < tracebpf_pool_of_(home)->length ? now : 0;
+    block[used + 1] = now;
+    return 1;
+}
+
+TRACEBPF_HOT_ int tracebpf_commit_(tracebpf_lane_pointer_ lane, uint64_t *block, uint64_t used,
+                                   uint64_t words, uint64_t head)
+{
+    if (!lane->busy) /* A signal handler has forked, and this is the child. */
+        return 0;
+    block[used] = head | words << TRACEBPF_WORDS_SHIFT_;
+    lane->used = (unsigned)(used + words);
+    /* Pairs with the tracer's acquire: the record is whole before it is counted. */
+    __atomic_store_n(block, used + words, __ATOMIC_RELEASE);
+    return 1;
+}
+
+TRACEBPF_HOT_ uint64_t tracebpf_head_(unsigned kind, const char *origin, uint64_t pass)
+{
+    return (uint64_t)(uintptr_t)origin << 32 | (uint32_t)pass | (kind & (0xff | TRACEBPF_SCOPED_));
 }
 
 TRACEBPF_HOT_ int tracebpf_write_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
@@ -157,36 +186,58 @@ TRACEBPF_HOT_ int tracebpf_write_(struct tracebpf_home_ *home, tracebpf_lane_poi
                                   const char *name, const char *group, const char *text,
                                   uint64_t value)
 {
+    /* Read before the lease is checked, so that a fork cannot zero them afterwards. */
+    uint64_t *const block = tracebpf_block_(home, lane->block);
+    const uint64_t used = lane->used;
+    const uint64_t clock = lane->clock;
+    const uint64_t pass = tracebpf_v1_module.pass;
+    const unsigned what = kind & 0xff;
+    uint64_t *end = block + used + 2;
+    /* The kernel keeps the pause. The later kinds are compared between threads. */
+    if (what == TRACEBPF_PAUSE_ || what == TRACEBPF_RESUME_ ||
+        !tracebpf_holds_(home, lane, self, pass) ||
+        !tracebpf_open_(home, lane, block, used,
+                        tracebpf_clock_(clock, what >= TRACEBPF_ASYNC_BEGIN_)))
+        return 0;
+    if (what > TRACEBPF_END_)
+        *end++ = value;
+    end = tracebpf_copy_all_(end, home, kind, name, group, text);
+    return end && tracebpf_commit_(
+                      lane, block, used, (uint64_t)(end - block) - used,
+                      tracebpf_head_(kind, origin, pass) | (name ? TRACEBPF_HAS_NAME_ : 0) |
+                          (group ? TRACEBPF_HAS_GROUP_ : 0) | (text ? TRACEBPF_HAS_TEXT_ : 0));
+}
+
+/* The same for a begin or an end with at most a short name, in half the instructions. */
+TRACEBPF_HOT_ int tracebpf_write_short_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
+                                        const char *self, unsigned kind, const char *origin,
+                                        const char *name)
+{
     uint64_t *const block = tracebpf_block_(home, lane->block);
     const uint64_t used = lane->used;
     const uint64_t pass = tracebpf_v1_module.pass;
-    const uint64_t now = tracebpf_now_(home, lane, self, kind & 0xff, pass);
-    uint64_t *end = block + used + 2;
+    const uint64_t head = tracebpf_head_(kind, origin, pass);
     uint64_t words;
-    if (!now || used > TRACEBPF_BLOCK_WORDS_ - TRACEBPF_RECORD_WORDS_)
+    if (lane->clock || !tracebpf_holds_(home, lane, self, pass) ||
+        (name && !(kind & TRACEBPF_INLINE_) && !tracebpf_readable_(home, name)) ||
+        !tracebpf_open_(home, lane, block, used, tracebpf_counter_(0)))
         return 0;
-    block[used + 1] = now;
-    if ((kind & 0xff) > TRACEBPF_END_) {
-        if ((kind & 0xff) == TRACEBPF_PAUSE_ || (kind & 0xff) == TRACEBPF_RESUME_)
-            return 0; /* The kernel keeps that state. */
-        *end++ = value;
+    if (!name)
+        return tracebpf_commit_(lane, block, used, 2, head);
+    if ((uintptr_t)name % TRACEBPF_SMALLEST_PAGE_ >
+        TRACEBPF_SMALLEST_PAGE_ - 8 * TRACEBPF_SHORT_WORDS_)
+        return 0;
+    __asm__("" : "+r"(name));
+    for (words = 0; words < TRACEBPF_SHORT_WORDS_; words++) {
+        if (tracebpf_put_(block + used + 2 + words, ((const tracebpf_unaligned_ *)name)[words]))
+            return tracebpf_commit_(lane, block, used, 3 + words, head | TRACEBPF_HAS_NAME_);
     }
-    end = tracebpf_copy_all_(end, home, kind, name, group, text);
-    if (!end || !lane->busy) /* or a signal handler has forked, and this is the child */
-        return 0;
-    words = (uint64_t)(end - block) - used;
-    block[used] = (uint64_t)(uintptr_t)origin << 32 | (uint32_t)pass |
-                  words << TRACEBPF_WORDS_SHIFT_ | (kind & (0xff | TRACEBPF_SCOPED_)) |
-                  (name ? TRACEBPF_HAS_NAME_ : 0) | (group ? TRACEBPF_HAS_GROUP_ : 0) |
-                  (text ? TRACEBPF_HAS_TEXT_ : 0);
-    lane->used = (unsigned)(used + words);
-    /* Pairs with the tracer's acquire: the record is whole before it is counted. */
-    __atomic_store_n(block, used + words, __ATOMIC_RELEASE);
-    return 1;
+    return 0;
 }
 
-/* Returns whether the marker is recorded. */
-TRACEBPF_HOT_ int tracebpf_stamp_(unsigned kind, const char *origin, const char *name,
+/* Returns whether the marker is recorded. Those that `is_short` declines may still fit the other.
+ */
+TRACEBPF_HOT_ int tracebpf_stamp_(int is_short, unsigned kind, const char *origin, const char *name,
                                   const char *group, const char *text, uint64_t value)
 {
     struct tracebpf_home_ *const home = tracebpf_v1_module.home;
@@ -201,7 +252,8 @@ TRACEBPF_HOT_ int tracebpf_stamp_(unsigned kind, const char *origin, const char 
         return 0;
     lane->busy = 1;
     TRACEBPF_BARRIER_();
-    written = tracebpf_write_(home, lane, self, kind, origin, name, group, text, value);
+    written = is_short ? tracebpf_write_short_(home, lane, self, kind, origin, name)
+                       : tracebpf_write_(home, lane, self, kind, origin, name, group, text, value);
     TRACEBPF_BARRIER_();
     lane->busy = 0;
     return written;

@@ -13,8 +13,8 @@ def measure(settings: Settings) -> Iterator[Row]:
     size = interleaved(
         settings.pick(3, quick=1),
         {
-            "short": lambda: trace(settings, "flood", milliseconds).whole().mebibytes,
-            "long": lambda: trace(settings, "flood", 10 * milliseconds).whole().mebibytes,
+            "short": lambda: trace(settings, "flood", milliseconds, 2).whole().mebibytes,
+            "long": lambda: trace(settings, "flood", 10 * milliseconds, 2).whole().mebibytes,
         },
     )
     short, long = size["short"], size["long"]

@@ -44,13 +44,13 @@ def count_events(trace: Path) -> int:
     return sum(data.count(SPAN_NAME.encode()) + data.count(END_TAG) for data in streams)
 
 
-def cost(settings: Settings, pairs: int) -> float:
+def cost(settings: Settings, pairs: int, bursts: int = 1) -> float:
     with scratch() as folder, daemon(folder) as inside:
         lttng = [*inside, "lttng", "--no-sessiond"]
         output_of(*lttng, "create", "bench", "--output", folder / "trace")
         for command in SET_UP:
             output_of(*lttng, *command.split())
-        fired = run(*inside, settings.program("lttng_loop"), pairs)
+        fired = run(*inside, settings.program("lttng_loop"), pairs, bursts=bursts)
         output_of(*lttng, "destroy")
-        check_count("events from LTTng", count_events(folder / "trace"), fired.markers)
+        check_count("events from LTTng", count_events(folder / "trace"), bursts * fired.markers)
     return fired.cost

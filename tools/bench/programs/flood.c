@@ -1,4 +1,4 @@
-/* Usage: flood MILLISECONDS. Two threads fire flat out. */
+/* Usage: flood MILLISECONDS THREADS. One or two threads fire flat out. */
 #include "workload.h"
 
 #include <pthread.h>
@@ -25,14 +25,16 @@ static void *fire(void *unused)
 int main(int argc, char **argv)
 {
     uint64_t length = number_argument(argc, argv, 1) * (SECOND / 1000);
-    pthread_t other;
+    int has_two = number_argument(argc, argv, 2) > 1;
+    pthread_t other = 0;
 
     await_go();
     uint64_t begin = now();
     deadline = begin + length;
-    if (pthread_create(&other, NULL, fire, NULL))
+    if (has_two && pthread_create(&other, NULL, fire, NULL))
         errx(1, "cannot start a thread");
     fire(NULL);
-    pthread_join(other, NULL);
+    if (has_two)
+        pthread_join(other, NULL);
     return report_done(fired, now() - begin);
 }

@@ -1,4 +1,4 @@
-/* Usage: loop PAIRS empty|literal|runtime|counter */
+/* Usage: loop PAIRS empty|literal|runtime|long|counter */
 #include "workload.h"
 
 #include <string.h>
@@ -36,6 +36,13 @@ static void runtime(uint64_t pairs)
     }
 }
 
+static void long_name(uint64_t pairs)
+{
+    runtime_name = strdup("handle_request_for_a_large_image");
+    runtime(pairs);
+    free((void *)runtime_name);
+}
+
 static inline void read_counter(void)
 {
 #ifdef __x86_64__
@@ -58,8 +65,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(uint64_t);
-    } loops[] = {
-        {"empty", empty}, {"literal", literal}, {"runtime", runtime}, {"counter", counter}};
+    } loops[] = {{"empty", empty},
+                 {"literal", literal},
+                 {"runtime", runtime},
+                 {"long", long_name},
+                 {"counter", counter}};
 
     for (size_t i = 0; argc == 3 && i < sizeof loops / sizeof *loops; i++) {
         if (strcmp(argv[2], loops[i].name) == 0)

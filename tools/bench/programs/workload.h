@@ -1,6 +1,7 @@
 /*
  * How a workload talks to the driver: it prints "ready", waits for a line, fires, prints
- * "done MARKERS NANOSECONDS", and then stays alive until its input is closed.
+ * "done MARKERS NANOSECONDS", and then stays alive until its input is closed. One that times pairs
+ * fires again for each further line.
  */
 #ifndef BENCH_WORKLOAD_H
 #define BENCH_WORKLOAD_H
@@ -40,10 +41,15 @@ static inline void await_go(void)
         exit(1);
 }
 
-static inline int report_done(uint64_t markers, uint64_t elapsed)
+static inline void say_done(uint64_t markers, uint64_t elapsed)
 {
     printf("done %" PRIu64 " %" PRIu64 "\n", markers, elapsed);
     fflush(stdout);
+}
+
+static inline int report_done(uint64_t markers, uint64_t elapsed)
+{
+    say_done(markers, elapsed);
     while (getchar() != EOF)
         continue;
     return 0;
@@ -52,9 +58,12 @@ static inline int report_done(uint64_t markers, uint64_t elapsed)
 static inline int time_pairs(void (*loop)(uint64_t), uint64_t pairs)
 {
     await_go();
-    uint64_t begin = now();
-    loop(pairs);
-    return report_done(2 * pairs, now() - begin);
+    do {
+        uint64_t begin = now();
+        loop(pairs);
+        say_done(2 * pairs, now() - begin);
+    } while (getchar() != EOF);
+    return 0;
 }
 
 #endif
