@@ -1,10 +1,12 @@
 #include "loader/attach/coverage.h"
 
 #include "loader/attach/family.h"
+#include "loader/attach/hot.h"
 #include "loader/fast/pool.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/probes/needed.h"
+#include "loader/specs/advice.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>
@@ -58,16 +60,17 @@ static bool is_wanted_file(const struct coverage *coverage, const struct stamp *
            stamp->device == coverage->wanted.device;
 }
 
-static const struct arming *arm(struct coverage *coverage, struct module *module, pid_t pid)
+const struct arming *coverage_arm(struct coverage *coverage, struct module *module, pid_t pid,
+                                  bool hot)
 {
     static const struct arming no_memory = {.error = -ENOMEM};
-    const struct arming *arming = module_arming(module, pid);
+    const struct arming *arming = module_arming(module, pid, hot);
     bool adopt =
         coverage->target->kind == TARGET_ALL || is_wanted_file(coverage, &module->file.stamp);
 
     if (arming)
         return arming;
-    arming = modules_arm(&coverage->modules, module, pid, adopt);
+    arming = modules_arm(&coverage->modules, module, pid, hot, adopt);
     arming = arming ? arming : &no_memory;
     if (!arming->error) {
         coverage->armed++;
@@ -86,11 +89,11 @@ static void cover_module(struct coverage *coverage, struct module *module,
     pid_t pid = widened && !*widened ? mapping->pid : 0;
     uint64_t mapped = mapping->time ? mapping->time : coverage->scan_time;
     /* The builder must hear of the delay before the first marker that follows it. */
-    bool is_late = coverage->start && !module_arming(module, pid);
+    bool is_late = coverage->start && !module_arming(module, pid, false);
 
     if (is_late)
         report_blind(coverage, mapping, module->id, 0, NULL);
-    const struct arming *arming = arm(coverage, module, pid);
+    const struct arming *arming = coverage_arm(coverage, module, pid, false);
     if (arming->fast && !mapping->time)
         pool_revoke_stale(mapping->tid);
     uint64_t armed = widened && *widened > arming->time ? *widened : arming->time;
@@ -131,13 +134,18 @@ static bool is_leaving(const struct coverage *coverage, const struct mapping *ma
 static void cover_mapping(void *context, const struct mapping *mapping)
 {
     struct coverage *coverage = context;
-    void *module;
-    int error = finder_mapping(&coverage->modules.finder, mapping, &module);
+    void *found;
+    int error = finder_mapping(&coverage->modules.finder, mapping, &found);
+    struct module *module = found;
 
     if (error)
         report_unreadable(coverage, mapping, error);
-    else if (module && !is_leaving(coverage, mapping))
+    if (error || !module || is_leaving(coverage, mapping))
+        return;
+    if (module->cold_count)
         cover_module(coverage, module, mapping);
+    if (module->hot_count)
+        hot_cover_mapping(coverage, module, mapping);
 }
 
 static void cover_process(struct coverage *coverage, pid_t pid)
@@ -168,7 +176,7 @@ static void adopt_if_wanted(void *context, const struct mapping *mapping)
     }
 }
 
-static bool is_covered(const struct coverage *coverage, pid_t pid)
+bool coverage_has(const struct coverage *coverage, pid_t pid)
 {
     return coverage->target->kind == TARGET_ALL ||
            program_is_target(coverage->program, pid, NULL) ||
@@ -181,7 +189,7 @@ static void scan_process(void *context, pid_t pid)
 
     if (coverage->target->kind == TARGET_FILE)
         proc_each_mapping(pid, adopt_if_wanted, coverage);
-    if (is_covered(coverage, pid))
+    if (coverage_has(coverage, pid))
         cover_process(coverage, pid);
 }
 
@@ -199,8 +207,8 @@ static void scan(struct coverage *coverage)
 static void widen(struct coverage *coverage, pid_t pid, uint64_t leader_exit)
 {
     TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
-        if (module_arming(module, pid) && program_is_target(coverage->program, pid, NULL))
-            arm(coverage, module, 0);
+        if (module_arming(module, pid, false) && program_is_target(coverage->program, pid, NULL))
+            coverage_arm(coverage, module, 0, false);
     }
     program_request(coverage->program, CONTROL_WIDEN, pid);
     *widened_at(coverage, pid) = clock_now();
@@ -236,10 +244,10 @@ void coverage_add_mapping(void *context, const struct mapping *mapping)
     if (coverage->target->kind == TARGET_FILE && mapping->inode == coverage->wanted.inode) {
         adopt_if_wanted(coverage, mapping);
         coverage->scan_time = mapping->time;
-        if (is_covered(coverage, mapping->pid))
+        if (coverage_has(coverage, mapping->pid))
             cover_process(coverage, mapping->pid);
     }
-    if (!is_covered(coverage, mapping->pid))
+    if (!coverage_has(coverage, mapping->pid))
         return;
     coverage_check_leaders(coverage);
     cover_mapping(coverage, mapping);
@@ -247,11 +255,16 @@ void coverage_add_mapping(void *context, const struct mapping *mapping)
 
 void coverage_add_file(struct coverage *coverage, const char *path, const char *shown_as)
 {
-    void *module;
+    void *found;
 
     /* A failure is reported if a target ever maps the file. */
-    if (finder_path(&coverage->modules.finder, path, shown_as, &module) == 0 && module)
-        arm(coverage, module, 0);
+    if (finder_path(&coverage->modules.finder, path, shown_as, &found) || !found)
+        return;
+    struct module *module = found;
+    if (module->cold_count)
+        coverage_arm(coverage, module, 0, false);
+    if (module->hot_count)
+        hot_cover_targets(coverage, module);
 }
 
 void coverage_rescan(struct coverage *coverage, uint64_t since)
@@ -300,9 +313,18 @@ static bool add_pids(struct coverage *coverage)
     return true;
 }
 
-static bool check_outcome(const struct coverage *coverage)
+/* Under -a, the processes so far may be the wrong ones. */
+static bool check_rules(struct coverage *coverage, bool is_final)
+{
+    if (coverage->target->kind == TARGET_ALL)
+        return true;
+    return !coverage->book.refused && advise_unknown(&coverage->book, LEVEL_ERROR, is_final);
+}
+
+static bool check_outcome(struct coverage *coverage)
 {
     const struct target *target = coverage->target;
+    bool is_final = is_narrow(target) || target->kind == TARGET_FILE;
 
     if (coverage->unreadable) {
         log_line(target->kind == TARGET_PIDS ? LEVEL_ERROR : LEVEL_WARN,
@@ -311,19 +333,21 @@ static bool check_outcome(const struct coverage *coverage)
         if (target->kind == TARGET_PIDS)
             return false;
     }
+    if (!check_rules(coverage, is_final))
+        return false;
     if (coverage->armed)
         return true;
     if (coverage->error) {
         log_error("no probe could be attached: %s", diagnose(coverage->error));
         return false;
     }
-    if (is_narrow(target) || target->kind == TARGET_FILE) {
+    if (is_final)
         target_explain_no_markers(target);
-        return false;
-    }
-    if (target->kind != TARGET_COMMAND)
+    else if (target->kind != TARGET_COMMAND)
         log_info("No markers so far; waiting for a process or a library that has some.");
-    return true;
+    if (target->kind != TARGET_COMMAND)
+        advise_alternatives(&coverage->book);
+    return !is_final;
 }
 
 bool coverage_begin(struct coverage *coverage)
@@ -331,7 +355,8 @@ bool coverage_begin(struct coverage *coverage)
     const struct target *target = coverage->target;
     volatile struct shared *shared = coverage->program->shared;
 
-    modules_init(&coverage->modules, coverage->program);
+    modules_init(&coverage->modules, coverage->program, &coverage->book,
+                 target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND);
     coverage->wanted_fd = -1;
     coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);
     shared->follow = shared->start_wide = !is_narrow(target);

@@ -3,7 +3,7 @@
  *
  * Plain -p uses links for each PID, which cost other processes nothing. Every other target needs
  * file-wide links, to catch new processes from their first marker; so does a process whose main
- * thread has exited.
+ * thread has exited. Hot probes are another matter: see hot.h.
  */
 #ifndef LOADER_ATTACH_COVERAGE_H
 #define LOADER_ATTACH_COVERAGE_H
@@ -17,6 +17,7 @@
 struct coverage {
     const struct target *target;
     const struct program *program;
+    struct book book;
     struct modules modules;
     struct notices notices;
     _Atomic uint64_t start; /* when markers were switched on, or 0 */
@@ -26,6 +27,7 @@ struct coverage {
     int wanted_fd;          /* keeps its inode from being reused */
     uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */
     uint64_t scan_time;     /* the earliest that a scan's new mappings can have been made */
+    uint64_t tended_at;     /* by hot_tend() */
     size_t unreadable;      /* processes whose mappings we may not see */
 };
 
@@ -39,6 +41,12 @@ void coverage_add_file(struct coverage *coverage, const char *path, const char *
 /* Catches up after news of mappings was lost. */
 void coverage_rescan(struct coverage *coverage, uint64_t since);
 void coverage_check_leaders(struct coverage *coverage);
+
+/* Whether the process is a target, or was until lately. */
+bool coverage_has(const struct coverage *coverage, pid_t pid);
+/* Attaches unless that has been tried, and warns if it fails. A PID of 0 means every process. */
+const struct arming *coverage_arm(struct coverage *coverage, struct module *module, pid_t pid,
+                                  bool hot);
 
 void coverage_end(struct coverage *coverage);
 

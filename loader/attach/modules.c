@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/attach/doors.h"
+#include "loader/attach/sites.h"
 #include "loader/log.h"
 #include "loader/probes/patience.h"
 #include "loader/system.h"
@@ -15,20 +16,32 @@
 #define MAX_TOTAL_SITES (8 * (size_t)MAX_SITES)
 #define SLOW_DETACH_SITES 50
 
+static size_t count_sites(const struct probes *probes)
+{
+    return probes->count + probes->foreign.count;
+}
+
+void module_disarm(struct module *module, struct arming *arming, struct links *closing)
+{
+    struct arming **slot = &module->armings;
+
+    while (*slot != arming)
+        slot = &(*slot)->next;
+    *slot = arming->next;
+    links_move(closing, &arming->links);
+    free(arming);
+}
+
 static void remove_module(struct modules *modules, struct module *module, struct links *closing)
 {
-    while (module->armings) {
-        struct arming *arming = module->armings;
-        module->armings = arming->next;
-        links_move(closing, &arming->links);
-        free(arming);
-    }
+    while (module->armings)
+        module_disarm(module, module->armings, closing);
     if (modules->program->doors) {
         doors_set(modules->program->doors, module->id, (struct door){0});
         __sync_fetch_and_add(&modules->program->shared->holds, 1);
     }
     inotify_rm_watch(modules->inotify, module->watch);
-    modules->site_count -= module->file.probes.count;
+    modules->site_count -= count_sites(&module->file.probes);
     table_remove(&modules->by_inode, module);
     close_fd(&module->file.fd);
     probes_free(&module->file.probes);
@@ -63,7 +76,7 @@ static struct module *add_module(struct modules *modules, struct found_file *fil
     if (module->watch < 0)
         log_warn("cannot watch %s for changes (%s); do not overwrite it in place while tracing",
                  path, strerror(errno));
-    modules->site_count += file->probes.count;
+    modules->site_count += count_sites(&file->probes);
     file->fd = -1;
     file->probes = (struct probes){0};
     return module;
@@ -72,9 +85,18 @@ static struct module *add_module(struct modules *modules, struct found_file *fil
 static int keep_file(void *context, struct found_file *file, const char *path, void **value)
 {
     struct modules *modules = context;
+    const struct foreign *foreign = &file->probes.foreign;
     uint64_t inodes[2];
-    int error = program_inodes(modules->program, file->fd, inodes);
 
+    book_add_offers(modules->book, foreign);
+    if (foreign->refused) {
+        log_error("refusing to trace %s:%s, as %s %s", foreign->refused->provider,
+                  foreign->refused->hooks[0].probe, path, foreign->refusal);
+        modules->book->refused = true;
+    }
+    if (count_sites(&file->probes) == 0)
+        return 0;
+    int error = program_inodes(modules->program, file->fd, inodes);
     if (error)
         return error;
     struct module *known = table_find(&modules->by_inode, inodes, sizeof inodes[0]);
@@ -86,24 +108,32 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
     if (known)
         drop_rewritten(modules, known);
     if (modules->last_id == MAX_MODULES - 1 ||
-        modules->site_count + file->probes.count > MAX_TOTAL_SITES)
+        modules->site_count + count_sites(&file->probes) > MAX_TOTAL_SITES)
         return -E2BIG;
-    *value = add_module(modules, file, path, inodes);
-    return *value ? 0 : -ENOMEM;
+    struct module *module = add_module(modules, file, path, inodes);
+    error = module ? sites_register(modules, module) : -ENOMEM;
+    if (module && error)
+        remove_module(modules, module, NULL); /* It has no links yet. */
+    *value = error ? NULL : module;
+    return error;
 }
 
-void modules_init(struct modules *modules, const struct program *program)
+void modules_init(struct modules *modules, const struct program *program, struct book *book,
+                  bool hot_apart)
 {
-    *modules = (struct modules){.program = program,
-                                .finder = {.keep = keep_file, .context = modules},
-                                .inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+    *modules =
+        (struct modules){.program = program,
+                         .book = book,
+                         .hot_apart = hot_apart,
+                         .finder = {.keep = keep_file, .context = modules, .rules = book->rules},
+                         .inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
 }
 
-const struct arming *module_arming(const struct module *module, pid_t pid)
+struct arming *module_arming(const struct module *module, pid_t pid, bool hot)
 {
-    const struct arming *arming = module->armings;
+    struct arming *arming = module->armings;
 
-    while (arming && arming->pid != pid)
+    while (arming && (arming->pid != pid || arming->hot != hot))
         arming = arming->next;
     return arming;
 }
@@ -113,18 +143,21 @@ static bool choose_fast(const struct modules *modules, const struct module *modu
 {
     const struct probes *probes = &module->file.probes;
 
-    if (!modules->program->doors)
+    if (!modules->program->doors || !probes->count)
         return false;
+    const struct arming *earlier = module->armings;
+    while (earlier && earlier->hot)
+        earlier = earlier->next;
     if (!probes->has_fast) {
-        if (!module->armings)
+        if (!earlier)
             log_warn("%s is traced through the kernel: --fast needs markers from this version of "
                      "tracebpf.h",
                      module->path);
         return false;
     }
     bool is_ours = doors_claim(module->file.fd, pid);
-    if (!pid && module->armings)
-        return module->armings->fast;
+    if (!pid && earlier)
+        return earlier->fast;
     if (is_ours)
         doors_set(modules->program->doors, module->id,
                   (struct door){module->file.fd, probes->door.offset, probes->door.semaphore});
@@ -134,92 +167,32 @@ static bool choose_fast(const struct modules *modules, const struct module *modu
     return is_ours;
 }
 
-static bool is_wanted(const struct site *site, bool fast)
-{
-    return site->stock || (site->probe == PROBE_FAST) == fast;
-}
-
-static size_t count_wanted(const struct probes *probes, bool fast)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < probes->count; i++)
-        count += is_wanted(&probes->sites[i], fast);
-    return count;
-}
-
-static uint64_t probe_offset(const struct modules *modules, const struct site *site)
-{
-    return site->offset + (site->long_nop && modules->program->features.optimised);
-}
-
-static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uint64_t offset)
-{
-    cookie.stock = site->stock;
-    cookie.is_end = site->probe == PROBE_END;
-    cookie.mode = site->name.offset <= INT32_MAX ? site->name.mode : OPERAND_NONE;
-    cookie.mode = site->probe == PROBE_FAST ? OPERAND_KNOCK : cookie.mode;
-    cookie.base = site->name.base;
-    cookie.index = site->name.index;
-    cookie.shift = site->name.shift;
-    cookie.offset =
-        site->name.offset - (site->name.pc_relative ? (int64_t)(offset - site->offset) : 0);
-    return cookie.bits;
-}
-
-static int attach_sites(const struct modules *modules, const struct module *module,
-                        struct arming *arming, union site_cookie cookie)
-{
-    const struct probes *probes = &module->file.probes;
-    uint64_t *offsets = calloc(3 * probes->count, sizeof *offsets);
-
-    if (!offsets)
-        return -ENOMEM;
-    uint64_t *semaphores = offsets + probes->count;
-    uint64_t *cookies = semaphores + probes->count;
-    size_t count = 0;
-    for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
-        if (!is_wanted(site, arming->fast))
-            continue;
-        offsets[count] = probe_offset(modules, site);
-        semaphores[count] = site->semaphore;
-        cookies[count] = cookie_of(site, cookie, offsets[count]);
-        count++;
-    }
-    struct link_request request = {.program = modules->program->on_marker,
-                                   .file = module->file.fd,
-                                   .pid = arming->pid,
-                                   .multi = modules->program->features.multi,
-                                   .count = count,
-                                   .offsets = offsets,
-                                   .semaphores = semaphores,
-                                   .cookies = cookies};
-    int error = links_attach(&arming->links, &request);
-    free(offsets);
-    return error;
-}
-
 const struct arming *modules_arm(struct modules *modules, struct module *module, pid_t pid,
-                                 bool adopt)
+                                 bool hot, bool adopt)
 {
     union site_cookie cookie = {.module = module->id, .wide = pid == 0, .adopt = adopt};
     struct arming *arming = calloc(1, sizeof *arming);
 
     if (!arming)
         return NULL;
-    arming->fast = choose_fast(modules, module, pid);
-    size_t sites = count_wanted(&module->file.probes, arming->fast);
-    if (!modules->program->features.multi && sites > SLOW_DETACH_SITES)
-        log_warn("%s has %zu probe sites, and this kernel takes about 0.1 s to detach each; "
-                 "tracebpf.h needs only three",
-                 module->path, sites);
-    arming->pid = pid;
-    arming->error = attach_sites(modules, module, arming, cookie);
+    *arming =
+        (struct arming){.pid = pid, .hot = hot, .fast = !hot && choose_fast(modules, module, pid)};
+    size_t sites = sites_count(module, arming);
+    if (!modules->program->features.multi && sites > SLOW_DETACH_SITES && !module->armings)
+        log_warn("%s has %zu probe sites, and this kernel takes about 0.1 s to detach each%s",
+                 module->path, sites,
+                 module->file.probes.count > SLOW_DETACH_SITES ? "; tracebpf.h needs only three"
+                                                               : "");
+    arming->error = sites_attach(modules, module, arming, cookie);
     arming->time = clock_now();
     arming->next = module->armings;
     module->armings = arming;
-    log_debug("%s: %zu site%s for %s: %s", module->path, sites, plural(sites),
-              pid ? "one process" : "all processes", strerror(-arming->error));
+    if (hot)
+        log_debug("%s: %zu hot sites for pid %d: %s", module->path, sites, pid,
+                  strerror(-arming->error));
+    else
+        log_debug("%s: %zu site%s for %s: %s", module->path, sites, plural(sites),
+                  pid ? "one process" : "all processes", strerror(-arming->error));
     return arming;
 }
 
@@ -245,21 +218,13 @@ static void peek_at_site(void *argument)
 bool modules_landed(const struct modules *modules, const struct module *module,
                     const struct arming *arming, const struct mapping *mapping)
 {
-    const struct site *site = module->file.probes.sites;
-    const struct site *last = site + module->file.probes.count - 1;
+    struct sample_site site = sites_sample(modules, module, arming);
+    struct peek peek = {.tid = mapping->tid,
+                        .address = mapping->start + site.offset - mapping->offset,
+                        .expected = site.first_byte};
 
-    while (site < last && !is_wanted(site, arming->fast))
-        site++;
-    uint64_t offset = probe_offset(modules, site);
-    struct peek peek = {.tid = mapping->tid, .address = mapping->start + offset - mapping->offset};
-
-    if (offset < mapping->offset || peek.address >= mapping->end)
+    if (site.offset < mapping->offset || peek.address >= mapping->end)
         return true;
-#ifdef __x86_64__
-    peek.expected = offset == site->offset ? '\x90' : '\x66';
-#else
-    peek.expected = '\x1f';
-#endif
     return patiently(peek_at_site, NULL, &peek, sizeof peek) != 0 || !peek.unchanged;
 }
 

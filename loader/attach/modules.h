@@ -4,12 +4,15 @@
 
 #include "loader/kernel/program.h"
 #include "loader/probes/finder.h"
+#include "loader/specs/book.h"
 
 /* The links of one file for one process, or for all. */
 struct arming {
     struct arming *next;
     pid_t pid;
-    bool fast; /* on tracebpf:fast, rather than on the public sites */
+    bool fast;   /* on tracebpf:fast, rather than on the public sites */
+    bool hot;    /* of the hot sites, rather than of all the others */
+    bool forked; /* the delay since its fork has been reported */
     uint64_t time;
     int error;
     struct links links;
@@ -20,6 +23,8 @@ struct module {
     uint64_t inodes[2]; /* the first is the key: two paths to one inode must share their probes */
     uint16_t id;
     int watch;
+    uint32_t first_site; /* the book's number for its first foreign site */
+    size_t cold_count, hot_count;
     struct found_file file;
     struct arming *armings;
     char path[];
@@ -27,6 +32,8 @@ struct module {
 
 struct modules {
     const struct program *program;
+    struct book *book;
+    bool hot_apart; /* hot sites get armings of their own */
     struct finder finder;
     struct table by_inode;
     int inotify; /* readable when a file may have been rewritten */
@@ -34,13 +41,16 @@ struct modules {
     size_t site_count;
 };
 
-void modules_init(struct modules *modules, const struct program *program);
+void modules_init(struct modules *modules, const struct program *program, struct book *book,
+                  bool hot_apart);
 
 /* A PID of 0 means every process. NULL if that has not been tried. */
-const struct arming *module_arming(const struct module *module, pid_t pid);
+struct arming *module_arming(const struct module *module, pid_t pid, bool hot);
+/* Frees the arming, and moves its links to `closing`. */
+void module_disarm(struct module *module, struct arming *arming, struct links *closing);
 /* With `adopt`, any process that reaches a site becomes a target. NULL for lack of memory. */
 const struct arming *modules_arm(struct modules *modules, struct module *module, pid_t pid,
-                                 bool adopt);
+                                 bool hot, bool adopt);
 /* Whether the process really has the probes in this mapping; true if we cannot tell. */
 bool modules_landed(const struct modules *modules, const struct module *module,
                     const struct arming *arming, const struct mapping *mapping);

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/attach/family.h"
+#include "loader/attach/hot.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/system.h"
@@ -57,9 +58,10 @@ static void keep_watch(struct scout *scout)
         coverage_check_leaders(coverage);
 
         uint64_t now = clock_now();
-        if (!watch_read(&scout->watch, coverage_add_mapping, coverage))
+        if (!watch_read(&scout->watch, coverage_add_mapping, hot_cover_child, coverage))
             coverage_rescan(coverage, last_read);
         last_read = now;
+        hot_tend(coverage, over);
     }
 }
 
@@ -100,10 +102,11 @@ static void *run(void *argument)
 int scout_start(struct scout *scout, const struct target *target, const struct program *program,
                 struct gate *gate)
 {
-    *scout = (struct scout){.coverage = {.target = target, .program = program},
-                            .gate = gate,
-                            .wake = eventfd(0, EFD_CLOEXEC),
-                            .progress = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *scout = (struct scout){
+        .coverage = {.target = target, .program = program, .book = {.rules = target->rules}},
+        .gate = gate,
+        .wake = eventfd(0, EFD_CLOEXEC),
+        .progress = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int error =
         scout->wake < 0 || scout->progress < 0 ? -errno : thread_start(&scout->thread, run, scout);
     scout->running = !error;
@@ -133,6 +136,7 @@ void scout_join(struct scout *scout)
     scout_cancel(scout);
     pthread_join(scout->thread, NULL);
     notices_deliver(&scout->coverage.notices, NULL, TO_THE_END);
+    book_free(&scout->coverage.book);
     close_fd(&scout->wake);
     close_fd(&scout->progress);
     scout->running = false;

@@ -35,7 +35,7 @@ static bool check_file(const char *path)
                   fd == -ENOEXEC ? "not a regular file" : strerror(-fd));
         return false;
     }
-    probes_read(&probes, fd);
+    probes_read(&probes, fd, NULL);
     close(fd);
     const char *problem = probes.problem;
     probes_free(&probes);

@@ -21,6 +21,7 @@ struct target {
     bool follow;
     const char *file;
     char **command;
+    struct rules *rules; /* from --span and --preset, or NULL */
 };
 
 /* Checks that the PIDs or the file exist, and says what is wrong. Maps thread ids to PIDs. */

@@ -33,6 +33,13 @@ struct mapping_record {
     char path[PATH_MAX + 2 * sizeof(uint64_t)];
 };
 
+/* PERF_RECORD_FORK, for threads as well. */
+struct fork_record {
+    struct perf_event_header header;
+    uint32_t pid, parent, tid, parent_tid;
+    uint64_t time;
+};
+
 static size_t mapped_size(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE) + BUFFER_SIZE;
@@ -120,7 +127,8 @@ static void visit_record(const struct mapping_record *record, mapping_visitor *v
         visit(context, &mapping);
 }
 
-static bool read_cpu(struct perf_event_mmap_page *page, mapping_visitor *visit, void *context)
+static bool read_cpu(struct perf_event_mmap_page *page, mapping_visitor *visit,
+                     fork_visitor *visit_fork, void *context)
 {
     /* Pairs with the kernel's barrier between a record and the new head. */
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
@@ -129,25 +137,32 @@ static bool read_cpu(struct perf_event_mmap_page *page, mapping_visitor *visit, 
     struct mapping_record record;
 
     while (page->data_tail < head) {
+        struct fork_record fork = {0};
+
         copy_out(page, &record.header, sizeof record.header);
         bool wanted =
             record.header.type == PERF_RECORD_MMAP2 && record.header.size <= sizeof record;
         if (wanted)
             copy_out(page, &record, record.header.size);
+        else if (record.header.type == PERF_RECORD_FORK)
+            copy_out(page, &fork, sizeof fork);
         /* The copy must be complete before the kernel may reuse the space. */
         __atomic_store_n(&page->data_tail, page->data_tail + record.header.size, __ATOMIC_RELEASE);
         if (wanted)
             visit_record(&record, visit, context);
+        else if (fork.pid && fork.pid == fork.tid)
+            visit_fork(context, (pid_t)fork.parent, (pid_t)fork.pid, fork.time);
         whole &= record.header.type != PERF_RECORD_LOST;
     }
     return whole;
 }
 
-bool watch_read(struct watch *watch, mapping_visitor *visit, void *context)
+bool watch_read(struct watch *watch, mapping_visitor *visit, fork_visitor *visit_fork,
+                void *context)
 {
     bool whole = true;
 
     for (size_t i = 0; i < watch->count; i++)
-        whole &= read_cpu(watch->cpus[i].page, visit, context);
+        whole &= read_cpu(watch->cpus[i].page, visit, visit_fork, context);
     return whole;
 }

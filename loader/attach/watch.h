@@ -1,4 +1,4 @@
-/* Hears of code that any process maps, from perf's side-band records. Forks and exits also wake. */
+/* Hears of forks, and of code that any process maps, from perf's side-band records. Exits wake. */
 #ifndef LOADER_ATTACH_WATCH_H
 #define LOADER_ATTACH_WATCH_H
 
@@ -16,7 +16,10 @@ struct watch {
 int watch_open(struct watch *watch);
 void watch_close(struct watch *watch);
 
+typedef void fork_visitor(void *context, pid_t parent, pid_t child, uint64_t time);
+
 /* Returns false if records were lost. */
-bool watch_read(struct watch *watch, mapping_visitor *visit, void *context);
+bool watch_read(struct watch *watch, mapping_visitor *visit, fork_visitor *visit_fork,
+                void *context);
 
 #endif

@@ -4,6 +4,7 @@
 #include "loader/log.h"
 #include "loader/probes/finder.h"
 #include "loader/probes/needed.h"
+#include "loader/specs/offers.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ struct listed_file {
     struct listed_file *next;
     pid_t shown_for;
     size_t own[PROBE_COUNT], stock[PROBE_COUNT];
+    struct foreign foreign;
 };
 
 struct listing {
@@ -19,20 +21,25 @@ struct listing {
     struct listed_file *files;
     pid_t heading; /* the process whose heading was printed last */
     size_t shown, unreadable;
+    bool is_brief;
 };
 
 static int keep_file(void *context, struct found_file *file, const char *path, void **value)
 {
     struct listing *listing = context;
-    struct listed_file *listed = calloc(1, sizeof *listed);
 
     (void)path;
+    if (listing->is_brief && !file->probes.count && !offers_stand_out(&file->probes.foreign))
+        return 0;
+    struct listed_file *listed = calloc(1, sizeof *listed);
     if (!listed)
         return -ENOMEM;
     for (size_t i = 0; i < file->probes.count; i++) {
         const struct site *site = &file->probes.sites[i];
         (site->stock ? listed->stock : listed->own)[site->probe]++;
     }
+    listed->foreign = file->probes.foreign;
+    file->probes.foreign = (struct foreign){0};
     listed->next = listing->files;
     *value = listing->files = listed;
     return 0;
@@ -55,6 +62,7 @@ static void print_file(struct listing *listing, const struct listed_file *file, 
     printf("%s%s\n", indent, text_printable(text_of(path), printable, sizeof printable));
     print_sites(file->own, indent, "tracebpf.h");
     print_sites(file->stock, indent, "sys/sdt.h");
+    (listing->is_brief ? offers_print_briefly : offers_print)(stdout, &file->foreign, indent);
     listing->shown++;
 }
 
@@ -115,7 +123,8 @@ static int conclude(const struct listing *listing, const struct target *target)
 int command_list(struct options *options)
 {
     struct target *target = &options->target;
-    struct listing listing = {.finder = {.keep = keep_file, .context = &listing}};
+    struct listing listing = {.finder = {.keep = keep_file, .context = &listing},
+                              .is_brief = target->kind == TARGET_ALL};
 
     if (target->kind == TARGET_NONE) {
         log_error("nothing to list; give FILE, -p PID or -a");
@@ -133,6 +142,7 @@ int command_list(struct options *options)
     finder_clear(&listing.finder);
     for (struct listed_file *next; listing.files; listing.files = next) {
         next = listing.files->next;
+        foreign_free(&listing.files->foreign);
         free(listing.files);
     }
     return conclude(&listing, target);

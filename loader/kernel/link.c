@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MAX_CLOSERS 16
+#define MAX_CLOSERS 64
 #define SEMAPHORE_SHIFT 32
 
 /* The part of union bpf_attr that BPF_LINK_CREATE reads for a uprobe multi-link. */

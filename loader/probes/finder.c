@@ -22,6 +22,7 @@ struct job {
     char path[ROUTE_MAX];
     uint64_t inode; /* that the file must have, or 0 */
     bool stamp_only;
+    const struct rules *rules;
     int error;
     struct found_file file;
 };
@@ -56,7 +57,7 @@ static void work(void *argument)
     if (!job->error && job->inode && job->file.stamp.inode != job->inode)
         job->error = -ESTALE;
     if (!job->error && !job->stamp_only)
-        probes_read(&job->file.probes, job->file.fd);
+        probes_read(&job->file.probes, job->file.fd, job->rules);
 }
 
 static void discard(void *argument)
@@ -77,11 +78,13 @@ static int run(struct job *job, bool stamp_only)
 
 static int read_file(struct finder *finder, struct job *job, const char *shown_as, void **value)
 {
-    int error = run(job, false);
+    const struct probes *probes = &job->file.probes;
 
+    job->rules = finder->rules;
+    int error = run(job, false);
     if (!error)
-        probes_warn(&job->file.probes, shown_as);
-    if (!error && job->file.probes.count)
+        probes_warn(probes, shown_as);
+    if (!error && (probes->count || probes->foreign.count || probes->foreign.offer_count))
         error = finder->keep(finder->context, &job->file, shown_as, value);
     if (!error)
         remember(&finder->by_stamp, &job->file.stamp, *value, false);

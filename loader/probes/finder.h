@@ -16,14 +16,16 @@ struct found_file {
     struct probes probes;
 };
 
-/* Starts zeroed, but for the first two members. */
+/* Starts zeroed, but for the first three members. */
 struct finder {
     /*
-     * Called for each new file that has probe sites. It may take the descriptor and the probes by
-     * resetting them. Sets what look-ups of this file give, and returns 0 or a negative errno.
+     * Called for each new file that has probes of any provider. It may take the descriptor and the
+     * probes by resetting them. Sets what look-ups of this file give, and returns 0 or a negative
+     * errno.
      */
     int (*keep)(void *context, struct found_file *file, const char *path, void **value);
     void *context;
+    const struct rules *rules; /* may be NULL; must last as long as the process */
     struct table by_stamp, by_mapping;
     uint64_t stalled[MAX_STALLED_DEVICES];
     size_t stalled_count;

@@ -39,6 +39,8 @@ static void read_segments(struct image *image)
          i++) {
         if (segment.p_type == PT_LOAD)
             image->segments[image->segment_count++] = segment;
+        if (segment.p_type == PT_GNU_EH_FRAME)
+            image->unwind_index = segment.p_vaddr;
     }
 }
 
@@ -147,4 +149,42 @@ bool image_symbol(const struct image *image, struct text name, uint64_t *address
         found = true;
     }
     return found;
+}
+
+bool image_read(const struct image *image, uint64_t address, void *data, size_t size)
+{
+    const GElf_Phdr *segment = image_segment(image, address, size, PF_R);
+
+    return segment &&
+           pread(image->fd, data, size, (off_t)(address - segment->p_vaddr + segment->p_offset)) ==
+               (ssize_t)size;
+}
+
+/* Even a stripped file has this sorted table, and all linkers encode it alike. */
+uint64_t image_function(const struct image *image, uint64_t address)
+{
+    const uint64_t base = image->unwind_index;
+    struct {
+        char version_and_encodings[4];
+        uint32_t frames, count;
+    } header;
+    int32_t entry[2]; /* a function and its unwind data, both from `base` */
+    uint64_t function = 0;
+
+    if (!base || !image_read(image, base, &header, sizeof header) ||
+        memcmp(header.version_and_encodings, "\x01\x1b\x03\x3b", 4) != 0)
+        return 0;
+    for (uint64_t low = 0, high = header.count; low < high;) {
+        uint64_t middle = (low + high) / 2;
+
+        if (!image_read(image, base + sizeof header + middle * sizeof entry, entry, sizeof entry))
+            return 0;
+        if (base + (uint64_t)entry[0] <= address) {
+            function = base + (uint64_t)entry[0];
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return function;
 }

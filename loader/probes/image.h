@@ -22,6 +22,7 @@ struct image {
     Elf_Data *section_names;
     GElf_Phdr segments[MAX_SEGMENTS]; /* the loadable ones */
     size_t segment_count;
+    uint64_t unwind_index; /* the address of .eh_frame_hdr, or 0 */
 };
 
 /* Returns NULL, or what is wrong with the file. The descriptor stays the caller's. */
@@ -42,5 +43,9 @@ const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size
 Elf_Data *image_symbols(const struct image *image, Elf_Data **strings);
 /* Fails unless the name has exactly one address. */
 bool image_symbol(const struct image *image, struct text name, uint64_t *address);
+/* Reads what the file would load at that address. */
+bool image_read(const struct image *image, uint64_t address, void *data, size_t size);
+/* Where the function around that address starts, by the unwind tables; 0 if unknown. */
+uint64_t image_function(const struct image *image, uint64_t address);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/log.h"
-#include "loader/probes/image.h"
+#include "loader/probes/notes.h"
 #include "usdt/tracebpf/abi.h"
 #include "usdt/tracebpf/pool.h"
 
@@ -15,19 +15,6 @@
 #define MAX_SYMBOL_LOOKUPS 256
 
 const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event", "fast"};
-
-struct note {
-    uint64_t address, base, semaphore;
-    const char *provider, *name, *arguments;
-};
-
-struct reader {
-    struct image image;
-    struct probes *probes;
-    size_t capacity;
-    uint64_t base; /* of .stapsdt.base, or 0 */
-    unsigned symbol_lookups;
-};
 
 static bool parse_note(const char *data, size_t size, struct note *note)
 {
@@ -109,9 +96,16 @@ static const char *locate_semaphore(struct reader *reader, uint64_t address, str
     return NULL;
 }
 
-static struct operand name_operand(struct reader *reader, const struct note *note)
+const char *note_locate(struct reader *reader, const struct note *note, struct site *site)
 {
-    struct operand operand = operand_parse(note->arguments, OWN_MACHINE);
+    const char *problem = locate_site(&reader->image, note->address, site);
+
+    return problem || !note->semaphore ? problem : locate_semaphore(reader, note->semaphore, site);
+}
+
+struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments)
+{
+    struct operand operand = operand_parse(arguments, OWN_MACHINE);
     uint64_t symbol = 0;
 
     if (operand.symbol.size && (reader->symbol_lookups++ >= MAX_SYMBOL_LOOKUPS ||
@@ -150,56 +144,55 @@ static const char *check_note(struct reader *reader, const struct note *note, st
         site->probe++;
     if (site->probe == PROBE_COUNT || (site->stock && site->probe >= PROBE_EVENT))
         return "is neither tracebpf:begin nor tracebpf:end";
-    problem = locate_site(&reader->image, note->address, site);
-    if (!problem && note->semaphore)
-        problem = locate_semaphore(reader, note->semaphore, site);
+    problem = note_locate(reader, note, site);
     if (!problem && site->probe == PROBE_FAST)
         problem = locate_door(reader, note);
     if (!problem && site->stock && site->probe == PROBE_BEGIN) {
-        site->name = name_operand(reader, note);
+        site->name = note_operand(reader, note, note->arguments);
         reader->probes->nameless += site->name.mode == OPERAND_NONE;
     }
     return problem;
 }
 
-static const char *append(struct reader *reader, const struct site *site)
+void *array_grow(void *items, size_t count, size_t size)
+{
+    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
+}
+
+static const char *add_own_note(struct reader *reader, const struct note *note)
 {
     struct probes *probes = reader->probes;
+    struct site site = {.probe = PROBE_BEGIN};
 
-    if (probes->count == reader->capacity) {
-        size_t capacity = reader->capacity ? 2 * reader->capacity : 4;
-        struct site *sites = realloc(probes->sites, capacity * sizeof *sites);
-        if (!sites)
-            return "did not fit in memory";
-        probes->sites = sites;
-        reader->capacity = capacity;
-    }
-    probes->sites[probes->count++] = *site;
-    probes->has_fast |= site->probe == PROBE_FAST;
+    /* That code lives on in binaries, so a version that proves faulty can be left out here. */
+    if (strcmp(note->name, "fast") == 0 && abi_version(note->arguments) != TRACEBPF_FAST_VERSION_)
+        return NULL;
+    if (probes->count + probes->rejected >= MAX_SITES)
+        return "is past the limit of 32,768 for one file";
+    const char *problem = check_note(reader, note, &site);
+    struct site *sites = problem ? NULL : array_grow(probes->sites, probes->count, sizeof site);
+    if (!sites)
+        return problem ? problem : "did not fit in memory";
+    probes->sites = sites;
+    sites[probes->count++] = site;
+    probes->has_fast |= site.probe == PROBE_FAST;
     return NULL;
 }
 
 static void add_note(struct reader *reader, struct note *note)
 {
     struct probes *probes = reader->probes;
-    struct site site = {.probe = PROBE_BEGIN};
-    const char *problem = "is past the limit of 32,768 for one file";
 
     /* Linkers leave notes of discarded code behind, with an address near 0. */
     if (note->address < PAGE && !image_segment(&reader->image, note->address, 1, PF_X))
-        return;
-    /* That code lives on in binaries, so a version that proves faulty can be left out here. */
-    if (strcmp(note->name, "fast") == 0 && abi_version(note->arguments) != TRACEBPF_FAST_VERSION_)
         return;
     /* Prelinking moves the code but not the notes. */
     if (reader->base && note->base) {
         note->address += reader->base - note->base;
         note->semaphore += note->semaphore ? reader->base - note->base : 0;
     }
-    if (probes->count + probes->rejected < MAX_SITES)
-        problem = check_note(reader, note, &site);
-    if (!problem)
-        problem = append(reader, &site);
+    const char *problem = strcmp(note->provider, "tracebpf") == 0 ? add_own_note(reader, note)
+                                                                  : foreign_add_note(reader, note);
     if (problem && probes->rejected++ == 0)
         probes->rejection = problem;
 }
@@ -215,8 +208,7 @@ static void read_section(struct reader *reader, Elf_Data *data)
     for (size_t at = 0; (at = gelf_getnote(data, at, &header, &name, &body));) {
         if (header.n_type == NT_STAPSDT &&
             text_equal((struct text){bytes + name, header.n_namesz}, TEXT("stapsdt\0")) &&
-            parse_note(bytes + body, header.n_descsz, &note) &&
-            strcmp(note.provider, "tracebpf") == 0)
+            parse_note(bytes + body, header.n_descsz, &note))
             add_note(reader, &note);
     }
 }
@@ -247,9 +239,9 @@ static void drop_repeats(struct probes *probes)
     probes->count = kept;
 }
 
-void probes_read(struct probes *probes, int fd)
+void probes_read(struct probes *probes, int fd, const struct rules *rules)
 {
-    struct reader reader = {.probes = probes};
+    struct reader reader = {.probes = probes, .rules = rules};
     Elf_Scn *section = NULL;
     GElf_Shdr header;
 
@@ -269,6 +261,7 @@ void probes_read(struct probes *probes, int fd)
             probes->problem = "has a damaged note section";
     }
     drop_repeats(probes);
+    foreign_finish(&reader);
     image_close(&reader.image);
 }
 
@@ -285,10 +278,12 @@ void probes_warn(const struct probes *probes, const char *path)
         log_warn("%s: the linker put its semaphores on a page that is mapped twice, so processes "
                  "that start later may fire nothing; use tracebpf.h, or link with -z norelro",
                  path);
+    foreign_warn(&probes->foreign, path);
 }
 
 void probes_free(struct probes *probes)
 {
     free(probes->sites);
+    foreign_free(&probes->foreign);
     *probes = (struct probes){0};
 }

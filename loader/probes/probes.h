@@ -1,7 +1,8 @@
-/* The tracebpf probe sites of one file, checked so that attaching to them cannot harm it. */
+/* The probe sites of one file, checked so that attaching to them cannot harm it. */
 #ifndef LOADER_PROBES_PROBES_H
 #define LOADER_PROBES_PROBES_H
 
+#include "loader/probes/foreign.h"
 #include "loader/probes/operand.h"
 
 #define MAX_SITES 32768
@@ -28,6 +29,7 @@ struct site {
 struct probes {
     struct site *sites; /* by rising offset */
     size_t count;
+    struct foreign foreign;
     size_t rejected;
     const char *rejection; /* why the first was; completes "the note ..." */
     size_t nameless;       /* stock begins whose argument we cannot read */
@@ -37,7 +39,8 @@ struct probes {
     const char *problem; /* why the file could not be read at all; completes "the file ..." */
 };
 
-void probes_read(struct probes *probes, int fd);
+/* `rules` says which sites of other providers are wanted, and may be NULL. */
+void probes_read(struct probes *probes, int fd, const struct rules *rules);
 /* Tells the user what will not be traced, and why. */
 void probes_warn(const struct probes *probes, const char *path);
 void probes_free(struct probes *probes);

@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct probes probes;
 
     REQUIRE(write(fd, data, size) == (ssize_t)size);
-    probes_read(&probes, fd);
+    probes_read(&probes, fd, NULL);
     REQUIRE(probes.count <= MAX_SITES && !probes.rejected == !probes.rejection);
     for (size_t i = 0; i < probes.count; i++) {
         check_site((struct text){(const char *)data, size}, &probes.sites[i]);

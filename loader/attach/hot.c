@@ -1,0 +1,123 @@
+#include "loader/attach/hot.h"
+
+#include "lib/base/units.h"
+#include "loader/system.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#define TEND_EVERY (100 * MILLISECOND)
+
+static void report(struct coverage *coverage, pid_t pid, const char *file, uint64_t from,
+                   uint64_t until, const char *reason)
+{
+    notices_post(&coverage->notices, &(struct blind){pid, 0, from, until, file, reason});
+}
+
+/* Returns the arming if it is in place. */
+static const struct arming *arm(struct coverage *coverage, struct module *module, pid_t pid)
+{
+    bool is_new = !module_arming(module, pid, true);
+    const struct arming *arming = coverage_arm(coverage, module, pid, true);
+
+    if (is_new && arming->error && arming->error != -ESRCH)
+        report(coverage, pid, module->path, clock_now(), TO_THE_END, "could not be attached to");
+    return arming->error ? NULL : arming;
+}
+
+void hot_cover_mapping(struct coverage *coverage, struct module *module,
+                       const struct mapping *mapping)
+{
+    uint64_t mapped = mapping->time ? mapping->time : coverage->scan_time;
+    const struct arming *arming = arm(coverage, module, mapping->pid);
+    uint64_t armed = arming ? arming->time : clock_now();
+
+    /* The report of a fork covers what the child mapped in the meantime. */
+    if (coverage->start && armed > coverage->start && armed > mapped && !(arming && arming->forked))
+        report(coverage, mapping->pid, mapping->path, mapped, armed,
+               "was mapped before its hot probes were attached");
+    if (arming && !mapping->time && !modules_landed(&coverage->modules, module, arming, mapping))
+        report(coverage, mapping->pid, mapping->path, mapped, TO_THE_END,
+               "did not take its hot probes; trace it with -x, or restart the process");
+}
+
+void hot_cover_targets(struct coverage *coverage, struct module *module)
+{
+    uint32_t pid;
+    size_t count = 0;
+
+    /* The walk starts again if a process leaves under it. */
+    for (void *key = NULL; count++ < 2 * (size_t)MAX_PROCESSES &&
+                           bpf_map_get_next_key(coverage->program->processes, key, &pid) == 0;
+         key = &pid)
+        arm(coverage, module, (pid_t)pid);
+}
+
+/* The child may map any of the files by the time that we could look, so it gets them all. */
+void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time)
+{
+    struct coverage *coverage = context;
+    const volatile struct shared *shared = coverage->program->shared;
+    struct links stale = {0};
+    bool is_late = false;
+
+    /* This news can come before the kernel side has added the child, so we ask of the parent. */
+    if (!coverage->modules.hot_apart || !shared->follow || !coverage_has(coverage, parent) ||
+        (coverage->start && time > shared->until))
+        return;
+    TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
+        struct arming *arming = module_arming(module, child, true);
+
+        if (!module->hot_count)
+            continue;
+        if (arming && arming->time < time)
+            module_disarm(module, arming, &stale); /* Its PID has been reused. */
+        arm(coverage, module, child);
+        arming = module_arming(module, child, true);
+        if (arming)
+            arming->forked = true;
+        is_late = true;
+    }
+    if (is_late && coverage->start)
+        report(coverage, child, "", time, clock_now(),
+               "it was forked before its hot probes were attached");
+    if (stale.count)
+        links_close_later(&stale);
+}
+
+/* Links for a PID hang on its main thread, which also goes when another thread calls exec. */
+static void tend(struct coverage *coverage, struct module *module, struct arming *arming,
+                 struct links *closing, bool is_last)
+{
+    struct process_state state = {0};
+    struct process_info info;
+    bool is_gone = !program_is_target(coverage->program, arming->pid, &state) &&
+                   !proc_info(arming->pid, &info);
+
+    if (is_gone)
+        program_was_target(coverage->program, arming->pid, &state);
+    if (state.leader_exit && (is_gone || is_last))
+        report(coverage, arming->pid, module->path, state.leader_exit, clock_now(),
+               "may have lost its hot probes when the main thread exited; -x keeps them");
+    if (is_gone && !is_last)
+        module_disarm(module, arming, closing);
+}
+
+void hot_tend(struct coverage *coverage, bool is_last)
+{
+    struct links closing = {0};
+    uint64_t now = clock_now();
+
+    if (!is_last && now - coverage->tended_at < TEND_EVERY)
+        return;
+    coverage->tended_at = now;
+    TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
+        for (struct arming *arming = module->armings, *next; arming; arming = next) {
+            next = arming->next;
+            if (arming->hot)
+                tend(coverage, module, arming, &closing, is_last);
+        }
+    }
+    if (closing.count)
+        links_close_later(&closing);
+}

@@ -1,0 +1,173 @@
+#include "loader/attach/sites.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#ifdef __x86_64__
+#define NOP_START(is_long) ((is_long) ? '\x66' : '\x90')
+#else
+#define NOP_START(is_long) '\x1f'
+#endif
+
+/* The arrays of a link_request. */
+struct batch {
+    uint64_t *offsets, *semaphores, *cookies;
+    size_t count;
+};
+
+static bool is_apart(const struct modules *modules, const struct foreign_site *site)
+{
+    return modules->hot_apart && site->meaning.hook->rule->hot;
+}
+
+static bool is_wanted(const struct site *site, const struct arming *arming)
+{
+    return !arming->hot && (site->stock || (site->probe == PROBE_FAST) == arming->fast);
+}
+
+size_t sites_count(const struct module *module, const struct arming *arming)
+{
+    const struct probes *probes = &module->file.probes;
+    size_t count = arming->hot ? module->hot_count : module->cold_count - probes->count;
+
+    for (size_t i = 0; i < probes->count; i++)
+        count += is_wanted(&probes->sites[i], arming);
+    return count;
+}
+
+int sites_register(const struct modules *modules, struct module *module)
+{
+    struct foreign *foreign = &module->file.probes.foreign;
+    struct book *book = modules->book;
+    int error = 0;
+
+    for (size_t i = 0; !error && i < foreign->count; i++) {
+        struct foreign_site *site = &foreign->sites[i];
+
+        module->hot_count += is_apart(modules, site);
+        if (site->layout && book->layout_count == MAX_LAYOUTS - 1)
+            return -E2BIG;
+        site->layout_number = site->layout ? ++book->layout_count : 0;
+        if (site->layout)
+            error = bpf_map_update_elem(modules->program->layouts, &site->layout_number,
+                                        site->layout, BPF_ANY);
+    }
+    module->cold_count = module->file.probes.count + foreign->count - module->hot_count;
+    return error ? error : book_add_sites(book, foreign, &module->first_site);
+}
+
+static uint64_t probe_offset(const struct modules *modules, const struct site *site)
+{
+    return site->offset + (site->long_nop && modules->program->features.optimised);
+}
+
+static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uint64_t offset)
+{
+    cookie.stock = site->stock;
+    cookie.is_end = site->probe == PROBE_END;
+    cookie.mode = site->name.offset <= INT32_MAX ? site->name.mode : OPERAND_NONE;
+    cookie.mode = site->probe == PROBE_FAST ? OPERAND_KNOCK : cookie.mode;
+    cookie.base = site->name.base;
+    cookie.index = site->name.index;
+    cookie.shift = site->name.shift;
+    cookie.offset =
+        site->name.offset - (site->name.pc_relative ? (int64_t)(offset - site->offset) : 0);
+    return cookie.bits;
+}
+
+static void add(struct batch *batch, uint64_t offset, uint64_t semaphore, uint64_t cookie)
+{
+    batch->offsets[batch->count] = offset;
+    batch->semaphores[batch->count] = semaphore;
+    batch->cookies[batch->count++] = cookie;
+}
+
+static void add_own(struct batch *batch, const struct modules *modules, const struct probes *probes,
+                    const struct arming *arming, union site_cookie cookie)
+{
+    for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
+        uint64_t offset = probe_offset(modules, site);
+
+        if (is_wanted(site, arming))
+            add(batch, offset, site->semaphore, cookie_of(site, cookie, offset));
+    }
+}
+
+static void add_foreign(struct batch *batch, const struct modules *modules,
+                        const struct module *module, union foreign_cookie cookie)
+{
+    const struct foreign *foreign = &module->file.probes.foreign;
+
+    for (enum role role = ROLE_SILENT; role < ROLE_COUNT; role++) {
+        for (size_t i = 0; i < foreign->count; i++) {
+            const struct foreign_site *site = &foreign->sites[i];
+
+            if (site->meaning.hook->role != role || is_apart(modules, site) != cookie.hot)
+                continue;
+            cookie.keyed = *site->meaning.hook->rule->key != 0;
+            cookie.silent = role == ROLE_SILENT;
+            cookie.layout = site->layout_number;
+            cookie.site = module->first_site + i;
+            add(batch, site->offset, site->semaphore, cookie.bits);
+        }
+    }
+}
+
+/* Leaves the batch empty. */
+static int attach(struct batch *batch, struct link_request request, struct links *links)
+{
+    request.count = batch->count;
+    request.offsets = batch->offsets;
+    request.semaphores = batch->semaphores;
+    request.cookies = batch->cookies;
+    batch->count = 0;
+    return request.count ? links_attach(links, &request) : 0;
+}
+
+int sites_attach(const struct modules *modules, const struct module *module, struct arming *arming,
+                 union site_cookie cookie)
+{
+    const struct program *program = modules->program;
+    size_t most = module->cold_count + module->hot_count;
+    uint64_t *memory = calloc(3 * most, sizeof *memory);
+    struct link_request request = {.program = program->on_marker,
+                                   .file = module->file.fd,
+                                   .pid = arming->pid,
+                                   .multi = program->features.multi};
+
+    if (!memory)
+        return -ENOMEM;
+    struct batch batch = {memory, memory + most, memory + 2 * most, 0};
+    if (arming->hot)
+        cookie.wide = program->shared->start_wide; /* The likelier of the two. */
+    add_own(&batch, modules, &module->file.probes, arming, cookie);
+    int error = attach(&batch, request, &arming->links);
+
+    add_foreign(&batch, modules, module,
+                (union foreign_cookie){.common = cookie.bits, .hot = arming->hot});
+    request.program = program->on_foreign;
+    error = error ? error : attach(&batch, request, &arming->links);
+    if (error)
+        links_close(&arming->links);
+    free(memory);
+    return error;
+}
+
+struct sample_site sites_sample(const struct modules *modules, const struct module *module,
+                                const struct arming *arming)
+{
+    const struct probes *probes = &module->file.probes;
+
+    for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
+        uint64_t offset = probe_offset(modules, site);
+
+        if (is_wanted(site, arming))
+            return (struct sample_site){offset, NOP_START(offset != site->offset)};
+    }
+    for (size_t i = 0; i < probes->foreign.count; i++) {
+        if (is_apart(modules, &probes->foreign.sites[i]) == arming->hot)
+            return (struct sample_site){probes->foreign.sites[i].offset, NOP_START(false)};
+    }
+    return (struct sample_site){0};
+}

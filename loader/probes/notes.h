@@ -1,0 +1,36 @@
+/* One USDT note, and the checks that make attaching to it harmless. */
+#ifndef LOADER_PROBES_NOTES_H
+#define LOADER_PROBES_NOTES_H
+
+#include "loader/probes/image.h"
+#include "loader/probes/probes.h"
+
+struct note {
+    uint64_t address, base, semaphore;
+    const char *provider, *name, *arguments;
+};
+
+/* The state of reading one file. */
+struct reader {
+    struct image image;
+    struct probes *probes;
+    const struct rules *rules;
+    uint64_t base; /* of .stapsdt.base, or 0 */
+    unsigned symbol_lookups;
+};
+
+/* Sets the site's place in the file. Returns NULL, or what completes "the note ...". */
+const char *note_locate(struct reader *reader, const struct note *note, struct site *site);
+
+/* Parses the first of `arguments`, and adds its symbol's address. */
+struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments);
+
+/* Makes room for one more item in an array that only this function has sized. */
+void *array_grow(void *items, size_t count, size_t size);
+
+/* foreign.c: takes a note of another provider, and returns as note_locate() does. */
+const char *foreign_add_note(struct reader *reader, const struct note *note);
+/* After the last note. */
+void foreign_finish(struct reader *reader);
+
+#endif

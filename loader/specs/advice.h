@@ -1,0 +1,26 @@
+/* What to tell the user about the probes that were asked for, and those that were seen. */
+#ifndef LOADER_SPECS_ADVICE_H
+#define LOADER_SPECS_ADVICE_H
+
+#include "loader/log.h"
+#include "loader/specs/book.h"
+
+/*
+ * Names each probe or preset that no file has, with the nearest names, and returns whether there
+ * was none. Unless `is_final`, a provider that has not been seen at all may still come.
+ */
+bool advise_unknown(struct book *book, enum log_level level, bool is_final);
+
+/* Such as "--preset python, --preset python-calls"; empty if none fits what was seen. */
+struct fitting {
+    char text[256];
+};
+struct fitting advise_presets(struct book *book);
+
+/* Says what else could be traced, if anything. */
+void advise_alternatives(struct book *book);
+
+/* Names the probes that were never found or never fired, and if asked, the alternatives. */
+void advise_at_end(struct book *book, bool wants_alternatives);
+
+#endif
