@@ -1,6 +1,7 @@
 /* Any bytes as an ELF file: whatever site is accepted must be harmless to attach to. */
 #include "loader/probes/image.h"
 #include "loader/probes/probes.h"
+#include "loader/specs/offers.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>
@@ -45,13 +46,50 @@ static void check_site(struct text file, const struct site *site)
     }
 }
 
+static void check_foreign(struct text file, const struct foreign *foreign)
+{
+    for (size_t i = 0; i < foreign->count; i++) {
+        const struct foreign_site *site = &foreign->sites[i];
+        size_t fields = site->meaning.hook->binding_count;
+
+        check_site(file, &(struct site){.offset = site->offset, .semaphore = site->semaphore});
+        REQUIRE(i == 0 || site[-1].offset < site->offset);
+        REQUIRE(fields ? site->layout->count == fields : !site->layout);
+    }
+}
+
+static void check_listing(const struct foreign *foreign)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    offers_print(out, foreign, "");
+    fclose(out);
+    REQUIRE(is_safe_text(text));
+    free(text);
+}
+
+static const struct rules *wanted(void)
+{
+    static struct rules rules;
+    struct text specs = TEXT("app:start(a=str(arg0,arg1), b=arg2),done(c=arg0, d=ptr(arg1))\n"
+                             "python:line(e=str(arg0), f=arg11)");
+    struct spec_error error;
+
+    REQUIRE(rules.first || rules_add_file(&rules, specs, "fuzz", &error));
+    return &rules;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int fd = memfd_create("elf", 0);
     struct probes probes;
 
     REQUIRE(write(fd, data, size) == (ssize_t)size);
-    probes_read(&probes, fd, NULL);
+    probes_read(&probes, fd, wanted());
+    check_foreign((struct text){(const char *)data, size}, &probes.foreign);
+    check_listing(&probes.foreign);
     REQUIRE(probes.count <= MAX_SITES && !probes.rejected == !probes.rejection);
     for (size_t i = 0; i < probes.count; i++) {
         check_site((struct text){(const char *)data, size}, &probes.sites[i]);

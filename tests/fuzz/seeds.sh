@@ -31,6 +31,21 @@ void work(const char *name, long i)
 }
 END
     done
+    library foreign -fvisibility=hidden -Wl,--eh-frame-hdr <<'END'
+#include <sys/sdt.h>
+int counts[4];
+void work(const char *name, short size, long i)
+{
+    DTRACE_PROBE3(app, start, name, size, counts[1]);
+    DTRACE_PROBE(python, line);
+    DTRACE_PROBE2(app, done, counts[i], 7);
+}
+END
+}
+
+specs() {
+    cp loader/presets/* "$folder"
+    echo 'a:b(p=ptr(arg11), q="x") | c, d|e group="g h" with=f' >"$folder/rest"
 }
 
 # Takes the fields of struct step in records.c, up to the strings.
@@ -57,6 +72,7 @@ folder=$2
 mkdir -p "$folder"
 case $1 in
 notes) notes ;;
+specs) specs ;;
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;

@@ -106,11 +106,50 @@ TEST(rejects_what_it_cannot_read)
         check_rejected(arm[i], EM_AARCH64);
 }
 
+TEST(knows_sizes_signs_and_parts_of_registers)
+{
+    const struct {
+        const char *text;
+        unsigned machine;
+        uint8_t base, size;
+        bool is_signed, is_real;
+    } examples[] = {
+        {"-4@%edi", EM_X86_64, RDI, 4, true, false},
+        {"2@%r8w", EM_X86_64, R8, 2, false, false},
+        {"-1@%al", EM_X86_64, RAX, 1, true, false},
+        {"1@%r15d", EM_X86_64, R15, 1, false, false},
+        {"6@%rdx", EM_X86_64, RDX, 8, false, false},
+        {"-4f@8(%rsp)", EM_X86_64, RSP, 4, false, true},
+        {"-4@w3", EM_AARCH64, 3, 4, true, false},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        struct operand got = operand_parse(examples[i].text, examples[i].machine);
+
+        if (!got.mode || got.base != examples[i].base || got.size != examples[i].size ||
+            got.is_signed != examples[i].is_signed || got.is_real != examples[i].is_real)
+            fail_msg("misread \"%s\"", examples[i].text);
+    }
+    check_rejected("1@%ah", EM_X86_64);
+    check_rejected("4@(%eax)", EM_X86_64);
+    check_rejected("16f@(%rax)", EM_X86_64);
+}
+
+TEST(skips_whole_arguments)
+{
+    assert_string_equal(operand_skip("8@8(%rax,%rdx,8)  4@%esi"), "4@%esi");
+    assert_string_equal(operand_skip("8@[sp, 16] 4@x1"), "4@x1");
+    assert_string_equal(operand_skip("8@[sp, 16 4@x1"), "");
+    assert_string_equal(operand_skip(""), "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parses_x86_64),
         cmocka_unit_test(parses_arm64),
+        cmocka_unit_test(knows_sizes_signs_and_parts_of_registers),
+        cmocka_unit_test(skips_whole_arguments),
         cmocka_unit_test(rejects_what_it_cannot_read),
     };
 

@@ -1,0 +1,170 @@
+/* Records of foreign probes, through the translator and the builder. */
+#include "loader/specs/translate.h"
+#include "loader/kernel/decode.h"
+#include "tests/unit/support/trace.h"
+
+/* Each is the site of the hook with that number. `a` and `b` are each within one function. */
+enum {
+    A_BEGIN,
+    A_END,
+    B_BEGIN,
+    B_END,
+    KEYED_BEGIN,
+    KEYED_END,
+    POINT,
+    NOTE,
+    SITES
+};
+
+static struct rules rules;
+static struct book book;
+static struct translator translator = {.book = &book};
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    struct text specs = TEXT("p:a,a_end group=Default\np:b,b_end(v=arg0) group=Default\n"
+                             "p:k(i=arg0),k_end(i=arg0, v=arg1) key={i}\n"
+                             "p:point(d=arg0, f=arg1)\np:note(n=arg0) for-next");
+    struct foreign_site sites[SITES] = {0};
+    struct spec_error error;
+    uint32_t first;
+
+    assert_true(rules_add_file(&rules, specs, "test", &error));
+    EACH_HOOK (&rules, hook)
+        sites[hook->number].meaning =
+            (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, 0, 0, 0};
+    sites[POINT].meaning.doubles = 1;
+    sites[POINT].meaning.floats = 2;
+    return book_add_sites(&book, &(struct foreign){.sites = sites, .count = SITES}, &first);
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    book_free(&book);
+    rules_free(&rules);
+    return 0;
+}
+
+static void fire(uint32_t site, uint64_t time, uint64_t stack, uint64_t first, uint64_t second)
+{
+    struct firing_record record = {
+        .head = {.kind = RECORD_FIRING, .thread = 1, .time = START + time, .value = stack},
+        .site = site,
+        .values = {first, second}};
+
+    assert_true(translate_record(&translator, trace.builder, &record, sizeof record));
+}
+
+static void finish(uint64_t time)
+{
+    trace_finish(time);
+    translator_free(&translator);
+    assert_int_equal(translator.memory, 0);
+}
+
+TEST(an_end_finds_its_own_level_of_a_recursion)
+{
+    trace_start(NULL);
+    fire(B_BEGIN, 10, 900, 0, 0);
+    fire(B_BEGIN, 20, 800, 0, 0);
+    fire(B_END, 30, 900, 7, 0);
+    finish(40);
+    assert_string_equal(trace.log, "2 b 20..29 (no end)\n1 b 10..30 self=20 v=7\n");
+    assert_int_equal(trace.totals.events, 3);
+}
+
+TEST(any_probe_from_higher_on_the_stack_reveals_a_missing_end)
+{
+    trace_start(NULL);
+    fire(A_BEGIN, 10, 900, 0, 0);
+    fire(B_BEGIN, 20, 700, 0, 0);
+    fire(NOTE, 30, 800, 0, 0);
+    fire(A_END, 40, 900, 0, 0);
+    finish(50);
+    assert_string_equal(trace.log, "2 b 20..29 (no end)\n1 a 10..40 self=30\n");
+}
+
+TEST(spans_that_cross_are_flagged_and_spare_the_one_around_them)
+{
+    trace_start(NULL);
+    fire(A_BEGIN, 10, 900, 0, 0);
+    BEGIN(20, "own", .origin = F);
+    fire(B_BEGIN, 30, 800, 0, 0);
+    END(40, .origin = F);
+    fire(B_END, 50, 800, 7, 0);
+    fire(A_END, 60, 900, 0, 0);
+    finish(70);
+    assert_int_equal(count_of(trace.log, "(no end)"), 1);
+    assert_int_equal(count_of(trace.log, "v=7 (no begin)"), 1);
+    assert_contains(trace.log, "2 own 20..40 self=20\n");
+    assert_contains(trace.log, "1 a 10..60 self=30\n");
+}
+
+TEST(floating_arguments)
+{
+    trace_start(NULL);
+    fire(POINT, 10, 900, UINT64_C(0x3ff8000000000000), 0x40200000);
+    finish(20);
+    assert_contains(trace.log, "d=1.5 f=2.5");
+}
+
+static void lose_one(uint64_t time)
+{
+    struct thread_record record = {.kind = RECORD_THREAD,
+                                   .thread = 1,
+                                   .process = 1,
+                                   .pid = 1,
+                                   .tid = 1,
+                                   .lost = 1,
+                                   .gap_from = START + time,
+                                   .gap_until = START + time};
+
+    assert_false(translate_record(&translator, trace.builder, &record, sizeof record));
+    decode_record(trace.builder, &record, sizeof record);
+}
+
+/* The trace's own checks abort unless all that is drawn nests. */
+TEST(any_order_nests_and_counts_each_firing_once)
+{
+    for (uint64_t round = 0; round < 300; round++) {
+        const struct filter none_kept = {.min_duration = UINT64_MAX};
+        uint64_t seed = round;
+        uint64_t fired = 0;
+
+        trace_start(round % 2 ? &none_kept : NULL);
+        for (uint64_t time = 1000; time < 200000; time += 1000) {
+            uint32_t choice = random_below(&seed, SITES + 5);
+            struct event own = {.kind = choice % 2 ? EVENT_BEGIN : EVENT_END,
+                                .time = time,
+                                .name = TEXT("own"),
+                                .scoped = random_below(&seed, 2),
+                                .origin = 1 + random_below(&seed, 3)};
+
+            fired += choice != SITES;
+            if (choice < SITES)
+                fire(choice, time, 16 * (uint64_t)random_below(&seed, 4), random_below(&seed, 3),
+                     1);
+            else if (choice == SITES)
+                lose_one(time);
+            else
+                trace_add(own);
+        }
+        finish(300000);
+        assert_int_equal(trace.totals.events, fired);
+        assert_in_range(trace.totals.filtered, 0, fired);
+        assert_int_equal(trace.totals.capped, 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_end_finds_its_own_level_of_a_recursion),
+        cmocka_unit_test(any_probe_from_higher_on_the_stack_reveals_a_missing_end),
+        cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
+        cmocka_unit_test(floating_arguments),
+        cmocka_unit_test(any_order_nests_and_counts_each_firing_once),
+    };
+
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}

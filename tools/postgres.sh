@@ -1,0 +1,59 @@
+#!/bin/sh
+# Usage: postgres.sh unpack TREE
+#        postgres.sh serve TREE FOLDER
+# A private PostgreSQL for tests and benchmarks. Installing Debian's packages would start a cluster,
+# so `unpack` only extracts them. `serve` needs root: it copies the programs to FOLDER/bin, and
+# becomes a new server that runs as nobody and listens only on a socket in FOLDER/data.
+set -eu
+
+as_root=$(dirname "$0")/as-root.sh
+tree=$2
+
+download() {
+    server=$(apt-cache depends postgresql | grep -o -m 1 'postgresql-[0-9][0-9]*$') &&
+        (cd "$tree.part" && apt-get download -qq "$server" "postgresql-client-${server#*-}")
+}
+
+# What the packages need and the system lacks, less the JIT compiler. Versions are left out, because
+# a newer libpq would bring with it an upgrade, and a restart, of any server that is installed.
+missing_libraries() {
+    for package in "$tree.part"/*.deb; do
+        dpkg-deb -f "$package" Depends
+    done | tr ',' '\n' | awk '$1 ~ /^(lib|zlib|tzdata)/ && $1 !~ /llvm/ { print $1 }' | sort -u |
+        while read -r library; do
+            dpkg-query -W -f '${db:Status-Status}\n' "$library" 2>/dev/null | grep -qx installed ||
+                echo "$library"
+        done
+}
+
+unpack() {
+    rm -rf "$tree" "$tree.part"
+    mkdir -p "$tree.part"
+    download || { "$as_root" apt-get update -qq && download; }
+    missing_libraries | xargs -r "$as_root" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends
+    for package in "$tree.part"/*.deb; do
+        dpkg-deb -x "$package" "$tree.part"
+    done
+    (cd "$tree.part" && rm -rf ./*.deb usr/lib/postgresql/*/lib/bitcode usr/share/doc usr/share/locale)
+    mv "$tree.part" "$tree"
+}
+
+serve() {
+    folder=$1
+    cp -R "$tree/usr" "$folder"
+    chmod -R a+rX "$folder"
+    cd "$folder"
+    ln -s usr/lib/postgresql/*/bin bin
+    install -d -o 65534 data
+    set -- setpriv --reuid=65534 --regid=65534 --clear-groups env -i
+    "$@" bin/initdb --no-sync --no-locale --auth=trust --username=root data >/dev/null
+    exec "$@" bin/postgres -D data -k "$PWD/data" -c listen_addresses= -c autovacuum=off \
+        -c fsync=off -c jit=off -c log_line_prefix=
+}
+
+case $1 in
+unpack) unpack ;;
+serve) serve "$3" ;;
+*) echo "postgres.sh: write unpack or serve, not $1" >&2 && exit 2 ;;
+esac
