@@ -38,15 +38,16 @@ static bool has_whole_rule(const struct book *book, const struct rules *rules, c
     return false;
 }
 
-static void explain_unknown(const struct book *book, const struct hook *hook, enum log_level level)
+static void explain_unknown(const struct book *book, const struct hook *hook, enum log_level level,
+                            const char *unfit_preset)
 {
     char wanted[2 * (MAX_WORD + 1)];
     char preset[256] = "";
     struct nearest nearest = {.wanted = wanted};
 
     snprintf(wanted, sizeof wanted, "%s:%s", hook->rule->provider, hook->probe);
-    if (hook->rule->preset)
-        snprintf(preset, sizeof preset, "the preset %s does not fit: ", hook->rule->preset);
+    if (unfit_preset)
+        snprintf(preset, sizeof preset, "the preset %s does not fit: ", unfit_preset);
     TABLE_EACH (&book->seen, struct seen_probe, seen)
         nearest_offer(&nearest, seen->name);
     if (nearest.names[0])
@@ -57,6 +58,22 @@ static void explain_unknown(const struct book *book, const struct hook *hook, en
                  "%sthe target has no probe %s, nor any other provider's; it may have been built "
                  "without them (look for --enable-dtrace or --with-dtrace)",
                  preset, wanted);
+}
+
+static bool is_built_in(const char *name)
+{
+    const struct preset *preset = presets;
+
+    while (preset->name && preset->name != name)
+        preset++;
+    return preset->name != NULL;
+}
+
+/* What a user's own preset lacks may be a typing error, and so is worth a warning. */
+static bool is_excused(const struct book *book, const char *preset, enum log_level level)
+{
+    return preset && (level == LEVEL_ERROR || is_built_in(preset)) &&
+           has_whole_rule(book, book->rules, preset);
 }
 
 bool advise_unknown(struct book *book, enum log_level level, bool is_final)
@@ -71,10 +88,10 @@ bool advise_unknown(struct book *book, enum log_level level, bool is_final)
         const char *preset = hook->rule->preset;
 
         if (is_known(book, hook) || (!is_final && !has_seen_provider(book, hook->rule->provider)) ||
-            (preset && (preset == told || has_whole_rule(book, book->rules, preset))))
+            (preset && preset == told) || is_excused(book, preset, level))
             continue;
-        explain_unknown(book, hook, level);
-        told = preset;
+        told = preset && !has_whole_rule(book, book->rules, preset) ? preset : NULL;
+        explain_unknown(book, hook, level, told);
         all_known = false;
     }
     pthread_mutex_unlock(&book->lock);

@@ -196,7 +196,7 @@ def test_a_preset_file_and_a_spec_that_overrides_it(lab):
     shop.do("order 0")
     shop.finish()
     assert tracer.wait().whole(events=4).paths() == {"tea": 1, "tea/wrap": 1}
-    assert "warning" not in tracer.messages
+    assert re.findall("warning: (.*);", tracer.messages) == ["the target has no probe shop:absent"]
 
 
 def test_list_shows_arguments_and_pairs(lab):
