@@ -60,7 +60,7 @@ def test_strings(lab):
     spec = "shop:strings(counted=str(arg0,arg1), bad=str(arg4), null=str(arg3), long=str(arg2))"
     tracer = perform(lab, [spec], "strings 0", "strings 1023", "strings 1024")
     assert [args for _, args in instants(tracer.whole(events=3))] == [
-        {"counted": "end", "bad": "(unreadable)", "long": text} for text in ("", "x" * 1023, "x" * 1020 + "…")]
+        {"counted": "zzz", "bad": "(unreadable)", "long": text} for text in ("", "x" * 1023, "x" * 1020 + "…")]
     assert tracer.stats["truncated"] == 1
 
 

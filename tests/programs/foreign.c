@@ -2,7 +2,7 @@
  * A program with probes of its own, which it fires on request. It speaks the puppet's protocol:
  * an act and a number on each line, answered by "PID TID RESULT".
  */
-#define _SDT_HAS_SEMAPHORES 1
+#define _SDT_HAS_SEMAPHORES 1 // NOLINT(bugprone-reserved-identifier)
 #include <sys/sdt.h>
 #include <tracebpf.h>
 
@@ -147,7 +147,7 @@ ACT(strings)
 {
     static char text[2000];
     char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *at_edge = memcpy(pages + 4093, "end", 3);
+    char *at_edge = memset(pages + 4093, 'z', 3);
 
     munmap(pages + 4096, 4096);
     memset(text, 'x', sizeof text - 1);

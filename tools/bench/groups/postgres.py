@@ -43,8 +43,8 @@ class Trials:
     stops: dict[str, list[float]] = field(default_factory=dict)
 
     def pgbench(self, *options: Word) -> str:
-        data = self.folder / "data"
-        return output_of(self.folder / "bin/pgbench", "-h", data, "-U", "root", *options, "postgres")
+        client: list[Word] = [self.folder / "bin/pgbench", "-h", self.folder / "data"]
+        return output_of(*client, "-U", "root", *options, "postgres")
 
     def untraced(self) -> float:
         rate = re.search(r"^tps = ([\d.]+)", self.pgbench("-n", "-S", "-t", self.queries), re.M)
