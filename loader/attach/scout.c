@@ -45,6 +45,7 @@ static void keep_watch(struct scout *scout)
     struct coverage *coverage = &scout->coverage;
     uint64_t last_read = 0;
 
+    scout->watch.visit_fork = hot_cover_child;
     for (bool over = false; !over;) {
         struct pollfd sources[] = {{scout->wake, POLLIN, 0},
                                    {coverage->modules.inotify, POLLIN, 0},
@@ -58,7 +59,7 @@ static void keep_watch(struct scout *scout)
         coverage_check_leaders(coverage);
 
         uint64_t now = clock_now();
-        if (!watch_read(&scout->watch, coverage_add_mapping, hot_cover_child, coverage))
+        if (!watch_read(&scout->watch, coverage_add_mapping, coverage))
             coverage_rescan(coverage, last_read);
         last_read = now;
         hot_tend(coverage, over);

@@ -150,19 +150,18 @@ static bool read_cpu(struct perf_event_mmap_page *page, mapping_visitor *visit,
         __atomic_store_n(&page->data_tail, page->data_tail + record.header.size, __ATOMIC_RELEASE);
         if (wanted)
             visit_record(&record, visit, context);
-        else if (fork.pid && fork.pid == fork.tid)
+        else if (visit_fork && fork.pid && fork.pid == fork.tid)
             visit_fork(context, (pid_t)fork.parent, (pid_t)fork.pid, fork.time);
         whole &= record.header.type != PERF_RECORD_LOST;
     }
     return whole;
 }
 
-bool watch_read(struct watch *watch, mapping_visitor *visit, fork_visitor *visit_fork,
-                void *context)
+bool watch_read(struct watch *watch, mapping_visitor *visit, void *context)
 {
     bool whole = true;
 
     for (size_t i = 0; i < watch->count; i++)
-        whole &= read_cpu(watch->cpus[i].page, visit, visit_fork, context);
+        whole &= read_cpu(watch->cpus[i].page, visit, watch->visit_fork, context);
     return whole;
 }

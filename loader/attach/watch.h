@@ -6,20 +6,20 @@
 
 #include <stddef.h>
 
+typedef void fork_visitor(void *context, pid_t parent, pid_t child, uint64_t time);
+
 struct watch {
     int epoll; /* readable when there is news */
     struct watched_cpu *cpus;
     size_t count;
+    fork_visitor *visit_fork; /* may be set once it is open */
 };
 
 /* Returns 0 or a negative errno; call watch_close() either way. */
 int watch_open(struct watch *watch);
 void watch_close(struct watch *watch);
 
-typedef void fork_visitor(void *context, pid_t parent, pid_t child, uint64_t time);
-
 /* Returns false if records were lost. */
-bool watch_read(struct watch *watch, mapping_visitor *visit, fork_visitor *visit_fork,
-                void *context);
+bool watch_read(struct watch *watch, mapping_visitor *visit, void *context);
 
 #endif

@@ -2,11 +2,13 @@
 import os
 import re
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import TRACEBPF, Puppet, wait_until
+from test_flight import Dump
 
 ORDER = "shop:order__start(item=str(arg0)),order__done(price=arg0)"
 PACK = "shop:pack__start,pack__done"
@@ -147,6 +149,32 @@ def test_a_capture_gives_the_same_trace(lab):
     run = lab.run(TRACEBPF, "report", "all.tbpf", "-o", "again.json")
     assert run.returncode == 0 and "warning" not in run.stderr
     assert (lab.folder / "again.json").read_text() == tracer.file(".json").read_text()
+
+
+@pytest.mark.parametrize("option", ["--sched", "--fast"])
+def test_specs_mix_with_other_options(lab, option):
+    trace = perform(lab, [ORDER, PACK], *101 * ["mixed 0"], options=[option]).whole(events=606)
+    assert trace.paths() == {"own": 101, "own/order": 101, "own/order/pack": 101}
+    assert all(("cpu_ns" in span.args) == (option == "--sched") for span in trace.named("pack"))
+
+
+def test_top_shows_specs(lab):
+    run = lab.run(TRACEBPF, "top", "--interval", "1h", *spans(PACK + " name=wrapping"), "--", "sh", "-c",
+                  f"echo orders 7 | {lab.program('foreign')} >/dev/null")
+    assert run.returncode == 0 and "wrapping" in run.stdout
+
+
+def test_the_flight_recorder_keeps_a_span_that_began_before_its_window(lab):
+    shop = lab.puppet(lab.program("foreign"))
+    call = "shop:call__entry(n=arg0),call__return"
+    tracer = lab.tracer("-p", shop.pid, *spans(call, ORDER), "--flight", "1s", "--trigger", "call>1ns")
+    shop.do("enter 5")
+    since = time.monotonic()
+    wait_until(lambda: shop.do("order 0") and time.monotonic() > since + 1.5, "the window has moved on")
+    shop.do("leave")
+    trace = Dump(tracer, 1).trace
+    assert [span.args for span in trace.named("call")] == [{"n": 5}]
+    assert {span.parent.name for span in trace.named("order")} == {"call"}
 
 
 def test_filters_count_probes(lab):
