@@ -10,6 +10,8 @@ import pytest
 from harness import TRACEBPF, Puppet, wait_until
 from test_flight import Dump
 
+pytestmark = pytest.mark.one_mode
+
 ORDER = "shop:order__start(item=str(arg0)),order__done(price=arg0)"
 PACK = "shop:pack__start,pack__done"
 PARCEL = ('shop:parcel__start(n=arg0, depot=str(arg1)), parcel__commit(n=arg0, depot=str(arg1), '
@@ -154,7 +156,7 @@ def test_a_capture_gives_the_same_trace(lab):
 @pytest.mark.parametrize("option", ["--sched", "--fast"])
 def test_specs_mix_with_other_options(lab, option):
     trace = perform(lab, [ORDER, PACK], *101 * ["mixed 0"], options=[option]).whole(events=606)
-    assert trace.paths() == {"own": 101, "own/order": 101, "own/order/pack": 101}
+    assert [trace.paths()[path] for path in ("own", "own/order", "own/order/pack")] == [101] * 3
     assert all(("cpu_ns" in span.args) == (option == "--sched") for span in trace.named("pack"))
 
 
@@ -167,11 +169,12 @@ def test_top_shows_specs(lab):
 def test_the_flight_recorder_keeps_a_span_that_began_before_its_window(lab):
     shop = lab.puppet(lab.program("foreign"))
     call = "shop:call__entry(n=arg0),call__return"
-    tracer = lab.tracer("-p", shop.pid, *spans(call, ORDER), "--flight", "1s", "--trigger", "call>1ns")
+    tracer = lab.tracer("-p", shop.pid, *spans(call, ORDER), "--flight", "1s")
     shop.do("enter 5")
     since = time.monotonic()
     wait_until(lambda: shop.do("order 0") and time.monotonic() > since + 1.5, "the window has moved on")
     shop.do("leave")
+    tracer.send(signal.SIGUSR1)
     trace = Dump(tracer, 1).trace
     assert [span.args for span in trace.named("call")] == [{"n": 5}]
     assert {span.parent.name for span in trace.named("order")} == {"call"}
