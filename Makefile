@@ -55,10 +55,12 @@ $(BUILD)/tracer.bpf.o: bpf/tracer.bpf.c | have-packages
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
-# These two define symbols in assembly, which link-time optimisation would lose track of.
+# These define symbols in assembly, which link-time optimisation would lose track of.
 $(call objects,loader/kernel/features.c): FILE_FLAGS := -fno-lto
 $(call objects,loader/kernel/program.c): FILE_FLAGS := -fno-lto -Wa,-I$(BUILD)
 $(call objects,loader/kernel/program.c): $(BUILD)/tracer.bpf.o
+$(call objects,loader/specs/presets.c): FILE_FLAGS := -fno-lto
+$(call objects,loader/specs/presets.c): $(wildcard loader/presets/*)
 
 $(BUILD)/demo: tools/demo.c $(HEADER)
 	@mkdir -p $(@D)

@@ -146,6 +146,7 @@ struct settings {
     __u32 memory;
     __u32 fast;
     __u32 sched, stacks;
+    __u32 foreign;
     __u32 page_kb;
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The BPF object that the loader embeds. */
+#include "bpf/foreign.h"
 #include "bpf/lifecycle.h"
 #include "bpf/markers.h"
 #include "bpf/sched.h"

@@ -70,6 +70,8 @@ enum {
     FLAG_PAUSED = 2,
     FLAG_MEMORY = 4,
     FLAG_REPEAT = 8, /* only says again what an earlier chunk did */
+    FLAG_EXTRA = 16,
+    FLAG_EXACT = 32,
 };
 
 /* Each kind and type, and its number in a file, which never changes. */
@@ -110,7 +112,7 @@ enum {
 /* How many markers, recorded or lost, an event stands for. */
 static inline uint64_t markers_in(const struct event *event)
 {
-    return event->kind == EVENT_GAP ? event->number : event->kind < EVENT_THREAD;
+    return event->kind == EVENT_GAP ? event->number : event->kind < EVENT_THREAD && !event->extra;
 }
 
 static inline uint32_t capture_sum(const void *data, size_t size)

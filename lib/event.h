@@ -55,7 +55,7 @@ enum hint {
     HINT_NO_BEGIN,
     HINT_NO_END,
     HINT_ACROSS_GAP,
-    HINT_FOR_NEXT,  /* an argument of the thread's next async begin or instant */
+    HINT_FOR_NEXT,  /* an argument of the thread's next async marker, instant or exact end */
     HINT_PAIRED,    /* a new thread whose ends all have begins, so needs no room for missing ones */
     HINT_SCHEDULED, /* a new thread, on `cpu`, whose context switches are recorded */
     /* On leaving the CPU, unless the thread could have run on. */
@@ -72,6 +72,9 @@ enum hint {
  * text is the host, and number holds the real pid above the real tid.
  */
 
+/* With `exact`, HINT_FOR_NEXT on an instant: it is not drawn. HINT_PAIRED on an end: keep the name.
+ */
+
 /* A process's use so far, as getrusage() counts it. */
 struct memory_use {
     uint64_t max_rss_kb, minor_faults, major_faults;
@@ -84,6 +87,8 @@ struct event {
     bool scoped;
     bool paused;
     bool has_memory; /* begin and end only */
+    bool extra;      /* one more event from the same firing, so it does not count as a marker */
+    bool exact;      /* from a spec. As a scope's end, it closes its origin's span or none */
     uint8_t cut;     /* how many of its strings were shortened */
     uint16_t module;
     uint32_t thread; /* a serial number, never reused */
@@ -107,8 +112,8 @@ struct event {
     uint32_t pid, tid;
     uint64_t until;
 
-    /* On markers, only in imported traces, which also give async begins, instants and counters a
-     * group. */
+    /* On markers, only in specs and imported traces, which also give async begins, instants and
+     * counters a group. */
     uint8_t hint;
 };
 

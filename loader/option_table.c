@@ -4,6 +4,7 @@
 #include "loader/flight/flight.h"
 #include "loader/otlp/url.h"
 #include "loader/run/inject.h"
+#include "loader/specs/presets.h"
 #include "loader/top/options.h"
 
 #include <stdio.h>
@@ -272,6 +273,18 @@ static bool set_stacks(struct parser *parser)
     return set_sched(parser);
 }
 
+static bool add_span(struct parser *parser)
+{
+    parser->options->settings.foreign = true;
+    return specs_add_span(&parser->options->target.rules, parser->value);
+}
+
+static bool add_preset(struct parser *parser)
+{
+    parser->options->settings.foreign = true;
+    return specs_add_preset(&parser->options->target.rules, parser->value);
+}
+
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
@@ -318,6 +331,9 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "sched", NULL, set_sched, "add CPU, runnable and blocked time"},
     {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks,
      "--sched, and where spans block this long (10ms)"},
+    {TAKES_RECORDING, 0, "preset", "NAME", add_preset,
+     "postgres, python, python-calls, hotspot, ... or a file"},
+    {TAKES_RECORDING, 0, "span", "SPEC", add_span, "any USDT probes, as PROVIDER:BEGIN,END"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
     {TAKES_FLIGHT, 0, "flight", "TIME", flight_set_length,
      "keep only the last TIME, and write it on a trigger"},

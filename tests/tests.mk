@@ -5,7 +5,8 @@ PROGRAM_FLAGS := -std=gnu11 -D_GNU_SOURCE -O2 -Iusdt $(WARNINGS) $(WERROR)
 PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath $(BUILD)) \
 	$(PYTHON) -B -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
-test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter) $(BUILD)/demo
+test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter foreign) \
+	$(BUILD)/demo
 
 $(PROGRAMS)/puppet: $(wildcard tests/programs/puppet*) $(HEADER)
 	@mkdir -p $(@D)
@@ -26,12 +27,19 @@ $(PROGRAMS)/stock: tests/programs/stock.c
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $<
 
+$(PROGRAMS)/foreign: tests/programs/foreign.c $(HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
+
 test:
-	@tools/packages.sh install build test
+	@tools/packages.sh install build test presets
 	@$(MAKE) -s -j$$(nproc) test-unit
 	@$(MAKE) test-e2e
 
-test-e2e:
+$(BUILD)/postgres:
+	tools/postgres.sh unpack $@
+
+test-e2e: $(BUILD)/postgres
 	@$(MAKE) -s -j$$(nproc) all test-programs
 	$(PYTEST) tests/e2e -m 'not viewer'
 

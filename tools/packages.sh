@@ -10,6 +10,7 @@ packages_of() {
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
         uftrace binutils-gold tmux openssl ;;
     viewers) echo nodejs chromium ;;
+    presets) echo default-jdk-headless ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     fuzz) echo libclang-rt-dev ;;

@@ -116,6 +116,8 @@ static enum decoded interpret(struct record_slot *slot)
     event->scoped = numbers[FIELD_FLAGS] & FLAG_SCOPED;
     event->paused = numbers[FIELD_FLAGS] & FLAG_PAUSED;
     event->has_memory = numbers[FIELD_FLAGS] & FLAG_MEMORY;
+    event->extra = numbers[FIELD_FLAGS] & FLAG_EXTRA;
+    event->exact = numbers[FIELD_FLAGS] & FLAG_EXACT;
     event->cut = (uint8_t)numbers[FIELD_CUT];
     event->module = (uint16_t)numbers[FIELD_MODULE];
     event->origin = (uint32_t)numbers[FIELD_ORIGIN];

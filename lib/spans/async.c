@@ -91,12 +91,7 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
         close_async(builder, process, oldest, event->time, NO_END);
     }
     open = open_async(builder, thread, event, key, event->time);
-    if (open && thread->next) {
-        open->frame.arguments = thread->next->arguments;
-        open->frame.events += thread->next->events;
-        thread->next->arguments = NULL;
-    }
-    frame_drop_held(builder, thread);
+    frame_take_held(builder, thread, open ? &open->frame : NULL);
 }
 
 void async_end(struct builder *builder, struct thread *thread, const struct event *event)
@@ -113,6 +108,7 @@ void async_end(struct builder *builder, struct thread *thread, const struct even
     } else {
         open = open_async(builder, thread, event, key, process->born);
     }
+    frame_take_held(builder, thread, open ? &open->frame : NULL);
     if (open)
         close_async(builder, process, open, event->time, flag);
 }

@@ -58,11 +58,11 @@ __attribute__((noinline)) static void add_marker(struct builder *builder, struct
 {
     if (event->has_memory && !event->paused && in_range(builder, event->time, event->time))
         memory_plot(builder, thread->process, event);
-    if (event->scoped && injected_add(builder, thread, event))
+    if (event->scoped && !event->exact && injected_add(builder, thread, event))
         return;
     switch (event->kind) {
     case EVENT_UNKNOWN:
-        count_capped(builder, CAP_VALUES, 1);
+        count_capped(builder, event->exact ? CAP_OPEN_SPANS : CAP_VALUES, 1);
         break;
     case EVENT_ASYNC_BEGIN:
         async_begin(builder, thread, event);
@@ -78,7 +78,11 @@ __attribute__((noinline)) static void add_marker(struct builder *builder, struct
         tasks_pause(builder, thread->process, event->time, event->kind == EVENT_PAUSE);
         break;
     default:
-        lookahead_add(builder, thread, event);
+        /* The arguments of an async marker must not wait, since it does not. */
+        if (event->kind == EVENT_ARGUMENT && event->exact && !event->scoped)
+            frame_hold_argument(builder, thread, event);
+        else
+            lookahead_add(builder, thread, event);
     }
 }
 
@@ -167,14 +171,15 @@ __attribute__((flatten)) void builder_add(struct builder *builder, const struct 
         add_news(builder, thread, event);
         return;
     }
-    builder->totals.events++;
+    builder->totals.events += !event->extra;
     builder->totals.truncated += event->cut;
     builder->totals.end = later(builder->totals.end, event->time);
     if (!thread) {
-        count_capped(builder, CAP_THREADS, 1);
+        count_capped(builder, CAP_THREADS, !event->extra);
         return;
     }
-    measure_rate(&builder->totals, thread, event->time);
+    if (!event->extra)
+        measure_rate(&builder->totals, thread, event->time);
     if (!express_add(builder, thread, event))
         add_marker(builder, thread, event);
 }

@@ -103,8 +103,8 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
 
 bool express_add(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (!builder->allows_express || event->paused || event->has_memory || thread->fresh ||
-        thread->overflow || thread->lookahead.first || thread->schedule)
+    if (!builder->allows_express || event->paused || event->has_memory || event->exact ||
+        thread->fresh || thread->overflow || thread->lookahead.first || thread->schedule)
         return false;
     if (event->kind == EVENT_BEGIN)
         return begin(builder, thread, event);

@@ -120,7 +120,8 @@ void frame_set_argument(struct builder *builder, struct process *process, struct
         position++;
     struct argument *argument =
         position < MAX_ARGUMENTS ? copy_argument(builder, process, argument_of(event)) : NULL;
-    count_marker(builder, frame, argument != NULL, CAP_ARGUMENTS);
+    if (!event->extra || !argument)
+        count_marker(builder, frame, argument != NULL, CAP_ARGUMENTS);
     if (!argument)
         return;
     argument->next = *slot ? (*slot)->next : NULL;
@@ -164,6 +165,24 @@ void frame_hold_argument(struct builder *builder, struct thread *thread, const s
         *thread->next = (struct frame){.label = NULL};
     }
     frame_set_argument(builder, thread->process, thread->next, event);
+}
+
+/* Adds the held arguments to a frame, which may be NULL. */
+void frame_take_held(struct builder *builder, struct thread *thread, struct frame *frame)
+{
+    for (struct argument *held; frame && thread->next && (held = thread->next->arguments);) {
+        struct argument **slot = &frame->arguments;
+
+        while (*slot && !text_equal((*slot)->key, held->key))
+            slot = &(*slot)->next;
+        thread->next->arguments = held->next;
+        held->next = *slot ? (*slot)->next : NULL;
+        free_argument(builder, thread->process, *slot);
+        *slot = held;
+    }
+    if (frame && thread->next)
+        frame->events += thread->next->events;
+    frame_drop_held(builder, thread);
 }
 
 void frame_drop_held(struct builder *builder, struct thread *thread)

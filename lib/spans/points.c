@@ -37,6 +37,8 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
     struct argument text = {.type = VALUE_STRING, .key = TEXT("text")};
     uint64_t events = 1 + (thread->next ? thread->next->events : 0);
 
+    if (event->hint == HINT_FOR_NEXT)
+        return;
     /* Even for a point that is left out, or a filter would move the spans around it. */
     point.time = thread_tick(thread, event->time);
     if (event->kind != EVENT_INSTANT) {

@@ -24,6 +24,7 @@ static void tell_arguments(const struct restater *restater, const struct frame *
                            struct event event)
 {
     event.kind = EVENT_ARGUMENT;
+    event.extra = frame->exact;
     for (const struct argument *argument = frame->arguments; argument && has_room(restater);
          argument = argument->next) {
         event.name = argument->key;
@@ -49,6 +50,7 @@ static struct event begin_of(const struct frame *frame, uint32_t thread)
     return (struct event){.kind = EVENT_BEGIN,
                           .scoped = frame->scoped,
                           .paused = frame->paused,
+                          .exact = frame->exact,
                           .has_memory = frame->memory != NULL,
                           .module = frame->module,
                           .thread = thread,

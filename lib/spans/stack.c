@@ -50,6 +50,7 @@ static bool push(struct builder *builder, struct thread *thread, const struct ev
                             .origin = event->origin,
                             .module = event->module,
                             .scoped = event->scoped,
+                            .exact = event->exact,
                             .paused = event->paused};
     if (!frame_open(builder, thread->process, frame, event))
         return false;
@@ -184,10 +185,12 @@ static void end_unseen(struct builder *builder, struct thread *thread, const str
 /* The begin lies somewhere inside the top span, so draw only what is certain. */
 static void end_stray(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (push(builder, thread, event, thread->clock))
-        pop(builder, thread, event->time, NO_BEGIN);
-    else
+    if (!push(builder, thread, event, thread->clock)) {
         count_capped(builder, CAP_OPEN_SPANS, 1);
+        return;
+    }
+    frame_take_held(builder, thread, thread_top(thread));
+    pop(builder, thread, event->time, NO_BEGIN);
 }
 
 /* Whether the end's own begin may have fired inside `frame`, before its file had probes. */
@@ -199,7 +202,7 @@ static bool missed_its_begin(const struct builder *builder, const struct frame *
 
 static bool is_own_scope(const struct frame *frame, const struct event *event)
 {
-    return frame->scoped && frame->origin == event->origin;
+    return frame->scoped && !frame->exact && frame->origin == event->origin;
 }
 
 /* Returns the depth of the end's own scope, or else of the span that may enclose it, or 0. */
@@ -235,8 +238,57 @@ static void end_scope(struct builder *builder, struct thread *thread, const stru
     }
 }
 
+/* Origins rise with depth. Gives 0 if one of our markers' spans around it has closed it. */
+static uint32_t find_exact(const struct thread *thread, const struct event *event)
+{
+    for (uint32_t depth = event->origin ? thread->depth : 0; depth; depth--) {
+        const struct frame *frame = &thread->frames[depth - 1];
+
+        if (frame->exact && frame->origin && frame->origin <= event->origin)
+            return frame->origin == event->origin ? depth : 0;
+    }
+    return 0;
+}
+
+static void end_exact(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    uint32_t depth = find_exact(thread, event);
+
+    if (depth && depth < thread->depth && event->extra) {
+        /* The spans above may have begun since it was abandoned, so it waits for their ends. */
+        thread->frames[depth - 1].origin = 0;
+    } else if (depth) {
+        stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
+        if (event->hint)
+            thread_top(thread)->events += !event->extra;
+        else
+            frame_amend(builder, thread->process, thread_top(thread), event);
+        frame_take_held(builder, thread, thread_top(thread));
+        end_top(builder, thread, event);
+    } else if (!event->extra && thread->depth) {
+        end_stray(builder, thread, event);
+    } else if (!event->extra) {
+        frame_take_held(builder, thread, &thread->unseen);
+        end_unseen(builder, thread, event);
+    }
+    frame_drop_held(builder, thread);
+}
+
+/* A plain end reaches its own function's span through those of specs, which lack their ends. */
+static void skip_exact(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    uint32_t depth = thread->depth;
+
+    while (depth && depth + MAX_DRAWN_DEPTH > thread->depth && thread->frames[depth - 1].exact)
+        depth--;
+    if (depth && !thread->frames[depth - 1].scoped &&
+        thread->frames[depth - 1].origin == event->origin)
+        stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
+}
+
 static void end_plain(struct builder *builder, struct thread *thread, const struct event *event)
 {
+    skip_exact(builder, thread, event);
     struct frame *top = thread_top(thread);
 
     if (thread->depth == 0) {
@@ -254,7 +306,7 @@ static void overflow(struct builder *builder, struct thread *thread, const struc
 {
     thread->overflow += event->kind == EVENT_BEGIN;
     thread->overflow -= event->kind == EVENT_END;
-    count_capped(builder, CAP_OPEN_SPANS, 1);
+    count_capped(builder, CAP_OPEN_SPANS, !event->extra);
 }
 
 void stack_apply(struct builder *builder, struct thread *thread, const struct event *event)
@@ -275,6 +327,8 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
         overflow(builder, thread, event);
         return;
     }
+    while (event->exact && thread_top(thread)->exact && !thread_top(thread)->origin)
+        pop(builder, thread, event->time, NO_END);
     switch (event->kind) {
     case EVENT_BEGIN:
         if (push(builder, thread, event, event->time))
@@ -283,7 +337,7 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
             overflow(builder, thread, event);
         break;
     case EVENT_END:
-        (event->scoped ? end_scope : end_plain)(builder, thread, event);
+        (event->exact ? end_exact : event->scoped ? end_scope : end_plain)(builder, thread, event);
         break;
     case EVENT_ARGUMENT:
         if (event->hint == HINT_FOR_NEXT)

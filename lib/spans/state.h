@@ -38,7 +38,7 @@ struct frame {
     uint32_t origin;
     uint16_t module;
     uint16_t flow_count;
-    bool scoped, entered;
+    bool scoped, exact, entered;
     bool paused;  /* or, once it has ended, outside the time range */
     bool trusted; /* its function is known to end spans that others began */
 };
@@ -260,6 +260,7 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
                  struct span *span, uint64_t recursive, bool too_deep);
 void frame_discard(struct builder *builder, struct process *process, struct frame *frame);
 void frame_hold_argument(struct builder *builder, struct thread *thread, const struct event *event);
+void frame_take_held(struct builder *builder, struct thread *thread, struct frame *frame);
 void frame_drop_held(struct builder *builder, struct thread *thread);
 
 /* stack.c */

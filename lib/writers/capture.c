@@ -162,7 +162,8 @@ static void list_numbers(const struct event *event, unsigned flags, uint64_t *nu
     numbers[FIELD_MAJOR_FAULTS] = event->memory.major_faults;
     numbers[FIELD_FLAGS] = flags | (event->scoped ? FLAG_SCOPED : 0) |
                            (event->paused ? FLAG_PAUSED : 0) |
-                           (event->has_memory ? FLAG_MEMORY : 0);
+                           (event->has_memory ? FLAG_MEMORY : 0) | (event->extra ? FLAG_EXTRA : 0) |
+                           (event->exact ? FLAG_EXACT : 0);
     numbers[FIELD_KIND] = kind_number(event->kind);
     numbers[FIELD_ORIGIN] = event->origin;
     numbers[FIELD_MODULE] = event->module;

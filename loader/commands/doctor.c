@@ -59,7 +59,8 @@ static bool check_settings(void)
 static bool check_probes(void)
 {
     struct program program;
-    int error = program_load(&program, TRIAL_RING_SIZE, (struct settings){.memory = true});
+    int error =
+        program_load(&program, TRIAL_RING_SIZE, (struct settings){.memory = true, .foreign = true});
     struct features features = program.features;
 
     program_close(&program);

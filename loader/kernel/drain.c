@@ -23,6 +23,7 @@ void drain_close(struct drain *drain)
 {
     fast_free(drain->fast);
     drain->fast = NULL;
+    translator_free(&drain->translator);
     ring_close(&drain->ring);
 }
 
@@ -30,7 +31,8 @@ static void take_record(struct drain *drain, const void *record, size_t size)
 {
     if (drain->fast && (fast_meet(drain->fast, record) || drain->stopped))
         return;
-    decode_record(drain->builder, record, size);
+    if (!translate_record(&drain->translator, drain->builder, record, size))
+        decode_record(drain->builder, record, size);
 }
 
 static void fetch_exits(struct drain *drain)

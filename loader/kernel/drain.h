@@ -5,6 +5,7 @@
 #include "lib/spans/builder.h"
 #include "loader/kernel/program.h"
 #include "loader/kernel/ring.h"
+#include "loader/specs/translate.h"
 
 #define EXITS_AT_ONCE 256
 
@@ -13,6 +14,7 @@ struct drain {
     struct ring ring;
     struct builder *builder;
     struct fast *fast; /* or NULL */
+    struct translator translator;
     /* Asked after each record; false ends the drain for good. */
     bool (*may_continue)(void *context);
     void *context;

@@ -38,6 +38,15 @@ static int map_fd(const struct program *program, const char *name)
     return bpf_object__find_map_fd_by_name(program->object, name);
 }
 
+static void prepare_foreign(const struct program *program, bool wanted)
+{
+    bpf_program__set_autoload(named(program, "on_foreign"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "layouts"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "drafts"), wanted);
+    if (program->features.multi)
+        bpf_program__set_expected_attach_type(named(program, "on_foreign"), ATTACH_UPROBE_MULTI);
+}
+
 static int load_object(struct program *program)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
@@ -50,6 +59,7 @@ static int load_object(struct program *program)
         bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
         bpf_program__set_expected_attach_type(named(program, "on_door"), ATTACH_UPROBE_MULTI);
     }
+    prepare_foreign(program, program->settings.foreign);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
     scheduler_prepare(program->object, program->settings.sched, program->settings.stacks);
@@ -62,6 +72,8 @@ static void find_descriptors(struct program *program)
 {
     program->on_marker = bpf_program__fd(named(program, "on_marker"));
     program->on_door = bpf_program__fd(named(program, "on_door"));
+    program->on_foreign = bpf_program__fd(named(program, "on_foreign"));
+    program->layouts = map_fd(program, "layouts");
     program->control = bpf_program__fd(named(program, "control"));
     program->ring = map_fd(program, "ring");
     program->threads = map_fd(program, "threads");

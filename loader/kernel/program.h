@@ -15,6 +15,7 @@ struct program {
     size_t ring_size;
     struct doors *doors; /* with --fast */
     int on_marker, on_door, control;
+    int on_foreign, layouts; /* with settings.foreign */
     int ring, threads, processes, departed, bystanders, overflow;
 };
 

@@ -4,6 +4,7 @@
 #include "lib/writers/summary.h"
 #include "loader/fast/fast.h"
 #include "loader/log.h"
+#include "loader/specs/advice.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>
@@ -192,5 +193,7 @@ void console_end(struct console *console, const struct totals *totals)
         log_info("%s of %s events were stamped in the process, and the rest by the kernel.",
                  format_count(fast_markers(console->fast)).text, format_count(totals->events).text);
     explain_silence(console, totals);
+    advise_at_end(&console->scout->coverage.book,
+                  !console->scout->coverage.armed && target_of(console)->kind == TARGET_COMMAND);
     outputs_list(console->outputs);
 }

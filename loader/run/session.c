@@ -86,6 +86,7 @@ static bool load(struct session *session)
                                     .may_continue = may_continue,
                                     .context = session,
                                     .has_exact_limit = options->max_size != 0};
+    session->drain.translator.book = &session->scout.coverage.book;
     int error = program_load(&session->program, options->buffer_size, options->settings);
     if (!error && options->settings.sched)
         error = scheduler_start(&session->scheduler, &session->program, options->stacks);

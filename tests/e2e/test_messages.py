@@ -58,7 +58,7 @@ def test_no_markers(lab):
     path = lab.program("puppet")
     path.write_bytes(path.read_bytes().replace(b"\0tracebpf\0", b"\0somebody\0"))
     (lab.folder / "trace.json").write_text("earlier")
-    for target in ["-p", lab.puppet().pid], ["-x", path], ["list", path]:
+    for target in ["-p", lab.puppet().pid], ["-x", path]:
         run = lab.run(TRACEBPF, *target)
         assert run.returncode == 1 and "no markers" in run.stderr and "tracebpf.h" in run.stderr
     assert (lab.folder / "trace.json").read_text() == "earlier"

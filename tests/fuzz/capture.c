@@ -28,7 +28,7 @@ static void on_event(void *state, const struct event *event)
     check_text(event->group, NAME_MAX_BYTES);
     check_text(event->text, TEXT_MAX_BYTES);
     REQUIRE(event->module < MAX_MODULES && event->until <= INT64_MAX);
-    ((struct outcome *)state)->markers += event->kind < EVENT_THREAD;
+    ((struct outcome *)state)->markers += event->kind < EVENT_THREAD && !event->extra;
 }
 
 static void on_finish(void *state, const struct report *report)

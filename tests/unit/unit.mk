@@ -3,7 +3,8 @@
 UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
 	loader/probes/probes.c loader/probes/image.c loader/log.c \
-	loader/kernel/decode_sched.c loader/system.c \
+	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c \
+	$(wildcard loader/specs/*.c) \
 	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) loader/symbols/demangle.c loader/symbols/frames.c \
 	$(wildcard tests/unit/support/*.c)

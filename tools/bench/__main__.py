@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import fast, flood, markers, memory, reports, scale, sched, startup, watching
+from .groups import fast, flood, markers, memory, postgres, reports, scale, sched, startup, watching
 from .settings import Settings
 from .table import Row, render
 
@@ -23,6 +23,7 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "reports": reports.measure,
     "flight": watching.measure_flight,
     "top": watching.measure_top,
+    "postgres": postgres.measure,
 }
 
 

@@ -12,7 +12,7 @@ BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
 
 bench:
 	@tools/packages.sh install build bench
-	@$(MAKE) -s -j$$(nproc) all bench-programs
+	@$(MAKE) -s -j$$(nproc) all bench-programs $(BUILD)/postgres
 	@tools/as-root.sh env PYTHONPATH=tools $(PYTHON) -B -m bench --build $(BUILD) $(BENCH_ARGS)
 
 bench-programs: $(BENCH_WORKLOADS) $(BENCH)/uftrace_service $(BENCH)/sizes.o $(BENCH)/empty_probe
