@@ -129,7 +129,7 @@ static void reach_handler(void *context, uint64_t address)
 
 static void enter_region(struct walk *walk, struct region *region)
 {
-    if (!region || region->visit == walk->code->walks)
+    if (region->visit == walk->code->walks)
         return;
     region->visit = walk->code->walks;
     if (++walk->regions > MAX_REGIONS)
@@ -315,16 +315,18 @@ const char *code_expect(struct code *code, uint64_t address)
 const char *code_walk(struct code *code, uint64_t address, const char *name)
 {
     struct place_in_code start = locate(code, address);
-    struct instruction *entry = find_entry(start);
+    struct instruction *entry = start.region ? find_entry(start) : NULL;
     struct walk walk = {.code = code, .follows = true};
 
+    if (!entry)
+        return code_expect(code, address);
     run(&walk, start);
     /* The trouble may lie in another function, in which case the span ends at the jump to it. */
     if (walk.problem && walk.regions > 1) {
         walk.follows = false;
         run(&walk, start);
     }
-    if (!walk.problem && entry) {
+    if (!walk.problem) {
         for (size_t i = 0; i < walk.exits.count; i++) {
             struct place_in_code exit = walk.exits.items[i];
 
