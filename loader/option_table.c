@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/flight.h"
+#include "loader/functions/patterns.h"
 #include "loader/otlp/url.h"
 #include "loader/run/inject.h"
 #include "loader/specs/presets.h"
@@ -285,6 +286,11 @@ static bool add_preset(struct parser *parser)
     return specs_add_preset(&parser->options->target.rules, parser->value);
 }
 
+static bool add_function(struct parser *parser)
+{
+    return patterns_add(&parser->options->target.rules, parser->value);
+}
+
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
@@ -334,6 +340,8 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "preset", "NAME", add_preset,
      "postgres, python, python-calls, hotspot, ... or a file"},
     {TAKES_RECORDING, 0, "span", "SPEC", add_span, "any USDT probes, as PROVIDER:BEGIN,END"},
+    {TAKES_RECORDING, 0, "function", "[FILE:]GLOB", add_function,
+     "a span for each call of these functions"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
     {TAKES_FLIGHT, 0, "flight", "TIME", flight_set_length,
      "keep only the last TIME, and write it on a trigger"},

@@ -19,9 +19,17 @@ $(PROGRAMS)/libplugin.so: tests/programs/plugin.c $(HEADER)
 $(PROGRAMS)/brief: tests/programs/brief.c $(PROGRAMS)/libplugin.so
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -L$(@D) -lplugin -Wl,-rpath,'$$ORIGIN'
 
-$(PROGRAMS)/waiter: tests/programs/waiter.c usdt/tracebpf.h
+$(PROGRAMS)/waiter: tests/programs/waiter.c $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
+
+ifeq ($(MACHINE),x86_64)
+test-programs: $(PROGRAMS)/calls
+endif
+
+$(PROGRAMS)/calls: tests/programs/calls.c $(HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(PROGRAM_FLAGS) -o $@ $<
 
 $(PROGRAMS)/stock: tests/programs/stock.c
 	@mkdir -p $(@D)

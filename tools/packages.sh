@@ -6,7 +6,7 @@ set -eu
 packages_of() {
     case $1 in
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
-        libyajl-dev libiberty-dev pkg-config libcurl4-openssl-dev ;;
+        libyajl-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
         uftrace binutils-gold tmux openssl ;;
     viewers) echo nodejs chromium ;;

@@ -46,6 +46,11 @@ int sites_register(const struct modules *modules, struct module *module)
         struct foreign_site *site = &foreign->sites[i];
 
         module->hot_count += is_apart(modules, site);
+        if (i && site->layout && site[-1].layout &&
+            layouts_compare(site->layout, site[-1].layout) == 0) {
+            site->layout_number = site[-1].layout_number;
+            continue;
+        }
         if (site->layout && book->layout_count == MAX_LAYOUTS - 1)
             return -E2BIG;
         site->layout_number = site->layout ? ++book->layout_count : 0;
@@ -166,8 +171,12 @@ struct sample_site sites_sample(const struct modules *modules, const struct modu
             return (struct sample_site){offset, NOP_START(offset != site->offset)};
     }
     for (size_t i = 0; i < probes->foreign.count; i++) {
-        if (is_apart(modules, &probes->foreign.sites[i]) == arming->hot)
-            return (struct sample_site){probes->foreign.sites[i].offset, NOP_START(false)};
+        const struct foreign_site *site = &probes->foreign.sites[i];
+        const struct call_site *call = &site->meaning.call;
+
+        if (is_apart(modules, site) == arming->hot)
+            return (struct sample_site){site->offset,
+                                        call->roles ? call->first_byte : NOP_START(false)};
     }
     return (struct sample_site){0};
 }

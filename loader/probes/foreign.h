@@ -2,6 +2,7 @@
 #ifndef LOADER_PROBES_FOREIGN_H
 #define LOADER_PROBES_FOREIGN_H
 
+#include "loader/functions/site.h"
 #include "loader/specs/rules.h"
 
 /* A probe that the file has. The strings share one allocation, and may hold any bytes. */
@@ -18,6 +19,7 @@ struct site_meaning {
     bool framed;             /* that function has both a begin and an end of the rule */
     uint8_t doubles, floats; /* a bit for each field */
     uint8_t lacking;         /* fields that cannot be read here */
+    struct call_site call;
 };
 
 struct foreign_site {
@@ -30,11 +32,17 @@ struct foreign_site {
 struct foreign {
     struct offer *offers; /* by provider and name */
     size_t offer_count;
-    struct foreign_site *sites; /* by rising offset */
+    struct foreign_site *sites; /* probes by rising offset, then functions */
     size_t count;
     const struct rule *refused; /* it would harm this program, so has no sites */
     const char *refusal;
 };
+
+/* By their bytes, so each must have been zeroed and then filled in. */
+static inline int layouts_compare(const struct layout *a, const struct layout *b)
+{
+    return memcmp((const char *)a, (const char *)b, sizeof *a);
+}
 
 bool foreign_offers(const struct foreign *foreign, const char *provider, const char *name);
 

@@ -1,6 +1,7 @@
 #include "loader/probes/probes.h"
 
 #include "lib/base/units.h"
+#include "loader/functions/functions.h"
 #include "loader/log.h"
 #include "loader/probes/notes.h"
 #include "usdt/tracebpf/abi.h"
@@ -262,6 +263,7 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules)
     }
     drop_repeats(probes);
     foreign_finish(&reader);
+    functions_add_sites(&probes->foreign, &reader.image, rules ? rules->functions : NULL);
     image_close(&reader.image);
 }
 

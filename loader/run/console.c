@@ -99,6 +99,13 @@ static void name_bystanders(struct console *console)
     }
 }
 
+static bool has_functions(const struct console *console)
+{
+    const struct rules *rules = console->scout->coverage.book.rules;
+
+    return rules && rules->functions;
+}
+
 static void advise(struct console *console, const struct totals *totals)
 {
     const volatile struct shared *shared = console->program->shared;
@@ -108,6 +115,13 @@ static void advise(struct console *console, const struct totals *totals)
         (shared->forks || console->scout->untraced_children)) {
         log_warn("the target has child processes, which are not traced; add -f to follow them");
         console->told_of_forks = true;
+    }
+    /* A function's probes cost several times what a marker does, and we have no figure for them. */
+    if (!console->told_of_cost && has_functions(console) && 4 * percent > COSTLY_PERCENT) {
+        log_warn("thread %" PRIu32 " of pid %" PRIu32 " hits %s probes a second, which slows it "
+                 "and inflates its spans; leave the busiest functions out of --function",
+                 totals->busiest.tid, totals->busiest.pid, format_count(totals->busiest.rate).text);
+        console->told_of_cost = true;
     }
     if (!console->told_of_cost && percent > COSTLY_PERCENT && !fast_markers(console->fast)) {
         log_warn("markers cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
@@ -167,7 +181,8 @@ static void explain_silence(const struct console *console, const struct totals *
                  console->program->shared->start_paused
                      ? ", and that the program reaches TRACEBPF_RESUME()"
                      : "");
-    if (totals->events || totals->lost)
+    if (totals->events || totals->lost ||
+        (has_functions(console) && !console->scout->coverage.armed))
         return;
     if (console->scout->coverage.armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "

@@ -1,5 +1,6 @@
 #include "loader/specs/advice.h"
 
+#include "loader/functions/patterns.h"
 #include "loader/specs/nearest.h"
 #include "loader/specs/presets.h"
 
@@ -95,7 +96,7 @@ bool advise_unknown(struct book *book, enum log_level level, bool is_final)
         all_known = false;
     }
     pthread_mutex_unlock(&book->lock);
-    return all_known;
+    return (!is_final || patterns_advise(book->rules->functions, level)) && all_known;
 }
 
 struct fitting advise_presets(struct book *book)

@@ -65,6 +65,7 @@ struct rule {
 struct rules {
     struct rule *first;
     unsigned hooks_numbered;
+    struct patterns *functions; /* from --function, or NULL */
 };
 
 struct spec_error {

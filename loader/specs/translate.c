@@ -13,6 +13,8 @@
 #include "loader/specs/translate.h"
 
 #include "lib/base/units.h"
+#include "loader/functions/calls.h"
+#include "loader/log.h"
 #include "loader/specs/values.h"
 
 #include <stdlib.h>
@@ -25,11 +27,6 @@
 #define MAX_MEMORY (64 * MIB)
 #define MAX_RECORD (sizeof(struct firing_record) + MAX_STRING_FIELDS * (size_t)STRING_ROOM)
 
-struct open_span {
-    const struct site_meaning *site;
-    uint64_t stack, name_hash;
-};
-
 struct track {
     struct table_node node;
     uint32_t thread;
@@ -38,6 +35,7 @@ struct track {
     struct open_span *open;
     struct firing_record *held; /* the last for-next probe; has room for MAX_RECORD */
     size_t held_size;
+    struct call_state calls;
 };
 
 /* One probe's firing, on its way to the builder. */
@@ -306,6 +304,56 @@ static void describe(struct firing *firing, const struct firing_record *record)
     }
 }
 
+static void end_call(struct translator *translator, struct firing *firing, struct track *track,
+                     bool leaves)
+{
+    struct event mark = extra_event(firing, EVENT_ARGUMENT, HINT_FOR_NEXT);
+    struct event event = firing->event;
+
+    event.kind = EVENT_END;
+    event.hint = HINT_PAIRED;
+    event.origin = track->depth--;
+    event.name = text_of(track->open[track->depth].site->call.name);
+    if (leaves && !translator->told_of_tail_call)
+        log_warn("%s ends in a tail call through a pointer or into another file; such spans stop "
+                 "at the jump, and have the argument tail_call",
+                 event.name.data);
+    translator->told_of_tail_call |= leaves;
+    mark.name = TEXT("tail_call");
+    mark.number = 1;
+    if (leaves)
+        builder_add(firing->builder, &mark);
+    builder_add(firing->builder, &event);
+}
+
+static void translate_call(struct translator *translator, struct firing *firing,
+                           struct track *track, const struct firing_record *record)
+{
+    const struct call_site *site = &firing->site->call;
+    struct call_step step = calls_enter(&track->calls, track->open, track->depth, site, record);
+
+    firing->event.name = text_of(site->name);
+    firing->event.group = text_of(site->group);
+    abandon(firing, track, step.kept);
+    if (step.begins && make_room(translator, track)) {
+        track->open[track->depth++] =
+            (struct open_span){firing->site, firing->stack, record->values[CALL_CALLER]};
+        firing->event.kind = EVENT_BEGIN;
+        firing->event.origin = track->depth;
+        builder_add(firing->builder, &firing->event);
+    } else if (step.begins) {
+        send_capped(firing);
+    }
+    step = calls_exit(&track->calls, track->open, track->depth, site, record);
+    abandon(firing, track, step.kept);
+    while (step.ended--)
+        end_call(translator, firing, track, step.leaves);
+    if (step.ends_unseen) {
+        firing->event.kind = EVENT_END;
+        builder_add(firing->builder, &firing->event);
+    }
+}
+
 static void translate_firing(struct translator *translator, struct firing *firing,
                              const struct firing_record *record, size_t size)
 {
@@ -315,6 +363,10 @@ static void translate_firing(struct translator *translator, struct firing *firin
 
     translator->book->fired[hook->number] = true;
     describe(firing, record);
+    if (track && firing->site->call.roles) {
+        translate_call(translator, firing, track, record);
+        return;
+    }
     values_read(&firing->values, firing->site, record, size);
     firing->event.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
                                        &firing->event.cut);

@@ -5,11 +5,18 @@
 #include "lib/spans/builder.h"
 #include "loader/specs/book.h"
 
+struct open_span {
+    const struct site_meaning *site;
+    uint64_t stack;
+    uint64_t name_hash; /* for a function, its return address */
+};
+
 /* Starts zeroed, but for `book`. */
 struct translator {
     struct book *book;
     struct table threads;
     size_t memory;
+    bool told_of_tail_call;
 };
 
 /* Must see every record, in order. Returns false for those that are decode_record()'s. */

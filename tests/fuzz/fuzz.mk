@@ -3,7 +3,7 @@
 FUZZ_SECONDS ?= 30
 FUZZ_SEED ?= 1
 FUZZ := $(BUILD)/fuzz
-FUZZ_TARGETS := notes specs records capture json pool
+FUZZ_TARGETS := notes specs functions records capture json pool
 FUZZ_FLAGS := -O1 -g $(SANITIZE)
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(UNIT_TESTED) tests/unit/support/checks.c \
 	tests/unit/support/forge.c)
@@ -20,7 +20,7 @@ $(FUZZ)/obj/%.o: %.c
 	$(CLANG) $(OWN_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS)
-	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lelf -lyajl -lz -lm
+	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lcapstone -ldw -lelf -liberty -lyajl -lz -lm
 
 # Each run starts from the seeds alone, so that FUZZ_SEED repeats it.
 # With length control, a short run would never get past a few records.

@@ -48,6 +48,11 @@ specs() {
     echo 'a:b(p=ptr(arg11), q="x") | c, d|e group="g h" with=f' >"$folder/rest"
 }
 
+functions() {
+    library exceptions -x c++ tests/programs/calls.cpp </dev/null
+    library shapes -D_GNU_SOURCE tests/programs/calls.c </dev/null
+}
+
 # Takes the fields of struct step in records.c, up to the strings.
 step() {
     printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5)" 'a\0g\0t'
@@ -73,6 +78,7 @@ mkdir -p "$folder"
 case $1 in
 notes) notes ;;
 specs) specs ;;
+functions) functions ;;
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;

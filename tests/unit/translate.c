@@ -32,7 +32,7 @@ static int set_up(__attribute__((unused)) void **state)
     assert_true(rules_add_file(&rules, specs, "test", &error));
     EACH_HOOK (&rules, hook)
         sites[hook->number].meaning =
-            (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, 0, 0, 0};
+            (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, 0, 0, 0, {0}};
     sites[POINT].meaning.doubles = 1;
     sites[POINT].meaning.floats = 2;
     return book_add_sites(&book, &(struct foreign){.sites = sites, .count = SITES}, &first);

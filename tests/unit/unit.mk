@@ -4,9 +4,9 @@ UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
 	loader/probes/probes.c loader/probes/image.c loader/log.c \
 	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c \
-	$(wildcard loader/specs/*.c) \
+	$(wildcard loader/specs/*.c loader/functions/*.c) loader/symbols/demangle.c \
 	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
-UNIT_SHARED := $(UNIT_TESTED) loader/symbols/demangle.c loader/symbols/frames.c \
+UNIT_SHARED := $(UNIT_TESTED) loader/symbols/frames.c \
 	$(wildcard tests/unit/support/*.c)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
@@ -20,7 +20,7 @@ $(BUILD)/unit/$(1)/shared.a: $(UNIT_SHARED:%.c=$(BUILD)/unit/$(1)/%.o)
 	rm -f $$@ && $(AR) rcs $$@ $$^
 
 $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%): %: %.o $(BUILD)/unit/$(1)/shared.a
-	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lelf -liberty -lyajl -lz -lm -pthread
+	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lcapstone -ldw -lelf -liberty -lyajl -lz -lm -pthread
 
 UNIT_PROGRAMS += $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%)
 -include $(patsubst %.c,$(BUILD)/unit/$(1)/%.d,$(UNIT_TESTS) $(UNIT_SHARED))
