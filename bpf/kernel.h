@@ -44,6 +44,10 @@ struct signal_struct {
     unsigned long min_flt, maj_flt, maxrss;
 };
 
+struct inode {
+    __s64 i_size;
+};
+
 struct file {
     struct inode *f_inode;
 };
@@ -87,7 +91,7 @@ struct mm_struct___before_6_2 {
 
 struct vm_area_struct {
     struct file *vm_file;
-    unsigned long vm_start, vm_end, vm_flags;
+    unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
 };
 
 struct timespec64 {

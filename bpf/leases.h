@@ -36,6 +36,9 @@ static __always_inline enum refusal sandbox_of(struct task_struct *task)
 /* Why the thread must not map a pool. After mlockall(), all of it would be resident at once. */
 static __always_inline enum refusal bar_to_mapping(struct task_struct *task)
 {
+    /* Without a libc, even reading the thread pointer may be fatal. */
+    if (!BPF_CORE_READ(task, clear_child_tid))
+        return REFUSED_NO_IDENTITY;
     if (settings.fast != FAST_FORCED && (BPF_CORE_READ(task, mm, def_flags) & VM_LOCKED))
         return REFUSED_LOCKED;
     return sandbox_of(task);
@@ -69,7 +72,7 @@ static __always_inline void hear_warning(const struct tracebpf_knock_ *knock)
     bpf_loop(MAX_LOOPS, await_withdrawal, &hold, 0);
 }
 
-static __noinline struct pool_record *reserve_record(const struct visit *visit, __u8 kind)
+static __always_inline struct pool_record *reserve_record(const struct visit *visit, __u8 kind)
 {
     struct pool_record *record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
 
@@ -92,14 +95,19 @@ static __noinline void before_knock(const void *knock, struct thread_state *thre
 {
     struct visit visit = {.thread = thread, .marker = marker};
     struct pool_record *record;
+    __u32 fill;
 
     if (bpf_copy_from_user(&visit.knock, sizeof visit.knock, knock))
         return;
     if (visit.knock.invitation)
         hear_warning(&visit.knock);
-    record = thread && visit.knock.block ? reserve_record(&visit, RECORD_VISIT) : NULL;
+    fill = (__u32)visit.knock.block << 16 | visit.knock.used;
+    if (!thread || !visit.knock.block || (fill == thread->visited && !visit.knock.interrupted))
+        return;
+    record = reserve_record(&visit, RECORD_VISIT);
     if (!record)
         return;
+    thread->visited = visit.knock.interrupted || visit.knock.leases ? 0 : fill;
     record->interrupted = visit.knock.interrupted;
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
@@ -115,18 +123,23 @@ static __always_inline __u32 own_id(struct task_struct *task)
     return BPF_CORE_READ(number, nr);
 }
 
+static __always_inline bool holds_id(struct request_record *request, __u64 word)
+{
+    __u32 found = 0;
+
+    request->identity = (int)(word - request->self);
+    bpf_probe_read_user(&found, sizeof found, (void *)word);
+    return found == request->own_id &&
+           word - request->self + TRACEBPF_SMALLEST_PAGE_ < 2UL * TRACEBPF_SMALLEST_PAGE_;
+}
+
 /* glibc has the kernel clear the word that holds the id; musl has it clear a lock. */
 static __always_inline bool find_identity(struct task_struct *task, struct request_record *request)
 {
     __u64 word = (__u64)BPF_CORE_READ(task, clear_child_tid);
-    __u32 found = 0;
 
     request->own_id = own_id(task);
-    if (word && word - request->self + TRACEBPF_SMALLEST_PAGE_ >= 2UL * TRACEBPF_SMALLEST_PAGE_)
-        word = request->self + MUSL_TID_OFFSET;
-    request->identity = (int)(word - request->self);
-    bpf_probe_read_user(&found, sizeof found, (void *)word);
-    return found == request->own_id;
+    return word && (holds_id(request, word) || holds_id(request, request->self + MUSL_TID_OFFSET));
 }
 
 static __always_inline enum refusal bar_to_stamping(const struct visit *visit,
@@ -136,7 +149,9 @@ static __always_inline enum refusal bar_to_stamping(const struct visit *visit,
 
     if (BPF_CORE_READ(task, thread_info.flags) & shared.no_counter_flag)
         return sandbox_of(task) == REFUSED_STRICT ? REFUSED_STRICT : REFUSED_NO_COUNTER;
-    if (visit->process->has_raw_thread || !find_identity(task, request))
+    if (visit->process->has_raw_thread)
+        return REFUSED_RAW_THREAD;
+    if (!find_identity(task, request))
         return REFUSED_NO_IDENTITY;
     /* The vDSO makes a system call if the clock source changes under it. */
     return shared.uses_vdso ? sandbox_of(task) : NOT_REFUSED;
@@ -156,9 +171,19 @@ static long note_readable(struct task_struct *task, struct vm_area_struct *area,
 {
     __u64 first = BPF_CORE_READ(area, vm_start) / TRACEBPF_SMALLEST_PAGE_;
     __u64 count = BPF_CORE_READ(area, vm_end) / TRACEBPF_SMALLEST_PAGE_ - first;
+    struct file *file = BPF_CORE_READ(area, vm_file);
 
     (void)task;
-    if ((BPF_CORE_READ(area, vm_flags) & (VM_READ | VM_IO)) == VM_READ &&
+    /* Reading past the end of a file is fatal. */
+    if (file) {
+        __s64 bytes = BPF_CORE_READ(file, f_inode, i_size) -
+                      BPF_CORE_READ(area, vm_pgoff) * settings.page_kb * 1024;
+        __u64 pages =
+            bytes > 0 ? ((__u64)bytes + TRACEBPF_SMALLEST_PAGE_ - 1) / TRACEBPF_SMALLEST_PAGE_ : 0;
+
+        count = pages < count ? pages : count;
+    }
+    if (count && (BPF_CORE_READ(area, vm_flags) & (VM_READ | VM_IO)) == VM_READ &&
         !(count >> TRACEBPF_RANGE_SHIFT_) && !(first >> (64 - TRACEBPF_RANGE_SHIFT_)))
         *range = first << TRACEBPF_RANGE_SHIFT_ | count;
     return 0;
@@ -179,7 +204,8 @@ static __noinline void send_request(const struct visit *visit, __u64 range)
     const struct tracebpf_knock_ *knock = &visit->knock;
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *thread = visit->thread;
-    __u64 gist = knock->home + 3 * knock->candidate + 5 * range + visit->marker->module;
+    __u64 gist = knock->home + 3 * knock->candidate + 5 * range + visit->marker->module +
+                 ((__u64)visit->process->has_raw_thread << 63);
     bool is_new = gist != thread->asked[0] && gist != thread->asked[1];
     struct request_record *request;
 
@@ -208,7 +234,7 @@ static __noinline void send_request(const struct visit *visit, __u64 range)
     request->image = visit->process->image;
     request->wide = thread->wide;
     request->refusal = knock->self ? bar_to_stamping(visit, request) : bar_to_mapping(task);
-    bpf_ringbuf_submit(request, request->refusal ? BPF_RB_NO_WAKEUP : wake_now());
+    bpf_ringbuf_submit(request, request->refusal && !knock->leases ? BPF_RB_NO_WAKEUP : wake_now());
 }
 
 /* Without this record, what the thread goes on to write counts as lost. */
@@ -236,6 +262,12 @@ static __noinline void send_lease(const struct visit *visit, __u64 range)
     bpf_ringbuf_submit(record, knock->leases && wakes ? wake_now() : BPF_RB_NO_WAKEUP);
 }
 
+/* One that libc did not make has its maker's thread pointer, and would write in its name. */
+static __always_inline bool is_raw_thread(struct task_struct *task)
+{
+    return !BPF_CORE_READ(task, clear_child_tid) && BPF_CORE_READ(task, group_leader) != task;
+}
+
 /* After the marker is sent. One that changes the pause is followed by a record in any case. */
 static __noinline void after_knock(const void *knock, struct thread_state *thread,
                                    const struct marker_record *marker, bool changes_pause)
@@ -253,7 +285,10 @@ static __noinline void after_knock(const void *knock, struct thread_state *threa
         send_lease(&visit, range);
     if (!knock || visit.knock.invitation || thread->stale)
         return;
-    if (visit.knock.home ? visit.knock.lacks : visit.process->markers >= MARKERS_BEFORE_POOL)
+    if (visit.knock.leases && is_raw_thread(bpf_get_current_task_btf()))
+        visit.process->has_raw_thread = true;
+    if (visit.knock.home ? visit.knock.lacks || visit.process->has_raw_thread
+                         : visit.process->markers >= MARKERS_BEFORE_POOL)
         send_request(&visit, range);
     else if (!visit.knock.home)
         visit.process->markers++;
@@ -266,13 +301,12 @@ int on_door(void)
     return 0;
 }
 
-/* A thread that libc did not make has its maker's thread pointer, and would write in its name. */
 static __always_inline void mind_thread(struct task_struct *thread)
 {
     struct process_state *process;
     __u32 pid;
 
-    if (BPF_CORE_READ(thread, clear_child_tid))
+    if (!is_raw_thread(thread))
         return;
     pid = visible_pid(thread);
     process = bpf_map_lookup_elem(&processes, &pid);

@@ -81,6 +81,7 @@ enum refusal {
     REFUSED_LOCKED,
     REFUSED_NO_COUNTER,
     REFUSED_NO_IDENTITY,
+    REFUSED_RAW_THREAD, /* so no thread of the process can be told from another */
 };
 
 /* Fields that are also in struct tracebpf_knock_ come from there, so may hold anything. */
@@ -112,6 +113,7 @@ struct pool_record {
 struct thread_state {
     struct thread_record record;
     __u64 asked[2], asked_at; /* its latest requests */
+    __u32 visited;            /* the block and fill that the loader last heard of */
     __u32 epoch;
     __u32 sent;
     __u8 stale; /* the loader needs `record` before the next marker */

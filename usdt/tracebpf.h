@@ -181,7 +181,7 @@ TRACEBPF_COLD_ void tracebpf_publish_(unsigned kind, const char *origin, const c
         words[0] = TRACEBPF_ADDRESS_(group);
         words[1] = TRACEBPF_ADDRESS_(text);
     }
-    head = TRACEBPF_ADDRESS_(origin) << 32 | kind;
+    head = TRACEBPF_ADDRESS_(origin) << 32 | (kind & ~TRACEBPF_OWN_STRINGS_);
     if ((kind & 0xff) == TRACEBPF_BEGIN_)
         tracebpf_v1_begin(name, head, value, words[0], words[1], words[2]);
     else if ((kind & 0xff) == TRACEBPF_END_)
@@ -195,7 +195,7 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char
 {
     const uint32_t wanted = tracebpf_v1_semaphore;
     if ((wanted & TRACEBPF_FAST_SITE_) &&
-        !tracebpf_stamp_(0, kind, origin, name, group, text, value))
+        !tracebpf_settle_(tracebpf_stamp_(0, kind, origin, name, group, text, value)))
         tracebpf_enter_(kind, origin, name, group, text, value);
     if (wanted & TRACEBPF_PUBLIC_SITES_)
         tracebpf_publish_(kind, origin, name, group, text, value);
@@ -207,7 +207,8 @@ TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, const cha
 {
     const uint32_t wanted = tracebpf_v1_semaphore;
     if ((wanted & TRACEBPF_PUBLIC_SITES_) || (kind & 0xff) > TRACEBPF_END_ ||
-        !tracebpf_stamp_(1, kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0))
+        !tracebpf_settle_(
+            tracebpf_stamp_(1, kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0)))
         tracebpf_fire_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
 }
 
@@ -224,9 +225,9 @@ tracebpf_format_(unsigned kind, const char *origin, const char *format, ...)
     va_end(arguments);
     errno = saved;
     if (kind == TRACEBPF_LOG_)
-        tracebpf_fire_(kind, origin, TRACEBPF_NULL_, TRACEBPF_NULL_, line, 0);
+        tracebpf_fire_(kind | TRACEBPF_OWN_TEXT_, origin, TRACEBPF_NULL_, TRACEBPF_NULL_, line, 0);
     else
-        tracebpf_named_(kind, origin, line);
+        tracebpf_named_(kind | TRACEBPF_OWN_NAME_, origin, line);
 }
 
 TRACEBPF_HOT_ void tracebpf_leave_(const struct tracebpf_scope_ *scope)
@@ -279,6 +280,8 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, tracebpf_v
     char name_copy[TRACEBPF_NAME_MAX_ + 2];
     char group_copy[TRACEBPF_NAME_MAX_ + 2];
     char text_copy[TRACEBPF_TEXT_MAX_ + 2];
+    kind |= (name.sized ? TRACEBPF_OWN_NAME_ : 0) | (group.sized ? TRACEBPF_OWN_GROUP_ : 0) |
+            (text.sized ? TRACEBPF_OWN_TEXT_ : 0);
     tracebpf_fire_(kind, origin, name.terminated(name_copy), group.terminated(group_copy),
                    text.terminated(text_copy), value);
 }
@@ -286,7 +289,7 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, tracebpf_v
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, tracebpf_view_ name)
 {
     char copy[TRACEBPF_NAME_MAX_ + 2];
-    tracebpf_named_(kind, origin, name.terminated(copy));
+    tracebpf_named_(kind | (name.sized ? TRACEBPF_OWN_NAME_ : 0), origin, name.terminated(copy));
 }
 }
 #endif /* __cplusplus */

@@ -48,7 +48,7 @@ void approve_range(struct approvals *approvals, uint64_t range, uint64_t time)
     approvals->readable[index].seen = time;
 }
 
-void approve(struct approvals *approvals, const struct request_record *request)
+bool approve(struct approvals *approvals, const struct request_record *request)
 {
     struct tracebpf_pool_ *pool = approvals->pool;
 
@@ -56,8 +56,11 @@ void approve(struct approvals *approvals, const struct request_record *request)
     publish((uint64_t)request->ticket << 32 | (uint32_t)request->head.module
                                                   << TRACEBPF_MODULE_SHIFT_,
             &pool->passes[request->ticket % TRACEBPF_PASSES_]);
-    if (request->self && request->lane < TRACEBPF_LANES_)
-        publish((uint64_t)request->identity << 32 | request->own_id, &pool->threads[request->lane]);
+    if (!request->self || request->lane >= TRACEBPF_LANES_)
+        return false;
+    bool is_new = !pool->threads[request->lane];
+    publish((uint64_t)request->identity << 32 | request->own_id, &pool->threads[request->lane]);
+    return is_new;
 }
 
 void approvals_beat(struct approvals *approvals, const struct terms *terms, uint64_t now)

@@ -22,7 +22,8 @@ struct terms {
     uint64_t length, deadline;
 };
 
-void approve(struct approvals *approvals, const struct request_record *request);
+/* Returns whether the lane is new. */
+bool approve(struct approvals *approvals, const struct request_record *request);
 void approve_range(struct approvals *approvals, uint64_t range, uint64_t time);
 /* Renews the terms, and withdraws ranges that the kernel has not seen lately. */
 void approvals_beat(struct approvals *approvals, const struct terms *terms, uint64_t now);

@@ -29,11 +29,10 @@ void block_lease(struct block *block, uint32_t thread, uint32_t position, uint64
     block->thread = thread;
     block->position = block->end = position;
     block->expects_fence = true;
-    block->damaged = block->interrupted = false;
+    block->damaged = block->held = false;
     block->conversion = block->owner->conversion;
     block->last = block->polled = time;
     block->latest = time + LEASE_NS + CLOCK_ERROR;
-    block->not_before = 0;
 }
 
 void block_refresh(struct block *block)
@@ -205,9 +204,10 @@ uint64_t block_next(struct block_reader *reader, struct block *block)
 {
     struct marker marker;
 
-    if (!block->thread || !peek(reader, block, block->end, &marker) || marker.time > reader->until)
+    if (!block->thread || block->held || !peek(reader, block, block->end, &marker) ||
+        marker.time > reader->until)
         return NO_MARKER;
-    return marker.time > block->not_before ? marker.time : block->not_before;
+    return marker.time;
 }
 
 static bool is_own_affair(uint64_t head)
@@ -221,7 +221,7 @@ void block_take(struct block_reader *reader, struct block *block, uint64_t time,
 {
     struct marker marker;
 
-    if (!block->thread || block->not_before >= time)
+    if (!block->thread || block->held)
         return;
     while (peek(reader, block, block->end, &marker) && marker.time < time &&
            marker.time <= reader->until && (marker.time <= others || is_own_affair(marker.head)))

@@ -31,11 +31,11 @@ struct block {
 
     /* The merge's. */
     unsigned char *state;
-    bool listed, queued, interrupted, closing;
+    bool listed, queued, held, closing;
     bool foreign; /* a thread took it under an earlier tracer */
     bool seen_full;
     uint32_t seen_end;
-    uint64_t not_before, polled;
+    uint64_t polled;
     struct block *prev, *next;
 };
 
@@ -64,7 +64,7 @@ void block_lease(struct block *block, uint32_t thread, uint32_t position, uint64
 /* Finds how far it is written. */
 void block_refresh(struct block *block);
 
-/* When the next marker's turn comes, or NO_MARKER if there is none under this lease. */
+/* The time of the next marker, or NO_MARKER if there is none under this lease. */
 uint64_t block_next(struct block_reader *reader, struct block *block);
 /* Takes markers before `time`. Those that other threads could pair with wait for `others` too. */
 void block_take(struct block_reader *reader, struct block *block, uint64_t time, uint64_t others);

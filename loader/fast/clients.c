@@ -98,6 +98,13 @@ static void fail(struct clients *clients, const struct request_record *request, 
     client->failures += client->failures < MAX_DOUBLINGS;
 }
 
+/* A lane keeps a block even while its thread is idle, so each brings one more into use. */
+static void admit(struct client *client, const struct request_record *request)
+{
+    if (approve(&client->approvals, request))
+        merge_add_block(client->source);
+}
+
 static void take_pool(struct clients *clients, struct client *client, const struct errand *errand)
 {
     bool is_wanted = client && client->image == errand->request.image && !client->source;
@@ -114,7 +121,7 @@ static void take_pool(struct clients *clients, struct client *client, const stru
     pool_clear(errand->pool);
     merge_adopt(source, errand->pool, clients->program->ring_size / TRACEBPF_BLOCK_SIZE_);
     beat(clients, client, clock_now());
-    approve(&client->approvals, &errand->request);
+    admit(client, &errand->request);
     log_debug("pid %u stamps its own markers", errand->request.pid);
 }
 
@@ -225,10 +232,12 @@ void clients_hear(struct clients *clients, const struct request_record *request)
         return;
     if (request->home)
         withdraw(clients, request->process, request->head.module);
+    if (request->refusal == REFUSED_RAW_THREAD && client->source)
+        pool_revoke(client->approvals.pool);
     if (request->refusal && !request->candidate)
         note_refusal(&clients->notes, request);
     else if (request->home && request->home == client->home)
-        approve(&client->approvals, request);
+        admit(client, request);
     else if (request->candidate && !request->home)
         send_errand(clients, request);
     else if (request->head.time < client->retry_at)

@@ -1,6 +1,6 @@
 /*
  * Invites one module of one process to make a pool, by raising a semaphore for a short while.
- * Each has a thread, so that it is withdrawn on time whatever the rest of the tracer is doing.
+ * Each has a process of its own, so that it is withdrawn on time even if the tracer is stopped.
  */
 #ifndef LOADER_FAST_INVITATION_H
 #define LOADER_FAST_INVITATION_H
@@ -17,6 +17,7 @@ struct invitation {
     const struct program *program; /* NULL while this is not in use */
     struct request_record request;
     struct door door;
+    pid_t task;
     pthread_t thread;
     atomic_bool withdrawn, over;
     _Atomic uint64_t raised_at;

@@ -1,7 +1,5 @@
 #include "loader/fast/merge.h"
 
-#include "loader/system.h"
-
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -66,6 +64,14 @@ void merge_adopt(struct source *source, struct tracebpf_pool_ *pool, size_t usab
     }
 }
 
+void merge_add_block(struct source *source)
+{
+    for (size_t i = 1; i < TRACEBPF_LETTERBOX_; i++) {
+        if (__sync_bool_compare_and_swap(source->blocks[i].state, WITHHELD, TRACEBPF_FREE_))
+            return;
+    }
+}
+
 static void list(struct merge *merge, struct block *block, bool wanted)
 {
     if (wanted && !block->listed)
@@ -99,11 +105,6 @@ static void look_at(struct merge *merge, struct block *block)
         return;
     }
     block_refresh(block);
-    /* The handler's markers were in the kernel's ring before this one was whole. */
-    if (block->interrupted && block->position < block->end) {
-        block->interrupted = false;
-        block->not_before = clock_now();
-    }
     queue(merge, block);
 }
 
@@ -179,11 +180,8 @@ void merge_visit(struct merge *merge, struct source *source, const struct pool_r
     if (!block || (record->interrupted && block->thread != record->head.thread))
         return;
     catch_up(merge, block, record);
-    if (record->interrupted) {
-        block->interrupted = true;
-        block->not_before = NO_MARKER;
-        look_at(merge, block);
-    }
+    /* Or the marker that it interrupted could land among the handler's. A visit will follow. */
+    block->held = record->interrupted;
 }
 
 void merge_lease(struct merge *merge, struct source *source, const struct pool_record *record)

@@ -28,6 +28,8 @@ struct merge {
 /* For a zeroed source, whose process has no leases. It may use `usable` blocks. */
 void merge_adopt(struct source *source, struct tracebpf_pool_ *pool, size_t usable);
 
+void merge_add_block(struct source *source);
+
 /* Looks for new markers, but not in blocks whose lease ended long ago. */
 void merge_poll(struct merge *merge, uint64_t now);
 /* Looks at every block. Sweep once the kernel's records up to now have been taken. */

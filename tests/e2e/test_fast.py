@@ -96,11 +96,11 @@ def test_a_full_pool_sends_markers_through_the_kernel(lab):
     puppet, tracer, before = attach_hot(lab, "--buffer-size", "1M")
     puppet.do("spans 1")
     tracer.freeze()
-    puppet.do("spans 13001")
-    assert max(pools_of(puppet.pid).values()) <= 1024 + 2 * BLOCK // 1024
+    puppet.do("spans 15001")
+    assert max(pools_of(puppet.pid).values()) <= 1024 + 3 * BLOCK // 1024
     tracer.send(signal.SIGCONT)
     stats = tracer.stop().stats
-    assert stats["events"] + stats["lost"] == 4 * (before + 13002)
+    assert stats["events"] + stats["lost"] == 4 * (before + 15002)
     assert 0 < tracer.stamped < stats["events"] - 4 * 1000
 
 
@@ -177,6 +177,44 @@ def test_strings_beside_an_unmapped_page(lab):
     assert [(span.name, span.args.get("text")) for span in trace.spans] == 7 * expected
 
 
+def test_a_string_past_the_end_of_a_mapped_file(lab):
+    (lab.folder / "name").write_text("in the file")
+    puppet, tracer, before = attach_hot(lab)
+    puppet.do(*["file_end 202 name"] * 7)
+    assert tracer.stop().whole(4 * before + 2828).paths() == work(before) + Counter({"in the file": 707, "(unreadable)": 707})
+
+
+def test_a_thread_recovers_from_jumping_out_of_a_marker(lab):
+    puppet, tracer, _ = attach_hot(lab, "--exclude", "tick")
+    puppet.do("jump 31")
+    assert tracer.stop().stats["events"] - tracer.stamped < 50_000 and tracer.stats["lost"] < 50_000
+
+
+def test_idle_threads_do_not_use_up_a_small_pool(lab):
+    puppet, tracer, _ = attach_hot(lab, "--buffer-size", "256K", "--exclude", "*")
+    puppet.do(*["thread", "spans 3"] * 9, *["spans 101"] * 101)
+    assert tracer.stop().stamped > 4 * 101 * 50
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("compiler, flags, stamps", [
+    ("gcc", "-O0 -static", True), ("clang", "-O2 -fuse-ld=lld -flto=thin", True), ("musl-gcc", "-O2", True),
+    ("gcc", "-O1 -fsanitize=address,undefined", True), ("gcc", "-O2 -DNO_LIBC -nostdlib -static", False)])
+def test_other_builds_stamp_or_are_refused(lab, compiler, flags, stamps):
+    tracer = lab.tracer("--exclude", "*", "--", lab.compile(compiler, *flags.split(), "busy.c")).wait()
+    assert tracer.stats["events"] + tracer.stats["lost"] == 400_000 and bool(tracer.stamped) == stamps
+    assert stamps or "not made by glibc or musl" in tracer.messages
+
+
+@pytest.mark.host
+def test_handlers_and_stock_probes_nest_with_stamped_markers(lab):
+    built = lab.compile("gcc", "-O2", "-DWITH_STOCK", "busy.c")
+    tracer = lab.tracer("-o", "folded:paths", "--min-duration", "1m", "--", built).wait()
+    paths = {line.split()[0] for line in (lab.folder / "paths").read_text().splitlines()}
+    assert {path.removesuffix("handler").strip(";") for path in paths} <= {"", "outer", "outer;stock"}
+    assert tracer.stats["incomplete"] == 0 and tracer.stamped
+
+
 def test_libraries_share_one_pool_and_may_be_unloaded(lab):
     plugin = lab.program("libplugin.so")
     puppet, tracer = lab.launch("-v")
@@ -233,13 +271,16 @@ def test_a_filter_installed_after_attach_kills_nothing(lab, before):
 
 
 @pytest.mark.parametrize("follow", [[], ["-f"]])
-@pytest.mark.parametrize("in_child", [False, True])
-def test_a_filter_installed_while_invited_kills_nothing(lab, follow, in_child):
+@pytest.mark.parametrize("in_child, frozen", [(False, False), (True, False), (False, True)])
+def test_a_filter_installed_while_invited_kills_nothing(lab, follow, in_child, frozen):
     puppet = lab.puppet()
     tracer = lab.tracer("-p", puppet.pid, *follow)
     puppet.do("cold_spans 17")
     wait_until(lambda: puppet.do("invited").result, "the invitation is up")
+    if frozen:
+        tracer.freeze()
     puppet.do(*["fork"] * in_child, "sandbox 0 deadly", "cold_spans 101")
+    tracer.send(signal.SIGCONT)
     assert not puppet.do("has_pool").result
     tracer.stop().whole(4 * (17 + (101 if follow or not in_child else 0)))
 

@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -25,6 +26,7 @@
 
 static volatile sig_atomic_t handled, in_child;
 static atomic_long baton;
+static sigjmp_buf storm_start;
 
 /* Fires `number` spans, then at once installs a filter: "deadly" to what --fast needs, or not. */
 ACT(sandbox)
@@ -112,6 +114,28 @@ static void on_alarm_fork(int signal)
     handled++;
 }
 
+static void on_alarm_jump(int signal)
+{
+    (void)signal;
+    handled++;
+    siglongjmp(storm_start, 1);
+}
+
+/* Instants from one place, `number` of which a handler jumps out of, and then 100,000 more. */
+ACT(jump)
+{
+    static long after;
+
+    signal(SIGALRM, on_alarm_jump);
+    handled = 0;
+    sigsetjmp(storm_start, 1);
+    if (handled < number)
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 150}, NULL);
+    while (handled < number || after++ < 100000)
+        TRACEBPF_INSTANT("tick");
+    return 0;
+}
+
 /* Fires spans until `number` signals have landed among them, and gives how many. */
 ACT(storm)
 {
@@ -175,6 +199,18 @@ ACT(edges)
     return 0;
 }
 
+/* A string in a mapped file, and one in the same mapping but past the end of the file. */
+ACT(file_end)
+{
+    static const char *file;
+
+    file = file ? file : mmap(NULL, 4 * PAGE, PROT_READ, MAP_PRIVATE, open(text, O_RDONLY), 0);
+    for (long i = 0; i < number; i++) {
+        TRACEBPF_SCOPE(file + i % 2 * 2 * PAGE);
+    }
+    return 0;
+}
+
 ACT(unload)
 {
     void *library = dlopen(text, RTLD_NOW | RTLD_NOLOAD);
@@ -207,6 +243,8 @@ ACT(has_pool)
 }
 
 const struct act hazard_acts[] = {
+    {"jump", jump},
+    {"file_end", file_end},
     {"sandbox", sandbox},
     {"invited", invited},
     {"cold_spans", cold_spans},

@@ -77,10 +77,10 @@ TRACEBPF_HOT_ void tracebpf_obey_(struct tracebpf_home_ *candidate)
         return;
     home = (struct tracebpf_home_ *)(uintptr_t)letterbox->verdict;
     home->vdso_clock = letterbox->vdso_clock;
-    tracebpf_v1_module.candidate = 0;
     tracebpf_v1_module.pass = 0;
     tracebpf_v1_module.ticket = __sync_add_and_fetch(&home->tickets, 1);
     __atomic_store_n(&tracebpf_v1_module.home, home, __ATOMIC_RELEASE);
+    tracebpf_v1_module.candidate = 0;
     if (home != candidate && tracebpf_invited_())
         tracebpf_unmap_((long)(uintptr_t)candidate, TRACEBPF_HOME_SIZE_ + TRACEBPF_POOL_SIZE_);
 }
@@ -89,10 +89,15 @@ TRACEBPF_HOT_ void tracebpf_obey_(struct tracebpf_home_ *candidate)
 TRACEBPF_COLD_ struct tracebpf_home_ *tracebpf_seek_home_(void)
 {
     struct tracebpf_home_ *candidate = 0;
-    if (!tracebpf_v1_invitation && tracebpf_v1_module.tried)
-        tracebpf_v1_module.tried = 0;
-    if ((!tracebpf_v1_invitation && !tracebpf_v1_module.candidate) ||
-        !TRACEBPF_SWAP_(&tracebpf_v1_module.seeking, 0U, 1U))
+    if (!tracebpf_v1_invitation && !tracebpf_v1_module.candidate) {
+        /* A fork can have left the lock with no owner. */
+        if (tracebpf_v1_module.tried || tracebpf_v1_module.seeking) {
+            tracebpf_v1_module.tried = 0;
+            tracebpf_v1_module.seeking = 0;
+        }
+        return 0;
+    }
+    if (!TRACEBPF_SWAP_(&tracebpf_v1_module.seeking, 0U, 1U))
         return 0;
     if (tracebpf_usable_(tracebpf_v1_module.candidate)) {
         tracebpf_obey_(tracebpf_v1_module.candidate);

@@ -123,14 +123,15 @@ TRACEBPF_HOT_ void tracebpf_mention_(struct tracebpf_home_ *home, struct tracebp
 /* Ends the thread's lease. Returns its lane, locked, unless it has none or is interrupting it. */
 TRACEBPF_HOT_ tracebpf_lane_pointer_ tracebpf_enter_lane_(struct tracebpf_home_ *home,
                                                           struct tracebpf_knock_ *knock,
-                                                          unsigned generation)
+                                                          unsigned generation, unsigned frame)
 {
     const char *const self = tracebpf_self_();
     tracebpf_lane_pointer_ lane = tracebpf_find_lane_(home, self);
     lane = lane ? lane : tracebpf_claim_lane_(home, self);
     if (!lane)
         return 0;
-    knock->interrupted = !TRACEBPF_SWAP_(&lane->busy, 0U, 1U);
+    knock->interrupted = lane->busy != frame && !TRACEBPF_SWAP_(&lane->busy, 0U, frame);
+    lane->interrupted = knock->interrupted;
     lane->lease = 0;
     if (!knock->interrupted && lane->holder != generation)
         tracebpf_give_up_block_(home, lane);
@@ -155,20 +156,30 @@ TRACEBPF_COLD_ void tracebpf_enter_(unsigned kind, const char *origin, const cha
     knock.home = (uintptr_t)home;
     knock.candidate = (uintptr_t)candidate;
     knock.ticket = tracebpf_v1_module.ticket;
-    lane = home ? tracebpf_enter_lane_(home, &knock, generation) : 0;
+    lane = home ? tracebpf_enter_lane_(home, &knock, generation, TRACEBPF_FRAME_()) : 0;
     if (lane) {
-        tracebpf_mention_(home, &knock, kind & TRACEBPF_INLINE_ ? 0 : name);
-        tracebpf_mention_(home, &knock, group);
-        tracebpf_mention_(home, &knock, text);
+        tracebpf_mention_(home, &knock, kind & TRACEBPF_SAFE_NAME_ ? 0 : name);
+        tracebpf_mention_(home, &knock, kind & TRACEBPF_OWN_GROUP_ ? 0 : group);
+        tracebpf_mention_(home, &knock, kind & TRACEBPF_OWN_TEXT_ ? 0 : text);
         tracebpf_plan_lease_(home, lane, &knock, generation);
     }
-    tracebpf_v1_fast(name, (uint64_t)(uintptr_t)origin << 32 | (kind & ~TRACEBPF_INLINE_), value,
-                     (uintptr_t)group, (uintptr_t)text, (uintptr_t)&knock);
+    tracebpf_v1_fast(name, (uint64_t)(uintptr_t)origin << 32 | (kind & (0xff | TRACEBPF_SCOPED_)),
+                     value, (uintptr_t)group, (uintptr_t)text, (uintptr_t)&knock);
     if (!lane || !lane->busy) /* or a signal handler has forked, and this is the child */
         return;
     if (knock.leases)
         tracebpf_start_lease_(home, lane, &knock, generation);
     __atomic_store_n(&lane->busy, 0, __ATOMIC_RELEASE);
+    if (lane->interrupted)
+        lane->lease = 0;
+}
+
+/* Returns whether the marker is recorded. */
+TRACEBPF_HOT_ int tracebpf_settle_(int outcome)
+{
+    if (outcome == TRACEBPF_OVERTAKEN_)
+        tracebpf_enter_(0, 0, 0, 0, 0, 0);
+    return outcome != TRACEBPF_DECLINED_;
 }
 
 #pragma GCC diagnostic pop

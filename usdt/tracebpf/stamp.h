@@ -14,6 +14,21 @@
 
 #define TRACEBPF_SHORT_WORDS_ 8
 
+/* In a kind, but not passed on: these strings are the header's own copies, so safe to read. */
+#define TRACEBPF_OWN_NAME_ 0x400U
+#define TRACEBPF_OWN_GROUP_ 0x800U
+#define TRACEBPF_OWN_TEXT_ 0x1000U
+#define TRACEBPF_OWN_STRINGS_ 0x1c00U
+#define TRACEBPF_SAFE_NAME_ (TRACEBPF_INLINE_ | TRACEBPF_OWN_NAME_)
+
+/* What became of a marker. */
+#define TRACEBPF_DECLINED_ 0
+#define TRACEBPF_STAMPED_ 1
+#define TRACEBPF_OVERTAKEN_ 2 /* stamped, but the tracer must be told that it is now whole */
+
+/* No two markers that are under way have the same, so one that a handler jumped out of shows. */
+#define TRACEBPF_FRAME_() ((unsigned)(uintptr_t)__builtin_frame_address(0) | 1U)
+
 /* Keeps the compiler from moving memory accesses past a point where a signal may arrive. */
 #define TRACEBPF_BARRIER_() __asm__ __volatile__("" ::: "memory")
 
@@ -27,7 +42,8 @@ struct __attribute__((aligned(64))) tracebpf_lane_ {
     int identity;    /* A new thread can reuse a thread pointer, so its id is checked too. */
     unsigned tid;
     unsigned block, used;
-    unsigned busy; /* keeps out signal handlers and claimants */
+    unsigned busy; /* the frame of a marker under way; keeps out signal handlers and claimants */
+    unsigned interrupted;
 };
 
 /* The kernel gives a forked child zeroes in place of this. */
@@ -118,19 +134,12 @@ TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t 
     return readable / 8 < limit ? 0 : to;
 }
 
-/* Returns the end of the strings, or NULL. */
-TRACEBPF_HOT_ uint64_t *tracebpf_copy_all_(uint64_t *to, struct tracebpf_home_ *home, unsigned kind,
-                                           const char *name, const char *group, const char *text)
+TRACEBPF_HOT_ uint64_t *tracebpf_add_(uint64_t *to, struct tracebpf_home_ *home, const char *string,
+                                      unsigned is_safe, uint64_t limit)
 {
-    if (name)
-        to = tracebpf_copy_(to, name,
-                            kind & TRACEBPF_INLINE_ ? ~0ULL : tracebpf_readable_(home, name),
-                            TRACEBPF_NAME_WORDS_);
-    if (group && to)
-        to = tracebpf_copy_(to, group, tracebpf_readable_(home, group), TRACEBPF_NAME_WORDS_);
-    if (text && to)
-        to = tracebpf_copy_(to, text, tracebpf_readable_(home, text), TRACEBPF_TEXT_WORDS_);
-    return to;
+    if (!to || !string)
+        return to;
+    return tracebpf_copy_(to, string, is_safe ? ~0ULL : tracebpf_readable_(home, string), limit);
 }
 
 TRACEBPF_HOT_ uint64_t tracebpf_clock_(uint64_t vdso_clock, int ordered)
@@ -201,7 +210,9 @@ TRACEBPF_HOT_ int tracebpf_write_(struct tracebpf_home_ *home, tracebpf_lane_poi
         return 0;
     if (what > TRACEBPF_END_)
         *end++ = value;
-    end = tracebpf_copy_all_(end, home, kind, name, group, text);
+    end = tracebpf_add_(end, home, name, kind & TRACEBPF_SAFE_NAME_, TRACEBPF_NAME_WORDS_);
+    end = tracebpf_add_(end, home, group, kind & TRACEBPF_OWN_GROUP_, TRACEBPF_NAME_WORDS_);
+    end = tracebpf_add_(end, home, text, kind & TRACEBPF_OWN_TEXT_, TRACEBPF_TEXT_WORDS_);
     return end && tracebpf_commit_(
                       lane, block, used, (uint64_t)(end - block) - used,
                       tracebpf_head_(kind, origin, pass) | (name ? TRACEBPF_HAS_NAME_ : 0) |
@@ -219,7 +230,7 @@ TRACEBPF_HOT_ int tracebpf_write_short_(struct tracebpf_home_ *home, tracebpf_la
     const uint64_t head = tracebpf_head_(kind, origin, pass);
     uint64_t words;
     if (lane->clock || !tracebpf_holds_(home, lane, self, pass) ||
-        (name && !(kind & TRACEBPF_INLINE_) && !tracebpf_readable_(home, name)) ||
+        (name && !(kind & TRACEBPF_SAFE_NAME_) && !tracebpf_readable_(home, name)) ||
         !tracebpf_open_(home, lane, block, used, tracebpf_counter_(0)))
         return 0;
     if (!name)
@@ -235,28 +246,30 @@ TRACEBPF_HOT_ int tracebpf_write_short_(struct tracebpf_home_ *home, tracebpf_la
     return 0;
 }
 
-/* Returns whether the marker is recorded. Those that `is_short` declines may still fit the other.
- */
+/* A marker that `is_short` declines may still be stamped without it. */
 TRACEBPF_HOT_ int tracebpf_stamp_(int is_short, unsigned kind, const char *origin, const char *name,
                                   const char *group, const char *text, uint64_t value)
 {
     struct tracebpf_home_ *const home = tracebpf_v1_module.home;
+    const unsigned frame = TRACEBPF_FRAME_();
     const char *self;
     tracebpf_lane_pointer_ lane;
     int written;
     if (!home)
-        return 0;
+        return TRACEBPF_DECLINED_;
     self = tracebpf_self_();
     lane = tracebpf_find_lane_(home, self);
-    if (!lane || lane->busy)
-        return 0;
-    lane->busy = 1;
+    if (!lane || (lane->busy && lane->busy != frame))
+        return TRACEBPF_DECLINED_;
+    lane->busy = frame;
     TRACEBPF_BARRIER_();
     written = is_short ? tracebpf_write_short_(home, lane, self, kind, origin, name)
                        : tracebpf_write_(home, lane, self, kind, origin, name, group, text, value);
     TRACEBPF_BARRIER_();
     lane->busy = 0;
-    return written;
+    if (!written)
+        return TRACEBPF_DECLINED_;
+    return __builtin_expect(lane->interrupted, 0) ? TRACEBPF_OVERTAKEN_ : TRACEBPF_STAMPED_;
 }
 
 #endif
