@@ -237,21 +237,19 @@ static __noinline void send_request(const struct visit *visit, __u64 range)
     bpf_ringbuf_submit(request, request->refusal && !knock->leases ? BPF_RB_NO_WAKEUP : wake_now());
 }
 
-/* Without this record, what the thread goes on to write counts as lost. */
-static __noinline void send_lease(const struct visit *visit, __u64 range)
+static __always_inline bool is_time_to_wake(const struct tracebpf_knock_ *knock)
+{
+    return knock->leases && knock->next != knock->block &&
+           (!knock->next || ++shared.finished_blocks % BLOCKS_A_WAKE == 0);
+}
+
+static __noinline bool send_lease(const struct visit *visit, __u64 range)
 {
     const struct tracebpf_knock_ *knock = &visit->knock;
-    struct pool_record *record = visit->thread->stale ? NULL : reserve_record(visit, RECORD_LEASE);
-    bool wakes = knock->next != knock->block &&
-                 (!knock->next || ++shared.finished_blocks % BLOCKS_A_WAKE == 0);
+    struct pool_record *record = reserve_record(visit, RECORD_LEASE);
 
-    if (!record) {
-        if (!knock->leases)
-            return;
-        __sync_fetch_and_add(&visit->process->losses, 1);
-        widen_gap(visit->thread, visit->marker->time, visit->marker->time);
-        return;
-    }
+    if (!record)
+        return false;
     /* Read after the reservation, so that no older state can follow a newer one in the ring. */
     record->head.flags = visit->process->paused ? MARKER_PAUSED : 0;
     record->head.origin = visit->process->losses;
@@ -259,7 +257,8 @@ static __noinline void send_lease(const struct visit *visit, __u64 range)
     record->leases = knock->leases;
     record->next = knock->next;
     record->uses_vdso = knock->uses_vdso;
-    bpf_ringbuf_submit(record, knock->leases && wakes ? wake_now() : BPF_RB_NO_WAKEUP);
+    bpf_ringbuf_submit(record, is_time_to_wake(knock) ? wake_now() : BPF_RB_NO_WAKEUP);
+    return true;
 }
 
 /* One that libc did not make has its maker's thread pointer, and would write in its name. */
@@ -281,8 +280,12 @@ static __noinline void after_knock(const void *knock, struct thread_state *threa
     if (knock && bpf_copy_from_user(&visit.knock, sizeof visit.knock, knock))
         return;
     range = range_around(visit.knock.string);
-    if (visit.knock.leases || changes_pause)
-        send_lease(&visit, range);
+    /* Without that record, what the thread goes on to write counts as lost. */
+    if ((visit.knock.leases || changes_pause) && (thread->stale || !send_lease(&visit, range)) &&
+        visit.knock.leases) {
+        __sync_fetch_and_add(&visit.process->losses, 1);
+        widen_gap(thread, marker->time, marker->time);
+    }
     if (!knock || visit.knock.invitation || thread->stale)
         return;
     if (visit.knock.leases && is_raw_thread(bpf_get_current_task_btf()))

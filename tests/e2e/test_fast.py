@@ -16,7 +16,9 @@ BLOCK = 65536
 
 
 @pytest.fixture(autouse=True)
-def fast(lab):
+def fast(lab, kernel):
+    if "without a system call" in kernel:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("--fast cannot use this machine's clock source")
     lab.fast = True
 
 

@@ -28,12 +28,13 @@ fetch_kernel() {
     echo "$folder"
 }
 
+# Without tsc=reliable, an emulated kernel keeps time by the HPET, and --fast has no clock.
 boot() {
     local series=$1 kernel=$2
     "$here/image.sh" "$build" "$kernel" "$work/root-$series" >"$work/initramfs-$series"
     timeout 2400 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nic none -no-reboot \
         -display none -monitor none -serial stdio -kernel "$kernel"/boot/vmlinuz-* \
-        -initrd "$work/initramfs-$series" -append 'console=ttyS0 quiet loglevel=4 panic=-1 mitigations=off' </dev/null |
+        -initrd "$work/initramfs-$series" -append 'console=ttyS0 quiet loglevel=4 panic=-1 mitigations=off tsc=reliable' </dev/null |
         stdbuf -o0 tr -d '\r' | tee "$work/log-$series"
     grep -qx 'tests exited with 0' "$work/log-$series"
 }
