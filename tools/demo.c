@@ -15,23 +15,23 @@
 #include <time.h>
 #include <unistd.h>
 
-#define REQUESTS 12
 #define WORKERS 3
-#define UNLUCKY_REQUEST 7
 
-/* With --fault stall or hang, it serves for some seconds, and one request waits for the disk. */
-#define LONG_RUN 600
-#define STALLED_REQUEST 307
+/* How a run differs from a healthy one. Zero is healthy. */
+struct fault {
+    const char *name;
+    void *(*neighbour)(void *); /* runs beside the workers, with no markers */
+    bool shares_cache, has_one_cpu;
+    bool is_long; /* it serves for some seconds */
+    int extra_encode_us;
+    int unlucky; /* the request that the next two concern */
+    bool is_poster;
+    int stall_us;
+};
 
 static int requests[2], replies[2];
-static const char *fault = "";
-static int stall_us;
+static struct fault fault;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static bool has_fault(const char *name)
-{
-    return strcmp(fault, name) == 0;
-}
 
 static long now_us(void)
 {
@@ -47,7 +47,7 @@ static void compute(long microseconds)
         continue;
 }
 
-/* Fault "lock": a thread with no markers holds the cache's lock through slow I/O. */
+/* Holds the cache's lock through slow I/O. */
 static void *flush_cache(void *unused)
 {
     prctl(PR_SET_NAME, "flusher");
@@ -65,7 +65,6 @@ __attribute__((noinline)) static void look_up_cache(void)
     pthread_mutex_unlock(&cache_lock);
 }
 
-/* Fault "hog": the workers are confined to one CPU, where another thread never rests. */
 static void *hog_cpu(void *unused)
 {
     prctl(PR_SET_NAME, "indexer");
@@ -73,32 +72,48 @@ static void *hog_cpu(void *unused)
     return unused;
 }
 
+static const struct fault faults[] = {
+    {"lock", .neighbour = flush_cache, .shares_cache = true},
+    {"hog", .neighbour = hog_cpu, .has_one_cpu = true},
+    {"huge", .unlucky = 7, .is_poster = true},
+    {"slow-encode", .extra_encode_us = 1800},
+    {"stall", .is_long = true, .unlucky = 307, .stall_us = 80000},
+    {"hang", .is_long = true, .unlucky = 307, .stall_us = 4000000},
+};
+
+static bool choose_fault(int argc, char **argv)
+{
+    for (size_t i = 0; argc == 3 && i < sizeof faults / sizeof *faults; i++) {
+        if (strcmp(argv[1], "--fault") == 0 && strcmp(argv[2], faults[i].name) == 0)
+            fault = faults[i];
+    }
+    return argc == 1 || fault.name;
+}
+
 static int plant_fault(void)
 {
     pthread_t thread;
     cpu_set_t one;
 
-    if (has_fault("lock"))
-        return pthread_create(&thread, NULL, flush_cache, NULL);
-    if (!has_fault("hog"))
-        return 0;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
-    return sched_setaffinity(0, sizeof one, &one) || pthread_create(&thread, NULL, hog_cpu, NULL);
+    return (fault.has_one_cpu && sched_setaffinity(0, sizeof one, &one)) ||
+           (fault.neighbour && pthread_create(&thread, NULL, fault.neighbour, NULL));
 }
 
 static void load(int id)
 {
-    TRACEBPF_SCOPE_EX("load", "io", id % 5 == 2 ? "cache miss" : "cache hit");
-    if (has_fault("lock"))
+    bool misses = id % 5 == 2;
+
+    TRACEBPF_SCOPE_EX("load", "io", misses ? "cache miss" : "cache hit");
+    if (fault.shares_cache)
         look_up_cache();
-    usleep(id == STALLED_REQUEST ? stall_us : id % 5 == 2 ? 6000 : 700);
+    usleep(fault.stall_us && id == fault.unlucky ? fault.stall_us : misses ? 6000 : 700);
 }
 
 static void resize(int id)
 {
-    /* Fault "huge": one request asks for a poster. */
-    bool is_huge = has_fault("huge") && id == UNLUCKY_REQUEST;
+    bool is_huge = fault.is_poster && id == fault.unlucky;
 
     TRACEBPF_FUNCTION();
     TRACEBPF_ARG_INT("width", is_huge ? 10240 : 160 << id % 3);
@@ -115,7 +130,7 @@ static void make_thumbnail(int id)
     load(id);
     resize(id);
     TRACEBPF_BEGIN("encode");
-    compute(has_fault("slow-encode") ? 2700 : 900);
+    compute(900 + fault.extra_encode_us);
     TRACEBPF_END();
 }
 
@@ -187,15 +202,11 @@ int main(int argc, char **argv)
     pthread_t replier;
     int status = 1;
 
-    if (argc == 3 && strcmp(argv[1], "--fault") == 0)
-        fault = argv[2];
-    if (argc > 1 && !has_fault("lock") && !has_fault("hog") && !has_fault("huge") &&
-        !has_fault("slow-encode") && !has_fault("stall") && !has_fault("hang")) {
+    if (!choose_fault(argc, argv)) {
         fputs("usage: demo [--fault lock|hog|huge|slow-encode|stall|hang]\n", stderr);
         return 2;
     }
-    stall_us = has_fault("stall") ? 80000 : has_fault("hang") ? 4000000 : 0;
-    int count = stall_us ? LONG_RUN : REQUESTS;
+    int count = fault.is_long ? 600 : 12;
     if (pipe(requests) || pipe(replies))
         return 1;
     if (fork() == 0)
@@ -205,7 +216,7 @@ int main(int argc, char **argv)
     if (pthread_create(&replier, NULL, send_replies, NULL))
         return 1;
     for (int id = 0; id < count && accept_request(id) == 0; id++)
-        usleep(stall_us ? 10000 : 1500);
+        usleep(fault.is_long ? 10000 : 1500);
     close(requests[1]);
     pthread_join(replier, NULL);
     wait(&status);
