@@ -3,11 +3,10 @@
 #include "lib/diff/print.h"
 #include "lib/readers/reader.h"
 #include "loader/commands/commands.h"
+#include "loader/commands/inputs.h"
 #include "loader/log.h"
 #include "loader/system.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,19 +21,9 @@ struct side {
 
 static bool open_side(struct side *side, const char *path)
 {
-    bool is_stdin = strcmp(path, "-") == 0;
-
-    side->name = is_stdin ? "standard input" : path;
-    side->fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (side->fd < 0)
-        log_error("cannot read %s: %s; give two readable traces, each a .tbpf capture or Chrome "
-                  "JSON",
-                  side->name, strerror(errno));
-    else if (isatty(side->fd))
-        log_error("%s is a terminal; pipe a trace in, or name a file", side->name);
-    else
-        return true;
-    return false;
+    side->name = trace_title(path);
+    side->fd = trace_open_path(path);
+    return side->fd >= 0;
 }
 
 static void on_message(void *context, enum message_kind kind, const char *text)

@@ -64,22 +64,25 @@ bool inputs_parse(struct inputs *inputs, const struct options *options)
     return true;
 }
 
-/* In a merge, "-" keeps its name, which --offset needs. */
-static bool open_trace(struct merge_input *trace, bool is_alone)
+const char *trace_title(const char *path)
 {
-    bool is_stdin = strcmp(trace->name, "-") == 0;
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
 
-    if (is_stdin && isatty(STDIN_FILENO)) {
-        log_error("standard input is a terminal; pipe a trace in, or name a file");
-        return false;
-    }
-    trace->name = is_stdin && is_alone ? "standard input" : trace->name;
-    trace->fd = is_stdin ? dup(STDIN_FILENO) : open(trace->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (trace->fd < 0)
-        log_error("cannot read %s: %s; %s", trace->name, strerror(errno),
+int trace_open_path(const char *path)
+{
+    int fd =
+        strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    if (fd < 0) {
+        log_error("cannot read %s: %s; %s", trace_title(path), strerror(errno),
                   errno == EACCES ? "ask its owner for access, or for a copy"
                                   : "give the path of a .tbpf capture or of Chrome JSON");
-    return trace->fd >= 0;
+    } else if (isatty(fd)) {
+        log_error("%s is a terminal; pipe a trace in, or name a file", trace_title(path));
+        close_fd(&fd);
+    }
+    return fd;
 }
 
 bool inputs_open(struct inputs *inputs)
@@ -87,14 +90,19 @@ bool inputs_open(struct inputs *inputs)
     struct stat files[MAX_MERGED];
 
     for (size_t i = 0; i < inputs->count; i++) {
-        if (!open_trace(&inputs->traces[i], inputs->count == 1) ||
-            fstat(inputs->traces[i].fd, &files[i]))
+        struct merge_input *trace = &inputs->traces[i];
+
+        trace->fd = trace_open_path(trace->name);
+        if (trace->fd < 0 || fstat(trace->fd, &files[i]))
             return false;
+        /* In a merge, "-" keeps its name, which --offset needs. */
+        if (inputs->count == 1)
+            trace->name = trace_title(trace->name);
         for (size_t before = 0; before < i; before++) {
             if (files[before].st_dev == files[i].st_dev &&
                 files[before].st_ino == files[i].st_ino) {
                 log_error("%s and %s are the same file; name each trace once",
-                          inputs->traces[before].name, inputs->traces[i].name);
+                          inputs->traces[before].name, trace->name);
                 return false;
             }
         }

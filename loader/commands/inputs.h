@@ -1,4 +1,4 @@
-/* The traces that `report` reads, and their offsets. */
+/* The traces that `report` and `diff` read, and their offsets. */
 #ifndef LOADER_COMMANDS_INPUTS_H
 #define LOADER_COMMANDS_INPUTS_H
 
@@ -10,6 +10,11 @@ struct inputs {
     struct merge_input traces[MAX_MERGED];
     size_t count;
 };
+
+/* "-" is standard input. Returns a descriptor, or says why not and returns -1. */
+int trace_open_path(const char *path);
+/* What messages call it. */
+const char *trace_title(const char *path);
 
 /* Both say why if they fail. The first finds usage errors, and opens nothing. */
 bool inputs_parse(struct inputs *inputs, const struct options *options);
