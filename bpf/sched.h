@@ -60,25 +60,62 @@ static __always_inline struct thread_state *find_thread(struct task_struct *task
     return bpf_map_lookup_elem(&threads, &key);
 }
 
-static __always_inline void send_news(void *record, __u64 size, bool check_fill)
+/* Records are written in place, which saves a copy. */
+static __always_inline void *reserve_news(__u64 size)
 {
-    if (bpf_ringbuf_output(&ring, record, size, wake_flags(check_fill)))
+    void *record = bpf_ringbuf_reserve(&ring, size, 0);
+
+    if (!record)
         __sync_fetch_and_add(&shared.switches_lost, 1);
+    return record;
+}
+
+static __always_inline void describe_switch(struct marker_record *record,
+                                            const struct thread_state *thread,
+                                            struct task_struct *task, __u8 kind, __u8 flags,
+                                            __u64 now)
+{
+    *record = (struct marker_record){.kind = kind,
+                                     .flags = flags,
+                                     .thread = thread->record.thread,
+                                     .time = now,
+                                     .value = task->se.sum_exec_runtime,
+                                     .origin = bpf_get_smp_processor_id()};
+}
+
+static __always_inline void submit_switch(void *record, struct task_struct *task)
+{
+    /* As good as a count, for a thread that fires no markers meanwhile. */
+    bool check_fill = (task->nvcsw + task->nivcsw) % WAKE_CHECK_EVERY == 0;
+
+    bpf_ringbuf_submit(record, wake_flags(check_fill));
 }
 
 static __always_inline void send_switch(const struct thread_state *thread, struct task_struct *task,
                                         __u8 kind, __u8 flags, __u64 now)
 {
-    struct marker_record record = {.kind = kind,
-                                   .flags = flags,
-                                   .thread = thread->record.thread,
-                                   .time = now,
-                                   .value = task->se.sum_exec_runtime,
-                                   .origin = bpf_get_smp_processor_id()};
-    /* As good as a count, for a thread that fires no markers meanwhile. */
-    bool check_fill = (task->nvcsw + task->nivcsw) % WAKE_CHECK_EVERY == 0;
+    struct marker_record *record = reserve_news(sizeof *record);
 
-    send_news(&record, sizeof record, check_fill);
+    if (!record)
+        return;
+    describe_switch(record, thread, task, kind, flags, now);
+    submit_switch(record, task);
+}
+
+/* Taking the ring's lock is the dearest step, so two traced threads share a record. */
+static __always_inline void send_handover(const struct thread_state *leaving,
+                                          struct task_struct *from, __u8 reason,
+                                          const struct thread_state *arriving,
+                                          struct task_struct *to, __u64 now)
+{
+    struct handover_record *record = reserve_news(sizeof *record);
+
+    if (!record)
+        return;
+    describe_switch(&record->head, leaving, from, RECORD_HANDOVER, reason, now);
+    record->next_runtime = to->se.sum_exec_runtime;
+    record->next_thread = arriving->record.thread;
+    submit_switch(record, from);
 }
 
 /* In pieces, since the stack may end within reach. */
@@ -144,19 +181,21 @@ int on_switch(__u64 *ctx)
     now = bpf_ktime_get_ns();
     if (now > shared.until)
         return 0;
-    if (leaving) {
+    asm volatile("" : "+r"(arriving));
+    if (!leaving)
+        send_switch(arriving, to, RECORD_ON_CPU, 0, now + ARRIVAL_DELAY);
+    else if (!arriving)
         send_switch(leaving, from, RECORD_OFF_CPU, reason, now);
-        /* After a loss, the loader would not know which span it is in. */
-        if (reason && shared.stack_threshold && !leaving->record.gap_from)
-            take_stack(ctx, leaving, from, now);
-    }
-    if (arriving) {
-        /* A nanosecond on, so that no viewer sees two threads on the CPU. */
-        send_switch(arriving, to, RECORD_ON_CPU, 0, now + 1);
-        /* Still there if the wake-up came before the thread had left. */
-        if (shared.stack_threshold)
-            bpf_map_delete_elem(&blocked, &arriving->record.thread);
-    }
+    else
+        send_handover(leaving, from, reason, arriving, to, now);
+    if (!settings.stacks)
+        return 0;
+    /* After a loss, the loader would not know which span it is in. */
+    if (reason && leaving && !leaving->record.gap_from)
+        take_stack(ctx, leaving, from, now);
+    /* Still there if the wake-up came before the thread had left. */
+    if (arriving)
+        bpf_map_delete_elem(&blocked, &arriving->record.thread);
     return 0;
 }
 
@@ -213,23 +252,30 @@ SEC("?tp_btf/sched_waking")
 int on_waking(__u64 *ctx)
 {
     struct thread_state *thread = find_thread((struct task_struct *)ctx[0]);
-    struct task_struct *waker = bpf_get_current_task_btf();
-    struct wake_record record = {.head.kind = RECORD_WAKE};
+    struct wake_record *record;
+    struct task_struct *waker;
+    __u64 now, since;
 
     if (!thread)
         return 0;
-    record.head.time = bpf_ktime_get_ns();
-    if (record.head.time > shared.until)
+    now = bpf_ktime_get_ns();
+    if (now > shared.until)
         return 0;
-    record.head.thread = thread->record.thread;
-    record.head.origin = bpf_get_smp_processor_id();
+    since = settings.stacks ? send_stack(thread->record.thread, now) : 0;
+    record = reserve_news(sizeof *record);
+    if (!record)
+        return 0;
+    *record = (struct wake_record){.head = {.kind = RECORD_WAKE,
+                                            .thread = thread->record.thread,
+                                            .time = now,
+                                            .value = since,
+                                            .origin = bpf_get_smp_processor_id()}};
+    waker = bpf_get_current_task_btf();
     if (in_interrupt(ctx, waker))
-        record.head.flags = WAKE_BY_INTERRUPT;
+        record->head.flags = WAKE_BY_INTERRUPT;
     else
-        name_waker(&record, waker);
-    if (shared.stack_threshold)
-        record.head.value = send_stack(record.head.thread, record.head.time);
-    send_news(&record, sizeof record, false);
+        name_waker(record, waker);
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
     return 0;
 }
 

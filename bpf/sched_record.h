@@ -9,12 +9,14 @@
 #define MAX_KERNEL_FRAMES 32
 #define MAX_USER_FRAMES 64
 #define STACK_COPY_SIZE 4096
+#define ARRIVAL_DELAY 1 /* in nanoseconds, so that no viewer sees two threads on one CPU */
 
 /* Each starts with a marker_record, whose `origin` is the CPU. */
 enum sched_record_kind {
     RECORD_OFF_CPU = 160, /* `value` is the thread's CPU time so far */
     RECORD_ON_CPU,        /* likewise */
     RECORD_WAKE,          /* `value` is when it blocked, if its stack was taken; else 0 */
+    RECORD_HANDOVER,      /* RECORD_OFF_CPU, and RECORD_ON_CPU for the next thread */
 };
 
 /* In the `flags` of those. */
@@ -22,6 +24,12 @@ enum {
     SWITCH_SLEEPS = 1,
     SWITCH_UNINTERRUPTIBLE = 2,
     WAKE_BY_INTERRUPT = 4,
+};
+
+struct handover_record {
+    struct marker_record head;
+    __u64 next_runtime;
+    __u32 next_thread;
 };
 
 struct wake_record {
