@@ -17,6 +17,7 @@ struct tally {
     /* A name's is what its row had before, since only the builder can tell recursion. */
     uint64_t total;
     uint64_t self, lost;
+    struct sched_times sched;
     struct histogram durations;
     char name[PROCESS_NAME_MAX];
     size_t name_size;
@@ -64,6 +65,13 @@ static void add_span(struct tally *tally, const struct span *span)
         tally->self += span->self;
 }
 
+static void add_times(struct tally *tally, const struct sched_times *times)
+{
+    tally->sched.cpu += times->cpu;
+    tally->sched.runnable += times->runnable;
+    tally->sched.blocked += times->blocked;
+}
+
 static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct board *board = state;
@@ -81,6 +89,10 @@ static void on_measure(void *state, const struct span *span, bool counts)
     add_span(name, span);
     add_span(process, span);
     process->total += span->depth <= 1 ? span->duration : 0;
+    if (span->sched)
+        add_times(name, span->sched);
+    if (span->sched && span->depth == 1)
+        add_times(process, span->sched);
 }
 
 static void on_band(void *state, const struct band *band)
@@ -109,6 +121,7 @@ static struct line line_of(struct tally *tally, bool is_name)
                     [COLUMN_P99] = histogram_percentile(durations, 99),
                     [COLUMN_MAX] = durations->max,
                     [COLUMN_LOST] = tally->lost},
+        .sched = tally->sched,
         .name = is_name ? tally->row->name : (struct text){tally->name, tally->name_size},
         .group = is_name ? tally->row->group : text_of(NULL),
         .pid = is_name ? 0 : (uint32_t)tally->pid};
@@ -163,6 +176,7 @@ bool board_turn(struct board *board, uint64_t now, uint64_t settled, uint64_t lo
                             .events = totals->events - board->events_before,
                             .lost = lost - board->lost_before,
                             .lost_in_all = lost,
+                            .has_sched = totals->has_sched,
                             .names = lines_of(&board->names, true),
                             .processes = lines_of(&board->processes, false),
                             .tallies = board->processes};

@@ -22,6 +22,7 @@ enum column {
 
 struct line {
     uint64_t figures[COLUMN_NAME]; /* the rate is a count of spans */
+    struct sched_times sched;      /* summed over the spans that have them */
     struct text name, group;
     uint32_t pid; /* 0 for a name's line */
 };
@@ -46,6 +47,7 @@ struct sheet {
     struct oldest oldest[MAX_OLDEST]; /* longest first */
     size_t oldest_count;
     uint64_t open;
+    bool has_sched;
     struct table tallies; /* hold the names of the processes */
 };
 

@@ -90,12 +90,26 @@ static void draw_head(struct pen *pen, const struct view *view, const struct she
         bool is_name = column == COLUMN_NAME;
         char title[16];
 
+        if (is_name && sheet->has_sched)
+            put(pen, "cpu%% runq%% blk%% ");
         snprintf(title, sizeof title, "%s%s",
                  column == view->sort ? view->reversed ? "^" : "*" : "",
                  is_name && view->by_process ? "process" : column_names[column]);
         put(pen, is_name ? " %*s" : "%*s ", is_name ? 0 : width_of(column), title);
     }
     end_line(pen, true);
+}
+
+/* As shares, since three more times would leave no room for the name. */
+static void put_split(struct pen *pen, const struct sched_times *times)
+{
+    double percent = (double)(times->cpu + times->runnable + times->blocked) / 100;
+
+    if (percent > 0)
+        put(pen, "%4.0f %5.0f %4.0f ", (double)times->cpu / percent,
+            (double)times->runnable / percent, (double)times->blocked / percent);
+    else
+        put(pen, "%4s %5s %4s ", "-", "-", "-");
 }
 
 static void draw_row(struct pen *pen, const struct line *line, const struct sheet *sheet)
@@ -109,6 +123,8 @@ static void draw_row(struct pen *pen, const struct line *line, const struct shee
 
         put(pen, "%*s ", width_of(column), figure.text);
     }
+    if (sheet->has_sched)
+        put_split(pen, &line->sched);
     put(pen, " ");
     if (line->pid)
         put(pen, "%" PRIu32 " ", line->pid);

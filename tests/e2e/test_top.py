@@ -12,7 +12,7 @@ ROW = r"^ *[\d,.]+ +(?:[\d.]+ \w?s +){5}0  "
 
 
 def top(lab, *arguments):
-    process = lab.start(TRACEBPF, "top", *arguments, stderr=subprocess.PIPE)
+    process = lab.start(TRACEBPF, "top", *["--fast"] * lab.fast, *arguments, stderr=subprocess.PIPE)
     return Tracer(process, None).wait_for("^Tracing ")
 
 
@@ -31,8 +31,8 @@ def test_a_pipe_gets_plain_intervals_and_no_file(lab):
 
 def test_rows_by_process_show_losses_and_files_are_written_on_request(lab):
     puppet = lab.puppet()
-    tracer = lab.tracer("top", "-p", puppet.pid, "--by", "process", "--interval", "1h", "-o",
-                        "stats:-", "--buffer-size", "4K", outputs=False)
+    tracer = top(lab, "-p", puppet.pid, "--by", "process", "--interval", "1h", "-o", "stats:-",
+                 "--buffer-size", "4K")
     tracer.freeze()
     puppet.do("spans 1009")
     tracer.send(signal.SIGCONT)
@@ -42,18 +42,30 @@ def test_rows_by_process_show_losses_and_files_are_written_on_request(lab):
     assert f"{lost:,} lost ({lost:,} in all)" in text
 
 
+def test_sched_splits_each_row(lab):
+    tracer = top(lab, "--sched", "--interval", "1h", "--", lab.program("waiter"), "spin", "sleep").wait()
+    text = tracer.process.stdout.read().decode()
+    spin, sleep = (list(map(int, re.search(rf"(\d+) +(\d+) +(\d+)  {name}$", text, re.M).groups()))
+                   for name in ("spin", "sleep"))
+    assert "cpu% runq% blk%" in text and spin[0] > 0 == spin[2] and sleep[2] > sleep[0]
+    assert 99 <= sum(spin) <= 101 and 99 <= sum(sleep) <= 101
+
+
+@pytest.mark.one_mode
 def test_a_brief_command_gets_one_interval(lab):
     result = lab.run(TRACEBPF, "top", "--sort", "name", "--interval", "1h", "--",
                      lab.program("puppet"), stdin=subprocess.DEVNULL)
     assert result.returncode == 0 and result.stdout.count("*name") == 1
 
 
+@pytest.mark.one_mode
 def test_it_stops_when_its_reader_does(lab):
     tracer = top(lab, "-p", lab.puppet().pid, "--interval", "100ms")
     tracer.process.stdout.close()
     assert "error" not in tracer.wait().messages
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("arguments, message", [
     ("--sort speed", "not a column"), ("--by thread", "name or process"), ("-o -", "standard output"),
     ("--interval 1ms", "at least 100ms"), ("--flight 1s", "unknown option")])
@@ -112,6 +124,7 @@ def screen(lab):
     screen.tmux("kill-server")
 
 
+@pytest.mark.one_mode
 @pytest.mark.host
 def test_keys_a_resize_and_hostile_names(lab, screen):
     puppet = lab.puppet()
@@ -136,6 +149,7 @@ def test_keys_a_resize_and_hostile_names(lab, screen):
     screen.wait_for("^work +[1-9]")
 
 
+@pytest.mark.one_mode
 @pytest.mark.host
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_restores_the_terminal(lab, screen, number):
@@ -143,6 +157,7 @@ def test_a_signal_restores_the_terminal(lab, screen, number):
     screen.wait_until_restored()
 
 
+@pytest.mark.one_mode
 @pytest.mark.host
 def test_a_suspend_restores_the_terminal_and_warnings_are_kept(lab, screen):
     puppet = lab.puppet()
@@ -158,6 +173,7 @@ def test_a_suspend_restores_the_terminal_and_warnings_are_kept(lab, screen):
     assert "warning: the ring" in screen.tmux("capture-pane", "-p", "-S", "-50")
 
 
+@pytest.mark.one_mode
 @pytest.mark.host
 def test_q_interrupts_a_launched_command_which_gets_no_keys(lab, screen):
     screen.top(f"-- sh -c '{lab.program('puppet')} >/dev/null; exec sleep 600'")
