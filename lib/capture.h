@@ -102,7 +102,9 @@ enum {
     ROW(EVENT_WAKE, 41)         \
     ROW(EVENT_WAIT, 42)         \
     ROW(EVENT_STACK, 43)        \
-    ROW(EVENT_SWITCH_GAP, 44)
+    ROW(EVENT_SWITCH_GAP, 44)   \
+    ROW(EVENT_CARRIED_TURN, 45) \
+    ROW(EVENT_CARRIED_SUMS, 46)
 
 #define CAPTURE_TYPES(ROW) \
     ROW(VALUE_INT, 0)      \

@@ -39,7 +39,10 @@ enum event_kind {
     EVENT_WAKE,       /* by pid, tid and name, on `cpu`; no name means an interrupt */
     EVENT_WAIT,       /* it was blocked from time to until, and an EVENT_STACK says where */
     EVENT_STACK,      /* for the wait at time, in any order with it; number more parts follow */
-    EVENT_SWITCH_GAP, /* `number` of these, of any thread, were lost, the last at until */
+    EVENT_SWITCH_GAP, /* `number` of these were lost, the last at until; thread 0 means any */
+    /* From before a flight recorder's window. HINT_NO_BEGIN: its time, or its sums, are unknown. */
+    EVENT_CARRIED_TURN, /* as EVENT_ON_CPU, with the thread's sums then */
+    EVENT_CARRIED_SUMS, /* the thread's sums when its top span began */
 };
 
 enum value_type {
@@ -55,14 +58,21 @@ enum hint {
     HINT_NO_BEGIN,
     HINT_NO_END,
     HINT_ACROSS_GAP,
-    HINT_FOR_NEXT,  /* an argument of the thread's next async marker, instant or exact end */
-    HINT_PAIRED,    /* a new thread whose ends all have begins, so needs no room for missing ones */
+    HINT_FOR_NEXT, /* an argument of the thread's next async marker, instant or exact end */
+    /*
+     * A new thread whose ends all have begins, so needs no room for missing ones. On EVENT_HOST:
+     * flows are paired already, and their ids mean nothing in another trace.
+     */
+    HINT_PAIRED,
     HINT_SCHEDULED, /* a new thread, on `cpu`, whose context switches are recorded */
     /* On leaving the CPU, unless the thread could have run on. */
     HINT_SLEEPS,
     HINT_UNINTERRUPTIBLE,
-    HINT_CARRIED, /* a begin from before a flight recorder's window; number is its children's time
-                   */
+    /*
+     * A marker that the flight recorder made, so its thread need not be running; a begin's number
+     * is its children's time. On EVENT_BLIND: the stretch before the window, which is no fault.
+     */
+    HINT_CARRIED,
     HINT_COUNT,
 };
 
@@ -75,6 +85,11 @@ enum hint {
 /* With `exact`, HINT_FOR_NEXT on an instant: it is not drawn. HINT_PAIRED on an end: keep the name.
  */
 
+/* A thread's scheduler counts at one time. Only differences mean anything. */
+struct sched_sums {
+    uint64_t cpu, blocked, switches;
+};
+
 /* A process's use so far, as getrusage() counts it. */
 struct memory_use {
     uint64_t max_rss_kb, minor_faults, major_faults;
@@ -84,7 +99,7 @@ struct memory_use {
 struct event {
     enum event_kind kind;
     enum value_type type;
-    bool scoped;
+    bool scoped; /* on EVENT_THREAD: the program chose the name */
     bool paused;
     bool has_memory; /* begin and end only */
     bool extra;      /* one more event from the same firing, so it does not count as a marker */
@@ -103,7 +118,10 @@ struct event {
         double real;
     };
     struct text name, group, text;
-    struct memory_use memory;
+    union {
+        struct memory_use memory;
+        struct sched_sums sums;
+    };
     /* Optional: where the builder may keep a note until name or group changes, which clears it. */
     void **memo;
 

@@ -128,6 +128,7 @@ enum band_kind {
     BAND_GAP,
     BAND_PAUSE,
     BAND_BLIND,
+    BAND_BEFORE_WINDOW, /* of a flight recorder */
 };
 
 /* A stretch of time in which the trace is not whole. */
@@ -156,8 +157,9 @@ struct row {
 
 struct slow_span {
     const struct row *row;
-    uint64_t begin, duration;
+    uint64_t begin, duration, self;
     uint32_t pid, tid;
+    uint32_t left_out;          /* arguments that did not fit */
     struct argument *arguments; /* with an async span's key first; may be NULL */
     struct text text;
     struct child biggest_child;
@@ -210,6 +212,7 @@ struct report {
 /* Every callback is optional, and what it is passed is valid only during the call. */
 struct sink_ops {
     void (*start)(void *state, uint64_t time);
+    void (*host)(void *state, const struct event *host); /* an EVENT_HOST */
     void (*names)(void *state, const struct thread_names *names);
     void (*span)(void *state, const struct span *span); /* when it ends, so children come first */
     void (*instant)(void *state, const struct point *point);

@@ -32,8 +32,12 @@ static void explain_start(const struct player *player)
     const struct clip *clip = &player->dump->clip;
 
     if (player->start < MIN(clip->wanted_from, clip->whole_from) && clip->has_carried)
-        add_blind(player, player->start, MIN(clip->wanted_from, clip->whole_from),
-                  "before the flight recorder's window, only spans that reach into it were kept");
+        builder_add(player->builder,
+                    &(struct event){.kind = EVENT_BLIND,
+                                    .time = player->start,
+                                    .until = MIN(clip->wanted_from, clip->whole_from),
+                                    .text = TEXT("only spans that reach into the window were kept"),
+                                    .hint = HINT_CARRIED});
     if (dump_is_short(player->dump))
         add_blind(player, clip->wanted_from, clip->whole_from,
                   "the flight recorder's memory was full; raise --flight-memory");
@@ -51,7 +55,8 @@ static void mark(struct player *player, size_t index, uint32_t thread)
                 &(struct event){.kind = EVENT_SNAPSHOT,
                                 .thread = thread,
                                 .time = MAX(cause->time, player->dump->clip.whole_from),
-                                .name = text_of(cause->text)});
+                                .name = text_of(cause->text),
+                                .hint = HINT_CARRIED});
 }
 
 /* A mark goes in among its thread's events, which must stay in order. */
@@ -120,6 +125,7 @@ int dump_play(struct dump *dump, struct builder *builder)
         player.marked[i] = dump->causes[i].kind == CAUSE_SNAPSHOT;
     int error = clip_play(&dump->clip, play, &player);
     explain_start(&player);
+    builder_cut_waits(builder, dump->end);
     mark_the_rest(&player);
     if (dump->clip.unplaced)
         builder_add(builder, &(struct event){.kind = EVENT_GAP, .number = dump->clip.unplaced});

@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 #define MAX_TAIL (500 * MILLISECOND)
-#define MAX_PATIENCE SECOND /* for the end of an open span that has triggered */
+#define MAX_PATIENCE SECOND /* for the end of an open span that has triggered, or a stack */
 #define SCAN_EVERY (50 * MILLISECOND)
 #define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
 #define MAX_REMEMBERED 256
@@ -36,6 +36,7 @@ struct recorder {
     bool is_lent, is_finished;
     uint64_t cut_at;      /* the time when the open dump has its tail */
     uint64_t cut_by;      /* and the value of window.written at which it must make do */
+    uint64_t asked_at;    /* for the stacks of blocked threads, or 0 */
     uint64_t quiet_until; /* the cool-down */
 
     uint64_t settled, scanned_to, next_scan, scanned;
@@ -87,6 +88,7 @@ static void open_dump(struct recorder *recorder, uint64_t time)
     if (!recorder->open)
         return;
     recorder->counts.dumps++;
+    recorder->asked_at = 0;
     recorder->cut_at = tail_after(recorder, time);
     /* In a flood, the tail must not push the cause out of memory. */
     recorder->cut_by = window->written + window->size / 8;
@@ -296,6 +298,28 @@ struct sink recorder_sink(struct recorder *recorder)
     return (struct sink){&ops, recorder};
 }
 
+bool recorder_wants_stacks(struct recorder *recorder)
+{
+    if (!recorder->open || !recorder->rules->has_stacks || recorder->asked_at ||
+        latest_time(recorder) < recorder->cut_at)
+        return false;
+    recorder->asked_at = latest_time(recorder);
+    return true;
+}
+
+/* Symbols take a moment to find, so a stack can come well after its wait. */
+static bool is_due(const struct recorder *recorder)
+{
+    const struct window *window = &recorder->window;
+    uint64_t now = latest_time(recorder);
+
+    if (!recorder->open || now < recorder->cut_at)
+        return false;
+    return !recorder->rules->has_stacks ||
+           (recorder->asked_at && (now > recorder->asked_at + MAX_PATIENCE ||
+                                   !builder_awaits_stack(window->builder, window->keep_from)));
+}
+
 void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
 {
     recorder->settled = settled = MAX(settled, recorder->settled);
@@ -304,7 +328,7 @@ void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
         return;
     scan(recorder, settled);
     window_advance(&recorder->window, settled);
-    if (latest_time(recorder) >= recorder->cut_at)
+    if (is_due(recorder))
         cut(recorder);
 }
 

@@ -10,6 +10,7 @@ struct flight_rules {
     uint64_t memory; /* half for the window, and half for a dump that is being written */
     uint64_t cooldown;
     uint64_t max_dumps;
+    bool has_stacks;
     struct trigger triggers[MAX_TRIGGERS];
     size_t trigger_count;
 };
@@ -35,6 +36,12 @@ void recorder_start(struct recorder *recorder, const struct builder *builder);
  * the kernel's count of losses.
  */
 void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost);
+
+/*
+ * After recorder_tend(), true once for each dump with --stacks: it is now the time to announce the
+ * stacks of threads that are still blocked. The dump waits a while for them.
+ */
+bool recorder_wants_stacks(struct recorder *recorder);
 
 /* Asks for a dump, whatever the cool-down. */
 void recorder_signal(struct recorder *recorder, uint64_t now);

@@ -126,6 +126,7 @@ static void drop_old(struct window *window, uint64_t now)
 
 void window_advance(struct window *window, uint64_t now)
 {
+    window->now = now;
     if (!window->open || (window->closes_at && now > window->closes_at))
         open_segment(window);
     drop_old(window, now);
@@ -141,6 +142,11 @@ static void keep_host(struct window *window, const struct event *event)
         text_copy(&cursor, (struct text){event->name.data, MIN(event->name.size, NAME_MAX_BYTES)});
     window->host.text =
         text_copy(&cursor, (struct text){event->text.data, MIN(event->text.size, NAME_MAX_BYTES)});
+}
+
+static uint64_t present(const struct window *window)
+{
+    return MAX(window->now, builder_totals(window->builder)->end);
 }
 
 void window_add(struct window *window, const struct event *event)
@@ -165,13 +171,15 @@ void window_add(struct window *window, const struct event *event)
         segment->lost += event->kind == EVENT_GAP ? event->number : 0;
         if (event->kind == EVENT_HOST)
             keep_host(window, event);
-        if (event->kind == EVENT_GAP || event->kind == EVENT_BLIND)
+        if (event->kind == EVENT_GAP || event->kind == EVENT_BLIND || event->kind == EVENT_WAIT)
             segment->last = MAX(segment->last, event->until);
+        /* Its time is the start of a wait that may have only just ended, or not at all. */
+        if (event->kind == EVENT_STACK)
+            segment->last = MAX(segment->last, present(window));
     }
     /* News can be about the distant past, such as a thread's birth. */
     if (!window->closes_at)
-        window->closes_at =
-            MAX(event->time, builder_totals(window->builder)->end) + window->segment_time;
+        window->closes_at = MAX(event->time, present(window)) + window->segment_time;
 }
 
 void window_clip(struct window *window, uint64_t from, struct clip *clip)

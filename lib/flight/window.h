@@ -36,6 +36,7 @@ struct window {
     struct segment *segments[MAX_SEGMENTS]; /* oldest first */
     size_t count;
     struct segment *open; /* the last, or NULL for lack of memory */
+    uint64_t now;         /* at the last advance */
     uint64_t closes_at, segment_time;
     uint64_t dropped_until, aged_until; /* the latest event dropped: at all, and for its age */
     uint64_t restated;

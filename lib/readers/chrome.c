@@ -131,6 +131,8 @@ static void run_stages(struct import *import)
     import->builder = source_begin(import->source, (uint64_t)import->first + import->offset);
     if (!import->builder)
         import->error = -ECANCELED;
+    else
+        emit_host(import);
     replay_all(import);
     if (!import->error)
         finish(import);

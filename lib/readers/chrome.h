@@ -148,7 +148,9 @@ enum oddity {
 struct own {
     bool started, completed;
     uint64_t origin, duration, lost, capped;
+    uint64_t wall, anchored_at; /* both clocks at one time, or 0 */
     char stop_reason[NAME_MAX_BYTES + 1];
+    char host[NAME_MAX_BYTES + 1], kernel[NAME_MAX_BYTES + 1];
 };
 
 struct import {
@@ -246,6 +248,7 @@ void pairs_match(struct import *import);
 void replay_all(struct import *import);
 
 /* chrome_emit.c */
+void emit_host(struct import *import);
 void emit_lane(struct import *import, const struct lane *lane, enum event_kind kind);
 bool emit_blind(struct import *import, const struct lane *lane, const struct record *record);
 bool emit_band(struct import *import, const struct lane *lane, const struct record *record);

@@ -80,6 +80,20 @@ static enum incomplete emit_arguments(struct import *import, const struct event 
     return flag;
 }
 
+void emit_host(struct import *import)
+{
+    const struct own *own = &import->own;
+
+    if (own->started && own->wall && import->offset == own->origin)
+        builder_add(import->builder,
+                    &(struct event){.kind = EVENT_HOST,
+                                    .time = own->anchored_at,
+                                    .number = own->wall,
+                                    .name = text_of(own->host),
+                                    .text = text_of(*own->kernel ? own->kernel : NULL),
+                                    .hint = HINT_PAIRED});
+}
+
 void emit_lane(struct import *import, const struct lane *lane, enum event_kind kind)
 {
     bool is_new = kind == EVENT_THREAD;
@@ -100,14 +114,18 @@ void emit_lane(struct import *import, const struct lane *lane, enum event_kind k
 /* Apart from the other bands, as its process may have no thread in the trace. */
 bool emit_blind(struct import *import, const struct lane *lane, const struct record *record)
 {
-    if (record->kind != RECORD_ASYNC || !is_own(import, record, TEXT("(blind)")))
+    if (record->kind != RECORD_ASYNC)
+        return false;
+    bool is_before = is_own(import, record, TEXT("(before the window)"));
+    if (!is_before && !is_own(import, record, TEXT("(blind)")))
         return false;
     struct event event = {.kind = EVENT_BLIND,
                           .time = (uint64_t)record->time + import->offset,
                           .until = (uint64_t)record->end + import->offset,
                           .pid = lanes_id(import, lane->process),
                           .name = argument_named(record, TEXT("file")).string,
-                          .text = argument_named(record, TEXT("text")).string};
+                          .text = argument_named(record, TEXT("text")).string,
+                          .hint = is_before ? HINT_CARRIED : HINT_NONE};
 
     builder_add(import->builder, &event);
     return true;

@@ -29,6 +29,13 @@ static uint64_t count_named(const struct import *import, struct text key)
     return fits ? (uint64_t)argument.integer : 0;
 }
 
+static void keep_name(char kept[NAME_MAX_BYTES + 1], struct text name)
+{
+    name.size = name.size < NAME_MAX_BYTES ? name.size : NAME_MAX_BYTES;
+    text_copy(&kept, name);
+    *kept = 0;
+}
+
 static void add_metadata(struct import *import)
 {
     struct text kind = import->fields.value[FIELD_NAME];
@@ -43,6 +50,11 @@ static void add_metadata(struct import *import)
     } else if (text_equal(kind, TEXT("tracebpf_start"))) {
         own->started = true;
         own->origin = count_named(import, TEXT("monotonic_origin_ns"));
+    } else if (text_equal(kind, TEXT("tracebpf_host"))) {
+        own->wall = count_named(import, TEXT("wall_ns"));
+        own->anchored_at = count_named(import, TEXT("monotonic_ns"));
+        keep_name(own->host, name);
+        keep_name(own->kernel, string_named(import, TEXT("kernel")));
     } else if (text_equal(kind, TEXT("tracebpf_complete"))) {
         struct text reason = string_named(import, TEXT("stop_reason"));
 

@@ -33,6 +33,7 @@ static void find_anchor(struct input *input)
         if (event->kind != EVENT_HOST)
             continue;
         input->has_anchor = true;
+        input->shares_flows = event->hint != HINT_PAIRED;
         input->anchor = (wide_time)event->number - event->time;
         snprintf(input->given->host, sizeof input->given->host, "%.*s", (int)event->name.size,
                  event->name.size ? event->name.data : "");
@@ -112,11 +113,15 @@ const struct input *clocks_align(struct merge *merge)
 bool clocks_anchor(const struct merge *merge, struct event *host)
 {
     const struct input *guide = choose_guide(merge);
+    bool shares_flows = false;
 
-    *host = (struct event){
-        .kind = EVENT_HOST,
-        .name = text_of(guide->given->host),
-        .time = merged_time(guide, guide->feed.start),
-        .number = (uint64_t)(guide->feed.start + guide->anchor + guide->given->offset)};
+    for (size_t i = 0; i < merge->count; i++)
+        shares_flows |= merge->inputs[i].shares_flows;
+    *host = (struct event){.kind = EVENT_HOST,
+                           .name = text_of(guide->given->host),
+                           .time = merged_time(guide, guide->feed.start),
+                           .number =
+                               (uint64_t)(guide->feed.start + guide->anchor + guide->given->offset),
+                           .hint = shares_flows ? HINT_NONE : HINT_PAIRED};
     return guide->has_anchor;
 }

@@ -80,7 +80,7 @@ void crossings_add(struct input *input, struct event *event)
     bool is_out = event->kind == EVENT_FLOW_OUT;
 
     /* JSON numbers its arrows afresh in each file. */
-    if (!input->has_anchor) {
+    if (!input->shares_flows) {
         event->number = private_id(input, event->number);
         return;
     }

@@ -12,8 +12,9 @@
 struct serial {
     struct table_node node;
     uint32_t own, merged;
-    struct serial *process; /* a thread's */
-    uint32_t threads;       /* these two are a process's */
+    struct serial *process; /* these two are a thread's */
+    uint64_t loss_told;
+    uint32_t threads; /* these two are a process's */
     bool exited;
 };
 
@@ -162,6 +163,7 @@ static void translate_news(struct input *input, struct event *event, struct seri
     struct serial *process = find(&ids->processes, event->process);
     bool is_thread = event->kind == EVENT_THREAD;
 
+    sched_translate(input, event);
     event->process = process ? process->merged : 0;
     event->pid = event->pid || is_thread ? merged_id(input, event->pid) : 0;
     event->tid = event->tid || is_thread ? merged_id(input, event->tid) : 0;
@@ -184,6 +186,8 @@ void ids_translate(struct input *input, struct event *event, char name[HOSTED_MA
     if (event->kind == EVENT_THREAD) {
         ids->recent = ids->recent ? ids->recent : add_thread(input, event);
         name_host(input, event, name);
+    } else if (ids->recent) {
+        sched_tell_loss(input, ids->recent->merged, &ids->recent->loss_told);
     }
     event->thread = ids->recent ? ids->recent->merged : event->thread ? UNKNOWN_SERIAL : 0;
     event->module = merged_module(input, event->module);
@@ -195,11 +199,13 @@ void ids_end_all(struct input *input, uint64_t time)
 {
     struct builder *builder = input->merge->builder;
 
-    TABLE_EACH (&input->ids.threads, struct serial, thread)
+    TABLE_EACH (&input->ids.threads, struct serial, thread) {
+        sched_tell_loss(input, thread->merged, &thread->loss_told);
         builder_add(builder, &(struct event){.kind = EVENT_THREAD_EXIT,
                                              .thread = thread->merged,
                                              .time = time,
                                              .hint = HINT_NO_END});
+    }
     TABLE_EACH (&input->ids.processes, struct serial, process)
         builder_add(
             builder,

@@ -4,6 +4,7 @@
  *   feed    takes one input's events from its reader, a batch at a time
  *   clocks  puts all inputs on one clock
  *   ids     keeps their threads, processes and files apart
+ *   sched   keeps their CPUs, and the scheduler records that they lost, apart
  *   flows   pairs the ends of flows across them, and measures skew by those
  */
 #ifndef LIB_READERS_MERGE_STATE_H
@@ -17,6 +18,7 @@
 
 #define FEED_EVENTS 512
 #define FEED_STRINGS (32 * KIB)
+#define MERGED_CPUS 1024 /* as many as Perfetto draws */
 
 /* Sums of times and offsets from untrusted files cannot overflow this. */
 typedef __int128 wide_time;
@@ -52,10 +54,13 @@ struct input {
     struct merge_input *given;
     uint32_t index;
     bool has_anchor, told_of_overlap;
-    wide_time anchor;         /* the wall clock less its own */
-    wide_time shift;          /* the merged clock less its own */
-    const struct input *boot; /* the first input that shares its clock, which may be itself */
-    uint64_t now;             /* the latest time among its events so far, by the merged clock */
+    bool shares_flows;          /* their ids are the program's own, so may be in other inputs too */
+    uint64_t switches_lost_at;  /* the latest loss of scheduler records, or 0 */
+    uint16_t cpus[MERGED_CPUS]; /* each one's merged number plus one, or 0 */
+    wide_time anchor;           /* the wall clock less its own */
+    wide_time shift;            /* the merged clock less its own */
+    const struct input *boot;   /* the first input that shares its clock, which may be itself */
+    uint64_t now;               /* the latest time among its events so far, by the merged clock */
     struct feed feed;
     struct ids ids;
     struct route routes[MAX_MERGED]; /* by receiver */
@@ -70,6 +75,7 @@ struct merge {
     uint32_t last_serial, modules;
     struct table traced; /* which input has each real process */
     struct table flows;
+    bool cpu_taken[MERGED_CPUS];
     uint64_t clashes; /* of flow ids */
 };
 
@@ -108,6 +114,12 @@ void ids_translate(struct input *input, struct event *event, char name[HOSTED_MA
 /* Ends the threads and processes that are left. */
 void ids_end_all(struct input *input, uint64_t time);
 void ids_free(struct input *input);
+
+/* merge_sched.c */
+/* Takes news whose times are merged already. */
+void sched_translate(struct input *input, struct event *event);
+/* Tells the builder of the input's latest loss for one thread, unless `told` is up to date. */
+void sched_tell_loss(const struct input *input, uint32_t thread, uint64_t *told);
 
 /* merge_flows.c */
 void crossings_add(struct input *input, struct event *event);

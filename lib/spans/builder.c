@@ -102,7 +102,7 @@ static void list_blind(struct builder *builder, struct band band)
 static void add_blind(struct builder *builder, const struct event *event)
 {
     uint64_t begin = later(event->time, builder->totals.start);
-    struct band band = {.kind = BAND_BLIND,
+    struct band band = {.kind = event->hint == HINT_CARRIED ? BAND_BEFORE_WINDOW : BAND_BLIND,
                         .begin = begin,
                         .end = later(event->until, begin + 1),
                         .pid = event->pid,
@@ -114,8 +114,10 @@ static void add_blind(struct builder *builder, const struct event *event)
         builder->armed_at[event->module] = event->until ? event->until : UINT64_MAX;
     if (!event->until || !in_range(builder, band.begin, band.end))
         return;
-    builder->totals.blind_count++;
-    list_blind(builder, band);
+    if (band.kind == BAND_BLIND) {
+        builder->totals.blind_count++;
+        list_blind(builder, band);
+    }
     EMIT(builder, band, &band);
 }
 
@@ -124,7 +126,10 @@ static void add_scheduler_news(struct builder *builder, struct thread *thread,
 {
     if (event->kind == EVENT_SWITCH_GAP) {
         builder->totals.switches_lost += event->number;
-        builder->switches_whole_from = later(builder->switches_whole_from, event->until + 1);
+        if (!event->thread)
+            builder->switches_whole_from = later(builder->switches_whole_from, event->until + 1);
+        else if (thread && thread->schedule)
+            schedule_lose(thread, event->until);
     } else if (event->kind == EVENT_STACK) {
         waits_add_stack(builder, event);
     } else if (thread && thread->schedule) {
@@ -138,8 +143,10 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
     if (event->kind == EVENT_GAP) {
         builder->totals.lost += event->number;
         flows_forget(builder);
+    } else if (event->kind == EVENT_HOST) {
+        EMIT(builder, host, event);
     }
-    if (event->kind >= EVENT_OFF_CPU && event->kind <= EVENT_SWITCH_GAP)
+    if (event->kind >= EVENT_OFF_CPU && event->kind <= EVENT_CARRIED_SUMS)
         add_scheduler_news(builder, thread, event);
     else if (event->kind == EVENT_THREAD)
         tasks_describe(builder, event);
@@ -208,7 +215,8 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
     struct report report = {.totals = &builder->totals,
                             .stop_reason = stop_reason,
                             .slowest = slowest,
-                            .slowest_count = slowest_list(builder, slowest),
+                            .slowest_count =
+                                slowest_merge(&builder->slowest[0], &builder->slowest[1], slowest),
                             .blind = builder->blind,
                             .blind_listed = builder->blind_listed,
                             .wait_sites = sites,
@@ -251,7 +259,8 @@ void builder_free(struct builder *builder)
     builder->sink_count = 0;
     end_all_tasks(builder);
     table_free(&builder->wait_sites);
-    slowest_free(builder);
+    for (size_t i = 0; i < COUNT_OF(builder->slowest); i++)
+        slowest_free(&builder->slowest[i]);
     labels_free(builder);
     for (size_t i = 0; i < builder->blind_listed; i++)
         free((void *)builder->blind[i].file.data);

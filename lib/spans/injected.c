@@ -6,10 +6,10 @@ static void name_thread(struct builder *builder, struct thread *thread, const st
 {
     thread->named = false;
     tasks_describe(builder, &(struct event){.kind = EVENT_THREAD,
+                                            .scoped = true,
                                             .thread = thread->serial,
                                             .tid = thread->tid,
                                             .name = event->name});
-    thread->named = true;
 }
 
 static uint32_t innermost_of(const struct thread *thread, uint16_t module)

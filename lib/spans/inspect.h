@@ -21,6 +21,12 @@ const struct row *builder_row(struct builder *builder, const struct span *span);
 
 bool builder_has_thread(const struct builder *builder, uint32_t thread);
 
+/* Whether a wait that ended at `since` or later, or has yet to end, awaits its stack. */
+bool builder_awaits_stack(const struct builder *builder, uint64_t since);
+
+/* Adds a wait up to `end` for each thread that is still blocked, and whose stack has come. */
+void builder_cut_waits(struct builder *builder, uint64_t end);
+
 /* Absent if the process is not known. */
 struct text builder_process_name(const struct builder *builder, uint32_t pid);
 
@@ -31,10 +37,11 @@ struct restater {
     void *context;
 };
 
-#define RESTATE_OVERRUN 4
+#define RESTATE_OVERRUN 5
 
 /*
- * Makes the events that would bring a new builder to the same threads, pauses and open spans.
+ * Makes the events that would bring a new builder to the same threads, pauses, open spans and
+ * scheduler states.
  * Returns false if some had to be left out.
  */
 bool builder_restate(const struct builder *builder, const struct restater *restater);

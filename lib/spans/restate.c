@@ -64,14 +64,27 @@ static struct event begin_of(const struct frame *frame, uint32_t thread)
                           .hint = HINT_CARRIED};
 }
 
+static void tell_turn(const struct restater *restater, const struct thread *thread)
+{
+    struct event events[MAX_TURN_EVENTS];
+    size_t count = schedule_restate(thread, events);
+
+    for (size_t i = 0; i < count; i++)
+        tell(restater, events[i]);
+}
+
 static void tell_stack(const struct restater *restater, const struct thread *thread)
 {
-    struct event about = {
-        .thread = thread->serial, .time = thread->unseen.begin, .paused = thread->unseen.paused};
+    struct event about = {.thread = thread->serial,
+                          .time = thread->unseen.begin,
+                          .paused = thread->unseen.paused,
+                          .hint = HINT_CARRIED};
 
     tell_arguments(restater, &thread->unseen, about);
     for (uint32_t i = 0; i < thread->depth && has_room(restater); i++) {
         tell(restater, begin_of(&thread->frames[i], thread->serial));
+        if (thread->schedule)
+            tell(restater, schedule_restate_span(thread, i));
         about.time = thread->frames[i].fired;
         tell_arguments(restater, &thread->frames[i], about);
     }
@@ -143,7 +156,12 @@ static void tell_threads(const struct builder *builder, const struct restater *r
             break;
         news.time = thread->unseen.begin;
         news.name = (struct text){thread->name.data, thread->name.size};
+        news.scoped = thread->named;
+        news.hint = thread->schedule ? HINT_SCHEDULED : HINT_NONE;
+        news.cpu = thread->schedule ? schedule_cpu(thread) : 0;
         tell(restater, news);
+        if (thread->schedule)
+            tell_turn(restater, thread);
         if (!process->paused_since || news.paused ||
             table_find(&paused, &process->serial, sizeof process->serial))
             continue;
@@ -183,6 +201,10 @@ static void tell_stacks(const struct builder *builder, const struct restater *re
 
 bool builder_restate(const struct builder *builder, const struct restater *restater)
 {
+    if (builder->switches_whole_from)
+        tell(restater, (struct event){.kind = EVENT_SWITCH_GAP,
+                                      .time = builder->switches_whole_from - 1,
+                                      .until = builder->switches_whole_from - 1});
     tell_threads(builder, restater);
     tell_late_files(builder, restater);
     tell_stacks(builder, restater, false);
@@ -190,5 +212,6 @@ bool builder_restate(const struct builder *builder, const struct restater *resta
         tell_process(builder, restater, process);
     /* What these hold back would mix with the arguments of async spans. */
     tell_stacks(builder, restater, true);
+    waits_restate(builder, restater);
     return has_room(restater);
 }

@@ -6,41 +6,12 @@
  * not change hands at the tracepoint. Blocked time runs from leaving the CPU to being woken, and
  * runnable time is the rest.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/schedule.h"
 
-/* A marker that is preempted between its timestamp and its record arrives after later turns. */
-#define KEPT_TURNS 4
 /* A turn that is charged this much less than its length lost time to a hypervisor or interrupts. */
 #define NOTABLE_THEFT (50 * MICROSECOND)
-#define NOT_YET UINT64_MAX
-
-/* The thread's sums at one time. Only differences mean anything. */
-struct reading {
-    uint64_t cpu, blocked, switches;
-    bool known;
-};
-
-/* A stay on a CPU, and the time off it that follows. */
-struct turn {
-    uint64_t begin, end, woken;
-    uint64_t charged; /* CPU time, once it has ended */
-    struct reading start;
-    enum activity next;
-    bool inferred; /* it began at `begin` or before; the kernel did not report it */
-};
-
-struct schedule {
-    struct turn turns[KEPT_TURNS];
-    uint64_t turn_count; /* 0 until we know what the thread is doing */
-    uint64_t runtime;    /* the kernel's count at the last switch, or NOT_YET */
-    uint64_t drawn_to;
-    uint32_t cpu;
-    bool has_waker;
-    struct waker waker;
-    char waker_name[TASK_NAME_MAX];
-    struct reading *begins; /* of the open spans */
-    uint32_t capacity;
-};
+/* With --fast, markers go by another clock than switches, and may seem to be this much later. */
+#define CLOCK_SLACK (20 * MICROSECOND)
 
 void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu)
 {
@@ -57,9 +28,21 @@ void schedule_free(struct builder *builder, struct thread *thread)
     free(thread->schedule);
 }
 
-static struct turn *last_turn(struct schedule *schedule)
+void schedule_lose(struct thread *thread, uint64_t until)
 {
-    return schedule->turn_count ? &schedule->turns[(schedule->turn_count - 1) % KEPT_TURNS] : NULL;
+    thread->schedule->whole_from = later(thread->schedule->whole_from, until + 1);
+}
+
+uint64_t schedule_blocked_since(const struct thread *thread)
+{
+    const struct turn *turn = last_turn(thread->schedule);
+
+    return turn && turn->end != NOT_YET && turn->woken == NOT_YET ? turn->end : 0;
+}
+
+static uint64_t whole_from(const struct builder *builder, const struct thread *thread)
+{
+    return later(builder->switches_whole_from, thread->schedule->whole_from);
 }
 
 static struct reading read_turn(const struct turn *turn, uint64_t time)
@@ -67,7 +50,11 @@ static struct reading read_turn(const struct turn *turn, uint64_t time)
     struct reading reading = turn->start;
 
     if (time <= turn->end) {
-        reading.cpu += time - turn->begin;
+        uint64_t ran = time - turn->begin;
+
+        if (turn->shared && ran)
+            ran = (uint64_t)((unsigned __int128)turn->charged * ran / (turn->end - turn->begin));
+        reading.cpu += ran;
         return reading;
     }
     reading.cpu += turn->charged;
@@ -89,6 +76,7 @@ static struct reading read_at(const struct schedule *schedule, uint64_t time)
 
 static void emit(struct builder *builder, struct thread *thread, struct stint stint)
 {
+    stint.begin = later(stint.begin, builder->totals.start);
     stint.pid = thread->process->pid;
     stint.tid = thread->tid;
     stint.cpu = thread->schedule->cpu;
@@ -109,7 +97,7 @@ static void draw(struct builder *builder, struct thread *thread, struct stint st
 {
     uint64_t paused_since = thread->process->paused_since;
 
-    if (stint.begin < builder->switches_whole_from || stint.begin < thread->schedule->drawn_to ||
+    if (stint.begin < whole_from(builder, thread) || stint.begin < thread->schedule->drawn_to ||
         (paused_since && stint.begin >= paused_since))
         return;
     draw_unknown(builder, thread, stint.begin);
@@ -170,9 +158,9 @@ void schedule_seen_running(struct builder *builder, struct thread *thread, uint6
 {
     struct schedule *schedule = thread->schedule;
     const struct turn *last = last_turn(schedule);
-    uint64_t whole_from = builder->switches_whole_from;
+    uint64_t whole = whole_from(builder, thread);
 
-    if (!last || (last->begin < whole_from && time >= whole_from)) {
+    if (!last || (last->begin < whole && time >= whole)) {
         add_turn(schedule, time, NOT_YET);
     } else if (time > last->end) {
         resume(builder, thread, time, schedule->runtime);
@@ -180,20 +168,27 @@ void schedule_seen_running(struct builder *builder, struct thread *thread, uint6
     }
 }
 
+void schedule_see_marker(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    uint64_t time = later(thread->clock, event->time);
+    uint64_t blocked_since = schedule_blocked_since(thread);
+
+    if (event->hint != HINT_CARRIED && event->hint != HINT_FOR_NEXT &&
+        (blocked_since <= whole_from(builder, thread) || time > blocked_since + CLOCK_SLACK))
+        schedule_seen_running(builder, thread, time);
+}
+
 /* Spans that began during the turn must bear only their share of what it was charged. */
 static void reread_begins(struct thread *thread, const struct turn *turn)
 {
     struct schedule *schedule = thread->schedule;
-    uint64_t length = later(turn->end - turn->begin, 1);
 
     for (uint32_t depth = (uint32_t)earlier(thread->depth, schedule->capacity); depth; depth--) {
         uint64_t begin = thread->frames[depth - 1].fired;
 
         if (begin < turn->begin || begin > turn->end)
             return;
-        schedule->begins[depth - 1].cpu =
-            turn->start.cpu +
-            (uint64_t)((unsigned __int128)turn->charged * (begin - turn->begin) / length);
+        schedule->begins[depth - 1].cpu = read_turn(turn, begin).cpu;
     }
 }
 
@@ -208,7 +203,9 @@ static void charge(struct thread *thread, struct turn *turn, uint64_t runtime)
         turn->start.cpu += turn->charged - length;
         turn->charged = length;
     }
-    if (turn->inferred || (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT))
+    turn->shared =
+        turn->inferred || (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT);
+    if (turn->shared)
         reread_begins(thread, turn);
     turn->inferred = false;
     thread->schedule->runtime = runtime;
@@ -219,7 +216,7 @@ static void leave_cpu(struct builder *builder, struct thread *thread, const stru
     struct schedule *schedule = thread->schedule;
     struct turn *turn = last_turn(schedule);
 
-    if (turn && turn->end < event->time && turn->begin >= builder->switches_whole_from) {
+    if (turn && turn->end < event->time && turn->begin >= whole_from(builder, thread)) {
         /* Its CPU time says when it came back. */
         uint64_t ran = earlier(event->number - schedule->runtime, event->time - turn->end - 1);
         schedule_seen_running(builder, thread, event->time - ran);
@@ -244,7 +241,13 @@ static void get_cpu(struct builder *builder, struct thread *thread, const struct
     struct turn *turn = last_turn(schedule);
 
     if (turn && turn->inferred && event->number == schedule->runtime) {
-        turn->inferred = false; /* Its record was only late. */
+        /* Its record was only late, or a marker's clock a little out. */
+        turn->inferred = false;
+        draw(builder, thread,
+             (struct stint){.activity = ACTIVITY_RUNNABLE,
+                            .begin = turn->begin,
+                            .end = later(turn->begin, event->time)});
+        turn->begin = later(turn->begin, event->time);
     } else if (turn && turn->end == NOT_YET) {
         /* We missed its leaving, so no earlier reading compares with a later one. */
         for (uint32_t depth = 0; depth < earlier(thread->depth, schedule->capacity); depth++)
@@ -271,14 +274,33 @@ static void wake(struct schedule *schedule, const struct event *event)
     schedule->has_waker = true;
 }
 
+static struct reading reading_in(const struct event *event)
+{
+    return (struct reading){event->sums.cpu, event->sums.blocked, event->sums.switches,
+                            event->kind == EVENT_CARRIED_TURN || event->hint != HINT_NO_BEGIN};
+}
+
+static void carry_turn(struct schedule *schedule, const struct event *event)
+{
+    schedule->turn_count = 0;
+    add_turn(schedule, event->time, event->number);
+    schedule->turns[0].start = reading_in(event);
+    schedule->turns[0].inferred = event->hint == HINT_NO_BEGIN;
+    schedule->cpu = event->cpu;
+}
+
 void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event)
 {
     if (event->kind == EVENT_OFF_CPU)
         leave_cpu(builder, thread, event);
     else if (event->kind == EVENT_ON_CPU)
         get_cpu(builder, thread, event);
-    else
+    else if (event->kind == EVENT_WAKE)
         wake(thread->schedule, event);
+    else if (event->kind == EVENT_CARRIED_TURN)
+        carry_turn(thread->schedule, event);
+    else if (thread->depth && thread->depth <= thread->schedule->capacity && !thread->overflow)
+        thread->schedule->begins[thread->depth - 1] = reading_in(event);
 }
 
 static bool make_room(struct builder *builder, struct thread *thread)
@@ -312,7 +334,7 @@ bool schedule_end_span(struct builder *builder, struct thread *thread, struct sc
     const struct turn *turn = last_turn(schedule);
     uint64_t fired = thread_top(thread)->fired;
 
-    if (thread->depth > schedule->capacity || fired < builder->switches_whole_from ||
+    if (thread->depth > schedule->capacity || fired < whole_from(builder, thread) ||
         (turn && turn->inferred && fired < turn->begin && thread->clock >= turn->begin))
         return false;
     struct reading begin = schedule->begins[thread->depth - 1];

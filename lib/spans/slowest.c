@@ -1,40 +1,57 @@
-/* The slowest spans of the trace, with copies of all that may explain them. */
-#include "lib/spans/state.h"
+#include "lib/spans/slowest.h"
 
-static size_t size_of(const struct argument *list, size_t *count)
+#include <stdlib.h>
+
+#define MAX_ARGUMENT_BYTES 8192 /* of one span */
+
+/* The arguments are visited twice: to size the copy, with `block` NULL, and then to fill it. */
+struct copier {
+    struct argument *block;
+    char *strings;
+    size_t bytes;
+    uint32_t count, left_out;
+};
+
+static void copy_list(struct copier *copier, const struct argument *list)
 {
-    size_t size = 0;
+    for (; list; list = list->next) {
+        size_t bytes = sizeof *list + list->key.size + list->string.size;
 
-    for (; list; list = list->next, ++*count)
-        size += list->key.size + list->string.size;
-    return size;
-}
+        if (copier->bytes + bytes > MAX_ARGUMENT_BYTES) {
+            copier->left_out++;
+            continue;
+        }
+        if (copier->block) {
+            struct argument *copy = &copier->block[copier->count];
 
-static struct argument *copy_list(struct argument *to, char **strings, const struct argument *list)
-{
-    for (; list; list = list->next, to++) {
-        *to = *list;
-        to->next = to + 1;
-        to->key = text_copy(strings, list->key);
-        to->string = text_copy(strings, list->string);
+            *copy = *list;
+            copy->next = copy + 1;
+            copy->key = text_copy(&copier->strings, list->key);
+            copy->string = text_copy(&copier->strings, list->string);
+        }
+        copier->bytes += bytes;
+        copier->count++;
     }
-    return to;
 }
 
 /* One block holds the arguments, their strings and the text. */
 static void copy_details(struct slow_span *slow, const struct span *span)
 {
-    size_t count = 0;
-    size_t size = size_of(span->key, &count) + size_of(span->arguments, &count) + span->text.size;
-    struct argument *block = count || size ? malloc(count * sizeof *block + size) : NULL;
+    struct copier sizes = {0};
 
+    copy_list(&sizes, span->key);
+    copy_list(&sizes, span->arguments);
+    size_t size = sizes.bytes + span->text.size;
+    struct argument *block = size ? malloc(size) : NULL;
+    slow->left_out = sizes.left_out + (block ? 0 : sizes.count);
     if (!block)
         return;
-    char *strings = (char *)(block + count);
-    copy_list(copy_list(block, &strings, span->key), &strings, span->arguments);
-    slow->text = text_copy(&strings, span->text);
-    if (count) {
-        block[count - 1].next = NULL;
+    struct copier copier = {block, .strings = (char *)(block + sizes.count)};
+    copy_list(&copier, span->key);
+    copy_list(&copier, span->arguments);
+    slow->text = text_copy(&copier.strings, span->text);
+    if (sizes.count) {
+        block[sizes.count - 1].next = NULL;
         slow->arguments = block;
     }
 }
@@ -44,7 +61,6 @@ static void free_details(struct slow_span *slow)
     free(slow->arguments ? slow->arguments : (void *)slow->text.data);
 }
 
-/* The span must last at least `slow_enough`. */
 __attribute__((noinline)) void slowest_add(struct ranking *ranking, const struct row *row,
                                            const struct span *span)
 {
@@ -59,6 +75,7 @@ __attribute__((noinline)) void slowest_add(struct ranking *ranking, const struct
     slowest[at] = (struct slow_span){.row = row,
                                      .begin = span->begin,
                                      .duration = span->duration,
+                                     .self = span->self,
                                      .pid = span->pid,
                                      .tid = span->tid,
                                      .biggest_child = span->biggest_child,
@@ -70,25 +87,21 @@ __attribute__((noinline)) void slowest_add(struct ranking *ranking, const struct
         ranking->slow_enough = slowest[MAX_SLOWEST - 1].duration + 1;
 }
 
-/* Merges the two rankings. The copies share their details with the builder. */
-size_t slowest_list(const struct builder *builder, struct slow_span list[2 * MAX_SLOWEST])
+size_t slowest_merge(const struct ranking *first, const struct ranking *second,
+                     struct slow_span list[2 * MAX_SLOWEST])
 {
-    const struct ranking *stack = &builder->slowest[0];
-    const struct ranking *async = &builder->slowest[1];
-    size_t count = stack->count + async->count;
+    size_t count = first->count + second->count;
 
-    for (size_t s = 0, a = 0; s + a < count; list++) {
-        bool from_stack = a == async->count || (s < stack->count && stack->spans[s].duration >=
-                                                                        async->spans[a].duration);
-        *list = from_stack ? stack->spans[s++] : async->spans[a++];
+    for (size_t f = 0, s = 0; f + s < count; list++) {
+        bool from_first = s == second->count || (f < first->count && first->spans[f].duration >=
+                                                                         second->spans[s].duration);
+        *list = from_first ? first->spans[f++] : second->spans[s++];
     }
     return count;
 }
 
-void slowest_free(struct builder *builder)
+void slowest_free(struct ranking *ranking)
 {
-    for (size_t kind = 0; kind < COUNT_OF(builder->slowest); kind++) {
-        for (size_t i = 0; i < builder->slowest[kind].count; i++)
-            free_details(&builder->slowest[kind].spans[i]);
-    }
+    for (size_t i = 0; i < ranking->count; i++)
+        free_details(&ranking->spans[i]);
 }

@@ -316,7 +316,7 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
         return;
     }
     if (thread->schedule)
-        schedule_seen_running(builder, thread, later(thread->clock, event->time));
+        schedule_see_marker(builder, thread, event);
     if (thread->fresh) {
         /* A pause that came later finds those spans open, and lets them finish. */
         thread->unseen.paused =

@@ -5,6 +5,8 @@
 #include "lib/base/table.h"
 #include "lib/base/units.h"
 #include "lib/spans/builder.h"
+#include "lib/spans/inspect.h"
+#include "lib/spans/slowest.h"
 
 #define DEFAULT_GROUP TEXT("Default")
 #define OWN_GROUP TEXT("tracebpf")
@@ -110,13 +112,6 @@ struct thread {
     struct lookahead lookahead;
     uint64_t stretch_begin;
     uint32_t stretch_events;
-};
-
-/* The slowest spans so far. */
-struct ranking {
-    struct slow_span spans[MAX_SLOWEST];
-    size_t count;
-    uint64_t slow_enough; /* to be among them */
 };
 
 struct builder {
@@ -287,21 +282,27 @@ void memory_describe(const struct frame *frame, struct span *span,
                      struct argument storage[MEMORY_ARGUMENTS]);
 void memory_plot(struct builder *builder, struct process *process, const struct event *event);
 
-/* slowest.c */
-void slowest_add(struct ranking *ranking, const struct row *row, const struct span *span);
-size_t slowest_list(const struct builder *builder, struct slow_span list[2 * MAX_SLOWEST]);
-void slowest_free(struct builder *builder);
-
 /* schedule.c. All but the first need a thread that has a schedule. */
 void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu);
 void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event);
 void schedule_seen_running(struct builder *builder, struct thread *thread, uint64_t time);
+void schedule_see_marker(struct builder *builder, struct thread *thread, const struct event *event);
 /* For the top span, at the thread's clock. */
 void schedule_begin_span(struct builder *builder, struct thread *thread);
 bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times);
 /* Draws the present state up to `time`, and forgets it. */
 void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
 void schedule_free(struct builder *builder, struct thread *thread);
+/* 0 unless it is blocked. */
+uint64_t schedule_blocked_since(const struct thread *thread);
+void schedule_lose(struct thread *thread, uint64_t until);
+
+/* schedule_restate.c: the thread's CPU, its last turn on it, and its sums when an open span began.
+ */
+uint32_t schedule_cpu(const struct thread *thread);
+#define MAX_TURN_EVENTS 3
+size_t schedule_restate(const struct thread *thread, struct event events[MAX_TURN_EVENTS]);
+struct event schedule_restate_span(const struct thread *thread, uint32_t index);
 
 /* imported.c */
 bool imported_times(struct builder *builder, struct thread *thread, struct sched_times *times);
@@ -309,6 +310,8 @@ bool imported_times(struct builder *builder, struct thread *thread, struct sched
 /* waits.c */
 void waits_place(struct builder *builder, struct thread *thread, const struct event *event);
 void waits_add_stack(struct builder *builder, const struct event *event);
+/* Repeats the stacks that have come before their waits. */
+void waits_restate(const struct builder *builder, const struct restater *restater);
 /* Gives up on the stacks that have not come. */
 void waits_settle(struct builder *builder);
 size_t waits_rank(const struct builder *builder, const struct wait_site *top[MAX_SLOWEST]);

@@ -83,6 +83,7 @@ void tasks_describe(struct builder *builder, const struct event *event)
                                  .tid = thread->tid,
                                  .process = rename_task(&thread->process->name, event->group),
                                  .thread = rename_task(&thread->name, name)};
+    thread->named |= event->scoped;
     if (names.process.data || names.thread.data)
         EMIT(builder, names, &names);
 }

@@ -17,6 +17,7 @@ struct unjoined {
     const struct row *row; /* NULL if no span wants it */
     char *stack;
     bool placed, drawn, has_stack;
+    bool announced; /* for one dump, while its thread was still blocked */
 };
 
 /* Followed by its key: the row's address, then the stack. */
@@ -137,6 +138,12 @@ void waits_add_stack(struct builder *builder, const struct event *event)
 {
     struct unjoined *entry = get_entry(builder, event);
 
+    if (entry && event->number && !event->text.size) {
+        builder->wait_bytes -= entry->wait.stack.size;
+        entry->wait.stack.size = 0;
+        entry->has_stack = false;
+        entry->announced = true;
+    }
     if (!entry || entry->has_stack)
         return;
     size_t before = entry->wait.stack.size;
@@ -151,6 +158,73 @@ void waits_add_stack(struct builder *builder, const struct event *event)
     entry->has_stack = event->number == 0;
     if (entry->has_stack && entry->placed)
         retire(builder, entry);
+}
+
+static void restate_stack(const struct restater *restater, const struct unjoined *entry)
+{
+    for (struct text rest = entry->wait.stack;
+         rest.size && !restater->is_full(restater->context);) {
+        struct text part = {rest.data, earlier(rest.size, TEXT_MAX_BYTES)};
+
+        rest = (struct text){rest.data + part.size, rest.size - part.size};
+        restater->take(restater->context,
+                       &(struct event){.kind = EVENT_STACK,
+                                       .thread = (uint32_t)entry->key.thread,
+                                       .time = entry->key.time,
+                                       .number = (rest.size + TEXT_MAX_BYTES - 1) / TEXT_MAX_BYTES +
+                                                 !entry->has_stack,
+                                       .text = part});
+    }
+}
+
+static const struct thread *thread_of(const struct builder *builder, const struct unjoined *entry)
+{
+    uint32_t serial = (uint32_t)entry->key.thread;
+
+    return table_find(&builder->threads, &serial, sizeof serial);
+}
+
+void waits_restate(const struct builder *builder, const struct restater *restater)
+{
+    TABLE_EACH (&builder->waits, const struct unjoined, entry) {
+        const struct thread *thread = entry->placed ? NULL : thread_of(builder, entry);
+
+        /* If the thread has moved on, the wait was lost. */
+        if (thread && !entry->announced && thread->clock <= entry->key.time)
+            restate_stack(restater, entry);
+    }
+}
+
+static bool is_still_waiting(const struct builder *builder, const struct unjoined *entry)
+{
+    const struct thread *thread = entry->placed ? NULL : thread_of(builder, entry);
+
+    return thread && thread->schedule && schedule_blocked_since(thread) == entry->key.time;
+}
+
+bool builder_awaits_stack(const struct builder *builder, uint64_t since)
+{
+    TABLE_EACH (&builder->waits, const struct unjoined, entry) {
+        if ((entry->row && entry->wait.end >= since) ||
+            (!entry->has_stack && is_still_waiting(builder, entry)))
+            return true;
+    }
+    return false;
+}
+
+void builder_cut_waits(struct builder *builder, uint64_t end)
+{
+    TABLE_EACH (&builder->threads, const struct thread, thread) {
+        struct unjoined wanted = {
+            .key = {thread->serial, thread->schedule ? schedule_blocked_since(thread) : 0}};
+        const struct unjoined *entry = table_find(&builder->waits, &wanted.key, sizeof wanted.key);
+
+        if (entry && !entry->placed && entry->key.time < end)
+            builder_add(builder, &(struct event){.kind = EVENT_WAIT,
+                                                 .thread = thread->serial,
+                                                 .time = entry->key.time,
+                                                 .until = end});
+    }
 }
 
 void waits_settle(struct builder *builder)

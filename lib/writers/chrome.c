@@ -315,6 +315,25 @@ static void on_start(void *state, uint64_t time)
     output_flush(chrome->writer.output);
 }
 
+/* A merged trace has no kernel, and its one host would pass for that of every process. */
+static void on_host(void *state, const struct event *host)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_printf(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"tracebpf_host\",\"pid\":0,\"tid\":0,\"args\":"
+                  "{\"monotonic_ns\":\"%" PRIu64 "\",\"wall_ns\":\"%" PRIu64 "\"",
+                  host->time, host->number);
+    if (host->text.size) {
+        output_string(output, ",\"name\":");
+        json_string(output, host->name);
+        output_string(output, ",\"kernel\":");
+        json_string(output, host->text);
+    }
+    output_string(output, "}");
+    close_event(output);
+}
+
 static void on_finish(void *state, const struct report *report)
 {
     struct output *output = ((struct writer *)state)->output;
@@ -334,6 +353,7 @@ const struct format chrome_format = {
     .is_timeline = true,
     .state_size = sizeof(struct chrome),
     .ops = {.start = on_start,
+            .host = on_host,
             .names = on_names,
             .span = on_span,
             .instant = on_instant,

@@ -45,8 +45,9 @@ static void write_arguments(struct output *output, const struct slow_span *span)
         if (count < MAX_SHOWN_ARGUMENTS)
             write_argument(output, argument, count == 0);
     }
-    if (count > MAX_SHOWN_ARGUMENTS)
-        output_printf(output, ", and %zu more", count - MAX_SHOWN_ARGUMENTS);
+    size_t more = span->left_out + (count > MAX_SHOWN_ARGUMENTS ? count - MAX_SHOWN_ARGUMENTS : 0);
+    if (count && more)
+        output_printf(output, ", and %zu more", more);
     if (count)
         output_string(output, "\n");
 }

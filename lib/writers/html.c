@@ -1,22 +1,30 @@
 /* One offline page. It is the fixed text in html/, followed by the trace's figures as JSON. */
+#include "lib/base/row_key.h"
+#include "lib/spans/slowest.h"
 #include "lib/writers/json.h"
 #include "lib/writers/paths.h"
 #include "lib/writers/plain.h"
-#include "lib/writers/rankings.h"
 #include "lib/writers/summary.h"
+#include "lib/writers/timeline.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 
+#define MAX_RANKED_NAMES 1000
 #define MAX_BINS 48
 #define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
 
 extern const unsigned char html_page[];
 
+struct ranked_name {
+    struct table_node node;
+    struct ranking ranking;
+};
+
 struct html {
     struct paths paths;
-    struct rankings rankings;
+    struct table ranked_names;
 };
 
 /* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
@@ -45,10 +53,11 @@ static void write_member(struct output *output, const char *key, uint64_t number
     output_printf(output, ",\"%s\":%" PRIu64, key, number);
 }
 
-static void write_title(struct output *output, struct text name, struct text group)
+static void write_title(struct output *output, const char *before, const struct row *row)
 {
-    write_text(output, "{\"name\":", plain_name(name));
-    write_text(output, ",\"group\":", group);
+    output_string(output, before);
+    write_text(output, "\"name\":", plain_name(row->name));
+    write_text(output, ",\"group\":", row->group);
 }
 
 /* The page uses the summary's own words for the counts and for what is missing. */
@@ -66,10 +75,18 @@ static void write_prose(struct writer *writer, const struct report *report, cons
     output_finish(&prose);
 }
 
+struct list {
+    struct output *output;
+    size_t count;
+};
+
 /* Numbers go as strings, since JavaScript would round a large integer. */
-static void write_argument(struct output *output, const struct argument *argument)
+static void write_argument(void *context, const struct argument *argument)
 {
-    write_text(output, "[", argument->key);
+    struct list *list = context;
+    struct output *output = list->output;
+
+    write_text(output, list->count++ ? ",[" : "[", argument->key);
     if (argument->type == VALUE_STRING) {
         write_text(output, ",", argument->string);
     } else {
@@ -82,26 +99,48 @@ static void write_argument(struct output *output, const struct argument *argumen
     output_string(output, "]");
 }
 
-static void write_ranking(struct output *output, const struct ranking *ranking, uint64_t start)
+static void write_times(struct output *output, const struct sched_times *times)
+{
+    write_member(output, "cpu", times->cpu);
+    write_member(output, "runnable", times->runnable);
+    write_member(output, "blocked", times->blocked);
+    write_member(output, "switches", times->switches);
+}
+
+/* Under its own name, a span has no row and needs no title. */
+static void write_slow_span(struct output *output, const struct slow_span *span, uint64_t start)
+{
+    const struct child *child = &span->biggest_child;
+
+    output_string(output, "{\"arguments\":[");
+    timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text},
+                       write_argument, &(struct list){output, 0});
+    output_string(output, "]");
+    if (span->row)
+        write_title(output, ",", span->row);
+    write_member(output, "duration", span->duration);
+    write_member(output, "self", span->self);
+    write_member(output, "at", span->begin > start ? span->begin - start : 0);
+    write_member(output, "pid", span->pid);
+    write_member(output, "tid", span->tid);
+    write_member(output, "leftOut", span->left_out);
+    if (span->has_sched)
+        write_times(output, &span->sched);
+    if (child->row) {
+        write_title(output, ",\"child\":{", child->row);
+        write_member(output, "duration", child->duration);
+        output_string(output, "}");
+    }
+    output_string(output, "}");
+}
+
+static void write_slowest(struct output *output, const struct slow_span *spans, size_t count,
+                          uint64_t start)
 {
     output_string(output, ",\"slowest\":[");
-    for (size_t i = 0; ranking && i < MAX_SLOWEST && ranking->spans[i]; i++) {
-        const struct kept_span *span = ranking->spans[i];
-
+    for (size_t i = 0; i < count; i++) {
         output_string(output, i ? "," : "");
-        write_title(output, span->name, span->group);
-        write_member(output, "duration", span->duration);
-        write_member(output, "self", span->self);
-        write_member(output, "at", span->begin > start ? span->begin - start : 0);
-        write_member(output, "pid", span->pid);
-        write_member(output, "tid", span->tid);
-        write_member(output, "leftOut", span->left_out);
-        output_string(output, ",\"arguments\":[");
-        for (uint32_t at = 0; at < span->argument_count; at++) {
-            output_string(output, at ? "," : "");
-            write_argument(output, &span->arguments[at]);
-        }
-        output_string(output, "]}");
+        write_slow_span(output, &spans[i], start);
     }
     output_string(output, "]");
 }
@@ -152,7 +191,7 @@ static void write_row(struct output *output, const struct row *row)
 {
     const struct histogram *durations = &row->durations;
 
-    write_title(output, row->name, row->group);
+    write_title(output, "{", row);
     write_member(output, "count", durations->count);
     write_member(output, "incomplete", row->incomplete);
     write_member(output, "total", row->total);
@@ -162,6 +201,8 @@ static void write_row(struct output *output, const struct row *row)
     write_member(output, "p50", histogram_percentile(durations, 50));
     write_member(output, "p99", histogram_percentile(durations, 99));
     write_member(output, "max", durations->max);
+    if (row->scheduled)
+        write_times(output, &row->sched);
     write_bins(output, durations);
 }
 
@@ -179,6 +220,16 @@ static void write_frames(struct output *output, const struct table *frames)
     output_string(output, "]");
 }
 
+static void write_ranking(const struct html *html, const struct row *row, uint64_t start)
+{
+    char buffer[ROW_KEY_SIZE];
+    struct text key = row_key(row->name, row->group, buffer);
+    const struct ranked_name *name = table_find(&html->ranked_names, key.data, key.size);
+
+    write_slowest(html->paths.writer.output, name ? name->ranking.spans : NULL,
+                  name ? name->ranking.count : 0, start);
+}
+
 static void on_finish(void *state, const struct report *report)
 {
     struct html *html = state;
@@ -191,12 +242,12 @@ static void on_finish(void *state, const struct report *report)
     write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
     write_prose(writer, report, "totals", summary_write_totals);
     write_prose(writer, report, "caveats", summary_write_caveats);
-    write_ranking(output, &html->rankings.overall, start);
+    write_slowest(output, report->slowest, report->slowest_count, start);
     output_string(output, ",\n\"rows\":[");
     for (size_t i = 0; i < report->row_count; i++) {
         output_string(output, i ? ",\n" : "\n");
         write_row(output, report->rows[i]);
-        write_ranking(output, rankings_of(&html->rankings, report->rows[i]), start);
+        write_ranking(html, report->rows[i], start);
         output_string(output, "}");
         output_boundary(output);
     }
@@ -205,19 +256,36 @@ static void on_finish(void *state, const struct report *report)
     output_string(output, "}\n</script>\n</body>\n</html>\n");
 }
 
+static void rank(struct html *html, const struct span *span)
+{
+    char buffer[ROW_KEY_SIZE];
+    struct text key = row_key(span->name, span->group, buffer);
+    struct ranked_name *name = table_find(&html->ranked_names, key.data, key.size);
+
+    if (!name && table_count(&html->ranked_names) < MAX_RANKED_NAMES) {
+        name = table_add_new(&html->ranked_names, sizeof *name, key.data, key.size);
+        if (!name)
+            writer_fail(&html->paths.writer, ENOMEM);
+    }
+    if (name && span->duration >= name->ranking.slow_enough)
+        slowest_add(&name->ranking, NULL, span);
+}
+
 static void on_measure(void *state, const struct span *span, bool counts)
 {
-    struct html *html = state;
-
     paths_on_measure(state, span, counts);
-    if (counts && !span->incomplete && !rankings_add(&html->rankings, span))
-        writer_fail(&html->paths.writer, ENOMEM);
+    if (counts && !span->incomplete)
+        rank(state, span);
 }
 
 static void release(void *state)
 {
+    struct html *html = state;
+
     paths_release(state);
-    rankings_free(&((struct html *)state)->rankings);
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
+        slowest_free(&name->ranking);
+    table_free(&html->ranked_names);
 }
 
 const struct format html_format = {

@@ -65,8 +65,10 @@ void timeline_arguments(const struct span *span, void (*visit)(void *, const str
 
 struct span timeline_band(const struct band *band, struct argument *storage)
 {
-    static const char *const names[] = {
-        [BAND_GAP] = "(gap)", [BAND_PAUSE] = "(paused)", [BAND_BLIND] = "(blind)"};
+    static const char *const names[] = {[BAND_GAP] = "(gap)",
+                                        [BAND_PAUSE] = "(paused)",
+                                        [BAND_BLIND] = "(blind)",
+                                        [BAND_BEFORE_WINDOW] = "(before the window)"};
 
     if (band->kind == BAND_GAP)
         *storage = (struct argument){.key = TEXT("lost"), .integer = (int64_t)band->lost};
@@ -75,7 +77,8 @@ struct span timeline_band(const struct band *band, struct argument *storage)
     return (struct span){.name = text_of(names[band->kind]),
                          .group = TEXT("tracebpf"),
                          .text = band->reason,
-                         .arguments = band->kind == BAND_PAUSE ? NULL : storage,
+                         .arguments =
+                             band->kind == BAND_GAP || band->kind == BAND_BLIND ? storage : NULL,
                          .begin = band->begin,
                          .end = band->end,
                          .pid = band->pid,

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/dumper.h"
+#include "loader/kernel/scheduler.h"
 #include "loader/run/launch.h"
 #include "loader/run/session.h"
 #include "loader/run/signals.h"
@@ -52,6 +53,8 @@ static const char *tend(void *state, const struct live *live)
     struct flight *flight = state;
 
     tend_recorder(flight, live);
+    if (recorder_wants_stacks(flight->recorder))
+        scheduler_ask_blocked(live->scheduler, live->builder, live->now);
     move_dumps(flight, live, false);
     if (flight->collected < flight->rules->max_dumps)
         return NULL;
@@ -108,6 +111,7 @@ int flight_run(struct options *options)
 
     if (!dump_names_check(options))
         return EXIT_USAGE;
+    options->flight.has_stacks = options->stacks != 0;
     struct flight *flight = calloc(1, sizeof *flight);
     struct recorder *recorder = recorder_new(&options->flight);
     if (flight && recorder) {

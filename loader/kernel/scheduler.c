@@ -9,6 +9,8 @@
 #include <bpf/libbpf.h>
 #include <unistd.h>
 
+#define MAX_STEPS (2 * MAX_BLOCKED)
+
 static const char *const hooks[] = {"on_switch", "on_waking"};
 
 void scheduler_prepare(struct bpf_object *object, bool sched, bool stacks)
@@ -60,23 +62,37 @@ void scheduler_deliver(struct scheduler *scheduler, struct builder *builder)
         resolver_deliver(scheduler->resolver, builder);
 }
 
-/* No wake-up will send their stacks, and a deadlock is among the best reasons to want one. */
-static void add_still_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t end)
+/* No wake-up may ever send their stacks, and a deadlock is among the best reasons to want one. */
+static void add_blocked(struct scheduler *scheduler, struct builder *builder, enum event_kind kind,
+                        uint64_t now)
 {
     const struct program *program = scheduler->program;
     int map = bpf_object__find_map_fd_by_name(program->object, "blocked");
     struct stack_record stack;
     uint32_t thread;
+    void *key = NULL;
 
-    for (void *key = NULL; bpf_map_get_next_key(map, key, &thread) == 0; key = &thread) {
+    /* The walk starts again whenever its key is deleted, so it needs a bound. */
+    for (int step = 0; step < MAX_STEPS && bpf_map_get_next_key(map, key, &thread) == 0; step++) {
+        key = &thread;
         if (bpf_map_lookup_elem(map, &thread, &stack) ||
-            stack.time + program->shared->stack_threshold > end)
+            stack.time + program->shared->stack_threshold > now)
             continue;
-        builder_add(builder,
-                    &(struct event){
-                        .kind = EVENT_WAIT, .thread = thread, .time = stack.time, .until = end});
+        builder_add(builder, &(struct event){.kind = kind,
+                                             .thread = thread,
+                                             .time = stack.time,
+                                             .number = kind == EVENT_STACK,
+                                             .pid = stack.pid,
+                                             .until = now});
         resolver_add(scheduler->resolver, &stack);
     }
+}
+
+void scheduler_ask_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t now)
+{
+    /* An empty first part tells the builder that the stack is on its way. */
+    if (scheduler->resolver)
+        add_blocked(scheduler, builder, EVENT_STACK, now);
 }
 
 void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end)
@@ -84,7 +100,7 @@ void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint
     scheduler_deliver(scheduler, builder);
     if (!scheduler->resolver)
         return;
-    add_still_blocked(scheduler, builder, end);
+    add_blocked(scheduler, builder, EVENT_WAIT, end);
     resolver_finish(scheduler->resolver, builder);
 
     uint64_t unwatched = scheduler->program->shared->unwatched_blocks;

@@ -23,6 +23,9 @@ int scheduler_start(struct scheduler *scheduler, const struct program *program,
 /* Call it after choosing which records to drain and before draining them, as a loss voids them. */
 void scheduler_deliver(struct scheduler *scheduler, struct builder *builder);
 
+/* Fetches the stacks of the threads that have been blocked for long, and still are. */
+void scheduler_ask_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t now);
+
 /* After the last drain: adds the threads that are still blocked, and awaits the last stacks. */
 void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end);
 

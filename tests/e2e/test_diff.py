@@ -8,6 +8,8 @@ import signal
 import pytest
 from harness import TRACEBPF, with_capabilities
 
+pytestmark = pytest.mark.one_mode
+
 
 def write(lab, file, durations):
     """Takes each name's durations, in microseconds."""

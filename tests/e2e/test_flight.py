@@ -6,6 +6,7 @@ import time
 
 import pytest
 from harness import NOBODY, TRACEBPF, Tracer, process_status, wait_until
+from test_sched import MS, TIMES, attach, frames, proceed, states
 from traces import Trace, parse, work
 
 
@@ -82,11 +83,40 @@ def test_old_events_go_but_open_spans_stay_whole(lab):
     assert before < first.trace.origin + outer.begin < first.trace.origin + request.begin < after
     assert not request.flag and request.args == {"id": 7} and not first.trace.named("timed")
     assert first.table["outer"]["self_ns"] < first.table["outer"]["total_ns"] - 1_000_000
-    assert "flight recorder's window" in first.stats["blind_intervals"][0]["reason"]
+    (before_window,) = first.trace.named("(before the window)")
+    assert first.stats["blind"] == 0 and before_window.begin < outer.begin < before_window.end
+    imported = lab.run(TRACEBPF, "report", first.file(".json"), "-o", "-").stdout
+    assert len(Trace(imported.encode()).named("(before the window)")) == 1
+    assert parse(imported.encode())[-1]["args"]["spans"] == 8
     assert marks(first.trace)[0]["args"]["text"] == "trigger SIGUSR1"
     again = lab.run(TRACEBPF, "report", "all.1.tbpf", "-o", "csv:-")
     assert again.stdout == first.file(".csv").read_bytes().decode()
     assert "all.1.json.gz" in written(lab)
+
+
+def test_a_span_longer_than_the_window_has_its_times_and_its_stack(lab):
+    waiter, tracer = attach(lab, "lock", "line", options=[
+        "--flight", "20ms", "--trigger", "lock>40ms", "--stacks=30ms", "-o", "t.tbpf", "-o", "t.pftrace"])
+    proceed(waiter)
+    first = Dump(tracer, 1)
+    (span,) = first.trace.named("lock")
+    assert sum(span.args[key] for key in TIMES) == span.end - span.begin and span.args["blocked_ns"] > 30 * MS
+    assert "take_lock" in frames(first.trace.named("(blocked)")[0]) and first.stats["blind"] == 0
+    again = lab.run(TRACEBPF, "report", "t.1.tbpf", "-o", "-")
+    assert again.stdout == first.file(".json").read_text()
+
+
+def test_a_thread_that_hung_long_ago_is_dumped_with_its_stack(lab):
+    waiter, tracer = attach(lab, "hang", options=["--flight", "50ms", "--stacks"])
+    assert proceed(waiter) == b"hanging\n"
+    wait_until(lambda: process_status(waiter.pid)["State"].startswith("S"), "it hangs")
+    for number in 1, 2:
+        let_pass(0.5)
+        tracer.send(signal.SIGUSR1)
+        trace = Dump(tracer, number).trace
+        (span,), wait = trace.named("hang"), trace.named("(blocked)")[-1]
+        assert span.flag == "no end" and span.args["blocked_ns"] > 450 * MS * number
+        assert wait.parent is span and "descend" in frames(wait) and states(trace, span)[-1].name == "Sleeping"
 
 
 def test_recording_goes_on_and_stops_at_the_cap(lab):
@@ -143,6 +173,7 @@ def test_losses_are_in_the_dump(lab):
     assert stats["lost"] > 0 and stats["events"] + stats["lost"] == 4036 + 1  # and the mark
 
 
+@pytest.mark.one_mode
 def test_dumps_belong_to_the_user_and_replace_nothing(lab):
     os.chown(lab.folder, NOBODY, NOBODY)
     (lab.folder / "trace.1.json").write_text("earlier")
@@ -158,6 +189,7 @@ def test_dumps_belong_to_the_user_and_replace_nothing(lab):
     assert process_status(tracer.pid)["Uid"].split() == ["0"] * 4
 
 
+@pytest.mark.one_mode
 def test_a_dump_that_fails_does_not_end_the_recording(lab):
     (lab.folder / "out").mkdir()
     puppet = lab.puppet()
@@ -172,6 +204,7 @@ def test_a_dump_that_fails_does_not_end_the_recording(lab):
     assert parse((lab.folder / "out/s.2").read_bytes())["spans"] > 0
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("arguments, status, message", [
     ("--flight 1s --trigger request", 2, "'request' has no '>'"),
     ("--flight 1s --trigger >5ms", 2, "no name before"),

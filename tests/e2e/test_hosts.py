@@ -7,16 +7,20 @@ from collections import Counter
 import pytest
 from harness import NEW_PID_NAMESPACE
 from test_report import VERSION_1, capture, chunks_of, every_format, first_difference, report, stats_of
-from test_viewers import query
+from test_viewers import FAULTS, query
 from traces import Trace, work
 
+pytestmark = pytest.mark.one_mode
 STEP = 10_000_000
 
 
-def host(lab, name):
+def on_host(name):
     rename = f"import os, socket, sys; socket.sethostname('{name}'); os.execv(sys.argv[1], sys.argv[1:])"
-    prefix = [*NEW_PID_NAMESPACE, "--uts", sys.executable, "-c", rename]
-    return lab.launch("-o", f"{name}.tbpf", outputs=False, prefix=prefix)
+    return [*NEW_PID_NAMESPACE, "--uts", sys.executable, "-c", rename]
+
+
+def host(lab, name):
+    return lab.launch("-o", f"{name}.tbpf", "-o", f"{name}.json", outputs=False, prefix=on_host(name))
 
 
 def two_hosts(lab):
@@ -106,11 +110,42 @@ def test_two_captures_of_one_host_share_its_clock(lab):
     assert trace.paths() == work(2) and "counted twice" in messages
 
 
-def test_json_has_no_anchor_and_its_arrows_are_its_own(lab):
+def test_our_json_merges_like_its_capture_and_again(lab):
+    def placed(*inputs):
+        trace, messages = merged(lab, *inputs)
+        assert "warning" not in messages
+        return sorted((span.pid, span.path, trace.origin + span.begin) for span in trace.spans), trace.names(
+            "process_name")
+
+    two_hosts(lab)
+    assert placed("web.json", "db.json") == placed("web.tbpf", "db.json") == placed("web.tbpf", "db.tbpf")
+    report(lab, "web.json", "db.json", "-o", "both.json")
+    assert len(placed("both.json", VERSION_1)[1]) == 3
+
+
+@pytest.mark.viewer
+def test_perfetto_keeps_the_cpus_and_wakers_of_hosts_apart(lab):
+    tracers = [lab.tracer("--stacks", "-o", f"{name}.tbpf", "--", lab.program("waiter"), "spin", "lock",
+                          prefix=on_host(name)) for name in ("web", "db")]
+    times = [tracer.wait().trace.named("lock")[0].args for tracer in tracers]
+    trace, _ = merged(lab, "web.tbpf", "db.tbpf", "-o", "all.pftrace")
+    assert [span.args for span in sorted(trace.named("lock"), key=lambda span: span.pid)] == times
+    assert query(lab, "all.pftrace", FAULTS) == [("0",)]
+    assert query(lab, "all.pftrace", f"""select distinct tid / {STEP}, cpu / 500 from sched
+        join thread using (utid) where tid > 0 order by 1""") == [("0", "0"), ("1", "1")]
+    assert query(lab, "all.pftrace", f"""select distinct t.tid / {STEP}, w.tid / {STEP} from thread_state s
+        join thread t on t.utid = s.utid join thread w on w.utid = waker_utid
+        where w.name = 'holder' order by 1""") == [("0", "0"), ("1", "1")]
+
+
+def test_the_arrows_of_json_are_its_own_and_it_may_have_no_anchor(lab):
     tracers = [lab.perform("begin 0 a", "flow_out 5", "end", "begin 0 b", "flow_in 5", "end") for _ in range(2)]
     pids = [tracer.trace.spans[0].pid + i * STEP for i, tracer in enumerate(tracers)]
     trace, messages = merged(lab, "run1.json", "run2.json")
-    assert sorted(arrows(trace)) == [(pid, pid) for pid in pids]
+    assert sorted(arrows(trace)) == [(pid, pid) for pid in pids] and "warning" not in messages
+    for tracer in tracers:
+        tracer.file(".json").write_text(re.sub(r'.*"tracebpf_host".*\n', "", tracer.file(".json").read_text()))
+    trace, messages = merged(lab, "run1.json", "run2.json")
     assert trace.names("process_name")[pids[1]] == f"run2.json: puppet (pid {pids[1] - STEP})"
     assert "run2.json: it has no wall-clock time" in messages
     trace, messages = merged(lab, "run1.json", "run2.json", *re.search(r"add (--offset) (\S+)", messages).groups())

@@ -9,6 +9,7 @@ import pytest
 from browser import Browser
 from harness import TRACEBPF
 
+pytestmark = pytest.mark.one_mode
 HOSTILE = {
     b"</script><script>alert(1)</script>": None,
     b"<!--<script>": None,
@@ -110,6 +111,21 @@ def test_sorting_searching_and_details(lab, browser):
     browser.click("#search")
     browser.call("Input.insertText", text="QUER")
     assert browser.each(".row .name") == browser.each(".frame:not(.dimmed)") == ["query"]
+
+
+@pytest.mark.viewer
+def test_the_biggest_child_and_the_three_times(lab, browser):
+    times = {"cpu_ns": 100_000, "runnable_ns": 300_000, "blocked_ns": 600_000, "context_switches": 2}
+    browser.open(page_of(lab, [span("job", 10, 1000, **times), span("<b>part", 20, 400), span("less", 500, 300)]))
+    assert browser.each("th")[8:12] == ["cpu", "runnable", "blocked", "switches"]
+    assert [browser.each(f".row:nth-child({n}) td")[8:12] for n in (1, 2)] == [
+        ["100 us", "300 us", "600 us", "2"], ["-"] * 4]
+    browser.click("th button", "blocked")
+    browser.click(".row .name", "job")
+    assert browser.each(".row .name")[0] == "job" and browser.each(".argument") == []
+    assert browser.each(".child") == ["biggest child <b>part 400 us"] * 2
+    assert browser.each("#slowest .key") == ["cpu 100 us", "runnable 300 us", "blocked 600 us"]
+    assert browser.each("#slowest .split span", "e.offsetWidth") == [12, 36, 72]
 
 
 @pytest.mark.viewer

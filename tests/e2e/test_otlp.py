@@ -15,7 +15,7 @@ from test_hosts import two_hosts
 from test_report import VERSION_1, capture, report
 from traces import work
 
-pytestmark = pytest.mark.host
+pytestmark = [pytest.mark.host, pytest.mark.one_mode]
 official = pytest.mark.viewer
 OTLP = "OTEL_EXPORTER_OTLP_"
 
@@ -117,6 +117,14 @@ def test_a_sender_that_outlasts_the_wait_has_the_link(lab):
     assert (job.linked, loop.linked) == ([], [("job", "out")])
     assert job.args == {"thread.id": 2, "user_thread.id": "own", "user_": 1}
     assert "dated now" in messages and before < loop.begin < time.time_ns()
+
+
+@official
+def test_our_json_has_the_host_and_the_times_of_its_capture(lab):
+    lab.perform("spans 3", options=["-o", "t.tbpf"])
+    (first, messages), (second, _) = exported(lab, "run1.json"), exported(lab, "t.tbpf")
+    assert [(span.begin, span.resource) for span in first] == [(span.begin, span.resource) for span in second]
+    assert len(first) == 6 and first[0].resource["host.name"] == os.uname().nodename and "warning" not in messages
 
 
 @official

@@ -1,5 +1,6 @@
 """--sched and --stacks, held against the kernel's own counts."""
 import csv
+import os
 import re
 import shutil
 import signal
@@ -91,12 +92,33 @@ def test_cpu_time_is_the_kernels_also_with_many_switches(lab):
     assert checked(tracer, "chatter")["context_switches"] > 2500
 
 
+@pytest.mark.one_mode
 def test_a_timer_is_not_blamed_on_the_thread_that_it_interrupted(lab):
     trace = play(lab, "crowded", "sleep", "sleep", "sleep").trace
     wakers = {state.args["woken_by"] for span in trace.named("sleep")
               for before, state in zip(states(trace, span), states(trace, span)[1:])
               if before.name == "Sleeping" and before.end - before.begin > 50 * MS}
     assert wakers and all(re.match(r"\(interrupt\)|ksoftirqd|ktimers", name) for name in wakers)
+
+
+@pytest.mark.host
+def test_short_spans_that_are_preempted_in_mid_marker_keep_their_times(lab):
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    tracer = lab.tracer("--sched", "--buffer-size", "64M", "--min-duration", "200us", "--", *one_cpu,
+                        lab.program("puppet"))
+    puppet = lab.puppet_of(tracer)
+    puppet.do("threads 3 30011")
+    puppet.finish()
+    stats, row = tracer.wait().stats, tracer.table["work"]
+    assert stats["lost"] == stats["sched"]["records_lost"] == 0 and row["count"] == 3 * 30011
+    assert row["sched_count"] > 0.999 * row["count"] and row["context_switches"] > 0
+    for span in tracer.trace.named("work"):
+        if "cpu_ns" in span.args:
+            assert abs(sum(span.args[key] for key in TIMES) - (span.end - span.begin)) < 10
+            assert span.args["context_switches"] or span.args["blocked_ns"] == 0
+    if row["sched_count"] == row["count"]:
+        assert sum(row[key] for key in TIMES) == row["total_ns"]
+    assert row["runnable_ns"] > 0
 
 
 def test_lost_switches_void_the_times_and_are_no_events(lab):
@@ -142,6 +164,7 @@ def test_a_thread_that_never_wakes_in_a_deleted_binary(lab):
     assert frames(wait).count("descend") >= 3
 
 
+@pytest.mark.one_mode
 @pytest.mark.host
 def test_frame_pointers_lead_beyond_the_copy_and_stripped_code_has_addresses(lab):
     def stack(*flags):
@@ -176,12 +199,14 @@ def test_a_capture_gives_the_same_and_json_gives_the_same_table(lab):
         name: row["blocked_ns"] for name, row in tracer.table.items()}
 
 
+@pytest.mark.one_mode
 @pytest.mark.parametrize("value", ["0ms", "5", "soon"])
 def test_a_bad_threshold(lab, value):
     run = lab.run(TRACEBPF, f"--stacks={value}", "--", "true")
     assert run.returncode == 2 and "--stacks=50ms" in run.stderr
 
 
+@pytest.mark.one_mode
 def test_the_slowest_spans_point_at_the_demos_fault(lab):
     tracer = lab.tracer("--", shutil.copy(BUILD / "demo", lab.folder), "--fault", "huge").wait()
     assert max(tracer.trace.named("resize"), key=lambda span: span.args["width"]).args == {"width": 10240}

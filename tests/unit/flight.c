@@ -89,7 +89,7 @@ TEST(packing_keeps_every_byte_of_any_event)
         for (uint32_t count = random_below(&seed, 200); count; count--)
             ((char *)&event)[random_below(&seed, sizeof event)] = (char)random_bits(&seed);
         event.kind = random_below(&seed, EVENT_HOST);
-        event.memo = NULL;
+        event.memo = (void **)&seed;
         event.name = random_text(&seed);
         event.group = random_text(&seed);
         event.text = random_text(&seed);
@@ -99,6 +99,8 @@ TEST(packing_keeps_every_byte_of_any_event)
         assert_ptr_equal(cursor, end);
         assert_true(text_equal(copy.name, event.name) && text_equal(copy.group, event.group) &&
                     text_equal(copy.text, event.text) && !copy.text.data == !event.text.data);
+        assert_null(copy.memo);
+        copy.memo = event.memo;
         copy.name = event.name;
         copy.group = event.group;
         copy.text = event.text;
@@ -130,7 +132,8 @@ TEST(an_old_span_keeps_its_begin_arguments_and_self_time)
     assert_contains(trace.log, "0 job 300..1000000050 self=999999750 key=k a=1 tid=2\n");
     assert_contains(trace.log, "tick at 1000000005 b=2\n");
     assert_contains(trace.log, "pause 500..1000000000\n");
-    assert_contains(trace.log, "blind 99..990000199");
+    assert_contains(trace.log, "before 99..990000199");
+    assert_int_equal(trace.totals.blind_count, 0);
     assert_contains(trace.log, "text=trigger SIGUSR1");
     assert_null(strstr(trace.log, "forgotten"));
 }
@@ -216,14 +219,22 @@ TEST(a_stack_too_large_to_restate_is_cut_by_a_gap)
     assert_int_equal(trace.totals.gaps, 1);
 }
 
-static void fire_at_random(uint64_t *seed, uint64_t time, uint32_t *depths)
+struct task {
+    enum activity activity;
+    uint32_t depth;
+    uint64_t since, runtime;
+};
+
+static void fire_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
 {
     static const char *const names[] = {"a", "b", "c"};
     uint32_t thread = 1 + random_below(seed, THREADS);
-    uint32_t *depth = &depths[thread - 1];
+    uint32_t *depth = &tasks[thread - 1].depth;
     uint32_t roll = random_below(seed, 100);
     struct event event = {.thread = thread, .time = time, .name = text_of(names[roll % 3])};
 
+    if (tasks[thread - 1].activity != ACTIVITY_RUNNING)
+        return;
     if (roll < 65) {
         bool begins = roll < 33 || *depth == 0;
 
@@ -259,18 +270,56 @@ static size_t check_spans(const char *log, const char *other, uint64_t from)
     return count;
 }
 
-TEST(a_dump_has_the_same_spans_as_the_whole_trace)
+/* Takes a random thread one step round, from running to asleep, woken and running again. */
+static void switch_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
 {
+    uint32_t thread = 1 + random_below(seed, THREADS);
+    struct task *task = &tasks[thread - 1];
+    struct event event = {.thread = thread, .time = time};
+
+    if (task->activity == ACTIVITY_RUNNING) {
+        bool sleeps = random_below(seed, 2);
+
+        task->runtime += (time - task->since) / (1 + random_below(seed, 2));
+        task->activity = sleeps ? ACTIVITY_SLEEPING : ACTIVITY_RUNNABLE;
+        event.kind = EVENT_OFF_CPU;
+        event.hint = sleeps ? HINT_SLEEPS : HINT_NONE;
+    } else {
+        event.kind = task->activity == ACTIVITY_SLEEPING ? EVENT_WAKE : EVENT_ON_CPU;
+        task->activity = event.kind == EVENT_WAKE ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
+    }
+    task->since = time;
+    event.number = task->runtime;
+    if (random_below(seed, 1000) == 0)
+        lose_switches(time, 1);
+    else if (event.kind != EVENT_ON_CPU || random_below(seed, 20))
+        trace_add(event);
+}
+
+static void add_scheduled(uint32_t thread)
+{
+    FIRE(THREAD, 0, .thread = thread, .tid = thread, .process = 1 + thread % 2,
+         .pid = 1 + thread % 2, .hint = HINT_SCHEDULED);
+}
+
+TEST(a_dump_has_the_same_spans_and_times_as_the_whole_trace)
+{
+    size_t timed = 0;
+
     for (uint64_t first = 1; first <= 30; first++) {
         uint64_t seed = first;
-        uint32_t depths[THREADS] = {0};
+        struct task tasks[THREADS] = {{.activity = ACTIVITY_RUNNING}};
         uint64_t time = 0;
 
         start(200 * MS, MIB, NULL);
-        for (uint32_t thread = 2; thread <= THREADS; thread++)
-            add_thread(thread, 1 + thread % 2);
-        for (int i = 0; i < 2000; i++) {
-            fire_at_random(&seed, time += 1000 + random_below(&seed, MS), depths);
+        for (uint32_t thread = 2; thread <= THREADS; thread++) {
+            add_scheduled(thread);
+            tasks[thread - 1].activity = ACTIVITY_RUNNING;
+        }
+        for (int i = 0; i < 4000; i++) {
+            fire_at_random(&seed, time += 1000 + random_below(&seed, MS / 4), tasks);
+            if (i % 2)
+                switch_at_random(&seed, time += 1000 + random_below(&seed, MS / 2), tasks);
             assert_null(tend(time));
         }
         recorder_signal(recorder, START + time);
@@ -283,8 +332,101 @@ TEST(a_dump_has_the_same_spans_as_the_whole_trace)
         play(dump);
         assert_true(check_spans(whole, trace.log, from) > 50);
         check_spans(trace.log, whole, 0);
+        timed += count_of(trace.log, " sched=");
         free(whole);
     }
+    assert_true(timed > 500);
+}
+
+TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
+{
+    start(100 * MS, MIB, "job>50ms");
+    rules.has_stacks = true;
+    add_scheduled(2);
+    BEGIN(MS, "job", .thread = 2);
+    FIRE(OFF_CPU, 2 * MS, .thread = 2, .hint = HINT_SLEEPS);
+    FIRE(WAIT, 2 * MS, .thread = 2, .until = 70 * MS);
+    FIRE(WAKE, 70 * MS, .thread = 2);
+    FIRE(ON_CPU, 72 * MS, .thread = 2);
+    END(73 * MS, .thread = 2);
+    assert_null(tend(200 * MS));
+    assert_true(recorder_wants_stacks(recorder));
+    assert_null(tend(300 * MS));
+    FIRE(STACK, 2 * MS, .thread = 2, .text = TEXT("lock"));
+    struct dump *dump = tend(310 * MS);
+    trace_finish(SECOND);
+    play(dump);
+    assert_contains(trace.log, "sched=2000000/2000000/68000000/1");
+    assert_contains(trace.log, "wait 2000000..70000000 in lock");
+}
+
+TEST(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack)
+{
+    start(10 * MS, MIB, NULL);
+    rules.has_stacks = true;
+    add_scheduled(2);
+    BEGIN(100, "job", .thread = 2);
+    FIRE(OFF_CPU, 200, .thread = 2);
+    FIRE(ON_CPU, 500, .thread = 2);
+    FIRE(ARGUMENT, 550, .thread = 2, .name = TEXT("n"));
+    FIRE(OFF_CPU, 600, .thread = 2, .number = 100, .hint = HINT_SLEEPS);
+    for (uint64_t second = 1; second <= 2; second++) {
+        assert_null(tend(second * SECOND));
+        recorder_signal(recorder, START + second * SECOND);
+        assert_null(tend(second * SECOND + 10 * MS));
+        assert_true(recorder_wants_stacks(recorder) && !recorder_wants_stacks(recorder));
+        FIRE(STACK, 600, .thread = 2, .number = 1);
+        assert_null(tend(second * SECOND + 20 * MS));
+        FIRE(STACK, 600, .thread = 2, .text = TEXT("lock"));
+        if (second == 1)
+            recorder_done(recorder, tend(SECOND + 30 * MS));
+    }
+    struct dump *dump = tend(2 * SECOND + 30 * MS);
+    trace_finish(3 * SECOND);
+    play(dump);
+    assert_contains(trace.log, "sched=200/300/2029999400/2");
+    assert_contains(trace.log, "wait 600..2030000000 in lock");
+}
+
+TEST(a_stack_from_before_the_window_finds_its_wait)
+{
+    start(10 * MS, MIB, NULL);
+    add_scheduled(2);
+    BEGIN(100, "job", .thread = 2);
+    FIRE(OFF_CPU, 200, .thread = 2, .hint = HINT_SLEEPS);
+    FIRE(STACK, 200, .thread = 2, .text = TEXT("lo"), .number = 1);
+    assert_null(tend(SECOND));
+    FIRE(STACK, 200, .thread = 2, .text = TEXT("ck"));
+    FIRE(WAIT, 200, .thread = 2, .until = SECOND);
+    FIRE(WAKE, SECOND, .thread = 2);
+    finish_and_play(SECOND + 10);
+    assert_contains(trace.log, "wait 200..1000000000 in lock");
+}
+
+static void keep_name(void *name, const struct thread_names *names)
+{
+    if (names->thread.size)
+        snprintf(name, NAME_MAX_BYTES, "%.*s", (int)names->thread.size, names->thread.data);
+}
+
+TEST(a_name_that_the_program_chose_outlasts_the_window)
+{
+    char name[NAME_MAX_BYTES] = "";
+    const struct sink names = {&(struct sink_ops){.names = keep_name}, name};
+
+    start(10 * MS, MIB, NULL);
+    FIRE(INSTANT, 100, .scoped = true, .name = TEXT("chosen"));
+    assert_null(tend(SECOND));
+    FIRE(THREAD, SECOND, .tid = 1, .process = 1, .pid = 1, .name = TEXT("comm"));
+    recorder_signal(recorder, START + SECOND);
+    trace_finish(SECOND);
+    struct dump *dump = recorder_take(recorder);
+    struct builder *builder = builder_new(&trace.filter, &names, 1, dump->clip.start);
+    dump->causes[0].thread = 1;
+    assert_int_equal(dump_play(dump, builder), 0);
+    builder_free(builder);
+    recorder_done(recorder, dump);
+    assert_string_equal(name, "chosen");
 }
 
 int main(void)
@@ -297,7 +439,11 @@ int main(void)
         cmocka_unit_test(an_open_span_triggers_once),
         cmocka_unit_test(a_flood_shortens_the_window_but_spares_the_cause),
         cmocka_unit_test(a_stack_too_large_to_restate_is_cut_by_a_gap),
-        cmocka_unit_test(a_dump_has_the_same_spans_as_the_whole_trace),
+        cmocka_unit_test(a_dump_has_the_same_spans_and_times_as_the_whole_trace),
+        cmocka_unit_test(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited),
+        cmocka_unit_test(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack),
+        cmocka_unit_test(a_stack_from_before_the_window_finds_its_wait),
+        cmocka_unit_test(a_name_that_the_program_chose_outlasts_the_window),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -244,6 +244,42 @@ TEST(a_hosted_name_fits_and_comes_apart_again)
     assert_true(text_equal(hosted_bare_name(TEXT("(a:(")), TEXT("(a:(")));
 }
 
+static void print_stint(void *text, const struct stint *stint)
+{
+    if (stint->activity == ACTIVITY_RUNNING)
+        sprintf(strchr(text, 0), "%" PRIu32 " ran on %" PRIu32 "\n", stint->tid, stint->cpu);
+    else if (stint->waker)
+        sprintf(strchr(text, 0), "%" PRIu32 " woke on %" PRIu32 "\n", stint->waker->tid,
+                stint->waker->cpu);
+}
+
+TEST(each_host_keeps_its_cpus_wakers_stacks_and_lost_switches)
+{
+    char stints[1024] = "";
+
+    for (int host = 0; host < 3; host++) {
+        record(host == 0 ? "a" : host == 1 ? "b" : "c", 0);
+        FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+        BEGIN(100, "job", .thread = 2);
+        FIRE(OFF_CPU, 200, .thread = 2, .cpu = 1, .hint = HINT_SLEEPS);
+        if (host == 2)
+            lose_switches(300, 7);
+        FIRE(WAIT, 200, .thread = 2, .until = 500);
+        FIRE(WAKE, 500, .thread = 2, .pid = 9, .tid = 9, .name = TEXT("waker"));
+        FIRE(ON_CPU, 700, .thread = 2, .cpu = 300);
+        END(800, .thread = 2);
+        FIRE(STACK, 200, .thread = 2, .pid = 1, .text = text_of(inputs[host].name));
+        save(1000);
+    }
+    merge_with(&(struct sink){&(struct sink_ops){.stint = print_stint}, stints});
+    assert_int_equal(count_of(trace.log, "sched=200/200/300/1"), 2);
+    assert_true(trace.totals.unscheduled == 1 && trace.totals.switches_lost == 7);
+    assert_contains(trace.log, "wait 200..500 in b tid=10000002\n");
+    assert_contains(stints, "2 ran on 1\n10000002 ran on 301\n");
+    assert_contains(stints, "9 woke on 0\n10000009 woke on 300\n");
+    assert_contains(stints, "2 ran on 1023\n10000002 ran on 1022\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -256,6 +292,7 @@ int main(void)
         cmocka_unit_test(a_cancelled_merge_frees_its_readers),
         cmocka_unit_test(absurd_anchors_and_offsets_overflow_nothing),
         cmocka_unit_test(a_hosted_name_fits_and_comes_apart_again),
+        cmocka_unit_test(each_host_keeps_its_cpus_wakers_stacks_and_lost_switches),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -130,7 +130,7 @@ TEST(a_loss_voids_the_spans_around_it_and_no_later_one)
     OFF(150, 0);
     ON(160, 0);
     SLEEP(200, 40);
-    FIRE(SWITCH_GAP, 900, .until = 900, .number = 2);
+    lose_switches(900, 2);
     END(1000);
     BEGIN(1100, "sound");
     END(1200);
@@ -254,6 +254,39 @@ TEST(any_order_of_events_gives_times_that_add_up_and_valid_files)
     assert_true(count > 1000);
 }
 
+TEST(a_late_marker_bears_its_share_of_stolen_time_like_any_other)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    BEGIN(US(100), "ends late");
+    OFF(US(1000), US(500));
+    ON(US(1100), US(500));
+    END(US(900));
+    BEGIN(US(900), "begins late");
+    END(US(1200));
+    written_finish(US(2000));
+    assert_times("ends late", US(400), US(400), 0, 0);
+    assert_times("begins late", US(150), US(150), 0, 1);
+}
+
+TEST(a_marker_whose_clock_is_a_little_ahead_does_not_end_the_time_off_the_cpu)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    SLEEP(1000, 1000);
+    BEGIN(1010, "sleeps");
+    WAKE(US(500));
+    ON(US(600), 1000);
+    END(US(601));
+    OFF(US(700), US(101));
+    BEGIN(US(700) + 10, "is preempted");
+    ON(US(900), US(101));
+    END(US(901));
+    written_finish(US(2000));
+    assert_times("sleeps", US(1), US(100), US(499) - 10, 0);
+    assert_times("is preempted", US(1), US(200) - 10, 0, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +301,8 @@ int main(void)
         cmocka_unit_test(a_stack_may_come_before_or_after_its_wait_or_never),
         cmocka_unit_test(the_slowest_spans_keep_their_arguments_and_biggest_child),
         cmocka_unit_test(any_order_of_events_gives_times_that_add_up_and_valid_files),
+        cmocka_unit_test(a_late_marker_bears_its_share_of_stolen_time_like_any_other),
+        cmocka_unit_test(a_marker_whose_clock_is_a_little_ahead_does_not_end_the_time_off_the_cpu),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

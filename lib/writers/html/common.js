@@ -15,6 +15,8 @@ function button(className, onClick, ...children) {
   return made;
 }
 
+const TIMES = ['cpu', 'runnable', 'blocked'];
+
 const byId = id => document.getElementById(id);
 const percent = share => `${100 * share}%`;
 const formatCount = count => count.toLocaleString('en-US');

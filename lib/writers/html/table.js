@@ -8,14 +8,21 @@ const COLUMNS = {
   p99: '99% of the spans took no longer',
   max: 'The slowest',
 };
+const SCHED_COLUMNS = {
+  cpu: 'Time on a CPU, with that of the spans inside',
+  runnable: 'Time waiting for a CPU',
+  blocked: 'Time waiting for locks, I/O or timers',
+  switches: 'How often the thread left the CPU',
+};
 const FIRST_ROWS = 200;
 
 class Table {
   constructor(rows) {
     this.rows = rows;
+    this.columns = rows.some(row => 'cpu' in row) ? {...COLUMNS, ...SCHED_COLUMNS} : COLUMNS;
     this.open = new Set();
     this.largest = rows.reduce((most, row) => Math.max(most, row.total), 1);
-    this.headings = new Map(Object.keys(COLUMNS).map(key => [key, this.heading(key)]));
+    this.headings = new Map(Object.keys(this.columns).map(key => [key, this.heading(key)]));
     byId('table').tHead.rows[0].append(...this.headings.values(),
                                        element('th', '', element('span', '', 'histogram')));
     this.query = '';
@@ -25,7 +32,7 @@ class Table {
 
   heading(key) {
     const heading = element('th', '', button('', () => this.sort(key), key));
-    heading.title = COLUMNS[key];
+    heading.title = this.columns[key];
     return heading;
   }
 
@@ -33,7 +40,8 @@ class Table {
     this.rising = key === this.key ? !this.rising : key === 'name';
     this.key = key;
     const collator = new Intl.Collator('en', {numeric: true});
-    const order = key === 'name' ? (a, b) => collator.compare(a.name, b.name) : (a, b) => a[key] - b[key];
+    const order = key === 'name' ? (a, b) => collator.compare(a.name, b.name)
+                                 : (a, b) => (a[key] ?? -1) - (b[key] ?? -1);
     this.rows.sort(this.rising ? order : (a, b) => order(b, a));
     this.headings.forEach(heading => heading.removeAttribute('aria-sort'));
     this.headings.get(key).setAttribute('aria-sort', this.rising ? 'ascending' : 'descending');
@@ -69,7 +77,8 @@ class Table {
       const flag = row.incomplete ? element('span', 'flag', `+${formatCount(row.incomplete)} incomplete`) : '';
       return element('td', '', element('button', '', element('span', 'clamped', titleOf(row), flag)));
     }
-    if (key === 'count') return element('td', '', formatCount(row.count));
+    if (!(key in row)) return element('td', '', '-');
+    if (key === 'count' || key === 'switches') return element('td', '', formatCount(row[key]));
     const cell = element('td', '', row.count ? formatTime(row[key]) : '-');
     if (key === 'total' || key === 'self') {
       cell.className = 'share';
@@ -79,7 +88,7 @@ class Table {
   }
 
   line(row) {
-    const line = element('tr', 'row', ...Object.keys(COLUMNS).map(key => this.cell(row, key)),
+    const line = element('tr', 'row', ...Object.keys(this.columns).map(key => this.cell(row, key)),
                          element('td', '', sparkline(row)));
     line.addEventListener('click', () => this.expand(line, row, !this.open.has(row)));
     return line;
@@ -90,16 +99,16 @@ class Table {
     line.classList.toggle('open', open);
     line.querySelector('button').setAttribute('aria-expanded', open);
     this.open[open ? 'add' : 'delete'](row);
-    if (open) line.after(detailOf(row));
+    if (open) line.after(detailOf(row, line.cells.length));
   }
 }
 
-function detailOf(row) {
+function detailOf(row, width) {
   const slowest = element('div', '', element('h3', '', 'Its slowest spans'),
                           ...slowSpans(row.slowest, false, 'These are kept for the first 1,000 names only.'));
   const cell = element('td', '', row.count ? element('div', '', histogram(row), slowest)
                                            : 'None of its spans is complete, so it has no durations.');
-  cell.colSpan = Object.keys(COLUMNS).length + 1;
+  cell.colSpan = width;
   return element('tr', 'detail', cell);
 }
 

@@ -48,6 +48,9 @@ static void on_span(__attribute__((unused)) void *state, const struct span *span
     fprintf(log_file, " %" PRId64 "..%" PRId64, since_start(span->begin), since_start(span->end));
     if (!span->incomplete)
         fprintf(log_file, " self=%" PRIu64, span->self);
+    if (span->sched)
+        fprintf(log_file, " sched=%" PRIu64 "/%" PRIu64 "/%" PRIu64 "/%" PRIu64, span->sched->cpu,
+                span->sched->runnable, span->sched->blocked, span->sched->switches);
     print_arguments(span->key);
     print_arguments(span->arguments);
     if (span->text.size)
@@ -74,11 +77,18 @@ static void on_flow(__attribute__((unused)) void *state, const struct flow_point
 
 static void on_band(__attribute__((unused)) void *state, const struct band *band)
 {
-    static const char *const kinds[] = {"gap", "pause", "blind"};
+    static const char *const kinds[] = {"gap", "pause", "blind", "before"};
 
     fprintf(log_file, "%s %" PRId64 "..%" PRId64, kinds[band->kind], since_start(band->begin),
             since_start(band->end));
     end_line(band->tid);
+}
+
+static void on_wait(__attribute__((unused)) void *state, const struct wait *wait)
+{
+    fprintf(log_file, "wait %" PRId64 "..%" PRId64 " in %.*s", since_start(wait->begin),
+            since_start(wait->end), (int)wait->stack.size, wait->stack.data);
+    end_line(wait->tid);
 }
 
 static void on_finish(__attribute__((unused)) void *state, const struct report *report)
@@ -100,6 +110,7 @@ const struct sink *trace_open(const struct filter *filter, const struct sink *si
                                         .counter = on_point,
                                         .flow = on_flow,
                                         .band = on_band,
+                                        .wait = on_wait,
                                         .finish = on_finish};
     static struct sink all[MAX_SINKS];
     static size_t log_size, rows_size;
@@ -150,6 +161,14 @@ void trace_add(struct event event)
     event.time += START;
     event.until += event.until ? START : 0;
     builder_add(trace.builder, &event);
+}
+
+void lose_switches(uint64_t time, uint64_t count)
+{
+    builder_add(trace.builder, &(struct event){.kind = EVENT_SWITCH_GAP,
+                                               .time = START + time,
+                                               .until = START + time,
+                                               .number = count});
 }
 
 void add_thread(uint32_t thread, uint32_t process)

@@ -52,6 +52,8 @@ void trace_close(void);
 
 /* Ids equal serial numbers. */
 void add_thread(uint32_t thread, uint32_t process);
+/* Of any thread. */
+void lose_switches(uint64_t time, uint64_t count);
 size_t count_of(const char *string, const char *part);
 
 #endif
