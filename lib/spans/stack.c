@@ -327,7 +327,8 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
         overflow(builder, thread, event);
         return;
     }
-    while (event->exact && thread_top(thread)->exact && !thread_top(thread)->origin)
+    while (event->exact && event->hint != HINT_CARRIED && thread_top(thread)->exact &&
+           !thread_top(thread)->origin)
         pop(builder, thread, event->time, NO_END);
     switch (event->kind) {
     case EVENT_BEGIN:
