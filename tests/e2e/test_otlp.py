@@ -312,6 +312,7 @@ def test_without_libcurl_only_a_url_is_refused(lab, receiver):
     objects = [path for path in (TRACEBPF.parent / "obj").rglob("*.o")
                if path.name != "http.o" and path.relative_to(TRACEBPF.parent / "obj").parts[0] in ("lib", "loader")
                and (ROOT / path.relative_to(TRACEBPF.parent / "obj")).with_suffix(".c").exists()]
+    objects += (TRACEBPF.parent / "obj").rglob("html_page.o")
     assert "libcurl" not in lab.run("ldd", TRACEBPF).stdout
     libraries = re.search(r"^LIBS := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
     built = lab.compile("cc", f"-I{ROOT}", "-D_GNU_SOURCE", ROOT / "loader/otlp/http.c", *objects, *libraries)
