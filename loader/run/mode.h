@@ -8,6 +8,7 @@
 struct live {
     struct builder *builder;
     struct notices *notices;
+    struct scheduler *scheduler;
     uint64_t now;
     uint64_t settled; /* the builder has had every event from before this time */
     uint64_t lost;    /* by the kernel's count, which is ahead of the builder's */

@@ -131,6 +131,7 @@ static struct live live_view(struct session *session, uint64_t now, uint64_t set
 {
     return (struct live){.builder = session->drain.builder,
                          .notices = &session->scout.coverage.notices,
+                         .scheduler = &session->scheduler,
                          .now = now,
                          .settled = settled,
                          .lost = drain_lost(&session->drain)};
