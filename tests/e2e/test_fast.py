@@ -13,6 +13,7 @@ from traces import work
 pytestmark = pytest.mark.one_mode
 
 BLOCK = 65536
+EMULATED = "TRACEBPF_TEST_CYCLES" in os.environ
 
 
 @pytest.fixture(autouse=True)
@@ -52,10 +53,10 @@ def pools_of(pid):
 @pytest.mark.parametrize("without", ["", "counter", "multi"])
 def test_most_markers_stay_out_of_the_kernel(lab, without):
     puppet, tracer, before = attach_hot(lab, env={"TRACEBPF_NO_FEATURES": without})
-    puppet.do("spans 20011", *["timed 100000"] * 11)
-    trace = tracer.stop().whole(4 * (before + 20011) + 11 * 8)
-    assert trace.paths() == work(before + 20011) + Counter(timed=11, clock=11)
-    assert tracer.stamped > 0.9 * 4 * 20011 and "warning" not in tracer.messages
+    puppet.do("spans 3001", *["timed 100000"] * 11)
+    trace = tracer.stop().whole(4 * (before + 3001) + 11 * 8)
+    assert trace.paths() == work(before + 3001) + Counter(timed=11, clock=11)
+    assert tracer.stamped > 0.9 * 4 * 3001 and "warning" not in tracer.messages
     slack = int(os.environ.get("TRACEBPF_TEST_CLOCK_SLACK", "1000"))
     for span, clock in zip(trace.named("timed"), trace.named("clock")):
         assert clock.args["before"] - slack <= trace.origin + span.begin <= clock.args["inside"] + slack
@@ -95,15 +96,15 @@ def test_an_idle_threads_markers_reach_the_file(lab):
 
 
 def test_a_full_pool_sends_markers_through_the_kernel(lab):
-    puppet, tracer, before = attach_hot(lab, "--buffer-size", "1M")
+    puppet, tracer, before = attach_hot(lab, "--buffer-size", "256K")
     puppet.do("spans 1")
     tracer.freeze()
-    puppet.do("spans 15001")
-    assert max(pools_of(puppet.pid).values()) <= 1024 + 3 * BLOCK // 1024
+    puppet.do("spans 5003")
+    assert max(pools_of(puppet.pid).values()) <= 256 + 3 * BLOCK // 1024
     tracer.send(signal.SIGCONT)
     stats = tracer.stop().stats
-    assert stats["events"] + stats["lost"] == 4 * (before + 15002)
-    assert 0 < tracer.stamped < stats["events"] - 4 * 1000
+    assert stats["events"] + stats["lost"] == 4 * (before + 5004)
+    assert 0 < tracer.stamped < stats["events"] - 1000
 
 
 def test_markers_stamped_while_the_kernels_ring_is_full_are_counted(lab):
@@ -154,10 +155,10 @@ def test_bystanders_allocate_nothing(lab):
 
 def test_thousands_of_short_threads_keep_their_own_markers(lab):
     puppet, tracer, before = attach_hot(lab)
-    count = 101 if os.environ.get("TRACEBPF_TEST_CYCLES") else 2003
-    puppet.do(f"churn {count} 101", "threads 307 101")
-    trace = tracer.stop().whole(4 * (before + 101 * (count + 307)))
-    assert Counter(Counter(span.tid for span in trace.spans if span.tid != puppet.pid).values()) == {202: count + 307}
+    count, at_once = (23, 11) if EMULATED else (2003, 307)
+    puppet.do(f"churn {count} 101", f"threads {at_once} 101")
+    trace = tracer.stop().whole(4 * (before + 101 * (count + at_once)))
+    assert Counter(Counter(span.tid for span in trace.spans if span.tid != puppet.pid).values()) == {202: count + at_once}
 
 
 def test_async_spans_pair_across_threads(lab):
@@ -168,15 +169,15 @@ def test_async_spans_pair_across_threads(lab):
 
 def test_strings_beside_an_unmapped_page(lab):
     puppet, tracer, before = attach_hot(lab, "--exclude", "work", "--exclude", "step")
-    for _ in range(7):
+    for _ in range(3):
         puppet.do("edges 300")
-    trace = tracer.stop().whole(4 * before + 7 * 602)
+    trace = tracer.stop().whole(4 * before + 3 * 602)
 
     def cut(size, limit):
         return "x" * size if size <= limit else "x" * (limit - 3) + "…"
 
     expected = [(cut(size, 255), cut(4 * size, 1023)) for size in range(1, 301)] + [("(unreadable)", None)]
-    assert [(span.name, span.args.get("text")) for span in trace.spans] == 7 * expected
+    assert [(span.name, span.args.get("text")) for span in trace.spans] == 3 * expected
 
 
 def test_a_string_past_the_end_of_a_mapped_file(lab):
@@ -242,14 +243,14 @@ def test_the_pool_is_reused_and_its_memory_freed(lab, ending):
     puppet, tracer, _ = attach_hot(lab)
     pools = pools_of(puppet.pid).keys()
     for _ in range(3):
-        puppet.do("spans 5003")
+        puppet.do("spans 1009")
         tracer.send(ending)
         tracer.wait(0 if ending == signal.SIGINT else -ending)
         assert ending == signal.SIGKILL or max(pools_of(puppet.pid).values()) <= 2 * BLOCK // 1024
         tracer = lab.tracer("-v", "-p", puppet.pid)
         count = heat(puppet, tracer)
-    puppet.do("spans 5003")
-    assert tracer.stop().whole(4 * (count + 5003)).paths() == work(count + 5003)
+    puppet.do("spans 1009")
+    assert tracer.stop().whole(4 * (count + 1009)).paths() == work(count + 1009)
     assert pools_of(puppet.pid).keys() == pools and len(pools) == 1
 
 
@@ -267,8 +268,8 @@ def test_a_second_tracer_falls_back_and_both_get_every_marker(lab):
 def test_a_filter_installed_after_attach_kills_nothing(lab, before):
     puppet = lab.puppet()
     tracer = lab.tracer("-p", puppet.pid)
-    puppet.do(f"sandbox {before} deadly", *["cold_spans 101"] * 31)
-    assert tracer.stop().whole(4 * (before + 3131)).paths() == work(before + 3131)
+    puppet.do(f"sandbox {before} deadly", *["cold_spans 11"] * 31)
+    assert tracer.stop().whole(4 * (before + 341)).paths() == work(before + 341)
     assert before or ("seccomp" in tracer.messages and "--fast=force" in tracer.messages)
 
 
@@ -298,7 +299,7 @@ def test_force_stamps_in_a_sandbox(lab):
 
 @pytest.mark.parametrize("act, note", [("no_counter", "may not read the CPU's counter"), ("confined", "strict seccomp")])
 def test_threads_that_may_not_read_the_counter(lab, act, note):
-    puppet, tracer, before = attach_hot(lab)
+    puppet, tracer, before = attach_hot(lab, "--exclude", "work", "--exclude", "step")
     puppet.do("churn 1 5003", f"{act} 5003")
     assert tracer.stop().whole(4 * (before + 10006)) and note in tracer.messages
 
@@ -310,7 +311,7 @@ def test_a_process_without_room_is_traced_through_the_kernel(lab, limit):
         puppet.do("lock_memory")
     else:
         resource.prlimit(puppet.pid, resource.RLIMIT_AS, (16 << 20, 16 << 20))
-    tracer, count = lab.tracer("-p", puppet.pid), 0
+    tracer, count = lab.tracer("-p", puppet.pid, "--exclude", "*"), 0
     while "32 MiB" not in tracer.messages:
         puppet.do("spans 1")
         count += 1

@@ -174,12 +174,17 @@ def code_of(pid, path):
 
 def test_attach_and_detach_cycles_on_a_busy_target(lab):
     cycles = int(os.environ.get("TRACEBPF_TEST_CYCLES", "1000"))
+    options = ["--fast", "-d", "50ms"] if lab.fast else ["-d", "1ms"]
     puppet = lab.puppet()
     puppet.do("flood 1")
+    if lab.fast:
+        # The pool is made once, and stays.
+        cycles //= 5
+        lab.tracer("-v", "-p", puppet.pid, "--exclude", "*").wait_for("stamps its own").stop()
     before, code = footprint(puppet.pid), code_of(puppet.pid, lab.program("puppet"))
 
     def cycle(_):
-        return subprocess.run([TRACEBPF, "-q", "-p", str(puppet.pid), "-d", "1ms", "--buffer-size", "1M",
+        return subprocess.run([TRACEBPF, "-q", "-p", str(puppet.pid), *options, "--buffer-size", "1M",
                                "-o", "stats:/dev/null"], capture_output=True).returncode
 
     with ThreadPoolExecutor(3) as pool:

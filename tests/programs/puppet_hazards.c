@@ -144,8 +144,9 @@ ACT(storm)
 
     signal(SIGALRM, text && strcmp(text, "fork") == 0 ? on_alarm_fork : on_alarm);
     for (handled = 0; handled < number;) {
-        setitimer(ITIMER_REAL, &once, NULL);
-        for (long before = handled; handled == before; spans++)
+        long before = handled;
+
+        for (setitimer(ITIMER_REAL, &once, NULL); handled == before; spans++)
             fire_spans(1);
         if (in_child)
             _exit(0);
