@@ -284,8 +284,9 @@ def anchors(path):
 
 
 def test_links_resolve():
-    assert not [f"{page}: {file.name}#{anchor}" for page, path in PAGES.items() for file, anchor in links(path)
-                if not file.exists() or anchor and anchor not in anchors(file)]
+    broken = [f"{page}: {file.name}#{anchor}" for page, path in PAGES.items() for file, anchor in links(path)
+              if not file.exists() or anchor and anchor not in anchors(file)]
+    assert not broken, "\n".join(broken)
 
 
 def test_readme_lists_every_page():
