@@ -10,12 +10,12 @@ struct request {
 
 void handle(struct request *request);
 
-static void parse(struct request *request)
+void parse(struct request *request)
 {
     request->id++;
 }
 
-static void reply(struct request *request)
+void reply(struct request *request)
 {
     usleep(60000);
     printf("%d\n", request->id);
