@@ -288,6 +288,7 @@ static bool add_preset(struct parser *parser)
 
 static bool add_function(struct parser *parser)
 {
+    parser->options->settings.foreign = true;
     return patterns_add(&parser->options->target.rules, parser->value);
 }
 

@@ -27,6 +27,11 @@ struct option_spec {
 /* Ends with a row that has no name. */
 extern const struct option_spec option_specs[];
 
+static inline bool option_applies(const struct option_spec *spec, unsigned takes)
+{
+    return !spec->group || (spec->group & takes);
+}
+
 /* For options that live in other files. Each says what is wrong, and then returns false. */
 bool option_reject(const struct parser *parser, const char *expected);
 bool option_take_time(struct parser *parser, uint64_t *time);

@@ -2,6 +2,7 @@
 #include "loader/options.h"
 
 #include "lib/base/units.h"
+#include "loader/hints.h"
 #include "loader/log.h"
 #include "loader/option_table.h"
 
@@ -29,7 +30,7 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
 {
     letters = stpcpy(letters, "-:");
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
-        if (spec->group && !(spec->group & takes))
+        if (!option_applies(spec, takes))
             continue;
         *longs++ = (struct option){spec->name, value_need(spec), NULL, code_of(spec)};
         if (spec->letter)
@@ -40,22 +41,23 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     *letters = 0;
 }
 
-static bool take_word(struct parser *parser, const char *word, unsigned takes)
+static bool take_word(struct parser *parser, char **words, unsigned takes)
 {
+    const char *word = *words;
+
     parser->value = word;
     if (takes & (TAKES_TRACE | TAKES_PAIR))
         return option_add_word(&parser->options->traces, word);
     if (takes & TAKES_FILE)
         return option_set_file(parser);
     if (takes & TAKES_RECORDING)
-        log_error("unexpected word '%s'; to launch it, write `tracebpf -- %s`" SEE_HELP, word,
-                  word);
+        hint_at_word(word, words[-1]);
     else
         log_error("unexpected word '%s'" SEE_HELP, word);
     return false;
 }
 
-static bool take_option(struct parser *parser, int code, const char *word)
+static bool take_option(struct parser *parser, int code, const char *word, unsigned takes)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (code_of(spec) == code) {
@@ -66,10 +68,8 @@ static bool take_option(struct parser *parser, int code, const char *word)
     }
     if (code == ':')
         log_error("%s needs a value" SEE_HELP, word);
-    else if (optopt && strncmp(word, "--", 2) != 0)
-        log_error("unknown option -%c" SEE_HELP, optopt);
     else
-        log_error("unknown option %s" SEE_HELP, word);
+        hint_at_option(word, strncmp(word, "--", 2) == 0 ? 0 : optopt, takes);
     return false;
 }
 
@@ -127,8 +127,8 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
     describe_for_getopt(takes, letters, longs);
     optind = 0;
     for (int code; valid && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;)
-        valid = code == 1 ? take_word(&parser, optarg, takes)
-                          : take_option(&parser, code, argv[optind - 1]);
+        valid = code == 1 ? take_word(&parser, argv + optind - 1, takes)
+                          : take_option(&parser, code, argv[optind - 1], takes);
     if (!valid || !log_set_level(parser.level))
         return false;
     if (options->help || options->version)
@@ -136,7 +136,7 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
     if (takes & TAKES_RECORDING)
         return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0, takes);
     for (; valid && optind < argc; optind++)
-        valid = take_word(&parser, argv[optind], takes);
+        valid = take_word(&parser, argv + optind, takes);
     return valid && (!(takes & TAKES_TRACE) || complete_report(options));
 }
 

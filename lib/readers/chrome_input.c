@@ -264,6 +264,10 @@ static void check_encoding(struct input *input)
              (memcmp(input->chunk, "\xff\xfe", 2) == 0 || memcmp(input->chunk, "\xfe\xff", 2) == 0))
         stop(input, input->chunk, MESSAGE_ERROR, "it is UTF-16 text",
              "convert it with: iconv -f UTF-16 -t UTF-8");
+    else if (size >= 3 && memcmp(input->chunk, "\n\x06@", 3) == 0) /* our own first packet */
+        stop(input, input->chunk, MESSAGE_ERROR,
+             "it is a Perfetto trace, which cannot be read back",
+             "open it at https://ui.perfetto.dev, or record with -o FILE.tbpf as well");
 }
 
 static void check_end(struct input *input)

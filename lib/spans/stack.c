@@ -123,6 +123,8 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
     struct frame *parent = thread_top(thread);
     /* An incomplete span's length is unknown, so its parent keeps that time as its own. */
     parent->children += flag ? frame->children : span.duration;
+    if (flag) /* Its children are the parent's, as they are for self time. */
+        note_child(parent, frame->biggest_child.row, frame->biggest_child.duration);
     if (!flag && frame_counts(frame)) {
         note_child(parent, frame->label->row, span.duration);
         recursive =

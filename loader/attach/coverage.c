@@ -51,6 +51,8 @@ static void report_unreadable(struct coverage *coverage, const struct mapping *m
         snprintf(reason, sizeof reason, "was gone before it could be read");
     else
         snprintf(reason, sizeof reason, "could not be read (%s)", strerror(-error));
+    if (!*coverage->unread)
+        snprintf(coverage->unread, sizeof coverage->unread, "%.300s %s", mapping->path, reason);
     report_blind(coverage, mapping, 0, is_gone ? clock_now() : TO_THE_END, reason);
 }
 
@@ -341,7 +343,11 @@ static bool check_outcome(struct coverage *coverage)
         log_error("no probe could be attached: %s", diagnose(coverage->error));
         return false;
     }
-    if (is_final)
+    if (is_final && *coverage->unread)
+        log_error("nothing to trace, since %s; if access was denied, use sudo, or add "
+                  "CAP_DAC_READ_SEARCH",
+                  coverage->unread);
+    else if (is_final)
         target_explain_no_markers(target);
     else if (target->kind != TARGET_COMMAND)
         log_info("No markers so far; waiting for a process or a library that has some.");

@@ -23,6 +23,7 @@ struct coverage {
     _Atomic uint64_t start; /* when markers were switched on, or 0 */
     atomic_size_t armed;    /* how many times a file got its probes */
     int error;              /* the first failure to attach */
+    char unread[512];       /* the first file that may have markers which we cannot see, and why */
     struct stamp wanted;    /* the file of -x */
     int wanted_fd;          /* keeps its inode from being reused */
     uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */

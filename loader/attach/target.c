@@ -61,11 +61,12 @@ void target_explain_no_markers(const struct target *target)
     char description[256];
 
     log_error("no markers in %s or its libraries; add them with #include <tracebpf.h>, and build "
-              "without -DTRACEBPF_DISABLE%s",
+              "without -DTRACEBPF_DISABLE, or trace functions with --function GLOB%s",
               target_describe(target, description, sizeof description),
-              target->kind == TARGET_PIDS ? ". If they are in its children, or in a library that "
-                                            "it loads later, trace it with -f"
-                                          : "");
+              target->kind == TARGET_PIDS
+                  ? ". If markers are in its children, or in a library that "
+                    "it loads later, trace it with -f"
+                  : "");
 }
 
 const char *target_describe(const struct target *target, char *buffer, size_t size)

@@ -186,7 +186,8 @@ static void explain_silence(const struct console *console, const struct totals *
         return;
     if (console->scout->coverage.armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
-                 "<tracebpf.h>, and check the binary with `tracebpf list FILE`");
+                 "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "
+                 "with --function GLOB");
     else if (target->kind == TARGET_FILE || target->kind == TARGET_ALL)
         log_warn("no events: no instrumented process reached a marker; run one while tracing");
     else

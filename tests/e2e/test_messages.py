@@ -19,6 +19,18 @@ LAUNCH = ["--", "touch", "launched"]
     (["--"], 2, "no command after --"),
     (["--frobnicate", *LAUNCH], 2, "unknown option --frobnicate"),
     (["-Z", *LAUNCH], 2, "unknown option -Z"),
+    (["--shed", *LAUNCH], 2, "the nearest is --sched"),
+    (["--sched=1", *LAUNCH], 2, "--sched takes no value"),
+    (["report", "trace.json", "--sched"], 2, "--sched here; it belongs to another subcommand"),
+    (["diff", "-o", "new.html"], 2, "-o here; it belongs to another subcommand"),
+    (["--stacks", "5ms", *LAUNCH], 2, "write --stacks=5ms"),
+    (["--fast", "force", *LAUNCH], 2, "write --fast=force"),
+    (["--fast", "./app"], 2, "tracebpf -- ./app"),
+    (["-p", "4194305", "4194306"], 2, "-p PID,4194306"),
+    (["trace.json"], 2, "tracebpf report trace.json"),
+    (["run.tbpf.gz"], 2, "tracebpf report run.tbpf.gz"),
+    (["html", "trace.json"], 2, "-o html:FILE"),
+    (["reprot", "trace.json"], 2, "are top, report, diff"),
     (["-p"], 2, "-p needs a value"),
     (["-p", "12x"], 2, "not a PID"),
     (["-p", "1,"], 2, "not a PID"),
@@ -61,7 +73,18 @@ def test_no_markers(lab):
     for target in ["-p", lab.puppet().pid], ["-x", path]:
         run = lab.run(TRACEBPF, *target)
         assert run.returncode == 1 and "no markers" in run.stderr and "tracebpf.h" in run.stderr
+        assert "--function" in run.stderr
     assert (lab.folder / "trace.json").read_text() == "earlier"
+    assert "--function" in lab.run(TRACEBPF, "--", "true").stderr
+
+
+def test_an_unreadable_file_is_not_said_to_have_no_markers(lab):
+    pid = lab.puppet().pid
+    lab.program("puppet").chmod(0o700)
+    run = lab.run(*with_capabilities("bpf", "perfmon", "sys_admin", "sys_ptrace"), lab.shared_binary(),
+                  "-p", pid, "-o", "summary:-")
+    assert run.returncode == 1 and "puppet could not be read (Permission denied)" in run.stderr
+    assert "no markers" not in run.stderr
 
 
 def test_no_privileges(lab):

@@ -211,6 +211,11 @@ def test_mistakes_are_explained(lab, arguments, status, message):
     assert message in report(lab, *arguments, status=status).stderr
 
 
+def test_a_perfetto_trace_is_recognised(lab):
+    report(lab, VERSION_1, "-o", "a.pftrace")
+    assert "it is a Perfetto trace" in report(lab, "a.pftrace", status=1).stderr
+
+
 def test_the_input_is_never_an_output(lab):
     shutil.copy(VERSION_1, lab.folder / "a.tbpf")
     os.link(lab.folder / "a.tbpf", lab.folder / "b.json")

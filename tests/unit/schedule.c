@@ -199,6 +199,21 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
     assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
 }
 
+TEST(the_biggest_child_is_found_through_an_incomplete_span)
+{
+    start(&summary_format, NULL);
+    BEGIN(100, "job", .scoped = true);
+    BEGIN(110, "small");
+    END(120);
+    BEGIN(130, "abandoned");
+    BEGIN(140, "big");
+    END(840);
+    END(900, .scoped = true, .name = TEXT("job"));
+    written_finish(1000);
+    assert_contains(written.file, "1 span incomplete");
+    assert_contains(written.file, "biggest child: big, 700 ns\n");
+}
+
 static void check_sum(void *count, const struct span *span)
 {
     if (!span->sched)
@@ -300,6 +315,7 @@ int main(void)
         cmocka_unit_test(a_cut_span_has_times_and_one_without_a_begin_has_none),
         cmocka_unit_test(a_stack_may_come_before_or_after_its_wait_or_never),
         cmocka_unit_test(the_slowest_spans_keep_their_arguments_and_biggest_child),
+        cmocka_unit_test(the_biggest_child_is_found_through_an_incomplete_span),
         cmocka_unit_test(any_order_of_events_gives_times_that_add_up_and_valid_files),
         cmocka_unit_test(a_late_marker_bears_its_share_of_stolen_time_like_any_other),
         cmocka_unit_test(a_marker_whose_clock_is_a_little_ahead_does_not_end_the_time_off_the_cpu),
