@@ -1,6 +1,6 @@
 #ifndef LIB_VERSION_H
 #define LIB_VERSION_H
 
-#define VERSION "0.1.0"
+#define VERSION "1.0.0"
 
 #endif
