@@ -1,14 +1,18 @@
 # make               build build/tracebpf; installs nothing, and needs no root
 # make demo          trace an example program
+# make install       into PREFIX (/usr/local), below DESTDIR; `make uninstall` undoes it
+# make deb           build a Debian package
+# make static        build build/tracebpf-static, one file to copy to a server
 # make test          unit, property and end-to-end tests
 # make test-viewers  have Perfetto's importer judge our traces
 # make test-kernels  the end-to-end tests on Debian's 6.1 and 6.12, in QEMU
 # make test-arm64    cross-compile the header, the BPF object and lib/
+# make test-install  prove the README and each way to install, in minimal Debian roots
 # make fuzz          fuzz each reader of untrusted bytes for FUZZ_SECONDS each
 # make lint          formatting, static analysis and warnings; `make format` mends the first
 # make bench         measure the speed targets against other tracers
 #
-# All but plain `make` first install the Debian packages that they lack.
+# All but `make`, `install` and `uninstall` first install the Debian packages that they lack.
 
 BUILD ?= build
 CLANG ?= clang
@@ -16,6 +20,7 @@ CLANG ?= clang
 QUICK_CLEAR := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
 	echo -mstringop-strategy=libcall)
 CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong $(QUICK_CLEAR)
+LDFLAGS ?= -Wl,-z,relro,-z,now
 PYTHON := /usr/bin/python3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
 OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
@@ -24,14 +29,17 @@ LIBS := -lbpf -lcapstone -ldw -lelf -liberty -lyajl -lz -lm -pthread
 MACHINE := $(shell uname -m)
 BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -D__TARGET_ARCH_$(BPF_ARCH) \
-	-idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
+	$(filter -I%,$(CPPFLAGS) $(CFLAGS)) -idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
 
 HEADER := usdt/tracebpf.h $(wildcard usdt/tracebpf/*.h)
 LIB_SOURCES := $(wildcard lib/*/*.c) $(BUILD)/html_page.c
-LOADER_SOURCES := $(wildcard loader/*.c loader/*/*.c)
+STATIC_SOURCES := $(wildcard loader/static/*.c)
+LOADER_SOURCES := $(filter-out $(STATIC_SOURCES),$(wildcard loader/*.c loader/*/*.c))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
 LOADER_OBJECTS := $(call objects,$(LOADER_SOURCES))
+# What a file cannot do without comes after the user's flags.
+COMPILE = $(CC) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
 
 .PHONY: all have-packages lib bpf demo bench clean
 .DELETE_ON_ERROR:
@@ -49,7 +57,7 @@ $(BUILD)/tracebpf: $(LOADER_OBJECTS) $(LIB_OBJECTS)
 
 $(BUILD)/obj/%.o: %.c | have-packages
 	@mkdir -p $(@D)
-	$(CC) $(OWN_FLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c -o $@ $<
+	$(COMPILE)
 
 $(BUILD)/tracer.bpf.o: bpf/tracer.bpf.c | have-packages
 	@mkdir -p $(@D)
@@ -64,7 +72,7 @@ $(call objects,loader/specs/presets.c): $(wildcard loader/presets/*)
 
 $(BUILD)/demo: tools/demo.c $(HEADER)
 	@mkdir -p $(@D)
-	$(CC) $(OWN_FLAGS) -O2 -Iusdt -o $@ $< -pthread
+	$(CC) $(OWN_FLAGS) -Iusdt $(CPPFLAGS) $(CFLAGS) -fno-lto $(LDFLAGS) -o $@ $< -pthread
 
 demo:
 	@tools/packages.sh install build
@@ -75,5 +83,5 @@ clean:
 	rm -rf $(BUILD)
 
 include lib/lib.mk lib/writers/html/html.mk loader/otlp/otlp.mk usdt/usdt.mk
-include tests/tests.mk tools/lint.mk tools/bench/bench.mk
+include tests/tests.mk tools/lint.mk tools/bench/bench.mk tools/package/package.mk
 -include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

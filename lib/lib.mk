@@ -1,7 +1,7 @@
 # libtracebpf.so, from the same objects as the command.
 
 # Links a rule's objects into a library that exports only what the rule's .map file lists.
-LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) -Wl,-soname,$(@F) \
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -fPIC -shared -o $@ $(filter %.o,$^) -Wl,-soname,$(@F) \
 	-Wl,--version-script=$(filter %.map,$^),--gc-sections,--as-needed,-z,relro,-z,now
 
 all: $(BUILD)/libtracebpf.so $(BUILD)/include/tracebpf/trace.h

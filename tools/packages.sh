@@ -8,7 +8,10 @@ packages_of() {
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
         libyajl-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest bpftrace strace \
-        uftrace binutils-gold musl-tools tmux openssl ;;
+        uftrace binutils-gold musl-tools tmux openssl cmake man-db zsh bash-completion ;;
+    deb) echo dpkg-dev ;;
+    static) echo libzstd-dev ;; # newer releases' libelf needs it
+    roots) echo debootstrap git ;;
     viewers) echo nodejs chromium ;;
     presets) echo default-jdk-headless ;;
     kernels) echo qemu-system-x86 busybox-static cpio xz-utils ;;

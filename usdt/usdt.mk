@@ -8,7 +8,7 @@ MARKER_LIBRARIES := $(BUILD)/libCXLActivityLogger.so $(BUILD)/libtracebpf-marker
 
 all lib: $(MARKER_LIBRARIES) $(MARKER_HEADERS)
 
-$(MARKER_OBJECTS): FILE_FLAGS := -fPIC -fno-lto
+$(MARKER_OBJECTS): FILE_FLAGS := -fPIC -fno-lto -fvisibility=default
 
 # No number in this soname: existing programs ask for AMD's, which has none.
 $(BUILD)/libCXLActivityLogger.so: $(call objects,$(wildcard usdt/amd/*.c)) usdt/amd/exports.map

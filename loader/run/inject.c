@@ -54,18 +54,18 @@ static bool find_in(const char *folder, const char *below, const char *library, 
     return realpath(candidate, path) != NULL;
 }
 
+/* `make install` leaves links in the last place if the libraries go elsewhere, such as lib64. */
 static bool find_library(const struct api *api, char *path)
 {
+    static const char *const places[] = {"", "/../lib", "/../lib/tracebpf"};
     char folder[PATH_MAX] = "";
 
     if (readlink("/proc/self/exe", folder, sizeof folder - 1) > 0 && strrchr(folder, '/'))
         *strrchr(folder, '/') = 0;
-    if (find_in(folder, "", api->library, path) || find_in(folder, "/../lib", api->library, path))
-        return true;
-#ifdef LIBDIR
-    if (find_in(LIBDIR, "", api->library, path))
-        return true;
-#endif
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (find_in(folder, places[i], api->library, path))
+            return true;
+    }
     log_error("--inject %s needs %s, which is not in %s or %s/../lib; copy it there from the "
               "build folder",
               api->name, api->library, folder, folder);

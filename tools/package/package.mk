@@ -1,0 +1,50 @@
+# Installation, the Debian package and the static program. See docs/install.md.
+
+.PHONY: install uninstall deb static test-install
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+
+# Through the environment, a path needs no quoting.
+FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR
+$(foreach name,$(FOLDERS),$(eval install uninstall: export $(name) := $$($(name))))
+
+VERSION := $(shell sed -n 's/.* VERSION "\(.*\)"/\1/p' lib/version.h)
+
+install: all
+install uninstall:
+	@tools/package/install.sh $@ $(BUILD) $(VERSION)
+
+deb:
+	@tools/packages.sh install build deb
+	@$(MAKE) -s -j$$(nproc) all
+	@tools/package/deb.sh $(BUILD) $(VERSION)
+
+static:
+	@tools/packages.sh install build static
+	@$(MAKE) -s -j$$(nproc) all $(BUILD)/tracebpf-static
+	@echo "Built $(BUILD)/tracebpf-static."
+
+# The usual objects, but without what loads code at run time: libcurl, and glibc's user look-up.
+STATIC_OBJECTS := $(filter-out %/otlp/http.o,$(LOADER_OBJECTS)) $(LIB_OBJECTS) \
+	$(BUILD)/obj/loader/otlp/http-static.o $(call objects,$(STATIC_SOURCES))
+STATIC_LIBS = $(LIBS:-lyajl=-lyajl_s) $(shell pkg-config --static --libs libelf)
+
+$(BUILD)/obj/loader/otlp/http-static.o: FILE_FLAGS := -UHAVE_CURL
+$(BUILD)/obj/loader/otlp/http-static.o: loader/otlp/http.c
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+$(BUILD)/tracebpf-static: $(STATIC_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,--strip-debug -o $@ $^ $(STATIC_LIBS)
+
+test-install:
+	@tools/packages.sh install roots
+	PYTEST_ARGS="$(or $(PYTEST_ARGS),-k 'not fast or test_fast')" tests/install/run.sh
+
+-include $(filter-out $(LOADER_OBJECTS:.o=.d) $(LIB_OBJECTS:.o=.d),$(STATIC_OBJECTS:.o=.d))
