@@ -34,12 +34,12 @@ static const struct command commands[] = {
      "  sudo tracebpf doctor                            what this machine supports"},
 };
 
-static void print_help(void)
+static void print_help(const struct command *command)
 {
     puts("Traces the begin and end markers of <tracebpf.h> in running programs.\n\nUsage:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         puts(commands[i].usage);
-    options_print_help();
+    options_print_help(command->name ? command->takes : ~0U);
 }
 
 static const struct command *find_command(const char *word)
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
     if (!options_parse(&options, argc - skip, argv + skip, command->takes))
         status = EXIT_USAGE;
     else if (options.help)
-        print_help();
+        print_help(command);
     else if (options.version)
         puts("tracebpf " VERSION);
     else

@@ -149,12 +149,14 @@ void options_free(struct options *options)
     free(options->filter.exclude.patterns);
 }
 
-void options_print_help(void)
+void options_print_help(unsigned takes)
 {
     puts("\nOptions:");
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         char usage[64];
 
+        if (spec->group && !(spec->group & takes))
+            continue;
         snprintf(usage, sizeof usage, "--%s%s%s", spec->name,
                  value_need(spec) == required_argument ? " " : "",
                  spec->value_name ? spec->value_name : "");

@@ -53,6 +53,6 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
 void options_free(struct options *options);
 
 /* Lists the options and the formats on standard output. */
-void options_print_help(void);
+void options_print_help(unsigned takes);
 
 #endif

@@ -253,8 +253,9 @@ void http_free(struct http *http)
 struct http *http_new(const char *url, const struct otlp_settings *settings)
 {
     (void)settings;
-    log_error("cannot send to %s: this tracebpf was built without libcurl; write otlp:FILE, or "
-              "install libcurl's headers (Debian: libcurl4-openssl-dev) and build again",
+    log_error("cannot send to %s: this tracebpf was built without libcurl, as a static one always "
+              "is; write otlp:FILE, or install libcurl's headers (Debian: libcurl4-openssl-dev) "
+              "and run `make` again",
               url_shown(url).text);
     return NULL;
 }
