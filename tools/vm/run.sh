@@ -31,15 +31,24 @@ fetch_kernel() {
 # Without tsc=reliable, an emulated kernel keeps time by the HPET, and --fast has no clock.
 boot() {
     local series=$1 kernel=$2
+    : >"$work/log-$series"
     "$here/image.sh" "$build" "$kernel" "$work/root-$series" >"$work/initramfs-$series"
-    timeout 2400 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nic none -no-reboot \
+    timeout 3000 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nic none -no-reboot \
         -display none -monitor none -serial stdio -kernel "$kernel"/boot/vmlinuz-* \
         -initrd "$work/initramfs-$series" -append 'console=ttyS0 quiet loglevel=4 panic=-1 mitigations=off tsc=reliable' </dev/null |
-        stdbuf -o0 tr -d '\r' | tee "$work/log-$series"
-    grep -qx 'tests exited with 0' "$work/log-$series"
+        stdbuf -o0 tr -d '\r' >"$work/log-$series"
 }
 
+# A guest runs one test at a time, so the kernels run side by side.
 for series in "$@"; do
     kernel=$(fetch_kernel "$series")
-    boot "$series" "$kernel"
+    boot "$series" "$kernel" &
+    echo "Testing on $series; follow it in $work/log-$series."
+done
+wait
+for series in "$@"; do
+    cat "$work/log-$series"
+done
+for series in "$@"; do
+    grep -qx 'tests exited with 0' "$work/log-$series"
 done
