@@ -1,4 +1,5 @@
 """The presets, on private copies of the real programs."""
+import contextlib
 import os
 import re
 import shutil
@@ -24,7 +25,14 @@ class Postgres:
                                  stderr=subprocess.DEVNULL)
         self.pid = self.process.pid
         state = lab.folder / "data" / "postmaster.pid"
-        wait_until(lambda: state.exists() and "ready" in state.read_text(), "PostgreSQL is ready")
+
+        def is_ready():
+            # initdb's own servers make and remove that file first.
+            with contextlib.suppress(FileNotFoundError):
+                text = state.read_text()
+                return text.startswith(f"{self.pid}\n") and "ready" in text
+
+        wait_until(is_ready, "PostgreSQL is ready")
         self.run("pgbench", "-i")
 
     def command(self, program, *arguments):

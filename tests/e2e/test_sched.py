@@ -17,7 +17,12 @@ MARKERS_A_SCENE = 6
 
 
 def play(lab, *scenes, options=("--sched",), program=None):
-    return lab.tracer(*options, "--", program or lab.program("waiter"), *scenes).wait()
+    """Plays it again if the kernel skipped a switch, which rightly leaves a span without times."""
+    for _ in range(4):
+        tracer = lab.tracer(*options, "--", program or lab.program("waiter"), *scenes).wait()
+        if not tracer.stats.get("sched", {}).get("spans_without"):
+            break
+    return tracer
 
 
 def attach(lab, *scenes, options):
