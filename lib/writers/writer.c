@@ -4,25 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-/* clang-format off */
-const struct format *const formats[] = {
-    &chrome_format,
-    &perfetto_format,
-    &capture_format,
-    &summary_format,
-    &csv_format,
-    &stats_format,
-    &html_format,
-    &folded_format,
-    &snpe_format,
-    &markdown_format,
-    &timers_format,
-    &calltree_format,
-    &perfmarker_format,
-    &otlp_format,
-    NULL,
-};
-/* clang-format on */
+#define FORMAT_ADDRESS(name) &(name),
+const struct format *const formats[] = {EACH_FORMAT(FORMAT_ADDRESS) NULL};
 
 static bool ends_with(struct text text, const char *suffix)
 {

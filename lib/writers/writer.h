@@ -1,4 +1,4 @@
-/* Output formats. To add one, write its file and give it a row in writer.c. */
+/* Output formats. To add one, write its file and give it a row in EACH_FORMAT. */
 #ifndef LIB_WRITERS_WRITER_H
 #define LIB_WRITERS_WRITER_H
 
@@ -27,10 +27,25 @@ struct format {
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */
 };
 
-extern const struct format chrome_format, capture_format, summary_format, csv_format, stats_format;
-extern const struct format perfetto_format, folded_format, snpe_format, markdown_format;
-extern const struct format timers_format, calltree_format, perfmarker_format, html_format;
-extern const struct format otlp_format;
+/* In the order of --help. */
+#define EACH_FORMAT(ROW)   \
+    ROW(chrome_format)     \
+    ROW(perfetto_format)   \
+    ROW(capture_format)    \
+    ROW(summary_format)    \
+    ROW(csv_format)        \
+    ROW(stats_format)      \
+    ROW(html_format)       \
+    ROW(folded_format)     \
+    ROW(snpe_format)       \
+    ROW(markdown_format)   \
+    ROW(timers_format)     \
+    ROW(calltree_format)   \
+    ROW(perfmarker_format) \
+    ROW(otlp_format)
+
+#define DECLARE_FORMAT(name) extern const struct format name;
+EACH_FORMAT(DECLARE_FORMAT)
 
 /* Ends with NULL. */
 extern const struct format *const formats[];
