@@ -2,9 +2,9 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/flight.h"
-#include "loader/functions/patterns.h"
 #include "loader/otlp/url.h"
 #include "loader/run/inject.h"
+#include "loader/specs/patterns.h"
 #include "loader/specs/presets.h"
 #include "loader/top/options.h"
 

@@ -3,10 +3,10 @@
 #include "loader/attach/family.h"
 #include "loader/attach/hot.h"
 #include "loader/fast/pool.h"
+#include "loader/foreign/advice.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/probes/needed.h"
-#include "loader/specs/advice.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>

@@ -2,9 +2,9 @@
 #ifndef LOADER_ATTACH_MODULES_H
 #define LOADER_ATTACH_MODULES_H
 
+#include "loader/foreign/book.h"
 #include "loader/kernel/program.h"
 #include "loader/probes/finder.h"
-#include "loader/specs/book.h"
 
 /* The links of one file for one process, or for all. */
 struct arming {

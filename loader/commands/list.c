@@ -1,10 +1,10 @@
 /* tracebpf list: the instrumented files in a file's dependencies, in a process, or everywhere. */
 #include "lib/base/units.h"
 #include "loader/commands/commands.h"
+#include "loader/foreign/offers.h"
 #include "loader/log.h"
 #include "loader/probes/finder.h"
 #include "loader/probes/needed.h"
-#include "loader/specs/offers.h"
 
 #include <errno.h>
 #include <stdio.h>

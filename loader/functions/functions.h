@@ -2,9 +2,9 @@
 #ifndef LOADER_FUNCTIONS_FUNCTIONS_H
 #define LOADER_FUNCTIONS_FUNCTIONS_H
 
-#include "loader/functions/patterns.h"
 #include "loader/probes/foreign.h"
 #include "loader/probes/image.h"
+#include "loader/specs/patterns.h"
 
 /* Adds to the file's sites, and warns of each match that it refuses. `patterns` may be NULL. */
 void functions_add_sites(struct foreign *foreign, const struct image *image,

@@ -3,7 +3,7 @@
 #define LOADER_FUNCTIONS_MATCHES_H
 
 #include "loader/functions/extents.h"
-#include "loader/functions/patterns.h"
+#include "loader/specs/patterns.h"
 
 #define MAX_MATCHES 1000
 

@@ -3,9 +3,9 @@
 #define LOADER_KERNEL_DRAIN_H
 
 #include "lib/spans/builder.h"
+#include "loader/foreign/translate.h"
 #include "loader/kernel/program.h"
 #include "loader/kernel/ring.h"
-#include "loader/specs/translate.h"
 
 #define EXITS_AT_ONCE 256
 

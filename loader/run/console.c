@@ -3,8 +3,8 @@
 #include "lib/base/units.h"
 #include "lib/writers/summary.h"
 #include "loader/fast/fast.h"
+#include "loader/foreign/advice.h"
 #include "loader/log.h"
-#include "loader/specs/advice.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>

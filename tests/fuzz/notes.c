@@ -1,7 +1,7 @@
 /* Any bytes as an ELF file: whatever site is accepted must be harmless to attach to. */
+#include "loader/foreign/offers.h"
 #include "loader/probes/image.h"
 #include "loader/probes/probes.h"
-#include "loader/specs/offers.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>

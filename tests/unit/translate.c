@@ -1,5 +1,5 @@
 /* Records of foreign probes, through the translator and the builder. */
-#include "loader/specs/translate.h"
+#include "loader/foreign/translate.h"
 #include "loader/kernel/decode.h"
 #include "tests/unit/support/trace.h"
 

@@ -1,7 +1,7 @@
-#include "loader/specs/advice.h"
+#include "loader/foreign/advice.h"
 
-#include "loader/functions/patterns.h"
 #include "loader/specs/nearest.h"
+#include "loader/specs/patterns.h"
 #include "loader/specs/presets.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The values of --function, and what has come of each. Any thread may use them. */
-#ifndef LOADER_FUNCTIONS_PATTERNS_H
-#define LOADER_FUNCTIONS_PATTERNS_H
+#ifndef LOADER_SPECS_PATTERNS_H
+#define LOADER_SPECS_PATTERNS_H
 
 #include "lib/base/table.h"
 #include "loader/log.h"

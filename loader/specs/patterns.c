@@ -1,4 +1,4 @@
-#include "loader/functions/patterns.h"
+#include "loader/specs/patterns.h"
 
 #include "lib/base/units.h"
 

@@ -1,9 +1,9 @@
 /* Turns the records of other providers' probes into events. */
-#ifndef LOADER_SPECS_TRANSLATE_H
-#define LOADER_SPECS_TRANSLATE_H
+#ifndef LOADER_FOREIGN_TRANSLATE_H
+#define LOADER_FOREIGN_TRANSLATE_H
 
 #include "lib/spans/builder.h"
-#include "loader/specs/book.h"
+#include "loader/foreign/book.h"
 
 struct open_span {
     const struct site_meaning *site;

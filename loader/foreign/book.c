@@ -1,4 +1,4 @@
-#include "loader/specs/book.h"
+#include "loader/foreign/book.h"
 
 #include <errno.h>
 #include <stdio.h>

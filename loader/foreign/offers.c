@@ -1,9 +1,9 @@
-#include "loader/specs/offers.h"
+#include "loader/foreign/offers.h"
 
 #include "lib/base/units.h"
+#include "loader/foreign/advice.h"
 #include "loader/probes/image.h"
 #include "loader/probes/operand.h"
-#include "loader/specs/advice.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Pairs the entries and exits of one thread's calls. */
-#ifndef LOADER_FUNCTIONS_CALLS_H
-#define LOADER_FUNCTIONS_CALLS_H
+#ifndef LOADER_FOREIGN_CALLS_H
+#define LOADER_FOREIGN_CALLS_H
 
-#include "loader/specs/translate.h"
+#include "loader/foreign/translate.h"
 
 /* Starts zeroed. */
 struct call_state {

@@ -3,7 +3,7 @@
  * its exit. An exception, a longjmp or a switch of stacks skips exits; such calls show up as
  * lying at or below the stack pointer of a later one.
  */
-#include "loader/functions/calls.h"
+#include "loader/foreign/calls.h"
 
 #define MAX_SEARCH 256
 

@@ -1,4 +1,4 @@
-#include "loader/specs/values.h"
+#include "loader/foreign/values.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -10,12 +10,12 @@
  *
  * The builder is told exactly which span each end is for, by its depth here.
  */
-#include "loader/specs/translate.h"
+#include "loader/foreign/translate.h"
 
 #include "lib/base/units.h"
-#include "loader/functions/calls.h"
+#include "loader/foreign/calls.h"
+#include "loader/foreign/values.h"
 #include "loader/log.h"
-#include "loader/specs/values.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The values in the record of a foreign probe, and the names that are made of them. */
-#ifndef LOADER_SPECS_VALUES_H
-#define LOADER_SPECS_VALUES_H
+#ifndef LOADER_FOREIGN_VALUES_H
+#define LOADER_FOREIGN_VALUES_H
 
 #include "lib/event.h"
 #include "loader/probes/foreign.h"

@@ -2,8 +2,8 @@
  * What one trace has learnt of other providers' probes. The scout writes it; the drain reads a
  * site only after a record has named it, and so after it was written.
  */
-#ifndef LOADER_SPECS_BOOK_H
-#define LOADER_SPECS_BOOK_H
+#ifndef LOADER_FOREIGN_BOOK_H
+#define LOADER_FOREIGN_BOOK_H
 
 #include "lib/base/table.h"
 #include "loader/probes/foreign.h"

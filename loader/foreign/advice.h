@@ -1,9 +1,9 @@
 /* What to tell the user about the probes that were asked for, and those that were seen. */
-#ifndef LOADER_SPECS_ADVICE_H
-#define LOADER_SPECS_ADVICE_H
+#ifndef LOADER_FOREIGN_ADVICE_H
+#define LOADER_FOREIGN_ADVICE_H
 
+#include "loader/foreign/book.h"
 #include "loader/log.h"
-#include "loader/specs/book.h"
 
 /*
  * Names each probe or preset that no file has, with the nearest names, and returns whether there

@@ -1,6 +1,6 @@
 /* How `tracebpf list` shows the probes of other providers. */
-#ifndef LOADER_SPECS_OFFERS_H
-#define LOADER_SPECS_OFFERS_H
+#ifndef LOADER_FOREIGN_OFFERS_H
+#define LOADER_FOREIGN_OFFERS_H
 
 #include "loader/probes/foreign.h"
 
