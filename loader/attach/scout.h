@@ -7,7 +7,7 @@
 
 #include "loader/attach/coverage.h"
 #include "loader/attach/gate.h"
-#include "loader/attach/watch.h"
+#include "loader/probes/watch.h"
 
 enum scout_phase {
     SCOUT_STARTING,

@@ -1,11 +1,11 @@
 /* tracebpf doctor: tries each thing that tracing needs, and gives the remedy for what fails. */
 #include "lib/base/units.h"
 #include "loader/attach/gate.h"
-#include "loader/attach/watch.h"
 #include "loader/commands/commands.h"
 #include "loader/fast/counter.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/kernel/program.h"
+#include "loader/probes/watch.h"
 #include "loader/system.h"
 
 #include <linux/capability.h>

@@ -5,7 +5,7 @@
 #include "loader/kernel/scheduler.h"
 #include "loader/run/launch.h"
 #include "loader/run/session.h"
-#include "loader/run/signals.h"
+#include "loader/signals.h"
 
 #include <stdlib.h>
 #include <unistd.h>

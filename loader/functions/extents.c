@@ -1,7 +1,7 @@
 #include "loader/functions/extents.h"
 
+#include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/probes/notes.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

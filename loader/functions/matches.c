@@ -1,7 +1,7 @@
 #include "loader/functions/matches.h"
 
+#include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/probes/notes.h"
 #include "loader/symbols/demangle.h"
 
 #include <fnmatch.h>

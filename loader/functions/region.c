@@ -1,7 +1,7 @@
 #include "loader/functions/region.h"
 
+#include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/probes/notes.h"
 
 #include <capstone/capstone.h>
 #include <stdio.h>

@@ -9,7 +9,7 @@
  */
 #include "loader/functions/walk.h"
 
-#include "loader/probes/notes.h"
+#include "lib/base/array.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
 #include "loader/log.h"
 #include "loader/otlp/answer.h"
 #include "loader/otlp/url.h"
-#include "loader/run/signals.h"
+#include "loader/signals.h"
 #include "loader/system.h"
 
 #include <stdio.h>

@@ -1,5 +1,6 @@
 #include "loader/probes/foreign.h"
 
+#include "lib/base/array.h"
 #include "loader/log.h"
 #include "loader/probes/notes.h"
 

@@ -25,9 +25,6 @@ const char *note_locate(struct reader *reader, const struct note *note, struct s
 /* Parses the first of `arguments`, and adds its symbol's address. */
 struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments);
 
-/* Makes room for one more item in an array that only this function has sized. */
-void *array_grow(void *items, size_t count, size_t size);
-
 /* foreign.c: takes a note of another provider, and returns as note_locate() does. */
 const char *foreign_add_note(struct reader *reader, const struct note *note);
 /* After the last note. */

@@ -1,8 +1,9 @@
 #include "loader/probes/probes.h"
 
+#include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/functions/functions.h"
 #include "loader/log.h"
+#include "loader/probes/functions.h"
 #include "loader/probes/notes.h"
 #include "usdt/tracebpf/abi.h"
 #include "usdt/tracebpf/pool.h"
@@ -153,11 +154,6 @@ static const char *check_note(struct reader *reader, const struct note *note, st
         reader->probes->nameless += site->name.mode == OPERAND_NONE;
     }
     return problem;
-}
-
-void *array_grow(void *items, size_t count, size_t size)
-{
-    return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
 }
 
 static const char *add_own_note(struct reader *reader, const struct note *note)

@@ -2,7 +2,7 @@
 
 #include "loader/log.h"
 #include "loader/run/inject.h"
-#include "loader/run/signals.h"
+#include "loader/signals.h"
 #include "loader/system.h"
 
 #include <errno.h>

@@ -8,7 +8,7 @@
 #include "loader/log.h"
 #include "loader/run/console.h"
 #include "loader/run/launch.h"
-#include "loader/run/signals.h"
+#include "loader/signals.h"
 #include "loader/system.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "loader/symbols/resolver.h"
 
 #include "lib/base/units.h"
-#include "loader/attach/watch.h"
 #include "loader/kernel/ring.h"
+#include "loader/probes/watch.h"
 #include "loader/symbols/describe.h"
 #include "loader/system.h"
 

@@ -3,7 +3,7 @@
 UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
 	loader/probes/probes.c loader/probes/image.c loader/log.c \
-	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c \
+	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c loader/probes/functions.c \
 	$(wildcard loader/specs/*.c loader/foreign/*.c loader/functions/*.c) loader/symbols/demangle.c \
 	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) loader/symbols/frames.c \

@@ -1,4 +1,4 @@
-#include "loader/attach/watch.h"
+#include "loader/probes/watch.h"
 
 #include "loader/system.h"
 

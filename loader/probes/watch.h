@@ -1,6 +1,6 @@
 /* Hears of forks, and of code that any process maps, from perf's side-band records. Exits wake. */
-#ifndef LOADER_ATTACH_WATCH_H
-#define LOADER_ATTACH_WATCH_H
+#ifndef LOADER_PROBES_WATCH_H
+#define LOADER_PROBES_WATCH_H
 
 #include "loader/probes/proc.h"
 

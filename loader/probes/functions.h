@@ -1,6 +1,6 @@
 /* --function: probe sites for a file's functions, which need no markers. */
-#ifndef LOADER_FUNCTIONS_FUNCTIONS_H
-#define LOADER_FUNCTIONS_FUNCTIONS_H
+#ifndef LOADER_PROBES_FUNCTIONS_H
+#define LOADER_PROBES_FUNCTIONS_H
 
 #include "loader/probes/foreign.h"
 #include "loader/probes/image.h"

@@ -1,6 +1,6 @@
 /* Signals to the tracer. The handlers only take note; the main loop acts. */
-#ifndef LOADER_RUN_SIGNALS_H
-#define LOADER_RUN_SIGNALS_H
+#ifndef LOADER_SIGNALS_H
+#define LOADER_SIGNALS_H
 
 #include <stdbool.h>
 

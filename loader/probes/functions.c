@@ -1,8 +1,8 @@
-#include "loader/functions/functions.h"
+#include "loader/probes/functions.h"
 
+#include "lib/base/array.h"
 #include "loader/functions/matches.h"
 #include "loader/functions/walk.h"
-#include "loader/probes/notes.h"
 #include "loader/system.h"
 
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "loader/run/signals.h"
+#include "loader/signals.h"
 
 #include "lib/base/units.h"
 
