@@ -7,7 +7,7 @@
 #include "lib/spans/filter.h"
 #include "lib/top/view.h"
 #include "loader/attach/target.h"
-#include "loader/run/outputs.h"
+#include "loader/outputs/outputs.h"
 
 #define EXIT_USAGE 2
 

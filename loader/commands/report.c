@@ -4,6 +4,7 @@
 #include "loader/commands/commands.h"
 #include "loader/commands/inputs.h"
 #include "loader/log.h"
+#include "loader/outputs/room.h"
 #include "loader/signals.h"
 #include "loader/system.h"
 

@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/log.h"
+#include "loader/outputs/room.h"
 #include "loader/system.h"
 
 #include <errno.h>

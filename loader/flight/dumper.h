@@ -5,6 +5,7 @@
 #include "lib/flight/dump.h"
 #include "loader/attach/notices.h"
 #include "loader/flight/names.h"
+#include "loader/outputs/room.h"
 
 /* Starts zeroed, but for the options. */
 struct dumper {

@@ -3,7 +3,7 @@
 #define LOADER_RUN_CONSOLE_H
 
 #include "loader/attach/scout.h"
-#include "loader/run/outputs.h"
+#include "loader/outputs/outputs.h"
 
 /* Starts zeroed, but for the first three members. */
 struct console {

@@ -3,7 +3,7 @@
 #define LOADER_RUN_LAUNCH_H
 
 #include "loader/attach/gate.h"
-#include "loader/run/identity.h"
+#include "loader/outputs/identity.h"
 #include "loader/run/witness.h"
 
 #include <limits.h>

@@ -6,6 +6,7 @@
 #include "loader/kernel/drain.h"
 #include "loader/kernel/scheduler.h"
 #include "loader/log.h"
+#include "loader/outputs/room.h"
 #include "loader/run/console.h"
 #include "loader/run/launch.h"
 #include "loader/signals.h"

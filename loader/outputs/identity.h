@@ -1,6 +1,6 @@
 /* The user on whose behalf root acts: the one who ran sudo, or the one that --user names. */
-#ifndef LOADER_RUN_IDENTITY_H
-#define LOADER_RUN_IDENTITY_H
+#ifndef LOADER_OUTPUTS_IDENTITY_H
+#define LOADER_OUTPUTS_IDENTITY_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 /* Opens an output file without letting another user's symbolic link choose it. */
-#ifndef LOADER_RUN_CREATE_H
-#define LOADER_RUN_CREATE_H
+#ifndef LOADER_OUTPUTS_CREATE_H
+#define LOADER_OUTPUTS_CREATE_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "loader/run/keeper.h"
+#include "loader/outputs/keeper.h"
 
 #include "loader/system.h"
 

@@ -1,4 +1,4 @@
-#include "loader/run/identity.h"
+#include "loader/outputs/identity.h"
 
 #include "lib/base/units.h"
 #include "loader/log.h"

@@ -2,8 +2,8 @@
  * SIGKILL can cut a write short, and leave a file that no viewer opens. The keeper is a process
  * that outlives the tracer just long enough to cut the file back to its last whole flush.
  */
-#ifndef LOADER_RUN_KEEPER_H
-#define LOADER_RUN_KEEPER_H
+#ifndef LOADER_OUTPUTS_KEEPER_H
+#define LOADER_OUTPUTS_KEEPER_H
 
 #include "lib/base/output.h"
 

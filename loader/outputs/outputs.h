@@ -1,19 +1,12 @@
 /* The files of one run: opened before tracing, but emptied only once it has begun. */
-#ifndef LOADER_RUN_OUTPUTS_H
-#define LOADER_RUN_OUTPUTS_H
+#ifndef LOADER_OUTPUTS_OUTPUTS_H
+#define LOADER_OUTPUTS_OUTPUTS_H
 
-#include "lib/writers/writer.h"
 #include "loader/otlp/sender.h"
-#include "loader/run/create.h"
-#include "loader/run/identity.h"
-#include "loader/run/keeper.h"
-
-#define MAX_OUTPUTS 16
-
-struct destination {
-    const struct format *format;
-    const char *path; /* "-" is standard output; otlp also takes a URL */
-};
+#include "loader/outputs/create.h"
+#include "loader/outputs/destination.h"
+#include "loader/outputs/identity.h"
+#include "loader/outputs/keeper.h"
 
 struct output_file {
     struct destination destination;
@@ -24,13 +17,6 @@ struct output_file {
     struct delivery delivery; /* set once the sender has finished */
     bool is_regular;
     uint64_t next_check; /* the size at which to look at its disk again */
-};
-
-enum room {
-    ROOM_LEFT,
-    ROOM_MAX_SIZE,
-    ROOM_RESERVE,
-    ROOM_ERROR,
 };
 
 /* Starts zeroed. */
@@ -53,23 +39,14 @@ bool outputs_begin(struct outputs *outputs);
 /* If the run never began, leaves earlier files as they were and removes new ones. */
 bool outputs_close(struct outputs *outputs);
 
-/* Cheap enough for every event. `backlog` is what finishing will still add. */
-enum room outputs_room(struct outputs *outputs, uint64_t backlog);
 void outputs_flush(struct outputs *outputs);
 uint64_t outputs_size(const struct outputs *outputs);
 
-/* For the completion record. */
-const char *room_stop_reason(enum room room);
-/* Warns if the run stopped for a limit. */
-void outputs_explain_room(const struct outputs *outputs, enum room room);
 /* Says which files were written, and what to do with them. */
 void outputs_list(const struct outputs *outputs);
 /* Whether that format goes to standard output. */
 bool outputs_print(const struct outputs *outputs, const struct format *format);
 /* Whether standard error is a terminal that can show a status line, with no output in its way. */
 bool outputs_leave_status_line(const struct outputs *outputs);
-
-bool destination_is_stdout(const struct destination *destination);
-bool destination_is_url(const struct destination *destination);
 
 #endif

@@ -1,4 +1,4 @@
-#include "loader/run/create.h"
+#include "loader/outputs/create.h"
 
 #include "loader/system.h"
 

@@ -1,0 +1,25 @@
+/* When a run must stop writing: at --max-size, near a full disk, or after an error. */
+#ifndef LOADER_OUTPUTS_ROOM_H
+#define LOADER_OUTPUTS_ROOM_H
+
+#include "loader/outputs/outputs.h"
+
+enum room {
+    ROOM_LEFT,
+    ROOM_MAX_SIZE,
+    ROOM_RESERVE,
+    ROOM_ERROR,
+};
+
+/* Before the run: says so if the disk is already down to its reserve. `size` will be freed. */
+bool room_to_begin(const struct outputs *outputs, const struct output_file *file, uint64_t size);
+
+/* Cheap enough for every event. `backlog` is what finishing will still add. */
+enum room outputs_room(struct outputs *outputs, uint64_t backlog);
+
+/* For the completion record. */
+const char *room_stop_reason(enum room room);
+/* Warns if the run stopped for a limit. */
+void outputs_explain_room(const struct outputs *outputs, enum room room);
+
+#endif
