@@ -2,8 +2,8 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/dumper.h"
-#include "loader/kernel/scheduler.h"
 #include "loader/run/launch.h"
+#include "loader/run/scheduler.h"
 #include "loader/run/session.h"
 #include "loader/signals.h"
 

@@ -1,8 +1,8 @@
 #include "loader/kernel/program.h"
 
+#include "bpf/sched_record.h"
 #include "lib/base/units.h"
 #include "loader/attach/doors.h"
-#include "loader/kernel/scheduler.h"
 #include "loader/log.h"
 
 #include <bpf/bpf.h>
@@ -16,6 +16,8 @@
 #include <unistd.h>
 
 #define INODE_ATTEMPTS 1000
+
+static const char *const scheduler_hooks[] = {"on_switch", "on_waking"};
 
 extern const char bpf_object_start[], bpf_object_end[];
 __asm__(".pushsection .rodata\n.balign 8\nbpf_object_start:\n.incbin \"tracer.bpf.o\"\n"
@@ -47,6 +49,16 @@ static void prepare_foreign(const struct program *program, bool wanted)
         bpf_program__set_expected_attach_type(named(program, "on_foreign"), ATTACH_UPROBE_MULTI);
 }
 
+static void prepare_scheduler(const struct program *program, bool sched, bool stacks)
+{
+    for (size_t i = 0; i < COUNT_OF(scheduler_hooks); i++)
+        bpf_program__set_autoload(named(program, scheduler_hooks[i]), sched);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "stack_ring"),
+                             stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "blocked"),
+                             stacks ? MAX_BLOCKED : 1);
+}
+
 static int load_object(struct program *program)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
@@ -62,7 +74,7 @@ static int load_object(struct program *program)
     prepare_foreign(program, program->settings.foreign);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
-    scheduler_prepare(program->object, program->settings.sched, program->settings.stacks);
+    prepare_scheduler(program, program->settings.sched, program->settings.stacks);
     int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
                                            &program->settings, sizeof program->settings);
     return error ? error : bpf_object__load(program->object);
@@ -114,6 +126,18 @@ static int attach_hooks(struct program *program)
         error = links_add(
             &program->hooks,
             bpf_raw_tracepoint_open(hooks[i][0], bpf_program__fd(named(program, hooks[i][1]))));
+    return error;
+}
+
+int program_hook_scheduler(const struct program *program, struct links *links)
+{
+    int error = 0;
+
+    for (size_t i = 0; !error && i < COUNT_OF(scheduler_hooks); i++) {
+        int fd = bpf_program__fd(named(program, scheduler_hooks[i]));
+
+        error = links_add(links, bpf_raw_tracepoint_open(NULL, fd));
+    }
     return error;
 }
 

@@ -23,6 +23,9 @@ struct program {
 int program_load(struct program *program, size_t ring_size, struct settings settings);
 void program_close(struct program *program);
 
+/* With settings.sched. Returns 0 or a negative errno. */
+int program_hook_scheduler(const struct program *program, struct links *links);
+
 bool program_request(const struct program *program, enum control request, pid_t pid);
 /* The kernel's own flags for the calling thread. */
 uint32_t program_thread_flags(const struct program *program);

@@ -4,11 +4,11 @@
 #include "lib/base/units.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/kernel/drain.h"
-#include "loader/kernel/scheduler.h"
 #include "loader/log.h"
 #include "loader/outputs/room.h"
 #include "loader/run/console.h"
 #include "loader/run/launch.h"
+#include "loader/run/scheduler.h"
 #include "loader/signals.h"
 #include "loader/system.h"
 

@@ -1,6 +1,6 @@
 /* --sched and --stacks in a live trace: the hooks, and the news that bypasses the ring. */
-#ifndef LOADER_KERNEL_SCHEDULER_H
-#define LOADER_KERNEL_SCHEDULER_H
+#ifndef LOADER_RUN_SCHEDULER_H
+#define LOADER_RUN_SCHEDULER_H
 
 #include "lib/spans/builder.h"
 #include "loader/kernel/program.h"
@@ -12,9 +12,6 @@ struct scheduler {
     struct resolver *resolver;
     uint64_t losses_told;
 };
-
-/* Chooses the programs and sizes the maps, before the object is loaded. */
-void scheduler_prepare(struct bpf_object *object, bool sched, bool stacks);
 
 /* Before markers are switched on. A threshold of 0 is no stacks. Returns 0 or a negative errno. */
 int scheduler_start(struct scheduler *scheduler, const struct program *program,

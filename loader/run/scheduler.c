@@ -1,4 +1,4 @@
-#include "loader/kernel/scheduler.h"
+#include "loader/run/scheduler.h"
 
 #include "lib/base/units.h"
 #include "loader/log.h"
@@ -11,31 +11,13 @@
 
 #define MAX_STEPS (2 * MAX_BLOCKED)
 
-static const char *const hooks[] = {"on_switch", "on_waking"};
-
-void scheduler_prepare(struct bpf_object *object, bool sched, bool stacks)
-{
-    for (size_t i = 0; i < COUNT_OF(hooks); i++)
-        bpf_program__set_autoload(bpf_object__find_program_by_name(object, hooks[i]), sched);
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "stack_ring"),
-                             stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "blocked"),
-                             stacks ? MAX_BLOCKED : 1);
-}
-
 int scheduler_start(struct scheduler *scheduler, const struct program *program,
                     uint64_t stack_threshold)
 {
-    int error = 0;
-
     scheduler->program = program;
     program->shared->sched = true;
     program->shared->stack_threshold = stack_threshold;
-    for (size_t i = 0; !error && i < COUNT_OF(hooks); i++) {
-        int fd = bpf_program__fd(bpf_object__find_program_by_name(program->object, hooks[i]));
-
-        error = links_add(&scheduler->hooks, bpf_raw_tracepoint_open(NULL, fd));
-    }
+    int error = program_hook_scheduler(program, &scheduler->hooks);
     if (error || !stack_threshold)
         return error;
     return resolver_start(&scheduler->resolver,
