@@ -1,6 +1,6 @@
 #include "loader/hints.h"
 
-#include "loader/option_table.h"
+#include "loader/cli/table.h"
 #include "loader/specs/nearest.h"
 
 #include <ctype.h>

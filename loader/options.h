@@ -1,4 +1,4 @@
-/* The command line. */
+/* What the user asked for. cli/ fills it in. */
 #ifndef LOADER_OPTIONS_H
 #define LOADER_OPTIONS_H
 
@@ -7,21 +7,9 @@
 #include "lib/spans/filter.h"
 #include "lib/top/view.h"
 #include "loader/attach/target.h"
-#include "loader/outputs/outputs.h"
+#include "loader/outputs/destination.h"
 
 #define EXIT_USAGE 2
-
-/* Which options a subcommand takes, beside the general ones. */
-enum {
-    TAKES_PROCESSES = 1, /* -p and -a */
-    TAKES_FILE = 2,      /* as a plain word */
-    TAKES_RECORDING = 4, /* those of a live trace */
-    TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
-    TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
-    TAKES_PAIR = 32,     /* two traces as plain words, with --only, --exclude and --fail-above */
-    TAKES_FLIGHT = 64,
-    TAKES_TOP = 128,
-};
 
 struct words {
     const char **words;
@@ -47,12 +35,5 @@ struct options {
     uint64_t interval;
     bool help, version;
 };
-
-/* Says what is wrong if it fails. Call options_free() either way. */
-bool options_parse(struct options *options, int argc, char **argv, unsigned takes);
-void options_free(struct options *options);
-
-/* Lists the options and the formats on standard output. */
-void options_print_help(unsigned takes);
 
 #endif

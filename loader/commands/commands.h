@@ -2,7 +2,7 @@
 #ifndef LOADER_COMMANDS_COMMANDS_H
 #define LOADER_COMMANDS_COMMANDS_H
 
-#include "loader/options.h"
+#include "loader/cli/parse.h"
 
 int command_record(struct options *options);
 int command_top(struct options *options);

@@ -1,4 +1,5 @@
 /* The command that needs no word: records a trace, whole or through the flight recorder. */
+#include "loader/cli/flight.h"
 #include "loader/commands/commands.h"
 #include "loader/flight/flight.h"
 #include "loader/run/session.h"

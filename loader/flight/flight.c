@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/flight/dumper.h"
+#include "loader/log.h"
 #include "loader/run/launch.h"
 #include "loader/run/scheduler.h"
 #include "loader/run/session.h"

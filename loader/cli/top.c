@@ -1,4 +1,4 @@
-#include "loader/top/options.h"
+#include "loader/cli/top.h"
 
 #include "lib/base/units.h"
 

@@ -1,5 +1,6 @@
+#include "loader/cli/flight.h"
+
 #include "lib/base/units.h"
-#include "loader/flight/flight.h"
 
 #include <sys/param.h>
 

@@ -1,10 +1,10 @@
 /* Walks the command line, and checks it as a whole. */
-#include "loader/options.h"
+#include "loader/cli/parse.h"
 
 #include "lib/base/units.h"
+#include "loader/cli/table.h"
 #include "loader/hints.h"
 #include "loader/log.h"
-#include "loader/option_table.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The options that only `top` has, for the option table. */
-#ifndef LOADER_TOP_OPTIONS_H
-#define LOADER_TOP_OPTIONS_H
+#ifndef LOADER_CLI_TOP_H
+#define LOADER_CLI_TOP_H
 
-#include "loader/option_table.h"
+#include "loader/cli/table.h"
 
 bool top_set_interval(struct parser *parser);
 bool top_set_sort(struct parser *parser);

@@ -1,12 +1,12 @@
-#include "loader/option_table.h"
+#include "loader/cli/table.h"
 
 #include "lib/base/units.h"
-#include "loader/flight/flight.h"
+#include "loader/cli/flight.h"
+#include "loader/cli/top.h"
 #include "loader/otlp/url.h"
 #include "loader/run/inject.h"
 #include "loader/specs/patterns.h"
 #include "loader/specs/presets.h"
-#include "loader/top/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,15 +17,10 @@
 #define DEFAULT_STACK_THRESHOLD (10 * MILLISECOND)
 #define MIN_MAX_SIZE (4 * KIB)
 
-static bool reject(const struct parser *parser, const char *expected)
+bool option_reject(const struct parser *parser, const char *expected)
 {
     log_error("--%s: '%s' is not %s", parser->option->name, parser->value, expected);
     return false;
-}
-
-bool option_reject(const struct parser *parser, const char *expected)
-{
-    return reject(parser, expected);
 }
 
 bool option_choose_target(struct target *target, enum target_kind kind)
@@ -54,7 +49,7 @@ static bool add_pids(struct parser *parser)
 
         snprintf(digits, sizeof digits, "%.*s", (int)size, cursor);
         if (size >= sizeof digits || !parse_count(digits, INT_MAX, &pid) || pid == 0)
-            return reject(parser, "a PID or a list of PIDs; write -p 1234 or -p 1234,5678");
+            return option_reject(parser, "a PID or a list of PIDs; write -p 1234 or -p 1234,5678");
         pids[target->pid_count++] = (pid_t)pid;
         cursor += size;
     } while (*cursor++);
@@ -126,7 +121,8 @@ static bool add_output(struct parser *parser)
 static bool set_duration(struct parser *parser)
 {
     return (parse_time(parser->value, &parser->options->duration) && parser->options->duration) ||
-           reject(parser, "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
+           option_reject(parser,
+                         "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
 }
 
 static bool set_max_size(struct parser *parser)
@@ -134,7 +130,7 @@ static bool set_max_size(struct parser *parser)
     uint64_t *size = &parser->options->max_size;
 
     return (parse_size(parser->value, size) && *size >= MIN_MAX_SIZE) ||
-           reject(parser, "a size of at least 4K; write 64K, 500M or 2G");
+           option_reject(parser, "a size of at least 4K; write 64K, 500M or 2G");
 }
 
 /* The kernel wants a power of two, and whole pages. */
@@ -144,7 +140,7 @@ static bool set_buffer_size(struct parser *parser)
     uint64_t size = (uint64_t)sysconf(_SC_PAGESIZE);
 
     if (!parse_size(parser->value, &wanted) || wanted < MIN_BUFFER_SIZE || wanted > MAX_BUFFER_SIZE)
-        return reject(parser, "a size from 4K to 1G; write 64K or 32M");
+        return option_reject(parser, "a size from 4K to 1G; write 64K or 32M");
     while (size < wanted)
         size *= 2;
     parser->options->buffer_size = size;
@@ -201,7 +197,7 @@ bool option_take_time(struct parser *parser, uint64_t *time)
 {
     *time = 0;
     return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
-           reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
+           option_reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
 }
 
 static bool set_min_duration(struct parser *parser)
@@ -219,14 +215,15 @@ static bool set_to(struct parser *parser)
     uint64_t *until = &parser->options->filter.until;
 
     return option_take_time(parser, until) &&
-           (*until || reject(parser, "a time above zero; it counts from the start of the trace"));
+           (*until ||
+            option_reject(parser, "a time above zero; it counts from the start of the trace"));
 }
 
 static bool set_limit(struct parser *parser)
 {
     parser->options->has_limit = true;
     return parse_percent(parser->value, &parser->options->limit_percent) ||
-           reject(parser, "a percentage; write 10% or 2.5%, with the sign");
+           option_reject(parser, "a percentage; write 10% or 2.5%, with the sign");
 }
 
 static bool set_depth(struct parser *parser)
@@ -234,7 +231,7 @@ static bool set_depth(struct parser *parser)
     uint64_t depth;
 
     if (!parse_count(parser->value, UINT32_MAX, &depth) || depth == 0)
-        return reject(parser, "a depth; write 1 for the top level only, or a larger number");
+        return option_reject(parser, "a depth; write 1 for the top level only, or a larger number");
     parser->options->filter.depth = (uint32_t)depth;
     return true;
 }
@@ -254,7 +251,7 @@ static bool set_fast(struct parser *parser)
 {
     parser->options->settings.fast = parser->value ? FAST_FORCED : FAST_ON;
     return !parser->value || strcmp(parser->value, "force") == 0 ||
-           reject(parser, "a choice; write --fast or --fast=force");
+           option_reject(parser, "a choice; write --fast or --fast=force");
 }
 
 static bool set_sched(struct parser *parser)
@@ -269,7 +266,7 @@ static bool set_stacks(struct parser *parser)
 
     *threshold = DEFAULT_STACK_THRESHOLD;
     if (parser->value && !(parse_time(parser->value, threshold) && *threshold))
-        return reject(parser, "a time above zero; write --stacks=500us or --stacks=50ms");
+        return option_reject(parser, "a time above zero; write --stacks=500us or --stacks=50ms");
     parser->options->settings.stacks = true;
     return set_sched(parser);
 }

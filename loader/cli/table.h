@@ -1,9 +1,9 @@
-/* What each option means. To add one, give it a function and a row in option_table.c. */
-#ifndef LOADER_OPTION_TABLE_H
-#define LOADER_OPTION_TABLE_H
+/* What each option means. To add one, give it a function and a row in table.c. */
+#ifndef LOADER_CLI_TABLE_H
+#define LOADER_CLI_TABLE_H
 
+#include "loader/cli/parse.h"
 #include "loader/log.h"
-#include "loader/options.h"
 
 #define MAX_OPTIONS 64
 #define SEE_HELP "; see `tracebpf --help`"
