@@ -18,21 +18,30 @@ struct words {
 
 struct options {
     struct target target;
+    struct filter filter;
     struct destination outputs[MAX_OUTPUTS];
     size_t output_count;
-    struct filter filter;
-    uint64_t duration, max_size, buffer_size;
-    const char *user;
-    struct words traces, offsets;
-    uint64_t stacks; /* the threshold, or 0 */
-    struct settings settings;
-    unsigned inject;
-    bool start_paused;
-    bool has_limit;
-    double limit_percent;
+    uint64_t max_size;
+    struct words traces, offsets; /* for report and diff */
+    struct settings settings;     /* what the BPF programs are loaded with */
+    struct {
+        uint64_t duration, buffer_size;
+        uint64_t stack_threshold; /* or 0 */
+        bool start_paused;
+    } live;
+    struct {
+        const char *user;
+        unsigned inject;
+    } launch;
     struct flight_rules flight;
-    struct view view; /* top */
-    uint64_t interval;
+    struct {
+        struct view view;
+        uint64_t interval;
+    } top;
+    struct {
+        bool has_limit;
+        double limit_percent;
+    } diff;
     bool help, version;
 };
 

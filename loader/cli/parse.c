@@ -85,12 +85,12 @@ static bool complete_recording(struct options *options, char **command, bool has
     if (options->target.kind == TARGET_NONE)
         problem = has_dashes ? "no command after --; write `tracebpf -- COMMAND [ARG...]`"
                              : "nothing to trace; give -p PID, -x FILE, -a or -- COMMAND" SEE_HELP;
-    else if (options->user && options->target.kind != TARGET_COMMAND)
+    else if (options->launch.user && options->target.kind != TARGET_COMMAND)
         problem = "--user applies only to a launched command; add `-- COMMAND`, or drop it";
     else if (options->settings.fast && options->settings.memory)
         problem = "--memory cannot work with --fast, since only the kernel can read those figures "
                   "at a marker; drop one of them";
-    else if (options->inject && options->target.kind != TARGET_COMMAND)
+    else if (options->launch.inject && options->target.kind != TARGET_COMMAND)
         problem = "--inject applies only to a launched command; to attach later, start the program "
                   "with the variables in docs/inject.md, and drop it";
     if (problem)
@@ -123,7 +123,8 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
 
-    *options = (struct options){.buffer_size = DEFAULT_BUFFER_SIZE, .view.sort = COLUMN_TOTAL};
+    *options =
+        (struct options){.live.buffer_size = DEFAULT_BUFFER_SIZE, .top.view.sort = COLUMN_TOTAL};
     describe_for_getopt(takes, letters, longs);
     optind = 0;
     for (int code; valid && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;)

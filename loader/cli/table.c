@@ -120,7 +120,8 @@ static bool add_output(struct parser *parser)
 
 static bool set_duration(struct parser *parser)
 {
-    return (parse_time(parser->value, &parser->options->duration) && parser->options->duration) ||
+    return (parse_time(parser->value, &parser->options->live.duration) &&
+            parser->options->live.duration) ||
            option_reject(parser,
                          "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
 }
@@ -143,18 +144,18 @@ static bool set_buffer_size(struct parser *parser)
         return option_reject(parser, "a size from 4K to 1G; write 64K or 32M");
     while (size < wanted)
         size *= 2;
-    parser->options->buffer_size = size;
+    parser->options->live.buffer_size = size;
     return true;
 }
 
 static bool set_user(struct parser *parser)
 {
-    return (parser->options->user = parser->value) != NULL;
+    return (parser->options->launch.user = parser->value) != NULL;
 }
 
 static bool add_inject(struct parser *parser)
 {
-    return inject_parse(parser->value, &parser->options->inject);
+    return inject_parse(parser->value, &parser->options->launch.inject);
 }
 
 static bool append(const char ***list, size_t *count, const char *word)
@@ -221,8 +222,8 @@ static bool set_to(struct parser *parser)
 
 static bool set_limit(struct parser *parser)
 {
-    parser->options->has_limit = true;
-    return parse_percent(parser->value, &parser->options->limit_percent) ||
+    parser->options->diff.has_limit = true;
+    return parse_percent(parser->value, &parser->options->diff.limit_percent) ||
            option_reject(parser, "a percentage; write 10% or 2.5%, with the sign");
 }
 
@@ -238,7 +239,7 @@ static bool set_depth(struct parser *parser)
 
 static bool set_start_paused(struct parser *parser)
 {
-    return parser->options->start_paused = true;
+    return parser->options->live.start_paused = true;
 }
 
 static bool set_memory(struct parser *parser)
@@ -262,7 +263,7 @@ static bool set_sched(struct parser *parser)
 
 static bool set_stacks(struct parser *parser)
 {
-    uint64_t *threshold = &parser->options->stacks;
+    uint64_t *threshold = &parser->options->live.stack_threshold;
 
     *threshold = DEFAULT_STACK_THRESHOLD;
     if (parser->value && !(parse_time(parser->value, threshold) && *threshold))

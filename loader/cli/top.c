@@ -6,7 +6,7 @@
 
 bool top_set_interval(struct parser *parser)
 {
-    uint64_t *interval = &parser->options->interval;
+    uint64_t *interval = &parser->options->top.interval;
 
     return (parse_time(parser->value, interval) && *interval >= MIN_INTERVAL) ||
            option_reject(parser, "a time of at least 100ms; write 500ms, 5s or 1m");
@@ -16,7 +16,7 @@ bool top_set_sort(struct parser *parser)
 {
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         if (strcmp(parser->value, column_names[column]) == 0) {
-            parser->options->view.sort = column;
+            parser->options->top.view.sort = column;
             return true;
         }
     }
@@ -25,7 +25,7 @@ bool top_set_sort(struct parser *parser)
 
 bool top_set_by(struct parser *parser)
 {
-    parser->options->view.by_process = strcmp(parser->value, "process") == 0;
-    return parser->options->view.by_process || strcmp(parser->value, "name") == 0 ||
+    parser->options->top.view.by_process = strcmp(parser->value, "process") == 0;
+    return parser->options->top.view.by_process || strcmp(parser->value, "name") == 0 ||
            option_reject(parser, "a kind of row; write name or process");
 }

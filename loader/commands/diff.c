@@ -130,7 +130,7 @@ static int gate(const struct comparison *comparison, double percent)
 
 static int compare(const struct side sides[2], const struct options *options)
 {
-    double limit = options->has_limit ? options->limit_percent / 100 : NO_LIMIT;
+    double limit = options->diff.has_limit ? options->diff.limit_percent / 100 : NO_LIMIT;
     struct comparison comparison;
     int status = EXIT_FAILURE;
 
@@ -141,7 +141,8 @@ static int compare(const struct side sides[2], const struct options *options)
     else if (!comparison.common)
         explain_nothing_in_common(sides, &options->filter);
     else
-        status = options->has_limit ? gate(&comparison, options->limit_percent) : EXIT_SUCCESS;
+        status =
+            options->diff.has_limit ? gate(&comparison, options->diff.limit_percent) : EXIT_SUCCESS;
     comparison_free(&comparison);
     return status;
 }

@@ -173,8 +173,8 @@ int command_top(struct options *options)
 {
     if (!check_outputs(options))
         return EXIT_USAGE;
-    struct top top = {.view = options->view,
-                      .interval = options->interval ? options->interval : DEFAULT_INTERVAL,
+    struct top top = {.view = options->top.view,
+                      .interval = options->top.interval ? options->top.interval : DEFAULT_INTERVAL,
                       .has_screen = terminal_claim()};
     struct mode mode = {.state = &top,
                         .sink = board_sink(&top.board),

@@ -112,7 +112,7 @@ int flight_run(struct options *options)
 
     if (!dump_names_check(options))
         return EXIT_USAGE;
-    options->flight.has_stacks = options->stacks != 0;
+    options->flight.has_stacks = options->live.stack_threshold != 0;
     struct flight *flight = calloc(1, sizeof *flight);
     struct recorder *recorder = recorder_new(&options->flight);
     if (flight && recorder) {

@@ -46,13 +46,13 @@ static bool open_outputs_and_launch(struct session *session, int *status)
     const struct options *options = session->options;
     struct identity invoker = {0};
     struct identity named = {0};
-    bool ready =
-        identity_of_invoker(&invoker) && (!options->user || identity_named(&named, options->user));
+    bool ready = identity_of_invoker(&invoker) &&
+                 (!options->launch.user || identity_named(&named, options->launch.user));
 
     if (ready && session->target.kind == TARGET_COMMAND) {
-        session->launch.inject = options->inject;
+        session->launch.inject = options->launch.inject;
         int failure = launch_prepare(&session->launch, session->target.command,
-                                     options->user ? &named : &invoker);
+                                     options->launch.user ? &named : &invoker);
         *status = failure ? failure : *status;
         ready = !failure;
         session->target.pids = &session->launch.pid;
@@ -88,13 +88,14 @@ static bool load(struct session *session)
                                     .context = session,
                                     .has_exact_limit = options->max_size != 0};
     session->drain.translator.book = &session->scout.coverage.book;
-    int error = program_load(&session->program, options->buffer_size, options->settings);
+    int error = program_load(&session->program, options->live.buffer_size, options->settings);
     if (!error && options->settings.sched)
-        error = scheduler_start(&session->scheduler, &session->program, options->stacks);
+        error =
+            scheduler_start(&session->scheduler, &session->program, options->live.stack_threshold);
     if (!error)
         error = drain_open(&session->drain);
     if (!error) {
-        session->program.shared->start_paused = session->options->start_paused;
+        session->program.shared->start_paused = session->options->live.start_paused;
         error = scout_start(&session->scout, &session->target, &session->program,
                             &session->launch.gate);
     }
@@ -172,7 +173,8 @@ static bool begin(struct session *session, int *status)
     if (!is_launch && !outputs_begin(outputs))
         return false;
     uint64_t start = clock_now();
-    session->program.shared->until = options->duration ? start + options->duration : UINT64_MAX;
+    session->program.shared->until =
+        options->live.duration ? start + options->live.duration : UINT64_MAX;
     session->scout.coverage.start = start;
     session->console = (struct console){.program = &session->program,
                                         .scout = &session->scout,
@@ -180,7 +182,7 @@ static bool begin(struct session *session, int *status)
                                         .fast = session->drain.fast};
     if (is_launch)
         launch_commit(&session->launch);
-    console_begin(&session->console, options->duration);
+    console_begin(&session->console, options->live.duration);
 
     int failure = is_launch ? launch_release(&session->launch) : 0;
     *status = failure ? failure : *status;
