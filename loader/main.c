@@ -9,46 +9,24 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct command {
-    const char *name; /* NULL for the one that needs no word */
-    unsigned takes;
-    int (*run)(struct options *options);
-    const char *usage;
-};
-
-static const struct command commands[] = {
-    {NULL, TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_FLIGHT, command_record,
-     "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
-     "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
-     "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
-     "  sudo tracebpf [OPTION...] -a                    every instrumented process"},
-    {"top", TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP, command_top,
-     "  sudo tracebpf top [OPTION...] TARGET            a live table, of any of those targets"},
-    {"report", TAKES_TRACE | TAKES_OUTPUTS, command_report,
-     "  tracebpf report [OPTION...] TRACE...            summarise, filter, convert or merge"},
-    {"diff", TAKES_PAIR, command_diff,
-     "  tracebpf diff [OPTION...] BEFORE AFTER          what got slower, or faster"},
-    {"list", TAKES_PROCESSES | TAKES_FILE, command_list,
-     "  tracebpf list (FILE | -p PID | -a)              what can be traced"},
-    {"doctor", 0, command_doctor,
-     "  sudo tracebpf doctor                            what this machine supports"},
-};
+#define COMMAND_ADDRESS(name) &(name),
+static const struct command *const commands[] = {EACH_COMMAND(COMMAND_ADDRESS)};
 
 static void print_help(const struct command *command)
 {
     puts("Traces the begin and end markers of <tracebpf.h> in running programs.\n\nUsage:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        puts(commands[i].usage);
+        puts(commands[i]->usage);
     options_print_help(command->name ? command->takes : ~0U);
 }
 
 static const struct command *find_command(const char *word)
 {
     for (size_t i = 0; word && i < COUNT_OF(commands); i++) {
-        if (commands[i].name && strcmp(commands[i].name, word) == 0)
-            return &commands[i];
+        if (commands[i]->name && strcmp(commands[i]->name, word) == 0)
+            return commands[i];
     }
-    return &commands[0];
+    return commands[0];
 }
 
 /* Or an output file could take the number of a closed stream, and receive our messages. */

@@ -159,7 +159,7 @@ static bool check_usage(const struct options *options)
     return false;
 }
 
-int command_diff(struct options *options)
+static int run_command(struct options *options)
 {
     struct side sides[2] = {{.fd = -1}, {.fd = -1}};
     int status = EXIT_FAILURE;
@@ -176,3 +176,10 @@ int command_diff(struct options *options)
     }
     return status;
 }
+
+const struct command diff_command = {
+    .name = "diff",
+    .takes = TAKES_PAIR,
+    .run = run_command,
+    .usage = "  tracebpf diff [OPTION...] BEFORE AFTER          what got slower, or faster",
+};

@@ -102,7 +102,7 @@ static void check_fast(void)
                        : NULL);
 }
 
-int command_doctor(struct options *options)
+static int run_command(struct options *options)
 {
     (void)options;
     bool usable = check_settings();
@@ -114,3 +114,9 @@ int command_doctor(struct options *options)
                 : "\nTracing cannot work until what is MISSING is mended.");
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .run = run_command,
+    .usage = "  sudo tracebpf doctor                            what this machine supports",
+};

@@ -120,7 +120,7 @@ static int conclude(const struct listing *listing, const struct target *target)
     return is_all || (listing->shown && !listing->unreadable) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int command_list(struct options *options)
+static int run_command(struct options *options)
 {
     struct target *target = &options->target;
     struct listing listing = {.finder = {.keep = keep_file, .context = &listing},
@@ -147,3 +147,10 @@ int command_list(struct options *options)
     }
     return conclude(&listing, target);
 }
+
+const struct command list_command = {
+    .name = "list",
+    .takes = TAKES_PROCESSES | TAKES_FILE,
+    .run = run_command,
+    .usage = "  tracebpf list (FILE | -p PID | -a)              what can be traced",
+};

@@ -136,7 +136,7 @@ static void conclude(struct job *job)
     outputs_list(&job->outputs);
 }
 
-int command_report(struct options *options)
+static int run_command(struct options *options)
 {
     struct job job = {.options = options};
     int error = -EINVAL;
@@ -160,3 +160,11 @@ int command_report(struct options *options)
         conclude(&job);
     return !error && written && !interrupted ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+const struct command report_command = {
+    .name = "report",
+    .takes = TAKES_TRACE | TAKES_OUTPUTS,
+    .run = run_command,
+    .usage =
+        "  tracebpf report [OPTION...] TRACE...            summarise, filter, convert or merge",
+};

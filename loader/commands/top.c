@@ -169,7 +169,7 @@ static bool check_outputs(const struct options *options)
     return true;
 }
 
-int command_top(struct options *options)
+static int run_command(struct options *options)
 {
     if (!check_outputs(options))
         return EXIT_USAGE;
@@ -192,3 +192,11 @@ int command_top(struct options *options)
     sheet_free(&top.unseen);
     return status;
 }
+
+const struct command top_command = {
+    .name = "top",
+    .takes = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP,
+    .run = run_command,
+    .usage =
+        "  sudo tracebpf top [OPTION...] TARGET            a live table, of any of those targets",
+};
