@@ -3,7 +3,6 @@
 #include "loader/attach/family.h"
 #include "loader/attach/hot.h"
 #include "loader/fast/pool.h"
-#include "loader/foreign/advice.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/probes/needed.h"
@@ -14,14 +13,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static bool is_narrow(const struct target *target)
-{
-    return target->kind == TARGET_PIDS && !target->follow;
-}
-
 static uint64_t *widened_at(const struct coverage *coverage, pid_t pid)
 {
-    for (size_t i = 0; is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
+    for (size_t i = 0; target_is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
         if (coverage->target->pids[i] == pid)
             return &coverage->widened_at[i];
     }
@@ -197,7 +191,7 @@ static void scan_process(void *context, pid_t pid)
 
 static void scan(struct coverage *coverage)
 {
-    if (!is_narrow(coverage->target)) {
+    if (!target_is_narrow(coverage->target)) {
         proc_each(scan_process, coverage);
         return;
     }
@@ -224,7 +218,7 @@ void coverage_check_leaders(struct coverage *coverage)
 {
     struct process_state state;
 
-    for (size_t i = 0; is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
+    for (size_t i = 0; target_is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
         pid_t pid = coverage->target->pids[i];
 
         /* One that has gone by now may still have fired markers that we are owed. */
@@ -273,7 +267,7 @@ void coverage_rescan(struct coverage *coverage, uint64_t since)
 {
     coverage->scan_time = since;
     scan(coverage);
-    if (!is_narrow(coverage->target))
+    if (!target_is_narrow(coverage->target))
         notices_post(&coverage->notices,
                      &(struct blind){0, 0, since, clock_now(), "",
                                      "the tracer fell behind the news of mapped files"});
@@ -307,53 +301,12 @@ static bool add_pids(struct coverage *coverage)
                       target->pids[i]);
             return false;
         }
-        if (is_narrow(target) && proc_info(target->pids[i], &info) && info.leader_exited)
+        if (target_is_narrow(target) && proc_info(target->pids[i], &info) && info.leader_exited)
             widen(coverage, target->pids[i], 0);
     }
     if (target->kind == TARGET_PIDS && target->follow)
         family_add_descendants(coverage->program);
     return true;
-}
-
-/* Under -a, the processes so far may be the wrong ones. */
-static bool check_rules(struct coverage *coverage, bool is_final)
-{
-    if (coverage->target->kind == TARGET_ALL)
-        return true;
-    return !coverage->book.refused && advise_unknown(&coverage->book, LEVEL_ERROR, is_final);
-}
-
-static bool check_outcome(struct coverage *coverage)
-{
-    const struct target *target = coverage->target;
-    bool is_final = is_narrow(target) || target->kind == TARGET_FILE;
-
-    if (coverage->unreadable) {
-        log_line(target->kind == TARGET_PIDS ? LEVEL_ERROR : LEVEL_WARN,
-                 "may not read the mappings of %zu process%s; use sudo, or add CAP_SYS_PTRACE",
-                 coverage->unreadable, coverage->unreadable == 1 ? "" : "es");
-        if (target->kind == TARGET_PIDS)
-            return false;
-    }
-    if (!check_rules(coverage, is_final))
-        return false;
-    if (coverage->armed)
-        return true;
-    if (coverage->error) {
-        log_error("no probe could be attached: %s", diagnose(coverage->error));
-        return false;
-    }
-    if (is_final && *coverage->unread)
-        log_error("nothing to trace, since %s; if access was denied, use sudo, or add "
-                  "CAP_DAC_READ_SEARCH",
-                  coverage->unread);
-    else if (is_final)
-        target_explain_no_markers(target);
-    else if (target->kind != TARGET_COMMAND)
-        log_info("No markers so far; waiting for a process or a library that has some.");
-    if (target->kind != TARGET_COMMAND)
-        advise_alternatives(&coverage->book);
-    return !is_final;
 }
 
 bool coverage_begin(struct coverage *coverage)
@@ -365,7 +318,7 @@ bool coverage_begin(struct coverage *coverage)
                  target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND);
     coverage->wanted_fd = -1;
     coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);
-    shared->follow = shared->start_wide = !is_narrow(target);
+    shared->follow = shared->start_wide = !target_is_narrow(target);
     shared->leave_on_exec = target->kind == TARGET_FILE;
     if (!coverage->widened_at || !add_pids(coverage))
         return false;
@@ -375,7 +328,7 @@ bool coverage_begin(struct coverage *coverage)
         needed_each(target->file, add_expected_file, coverage);
     if (target->kind != TARGET_COMMAND)
         scan(coverage);
-    return check_outcome(coverage);
+    return true;
 }
 
 void coverage_end(struct coverage *coverage)

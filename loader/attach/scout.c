@@ -3,6 +3,7 @@
 #include "lib/base/units.h"
 #include "loader/attach/family.h"
 #include "loader/attach/hot.h"
+#include "loader/attach/verdict.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/system.h"
@@ -87,7 +88,7 @@ static void *run(void *argument)
     const struct program *program = scout->coverage.program;
 
     open_watch(scout);
-    if (coverage_begin(&scout->coverage)) {
+    if (coverage_begin(&scout->coverage) && verdict_on_start(&scout->coverage)) {
         enter_phase(scout, SCOUT_READY);
         if (!program->shared->follow)
             scout->untraced_children = family_count_outsiders(program);

@@ -24,6 +24,12 @@ struct target {
     struct rules *rules; /* from --span and --preset, or NULL */
 };
 
+/* Plain -p: these processes, and no others. */
+static inline bool target_is_narrow(const struct target *target)
+{
+    return target->kind == TARGET_PIDS && !target->follow;
+}
+
 /* Checks that the PIDs or the file exist, and says what is wrong. Maps thread ids to PIDs. */
 bool target_check(struct target *target);
 
