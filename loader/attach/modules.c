@@ -1,8 +1,8 @@
 #include "loader/attach/modules.h"
 
 #include "lib/base/units.h"
-#include "loader/attach/doors.h"
 #include "loader/attach/sites.h"
+#include "loader/kernel/doors.h"
 #include "loader/log.h"
 #include "loader/probes/patience.h"
 #include "loader/system.h"

@@ -8,6 +8,7 @@
 #include "loader/specs/patterns.h"
 #include "loader/specs/presets.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -7,6 +7,7 @@
 #include "loader/probes/needed.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 
 struct listed_file {

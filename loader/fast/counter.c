@@ -1,7 +1,7 @@
 #include "loader/fast/counter.h"
 
 #include "lib/base/units.h"
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 #include "loader/system.h"
 
 #include <signal.h>

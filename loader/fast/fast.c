@@ -11,37 +11,38 @@
 #define SURVEY_EVERY (250 * MILLISECOND)
 
 struct fast {
-    struct drain *drain;
+    struct feed feed;
     uint64_t survey_at; /* 0 while a sweep is owed */
     bool told_of_stray;
     struct clients clients;
     struct merge merge;
 };
 
-int fast_start(struct drain *drain)
+int fast_start(struct fast **started, const struct program *program, struct ring *ring,
+               struct feed feed)
 {
-    struct fast *fast = drain->fast = calloc(1, sizeof *fast);
+    struct fast *fast = *started = calloc(1, sizeof *fast);
 
     if (!fast)
         return -ENOMEM;
-    fast->drain = drain;
-    fast->merge.reader.may_continue = drain->may_continue;
-    fast->merge.reader.context = drain->context;
-    fast->merge.reader.checks_each = drain->has_exact_limit;
-    fast->clients.program = drain->program;
-    fast->clients.doors = drain->program->doors;
+    fast->feed = feed;
+    fast->merge.reader.may_continue = feed.may_continue;
+    fast->merge.reader.context = feed.context;
+    fast->merge.reader.checks_each = feed.checks_each;
+    fast->clients.program = program;
+    fast->clients.doors = program->doors;
     fast->clients.merge = &fast->merge;
     int news = clients_start(&fast->clients);
-    return news < 0 ? news : ring_wake_on(&drain->ring, news);
+    return news < 0 ? news : ring_wake_on(ring, news);
 }
 
 uint64_t fast_poll(struct fast *fast)
 {
     uint64_t now = clock_now();
 
-    fast->merge.reader.builder = fast->drain->builder;
-    fast->merge.reader.until = fast->drain->program->shared->until;
-    fast->merge.reader.stopped = fast->drain->stopped;
+    fast->merge.reader.builder = *fast->feed.builder;
+    fast->merge.reader.until = fast->clients.program->shared->until;
+    fast->merge.reader.stopped = *fast->feed.stopped;
     clients_tend(&fast->clients, now);
     merge_poll(&fast->merge, now);
     if (!fast->survey_at || now < fast->survey_at)
@@ -66,16 +67,16 @@ void fast_advance(struct fast *fast, uint64_t time)
                 merge_sweep(&fast->merge, client->source, now);
         }
     }
-    fast->drain->stopped |= fast->merge.reader.stopped;
+    *fast->feed.stopped |= fast->merge.reader.stopped;
 }
 
 /* Such as the child of vfork, or a process whose pool a tracer in another container has. */
 static void hear_of_stray(struct fast *fast, const struct pool_record *record)
 {
-    builder_add(fast->drain->builder, &(struct event){.kind = EVENT_GAP,
-                                                      .thread = record->head.thread,
-                                                      .time = record->head.time,
-                                                      .until = record->head.time + LEASE_NS});
+    builder_add(*fast->feed.builder, &(struct event){.kind = EVENT_GAP,
+                                                     .thread = record->head.thread,
+                                                     .time = record->head.time,
+                                                     .until = record->head.time + LEASE_NS});
     if (!fast->told_of_stray)
         log_warn("a process stamped markers into memory that we do not read; each place is drawn "
                  "as a gap. Trace it without --fast");
@@ -135,7 +136,7 @@ bool fast_meet(struct fast *fast, const void *record)
         clients_hear(&fast->clients, record);
     else if (head->kind == RECORD_VISIT || head->kind == RECORD_LEASE)
         hear_of_pool(fast, record);
-    fast->drain->stopped |= fast->merge.reader.stopped;
+    *fast->feed.stopped |= fast->merge.reader.stopped;
     return head->kind >= RECORD_REQUEST && head->kind <= RECORD_LEASE;
 }
 
@@ -144,7 +145,7 @@ void fast_finish(struct fast *fast)
     fast_poll(fast);
     merge_advance(&fast->merge, NO_MARKER);
     clients_finish(&fast->clients);
-    fast->drain->stopped |= fast->merge.reader.stopped;
+    *fast->feed.stopped |= fast->merge.reader.stopped;
     if (fast->merge.reader.damaged)
         log_warn("a traced process overwrote the memory that --fast shares with it; each place "
                  "is drawn as a gap, but its markers could not be counted");

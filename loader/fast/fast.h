@@ -2,12 +2,24 @@
 #ifndef LOADER_FAST_FAST_H
 #define LOADER_FAST_FAST_H
 
-#include "loader/kernel/drain.h"
+#include "lib/spans/builder.h"
+#include "loader/kernel/program.h"
+#include "loader/kernel/ring.h"
 
 struct fast;
 
-/* Sets `drain->fast`. Returns 0 or a negative errno. */
-int fast_start(struct drain *drain);
+/* Where the markers go. */
+struct feed {
+    struct builder *const *builder; /* set by the first poll */
+    bool (*may_continue)(void *context);
+    void *context;
+    bool checks_each; /* or else only every few markers */
+    bool *stopped;
+};
+
+/* Returns 0 or a negative errno; call fast_free() either way. */
+int fast_start(struct fast **fast, const struct program *program, struct ring *ring,
+               struct feed feed);
 
 /* Begins a round: looks at the pools. Returns the time before which all their markers are seen. */
 uint64_t fast_poll(struct fast *fast);

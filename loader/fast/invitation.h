@@ -5,7 +5,7 @@
 #ifndef LOADER_FAST_INVITATION_H
 #define LOADER_FAST_INVITATION_H
 
-#include "loader/attach/doors.h"
+#include "loader/kernel/doors.h"
 #include "loader/kernel/program.h"
 
 #include <stdatomic.h>

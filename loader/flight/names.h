@@ -3,6 +3,8 @@
 #define LOADER_FLIGHT_NAMES_H
 
 #include "loader/options.h"
+#include "loader/outputs/identity.h"
+#include <limits.h>
 
 /* Starts zeroed. */
 struct dump_names {

@@ -1,9 +1,9 @@
 #include "loader/foreign/offers.h"
 
 #include "lib/base/units.h"
+#include "loader/elf/image.h"
+#include "loader/elf/operand.h"
 #include "loader/foreign/advice.h"
-#include "loader/probes/image.h"
-#include "loader/probes/operand.h"
 
 #include <stdlib.h>
 

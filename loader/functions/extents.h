@@ -2,7 +2,7 @@
 #ifndef LOADER_FUNCTIONS_EXTENTS_H
 #define LOADER_FUNCTIONS_EXTENTS_H
 
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 
 /* A function, or a part that the compiler has moved out of one. */
 struct extent {

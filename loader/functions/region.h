@@ -2,9 +2,9 @@
 #ifndef LOADER_FUNCTIONS_REGION_H
 #define LOADER_FUNCTIONS_REGION_H
 
+#include "loader/elf/operand.h"
 #include "loader/functions/extents.h"
 #include "loader/functions/site.h"
-#include "loader/probes/operand.h"
 
 /* Where control goes after an instruction. */
 enum flow {

@@ -2,7 +2,7 @@
 
 #include "bpf/sched_record.h"
 #include "lib/base/units.h"
-#include "loader/attach/doors.h"
+#include "loader/kernel/doors.h"
 #include "loader/log.h"
 
 #include <bpf/bpf.h>

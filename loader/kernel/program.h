@@ -6,6 +6,8 @@
 #include "loader/kernel/features.h"
 #include "loader/kernel/link.h"
 
+#define STACK_RING_SIZE (16U << 20)
+
 struct program {
     struct bpf_object *object;
     struct features features;

@@ -3,6 +3,7 @@
 #include "lib/base/array.h"
 #include "loader/functions/matches.h"
 #include "loader/functions/walk.h"
+#include "loader/probes/probes.h"
 #include "loader/system.h"
 
 #include <limits.h>

@@ -2,8 +2,8 @@
 #ifndef LOADER_PROBES_FUNCTIONS_H
 #define LOADER_PROBES_FUNCTIONS_H
 
+#include "loader/elf/image.h"
 #include "loader/probes/foreign.h"
-#include "loader/probes/image.h"
 #include "loader/specs/patterns.h"
 
 /* Adds to the file's sites, and warns of each match that it refuses. `patterns` may be NULL. */

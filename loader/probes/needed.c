@@ -1,6 +1,6 @@
 #include "loader/probes/needed.h"
 
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 #include "loader/probes/open.h"
 #include "loader/system.h"
 

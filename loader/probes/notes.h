@@ -2,7 +2,7 @@
 #ifndef LOADER_PROBES_NOTES_H
 #define LOADER_PROBES_NOTES_H
 
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 #include "loader/probes/probes.h"
 
 struct note {

@@ -3,10 +3,10 @@
 
 #include "lib/base/units.h"
 #include "loader/kernel/diagnosis.h"
-#include "loader/kernel/drain.h"
 #include "loader/log.h"
 #include "loader/outputs/room.h"
 #include "loader/run/console.h"
+#include "loader/run/drain.h"
 #include "loader/run/launch.h"
 #include "loader/run/scheduler.h"
 #include "loader/signals.h"

@@ -5,8 +5,6 @@
 #include "bpf/sched_record.h"
 #include "lib/spans/builder.h"
 
-#define STACK_RING_SIZE (16U << 20)
-
 struct resolver;
 
 /* Takes two BPF maps: the ring of stacks, and the targets. Returns 0 or a negative errno. */

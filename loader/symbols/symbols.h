@@ -2,7 +2,7 @@
 #ifndef LOADER_SYMBOLS_SYMBOLS_H
 #define LOADER_SYMBOLS_SYMBOLS_H
 
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 
 /* Starts zeroed. */
 struct symbols {

@@ -20,7 +20,7 @@ $(FUZZ)/obj/%.o: %.c
 	$(CLANG) $(OWN_FLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS)
-	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ -lcapstone -ldw -lelf -liberty -lyajl -lz -lm
+	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 # Each run starts from the seeds alone, so that FUZZ_SEED repeats it.
 # With length control, a short run would never get past a few records.

@@ -1,6 +1,6 @@
 /* Any bytes as an ELF file: whatever site is accepted must be harmless to attach to. */
+#include "loader/elf/image.h"
 #include "loader/foreign/offers.h"
-#include "loader/probes/image.h"
 #include "loader/probes/probes.h"
 #include "tests/unit/support/checks.h"
 

@@ -1,8 +1,8 @@
 # Each tests/unit/*.c is a cmocka program, built and run twice: plain, and under sanitizers.
 
 UNIT_TESTS := $(wildcard tests/unit/*.c)
-UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/probes/operand.c \
-	loader/probes/probes.c loader/probes/image.c loader/log.c \
+UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/elf/operand.c \
+	loader/probes/probes.c loader/elf/image.c loader/log.c \
 	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c loader/probes/functions.c \
 	$(wildcard loader/specs/*.c loader/foreign/*.c loader/functions/*.c) loader/symbols/demangle.c \
 	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
@@ -20,7 +20,7 @@ $(BUILD)/unit/$(1)/shared.a: $(UNIT_SHARED:%.c=$(BUILD)/unit/$(1)/%.o)
 	rm -f $$@ && $(AR) rcs $$@ $$^
 
 $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%): %: %.o $(BUILD)/unit/$(1)/shared.a
-	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka -lcapstone -ldw -lelf -liberty -lyajl -lz -lm -pthread
+	$(CC) $(2) $(LDFLAGS) -o $$@ $$^ -lcmocka $(LIBS)
 
 UNIT_PROGRAMS += $(UNIT_TESTS:%.c=$(BUILD)/unit/$(1)/%)
 -include $(patsubst %.c,$(BUILD)/unit/$(1)/%.d,$(UNIT_TESTS) $(UNIT_SHARED))

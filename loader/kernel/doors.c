@@ -1,4 +1,4 @@
-#include "loader/attach/doors.h"
+#include "loader/kernel/doors.h"
 
 #include "loader/probes/patience.h"
 #include "loader/system.h"

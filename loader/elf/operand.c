@@ -1,4 +1,4 @@
-#include "loader/probes/operand.h"
+#include "loader/elf/operand.h"
 
 #include "lib/base/units.h"
 

@@ -1,6 +1,6 @@
 /* An ELF file that anyone may have written: read without mmap, and with every size bounded. */
-#ifndef LOADER_PROBES_IMAGE_H
-#define LOADER_PROBES_IMAGE_H
+#ifndef LOADER_ELF_IMAGE_H
+#define LOADER_ELF_IMAGE_H
 
 #include "lib/base/text.h"
 

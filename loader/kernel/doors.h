@@ -1,6 +1,6 @@
 /* For --fast: which files may be traced that way, and where a process is invited to make a pool. */
-#ifndef LOADER_ATTACH_DOORS_H
-#define LOADER_ATTACH_DOORS_H
+#ifndef LOADER_KERNEL_DOORS_H
+#define LOADER_KERNEL_DOORS_H
 
 #include "lib/event.h"
 

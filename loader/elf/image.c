@@ -1,4 +1,4 @@
-#include "loader/probes/image.h"
+#include "loader/elf/image.h"
 
 #include "lib/base/units.h"
 

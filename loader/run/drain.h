@@ -1,6 +1,6 @@
 /* Moves all that the kernel side has to tell into the span builder. */
-#ifndef LOADER_KERNEL_DRAIN_H
-#define LOADER_KERNEL_DRAIN_H
+#ifndef LOADER_RUN_DRAIN_H
+#define LOADER_RUN_DRAIN_H
 
 #include "lib/spans/builder.h"
 #include "loader/foreign/translate.h"

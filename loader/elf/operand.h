@@ -1,6 +1,6 @@
 /* The argument of a USDT note, such as 8@%rdi, 8@-24(%rbp), 8@name(%rip) or 8@[sp, 16]. */
-#ifndef LOADER_PROBES_OPERAND_H
-#define LOADER_PROBES_OPERAND_H
+#ifndef LOADER_ELF_OPERAND_H
+#define LOADER_ELF_OPERAND_H
 
 #include "bpf/record.h"
 #include "lib/base/text.h"

@@ -1,4 +1,4 @@
-#include "loader/kernel/drain.h"
+#include "loader/run/drain.h"
 
 #include "lib/base/units.h"
 #include "loader/fast/fast.h"
@@ -16,7 +16,11 @@ int drain_open(struct drain *drain)
 {
     int error = ring_open(&drain->ring, drain->program->ring, drain->program->ring_size);
 
-    return error || !drain->program->settings.fast ? error : fast_start(drain);
+    if (error || !drain->program->settings.fast)
+        return error;
+    return fast_start(&drain->fast, drain->program, &drain->ring,
+                      (struct feed){&drain->builder, drain->may_continue, drain->context,
+                                    drain->has_exact_limit, &drain->stopped});
 }
 
 void drain_close(struct drain *drain)
