@@ -201,15 +201,36 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char
         tracebpf_publish_(kind, origin, name, group, text, value);
 }
 
-/* The commonest markers, with fewer arguments to set up at each call, and a short cut for --fast.
- */
+TRACEBPF_HOT_ void tracebpf_short_(unsigned kind, const char *origin, const char *name)
+{
+    const int outcome = tracebpf_stamp_(1, kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
+    if (TRACEBPF_RARELY_(outcome == TRACEBPF_DECLINED_))
+        tracebpf_fire_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
+    else
+        tracebpf_settle_(outcome);
+}
+
+/* The two short cuts of --fast, which unlike the rest are compiled for speed. */
+TRACEBPF_QUICK_ void tracebpf_short_end_(unsigned kind, const char *origin)
+{
+    tracebpf_short_(kind, origin, TRACEBPF_NULL_);
+}
+
+TRACEBPF_QUICK_ void tracebpf_short_named_(unsigned kind, const char *origin, const char *name)
+{
+    if (name)
+        tracebpf_short_(kind, origin, name);
+}
+
+/* The commonest markers, with fewer arguments to set up at each call. */
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, const char *name)
 {
-    const uint32_t wanted = tracebpf_v1_semaphore;
-    if ((wanted & TRACEBPF_PUBLIC_SITES_) || (kind & 0xff) > TRACEBPF_END_ ||
-        !tracebpf_settle_(
-            tracebpf_stamp_(1, kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0)))
+    if ((tracebpf_v1_semaphore & TRACEBPF_PUBLIC_SITES_) || (kind & 0xff) > TRACEBPF_END_)
         tracebpf_fire_(kind, origin, name, TRACEBPF_NULL_, TRACEBPF_NULL_, 0);
+    else if (name)
+        tracebpf_short_named_(kind, origin, name);
+    else
+        tracebpf_short_end_(kind, origin);
 }
 
 __attribute__((format(printf, 3, 4))) TRACEBPF_COLD_ void

@@ -4,6 +4,7 @@
 #include "usdt/tracebpf/abi.h"
 
 #define MARKERS_A_CHECK 16
+#define AHEAD_WORDS 128
 #define STRINGS_SHIFT 9
 #define MAX_STRING_WORDS (TRACEBPF_RECORD_WORDS_ - 3)
 #define CLOCK_ERROR 1000000 /* ns: more than a conversion can be out, short of a jump */
@@ -75,6 +76,7 @@ peek(struct block_reader *reader, struct block *block, uint32_t end, struct mark
     }
     if (block->position >= end || block->damaged)
         return false;
+    __builtin_prefetch(block->words + block->position + AHEAD_WORDS);
     marker->head = word_at(block, block->position);
     marker->size = (uint8_t)(marker->head >> TRACEBPF_WORDS_SHIFT_);
     marker->fixed = (uint8_t)marker->head > TRACEBPF_END_ ? 3 : 2;

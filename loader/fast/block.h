@@ -11,7 +11,7 @@
 #define KNOWN_MARKERS 1024
 #define KNOWN_WORDS 7
 
-#define LEASE_NS 5000000
+#define LEASE_NS 20000000
 
 /* What all the blocks of a process share. */
 struct owner {

@@ -19,7 +19,7 @@ struct samples {
     size_t count;
 };
 
-/* Good for a few milliseconds around the time that it was made for. */
+/* Good for some tens of milliseconds around the time that it was made for. */
 struct conversion {
     struct sample base;
     uint64_t ns_a_tick; /* shifted left by 32 */

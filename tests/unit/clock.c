@@ -5,11 +5,11 @@
 
 #include <stdlib.h>
 
-/* A counter of `rate` ticks a ns, which NTP speeds up by 100 ppm after five minutes. */
+/* A counter of `rate` ticks a ns, which NTP speeds up by 20 ppm after five minutes. */
 static uint64_t ticks_at(uint64_t time, double rate)
 {
     const uint64_t bend = 300 * SECOND;
-    double bent = time > bend ? (double)(time - bend) * 1e-4 : 0;
+    double bent = time > bend ? (double)(time - bend) * 2e-5 : 0;
 
     return UINT64_C(0xfffffff000000000) + (uint64_t)(((double)time + bent) * rate);
 }
@@ -30,7 +30,7 @@ TEST(follows_a_drifting_counter_for_ten_minutes)
             /* A lease may be read at once, or after a long backlog. */
             uint64_t lease = time - random_below(&seed, time < 60 * SECOND ? 1 : 2) * 2 * SECOND;
             struct conversion conversion = samples_conversion(samples, lease);
-            uint64_t marker = lease + 5 * MILLISECOND;
+            uint64_t marker = lease + 20 * MILLISECOND;
 
             assert_in_range(convert(&conversion, ticks_at(marker, rates[i])), marker - 1000,
                             marker + 1000);

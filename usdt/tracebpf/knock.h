@@ -177,7 +177,7 @@ TRACEBPF_COLD_ void tracebpf_enter_(unsigned kind, const char *origin, const cha
 /* Returns whether the marker is recorded. */
 TRACEBPF_HOT_ int tracebpf_settle_(int outcome)
 {
-    if (outcome == TRACEBPF_OVERTAKEN_)
+    if (TRACEBPF_RARELY_(outcome == TRACEBPF_OVERTAKEN_))
         tracebpf_enter_(0, 0, 0, 0, 0, 0);
     return outcome != TRACEBPF_DECLINED_;
 }

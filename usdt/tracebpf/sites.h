@@ -83,6 +83,8 @@ __asm__(
 #define TRACEBPF_HIDDEN_ __attribute__((visibility("hidden")))
 #define TRACEBPF_OWN_ __attribute__((unused, no_instrument_function)) TRACEBPF_UNCHECKED_
 #define TRACEBPF_COLD_ static __attribute__((cold, noinline)) TRACEBPF_OWN_
+#define TRACEBPF_QUICK_ static __attribute__((hot, noinline)) TRACEBPF_OWN_
+#define TRACEBPF_RARELY_(condition) __builtin_expect(!!(condition), 0)
 #define TRACEBPF_HOT_ static inline __attribute__((always_inline)) TRACEBPF_OWN_
 
 /* Sanitizers would object to reading a string by whole words, and to calling into the vDSO. */

@@ -13,6 +13,7 @@
 #include "system.h"
 
 #define TRACEBPF_SHORT_WORDS_ 8
+#define TRACEBPF_AHEAD_WORDS_ 128
 
 /* In a kind, but not passed on: these strings are the header's own copies, so safe to read. */
 #define TRACEBPF_OWN_NAME_ 0x400U
@@ -27,7 +28,7 @@
 #define TRACEBPF_OVERTAKEN_ 2 /* stamped, but the tracer must be told that it is now whole */
 
 /* No two markers that are under way have the same, so one that a handler jumped out of shows. */
-#define TRACEBPF_FRAME_() ((unsigned)(uintptr_t)__builtin_frame_address(0) | 1U)
+#define TRACEBPF_FRAME_() (tracebpf_stack_() | 1U)
 
 /* Keeps the compiler from moving memory accesses past a point where a signal may arrive. */
 #define TRACEBPF_BARRIER_() __asm__ __volatile__("" ::: "memory")
@@ -78,7 +79,7 @@ TRACEBPF_HOT_ tracebpf_lane_pointer_ tracebpf_find_lane_(struct tracebpf_home_ *
 {
     tracebpf_lane_pointer_ lane = tracebpf_first_lane_(home, self);
     unsigned left = TRACEBPF_LANE_CHOICES_;
-    for (; __builtin_expect(lane->self != self, 0); lane++) {
+    for (; TRACEBPF_RARELY_(lane->self != self); lane++) {
         if (--left == 0)
             return 0;
     }
@@ -158,17 +159,20 @@ TRACEBPF_HOT_ int tracebpf_holds_(struct tracebpf_home_ *home, tracebpf_lane_poi
                                   const char *self, uint64_t pass)
 {
     const unsigned generation = tracebpf_pool_of_(home)->generation;
-    return lane->lease == generation && pass >> 32 == generation &&
-           tracebpf_id_at_(self, lane->identity) == lane->tid;
+    if (TRACEBPF_RARELY_((lane->lease ^ generation) | ((unsigned)(pass >> 32) ^ generation)))
+        return 0;
+    return !TRACEBPF_RARELY_(tracebpf_id_at_(self, lane->identity) != lane->tid);
 }
 
 /* Starts a record with its time, unless the lease has run out of time or room. */
 TRACEBPF_HOT_ int tracebpf_open_(struct tracebpf_home_ *home, tracebpf_lane_pointer_ lane,
                                  uint64_t *block, uint64_t used, uint64_t now)
 {
-    if (now - lane->since >= tracebpf_pool_of_(home)->length ||
-        used > TRACEBPF_BLOCK_WORDS_ - TRACEBPF_RECORD_WORDS_)
+    if (TRACEBPF_RARELY_(now - lane->since >= tracebpf_pool_of_(home)->length ||
+                         used > TRACEBPF_BLOCK_WORDS_ - TRACEBPF_RECORD_WORDS_))
         return 0;
+    /* The tracer's CPU had these lines last. */
+    tracebpf_prepare_(block + used + TRACEBPF_AHEAD_WORDS_);
     block[used + 1] = now;
     return 1;
 }
@@ -176,7 +180,7 @@ TRACEBPF_HOT_ int tracebpf_open_(struct tracebpf_home_ *home, tracebpf_lane_poin
 TRACEBPF_HOT_ int tracebpf_commit_(tracebpf_lane_pointer_ lane, uint64_t *block, uint64_t used,
                                    uint64_t words, uint64_t head)
 {
-    if (!lane->busy) /* A signal handler has forked, and this is the child. */
+    if (TRACEBPF_RARELY_(!lane->busy)) /* A signal handler has forked, and this is the child. */
         return 0;
     block[used] = head | words << TRACEBPF_WORDS_SHIFT_;
     lane->used = (unsigned)(used + words);
@@ -229,14 +233,16 @@ TRACEBPF_HOT_ int tracebpf_write_short_(struct tracebpf_home_ *home, tracebpf_la
     const uint64_t pass = tracebpf_v1_module.pass;
     const uint64_t head = tracebpf_head_(kind, origin, pass);
     uint64_t words;
-    if (lane->clock || !tracebpf_holds_(home, lane, self, pass) ||
-        (name && !(kind & TRACEBPF_SAFE_NAME_) && !tracebpf_readable_(home, name)) ||
+    if (TRACEBPF_RARELY_(lane->clock) ||
+        TRACEBPF_RARELY_(!tracebpf_holds_(home, lane, self, pass)) ||
+        (name && TRACEBPF_RARELY_(!(kind & TRACEBPF_SAFE_NAME_)) &&
+         !tracebpf_readable_(home, name)) ||
         !tracebpf_open_(home, lane, block, used, tracebpf_counter_(0)))
         return 0;
     if (!name)
         return tracebpf_commit_(lane, block, used, 2, head);
-    if ((uintptr_t)name % TRACEBPF_SMALLEST_PAGE_ >
-        TRACEBPF_SMALLEST_PAGE_ - 8 * TRACEBPF_SHORT_WORDS_)
+    if (TRACEBPF_RARELY_((uintptr_t)name % TRACEBPF_SMALLEST_PAGE_ >
+                         TRACEBPF_SMALLEST_PAGE_ - 8 * TRACEBPF_SHORT_WORDS_))
         return 0;
     __asm__("" : "+r"(name));
     for (words = 0; words < TRACEBPF_SHORT_WORDS_; words++) {
@@ -255,11 +261,11 @@ TRACEBPF_HOT_ int tracebpf_stamp_(int is_short, unsigned kind, const char *origi
     const char *self;
     tracebpf_lane_pointer_ lane;
     int written;
-    if (!home)
+    if (TRACEBPF_RARELY_(!home))
         return TRACEBPF_DECLINED_;
     self = tracebpf_self_();
     lane = tracebpf_find_lane_(home, self);
-    if (!lane || (lane->busy && lane->busy != frame))
+    if (!lane || (TRACEBPF_RARELY_(lane->busy) && lane->busy != frame))
         return TRACEBPF_DECLINED_;
     lane->busy = frame;
     TRACEBPF_BARRIER_();
@@ -269,7 +275,7 @@ TRACEBPF_HOT_ int tracebpf_stamp_(int is_short, unsigned kind, const char *origi
     lane->busy = 0;
     if (!written)
         return TRACEBPF_DECLINED_;
-    return __builtin_expect(lane->interrupted, 0) ? TRACEBPF_OVERTAKEN_ : TRACEBPF_STAMPED_;
+    return TRACEBPF_RARELY_(lane->interrupted) ? TRACEBPF_OVERTAKEN_ : TRACEBPF_STAMPED_;
 }
 
 #endif

@@ -18,6 +18,13 @@ TRACEBPF_HOT_ const char *tracebpf_self_(void)
     return self;
 }
 
+TRACEBPF_HOT_ unsigned tracebpf_stack_(void)
+{
+    unsigned pointer;
+    __asm__("{movl %%esp, %0|mov %0, esp}" : "=r"(pointer));
+    return pointer;
+}
+
 /* Unless `ordered`, the CPU may read the counter a few instructions early. */
 TRACEBPF_HOT_ uint64_t tracebpf_counter_(int ordered)
 {
@@ -27,6 +34,12 @@ TRACEBPF_HOT_ uint64_t tracebpf_counter_(int ordered)
         __asm__ __volatile__("lfence" ::: "memory");
     __asm__ __volatile__("rdtsc" : "=a"(low), "=d"(high));
     return high << 32 | low;
+}
+
+/* Compilers use this instruction only when told to, though all but the oldest CPUs have it. */
+TRACEBPF_HOT_ void tracebpf_prepare_(const uint64_t *word)
+{
+    __asm__("prefetchw %0" : : "m"(*(const char *)word));
 }
 
 /* The sixth argument is 0. */
@@ -55,6 +68,13 @@ TRACEBPF_HOT_ const char *tracebpf_self_(void)
     return self;
 }
 
+TRACEBPF_HOT_ unsigned tracebpf_stack_(void)
+{
+    uint64_t pointer;
+    __asm__("mov %0, sp" : "=r"(pointer));
+    return (unsigned)pointer;
+}
+
 TRACEBPF_HOT_ uint64_t tracebpf_counter_(int ordered)
 {
     uint64_t ticks;
@@ -62,6 +82,11 @@ TRACEBPF_HOT_ uint64_t tracebpf_counter_(int ordered)
         __asm__ __volatile__("isb" ::: "memory");
     __asm__ __volatile__("mrs %0, cntvct_el0" : "=r"(ticks));
     return ticks;
+}
+
+TRACEBPF_HOT_ void tracebpf_prepare_(const uint64_t *word)
+{
+    __builtin_prefetch(word, 1);
 }
 
 TRACEBPF_COLD_ long tracebpf_call_(long number, long a, long b, long c, long d, long e)

@@ -11,7 +11,7 @@ from ..tracer import Recording, record
 from ..workload import run, started
 
 # The last is timed. Those before it let every tracer fault its buffers in.
-BURSTS = 4
+BURSTS = 6
 
 
 def trace(settings: Settings, program: str, *arguments: Word, bursts: int = 1) -> Recording:

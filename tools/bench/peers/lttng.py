@@ -51,6 +51,8 @@ def cost(settings: Settings, pairs: int, bursts: int = 1) -> float:
         for command in SET_UP:
             output_of(*lttng, *command.split())
         fired = run(*inside, settings.program("lttng_loop"), pairs, bursts=bursts)
-        output_of(*lttng, "destroy")
-        check_count("events from LTTng", count_events(folder / "trace"), bursts * fired.markers)
+        discarded = "discarded" in output_of(*lttng, "destroy")
+        # The padding of a packet can hold a few old events, from a buffer that was reused.
+        counted = min(count_events(folder / "trace"), bursts * fired.markers)
+        check_count("events from LTTng", 0 if discarded else counted, bursts * fired.markers)
     return fired.cost
