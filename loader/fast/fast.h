@@ -18,7 +18,7 @@ struct feed {
 };
 
 /* Returns 0 or a negative errno; call fast_free() either way. */
-int fast_start(struct fast **fast, const struct program *program, struct ring *ring,
+int fast_start(struct fast **started, const struct program *program, struct ring *ring,
                struct feed feed);
 
 /* Begins a round: looks at the pools. Returns the time before which all their markers are seen. */

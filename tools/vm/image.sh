@@ -34,6 +34,8 @@ mkdir -p "$root"/{bin,dev,etc,proc,sys,tmp,build,tests}
 cp /bin/busybox "$root/bin/"
 cp -r "$build/tracebpf" "$build/demo" "$build/programs" "$root/build/"
 cp -r "$here"/../../tests/{e2e,data,fuzz} "$root/tests/"
+# These read the rest of the checkout as soon as they are imported.
+rm "$root"/tests/e2e/test_{docs,install}.py
 cp "$here/init.sh" "$root/init"
 echo "${PYTEST_ARGS:-}" >"$root/etc/pytest-args"
 printf 'root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n' >"$root/etc/passwd"

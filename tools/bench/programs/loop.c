@@ -38,9 +38,12 @@ static void runtime(uint64_t pairs)
 
 static void long_name(uint64_t pairs)
 {
-    runtime_name = strdup("handle_request_for_a_large_image");
+    char *name = strdup("handle_request_for_a_large_image");
+
+    runtime_name = name;
     runtime(pairs);
-    free((void *)runtime_name);
+    runtime_name = SPAN_NAME;
+    free(name);
 }
 
 static inline void read_counter(void)
