@@ -64,9 +64,9 @@ test-kernels:
 test-arm64:
 	@tools/packages.sh install build test arm64
 	@$(MAKE) -s -j$$(nproc) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc BPF_ARCH=arm64 \
-		WERROR=-Werror CFLAGS=-O2 CPPFLAGS='-idirafter /usr/include' lib bpf \
+		CURL=no WERROR=-Werror CFLAGS=-O2 CPPFLAGS='-idirafter /usr/include' lib bpf \
 		$(addprefix $(BUILD)/arm64/programs/,puppet brief)
-	readelf -n $(BUILD)/arm64/programs/puppet | grep -c 'Arguments: 8@x0' | grep -x 3
+	readelf -n $(BUILD)/arm64/programs/puppet | grep -c 'Arguments: 8@x0' | grep -x 4
 
 $(PROGRAMS)/many: tests/programs/many.c $(HEADER)
 	@mkdir -p $(@D)

@@ -44,8 +44,12 @@ $(BUILD)/tracebpf-static: $(STATIC_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -Wl,--strip-debug -o $@ $^ $(STATIC_LIBS)
 
 # The virtual machines already prove what the tests that are not marked `host` need.
+# In the minimal root, the end-to-end tests that between them use each program that the suite needs.
+ROOT_TESTS := other_builds or not fast and (test_presets or test_docs or test_install or test_top \
+	or test_libraries or mold or gold or bpftrace or no_system_call or https or uftrace)
+
 test-install:
 	@tools/packages.sh install roots
-	PYTEST_ARGS="$(or $(PYTEST_ARGS),-k 'host and not fast')" tests/install/run.sh
+	PYTEST_ARGS="$(or $(PYTEST_ARGS),-k '$(ROOT_TESTS)')" tests/install/run.sh
 
 -include $(filter-out $(LOADER_OBJECTS:.o=.d) $(LIB_OBJECTS:.o=.d),$(STATIC_OBJECTS:.o=.d))
