@@ -73,7 +73,7 @@ def test_cut_spans_gaps_and_pauses(lab):
     tracer = lab.tracer("-p", puppet.pid, "--buffer-size", "4K")
     puppet.do("leave", "leave", "leak_in_scope", "pause", "resume", "async_end 1")
     tracer.freeze()
-    puppet.do("spans 503")
+    puppet.do("spans 1009")
     tracer.send(signal.SIGCONT)
     puppet.do("leave", "scope", "begin 0 open", "async_begin 2")
     assert tracer.stop().trace.named("(gap)")
