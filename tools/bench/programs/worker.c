@@ -49,6 +49,14 @@ static uint64_t slice(size_t size, int marked)
     return now() - begin;
 }
 
+/* The machine's speed drifts, so the size follows it. */
+static size_t resized(size_t size, double slice_ns)
+{
+    size_t fitting = (size_t)((double)size * JOB_NS * JOBS_A_SLICE / slice_ns + 0.5);
+
+    return (size + fitting + 1) / 2 % MAX_ITEMS;
+}
+
 int main(int argc, char **argv)
 {
     uint64_t slices = number_argument(argc, argv, 1);
@@ -58,13 +66,14 @@ int main(int argc, char **argv)
     if (!ratios)
         errx(1, "out of memory");
     for (int i = 0; i < 10; i++)
-        size = (size + size * JOB_NS * JOBS_A_SLICE / slice(size, 0)) / 2 % MAX_ITEMS + 1;
+        size = resized(size, (double)slice(size, 0));
     await_go();
     for (uint64_t i = 0; i < slices; i++) {
         double first = (double)slice(size, i % 2 == 0);
         double second = (double)slice(size, i % 2 == 1);
 
         ratios[i] = i % 2 ? second / first : first / second;
+        size = resized(size, i % 2 ? first : second);
     }
     qsort(ratios, slices, sizeof *ratios, compare_ratios);
     uint64_t median = (uint64_t)(ratios[slices / 2] * SECOND);
