@@ -33,7 +33,7 @@ void note_refusal(struct notes *notes, const struct request_record *request)
         [REFUSED_NO_COUNTER] = "a thread of it may not read the CPU's counter",
         [REFUSED_NO_IDENTITY] = "a thread of it was not made by glibc or musl",
         [REFUSED_RAW_THREAD] = "a thread of it was made without libc, so its markers of the last "
-                               "few milliseconds may be drawn on another",
+                               "20 ms or so may be drawn on another",
     };
 
     if (request->refusal && request->refusal < COUNT_OF(reasons))
