@@ -51,6 +51,24 @@ bool read_small_file(const char *path, char *buffer, size_t size)
     return done >= 0;
 }
 
+int each_map_line(pid_t task, void (*visit)(void *context, char *line), void *context)
+{
+    char path[32];
+    char *line = NULL;
+    size_t capacity = 0;
+    int any = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/maps", task);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return -errno;
+    for (; getline(&line, &capacity, maps) > 0; any = 1)
+        visit(context, line);
+    free(line);
+    fclose(maps);
+    return any;
+}
+
 bool has_capability(int capability)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};

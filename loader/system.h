@@ -14,6 +14,9 @@ uint64_t clock_now(void);
 /* Reads the start of a small file as a C string. */
 bool read_small_file(const char *path, char *buffer, size_t size);
 
+/* Visits each line of /proc/TASK/maps. Returns whether there was any, or a negative errno. */
+int each_map_line(pid_t task, void (*visit)(void *context, char *line), void *context);
+
 bool has_capability(int capability);
 
 /* Closes `*fd` unless it is negative, and makes it so. */

@@ -108,30 +108,35 @@ static bool is_chosen(pid_t task, uint64_t home)
     return chosen;
 }
 
+struct census {
+    pid_t task;
+    unsigned count;
+    bool seeks_chosen;
+    uint64_t chosen;
+};
+
+static void count_pool(void *context, char *line)
+{
+    struct census *census = context;
+    char *dash;
+    uint64_t start = strtoull(line, &dash, 16);
+
+    if (strtoull(dash + 1, NULL, 16) - start != LETTERBOX_AT || !strstr(line, ANONYMOUS_NAME))
+        return;
+    census->count++;
+    if (census->seeks_chosen && is_chosen(census->task, start - TRACEBPF_HOME_SIZE_))
+        census->chosen = start - TRACEBPF_HOME_SIZE_;
+}
+
 /* Counts the pools. Unless `chosen` is NULL, also finds the home that a tracer chose, if any. */
 static unsigned survey(pid_t task, uint64_t *chosen)
 {
-    char path[32];
-    char *line = NULL;
-    size_t capacity = 0;
-    unsigned count = 0;
+    struct census census = {.task = task, .seeks_chosen = chosen != NULL};
 
-    snprintf(path, sizeof path, "/proc/%d/maps", task);
-    FILE *maps = fopen(path, "re");
-    while (maps && getline(&line, &capacity, maps) > 0) {
-        char *dash;
-        uint64_t start = strtoull(line, &dash, 16);
-
-        if (strtoull(dash + 1, NULL, 16) - start != LETTERBOX_AT || !strstr(line, ANONYMOUS_NAME))
-            continue;
-        count++;
-        if (chosen && is_chosen(task, start - TRACEBPF_HOME_SIZE_))
-            *chosen = start - TRACEBPF_HOME_SIZE_;
-    }
-    free(line);
-    if (maps)
-        fclose(maps);
-    return count;
+    each_map_line(task, count_pool, &census);
+    if (chosen && census.chosen)
+        *chosen = census.chosen;
+    return census.count;
 }
 
 unsigned pool_count(pid_t task)

@@ -101,26 +101,24 @@ static bool parse_mapping(char *line, struct mapping *mapping)
     return mapping->inode != 0;
 }
 
+struct walk {
+    struct mapping mapping;
+    mapping_visitor *visit;
+    void *context;
+};
+
+static void take_line(void *context, char *line)
+{
+    struct walk *walk = context;
+
+    if (parse_mapping(line, &walk->mapping))
+        walk->visit(walk->context, &walk->mapping);
+}
+
 /* Returns whether the thread has any memory, or a negative errno. */
 static int read_maps(pid_t pid, pid_t tid, mapping_visitor *visit, void *context)
 {
-    struct mapping mapping = {.pid = pid, .tid = tid};
-    char path[32];
-    char *line = NULL;
-    size_t capacity = 0;
-    int any = 0;
-
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return -errno;
-    for (; getline(&line, &capacity, maps) > 0; any = 1) {
-        if (parse_mapping(line, &mapping))
-            visit(context, &mapping);
-    }
-    free(line);
-    fclose(maps);
-    return any;
+    return each_map_line(tid, take_line, &(struct walk){{.pid = pid, .tid = tid}, visit, context});
 }
 
 int proc_each_mapping(pid_t pid, mapping_visitor *visit, void *context)
