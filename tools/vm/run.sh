@@ -28,13 +28,21 @@ fetch_kernel() {
     echo "$folder"
 }
 
+# Before 8.1, QEMU's threads can keep running code that the guest has since patched. The guest
+# then panics on a stale breakpoint when a tracepoint is switched on or off.
+threading() {
+    local version
+    version=$(qemu-system-x86_64 --version | grep -oP -m 1 'version \K[\d.]+')
+    if dpkg --compare-versions "$version" ge 8.1; then echo multi; else echo single; fi
+}
+
 # Without tsc=reliable, an emulated kernel keeps time by the HPET, and --fast has no clock.
 boot() {
     local series=$1 kernel=$2
     : >"$work/log-$series"
     "$here/image.sh" "$build" "$kernel" "$work/root-$series" >"$work/initramfs-$series"
-    timeout 3000 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nic none -no-reboot \
-        -display none -monitor none -serial stdio -kernel "$kernel"/boot/vmlinuz-* \
+    timeout 3000 qemu-system-x86_64 -accel "tcg,thread=$(threading)" -cpu max -smp 2 -m 2048 \
+        -nic none -no-reboot -display none -monitor none -serial stdio -kernel "$kernel"/boot/vmlinuz-* \
         -initrd "$work/initramfs-$series" -append 'console=ttyS0 quiet loglevel=4 panic=-1 mitigations=off tsc=reliable' </dev/null |
         stdbuf -o0 tr -d '\r' >"$work/log-$series"
 }
