@@ -2,8 +2,8 @@
 #include "loader/cli/parse.h"
 
 #include "lib/base/units.h"
+#include "loader/cli/hints.h"
 #include "loader/cli/table.h"
-#include "loader/hints.h"
 #include "loader/log.h"
 
 #include <getopt.h>

@@ -1,4 +1,4 @@
-#include "loader/hints.h"
+#include "loader/cli/hints.h"
 
 #include "loader/cli/table.h"
 #include "loader/specs/nearest.h"

@@ -1,6 +1,6 @@
 /* Errors for words and options that were not understood, with what was probably meant. */
-#ifndef LOADER_HINTS_H
-#define LOADER_HINTS_H
+#ifndef LOADER_CLI_HINTS_H
+#define LOADER_CLI_HINTS_H
 
 /* For a plain word on the command line of a recording. `previous` is the word before it. */
 void hint_at_word(const char *word, const char *previous);
