@@ -43,6 +43,9 @@ enum event_kind {
     /* From before a flight recorder's window. HINT_NO_BEGIN: its time, or its sums, are unknown. */
     EVENT_CARRIED_TURN, /* as EVENT_ON_CPU, with the thread's sums then */
     EVENT_CARRIED_SUMS, /* the thread's sums when its top span began */
+
+    EVENT_UNFIRED, /* at the end: text lists attached probes that never fired; number more did not
+                    */
 };
 
 enum value_type {

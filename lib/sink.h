@@ -196,6 +196,13 @@ struct totals {
     } busiest;
 };
 
+/* Probes that were attached, but of which no firing was recorded. */
+struct unfired {
+    char list[TEXT_MAX_BYTES];
+    size_t size;
+    uint64_t unlisted;
+};
+
 struct report {
     const struct totals *totals;
     const char *stop_reason;
@@ -207,6 +214,7 @@ struct report {
     size_t blind_listed;
     const struct wait_site *const *wait_sites; /* the top MAX_SLOWEST, by falling total */
     size_t wait_site_count;
+    const struct unfired *unfired;
 };
 
 /* Every callback is optional, and what it is passed is valid only during the call. */

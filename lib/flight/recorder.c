@@ -13,6 +13,7 @@
 
 #define MAX_TAIL (500 * MILLISECOND)
 #define MAX_PATIENCE SECOND /* for the end of an open span that has triggered, or a stack */
+#define SYMBOLS_PATIENCE (30 * SECOND) /* a busy machine takes seconds to read a large binary */
 #define SCAN_EVERY (50 * MILLISECOND)
 #define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
 #define MAX_REMEMBERED 256
@@ -34,9 +35,10 @@ struct recorder {
 
     struct dump *open, *ready;
     bool is_lent, is_finished;
-    uint64_t cut_at;      /* the time when the open dump has its tail */
-    uint64_t cut_by;      /* and the value of window.written at which it must make do */
-    uint64_t asked_at;    /* for the stacks of blocked threads, or 0 */
+    uint64_t cut_at;   /* the time when the open dump has its tail */
+    uint64_t cut_by;   /* and the value of window.written at which it must make do */
+    uint64_t asked_at; /* for the stacks of blocked threads, or 0 */
+    uint64_t resolved_until;
     uint64_t quiet_until; /* the cool-down */
 
     uint64_t settled, scanned_to, next_scan, scanned;
@@ -315,9 +317,16 @@ static bool is_due(const struct recorder *recorder)
 
     if (!recorder->open || now < recorder->cut_at)
         return false;
-    return !recorder->rules->has_stacks ||
-           (recorder->asked_at && (now > recorder->asked_at + MAX_PATIENCE ||
-                                   !builder_awaits_stack(window->builder, window->keep_from)));
+    if (!recorder->rules->has_stacks)
+        return true;
+    return recorder->asked_at && (recorder->resolved_until > recorder->asked_at + MAX_PATIENCE ||
+                                  now > recorder->asked_at + SYMBOLS_PATIENCE ||
+                                  !builder_awaits_stack(window->builder, window->keep_from));
+}
+
+void recorder_resolved(struct recorder *recorder, uint64_t time)
+{
+    recorder->resolved_until = time;
 }
 
 void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)

@@ -43,6 +43,9 @@ void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost);
  */
 bool recorder_wants_stacks(struct recorder *recorder);
 
+/* Stacks that were taken before `time` and have not come are lost, so no dump waits for them. */
+void recorder_resolved(struct recorder *recorder, uint64_t time);
+
 /* Asks for a dump, whatever the cool-down. */
 void recorder_signal(struct recorder *recorder, uint64_t now);
 

@@ -74,7 +74,8 @@ static void play(struct input *input, struct event *event)
         crossings_add(input, event);
     else if (event->kind == EVENT_GAP)
         table_free(&input->merge->flows); /* as the builder does */
-    if (event->kind != EVENT_HOST)
+    /* What holds for one input need not hold for all. */
+    if (event->kind != EVENT_HOST && event->kind != EVENT_UNFIRED)
         builder_add(input->merge->builder, event);
 }
 

@@ -121,6 +121,14 @@ static void add_blind(struct builder *builder, const struct event *event)
     EMIT(builder, band, &band);
 }
 
+static void note_unfired(struct unfired *unfired, const struct event *event)
+{
+    char *cursor = unfired->list;
+
+    unfired->size = text_copy(&cursor, event->text).size;
+    unfired->unlisted = event->number;
+}
+
 static void add_scheduler_news(struct builder *builder, struct thread *thread,
                                const struct event *event)
 {
@@ -152,6 +160,8 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
         tasks_describe(builder, event);
     else if (event->kind == EVENT_BLIND)
         add_blind(builder, event);
+    else if (event->kind == EVENT_UNFIRED)
+        note_unfired(&builder->unfired, event);
     else if (event->kind == EVENT_PROCESS_EXIT)
         tasks_end_process(builder, event->process, event->time);
     else if (thread && event->kind == EVENT_GAP)
@@ -220,7 +230,8 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
                             .blind = builder->blind,
                             .blind_listed = builder->blind_listed,
                             .wait_sites = sites,
-                            .wait_site_count = waits_rank(builder, sites)};
+                            .wait_site_count = waits_rank(builder, sites),
+                            .unfired = &builder->unfired};
     const struct row **rows = labels_sorted_rows(builder, &report.row_count);
     if (!rows)
         return -ENOMEM;

@@ -148,6 +148,7 @@ struct builder {
     const char *stop_reason;
     struct band blind[MAX_LISTED_BLIND];
     size_t blind_listed;
+    struct unfired unfired;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
 };
 

@@ -129,6 +129,20 @@ void summary_write_caveats(struct output *output, const struct report *report)
         output_string(output, "Too many threads and names: totals may count recursion twice.\n");
 }
 
+static void write_unfired(struct output *output, const struct report *report)
+{
+    const struct unfired *unfired = report->unfired;
+    char list[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    if (!unfired || !unfired->size)
+        return;
+    output_printf(output, "Never fired%s: %s", report->totals->lost ? ", or lost" : "",
+                  text_printable((struct text){unfired->list, unfired->size}, list, sizeof list));
+    if (unfired->unlisted)
+        output_printf(output, ", and %" PRIu64 " more", unfired->unlisted);
+    output_string(output, ".\n");
+}
+
 void summary_write_totals(struct output *output, const struct report *report)
 {
     const struct totals *totals = report->totals;
@@ -144,6 +158,7 @@ void summary_write_totals(struct output *output, const struct report *report)
     write_count(output, totals->filtered, "event", "left out by filters or a pause");
     write_count(output, totals->truncated, "string",
                 "truncated: names hold 255 bytes, and text 1023");
+    write_unfired(output, report);
     summary_write_caveats(output, report);
 }
 

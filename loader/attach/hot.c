@@ -35,10 +35,10 @@ void hot_cover_mapping(struct coverage *coverage, struct module *module,
     /* The report of a fork covers what the child mapped in the meantime. */
     if (coverage->start && armed > coverage->start && armed > mapped && !(arming && arming->forked))
         report(coverage, mapping->pid, mapping->path, mapped, armed,
-               "was mapped before its hot probes were attached");
+               "was mapped before its per-process probes were attached");
     if (arming && !mapping->time && !modules_landed(&coverage->modules, module, arming, mapping))
         report(coverage, mapping->pid, mapping->path, mapped, TO_THE_END,
-               "did not take its hot probes; trace it with -x, or restart the process");
+               "did not take its per-process probes; trace it with -x, or restart the process");
 }
 
 void hot_cover_targets(struct coverage *coverage, struct module *module)
@@ -80,7 +80,7 @@ void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time)
     }
     if (is_late && coverage->start)
         report(coverage, child, "", time, clock_now(),
-               "it was forked before its hot probes were attached");
+               "it was forked before its per-process probes were attached");
     if (stale.count)
         links_close_later(&stale);
 }
@@ -98,7 +98,7 @@ static void tend(struct coverage *coverage, struct module *module, struct arming
         program_was_target(coverage->program, arming->pid, &state);
     if (state.leader_exit && (is_gone || is_last))
         report(coverage, arming->pid, module->path, state.leader_exit, clock_now(),
-               "may have lost its hot probes when the main thread exited; -x keeps them");
+               "may have lost its per-process probes when the main thread exited; -x keeps them");
     if (is_gone && !is_last)
         module_disarm(module, arming, closing);
 }

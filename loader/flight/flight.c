@@ -46,6 +46,7 @@ static void tend_recorder(struct flight *flight, const struct live *live)
 {
     if (signals_take_trigger())
         recorder_signal(flight->recorder, live->now);
+    recorder_resolved(flight->recorder, live->scheduler->resolved_until);
     recorder_tend(flight->recorder, live->settled, live->lost);
 }
 

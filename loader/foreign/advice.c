@@ -127,7 +127,7 @@ void advise_alternatives(struct book *book)
         log_warn("the target has probes of its own; trace them with %s", fitting.text);
 }
 
-static void advise_unfired(const struct book *book)
+void advise_unfired(struct book *book, struct builder *builder)
 {
     char line[LINE_SIZE] = "";
     const char *provider = "";
@@ -135,6 +135,7 @@ static void advise_unfired(const struct book *book)
 
     if (!book->rules)
         return;
+    pthread_mutex_lock(&book->lock);
     EACH_HOOK (book->rules, hook) {
         size_t used = strlen(line);
 
@@ -149,16 +150,17 @@ static void advise_unfired(const struct book *book)
         snprintf(line + used, sizeof line - used, "%s%s%s%s", used ? ", " : "",
                  is_new ? provider : "", is_new ? ":" : "", hook->probe);
     }
-    if (unlisted)
-        log_info("Never fired: %s, and %zu more.", line, unlisted);
-    else if (*line)
-        log_info("Never fired: %s.", line);
+    pthread_mutex_unlock(&book->lock);
+    if (*line)
+        builder_add(builder, &(struct event){.kind = EVENT_UNFIRED,
+                                             .time = builder_totals(builder)->end,
+                                             .text = text_of(line),
+                                             .number = unlisted});
 }
 
 void advise_at_end(struct book *book, bool wants_alternatives)
 {
     advise_unknown(book, LEVEL_WARN, true);
-    advise_unfired(book);
     if (wants_alternatives)
         advise_alternatives(book);
 }

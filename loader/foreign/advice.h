@@ -2,6 +2,7 @@
 #ifndef LOADER_FOREIGN_ADVICE_H
 #define LOADER_FOREIGN_ADVICE_H
 
+#include "lib/spans/builder.h"
 #include "loader/foreign/book.h"
 #include "loader/log.h"
 
@@ -20,7 +21,10 @@ struct fitting advise_presets(struct book *book);
 /* Says what else could be traced, if anything. */
 void advise_alternatives(struct book *book);
 
-/* Names the probes that were never found or never fired, and if asked, the alternatives. */
+/* Puts the probes that were found but never fired into the trace. */
+void advise_unfired(struct book *book, struct builder *builder);
+
+/* Names the probes that were never found, and if asked, the alternatives. */
 void advise_at_end(struct book *book, bool wants_alternatives);
 
 #endif

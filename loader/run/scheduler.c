@@ -41,7 +41,7 @@ void scheduler_deliver(struct scheduler *scheduler, struct builder *builder)
         scheduler->losses_told = lost;
     }
     if (scheduler->resolver)
-        resolver_deliver(scheduler->resolver, builder);
+        scheduler->resolved_until = resolver_deliver(scheduler->resolver, builder);
 }
 
 /* No wake-up may ever send their stacks, and a deadlock is among the best reasons to want one. */

@@ -11,6 +11,7 @@ struct scheduler {
     struct links hooks;
     struct resolver *resolver;
     uint64_t losses_told;
+    uint64_t resolved_until; /* stacks sent before this have been delivered, or are lost */
 };
 
 /* Before markers are switched on. A threshold of 0 is no stacks. Returns 0 or a negative errno. */

@@ -2,6 +2,7 @@
 #include "loader/run/session.h"
 
 #include "lib/base/units.h"
+#include "loader/foreign/advice.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/outputs/room.h"
@@ -302,6 +303,7 @@ static bool finish(struct session *session, const char *reason)
     }
     scheduler_finish(&session->scheduler, builder, end);
     collect_last_notices(session, end);
+    advise_unfired(&session->scout.coverage.book, builder);
 
     const struct mode *mode = session->mode;
     struct live live = live_view(session, end, end);

@@ -36,6 +36,7 @@ struct queue {
 struct resolver {
     pthread_t thread;
     struct queue added, ready;
+    _Atomic uint64_t caught_up_at;
     atomic_bool finishing, done;
     atomic_bool released; /* by the first of the two threads to be through with it */
     /* The rest is the thread's own. */
@@ -110,6 +111,7 @@ static void scan_targets(struct resolver *resolver)
 static void work(struct resolver *resolver)
 {
     struct spaces *spaces = &resolver->describer.spaces;
+    uint64_t began = clock_now();
     /* Before the mappings, so that all which these stacks can be in are known. */
     uint64_t end = ring_end(&resolver->ring);
     size_t size;
@@ -120,6 +122,7 @@ static void work(struct resolver *resolver)
          !resolver->released && (stack = ring_next(&resolver->ring, end, &size));)
         resolve(resolver, stack);
     take_all(&resolver->added, resolver->released ? NULL : resolve_item, resolver);
+    resolver->caught_up_at = began;
 }
 
 static void release(struct resolver *resolver)
@@ -194,9 +197,12 @@ static void deliver_item(void *builder, const struct item *item)
     }
 }
 
-void resolver_deliver(struct resolver *resolver, struct builder *builder)
+uint64_t resolver_deliver(struct resolver *resolver, struct builder *builder)
 {
+    uint64_t caught_up_at = resolver->caught_up_at;
+
     take_all(&resolver->ready, deliver_item, builder);
+    return caught_up_at;
 }
 
 void resolver_finish(struct resolver *resolver, struct builder *builder)

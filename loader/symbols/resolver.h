@@ -11,8 +11,8 @@ struct resolver;
 int resolver_start(struct resolver **started, int ring, int targets);
 /* For a stack that does not come through the ring. */
 void resolver_add(struct resolver *resolver, const struct stack_record *stack);
-/* Gives the builder the stacks that are ready. */
-void resolver_deliver(struct resolver *resolver, struct builder *builder);
+/* Gives the builder the stacks that are ready. Returns a time before which no more are to come. */
+uint64_t resolver_deliver(struct resolver *resolver, struct builder *builder);
 /* Likewise, but waits a while for the rest. */
 void resolver_finish(struct resolver *resolver, struct builder *builder);
 /* Takes NULL too. */

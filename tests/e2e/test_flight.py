@@ -94,7 +94,6 @@ def test_old_events_go_but_open_spans_stay_whole(lab):
     assert "all.1.json.gz" in written(lab)
 
 
-@pytest.mark.host  # A dump waits only a second for symbols.
 def test_a_span_longer_than_the_window_has_its_times_and_its_stack(lab):
     waiter, tracer = attach(lab, "lock", "line", options=[
         "--flight", "20ms", "--trigger", "lock>40ms", "--stacks=30ms", "-o", "t.tbpf", "-o", "t.pftrace"])
@@ -107,7 +106,6 @@ def test_a_span_longer_than_the_window_has_its_times_and_its_stack(lab):
     assert again.stdout == first.file(".json").read_text()
 
 
-@pytest.mark.host
 def test_a_thread_that_hung_long_ago_is_dumped_with_its_stack(lab):
     waiter, tracer = attach(lab, "hang", options=["--flight", "50ms", "--stacks"])
     assert proceed(waiter) == b"hanging\n"

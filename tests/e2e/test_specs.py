@@ -123,10 +123,13 @@ def test_probes_in_helpers_nest_by_name_or_on_request(lab):
 def test_attaching_inside_a_span(lab):
     shop = lab.puppet(lab.program("foreign"))
     assert shop.do("enter 1").result == 0
-    tracer = lab.tracer("-p", shop.pid, *spans("shop:call__entry,call__return", PACK))
+    tracer = lab.tracer("-p", shop.pid, "-o", "t.txt", "-o", "t.tbpf",
+                        *spans("shop:call__entry,call__return", PACK))
     assert shop.do("order 0", "leave").result != 0
     assert tracer.stop().whole(events=3).paths() == {"call <no begin>": 1, "call <no begin>/pack": 1}
-    assert "Never fired: shop:call__entry.\n" in tracer.messages
+    again = lab.run(TRACEBPF, "report", "t.tbpf", "-o", "summary:-").stdout
+    for summary in tracer.messages, (lab.folder / "t.txt").read_text(), again:
+        assert summary.count("Never fired: shop:call__entry.\n") == 1
     assert shop.do("order 0").result == 0, "the semaphore is still raised"
 
 

@@ -360,6 +360,29 @@ TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
     assert_contains(trace.log, "wait 2000000..70000000 in lock");
 }
 
+TEST(a_dump_waits_for_slow_symbols_but_not_for_a_lost_stack)
+{
+    start(100 * MS, MIB, "job>50ms");
+    rules.has_stacks = true;
+    add_scheduled(2);
+    BEGIN(MS, "job", .thread = 2);
+    FIRE(OFF_CPU, 2 * MS, .thread = 2, .hint = HINT_SLEEPS);
+    FIRE(WAIT, 2 * MS, .thread = 2, .until = 70 * MS);
+    FIRE(WAKE, 70 * MS, .thread = 2);
+    FIRE(ON_CPU, 72 * MS, .thread = 2);
+    END(73 * MS, .thread = 2);
+    assert_null(tend(200 * MS));
+    assert_true(recorder_wants_stacks(recorder));
+    recorder_resolved(recorder, START + 60 * MS);
+    assert_null(tend(10 * SECOND));
+    recorder_resolved(recorder, START + 10 * SECOND);
+    struct dump *dump = tend(10 * SECOND + MS);
+    assert_non_null(dump);
+    trace_finish(11 * SECOND);
+    play(dump);
+    assert_contains(trace.log, "sched=2000000/2000000/68000000/1");
+}
+
 TEST(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack)
 {
     start(10 * MS, MIB, NULL);
