@@ -128,7 +128,7 @@ struct task_struct {
     struct seccomp seccomp;
     struct nsproxy *nsproxy;
     int *clear_child_tid;
-    int pid;
+    int pid, tgid;
     void *stack;
     struct sched_entity se;
     unsigned long nvcsw, nivcsw;
@@ -146,6 +146,7 @@ struct task_struct {
 
 #pragma clang attribute pop
 
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
 #define SIGNAL_GROUP_EXIT 4
 #define SECCOMP_STRICT 1
 #define VM_READ 1

@@ -5,6 +5,7 @@
 
 #include <linux/types.h>
 
+#define SERIAL_BITS 12
 #define MAX_THREADS 65536
 #define MAX_PROCESSES 32768
 #define MAX_BYSTANDERS 256
@@ -184,6 +185,8 @@ struct shared {
     __u32 inviting;
     __u32 holds; /* rises when every invitation must be withdrawn at once */
     __u64 finished_blocks;
+
+    __u64 serials[1 << SERIAL_BITS] __attribute__((aligned(64))); /* see serials.h */
 };
 
 /* Requests that the loader makes by running the control program. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
  * --sched and --stacks. These run at every context switch and wake-up on the machine, so they are
- * loaded only on request, and cost an untraced thread one look-up. Markers do nothing for them.
+ * loaded only on request, and send nothing for untraced threads. Markers do nothing for them.
  */
 #ifndef BPF_SCHED_H
 #define BPF_SCHED_H
@@ -60,6 +60,21 @@ static __always_inline struct thread_state *find_thread(struct task_struct *task
     return bpf_map_lookup_elem(&threads, &key);
 }
 
+/* 0 for a task that is not traced. */
+static __always_inline __u32 serial_of(struct task_struct *task, bool is_current)
+{
+    const struct thread_state *thread;
+    __u32 serial;
+
+    if (recall_serial(task, &serial))
+        return serial;
+    thread = find_thread(task);
+    serial = thread ? thread->record.thread : 0;
+    if (is_current)
+        remember_serial(task, serial);
+    return serial;
+}
+
 /* Records are written in place, which saves a copy. */
 static __always_inline void *reserve_news(__u64 size)
 {
@@ -70,14 +85,13 @@ static __always_inline void *reserve_news(__u64 size)
     return record;
 }
 
-static __always_inline void describe_switch(struct marker_record *record,
-                                            const struct thread_state *thread,
+static __always_inline void describe_switch(struct marker_record *record, __u32 thread,
                                             struct task_struct *task, __u8 kind, __u8 flags,
                                             __u64 now)
 {
     *record = (struct marker_record){.kind = kind,
                                      .flags = flags,
-                                     .thread = thread->record.thread,
+                                     .thread = thread,
                                      .time = now,
                                      .value = task->se.sum_exec_runtime,
                                      .origin = bpf_get_smp_processor_id()};
@@ -91,8 +105,8 @@ static __always_inline void submit_switch(void *record, struct task_struct *task
     bpf_ringbuf_submit(record, wake_flags(check_fill));
 }
 
-static __always_inline void send_switch(const struct thread_state *thread, struct task_struct *task,
-                                        __u8 kind, __u8 flags, __u64 now)
+static __always_inline void send_switch(__u32 thread, struct task_struct *task, __u8 kind,
+                                        __u8 flags, __u64 now)
 {
     struct marker_record *record = reserve_news(sizeof *record);
 
@@ -103,10 +117,8 @@ static __always_inline void send_switch(const struct thread_state *thread, struc
 }
 
 /* Taking the ring's lock is the dearest step, so two traced threads share a record. */
-static __always_inline void send_handover(const struct thread_state *leaving,
-                                          struct task_struct *from, __u8 reason,
-                                          const struct thread_state *arriving,
-                                          struct task_struct *to, __u64 now)
+static __always_inline void send_handover(__u32 leaving, struct task_struct *from, __u8 reason,
+                                          __u32 arriving, struct task_struct *to, __u64 now)
 {
     struct handover_record *record = reserve_news(sizeof *record);
 
@@ -114,7 +126,7 @@ static __always_inline void send_handover(const struct thread_state *leaving,
         return;
     describe_switch(&record->head, leaving, from, RECORD_HANDOVER, reason, now);
     record->next_runtime = to->se.sum_exec_runtime;
-    record->next_thread = arriving->record.thread;
+    record->next_thread = arriving;
     submit_switch(record, from);
 }
 
@@ -129,9 +141,13 @@ static __always_inline void copy_user_stack(struct stack_record *stack)
     }
 }
 
-static __always_inline void take_stack(void *ctx, const struct thread_state *thread,
-                                       struct task_struct *task, __u64 now)
+static __always_inline void take_stack(void *ctx, struct task_struct *task, __u64 now)
 {
+    const struct thread_state *thread = find_thread(task);
+
+    /* After a loss, the loader would not know which span it is in. */
+    if (!thread || thread->record.gap_from)
+        return;
     struct registers *regs = (struct registers *)bpf_task_pt_regs(task);
     struct stack_record *stack = bpf_map_lookup_elem(&stack_scratch, &(__u32){0});
 
@@ -167,21 +183,15 @@ int on_switch(__u64 *ctx)
     struct task_struct *from = (struct task_struct *)ctx[1];
     struct task_struct *to = (struct task_struct *)ctx[2];
     __u8 reason = reason_to_leave(ctx[0], ctx[3]);
-    struct thread_state *leaving = find_thread(from);
-    struct thread_state *arriving = find_thread(to);
+    __u32 leaving = serial_of(from, true);
+    __u32 arriving = serial_of(to, false);
     __u64 now;
 
-    /* Keeps clang from testing both pointers at once, which the verifier forbids. */
-    asm volatile("" : "+r"(leaving));
-    if (!leaving) {
-        asm volatile("" : "+r"(arriving));
-        if (!arriving)
-            return 0;
-    }
+    if (!leaving && !arriving)
+        return 0;
     now = bpf_ktime_get_ns();
     if (now > shared.until)
         return 0;
-    asm volatile("" : "+r"(arriving));
     if (!leaving)
         send_switch(arriving, to, RECORD_ON_CPU, 0, now + ARRIVAL_DELAY);
     else if (!arriving)
@@ -190,12 +200,11 @@ int on_switch(__u64 *ctx)
         send_handover(leaving, from, reason, arriving, to, now);
     if (!settings.stacks)
         return 0;
-    /* After a loss, the loader would not know which span it is in. */
-    if (reason && leaving && !leaving->record.gap_from)
-        take_stack(ctx, leaving, from, now);
+    if (reason && leaving)
+        take_stack(ctx, from, now);
     /* Still there if the wake-up came before the thread had left. */
     if (arriving)
-        bpf_map_delete_elem(&blocked, &arriving->record.thread);
+        bpf_map_delete_elem(&blocked, &(__u32){arriving});
     return 0;
 }
 
@@ -234,24 +243,24 @@ static __always_inline bool in_interrupt(void *ctx, struct task_struct *task)
 
 static __always_inline void name_waker(struct wake_record *record, struct task_struct *task)
 {
-    const struct thread_state *thread = find_thread(task);
+    const struct thread_state *thread;
     const __u64 *name = (const __u64 *)task->comm;
 
     record->name[0] = name[0];
     record->name[1] = name[1];
-    if (thread) {
-        record->pid = thread->record.pid;
-        record->tid = thread->record.tid;
-    } else {
-        record->pid = visible_pid(task);
-        record->tid = visible_id(task);
-    }
+    record->pid = task->tgid;
+    record->tid = task->pid;
+    if (shared.pid_namespace == FIRST_PID_NAMESPACE)
+        return;
+    thread = find_thread(task);
+    record->pid = thread ? thread->record.pid : visible_pid(task);
+    record->tid = thread ? thread->record.tid : visible_id(task);
 }
 
 SEC("?tp_btf/sched_waking")
 int on_waking(__u64 *ctx)
 {
-    struct thread_state *thread = find_thread((struct task_struct *)ctx[0]);
+    __u32 thread = serial_of((struct task_struct *)ctx[0], false);
     struct wake_record *record;
     struct task_struct *waker;
     __u64 now, since;
@@ -261,12 +270,12 @@ int on_waking(__u64 *ctx)
     now = bpf_ktime_get_ns();
     if (now > shared.until)
         return 0;
-    since = settings.stacks ? send_stack(thread->record.thread, now) : 0;
+    since = settings.stacks ? send_stack(thread, now) : 0;
     record = reserve_news(sizeof *record);
     if (!record)
         return 0;
     *record = (struct wake_record){.head = {.kind = RECORD_WAKE,
-                                            .thread = thread->record.thread,
+                                            .thread = thread,
                                             .time = now,
                                             .value = since,
                                             .origin = bpf_get_smp_processor_id()}};

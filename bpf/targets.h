@@ -5,6 +5,7 @@
 
 #include "bpf/kernel.h"
 #include "bpf/record.h"
+#include "bpf/serials.h"
 
 #define MAX_PID_LEVELS 33
 
@@ -147,6 +148,7 @@ static __noinline struct thread_state *add_thread(struct task_struct *task, __u6
     fresh.stale = true;
     if (bpf_map_update_elem(&threads, &key, &fresh, BPF_ANY))
         count_untracked();
+    forget_serial(task);
     return bpf_map_lookup_elem(&threads, &key);
 }
 

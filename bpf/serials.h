@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * A cache of each task's serial number, or of its having none. Without it, the scheduler's hooks
+ * would spend half their time in the table of threads.
+ *
+ * Only the task itself fills or clears its entry, so no older answer can overwrite a newer one.
+ */
+#ifndef BPF_SERIALS_H
+#define BPF_SERIALS_H
+
+#include "bpf/kernel.h"
+#include "bpf/record.h"
+
+#define TASK_SHIFT 6 /* tasks are further apart than these low bits reach */
+
+extern struct shared shared;
+
+/* Together, the two identify a task. An entry holds the tag above the serial number plus one. */
+struct cached {
+    volatile __u64 *entry;
+    __u64 tag;
+};
+
+static __always_inline struct cached cache_of(const struct task_struct *task)
+{
+    __u64 place = (__u64)task;
+
+    /* The verifier allows no arithmetic on a pointer, but any on the difference of two. */
+    asm("%0 -= %1" : "+r"(place) : "r"(&shared));
+    __u32 tag = place >> (TASK_SHIFT + SERIAL_BITS);
+    __u64 slot = (place >> TASK_SHIFT) + (tag * 0x9e3779b1U >> (32 - SERIAL_BITS));
+
+    return (struct cached){&shared.serials[slot % (1 << SERIAL_BITS)], tag};
+}
+
+/* Returns whether the cache knows; a serial number of 0 is a task that is not traced. */
+static __always_inline bool recall_serial(const struct task_struct *task, __u32 *serial)
+{
+    struct cached cached = cache_of(task);
+    __u64 entry = *cached.entry;
+
+    *serial = (__u32)entry - 1;
+    return entry >> 32 == cached.tag && (__u32)entry;
+}
+
+static __always_inline void remember_serial(const struct task_struct *task, __u32 serial)
+{
+    struct cached cached = cache_of(task);
+
+    *cached.entry = cached.tag << 32 | (serial + 1);
+}
+
+static __always_inline void forget_serial(const struct task_struct *task)
+{
+    *cache_of(task).entry = 0;
+}
+
+#endif
