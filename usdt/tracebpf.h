@@ -4,7 +4,8 @@
  *
  * There is nothing to link or initialise. Untraced, a marker tests one semaphore and does not
  * evaluate its arguments. -DTRACEBPF_DISABLE compiles every marker out, as does any platform
- * other than Linux on x86-64 or arm64. Names that end in an underscore are internal.
+ * other than Linux on x86-64 or arm64. Names that end in an underscore or start with
+ * tracebpf_v1_ are internal.
  */
 #ifndef TRACEBPF_H
 #define TRACEBPF_H

@@ -1,6 +1,6 @@
 #include "loader/attach/family.h"
 
-#include "loader/probes/proc.h"
+#include "loader/host/proc.h"
 
 struct search {
     const struct program *program;

@@ -2,9 +2,9 @@
 
 #include "lib/base/units.h"
 #include "loader/attach/sites.h"
+#include "loader/host/patience.h"
 #include "loader/kernel/doors.h"
 #include "loader/log.h"
-#include "loader/probes/patience.h"
 #include "loader/system.h"
 
 #include <errno.h>

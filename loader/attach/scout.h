@@ -7,7 +7,7 @@
 
 #include "loader/attach/coverage.h"
 #include "loader/attach/gate.h"
-#include "loader/probes/watch.h"
+#include "loader/host/watch.h"
 
 enum scout_phase {
     SCOUT_STARTING,

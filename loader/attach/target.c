@@ -1,9 +1,9 @@
 #include "loader/attach/target.h"
 
+#include "loader/host/open.h"
+#include "loader/host/proc.h"
 #include "loader/log.h"
-#include "loader/probes/open.h"
 #include "loader/probes/probes.h"
-#include "loader/probes/proc.h"
 
 #include <errno.h>
 #include <stdio.h>

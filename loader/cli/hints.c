@@ -15,15 +15,6 @@ static bool is_split_value(const char *word, const char *previous)
            (strcmp(previous, "--fast") == 0 && strcmp(word, "force") == 0);
 }
 
-static bool is_format(const char *word)
-{
-    const struct format *const *format = formats;
-
-    while (*format && strcmp((*format)->name, word) != 0)
-        format++;
-    return *format;
-}
-
 void hint_at_word(const char *word, const char *previous)
 {
     if (is_split_value(word, previous))
@@ -34,16 +25,13 @@ void hint_at_word(const char *word, const char *previous)
     else if (fnmatch("*.@(tbpf|json)?(.gz)", word, FNM_EXTMATCH) == 0)
         log_error("unexpected word '%s'; read it with `tracebpf report %s`, or write it with -o %s",
                   word, word, word);
-    else if (is_format(word))
+    else if (format_named(text_of(word)))
         log_error("unexpected word '%s'; for that format, add -o %s:FILE to a recording or to "
                   "`tracebpf report TRACE`",
                   word, word);
     else
         log_error("unexpected word '%s'; %sto launch it, write `tracebpf -- %s`" SEE_HELP, word,
-                  strchr(word, '/') ? ""
-                                    : "the subcommands, which come first, are top, report, diff, "
-                                      "list and doctor; ",
-                  word);
+                  strchr(word, '/') ? "" : "a subcommand comes first; ", word);
 }
 
 void hint_at_option(const char *word, int letter, unsigned takes)

@@ -3,9 +3,9 @@
 #include "loader/attach/gate.h"
 #include "loader/commands/commands.h"
 #include "loader/fast/counter.h"
+#include "loader/host/watch.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/kernel/program.h"
-#include "loader/probes/watch.h"
 #include "loader/system.h"
 
 #include <linux/capability.h>

@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/fast/pool.h"
-#include "loader/probes/proc.h"
+#include "loader/host/proc.h"
 #include "loader/system.h"
 
 #include <errno.h>

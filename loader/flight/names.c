@@ -11,7 +11,7 @@ static bool is_stream(const struct destination *destination)
 {
     struct stat status;
 
-    return destination_is_stdout(destination) || strstr(destination->path, "://") ||
+    return destination_is_stdout(destination) || destination_is_url(destination) ||
            (stat(destination->path, &status) == 0 && !S_ISREG(status.st_mode));
 }
 
@@ -20,7 +20,7 @@ bool dump_names_check(const struct options *options)
     for (size_t i = 0; i < options->output_count; i++) {
         const struct destination *output = &options->outputs[i];
 
-        if (format_grows(output->format) && is_stream(output) && !strstr(output->path, "://") &&
+        if (format_grows(output->format) && is_stream(output) && !destination_is_url(output) &&
             strcmp(output->path, "/dev/null") != 0) {
             log_error("--flight writes a numbered file for each dump, so the %s output cannot go "
                       "to '%s'; name a regular file with -o",

@@ -2,20 +2,13 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
+#include "loader/elf/cursor.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdlib.h>
 
 #define MAX_HANDLER_TABLE (4 * MIB)
-#define FORMAT_BITS 0x0f
-
-/* Reads DWARF's encoded numbers. After a failure it stays empty. */
-struct cursor {
-    const uint8_t *at, *end;
-    uint64_t bias; /* added to `at`, gives the address in the program */
-    bool failed;
-};
 
 /* How the entries of one CIE are encoded. */
 struct encodings {
@@ -24,64 +17,20 @@ struct encodings {
     bool usable;
 };
 
-static uint64_t fail(struct cursor *cursor)
+static struct cursor cursor_over(const uint8_t *bytes, size_t size)
 {
-    cursor->at = cursor->end;
-    cursor->failed = true;
-    return 0;
+    return (struct cursor){{(const char *)bytes, size}, false};
 }
 
-static uint64_t take_fixed(struct cursor *cursor, size_t size)
+/* `bias` turns where the bytes are here into their address in the program. */
+static uint64_t take_address(struct cursor *cursor, unsigned encoding, uint64_t bias)
 {
-    uint64_t value = 0;
-
-    if ((size_t)(cursor->end - cursor->at) < size)
-        return fail(cursor);
-    memcpy(&value, cursor->at, size);
-    cursor->at += size;
-    return value;
-}
-
-static uint64_t take_leb(struct cursor *cursor)
-{
-    uint64_t value = 0;
-
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = take_fixed(cursor, 1);
-
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    return fail(cursor);
-}
-
-static uint64_t take_number(struct cursor *cursor, unsigned encoding)
-{
-    switch (encoding & FORMAT_BITS) {
-    case DW_EH_PE_uleb128:
-        return take_leb(cursor);
-    case DW_EH_PE_udata4:
-        return take_fixed(cursor, 4);
-    case DW_EH_PE_sdata4:
-        return (uint64_t)(int32_t)take_fixed(cursor, 4);
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-        return take_fixed(cursor, 8);
-    default:
-        return fail(cursor);
-    }
-}
-
-static uint64_t take_address(struct cursor *cursor, unsigned encoding)
-{
-    uint64_t here = (uintptr_t)cursor->at + cursor->bias;
-    uint64_t value = take_number(cursor, encoding);
-    unsigned base = encoding & ~FORMAT_BITS;
+    uint64_t here = (uintptr_t)cursor->rest.data + bias;
+    uint64_t value = cursor_encoded(cursor, encoding);
+    unsigned base = encoding & ~CURSOR_FORMAT_BITS;
 
     if (base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel)
-        return fail(cursor);
+        return cursor_fail(cursor);
     return value && base == DW_EH_PE_pcrel ? here + value : value;
 }
 
@@ -94,17 +43,17 @@ static struct encodings read_encodings(const unsigned char *ident, Elf_Data *dat
     if (dwarf_next_cfi(ident, data, true, offset, &next, &entry) || !dwarf_cfi_cie_p(&entry) ||
         entry.cie.augmentation[0] != 'z')
         return encodings;
-    const uint8_t *start = entry.cie.augmentation_data;
-    struct cursor cursor = {start, start + entry.cie.augmentation_data_size, 0, false};
+    struct cursor cursor =
+        cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
     for (const char *letter = entry.cie.augmentation + 1; *letter; letter++) {
         if (*letter == 'R')
-            encodings.code = (uint8_t)take_fixed(&cursor, 1);
+            encodings.code = (uint8_t)cursor_fixed(&cursor, 1);
         else if (*letter == 'L')
-            encodings.handlers = (uint8_t)take_fixed(&cursor, 1);
+            encodings.handlers = (uint8_t)cursor_fixed(&cursor, 1);
         else if (*letter == 'P')
-            take_number(&cursor, (unsigned)take_fixed(&cursor, 1));
+            cursor_encoded(&cursor, (unsigned)cursor_fixed(&cursor, 1));
         else
-            fail(&cursor); /* such as S: a signal frame, whose extent starts early */
+            cursor_fail(&cursor); /* such as S: a signal frame, whose extent starts early */
     }
     encodings.usable = !cursor.failed;
     return encodings;
@@ -120,13 +69,14 @@ void extents_add(struct extents *extents, struct extent extent)
     }
 }
 
-static void add_entry(struct extents *extents, struct cursor cursor, struct encodings encodings)
+static void add_entry(struct extents *extents, struct cursor cursor, struct encodings encodings,
+                      uint64_t bias)
 {
-    struct extent extent = {.start = take_address(&cursor, encodings.code), .unwinds = true};
+    struct extent extent = {.start = take_address(&cursor, encodings.code, bias), .unwinds = true};
 
-    extent.size = take_number(&cursor, encodings.code);
-    if (take_leb(&cursor) && encodings.handlers != DW_EH_PE_omit)
-        extent.handlers = take_address(&cursor, encodings.handlers);
+    extent.size = cursor_encoded(&cursor, encodings.code);
+    if (cursor_leb(&cursor, false) && encodings.handlers != DW_EH_PE_omit)
+        extent.handlers = take_address(&cursor, encodings.handlers, bias);
     if (!cursor.failed && extent.start && extent.size)
         extents_add(extents, extent);
 }
@@ -145,10 +95,10 @@ void extents_add_unwound(struct extents *extents, const struct image *image)
             continue;
         if (entry.fde.CIE_pointer != encodings.offset && entry.fde.CIE_pointer < data->d_size)
             encodings = read_encodings(ident, data, entry.fde.CIE_pointer);
-        struct cursor cursor = {entry.fde.start, entry.fde.end,
-                                header.sh_addr - (uintptr_t)data->d_buf, false};
+        struct cursor cursor =
+            cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
         if (encodings.usable && entry.fde.CIE_pointer == encodings.offset)
-            add_entry(extents, cursor, encodings);
+            add_entry(extents, cursor, encodings, header.sh_addr - (uintptr_t)data->d_buf);
     }
 }
 
@@ -190,14 +140,14 @@ static uint64_t find_call_sites(const struct image *image, uint64_t *address, un
 
     while (size && !image_read(image, *address, head, size))
         size--;
-    struct cursor cursor = {head, head + size, 0, false};
-    if (take_fixed(&cursor, 1) != DW_EH_PE_omit)
+    struct cursor cursor = cursor_over(head, size);
+    if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
         return 0; /* The handlers count from somewhere else than the function's start. */
-    if (take_fixed(&cursor, 1) != DW_EH_PE_omit)
-        take_leb(&cursor); /* where the types are */
-    *encoding = (unsigned)take_fixed(&cursor, 1);
-    uint64_t table_size = take_leb(&cursor);
-    *address += (uint64_t)(cursor.at - head);
+    if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
+        cursor_leb(&cursor, false); /* where the types are */
+    *encoding = (unsigned)cursor_fixed(&cursor, 1);
+    uint64_t table_size = cursor_leb(&cursor, false);
+    *address += size - cursor.rest.size;
     return cursor.failed || table_size > MAX_HANDLER_TABLE ? 0 : table_size;
 }
 
@@ -211,11 +161,11 @@ void extent_each_handler(const struct extent *extent, const struct image *image,
 
     if (table && image_read(image, address, table, size)) {
         /* Each row has a range of calls, their handler, and what that catches. */
-        for (struct cursor cursor = {table, table + size, 0, false}; cursor.at < cursor.end;) {
-            take_number(&cursor, encoding);
-            take_number(&cursor, encoding);
-            uint64_t handler = take_number(&cursor, encoding);
-            take_leb(&cursor);
+        for (struct cursor cursor = cursor_over(table, size); cursor.rest.size;) {
+            cursor_encoded(&cursor, encoding);
+            cursor_encoded(&cursor, encoding);
+            uint64_t handler = cursor_encoded(&cursor, encoding);
+            cursor_leb(&cursor, false);
             if (handler && handler < extent->size && !cursor.failed)
                 visit(context, extent->start + handler);
         }

@@ -2,7 +2,7 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/symbols/demangle.h"
+#include "loader/elf/demangle.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "loader/kernel/doors.h"
 
-#include "loader/probes/patience.h"
+#include "loader/host/patience.h"
 #include "loader/system.h"
 
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "loader/kernel/features.h"
 
 #include "lib/base/units.h"
+#include "loader/host/proc.h"
 #include "loader/kernel/link.h"
 #include "loader/log.h"
-#include "loader/probes/proc.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>

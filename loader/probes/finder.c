@@ -1,7 +1,7 @@
 #include "loader/probes/finder.h"
 
+#include "loader/host/patience.h"
 #include "loader/log.h"
-#include "loader/probes/patience.h"
 #include "loader/system.h"
 
 #include <errno.h>

@@ -3,9 +3,9 @@
 #define LOADER_PROBES_FINDER_H
 
 #include "lib/base/table.h"
-#include "loader/probes/open.h"
+#include "loader/host/open.h"
+#include "loader/host/proc.h"
 #include "loader/probes/probes.h"
-#include "loader/probes/proc.h"
 
 #define MAX_STALLED_DEVICES 16
 

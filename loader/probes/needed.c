@@ -1,7 +1,7 @@
 #include "loader/probes/needed.h"
 
 #include "loader/elf/image.h"
-#include "loader/probes/open.h"
+#include "loader/host/open.h"
 #include "loader/system.h"
 
 #include <limits.h>

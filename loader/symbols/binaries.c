@@ -1,7 +1,7 @@
 #include "loader/symbols/binaries.h"
 
 #include "lib/base/units.h"
-#include "loader/probes/patience.h"
+#include "loader/host/patience.h"
 #include "loader/system.h"
 
 #include <errno.h>

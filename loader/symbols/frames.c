@@ -4,6 +4,8 @@
  */
 #include "loader/symbols/frames.h"
 
+#include "loader/elf/cursor.h"
+
 #include <stdlib.h>
 
 #if defined(__x86_64__)
@@ -57,12 +59,6 @@ struct function {
     uint32_t size, entry; /* its offset in the section */
 };
 
-/* Once it has failed it is empty, and gives zeros. */
-struct cursor {
-    struct text rest;
-    bool failed;
-};
-
 /* What the entries of many functions have in common. */
 struct preamble {
     uint64_t code_unit, data_unit;
@@ -81,66 +77,29 @@ struct machine {
     size_t depth;
 };
 
-static struct cursor take(struct cursor *cursor, uint64_t size)
-{
-    struct cursor taken = {{cursor->rest.data, size}, cursor->failed};
-
-    if (size > cursor->rest.size) {
-        cursor->rest.size = 0;
-        cursor->failed = true;
-        return *cursor;
-    }
-    cursor->rest = (struct text){cursor->rest.data + size, cursor->rest.size - size};
-    return taken;
-}
-
-static uint64_t take_fixed(struct cursor *cursor, size_t size)
-{
-    struct cursor bytes = take(cursor, size);
-    uint64_t value = 0;
-
-    memcpy(&value, bytes.rest.data, bytes.rest.size);
-    return value;
-}
-
-static uint64_t take_number(struct cursor *cursor, bool is_signed)
-{
-    uint64_t value = 0;
-
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = take_fixed(cursor, 1);
-
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return is_signed && (byte & 0x40) ? value | ~UINT64_C(0x7f) << shift : value;
-    }
-    take(cursor, NOWHERE);
-    return 0;
-}
-
 static uint64_t take_unsigned(struct cursor *cursor)
 {
-    return take_number(cursor, false);
+    return cursor_leb(cursor, false);
 }
 
 static struct cursor entry_at(const struct frames *frames, uint64_t offset)
 {
     struct cursor cursor = {frames->section, false};
 
-    take(&cursor, offset);
-    return take(&cursor, take_fixed(&cursor, 4));
+    cursor_take(&cursor, offset);
+    return cursor_take(&cursor, cursor_fixed(&cursor, 4));
 }
 
 /* The letters say what the data holds. */
 static bool has_usual_addresses(struct text letters, struct cursor data)
 {
     for (size_t i = 1; i < letters.size; i++) {
-        uint64_t encoding = take_fixed(&data, 1);
+        uint64_t encoding = cursor_fixed(&data, 1);
 
         if (letters.data[i] == 'R')
             return encoding == RELATIVE_32_BITS;
         if (letters.data[i] == 'P')
-            take(&data, (encoding & 7) == 3 ? 4 : 8);
+            cursor_encoded(&data, (unsigned)encoding);
     }
     return false;
 }
@@ -150,20 +109,20 @@ static bool read_preamble(const struct frames *frames, struct cursor *entry,
                           struct preamble *preamble)
 {
     uint64_t here = (uint64_t)(entry->rest.data - frames->section.data);
-    uint64_t back = take_fixed(entry, 4);
+    uint64_t back = cursor_fixed(entry, 4);
     struct cursor cursor = entry_at(frames, here - back);
 
-    if (!back || cursor.rest.size > MAX_ENTRY || take_fixed(&cursor, 4) != 0)
+    if (!back || cursor.rest.size > MAX_ENTRY || cursor_fixed(&cursor, 4) != 0)
         return false;
-    take(&cursor, 1); /* the version */
+    cursor_take(&cursor, 1); /* the version */
     struct text letters = {cursor.rest.data, 0};
-    while (letters.size < MAX_AUGMENTATION && take_fixed(&cursor, 1))
+    while (letters.size < MAX_AUGMENTATION && cursor_fixed(&cursor, 1))
         letters.size++;
     preamble->code_unit = take_unsigned(&cursor);
-    preamble->data_unit = take_number(&cursor, true);
+    preamble->data_unit = cursor_leb(&cursor, true);
     if (take_unsigned(&cursor) != DWARF_RETURN || !letters.size || *letters.data != 'z')
         return false;
-    struct cursor data = take(&cursor, take_unsigned(&cursor));
+    struct cursor data = cursor_take(&cursor, take_unsigned(&cursor));
     preamble->program = cursor;
     return has_usual_addresses(letters, data);
 }
@@ -191,8 +150,8 @@ void frames_index(struct frames *frames, struct text section, uint64_t address)
         next = at + 4 + entry.rest.size;
         if (entry.rest.size > MAX_ENTRY || !read_preamble(frames, &entry, &preamble))
             continue;
-        uint64_t start = address + at + 8 + (uint64_t)(int32_t)take_fixed(&entry, 4);
-        uint32_t size = (uint32_t)take_fixed(&entry, 4);
+        uint64_t start = address + at + 8 + (uint64_t)(int32_t)cursor_fixed(&entry, 4);
+        uint32_t size = (uint32_t)cursor_fixed(&entry, 4);
         if (!entry.failed)
             frames->functions[frames->count++] = (struct function){start, size, (uint32_t)at};
     }
@@ -223,7 +182,7 @@ static bool run_on_register(struct machine *machine, unsigned code, uint64_t num
     case CFA_OFFSET_EXTENDED:
     case CFA_OFFSET_SIGNED:
         save(machine, number,
-             take_number(program, code == CFA_OFFSET_SIGNED) * machine->preamble.data_unit);
+             cursor_leb(program, code == CFA_OFFSET_SIGNED) * machine->preamble.data_unit);
         return true;
     case CFA_RESTORE:
     case CFA_RESTORE_EXTENDED:
@@ -237,7 +196,7 @@ static bool run_on_register(struct machine *machine, unsigned code, uint64_t num
     case CFA_EXPRESSION: {
         uint64_t operand = code == CFA_UNDEFINED ? 0 : take_unsigned(program);
 
-        take(program, code == CFA_EXPRESSION ? operand : 0);
+        cursor_take(program, code == CFA_EXPRESSION ? operand : 0);
         save(machine, number, NOWHERE);
         return true;
     }
@@ -261,8 +220,8 @@ static bool run_one(struct machine *machine, unsigned code, struct cursor *progr
     case CFA_ADVANCE_1:
     case CFA_ADVANCE_2:
     case CFA_ADVANCE_4:
-        machine->place +=
-            take_fixed(program, (size_t)1 << (code - CFA_ADVANCE_1)) * machine->preamble.code_unit;
+        machine->place += cursor_fixed(program, (size_t)1 << (code - CFA_ADVANCE_1)) *
+                          machine->preamble.code_unit;
         return true;
     case CFA_REMEMBER:
         if (machine->depth == MAX_REMEMBERED)
@@ -278,7 +237,7 @@ static bool run_one(struct machine *machine, unsigned code, struct cursor *progr
         machine->row.base_offset = take_unsigned(program);
         return true;
     case CFA_BASE_EXPRESSION:
-        take(program, take_unsigned(program));
+        cursor_take(program, take_unsigned(program));
         machine->row.base_register = NOWHERE;
         return true;
     default:
@@ -292,7 +251,7 @@ static bool run(struct machine *machine, struct cursor program, uint64_t place)
     bool valid = true;
 
     while (valid && program.rest.size && machine->place <= place) {
-        unsigned code = (unsigned)take_fixed(&program, 1);
+        unsigned code = (unsigned)cursor_fixed(&program, 1);
 
         if (code >= CFA_OFFSET)
             valid = run_on_register(machine, code & 0xc0, code & 0x3f, &program);
@@ -328,8 +287,8 @@ bool frames_find(const struct frames *frames, uint64_t address, struct frame_rul
         !run(&machine, machine.preamble.program, NOWHERE))
         return false;
     machine.initial = machine.row;
-    take(&entry, 8);
-    take(&entry, take_unsigned(&entry));
+    cursor_take(&entry, 8);
+    cursor_take(&entry, take_unsigned(&entry));
     if (!run(&machine, entry, address - function->start))
         return false;
     /* The outermost function has no return address, and no stack holds this offset. */

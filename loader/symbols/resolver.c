@@ -1,9 +1,9 @@
 #include "loader/symbols/resolver.h"
 
 #include "lib/base/units.h"
+#include "loader/host/watch.h"
 #include "loader/kernel/program.h"
 #include "loader/kernel/ring.h"
-#include "loader/probes/watch.h"
 #include "loader/symbols/describe.h"
 #include "loader/system.h"
 

@@ -464,6 +464,7 @@ int main(void)
         cmocka_unit_test(a_stack_too_large_to_restate_is_cut_by_a_gap),
         cmocka_unit_test(a_dump_has_the_same_spans_and_times_as_the_whole_trace),
         cmocka_unit_test(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited),
+        cmocka_unit_test(a_dump_waits_for_slow_symbols_but_not_for_a_lost_stack),
         cmocka_unit_test(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack),
         cmocka_unit_test(a_stack_from_before_the_window_finds_its_wait),
         cmocka_unit_test(a_name_that_the_program_chose_outlasts_the_window),

@@ -1,10 +1,10 @@
 # Each tests/unit/*.c is a cmocka program, built and run twice: plain, and under sanitizers.
 
 UNIT_TESTS := $(wildcard tests/unit/*.c)
-UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c loader/elf/operand.c \
-	loader/probes/probes.c loader/elf/image.c loader/log.c \
+UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c $(wildcard loader/elf/*.c) \
+	loader/probes/probes.c loader/log.c \
 	loader/kernel/decode_sched.c loader/system.c loader/probes/foreign.c loader/probes/functions.c \
-	$(wildcard loader/specs/*.c loader/foreign/*.c loader/functions/*.c) loader/symbols/demangle.c \
+	$(wildcard loader/specs/*.c loader/foreign/*.c loader/functions/*.c) \
 	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) loader/symbols/frames.c \
 	$(wildcard tests/unit/support/*.c)

@@ -1,6 +1,6 @@
 /* Opening a file that an untrusted user chose. */
-#ifndef LOADER_PROBES_OPEN_H
-#define LOADER_PROBES_OPEN_H
+#ifndef LOADER_HOST_OPEN_H
+#define LOADER_HOST_OPEN_H
 
 #include <stdint.h>
 

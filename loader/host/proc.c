@@ -1,4 +1,4 @@
-#include "loader/probes/proc.h"
+#include "loader/host/proc.h"
 
 #include "lib/base/units.h"
 #include "loader/log.h"

@@ -1,8 +1,8 @@
 /* Hears of forks, and of code that any process maps, from perf's side-band records. Exits wake. */
-#ifndef LOADER_PROBES_WATCH_H
-#define LOADER_PROBES_WATCH_H
+#ifndef LOADER_HOST_WATCH_H
+#define LOADER_HOST_WATCH_H
 
-#include "loader/probes/proc.h"
+#include "loader/host/proc.h"
 
 #include <stddef.h>
 

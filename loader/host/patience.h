@@ -1,6 +1,6 @@
 /* A file system that a user serves can take for ever to answer. */
-#ifndef LOADER_PROBES_PATIENCE_H
-#define LOADER_PROBES_PATIENCE_H
+#ifndef LOADER_HOST_PATIENCE_H
+#define LOADER_HOST_PATIENCE_H
 
 #include <stddef.h>
 

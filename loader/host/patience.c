@@ -1,4 +1,4 @@
-#include "loader/probes/patience.h"
+#include "loader/host/patience.h"
 
 #include "loader/system.h"
 

@@ -1,6 +1,6 @@
 /* C++ names as people write them, from symbols that anyone may have chosen. */
-#ifndef LOADER_SYMBOLS_DEMANGLE_H
-#define LOADER_SYMBOLS_DEMANGLE_H
+#ifndef LOADER_ELF_DEMANGLE_H
+#define LOADER_ELF_DEMANGLE_H
 
 #include <stddef.h>
 

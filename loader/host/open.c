@@ -1,4 +1,4 @@
-#include "loader/probes/open.h"
+#include "loader/host/open.h"
 
 #include "lib/base/units.h"
 #include "loader/system.h"

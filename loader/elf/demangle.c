@@ -2,7 +2,7 @@
  * A short symbol can keep the demangler busy for years, with or without output. This form of it
  * takes no lock and no heap, so we jump out once the buffer is full or its CPU time is up.
  */
-#include "loader/symbols/demangle.h"
+#include "loader/elf/demangle.h"
 
 #include "lib/base/units.h"
 

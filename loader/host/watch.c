@@ -1,4 +1,4 @@
-#include "loader/probes/watch.h"
+#include "loader/host/watch.h"
 
 #include "loader/system.h"
 

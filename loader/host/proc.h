@@ -1,6 +1,6 @@
 /* Processes and their code, as /proc shows them. */
-#ifndef LOADER_PROBES_PROC_H
-#define LOADER_PROBES_PROC_H
+#ifndef LOADER_HOST_PROC_H
+#define LOADER_HOST_PROC_H
 
 #include <stdbool.h>
 #include <stdint.h>
