@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -93,53 +92,22 @@ static void sort_memory(struct sorter *sorter)
     sorter->unordered = false;
 }
 
-static int open_in(const char *folder)
-{
-    char path[PATH_MAX];
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
-
-    if (fd >= 0)
-        return fd;
-    /* Some file systems have no unnamed files. */
-    if (snprintf(path, sizeof path, "%s/tracebpf-XXXXXX", folder) >= (int)sizeof path)
-        return -ENAMETOOLONG;
-    fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    unlink(path);
-    return fd;
-}
-
-/* /var/tmp comes first because /tmp is often held in memory. */
 static int open_file(struct sorter *sorter)
 {
-    const char *chosen = secure_getenv("TMPDIR");
-    bool is_chosen = chosen && *chosen;
-
     sorter->pending = malloc(WRITE_BUFFER);
     if (!sorter->pending)
         return -ENOMEM;
-    sorter->fd = open_in(is_chosen ? chosen : "/var/tmp");
-    if (sorter->fd < 0 && !is_chosen)
-        sorter->fd = open_in("/tmp");
+    sorter->fd = disk_open_scratch();
     return sorter->fd < 0 ? sorter->fd : 0;
 }
 
 static int flush(struct sorter *sorter)
 {
-    struct disk disk = disk_of(sorter->fd);
+    int error = disk_append(sorter->fd, sorter->pending, sorter->pending_size);
 
-    if (disk.free < disk.reserve + sorter->pending_size)
-        return -ENOSPC;
-    for (size_t done = 0; done < sorter->pending_size;) {
-        ssize_t size = write(sorter->fd, sorter->pending + done, sorter->pending_size - done);
-
-        if (size < 0 && errno != EINTR)
-            return -errno;
-        done += size < 0 ? 0 : (size_t)size;
-    }
-    sorter->pending_size = 0;
-    return 0;
+    if (!error)
+        sorter->pending_size = 0;
+    return error;
 }
 
 static int append(struct sorter *sorter, const struct header *header, const void *data)

@@ -50,6 +50,12 @@ static bool is_under_way(const struct crossing *end)
     return end && end->is_out && !end->is_joined;
 }
 
+/* One sending can have many arrivals, so it stands until its id is sent anew. */
+static bool still_stands(const struct crossing *own, const struct crossing *shared)
+{
+    return own && own->is_out && (!own->is_joined || !shared || shared->time < own->time);
+}
+
 static void choose_id(struct input *input, struct event *event)
 {
     struct merge *merge = input->merge;
@@ -57,7 +63,7 @@ static void choose_id(struct input *input, struct event *event)
     const struct crossing *shared = find(merge, event->number);
 
     if (event->kind == EVENT_FLOW_IN) {
-        event->number = is_under_way(find(merge, own)) ? own : event->number;
+        event->number = still_stands(find(merge, own), shared) ? own : event->number;
     } else if (is_under_way(shared) && shared->input != input) {
         event->number = own;
         merge->clashes++;
@@ -88,7 +94,7 @@ void crossings_add(struct input *input, struct event *event)
     struct crossing *other = find(input->merge, event->number);
     bool joins = other && other->is_out != is_out;
 
-    if (joins && other->input->boot != input->boot) {
+    if (joins && (other->input->boot != input->boot || other->input->shift != input->shift)) {
         int64_t since = (int64_t)event->time - (int64_t)other->time;
 
         event->hint = HINT_PAIRED;

@@ -108,13 +108,44 @@ static void write_argument(void *output, const struct argument *argument)
     otlp_attribute(output, SPAN_ATTRIBUTES, &shown);
 }
 
+static uint64_t mix_text(uint64_t hash, struct text text)
+{
+    return XXH3_64bits_withSeed(text.data, text.size, hash);
+}
+
+static uint64_t mix_number(uint64_t hash, uint64_t number)
+{
+    return XXH3_64bits_withSeed(&(uint64_t){htole64(number)}, sizeof number, hash);
+}
+
+static void mix_argument(void *context, const struct argument *argument)
+{
+    uint64_t *hash = context;
+
+    *hash = argument->type == VALUE_STRING ? mix_text(*hash, argument->string)
+                                           : mix_number(*hash, (uint64_t)argument->integer);
+}
+
+/*
+ * Async spans and bands may begin together. Their keys lie above any time, and do not depend on
+ * what else the filters keep. Equal ones end together, and so come in a row.
+ */
+static uint64_t key_by_content(struct otlp *otlp, const struct span *span)
+{
+    uint64_t hash = mix_text(mix_number(span->begin, span->end), span->name);
+
+    timeline_arguments(span, mix_argument, &hash);
+    otlp->repeats = hash == otlp->last_content ? otlp->repeats + 1 : 0;
+    otlp->last_content = hash;
+    return (hash + otlp->repeats) | UINT64_C(1) << 63;
+}
+
 void otlp_encode(struct otlp *otlp, const struct span *span, const struct lineage *lineage)
 {
     const struct otlp_thread *thread = resources_thread(otlp, span->pid, span->tid);
     struct output *output = &otlp->scratch;
     uint64_t begin = wall_time(otlp, span->begin);
-    /* Async spans and bands may begin together, so they go by a count, above any time. */
-    uint64_t own = span->depth ? span->begin : INT64_MAX + ++otlp->unkeyed;
+    uint64_t own = span->depth ? span->begin : key_by_content(otlp, span);
 
     output->used = 0;
     otlp_ids(otlp, output, (struct span_key){own, span->pid, span->tid},

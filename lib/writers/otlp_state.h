@@ -74,7 +74,7 @@ struct otlp {
     uint64_t start, now, seed;
     uint64_t to_wall; /* modulo 2^64 */
     bool is_anchored, is_undated, bad_attributes;
-    uint64_t unkeyed; /* spans so far that a begin does not tell apart */
+    uint64_t last_content, repeats; /* of spans that a begin does not tell apart */
 
     struct table threads, processes; /* the least recently used first */
     struct otlp_thread *recent_thread;

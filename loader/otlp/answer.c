@@ -96,8 +96,11 @@ struct answer answer_of(const struct response *response, const struct pairs *hea
                  "%s; check that an OTLP/HTTP receiver is there, and the OTEL_EXPORTER_OTLP_* "
                  "variables",
                  response->failure);
-    } else if (response->status / 100 == 2 && !response->is_web_page) {
+    } else if (response->status / 100 == 2 && response->is_protobuf) {
         read_success(&answer, response->body, headers);
+    } else if (response->status / 100 == 2 && !response->is_web_page) {
+        snprintf(answer.reason, sizeof answer.reason,
+                 "something other than protobuf, so check that it has kept the spans");
     } else {
         read_failure(&answer, response, headers);
     }

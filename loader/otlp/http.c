@@ -232,6 +232,7 @@ struct response http_post(struct http *http, struct text body, const atomic_bool
     if (seconds > 0)
         response.retry_after = (seconds < MAX_RETRY_AFTER ? seconds : MAX_RETRY_AFTER) * SECOND;
     response.is_web_page = http->answer.used && type && strcasestr(type, "html");
+    response.is_protobuf = !http->answer.used || !type || strcasestr(type, "protobuf");
     response.body = (struct text){http->answer.data, http->answer.used};
     return response;
 }

@@ -13,7 +13,7 @@ struct response {
     const char *failure;  /* then, why */
     bool is_transient;    /* and whether another try may go better */
     uint64_t retry_after; /* 0 if not given */
-    bool is_web_page;
+    bool is_web_page, is_protobuf;
     struct text body; /* valid until the next request */
 };
 

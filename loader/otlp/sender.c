@@ -5,6 +5,7 @@
 #include "lib/writers/otlp.h"
 #include "loader/log.h"
 #include "loader/otlp/answer.h"
+#include "loader/otlp/batches.h"
 #include "loader/otlp/url.h"
 #include "loader/signals.h"
 #include "loader/system.h"
@@ -22,30 +23,29 @@
 #define TIMEOUTS_OF_PATIENCE 3
 #define THROTTLED_PATIENCE (300 * SECOND)
 
-struct batch {
-    struct batch *next;
-    uint64_t spans;
-    size_t size;
-    char data[];
-};
-
 struct sender {
     struct shown_url url;
     struct otlp_settings settings;
     struct http *http;
-    bool waits, has_thread;
+    enum pace pace;
+    bool has_thread;
     pthread_t thread;
     atomic_bool abandoned; /* nothing more is to be sent */
 
     pthread_mutex_t lock; /* of all below */
     pthread_cond_t changed;
-    struct batch *first, **end;
+    struct batches batches;
     size_t queued; /* bytes, with those being sent */
     uint64_t deadline;
     uint64_t taken, accepted, rejected, overflowed;
     struct answer failure, remark; /* the last, and the first */
     bool told_of_failure;
 };
+
+static bool waits(const struct sender *sender)
+{
+    return sender->pace != PACE_DROPS;
+}
 
 /* Not clock_now(), which is outside our time namespace. */
 static uint64_t own_clock(void)
@@ -105,6 +105,7 @@ static struct answer try_once(struct sender *sender, struct text body, uint64_t 
 
 static struct answer try_patiently(struct sender *sender, struct text body)
 {
+    const struct answer earlier_failure = sender->failure;
     uint64_t began = own_clock();
 
     for (uint64_t backoff = FIRST_BACKOFF;;
@@ -117,10 +118,13 @@ static struct answer try_patiently(struct sender *sender, struct text body)
         uint64_t patience =
             asked ? THROTTLED_PATIENCE : TIMEOUTS_OF_PATIENCE * sender->settings.timeout;
 
+        /* What a retry has overcome does not explain spans that go unsent later. */
+        if (answer.verdict == VERDICT_ACCEPTED)
+            sender->failure = earlier_failure;
         if (answer.verdict != VERDICT_RETRY)
             return answer;
         /* A report would otherwise wait as long again for each batch. */
-        if (next - began > patience && sender->waits)
+        if (next - began > patience && waits(sender))
             abandon(sender);
         if (!await_retry(sender, next) || next - began > patience)
             return answer;
@@ -132,9 +136,10 @@ static void keep_packed(void *packed, const char *data, size_t size)
     output_write(packed, data, size);
 }
 
-static void send_request(struct sender *sender, struct output *request, uint64_t spans)
+static void send_request(struct sender *sender, struct output *request, const struct taken *taken)
 {
     struct output packed = {0};
+    uint64_t spans = taken->spans;
 
     request->deliver = keep_packed;
     request->recipient = &packed;
@@ -142,8 +147,8 @@ static void send_request(struct sender *sender, struct output *request, uint64_t
     bool is_ready = output_finish(request) == 0 && !packed.error;
     pthread_mutex_lock(&sender->lock);
 
-    struct answer answer = {.verdict = VERDICT_REFUSED, .reason = "out of memory"};
-    if (is_ready)
+    struct answer answer = {.verdict = VERDICT_REFUSED, .reason = "out of memory, or a disk error"};
+    if (is_ready && taken->is_whole)
         answer = try_patiently(sender, (struct text){packed.data, packed.used});
     else
         sender->failure = answer;
@@ -157,26 +162,14 @@ static void send_request(struct sender *sender, struct output *request, uint64_t
     sender->rejected += answer.rejected;
 }
 
-/* Small batches that have piled up go out as one request. */
 static void send_next(struct sender *sender)
 {
     struct output request;
-    uint64_t spans = 0;
-    size_t size = 0;
 
     output_init(&request, -1, sender->settings.gzip);
-    while (sender->first && (size == 0 || size + sender->first->size <= OUTPUT_BATCH)) {
-        struct batch *batch = sender->first;
-
-        output_write(&request, batch->data, batch->size);
-        size += batch->size;
-        spans += batch->spans;
-        sender->first = batch->next;
-        free(batch);
-    }
-    sender->end = sender->first ? sender->end : &sender->first;
-    send_request(sender, &request, spans);
-    sender->queued -= size;
+    struct taken taken = batches_take(&sender->batches, &request);
+    send_request(sender, &request, &taken);
+    sender->queued -= taken.size;
     pthread_cond_broadcast(&sender->changed);
 }
 
@@ -186,7 +179,7 @@ static void *run(void *context)
 
     pthread_mutex_lock(&sender->lock);
     while (!sender->abandoned) {
-        if (sender->first)
+        if (sender->batches.first)
             send_next(sender);
         else
             pthread_cond_wait(&sender->changed, &sender->lock);
@@ -197,14 +190,13 @@ static void *run(void *context)
 
 static void sender_free(struct sender *sender)
 {
-    for (struct batch *batch; (batch = sender->first); free(batch))
-        sender->first = batch->next;
+    batches_free(&sender->batches);
     http_free(sender->http);
     settings_free(&sender->settings);
     free(sender);
 }
 
-struct sender *sender_new(const char *url, bool waits)
+struct sender *sender_new(const char *url, enum pace pace)
 {
     struct sender *sender = malloc(sizeof *sender);
 
@@ -213,10 +205,9 @@ struct sender *sender_new(const char *url, bool waits)
         return NULL;
     }
     *sender = (struct sender){.url = url_shown(url),
-                              .waits = waits,
+                              .pace = pace,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER,
-                              .end = &sender->first,
                               .deadline = UINT64_MAX};
     if (settings_read(&sender->settings) && (sender->http = http_new(url, &sender->settings)))
         return sender;
@@ -230,28 +221,27 @@ static void await_queue(struct sender *sender, size_t size)
     while (!sender->abandoned && sender->queued > size) {
         uint64_t now = own_clock();
 
-        if (now >= sender->deadline || (sender->waits && signals_stop_wanted()))
+        if (now >= sender->deadline || (waits(sender) && signals_stop_wanted()))
             abandon(sender);
         else
             await_change(sender, now + SIGNAL_CHECK);
     }
 }
 
-static void enqueue(struct sender *sender, struct text request, uint64_t spans)
+static bool enqueue(struct sender *sender, struct text request, uint64_t spans)
 {
-    struct batch *batch =
-        sender->queued + request.size <= MAX_QUEUED ? malloc(sizeof *batch + request.size) : NULL;
-
-    if (!batch) {
-        sender->overflowed += spans;
-        return;
-    }
-    *batch = (struct batch){.spans = spans, .size = request.size};
-    memcpy(batch->data, request.data, request.size);
-    *sender->end = batch;
-    sender->end = &batch->next;
-    sender->queued += request.size;
-    pthread_cond_broadcast(&sender->changed);
+    if (sender->pace == PACE_SPILLS && sender->queued > MAX_QUEUED_WAITING &&
+        batches_spill(&sender->batches, request, spans))
+        return true;
+    if (waits(sender))
+        await_queue(sender, MAX_QUEUED_WAITING);
+    if (sender->abandoned)
+        return false;
+    if (sender->queued + request.size <= MAX_QUEUED &&
+        batches_hold(&sender->batches, request, spans))
+        return true;
+    sender->overflowed += spans;
+    return false;
 }
 
 void sender_take(void *context, const char *data, size_t size)
@@ -267,17 +257,17 @@ void sender_take(void *context, const char *data, size_t size)
         if (sender->abandoned)
             sender->failure = (struct answer){.reason = "cannot start a thread; raise `ulimit -u`"};
     }
-    if (sender->waits)
-        await_queue(sender, MAX_QUEUED_WAITING);
-    if (!sender->abandoned)
-        enqueue(sender, (struct text){data, size}, spans);
+    if (!sender->abandoned && enqueue(sender, (struct text){data, size}, spans)) {
+        sender->queued += size;
+        pthread_cond_broadcast(&sender->changed);
+    }
     pthread_mutex_unlock(&sender->lock);
 }
 
 void sender_close(struct sender *sender)
 {
     pthread_mutex_lock(&sender->lock);
-    sender->deadline = sender->waits ? UINT64_MAX : own_clock() + CLOSING_TIME;
+    sender->deadline = waits(sender) ? UINT64_MAX : own_clock() + CLOSING_TIME;
     pthread_cond_broadcast(&sender->changed);
     pthread_mutex_unlock(&sender->lock);
 }
@@ -293,11 +283,11 @@ static void explain(const struct sender *sender, const struct delivery *delivery
     else if (sender->remark.reason[0])
         log_warn("%s says: %s", sender->url.text, sender->remark.reason);
     if (!*reason)
-        reason = sender->waits ? "interrupted"
+        reason = waits(sender) ? "interrupted"
                                : "the receiver was too slow; record a .tbpf capture, and send that "
                                  "with `tracebpf report`";
     if (delivery->unsent)
-        log_line(sender->waits ? LEVEL_ERROR : LEVEL_WARN, "%s of %s spans were not sent to %s: %s",
+        log_line(waits(sender) ? LEVEL_ERROR : LEVEL_WARN, "%s of %s spans were not sent to %s: %s",
                  format_count(delivery->unsent).text, format_count(sender->taken).text,
                  sender->url.text, reason);
     if (sender->overflowed)

@@ -71,9 +71,9 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     return room_to_begin(outputs, file, (uint64_t)status.st_size);
 }
 
-static bool open_url(const struct outputs *outputs, struct output_file *file)
+static bool open_url(struct output_file *file, enum pace pace)
 {
-    file->sender = sender_new(file->destination.path, outputs->waits);
+    file->sender = sender_new(file->destination.path, pace);
     output_init(&file->output, -1, false);
     file->output.deliver = sender_take;
     file->output.recipient = file->sender;
@@ -98,14 +98,13 @@ static bool open_path(struct outputs *outputs, struct output_file *file,
 }
 
 static bool add_file(struct outputs *outputs, const struct destination *destination,
-                     const struct identity *user)
+                     const struct identity *user, enum pace pace)
 {
     struct sink *sink = &outputs->sinks[outputs->count];
     struct output_file *file = &outputs->files[outputs->count++];
 
     *file = (struct output_file){.destination = *destination, .created = {.fd = -1, .folder = -1}};
-    if (!(destination_is_url(destination) ? open_url(outputs, file)
-                                          : open_path(outputs, file, user)))
+    if (!(destination_is_url(destination) ? open_url(file, pace) : open_path(outputs, file, user)))
         return false;
     *sink = writer_new(destination->format, &file->output);
     keeper_start(&file->keeper, &file->output);
@@ -117,8 +116,10 @@ static bool add_file(struct outputs *outputs, const struct destination *destinat
 bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
                   const struct identity *user)
 {
+    enum pace pace = !outputs->waits ? PACE_DROPS : count > 1 ? PACE_SPILLS : PACE_WAITS;
+
     for (size_t i = 0; i < count; i++) {
-        if (!add_file(outputs, &destinations[i], user))
+        if (!add_file(outputs, &destinations[i], user, pace))
             return false;
     }
     return true;

@@ -77,6 +77,7 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(Request(self.path, self.headers, body))
         server.may_answer.wait(PATIENCE)
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        server.answered += 1
         if reply is HANG_UP:
             self.close_connection = True
             return
@@ -101,6 +102,7 @@ class Receiver(ThreadingHTTPServer):
         self.output = f"otlp:http://{self.address}"
         self.replies = list(replies) or [Reply()]
         self.requests = []
+        self.answered = 0
         self.may_answer = threading.Event()
         self.may_answer.set()
         self.thread = threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True)

@@ -80,7 +80,7 @@ def test_every_command_has_the_users_flags_and_its_own():
         assert words is bpf or words >= wanted | {"-Omine"}
 
 
-@pytest.mark.parametrize("libdir", ["lib", "lib/x86_64-linux-gnu", "elsewhere/lib64"])
+@pytest.mark.parametrize("libdir", ["lib", "lib/tracebpf", "lib/x86_64-linux-gnu", "elsewhere/lib64"])
 def test_inject_finds_its_libraries(lab, libdir):
     prefix = install(lab.folder, "LIBDIR={}/" + libdir).rename(lab.folder / "moved")
     app = lab.compile("gcc", PROGRAMS / "app.c")

@@ -1,6 +1,7 @@
 """The otlp output: what the official classes make of it, and how it meets a receiver."""
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import time
 from collections import Counter
 
 import pytest
-from harness import PATIENCE, ROOT, TRACEBPF, Tracer, process_status, wait_until
+from harness import BUILD, PATIENCE, ROOT, TRACEBPF, Tracer, process_status, wait_until
 from otlp import HANG_UP, Receiver, Reply, decode, encoded_spans
 from protobuf import field
 from test_hosts import two_hosts
@@ -272,6 +273,45 @@ def test_a_report_waits_for_a_slow_receiver(lab, receiver, interrupt):
         server.may_answer.set()
         assert "Sent 100,042 spans" in run.wait().messages
         assert len(set(encoded_spans(server.received))) == 100042
+
+
+def test_a_slow_receiver_does_not_hold_up_the_other_outputs_of_a_report(lab, receiver):
+    server = receiver().start()
+    server.may_answer.clear()
+    run = Tracer(lab.start(TRACEBPF, "report", capture(lab, "spans 50021"), "-o", server.output, "-o", "otlp:file",
+                           "-o", "a.csv", stderr=subprocess.PIPE, env={f"{OTLP}TIMEOUT": "0"}), None)
+    table = lab.folder / "a.csv"
+    wait_until(lambda: table.exists() and ",50021," in table.read_text(), "the table is written")
+    assert len(server.requests) <= 1
+    server.may_answer.set()
+    assert "Sent 100,042 spans" in run.wait().messages
+    assert (server.received == (lab.folder / "file").read_bytes()) is True
+
+
+def test_an_answer_that_is_not_protobuf_is_no_proof(lab, receiver):
+    server = receiver(Reply(200, b'{"ok":1}', {"Content-Type": "application/json"})).start()
+    assert "check that it has kept the spans" in report(lab, VERSION_1, "-o", server.output).stderr
+
+
+def test_a_failure_that_was_overcome_is_not_blamed(lab, receiver):
+    server = receiver(Reply(503), Reply()).start()
+    puppet, tracer = lab.launch("-o", server.output, env={f"{OTLP}TIMEOUT": "0"})
+    puppet.do("spans 1")
+    wait_until(lambda: len(server.requests) == 2 and server.answered == 2, "the retry is accepted")
+    server.may_answer.clear()
+    puppet.do("spans 7")
+    puppet.finish()
+    assert re.search("were not sent .*too slow", tracer.wait().messages)
+
+
+@official
+def test_a_filter_changes_no_id(lab):
+    lab.tracer("-o", "demo.tbpf", "--", shutil.copy(BUILD / "demo", lab.folder)).wait()
+    whole, _ = exported(lab, "demo.tbpf")
+    requests = sorted(span.end - span.begin for span in whole if span.name == "request")
+    some, _ = exported(lab, "demo.tbpf", "--only", "request", "--min-duration", f"{requests[len(requests) // 2]}ns")
+    kept = {(span.id, span.begin) for span in some if span.name == "request"}
+    assert 0 < len(kept) < len(requests) and kept <= {(span.id, span.begin) for span in whole}
 
 
 def test_https_checks_the_certificate(lab, receiver):

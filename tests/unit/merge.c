@@ -117,12 +117,15 @@ TEST(hosts_that_use_the_same_flow_id_keep_their_own_arrows)
         record(i ? "b" : "a", 100 * i);
         flow_in_span(EVENT_FLOW_OUT, 10, 1);
         flow_in_span(EVENT_FLOW_IN, 500, 1);
-        save(600);
+        flow_in_span(EVENT_FLOW_IN, 700, 1);
+        save(800);
     }
     merge();
     assert_contains(trace.log, "arrow 10->500\n");
+    assert_contains(trace.log, "arrow 10->700\n");
     assert_contains(trace.log, "arrow 110->600 tid=10000001\n");
-    assert_int_equal(count_of(trace.log, "arrow"), 2);
+    assert_contains(trace.log, "arrow 110->800 tid=10000001\n");
+    assert_int_equal(count_of(trace.log, "arrow"), 4);
     assert_contains(messages, "1 flow began while another trace had the same id");
 }
 

@@ -73,7 +73,10 @@ put_libraries() {
     # --inject finds these by its own path, so that no folder is compiled in.
     for name in libtracebpf-inject.so libCXLActivityLogger.so; do
         put 644 "$build/$name" "$LIBDIR/$name"
-        [ "$(relative "$LIBDIR" "$own_libdir")" = .. ] || put_link "$LIBDIR/$name" "$own_libdir/$name"
+        case $(relative "$LIBDIR" "$own_libdir") in
+        . | ..) ;;
+        *) put_link "$LIBDIR/$name" "$own_libdir/$name" ;;
+        esac
     done
 }
 
