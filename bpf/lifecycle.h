@@ -23,7 +23,7 @@ static __noinline void end_thread(struct task_struct *task, __u64 now)
     describe_thread(&thread->record, task, RECORD_THREAD_EXIT, now);
     send_exit(&thread->record);
     bpf_map_delete_elem(&threads, &key);
-    forget_serial(task);
+    forget_serial();
 }
 
 static __noinline void end_process(struct process_state *process, __u32 pid, __u64 now)

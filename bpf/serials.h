@@ -50,9 +50,10 @@ static __always_inline void remember_serial(const struct task_struct *task, __u3
     *cached.entry = cached.tag << 32 | (serial + 1);
 }
 
-static __always_inline void forget_serial(const struct task_struct *task)
+/* Of the current task. */
+static __always_inline void forget_serial(void)
 {
-    *cache_of(task).entry = 0;
+    *cache_of(bpf_get_current_task_btf()).entry = 0;
 }
 
 #endif

@@ -148,7 +148,7 @@ static __noinline struct thread_state *add_thread(struct task_struct *task, __u6
     fresh.stale = true;
     if (bpf_map_update_elem(&threads, &key, &fresh, BPF_ANY))
         count_untracked();
-    forget_serial(task);
+    forget_serial();
     return bpf_map_lookup_elem(&threads, &key);
 }
 

@@ -150,6 +150,7 @@ struct row {
     struct text name, group;
     uint64_t total, self, sum;
     uint64_t incomplete;
+    uint64_t longest_open; /* of those with no end */
     struct histogram durations;
     struct sched_times sched; /* summed over `scheduled` spans, so recursion counts twice */
     uint64_t scheduled;
@@ -203,6 +204,14 @@ struct unfired {
     uint64_t unlisted;
 };
 
+/* The first TRACEBPF_SNAPSHOT or cause of a dump, and how many there are. */
+struct snapshots {
+    uint64_t count, time;
+    uint32_t pid, tid;
+    char reason[TEXT_MAX_BYTES];
+    size_t size;
+};
+
 struct report {
     const struct totals *totals;
     const char *stop_reason;
@@ -215,6 +224,7 @@ struct report {
     const struct wait_site *const *wait_sites; /* the top MAX_SLOWEST, by falling total */
     size_t wait_site_count;
     const struct unfired *unfired;
+    const struct snapshots *snapshots;
 };
 
 /* Every callback is optional, and what it is passed is valid only during the call. */

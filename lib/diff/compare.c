@@ -130,6 +130,9 @@ static struct change change_of(struct judge *judge, const struct timing *before,
     if (can_judge(before, after))
         judge_pair(judge, &change);
 
+    change.may_hang =
+        after->longest_open / 2 > before->max && after->longest_open / 2 > before->longest_open;
+
     double gain = change.shift.after - change.shift.before;
     if (change.verdict == VERDICT_SLOWER_TAIL || change.verdict == VERDICT_FASTER_TAIL)
         gain /= 100;
@@ -174,7 +177,7 @@ int compare_profiles(struct comparison *comparison, const struct profile *before
         struct change change = change_of(&judge, profile_find(before, timing), timing);
 
         comparison->failed += change.fails;
-        comparison->in_doubt += change.in_doubt;
+        comparison->in_doubt += change.in_doubt || change.may_hang;
         changes[comparison->count++] = change;
     }
     for (size_t i = 0; i < comparison->count; i++)

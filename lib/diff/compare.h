@@ -34,6 +34,7 @@ struct change {
     double effect;      /* nanoseconds gained, over all of the name's spans */
     bool fails;         /* slower by more than the limit */
     bool in_doubt;      /* it seems so, but noise or too few spans could explain that */
+    bool may_hang;      /* a span with no end has lasted far longer than any before */
 };
 
 struct comparison {

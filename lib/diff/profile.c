@@ -93,6 +93,8 @@ static void describe(struct timing *timing, const struct row *row, const struct 
     timing->total = row->total;
     timing->p50 = histogram_percentile(durations, 50);
     timing->p99 = histogram_percentile(durations, 99);
+    timing->max = durations->max;
+    timing->longest_open = row->longest_open;
     timing->mean = (double)row->sum / (double)durations->count;
     timing->mean_self = (double)row->self / (double)durations->count;
     if (!history || history->series.used < MIN_JUDGED || durations->count < MIN_JUDGED)

@@ -12,7 +12,8 @@
 struct timing {
     struct table_node node;
     struct text name, group;
-    uint64_t count, total, p50, p99;
+    uint64_t count, total, p50, p99, max;
+    uint64_t longest_open; /* of the spans with no end */
     double mean, mean_self;
     double typical; /* the geometric mean of the middle 60% */
     /* The rest is set only if there are spans enough to tell noise from change. */

@@ -85,6 +85,11 @@ static void warn_of_own(const struct import *import)
         source_say(import->source, MESSAGE_WARNING,
                    "limits kept %s event%s out of it, in whole or part; a .tbpf capture holds all",
                    format_count(own->capped).text, plural(own->capped));
+    if (own->filtered)
+        source_say(import->source, MESSAGE_WARNING,
+                   "filters or a pause left %s event%s out of it, so its statistics cover only the "
+                   "rest; a .tbpf capture is not filtered",
+                   format_count(own->filtered).text, plural(own->filtered));
 }
 
 /* Settles the trace's bounds and the offset of its times. */

@@ -147,7 +147,7 @@ enum oddity {
 /* What our own files say about themselves. */
 struct own {
     bool started, completed;
-    uint64_t origin, duration, lost, capped;
+    uint64_t origin, duration, lost, capped, filtered;
     uint64_t wall, anchored_at; /* both clocks at one time, or 0 */
     char stop_reason[NAME_MAX_BYTES + 1];
     char host[NAME_MAX_BYTES + 1], kernel[NAME_MAX_BYTES + 1];

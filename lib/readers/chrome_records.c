@@ -61,6 +61,7 @@ static void add_metadata(struct import *import)
         own->completed = true;
         own->duration = count_named(import, TEXT("duration_ns"));
         own->lost = count_named(import, TEXT("lost"));
+        own->filtered = count_named(import, TEXT("filtered"));
         own->capped = count_named(import, TEXT("capped"));
         text_printable(reason, own->stop_reason, sizeof own->stop_reason);
     }

@@ -231,7 +231,8 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
                             .blind_listed = builder->blind_listed,
                             .wait_sites = sites,
                             .wait_site_count = waits_rank(builder, sites),
-                            .unfired = &builder->unfired};
+                            .unfired = &builder->unfired,
+                            .snapshots = &builder->snapshots};
     const struct row **rows = labels_sorted_rows(builder, &report.row_count);
     if (!rows)
         return -ENOMEM;

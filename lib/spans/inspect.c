@@ -2,6 +2,8 @@
 
 #include "lib/spans/state.h"
 
+#define MAX_HELD_OPEN 64
+
 bool builder_has_thread(const struct builder *builder, uint32_t thread)
 {
     return table_find(&builder->threads, &thread, sizeof thread) != NULL;
@@ -16,6 +18,30 @@ static bool describe(struct open_span *span, const struct frame *frame, uint64_t
     return frame_counts(frame);
 }
 
+/* Finds the outermost of the begins that are held back and have no end. Returns how many. */
+static size_t find_held_open(const struct thread *thread, const struct event *open[MAX_HELD_OPEN])
+{
+    size_t depth = 0;
+
+    for (const struct held *held = thread->lookahead.first; held; held = held->next) {
+        if (held->event.kind == EVENT_BEGIN && depth++ < MAX_HELD_OPEN)
+            open[depth - 1] = &held->event;
+        else if (held->event.kind == EVENT_END && depth)
+            depth--;
+    }
+    return earlier(depth, MAX_HELD_OPEN);
+}
+
+static bool describe_held(struct open_span *span, const struct filter *filter,
+                          const struct event *begin, uint64_t now)
+{
+    span->name = begin->name.data ? begin->name : UNKNOWN_NAME;
+    span->group = begin->group.size ? begin->group : DEFAULT_GROUP;
+    span->begin = begin->time;
+    span->age = later(now, begin->time) - begin->time;
+    return !begin->paused && filter_keeps(filter, span->name, span->group);
+}
+
 void builder_each_open(const struct builder *builder, uint64_t now,
                        void (*visit)(void *context, const struct open_span *span), void *context)
 {
@@ -28,6 +54,11 @@ void builder_each_open(const struct builder *builder, uint64_t now,
 
         for (uint32_t i = 0; i < thread->depth; i++) {
             if (describe(&span, &thread->frames[i], sure_until))
+                visit(context, &span);
+        }
+        const struct event *open[MAX_HELD_OPEN];
+        for (size_t i = 0, count = find_held_open(thread, open); i < count; i++) {
+            if (describe_held(&span, builder->filter, open[i], now))
                 visit(context, &span);
         }
     }

@@ -139,6 +139,7 @@ void labels_count(struct builder *builder, struct row *row, const struct span *s
     if (span->incomplete) {
         builder->totals.incomplete++;
         row->incomplete++;
+        row->longest_open = later(row->longest_open, span->incomplete == NO_END ? duration : 0);
     } else if (histogram_add(&row->durations, duration)) {
         builder->buckets += row->durations.capacity - capacity;
         row->sum += duration;

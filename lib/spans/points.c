@@ -31,6 +31,18 @@ static bool is_wanted(const struct builder *builder, struct thread *thread,
     return filter_keeps(filter, point->name, point->group);
 }
 
+static void note_snapshot(struct snapshots *snapshots, const struct point *point)
+{
+    char *cursor = snapshots->reason;
+
+    if (snapshots->count++ && snapshots->time <= point->time)
+        return;
+    snapshots->time = point->time;
+    snapshots->pid = point->pid;
+    snapshots->tid = point->tid;
+    snapshots->size = text_copy(&cursor, point->value->string).size;
+}
+
 void points_instant(struct builder *builder, struct thread *thread, const struct event *event)
 {
     struct point point = point_of(thread, event);
@@ -57,6 +69,8 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
     } else {
         struct frame *top = thread_top(thread);
         top->first_child = earlier(top->first_child, point.time);
+        if (event->kind == EVENT_SNAPSHOT)
+            note_snapshot(&builder->snapshots, &point);
         EMIT(builder, instant, &point);
     }
     frame_drop_held(builder, thread);

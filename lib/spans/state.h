@@ -149,6 +149,7 @@ struct builder {
     struct band blind[MAX_LISTED_BLIND];
     size_t blind_listed;
     struct unfired unfired;
+    struct snapshots snapshots;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
 };
 

@@ -18,6 +18,7 @@ struct tally {
     uint64_t total;
     uint64_t self, lost;
     struct sched_times sched;
+    uint32_t depth; /* of the spans in a process's `sched` */
     struct histogram durations;
     char name[PROCESS_NAME_MAX];
     size_t name_size;
@@ -72,6 +73,17 @@ static void add_times(struct tally *tally, const struct sched_times *times)
     tally->sched.blocked += times->blocked;
 }
 
+/* Not only those at the top, since a span around a whole program ends in no interval. */
+static void add_outermost_times(struct tally *process, const struct span *span)
+{
+    if (!process->depth || span->depth < process->depth) {
+        process->depth = span->depth;
+        process->sched = (struct sched_times){0};
+    }
+    if (span->depth == process->depth)
+        add_times(process, span->sched);
+}
+
 static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct board *board = state;
@@ -88,11 +100,11 @@ static void on_measure(void *state, const struct span *span, bool counts)
     }
     add_span(name, span);
     add_span(process, span);
-    process->total += span->depth <= 1 ? span->duration : 0;
-    if (span->sched)
+    process->total += span->self;
+    if (span->sched) {
         add_times(name, span->sched);
-    if (span->sched && span->depth == 1)
-        add_times(process, span->sched);
+        add_outermost_times(process, span);
+    }
 }
 
 static void on_band(void *state, const struct band *band)

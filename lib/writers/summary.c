@@ -46,6 +46,9 @@ static void write_row(struct output *output, const struct row *row, int column, 
         write_sched(output, row);
     if (row->incomplete)
         output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
+    /* Or a hang would hide behind healthy figures. */
+    if (durations->count && row->longest_open / 2 > durations->max)
+        output_printf(output, ", one open for %s", format_time(row->longest_open).text);
     output_string(output, "\n");
     output_boundary(output);
 }
@@ -143,6 +146,23 @@ static void write_unfired(struct output *output, const struct report *report)
     output_string(output, ".\n");
 }
 
+static void write_snapshots(struct output *output, const struct report *report)
+{
+    const struct snapshots *first = report->snapshots;
+    char reason[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    if (!first || !first->count)
+        return;
+    uint64_t start = report->totals->start;
+    output_printf(output, "Snapshot at %s in pid %" PRIu32 ", tid %" PRIu32 ": %s",
+                  format_time(first->time > start ? first->time - start : 0).text, first->pid,
+                  first->tid,
+                  text_printable((struct text){first->reason, first->size}, reason, sizeof reason));
+    if (first->count > 1)
+        output_printf(output, "; and %s more", format_count(first->count - 1).text);
+    output_string(output, ".\n");
+}
+
 void summary_write_totals(struct output *output, const struct report *report)
 {
     const struct totals *totals = report->totals;
@@ -158,6 +178,7 @@ void summary_write_totals(struct output *output, const struct report *report)
     write_count(output, totals->filtered, "event", "left out by filters or a pause");
     write_count(output, totals->truncated, "string",
                 "truncated: names hold 255 bytes, and text 1023");
+    write_snapshots(output, report);
     write_unfired(output, report);
     summary_write_caveats(output, report);
 }

@@ -4,6 +4,7 @@
 #include "loader/host/proc.h"
 #include "loader/log.h"
 #include "loader/probes/probes.h"
+#include "loader/specs/patterns.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -49,6 +50,8 @@ bool target_check(struct target *target)
 {
     if (!proc_is_ours())
         return false;
+    if (target->rules && target->rules->functions)
+        target->rules->functions->is_past_start = target_is_narrow(target);
     for (size_t i = 0; i < target->pid_count; i++) {
         if (!check_pid(&target->pids[i]))
             return false;

@@ -2,6 +2,7 @@
 #include "lib/base/units.h"
 #include "lib/diff/print.h"
 #include "lib/readers/reader.h"
+#include "lib/writers/title.h"
 #include "loader/commands/commands.h"
 #include "loader/commands/inputs.h"
 #include "loader/log.h"
@@ -110,6 +111,22 @@ static void name_suspects(const struct comparison *comparison, bool failed, doub
         log_line(level, "and so for %s more", format_count(count - MAX_NAMED).text);
 }
 
+static void warn_of_hangs(const struct comparison *comparison)
+{
+    for (size_t i = 0, count = 0; i < comparison->count && count < MAX_NAMED; i++) {
+        const struct change *change = &comparison->changes[i];
+
+        if (!change->may_hang)
+            continue;
+        count++;
+        log_warn("%s may have hung: a span with no end was open for %s, and is in no figure; "
+                 "the longest before took %s",
+                 title_make(change->after->name, change->after->group).text,
+                 format_time(change->after->longest_open).text,
+                 format_time(change->before->max).text);
+    }
+}
+
 static int gate(const struct comparison *comparison, double percent)
 {
     if (!comparison->judged) {
@@ -143,6 +160,7 @@ static int compare(const struct side sides[2], const struct options *options)
     else
         status =
             options->diff.has_limit ? gate(&comparison, options->diff.limit_percent) : EXIT_SUCCESS;
+    warn_of_hangs(&comparison);
     comparison_free(&comparison);
     return status;
 }

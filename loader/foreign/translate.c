@@ -311,12 +311,13 @@ static void end_call(struct translator *translator, struct firing *firing, struc
     struct event event = firing->event;
 
     event.kind = EVENT_END;
-    event.hint = HINT_PAIRED;
+    /* The call goes on where we cannot see it, so its time so far must not pass for the whole. */
+    event.hint = leaves ? HINT_NO_END : HINT_PAIRED;
     event.origin = track->depth--;
     event.name = text_of(track->open[track->depth].site->call.name);
     if (leaves && !translator->told_of_tail_call)
         log_warn("%s ends in a tail call through a pointer or into another file; such spans stop "
-                 "at the jump, and have the argument tail_call",
+                 "at the jump and count as incomplete, so trace the function that it calls",
                  event.name.data);
     translator->told_of_tail_call |= leaves;
     mark.name = TEXT("tail_call");

@@ -199,6 +199,9 @@ void launch_tend(struct launch *launch)
     }
     pid_t reaped = waitpid(launch->pid, &status, WNOHANG);
     launch->exited = reaped != 0;
+    if (reaped > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGTRAP)
+        log_warn("the command died of SIGTRAP; if it copies its own code, as to huge pages, it "
+                 "has met a copy of a probe: switch that off, or attach with -p once it runs");
     if (reaped > 0)
         launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     else if (reaped < 0)

@@ -127,3 +127,20 @@ def test_losses_and_a_cut_file_get_warnings(lab):
     assert run.returncode == 0
     assert f"warning: lossy.tbpf is not whole ({lost} events lost" in run.stderr
     assert "warning: cut.json: it has no completion record" in run.stderr
+
+
+def test_a_hang_is_not_passed_in_silence(lab):
+    write(lab, "a.json", {"job": [100] * 5})
+    events = json.loads((lab.folder / "a.json").read_text())
+    events += [{"ph": "B", "name": "job", "pid": 1, "tid": 1, "ts": 1000},
+               {"ph": "i", "name": "later", "pid": 1, "tid": 2, "ts": 9000}]
+    (lab.folder / "b.json").write_text(json.dumps(events))
+    run = lab.run(TRACEBPF, "diff", "a.json", "b.json", "--fail-above", "10%")
+    assert "job may have hung" in run.stderr and "8.00 ms" in run.stderr and "Passed, with doubts" in run.stderr
+    assert "hung" not in lab.run(TRACEBPF, "diff", "b.json", "b.json").stderr
+
+
+def test_thinned_json_is_not_taken_for_whole(lab):
+    whole = lab.perform("spans 5", "timed 2000000").file(".json")
+    assert lab.run(TRACEBPF, "report", whole, "--min-duration", "2ms", "-o", "thin.json").returncode == 0
+    assert re.search(r"thin.json: .*left \d+ events out", lab.run(TRACEBPF, "diff", whole, "thin.json").stderr)

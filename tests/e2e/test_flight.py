@@ -67,6 +67,18 @@ def test_a_span_that_never_ends_triggers_once(lab, act, name):
     assert "Dump 2" not in tracer.stop().messages
 
 
+@pytest.mark.host
+def test_a_skipped_end_does_not_hide_a_later_hang(lab):
+    puppet, tracer = lab.attach("--flight", "1s", "--trigger", "stuck>100ms", "-o", "t.txt", "-o", "t.html")
+    puppet.do("begin 0 stuck", "end", "leak_in_pair", "begin 0 stuck")
+    Dump(tracer, 1)
+    tracer.stop()
+    summary = (lab.folder / "t.1.txt").read_text()
+    assert re.search(r"^stuck .* \+1 incomplete, one open for", summary, re.MULTILINE)
+    for text in summary, (lab.folder / "t.1.html").read_text():
+        assert re.search(r"Snapshot at .*100ms: stuck was still open", text)
+
+
 def test_old_events_go_but_open_spans_stay_whole(lab):
     puppet, tracer = lab.attach("--flight", "300ms", "-o", "all.tbpf", "-o", "all.json.gz")
     before = time.monotonic_ns()

@@ -3,11 +3,13 @@ import os
 import platform
 import re
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import BUILD, TRACEBPF, children_of
+from test_flight import Dump
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="--function is x86-64 only")
 
@@ -35,15 +37,16 @@ def test_recursion(lab):
 
 
 SHAPES = {"t_switch": 7, "a_tail": 1, "a_tail/t_leaf": 1, "a_hidden_tail": 1, "t_leaf": 1,
-          "a_hidden_tail/t_leaf": 1, "a_pointer": 1, "a_maybe_out": 2, "a_loop": 1, "a_even": 1,
+          "a_hidden_tail/t_leaf": 1, "a_pointer <no end>": 1, "a_maybe_out": 1,
+          "a_maybe_out <no end>": 1, "a_loop": 1, "a_even": 1,
           "a_even/a_odd": 1, "a_goto": 2}
 
 
 def test_tail_calls_loops_and_tables(lab):
     tracer = scene(lab, "shapes", "calls:t_* calls:a_*")
     assert tracer.whole(2 * sum(SHAPES.values())).paths() == SHAPES
-    assert [(span.name, span.args) for span in tracer.trace.spans if span.args] == [
-        ("a_pointer", {"tail_call": 1}), ("a_maybe_out", {"tail_call": 1})]
+    assert [span.name for span in tracer.trace.spans if span.args.get("tail_call")] == ["a_pointer", "a_maybe_out"]
+    assert (tracer.table["a_pointer"]["count"], tracer.table["a_pointer"]["incomplete"]) == (0, 1)
     assert "a_pointer ends in a tail call" in tracer.messages
 
 
@@ -51,7 +54,42 @@ def test_tail_calls_loops_and_tables(lab):
 @pytest.mark.parametrize("compiler, flags", BUILDS)
 def test_compilers(lab, compiler, flags):
     program = lab.compile(compiler, "-D_GNU_SOURCE", *flags.split(), "calls.c")
-    assert trace(lab, "built:t_* built:a_*", program, "shapes").trace.paths() == SHAPES
+    # Linked statically, the function that a_maybe_out jumps to is in the same file.
+    shapes = Counter({**SHAPES, "a_maybe_out": 2, "a_maybe_out <no end>": 0} if "-static" in flags else SHAPES)
+    assert trace(lab, "built:t_* built:a_*", program, "shapes").trace.paths() == +shapes
+
+
+def test_calls_have_scheduler_times_and_reach_top_and_the_flight_recorder(lab):
+    tracer = scene(lab, "fib", options=["--sched", "--flight", "1h", "--trigger", "t_fib>1ns"])
+    dump = Dump(tracer, 1)
+    assert dump.table["t_fib"]["count"] == 177 and dump.table["t_fib"]["cpu_ns"] > 0
+    run = lab.run(TRACEBPF, "top", "--interval", "1h", "--function", "calls:t_*", "--", lab.program("calls"), "fib")
+    assert run.returncode == 0 and "t_fib" in run.stdout
+
+
+COPIES_ITS_CODE = r"""
+#include <string.h>
+#include <sys/mman.h>
+__attribute__((noinline)) int t_copied(void) { __asm__(""); return 0; }
+#ifdef LIKE_NODE
+__attribute__((section("lpstub")))
+#endif
+int main(void) {
+    void *copy = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return ((int (*)(void))memcpy(copy, (void *)t_copied, 16))();
+}
+"""
+
+
+@pytest.mark.host
+@pytest.mark.one_mode
+def test_a_program_that_copies_its_code_is_refused_if_it_shows_and_else_explained(lab):
+    (lab.folder / "copier.c").write_text(COPIES_ITS_CODE)
+    program = lab.compile("gcc", "-O2", "-DLIKE_NODE", lab.folder / "copier.c")
+    assert "attach with plain -p" in trace(lab, "built:t_*", program).messages
+    program = lab.compile("gcc", "-O2", lab.folder / "copier.c", output="hidden")
+    tracer = lab.tracer("--function", "hidden:t_*", "--", program).wait(128 + signal.SIGTRAP)
+    assert "died of SIGTRAP" in tracer.messages
 
 
 def test_an_alias_names_the_span(lab):

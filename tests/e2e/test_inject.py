@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, TRACEBPF
+from test_flight import Dump
 
 pytestmark = pytest.mark.host
 
@@ -59,6 +60,14 @@ def labels(spans):
 
 def marks(trace):
     return [(e["cat"], e["name"], e.get("args", {})) for e in trace.phase("i")]
+
+
+def test_ranges_have_scheduler_times_and_reach_top_and_the_flight_recorder(lab, vendors, scene):
+    trace = Dump(scene("forms", "--sched", "--flight", "1h", "--trigger", "outer>1ns"), 1).trace
+    assert trace.paths(trace.named("outer")[0].tid) == {"outer": 1, "outer/wïde €😀": 1, "outer/rég": 1, "outer/rég/own": 1}
+    assert trace.named("rég")[0].args["cpu_ns"] > 0 and len(trace.async_spans) == 2
+    run = lab.run(install(lab), "top", "--interval", "1h", "--inject", "nvtx", "--", build_nvtx(lab, vendors), "forms")
+    assert run.returncode == 0 and "rég [net]" in run.stdout
 
 
 def test_nvtx_forms(scene):

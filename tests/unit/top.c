@@ -77,6 +77,7 @@ TEST(each_interval_has_its_own_figures)
     assert_contains(draw((struct view){0}),
                     "0 lost (5 in all), 1 open\n*rate total self p50 p99 max lost name\n"
                     "1.0 7 ns 7 ns 7 ns 7 ns 7 ns 0 recurse\nopen for");
+    assert_contains(draw((struct view){.by_process = true}), "process\n1.0 7 ns 7 ns");
     finish();
 }
 
