@@ -64,7 +64,8 @@ def marks(trace):
 
 def test_ranges_have_scheduler_times_and_reach_top_and_the_flight_recorder(lab, vendors, scene):
     trace = Dump(scene("forms", "--sched", "--flight", "1h", "--trigger", "outer>1ns"), 1).trace
-    assert trace.paths(trace.named("outer")[0].tid) == {"outer": 1, "outer/wïde €😀": 1, "outer/rég": 1, "outer/rég/own": 1}
+    assert {path: count for path, count in trace.paths().items() if path.startswith("outer")} == {
+        "outer": 1, "outer/wïde €😀": 1, "outer/rég": 1, "outer/rég/own": 1}
     assert trace.named("rég")[0].args["cpu_ns"] > 0 and len(trace.async_spans) == 2
     run = lab.run(install(lab), "top", "--interval", "1h", "--inject", "nvtx", "--", build_nvtx(lab, vendors), "forms")
     assert run.returncode == 0 and "rég [net]" in run.stdout
