@@ -1,6 +1,7 @@
 """pgbench -S under the postgres preset, and under a bpftrace script that records the same."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -40,6 +41,7 @@ class Trials:
     folder: Path
     pid: int
     queries: int
+    clients: int
     stops: dict[str, list[float]] = field(default_factory=dict)
 
     def pgbench(self, *options: Word) -> str:
@@ -47,7 +49,8 @@ class Trials:
         return output_of(*client, "-U", "root", *options, "postgres")
 
     def untraced(self) -> float:
-        rate = re.search(r"^tps = ([\d.]+)", self.pgbench("-n", "-S", "-t", self.queries), re.M)
+        load: list[Word] = ["-c", self.clients, "-j", self.clients, "-t", self.queries]
+        rate = re.search(r"^tps = ([\d.]+)", self.pgbench("-n", "-S", *load), re.M)
         if not rate:
             raise Failure("pgbench gave no throughput")
         return float(rate[1])
@@ -69,7 +72,7 @@ class Trials:
             rate = self.under("tracebpf", "Tracing ", *command)
             check_count("events lost", json.loads((out / "stats").read_text())["lost"], 0)
             queries = (out / "trace.json").read_text().count('"name":"query"')
-        check_count("query spans", queries, self.queries + SETUP_QUERIES)
+        check_count("query spans", queries, self.clients * self.queries + SETUP_QUERIES)
         return rate
 
     def bpftrace(self) -> float:
@@ -79,24 +82,39 @@ class Trials:
             command: list[Word] = [*ENVIRONMENT, "bpftrace", "-o", out / "printed", "-e", script]
             rate = self.under("bpftrace", ATTACHED, *command)
             queries = (out / "printed").read_text().count(" query__done")
-        check_count("queries from bpftrace", queries, self.queries + SETUP_QUERIES)
+        check_count("queries from bpftrace", queries, self.clients * self.queries + SETUP_QUERIES)
         return rate
+
+    def empty(self) -> float:
+        """The traps alone, which any tracer pays for."""
+        script = re.sub(r"{.*}", "{ }", equivalent_script((self.folder / "bin/postgres").resolve()))
+        return self.under("empty", ATTACHED, *ENVIRONMENT, "bpftrace", "-e", script)
+
+
+def compare(trials: Trials) -> Iterator[Row]:
+    rates = interleaved(
+        trials.settings.pick(5, quick=1),
+        {
+            "untraced": trials.untraced,
+            "tracebpf": trials.tracebpf,
+            "bpftrace": trials.bpftrace,
+            "bpftrace, with empty clauses": trials.empty,
+        },
+    )
+    ratio = rates["tracebpf"] / rates["bpftrace"]
+    yield at_least(f"pgbench -S -c {trials.clients}, against bpftrace", ratio, 2, "x")
+    for name, rate in rates.items():
+        yield note(f"  {name}", rate, "a second")
 
 
 def measure(settings: Settings) -> Iterator[Row]:
     serve: list[Word] = [ROOT / "tools/postgres.sh", "serve", settings.build / "postgres"]
     with scratch() as folder, Child(*serve, folder) as server:
         server.expect("LOG:  database system is ready")
-        trials = Trials(settings, folder, server.pid, settings.pick(50_000, quick=5_000))
+        trials = Trials(settings, folder, server.pid, settings.pick(20_000, quick=5_000), 1)
         trials.pgbench("-i")
         trials.untraced()
-        rates = interleaved(
-            settings.pick(5, quick=1),
-            {"untraced": trials.untraced, "tracebpf": trials.tracebpf, "bpftrace": trials.bpftrace},
-        )
-    ratio = rates["tracebpf"] / rates["bpftrace"]
-    yield at_least("pgbench -S, throughput against bpftrace", ratio, 2, "x")
-    for name, rate in rates.items():
-        yield note(f"  {name}", rate, "a second")
+        for trials.clients in sorted({1, len(os.sched_getaffinity(0))}):
+            yield from compare(trials)
     yield under("postgres preset, SIGINT to exit", median(trials.stops["tracebpf"]), 0.5, "s")
     yield note("  bpftrace", median(trials.stops["bpftrace"]), "s")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from ..child import Child, Word, check_count
-from ..rounds import interleaved
+from ..rounds import added, interleaved
 from ..settings import Settings, scratch
 from ..table import Row, at_most, note
 from ..tracer import record
@@ -19,7 +19,7 @@ def marker_cost(settings: Settings, *options: Word) -> float:
 
 def switch_cost(settings: Settings, traced: bool, *options: Word) -> float:
     """With its wake-up. If not `traced`, the tracer is attached to another process."""
-    command: list[Word] = [settings.program("switches"), settings.pick(100_000, quick=5_000)]
+    command: list[Word] = [settings.program("switches"), settings.pick(15_000, quick=5_000)]
     with started(*command) as workload, started(*command) as other, scratch() as folder:
         outputs: list[Word] = ["-o", folder / "trace.tbpf", "-o", f"stats:{folder}/stats"]
         pid = workload.pid if traced else other.pid
@@ -42,14 +42,19 @@ def measure(settings: Settings) -> Iterator[Row]:
         {
             "marker": lambda: marker_cost(settings),
             "marker, sched": lambda: marker_cost(settings, "--sched"),
-            "switch": lambda: switch_cost(settings, True),
+        },
+    )
+    switch = added(
+        settings.pick(25, quick=1),
+        lambda: switch_cost(settings, True),
+        {
             "traced": lambda: switch_cost(settings, True, "--sched"),
             "untraced": lambda: switch_cost(settings, False, "--sched"),
             "stacks": lambda: switch_cost(settings, True, "--stacks"),
         },
     )
     yield at_most("marker, --sched against none", cost["marker, sched"] / cost["marker"], 1.15, "x")
-    yield note("context switch through a pipe", cost["switch"], "ns")
+    yield note("context switch through a pipe", switch[""], "ns")
     for kind in ("traced", "untraced"):
-        yield at_most(f"  --sched adds, {kind} threads", cost[kind] - cost["switch"], 500, "ns")
-    yield note("  --stacks adds, traced threads", cost["stacks"] - cost["switch"], "ns")
+        yield at_most(f"  --sched adds, {kind} threads", switch[kind], 500, "ns")
+    yield note("  --stacks adds, traced threads", switch["stacks"], "ns")
