@@ -53,6 +53,13 @@ functions() {
     library shapes -D_GNU_SOURCE tests/programs/calls.c </dev/null
 }
 
+frames() {
+    functions
+    for name in exceptions shapes; do
+        objcopy -O binary --only-section=.eh_frame "$folder/$name"
+    done
+}
+
 # Takes the fields of struct step in records.c, up to the strings.
 step() {
     printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5)" 'a\0g\0t'
@@ -79,6 +86,7 @@ case $1 in
 notes) notes ;;
 specs) specs ;;
 functions) functions ;;
+frames) frames ;;
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;

@@ -146,6 +146,19 @@ TEST(flows_both_ways_give_the_true_skew)
                         "to 29.0 ms; if the clocks differ, add --offset server=+30.001ms\n");
 }
 
+TEST(an_offset_within_one_boot_loses_no_flow)
+{
+    record("a", 0);
+    flow_in_span(EVENT_FLOW_OUT, US(1000), 1);
+    save(US(5000));
+    record("a", 0);
+    flow_in_span(EVENT_FLOW_IN, US(2000), 1);
+    save(US(5000));
+    inputs[1].offset = -(int64_t)SECOND;
+    assert_int_equal(count_of(merge(), "arrow"), 1);
+    assert_contains(messages, "arrived before being sent");
+}
+
 static void check_order(void *state, const struct event *event)
 {
     uint64_t *last = state;
@@ -291,6 +304,7 @@ int main(void)
         cmocka_unit_test(one_hosts_blind_file_is_not_anothers),
         cmocka_unit_test(hosts_that_use_the_same_flow_id_keep_their_own_arrows),
         cmocka_unit_test(flows_both_ways_give_the_true_skew),
+        cmocka_unit_test(an_offset_within_one_boot_loses_no_flow),
         cmocka_unit_test(a_merge_is_in_order_and_adds_up),
         cmocka_unit_test(a_cancelled_merge_frees_its_readers),
         cmocka_unit_test(absurd_anchors_and_offsets_overflow_nothing),
