@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define MAX_LINE 2048
 #define ERASE_LINE "\r\033[K"
@@ -17,19 +16,12 @@ static bool status_shown;
 
 bool log_set_level(enum log_level level)
 {
-    static const char *const names[] = {"error", "warn", "info", "debug"};
-    const char *wanted = getenv("TRACEBPF_LOG_LEVEL");
+    const char *wanted = getenv(LOG_LEVEL_VARIABLE);
 
     threshold = level;
-    if (!wanted || !*wanted)
+    if (!wanted || !*wanted || log_level_parse(wanted, &threshold))
         return true;
-    for (enum log_level named = LEVEL_ERROR; named <= LEVEL_DEBUG; named++) {
-        if (strcasecmp(wanted, names[named]) == 0) {
-            threshold = named;
-            return true;
-        }
-    }
-    log_error("TRACEBPF_LOG_LEVEL is '%s'; use error, warn, info or debug", wanted);
+    log_error(LOG_LEVEL_UNKNOWN, wanted);
     return false;
 }
 

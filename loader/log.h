@@ -2,14 +2,7 @@
 #ifndef LOADER_LOG_H
 #define LOADER_LOG_H
 
-#include <stdbool.h>
-
-enum log_level {
-    LEVEL_ERROR,
-    LEVEL_WARN,
-    LEVEL_INFO,
-    LEVEL_DEBUG,
-};
+#include "lib/base/log_level.h"
 
 /* TRACEBPF_LOG_LEVEL overrides `level`. Fails if that variable names no level. */
 bool log_set_level(enum log_level level);
