@@ -63,7 +63,8 @@ _tracebpf() {
         _tracebpf_offer "$(_tracebpf_help "$others"'s/^  (-., | {4})(--[a-z-]+).*/\2/p')"
     elif ((cword == 1)); then
         _tracebpf_offer "$(_tracebpf_help 's/^  (sudo )?tracebpf ([a-z]+) .*/\2/p')"
-    elif [[ $subcommand == @(report|diff|list) ]]; then
+    elif _tracebpf_help 's/^  tracebpf ([a-z]+) .*/\1/p' | grep -qxF -- "$subcommand"; then
+        # Subcommands that need no sudo take files.
         _filedir
     fi
 }

@@ -68,7 +68,8 @@ _tracebpf() {
     return
   fi
   _tracebpf_options
-  [[ $subcommand == (report|diff|list) ]] && specs+=('*:file:_files')
+  # Subcommands that need no sudo take files.
+  (( ${manual[(I)  tracebpf ${(b)subcommand} *]} )) && specs+=('*:file:_files')
   _arguments -s -S : $specs
 }
 
