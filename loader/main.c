@@ -29,6 +29,20 @@ static const struct command *find_command(const char *word)
     return commands[0];
 }
 
+/* "top, report and doctor" */
+static const char *list_commands(char *list, size_t size)
+{
+    size_t used = 0;
+
+    for (size_t i = 1; i < COUNT_OF(commands) && used < size; i++) {
+        const char *joint = i + 1 < COUNT_OF(commands) ? ", " : " and ";
+
+        used += (size_t)snprintf(list + used, size - used, "%s%s", used ? joint : "",
+                                 commands[i]->name);
+    }
+    return list;
+}
+
 /* Or an output file could take the number of a closed stream, and receive our messages. */
 static void fill_closed_streams(void)
 {
@@ -45,10 +59,12 @@ int main(int argc, char **argv)
     const struct command *command = find_command(argc > 1 ? argv[1] : NULL);
     int skip = command->name != NULL;
     struct options options;
+    char names[256];
     int status = EXIT_SUCCESS;
 
     fill_closed_streams();
-    if (!options_parse(&options, argc - skip, argv + skip, command->takes))
+    if (!options_parse(&options, argc - skip, argv + skip, command->takes,
+                       list_commands(names, sizeof names)))
         status = EXIT_USAGE;
     else if (options.help)
         print_help(command);

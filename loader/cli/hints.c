@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define FARTHEST_TYPO 8 /* two edits, as nearest.c weighs them */
+#define TO_LAUNCH "to launch it, write `tracebpf -- %s`" SEE_HELP
 
 static bool is_split_value(const char *word, const char *previous)
 {
@@ -15,7 +16,7 @@ static bool is_split_value(const char *word, const char *previous)
            (strcmp(previous, "--fast") == 0 && strcmp(word, "force") == 0);
 }
 
-void hint_at_word(const char *word, const char *previous)
+void hint_at_word(const char *word, const char *previous, const char *subcommands)
 {
     if (is_split_value(word, previous))
         log_error("unexpected word '%s'; write %s=%s", word, previous, word);
@@ -29,9 +30,11 @@ void hint_at_word(const char *word, const char *previous)
         log_error("unexpected word '%s'; for that format, add -o %s:FILE to a recording or to "
                   "`tracebpf report TRACE`",
                   word, word);
+    else if (strchr(word, '/'))
+        log_error("unexpected word '%s'; " TO_LAUNCH, word, word);
     else
-        log_error("unexpected word '%s'; %sto launch it, write `tracebpf -- %s`" SEE_HELP, word,
-                  strchr(word, '/') ? "" : "a subcommand comes first; ", word);
+        log_error("unexpected word '%s'; the subcommands, which come first, are %s; " TO_LAUNCH,
+                  word, subcommands, word);
 }
 
 void hint_at_option(const char *word, int letter, unsigned takes)

@@ -51,7 +51,7 @@ static bool take_word(struct parser *parser, char **words, unsigned takes)
     if (takes & TAKES_FILE)
         return option_set_file(parser);
     if (takes & TAKES_RECORDING)
-        hint_at_word(word, words[-1]);
+        hint_at_word(word, words[-1], parser->subcommands);
     else
         log_error("unexpected word '%s'" SEE_HELP, word);
     return false;
@@ -116,9 +116,10 @@ static bool complete_report(struct options *options)
     return !problem && (options->output_count || option_add_destination(options, "summary:-"));
 }
 
-bool options_parse(struct options *options, int argc, char **argv, unsigned takes)
+bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
+                   const char *subcommands)
 {
-    struct parser parser = {.options = options, .level = LEVEL_INFO};
+    struct parser parser = {.options = options, .level = LEVEL_INFO, .subcommands = subcommands};
     struct option longs[MAX_OPTIONS + 1] = {0};
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;

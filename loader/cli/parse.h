@@ -16,8 +16,10 @@ enum {
     TAKES_TOP = 128,
 };
 
-/* Says what is wrong if it fails. Call options_free() either way. */
-bool options_parse(struct options *options, int argc, char **argv, unsigned takes);
+/* If it fails it says what is wrong, and may quote `subcommands`. Call options_free() either way.
+ */
+bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
+                   const char *subcommands);
 void options_free(struct options *options);
 
 /* Lists the options and the formats on standard output. */

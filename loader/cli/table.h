@@ -13,6 +13,7 @@ struct parser {
     const struct option_spec *option;
     const char *value;
     enum log_level level;
+    const char *subcommands; /* their names, for a hint */
 };
 
 struct option_spec {
