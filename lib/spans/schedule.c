@@ -146,8 +146,9 @@ static void resume(struct builder *builder, struct thread *thread, uint64_t time
 
     if (turn) {
         time = later(time, turn->end + 1);
-        /* A thread can be woken while it is still on its way off the CPU. */
-        turn->woken = turn->woken == NOT_YET ? turn->end : turn->woken;
+        /* It was woken while still on its way off the CPU, or else the kernel did not report it. */
+        if (turn->woken == NOT_YET)
+            turn->woken = thread->schedule->has_waker ? turn->end : time;
         draw_time_off(builder, thread, turn, time);
     }
     add_turn(thread->schedule, time, runtime);

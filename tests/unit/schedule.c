@@ -107,6 +107,24 @@ TEST(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch)
     assert_int_equal(trace.totals.unscheduled, 1);
 }
 
+TEST(a_sleep_whose_wake_up_went_unreported_is_still_blocked_time)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    BEGIN(100, "return seen");
+    SLEEP(200, 200);
+    ON(1000, 200);
+    END(1100);
+    BEGIN(1200, "return unseen");
+    SLEEP(1300, 500);
+    OFF(5000, 600);
+    ON(5500, 600);
+    END(5600);
+    written_finish(6000);
+    assert_times("return seen", 200, 0, 800, 1);
+    assert_times("return unseen", 300, 500, 3600, 2);
+}
+
 TEST(switches_wait_behind_a_doubtful_end)
 {
     start(&csv_format, NULL);
@@ -310,6 +328,7 @@ int main(void)
         cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
         cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
         cmocka_unit_test(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch),
+        cmocka_unit_test(a_sleep_whose_wake_up_went_unreported_is_still_blocked_time),
         cmocka_unit_test(switches_wait_behind_a_doubtful_end),
         cmocka_unit_test(a_loss_voids_the_spans_around_it_and_no_later_one),
         cmocka_unit_test(a_cut_span_has_times_and_one_without_a_begin_has_none),
