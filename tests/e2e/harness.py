@@ -26,6 +26,11 @@ NEW_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child
 for variable in "SUDO_UID", "SUDO_GID", "SUDO_USER", "TRACEBPF_OUTPUT", "TRACEBPF_LOG_LEVEL":
     os.environ.pop(variable, None)
 
+# Under nohup or a shell's &, children would inherit these as ignored, and the tracer honours that.
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 Answer = namedtuple("Answer", "pid tid result")
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from harness import NOBODY, TRACEBPF, Tracer, process_status, wait_until
-from test_sched import MS, TIMES, attach, frames, proceed, states
+from test_sched import MS, TIMES, attach, frames, proceed, states, until_unskipped
 from traces import Trace, parse, work
 
 
@@ -107,10 +107,17 @@ def test_old_events_go_but_open_spans_stay_whole(lab):
 
 
 def test_a_span_longer_than_the_window_has_its_times_and_its_stack(lab):
-    waiter, tracer = attach(lab, "lock", "line", options=[
-        "--flight", "20ms", "--trigger", "lock>40ms", "--stacks=30ms", "-o", "t.tbpf", "-o", "t.pftrace"])
-    proceed(waiter)
-    first = Dump(tracer, 1)
+    def attempt():
+        for earlier in lab.folder.glob("t.1.*"):
+            earlier.unlink()
+        waiter, tracer = attach(lab, "lock", "line", options=[
+            "--flight", "20ms", "--trigger", "lock>40ms", "--stacks=30ms", "-o", "t.tbpf", "-o", "t.pftrace"])
+        proceed(waiter)
+        dump = Dump(tracer, 1)
+        tracer.stop()
+        return dump
+
+    first = until_unskipped(attempt)
     (span,) = first.trace.named("lock")
     assert sum(span.args[key] for key in TIMES) == span.end - span.begin and span.args["blocked_ns"] > 30 * MS
     assert "take_lock" in frames(first.trace.named("(blocked)")[0]) and first.stats["blind"] == 0

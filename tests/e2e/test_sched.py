@@ -16,13 +16,21 @@ TIMES = "cpu_ns", "runnable_ns", "blocked_ns"
 MARKERS_A_SCENE = 6
 
 
-def play(lab, *scenes, options=("--sched",), program=None):
-    """Plays it again if the kernel skipped a switch, which rightly leaves a span without times."""
+def lacks_times(run):
+    return run.stats.get("sched", {}).get("spans_without")
+
+
+def until_unskipped(attempt, was_skipped=lacks_times):
+    """Tries again if the kernel skipped a switch, which rightly leaves a span without times."""
     for _ in range(4):
-        tracer = lab.tracer(*options, "--", program or lab.program("waiter"), *scenes).wait()
-        if not tracer.stats.get("sched", {}).get("spans_without"):
+        run = attempt()
+        if not was_skipped(run):
             break
-    return tracer
+    return run
+
+
+def play(lab, *scenes, options=("--sched",), program=None):
+    return until_unskipped(lambda: lab.tracer(*options, "--", program or lab.program("waiter"), *scenes).wait())
 
 
 def attach(lab, *scenes, options):
@@ -127,14 +135,18 @@ def test_short_spans_that_are_preempted_in_mid_marker_keep_their_times(lab):
 
 
 def test_lost_switches_void_the_times_and_are_no_events(lab):
-    waiter, tracer = attach(lab, "chatter", "line", "spin", "line",
-                            options=["--sched", "--buffer-size", "64K"])
-    tracer.freeze()
-    proceed(waiter)
-    tracer.send(signal.SIGCONT)
-    wait_until(lambda: b'"thread_name"' in tracer.file(".json").read_bytes(), "the ring is drained")
-    proceed(waiter)
-    stats, trace = tracer.stop().stats, tracer.trace
+    def attempt():
+        waiter, tracer = attach(lab, "chatter", "line", "spin", "line",
+                                options=["--sched", "--buffer-size", "64K"])
+        tracer.freeze()
+        proceed(waiter)
+        tracer.send(signal.SIGCONT)
+        wait_until(lambda: b'"thread_name"' in tracer.file(".json").read_bytes(), "the ring is drained")
+        proceed(waiter)
+        return tracer.stop()
+
+    tracer = until_unskipped(attempt, lambda run: "cpu_ns" not in run.trace.named("spin")[0].args)
+    stats, trace = tracer.stats, tracer.trace
     assert stats["events"] + stats["lost"] == 2 * MARKERS_A_SCENE
     assert stats["sched"]["records_lost"] > 0 and "scheduler records lost" in tracer.messages
     assert "cpu_ns" not in trace.named("chatter")[0].args
