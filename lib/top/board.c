@@ -18,6 +18,7 @@ struct tally {
     uint64_t total;
     uint64_t self, lost;
     struct sched_times sched;
+    bool sched_is_partial;
     uint32_t depth; /* of the spans in a process's `sched` */
     struct histogram durations;
     char name[PROCESS_NAME_MAX];
@@ -68,6 +69,10 @@ static void add_span(struct tally *tally, const struct span *span)
 
 static void add_times(struct tally *tally, const struct sched_times *times)
 {
+    if (!times) {
+        tally->sched_is_partial = true;
+        return;
+    }
     tally->sched.cpu += times->cpu;
     tally->sched.runnable += times->runnable;
     tally->sched.blocked += times->blocked;
@@ -79,6 +84,7 @@ static void add_outermost_times(struct tally *process, const struct span *span)
     if (!process->depth || span->depth < process->depth) {
         process->depth = span->depth;
         process->sched = (struct sched_times){0};
+        process->sched_is_partial = false;
     }
     if (span->depth == process->depth)
         add_times(process, span->sched);
@@ -101,7 +107,7 @@ static void on_measure(void *state, const struct span *span, bool counts)
     add_span(name, span);
     add_span(process, span);
     process->total += span->self;
-    if (span->sched) {
+    if (span->depth) {
         add_times(name, span->sched);
         add_outermost_times(process, span);
     }
@@ -134,6 +140,7 @@ static struct line line_of(struct tally *tally, bool is_name)
                     [COLUMN_MAX] = durations->max,
                     [COLUMN_LOST] = tally->lost},
         .sched = tally->sched,
+        .sched_is_partial = tally->sched_is_partial,
         .name = is_name ? tally->row->name : (struct text){tally->name, tally->name_size},
         .group = is_name ? tally->row->group : text_of(NULL),
         .pid = is_name ? 0 : (uint32_t)tally->pid};

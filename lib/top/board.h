@@ -23,6 +23,7 @@ enum column {
 struct line {
     uint64_t figures[COLUMN_NAME]; /* the rate is a count of spans */
     struct sched_times sched;      /* summed over the spans that have them */
+    bool sched_is_partial;         /* some have none */
     struct text name, group;
     uint32_t pid; /* 0 for a name's line */
 };

@@ -101,13 +101,15 @@ static void draw_head(struct pen *pen, const struct view *view, const struct she
 }
 
 /* As shares, since three more times would leave no room for the name. */
-static void put_split(struct pen *pen, const struct sched_times *times)
+static void put_split(struct pen *pen, const struct line *line)
 {
+    const struct sched_times *times = &line->sched;
     double percent = (double)(times->cpu + times->runnable + times->blocked) / 100;
 
     if (percent > 0)
-        put(pen, "%4.0f %5.0f %4.0f ", (double)times->cpu / percent,
-            (double)times->runnable / percent, (double)times->blocked / percent);
+        put(pen, "%4.0f %5.0f %4.0f%c", (double)times->cpu / percent,
+            (double)times->runnable / percent, (double)times->blocked / percent,
+            line->sched_is_partial ? '?' : ' ');
     else
         put(pen, "%4s %5s %4s ", "-", "-", "-");
 }
@@ -124,7 +126,7 @@ static void draw_row(struct pen *pen, const struct line *line, const struct shee
         put(pen, "%*s ", width_of(column), figure.text);
     }
     if (sheet->has_sched)
-        put_split(pen, &line->sched);
+        put_split(pen, line);
     put(pen, " ");
     if (line->pid)
         put(pen, "%" PRIu32 " ", line->pid);

@@ -7,6 +7,7 @@ import termios
 
 import pytest
 from harness import PATIENCE, TRACEBPF, Tracer, children_of, process_status, wait_until
+from test_sched import until_unskipped
 
 ROW = r"^ *[\d,.]+ +(?:[\d.]+ \w?s +){5}0  "
 
@@ -43,7 +44,9 @@ def test_rows_by_process_show_losses_and_files_are_written_on_request(lab):
 
 
 def test_sched_splits_each_row(lab):
-    tracer = top(lab, "--sched", "--interval", "1h", "--", lab.program("waiter"), "spin", "sleep").wait()
+    tracer = until_unskipped(
+        lambda: top(lab, "--sched", "--interval", "1h", "--", lab.program("waiter"), "spin", "sleep").wait(),
+        lambda run: "without CPU, runnable and blocked time" in run.messages)
     text = tracer.process.stdout.read().decode()
     spin, sleep = (list(map(int, re.search(rf"(\d+) +(\d+) +(\d+)  {name}$", text, re.M).groups()))
                    for name in ("spin", "sleep"))

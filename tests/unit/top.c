@@ -101,11 +101,30 @@ TEST(the_table_fits_any_height_and_scrolls)
     finish();
 }
 
+TEST(shares_that_leave_spans_out_are_marked)
+{
+    start();
+    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+    BEGIN(100, "job", .thread = 2);
+    BEGIN(110, "whole", .thread = 2);
+    END(120, .thread = 2);
+    END(200, .thread = 2);
+    BEGIN(300, "job", .thread = 2);
+    FIRE(OFF_CPU, 400, .thread = 2);
+    END(900, .thread = 2);
+    turn(SECOND, 0);
+    assert_contains(draw((struct view){0}), " 100 0 0? job\n");
+    assert_contains(screen, " 100 0 0 whole\n");
+    assert_contains(draw((struct view){.by_process = true}), " 100 0 0? 1");
+    finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_interval_has_its_own_figures),
         cmocka_unit_test(the_table_fits_any_height_and_scrolls),
+        cmocka_unit_test(shares_that_leave_spans_out_are_marked),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
