@@ -4,18 +4,19 @@
 #include "lib/base/units.h"
 #include "loader/kernel/doors.h"
 #include "loader/log.h"
+#include "loader/system.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define INODE_ATTEMPTS 1000
+#define INODE_PATIENCE (5 * SECOND)
+#define INODE_RETRY_US 100
 
 static const char *const scheduler_hooks[] = {"on_switch", "on_waking"};
 
@@ -199,22 +200,29 @@ bool program_was_target(const struct program *program, pid_t pid, struct process
     return bpf_map_lookup_elem(program->departed, &pid, state ? state : &unwanted) == 0;
 }
 
+/* BPF cannot wait for the lock on our mappings, which even another tracer's attach may hold. */
+static int find_inodes(const struct program *program, const void *page, int fd)
+{
+    uint64_t deadline = clock_now() + INODE_PATIENCE;
+
+    while (run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd)) {
+        if (clock_now() > deadline)
+            return -EBUSY;
+        usleep(INODE_RETRY_US);
+    }
+    return 0;
+}
+
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2])
 {
     /* Never touched, so truncating the file cannot fault us; shared, so no probe lands in it. */
     void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
-    int attempt = 0;
 
     if (page == MAP_FAILED)
         return -errno;
-    /* It fails while another of our threads holds the lock on our mappings. */
-    for (; attempt < INODE_ATTEMPTS; attempt++) {
-        if (!run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd))
-            break;
-        sched_yield();
-    }
+    int error = find_inodes(program, page, fd);
     munmap(page, 1);
     inodes[0] = program->shared->inodes[0];
     inodes[1] = program->shared->inodes[1];
-    return attempt < INODE_ATTEMPTS ? 0 : -EBUSY;
+    return error;
 }

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import TRACEBPF, children_of, process_status, wait_until
+from harness import ROOT, TRACEBPF, children_of, process_status, wait_until
 from traces import Trace, work
 
 
@@ -172,6 +172,16 @@ def code_of(pid, path):
         return re.sub(rb"(?s)(\x90\x66\x2e\x0f\x1f\x84).{5}", rb"\1", memory.read(end - start))
 
 
+@pytest.mark.host
+@pytest.mark.one_mode
+def test_attaching_outlasts_a_lock_on_the_tracers_mappings(lab):
+    shim = lab.compile("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", f"-I{ROOT}", "contended.c")
+    puppet = lab.puppet()
+    tracer = lab.tracer("-p", puppet.pid, prefix=["env", f"LD_PRELOAD={shim}"])
+    puppet.do("spans 7")
+    assert tracer.stop().whole(28).paths() == work(7) and "contended" in tracer.messages
+
+
 def test_attach_and_detach_cycles_on_a_busy_target(lab):
     cycles = int(os.environ.get("TRACEBPF_TEST_CYCLES", "1000"))
     options = ["--fast", "-d", "50ms"] if lab.fast else ["-d", "1ms"]
@@ -185,10 +195,10 @@ def test_attach_and_detach_cycles_on_a_busy_target(lab):
 
     def cycle(_):
         return subprocess.run([TRACEBPF, "-q", "-p", str(puppet.pid), *options, "--buffer-size", "1M",
-                               "-o", "stats:/dev/null"], capture_output=True).returncode
+                               "-o", "stats:/dev/null"], capture_output=True, text=True)
 
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(cycle, range(cycles))) == [0] * cycles
+        assert [run.stderr for run in pool.map(cycle, range(cycles)) if run.returncode] == []
     assert footprint(puppet.pid) == before
     assert puppet.do("enabled").result == 0 and puppet.do("ebb").result > 0
     assert code_of(puppet.pid, lab.program("puppet")).hex() == code.hex()
