@@ -358,7 +358,7 @@ const struct option_spec option_specs[] = {
     {TAKES_TOP, 0, "sort", "COLUMN", top_set_sort,
      "top: rate, total, self, p50, p99, max, lost or name"},
     {TAKES_TOP, 0, "by", "name|process", top_set_by, "top: what a row stands for"},
-    {0, 'q', "quiet", NULL, set_level, "print only warnings and errors"},
+    {0, 'q', "quiet", NULL, set_level, "only warnings, errors and the Tracing line"},
     {0, 'v', "verbose", NULL, set_level, "also say what is attached, and how"},
     {0, 'h', "help", NULL, set_help, "print this help"},
     {0, 0, "version", NULL, set_version, "print the version"},
