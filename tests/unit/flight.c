@@ -338,7 +338,7 @@ TEST(a_dump_has_the_same_spans_and_times_as_the_whole_trace)
     assert_true(timed > 500);
 }
 
-TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
+static void trigger_with_a_stack_pending(void)
 {
     start(100 * MS, MIB, "job>50ms");
     rules.has_stacks = true;
@@ -351,6 +351,11 @@ TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
     END(73 * MS, .thread = 2);
     assert_null(tend(200 * MS));
     assert_true(recorder_wants_stacks(recorder));
+}
+
+TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
+{
+    trigger_with_a_stack_pending();
     assert_null(tend(300 * MS));
     FIRE(STACK, 2 * MS, .thread = 2, .text = TEXT("lock"));
     struct dump *dump = tend(310 * MS);
@@ -362,17 +367,7 @@ TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
 
 TEST(a_dump_waits_for_slow_symbols_but_not_for_a_lost_stack)
 {
-    start(100 * MS, MIB, "job>50ms");
-    rules.has_stacks = true;
-    add_scheduled(2);
-    BEGIN(MS, "job", .thread = 2);
-    FIRE(OFF_CPU, 2 * MS, .thread = 2, .hint = HINT_SLEEPS);
-    FIRE(WAIT, 2 * MS, .thread = 2, .until = 70 * MS);
-    FIRE(WAKE, 70 * MS, .thread = 2);
-    FIRE(ON_CPU, 72 * MS, .thread = 2);
-    END(73 * MS, .thread = 2);
-    assert_null(tend(200 * MS));
-    assert_true(recorder_wants_stacks(recorder));
+    trigger_with_a_stack_pending();
     recorder_resolved(recorder, START + 60 * MS);
     assert_null(tend(10 * SECOND));
     recorder_resolved(recorder, START + 10 * SECOND);
