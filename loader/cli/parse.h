@@ -16,8 +16,7 @@ enum {
     TAKES_TOP = 128,
 };
 
-/* If it fails it says what is wrong, and may quote `subcommands`. Call options_free() either way.
- */
+/* Says what is wrong if it fails, perhaps listing `subcommands`. Always call options_free(). */
 bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
                    const char *subcommands);
 void options_free(struct options *options);
