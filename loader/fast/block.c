@@ -195,7 +195,7 @@ take(struct block_reader *reader, struct block *block, const struct marker *mark
             deliver(reader, block, marker, recall(reader, block, marker));
         else
             deliver_long(reader, block, marker);
-        if (++reader->markers % MARKERS_A_CHECK == 0 || reader->checks_each)
+        if (++reader->markers % MARKERS_A_CHECK == 0 || !*reader->may_ask_seldom)
             reader->stopped = !reader->may_continue(reader->context);
     }
     block->last = marker->time;

@@ -53,7 +53,7 @@ struct block_reader {
     /* Asked every few markers, or after each; once it says no, the rest are passed over. */
     bool (*may_continue)(void *context);
     void *context;
-    bool checks_each;
+    const bool *may_ask_seldom;
     uint64_t until; /* later markers are passed over too */
     bool stopped;
     uint64_t markers, lost, damaged;

@@ -28,7 +28,7 @@ int fast_start(struct fast **started, const struct program *program, struct ring
     fast->feed = feed;
     fast->merge.reader.may_continue = feed.may_continue;
     fast->merge.reader.context = feed.context;
-    fast->merge.reader.checks_each = feed.checks_each;
+    fast->merge.reader.may_ask_seldom = feed.may_ask_seldom;
     fast->clients.program = program;
     fast->clients.doors = program->doors;
     fast->clients.merge = &fast->merge;

@@ -13,7 +13,7 @@ struct feed {
     struct builder *const *builder; /* set by the first poll */
     bool (*may_continue)(void *context);
     void *context;
-    bool checks_each; /* or else only every few markers */
+    const bool *may_ask_seldom; /* every few markers, and not after each */
     bool *stopped;
 };
 

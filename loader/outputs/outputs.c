@@ -61,6 +61,7 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     }
     fstat(file->created.fd, &status);
     file->is_regular = S_ISREG(status.st_mode);
+    file->device = status.st_dev;
     for (struct output_file *before = outputs->files; before < file; before++) {
         if (is_same_file(file->created.fd, before->created.fd)) {
             log_error("%s and %s are the same file; give each output its own",

@@ -16,7 +16,8 @@ struct output_file {
     struct sender *sender;    /* for a URL, which has no descriptor */
     struct delivery delivery; /* set once the sender has finished */
     bool is_regular;
-    uint64_t next_check; /* the size at which to look at its disk again */
+    dev_t device;
+    uint64_t checked_size; /* its likely final size at the last look at the disks */
 };
 
 /* Starts zeroed. */
@@ -24,9 +25,11 @@ struct outputs {
     struct output_file files[MAX_OUTPUTS];
     struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
     size_t count;
-    uint64_t max_size;  /* of any one timeline; 0 means: keep the reserve instead */
-    unsigned unchecked; /* calls of outputs_room(), which looks when this is a round number */
-    bool waits;         /* for a slow receiver, where a live trace must drop spans instead */
+    uint64_t max_size;   /* of any one timeline; 0 means: keep the reserve instead */
+    unsigned unchecked;  /* calls of outputs_room(), which looks when this is a round number */
+    bool has_ample_room; /* or else it looks at every call */
+    bool knows_disks;    /* it has looked at them at least once */
+    bool waits;          /* for a slow receiver, where a live trace must drop spans instead */
     bool begun;
 };
 

@@ -4,8 +4,10 @@
 #include "lib/base/units.h"
 #include "loader/log.h"
 
-#define EVENTS_A_CHECK 32
-#define CHECK_EVERY (64 * KIB)
+#define CALLS_A_CHECK 32           /* while there is ample room */
+#define AMPLE (128 * MIB)          /* more than all outputs can grow in those calls */
+#define CHECK_EVERY (64 * KIB)     /* of a file's growth, between looks at the disks */
+#define LONGEST_EVENT (16 * KIB)   /* with all its strings escaped, and a part of a block */
 #define CLOSING_BYTES KIB          /* the completion record, and one more event */
 #define CAPTURE_CLOSING_BYTES 2560 /* the same, with the longest strings and two chunk headers */
 
@@ -27,45 +29,94 @@ bool room_to_begin(const struct outputs *outputs, const struct output_file *file
     return false;
 }
 
-static enum room room_in(struct output_file *file, uint64_t max_size, uint64_t backlog)
+static bool is_limited(const struct output_file *file)
+{
+    return format_grows(file->destination.format) && !file->sender;
+}
+
+static uint64_t to_come(const struct output_file *file, uint64_t backlog)
+{
+    /* A capture owes nothing for the spans that are open. */
+    return file->destination.format == &capture_format
+               ? CAPTURE_CLOSING_BYTES
+               : backlog + file->output.owed + CLOSING_BYTES;
+}
+
+static bool fits_max_size(struct output_file *file, uint64_t max_size, uint64_t backlog)
 {
     struct output *output = &file->output;
-    /* A capture owes nothing for the spans that are open. */
-    uint64_t to_come = file->destination.format == &capture_format
-                           ? CAPTURE_CLOSING_BYTES
-                           : backlog + output->owed + CLOSING_BYTES;
+    uint64_t rest = to_come(file, backlog);
 
-    if (max_size && output->written + output->used + to_come > max_size) {
-        output_flush(output); /* Compression may make room. */
-        if (output->written + to_come + (output->gzip ? CLOSING_BYTES : 0) > max_size)
-            return ROOM_MAX_SIZE;
+    if (output->written + output->used + rest <= max_size)
+        return true;
+    output_flush(output); /* Compression may make room. */
+    return output->written + rest + (output->gzip ? CLOSING_BYTES : 0) <= max_size;
+}
+
+/* What stopping now would still take of the disk. What is owed needs room for its sorting too. */
+static uint64_t unwritten(const struct output_file *file, uint64_t backlog)
+{
+    return file->output.used + to_come(file, backlog) + file->output.owed;
+}
+
+/* Compression and closed spans make the estimate fall as well. */
+static bool has_outrun_check(const struct output_file *file, uint64_t backlog)
+{
+    uint64_t size = file->output.written + unwritten(file, backlog);
+
+    return size >= file->checked_size + CHECK_EVERY || size + CHECK_EVERY <= file->checked_size;
+}
+
+/* The most that the files on one disk can take of it, if the next check stops them. */
+static uint64_t claims_on(const struct outputs *outputs, dev_t device, uint64_t backlog)
+{
+    uint64_t claims = 0;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output_file *file = &outputs->files[i];
+
+        if (is_limited(file) && file->is_regular && file->device == device)
+            claims += unwritten(file, backlog) + CHECK_EVERY + LONGEST_EVENT;
     }
-    if (!max_size && output->written + output->owed >= file->next_check) {
-        file->next_check = output->written + output->owed + CHECK_EVERY;
+    return claims;
+}
+
+static enum room check_disks(struct outputs *outputs, uint64_t backlog)
+{
+    outputs->knows_disks = outputs->has_ample_room = true;
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+
+        if (!is_limited(file))
+            continue;
         struct disk disk = disk_under(file);
-        /* What is owed needs room for its sorting too. */
-        if (disk.free < disk.reserve + OUTPUT_BATCH + to_come + output->owed)
+        uint64_t needed = disk.reserve + claims_on(outputs, file->device, backlog);
+        outputs->has_ample_room &= disk.free >= needed + AMPLE;
+        if (disk.free < needed)
             return ROOM_RESERVE;
+        file->checked_size = file->output.written + unwritten(file, backlog);
     }
     return ROOM_LEFT;
 }
 
 enum room outputs_room(struct outputs *outputs, uint64_t backlog)
 {
-    enum room room = ROOM_LEFT;
-
-    /* The reserve need not be kept to the byte. */
-    if (!outputs->max_size && outputs->unchecked++ % EVENTS_A_CHECK)
+    if (outputs->has_ample_room && outputs->unchecked++ % CALLS_A_CHECK)
         return ROOM_LEFT;
-    for (size_t i = 0; room == ROOM_LEFT && i < outputs->count; i++) {
-        struct output_file *file = &outputs->files[i];
 
-        if (format_grows(file->destination.format) && !file->sender)
-            room = room_in(file, outputs->max_size, backlog);
-        if (file->output.error)
-            room = ROOM_ERROR;
+    bool is_due = !outputs->max_size && !outputs->knows_disks;
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+        bool fits = true;
+
+        if (is_limited(file) && outputs->max_size)
+            fits = fits_max_size(file, outputs->max_size, backlog);
+        else if (is_limited(file))
+            is_due |= has_outrun_check(file, backlog);
+        if (file->output.error || !fits)
+            return file->output.error ? ROOM_ERROR : ROOM_MAX_SIZE;
     }
-    return room;
+    return is_due ? check_disks(outputs, backlog) : ROOM_LEFT;
 }
 
 const char *room_stop_reason(enum room room)

@@ -14,7 +14,10 @@ enum room {
 /* Before the run: says so if the disk is already down to its reserve. `size` will be freed. */
 bool room_to_begin(const struct outputs *outputs, const struct output_file *file, uint64_t size);
 
-/* Cheap enough for every event. `backlog` is what finishing will still add. */
+/*
+ * Call it for each event, or every few while `outputs->has_ample_room`. `backlog` is what
+ * finishing will still add.
+ */
 enum room outputs_room(struct outputs *outputs, uint64_t backlog);
 
 /* For the completion record. */

@@ -20,7 +20,7 @@ int drain_open(struct drain *drain)
         return error;
     return fast_start(&drain->fast, drain->program, &drain->ring,
                       (struct feed){&drain->builder, drain->may_continue, drain->context,
-                                    drain->has_exact_limit, &drain->stopped});
+                                    drain->may_ask_seldom, &drain->stopped});
 }
 
 void drain_close(struct drain *drain)

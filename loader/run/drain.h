@@ -18,7 +18,7 @@ struct drain {
     /* Asked after each record; false ends the drain for good. */
     bool (*may_continue)(void *context);
     void *context;
-    bool has_exact_limit; /* or else --fast may ask less often */
+    const bool *may_ask_seldom; /* while true, --fast asks only every few markers */
     bool stopped;
     /* Exits that bypassed a full ring wait here for the records before them. */
     struct thread_record exits[EXITS_AT_ONCE];

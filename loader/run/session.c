@@ -87,7 +87,7 @@ static bool load(struct session *session)
     session->drain = (struct drain){.program = &session->program,
                                     .may_continue = may_continue,
                                     .context = session,
-                                    .has_exact_limit = options->max_size != 0};
+                                    .may_ask_seldom = &session->outputs.has_ample_room};
     session->drain.translator.book = &session->scout.coverage.book;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
     if (!error && options->settings.sched)

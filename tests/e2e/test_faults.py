@@ -85,6 +85,36 @@ def test_the_reserve_stops_a_trace_before_the_disk_is_full(lab):
     assert 3 * 2**20 < path.stat().st_size <= 4 * 2**20 * 0.95
 
 
+def assert_reserve_kept(tracer, disk):
+    assert tracer.wait().stats["stop_reason"] == "disk-reserve"
+    space = os.statvfs(disk)
+    assert space.f_bavail >= space.f_blocks / 20
+
+
+def test_outputs_on_one_disk_share_its_reserve(lab):
+    disk = small_disk(lab, "4m")
+    names = ["a.json", "b.json", "c.json", "d.json", "e.json.gz", "f.pftrace", "g.tbpf"]
+    _, tracer = flood(lab, *(word for name in names for word in ("-o", disk / name)))
+    assert_reserve_kept(tracer, disk)
+    assert len(Trace((disk / "a.json").read_bytes()).spans) > 1000
+
+
+def test_the_reserve_allows_for_spans_that_are_still_open(lab):
+    disk = small_disk(lab, "1m")
+    puppet, tracer = lab.attach("-o", disk / "trace.json")
+    puppet.do("hoard 20000")
+    assert_reserve_kept(tracer, disk)
+    assert Trace((disk / "trace.json").read_bytes()).is_complete
+
+
+def test_the_reserve_holds_for_a_burst_of_long_strings(lab):
+    disk = small_disk(lab, "1m")
+    puppet, tracer = lab.attach("-o", disk / "trace.json")
+    puppet.do("controls 2000")
+    assert_reserve_kept(tracer, disk)
+    assert Trace((disk / "trace.json").read_bytes()).is_complete
+
+
 def test_a_disk_below_the_reserve_is_refused(lab):
     disk = small_disk(lab, "1m")
     (disk / "ballast").write_bytes(bytes(2**20 - 8192))

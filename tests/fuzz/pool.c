@@ -109,11 +109,14 @@ static void take_step(struct world *world, const struct step *step)
 
 static void begin(struct world *world, struct builder *builder)
 {
+    static const bool may_ask_seldom = true;
+
     world->pool = world->approvals.pool =
         mmap(NULL, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     world->time = START;
     world->merge.reader.builder = builder;
     world->merge.reader.may_continue = always;
+    world->merge.reader.may_ask_seldom = &may_ask_seldom;
     world->merge.reader.until = START + 20ULL * LEASE_NS;
     world->source.owner.conversion.ns_a_tick = 1ULL << 32;
     merge_adopt(&world->source, world->pool, BLOCKS);

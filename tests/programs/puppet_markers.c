@@ -279,6 +279,20 @@ ACT(hoard)
     return 0;
 }
 
+/* Spans with long strings of the character that grows most when it is escaped. */
+ACT(controls)
+{
+    char string[1024] = {0};
+
+    memset(string, 1, sizeof string - 1);
+    for (long i = 0; i < number; i++) {
+        TRACEBPF_BEGIN(string + 900);
+        TRACEBPF_ARG_STR("text", string);
+        TRACEBPF_END();
+    }
+    return 0;
+}
+
 /* Calls the plugin's spans(), after loading it if need be. */
 ACT(plugin)
 {
@@ -316,6 +330,7 @@ const struct act marker_acts[] = {
     {"untouched", untouched},
     {"handlers", handlers},
     {"hoard", hoard},
+    {"controls", controls},
     {"touch", touch},
     {"plugin", plugin},
     {NULL, NULL},
