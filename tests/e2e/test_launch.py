@@ -2,11 +2,13 @@
 import fcntl
 import os
 import pty
+import re
 import select
 import signal
 import termios
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from harness import TRACEBPF, Puppet, children_of, process_status, wait_until
@@ -115,14 +117,22 @@ def test_duration_detaches_and_waits(lab):
     tracer.wait(5)
 
 
+def unanswered_holds(tracer):
+    """Each hold sends the tracer a descriptor, which stays queued while it is stopped."""
+    return sum(int(count) for info in Path(f"/proc/{tracer.pid}/fdinfo").iterdir()
+               for count in re.findall(r"^scm_fds:\s*(\d+)", info.read_text(), re.M))
+
+
 def test_a_stopped_tracer_holds_the_command_once_and_owns_up(lab):
     puppet, tracer = lab.launch()
     plugins = [lab.program("libplugin.so", f"lib{i}.so") for i in range(7)]
+    puppet.do("spans 1")  # Under --fast, the puppet's warm-up needs a running tracer.
     tracer.freeze()
     began = time.monotonic()
     puppet.do(*(f"plugin 1 {plugin}" for plugin in plugins))
     # The limit is 0.8 s in all; a hold for each file would take seven times that.
     assert time.monotonic() - began < 4
+    assert unanswered_holds(tracer) == 1
     tracer.send(signal.SIGCONT)
     puppet.finish()
     assert {blind["file"] for blind in tracer.wait().stats["blind_intervals"]} == set(map(str, plugins))
