@@ -80,6 +80,14 @@ static int width_of(enum column column)
     return column == COLUMN_RATE ? 10 : column == COLUMN_LOST ? 6 : 8;
 }
 
+/* A lost event has no name, so a name's row counts the spans that were cut, by a loss or not. */
+static const char *title_of(enum column column, const struct view *view)
+{
+    if (view->by_process)
+        return column == COLUMN_NAME ? "process" : column_names[column];
+    return column == COLUMN_LOST ? "cut" : column_names[column];
+}
+
 static void draw_head(struct pen *pen, const struct view *view, const struct sheet *sheet)
 {
     put(pen, "At %.1f s: %s events/s, %s lost (%s in all), %s open", (double)sheet->end / SECOND,
@@ -93,8 +101,7 @@ static void draw_head(struct pen *pen, const struct view *view, const struct she
         if (is_name && sheet->has_sched)
             put(pen, "cpu%% runq%% blk%% ");
         snprintf(title, sizeof title, "%s%s",
-                 column == view->sort ? view->reversed ? "^" : "*" : "",
-                 is_name && view->by_process ? "process" : column_names[column]);
+                 column == view->sort ? view->reversed ? "^" : "*" : "", title_of(column, view));
         put(pen, is_name ? " %*s" : "%*s ", is_name ? 0 : width_of(column), title);
     }
     end_line(pen, true);

@@ -30,6 +30,16 @@ def test_a_pipe_gets_plain_intervals_and_no_file(lab):
     assert [path.name for path in lab.folder.iterdir()] == ["puppet"]
 
 
+def test_a_span_cut_by_the_attach_is_not_called_lost(lab):
+    puppet = lab.puppet()
+    puppet.do("scope")
+    tracer = top(lab, "-p", puppet.pid, "--interval", "1h", "--sort", "lost")
+    puppet.do("leave")
+    totals, heading, row = tracer.stop().process.stdout.read().decode().splitlines()[:3]
+    assert "0 lost (0 in all)" in totals
+    assert (heading.split()[6], row.split()[6]) == ("*cut", "1")
+
+
 def test_rows_by_process_show_losses_and_files_are_written_on_request(lab):
     puppet = lab.puppet()
     tracer = top(lab, "-p", puppet.pid, "--by", "process", "--interval", "1h", "-o", "stats:-",

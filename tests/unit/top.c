@@ -63,7 +63,7 @@ TEST(each_interval_has_its_own_figures)
     turn(2 * SECOND, 5);
     assert_string_equal(draw((struct view){.sort = COLUMN_TOTAL}),
                         "At 2.0 s: 4.0 events/s, 5 lost (5 in all), 1 open\n"
-                        "rate *total self p50 p99 max lost name\n"
+                        "rate *total self p50 p99 max cut name\n"
                         "0.5 90 ns 90 ns 90 ns 90 ns 90 ns 0 \\x1b[2J [io]\n"
                         "1.0 60 ns 60 ns 20 ns 60 ns 60 ns 0 recurse\n"
                         "0 - - - - - 1 cut\n"
@@ -75,7 +75,7 @@ TEST(each_interval_has_its_own_figures)
     END(2 * SECOND + 7);
     turn(3 * SECOND, 5);
     assert_contains(draw((struct view){0}),
-                    "0 lost (5 in all), 1 open\n*rate total self p50 p99 max lost name\n"
+                    "0 lost (5 in all), 1 open\n*rate total self p50 p99 max cut name\n"
                     "1.0 7 ns 7 ns 7 ns 7 ns 7 ns 0 recurse\nopen for");
     assert_contains(draw((struct view){.by_process = true}), "process\n1.0 7 ns 7 ns");
     finish();
