@@ -17,6 +17,7 @@ enum sched_record_kind {
     RECORD_ON_CPU,        /* likewise */
     RECORD_WAKE,          /* `value` is when it blocked, if its stack was taken; else 0 */
     RECORD_HANDOVER,      /* RECORD_OFF_CPU, and RECORD_ON_CPU for the next thread */
+    RECORD_TICK,          /* it is still running; `value` is its CPU time so far */
 };
 
 /* In the `flags` of those. */

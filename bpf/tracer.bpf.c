@@ -4,5 +4,6 @@
 #include "bpf/lifecycle.h"
 #include "bpf/markers.h"
 #include "bpf/sched.h"
+#include "bpf/tick.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -36,6 +36,7 @@ enum event_kind {
     /* News from the scheduler, about threads with HINT_SCHEDULED. */
     EVENT_OFF_CPU,    /* it left `cpu`; number is its CPU time so far, and the hint says why */
     EVENT_ON_CPU,     /* it got `cpu`; number is its CPU time so far */
+    EVENT_TICK,       /* it is still running; number is its CPU time so far */
     EVENT_WAKE,       /* by pid, tid and name, on `cpu`; no name means an interrupt */
     EVENT_WAIT,       /* it was blocked from time to until, and an EVENT_STACK says where */
     EVENT_STACK,      /* for the wait at time, in any order with it; number more parts follow */

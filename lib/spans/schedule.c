@@ -3,8 +3,9 @@
  *
  * CPU time at a marker is the kernel's count when the turn began, plus the time since. Summing the
  * turns' lengths instead would be far out where switches are frequent, as the kernel's clock does
- * not change hands at the tracepoint. Blocked time runs from leaving the CPU to being woken, and
- * runnable time is the rest.
+ * not change hands at the tracepoint. Timer ticks correct it for what a hypervisor or interrupts
+ * take meanwhile. Blocked time runs from leaving the CPU to being woken, and runnable time is the
+ * rest.
  */
 #include "lib/spans/schedule.h"
 
@@ -45,16 +46,23 @@ static uint64_t whole_from(const struct builder *builder, const struct thread *t
     return later(builder->switches_whole_from, thread->schedule->whole_from);
 }
 
+/* The CPU time in the first `ran` nanoseconds of a turn. */
+static uint64_t share_of(const struct turn *turn, uint64_t ran)
+{
+    uint64_t whole = earlier(turn->kept_pace, turn->charged);
+
+    if (!turn->shared || ran <= whole)
+        return ran;
+    return whole + (uint64_t)((unsigned __int128)(turn->charged - whole) * (ran - whole) /
+                              (turn->end - turn->begin - whole));
+}
+
 static struct reading read_turn(const struct turn *turn, uint64_t time)
 {
     struct reading reading = turn->start;
 
     if (time <= turn->end) {
-        uint64_t ran = time - turn->begin;
-
-        if (turn->shared && ran)
-            ran = (uint64_t)((unsigned __int128)turn->charged * ran / (turn->end - turn->begin));
-        reading.cpu += ran;
+        reading.cpu += share_of(turn, time - turn->begin);
         return reading;
     }
     reading.cpu += turn->charged;
@@ -110,7 +118,7 @@ static void draw_running(struct builder *builder, struct thread *thread, const s
     draw(builder, thread,
          (struct stint){.activity = ACTIVITY_RUNNING,
                         .next = turn->next,
-                        .begin = turn->begin,
+                        .begin = turn->begin - turn->ran_before,
                         .end = turn->end});
 }
 
@@ -193,6 +201,11 @@ static void reread_begins(struct thread *thread, const struct turn *turn)
     }
 }
 
+static bool was_robbed(uint64_t length, uint64_t charged)
+{
+    return length > NOTABLE_THEFT && charged < length - NOTABLE_THEFT;
+}
+
 static void charge(struct thread *thread, struct turn *turn, uint64_t runtime)
 {
     uint64_t before = thread->schedule->runtime;
@@ -204,8 +217,7 @@ static void charge(struct thread *thread, struct turn *turn, uint64_t runtime)
         turn->start.cpu += turn->charged - length;
         turn->charged = length;
     }
-    turn->shared =
-        turn->inferred || (length > NOTABLE_THEFT && turn->charged < length - NOTABLE_THEFT);
+    turn->shared = turn->inferred || was_robbed(length, turn->charged);
     if (turn->shared)
         reread_begins(thread, turn);
     turn->inferred = false;
@@ -234,6 +246,30 @@ static void leave_cpu(struct builder *builder, struct thread *thread, const stru
     charge(thread, turn, event->number);
     schedule->cpu = event->cpu;
     draw_running(builder, thread, turn);
+}
+
+/* Spans that end before the next switch must not count stolen time as their own. */
+static void tick(const struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct schedule *schedule = thread->schedule;
+    struct turn *turn = last_turn(schedule);
+
+    if (!turn || turn->end != NOT_YET || turn->inferred || event->time <= turn->begin ||
+        turn->begin < whole_from(builder, thread))
+        return;
+    uint64_t length = event->time - turn->begin;
+
+    /* Where we missed the count at its start, the turn goes by the clock up to here. */
+    if (event->number < schedule->runtime)
+        schedule->runtime = event->number - earlier(length, event->number);
+    if (!was_robbed(length, event->number - schedule->runtime)) {
+        turn->kept_pace = length;
+        return;
+    }
+    turn->end = turn->woken = event->time;
+    charge(thread, turn, event->number);
+    add_turn(schedule, event->time, event->number);
+    last_turn(schedule)->ran_before = turn->ran_before + length;
 }
 
 static void get_cpu(struct builder *builder, struct thread *thread, const struct event *event)
@@ -296,6 +332,8 @@ void schedule_apply(struct builder *builder, struct thread *thread, const struct
         leave_cpu(builder, thread, event);
     else if (event->kind == EVENT_ON_CPU)
         get_cpu(builder, thread, event);
+    else if (event->kind == EVENT_TICK)
+        tick(builder, thread, event);
     else if (event->kind == EVENT_WAKE)
         wake(thread->schedule, event);
     else if (event->kind == EVENT_CARRIED_TURN)

@@ -14,20 +14,22 @@ struct reading {
     bool known;
 };
 
-/* A stay on a CPU, and the time off it that follows. */
+/* A stay on a CPU, and the time off it that follows. A tick that finds time stolen splits it. */
 struct turn {
     uint64_t begin, end, woken;
-    uint64_t charged; /* CPU time, once it has ended */
+    uint64_t kept_pace;  /* for how long, as ticks show, nothing was stolen from it */
+    uint64_t ran_before; /* how long the same stay had lasted at `begin` */
+    uint64_t charged;    /* CPU time, once it has ended */
     struct reading start;
     enum activity next;
     bool inferred; /* it began at `begin` or before; the kernel did not report it */
-    bool shared;   /* what it was charged is spread evenly over its length */
+    bool shared;   /* what was stolen is spread evenly over its length after `kept_pace` */
 };
 
 struct schedule {
     struct turn turns[KEPT_TURNS];
     uint64_t turn_count; /* 0 until we know what the thread is doing */
-    uint64_t runtime;    /* the kernel's count at the last switch, or NOT_YET */
+    uint64_t runtime;    /* the kernel's count when the last turn began or ended, or NOT_YET */
     uint64_t drawn_to;
     uint64_t whole_from; /* as the builder's, for losses that concern only this thread */
     uint32_t cpu;

@@ -22,6 +22,12 @@ static struct event turn_of(const struct schedule *schedule, const struct turn *
         .hint = turn->inferred ? HINT_NO_BEGIN : HINT_NONE};
 }
 
+static struct event tick_of(const struct event *start, uint64_t kept_pace)
+{
+    return (struct event){
+        .kind = EVENT_TICK, .time = start->time + kept_pace, .number = start->number + kept_pace};
+}
+
 static struct event leaving_of(const struct schedule *schedule, const struct turn *turn)
 {
     return (struct event){.kind = EVENT_OFF_CPU,
@@ -52,6 +58,8 @@ size_t schedule_restate(const struct thread *thread, struct event events[MAX_TUR
     if (!turn)
         return 0;
     events[count++] = turn_of(schedule, turn);
+    if (turn->kept_pace)
+        events[count++] = tick_of(&events[0], turn->kept_pace);
     if (schedule->has_waker && turn->woken == NOT_YET)
         events[count++] = wake_of(&schedule->waker, turn->begin);
     if (turn->end != NOT_YET)

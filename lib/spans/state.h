@@ -302,7 +302,7 @@ void schedule_lose(struct thread *thread, uint64_t until);
 /* schedule_restate.c: the thread's CPU, its last turn on it, and its sums when an open span began.
  */
 uint32_t schedule_cpu(const struct thread *thread);
-#define MAX_TURN_EVENTS 3
+#define MAX_TURN_EVENTS 4
 size_t schedule_restate(const struct thread *thread, struct event events[MAX_TURN_EVENTS]);
 struct event schedule_restate_span(const struct thread *thread, uint32_t index);
 

@@ -41,6 +41,14 @@ static void decode_handover(struct builder *builder, const struct handover_recor
     builder_add(builder, event);
 }
 
+static void decode_tick(struct builder *builder, const struct marker_record *record,
+                        struct event *event)
+{
+    event->kind = EVENT_TICK;
+    event->number = record->value;
+    builder_add(builder, event);
+}
+
 void decode_sched(struct builder *builder, const struct marker_record *record, size_t size)
 {
     struct event event = {.thread = record->thread, .cpu = record->origin, .time = record->time};
@@ -51,4 +59,6 @@ void decode_sched(struct builder *builder, const struct marker_record *record, s
         decode_handover(builder, (const void *)record, &event);
     else if (record->kind == RECORD_OFF_CPU || record->kind == RECORD_ON_CPU)
         decode_switch(builder, record, &event);
+    else if (record->kind == RECORD_TICK)
+        decode_tick(builder, record, &event);
 }

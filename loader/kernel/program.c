@@ -18,7 +18,8 @@
 #define INODE_PATIENCE (5 * SECOND)
 #define INODE_RETRY_US 100
 
-static const char *const scheduler_hooks[] = {"on_switch", "on_waking"};
+static const char *const scheduler_hooks[] = {"on_switch", "on_waking", "before_timer",
+                                              "after_timer"};
 
 extern const char bpf_object_start[], bpf_object_end[];
 __asm__(".pushsection .rodata\n.balign 8\nbpf_object_start:\n.incbin \"tracer.bpf.o\"\n"

@@ -5,13 +5,13 @@ import pty
 import re
 import shutil
 import signal
-import struct
 import subprocess
 import time
 import zlib
 from itertools import zip_longest
 
 import pytest
+from captures import chunks_of
 from harness import PATIENCE, ROOT, TRACEBPF, wait_until, with_capabilities
 from protobuf import take_field
 from traces import Trace, parse, work
@@ -19,7 +19,6 @@ from traces import Trace, parse, work
 pytestmark = [pytest.mark.one_mode, pytest.mark.host]
 
 VERSION_1 = ROOT / "tests" / "data" / "version1.tbpf"
-CHUNK = struct.Struct("<4sIIIQQQII")
 
 
 def every_format(stem):
@@ -74,18 +73,6 @@ def capture(lab, *acts, options=()):
     puppet.finish()
     tracer.wait()
     return lab.folder / "run.tbpf"
-
-
-def chunks_of(data):
-    """Follows docs/capture.md."""
-    assert data[:12] == b"\x89TBPF\r\n\x1a\x01\0\0\0"
-    at = 12
-    while at < len(data):
-        magic, version, size, *_, payload_sum, header_sum = CHUNK.unpack_from(data, at)
-        assert (magic, version, header_sum) == (b"\x89CHK", 1, zlib.crc32(data[at:at + 44]))
-        assert payload_sum == zlib.crc32(data[at + 48:at + 48 + size])
-        yield at
-        at += 48 + size
 
 
 @pytest.mark.parametrize("live_only, filters", [

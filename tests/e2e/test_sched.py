@@ -6,6 +6,7 @@ import shutil
 import signal
 
 import pytest
+from captures import events_of
 from harness import BUILD, SOURCES, TRACEBPF, process_status, wait_until
 from test_viewers import FAULTS, IMPORTER, query
 from traces import Trace
@@ -14,6 +15,7 @@ MS = 1_000_000
 STATE_TID = 1_000_000_000
 TIMES = "cpu_ns", "runnable_ns", "blocked_ns"
 MARKERS_A_SCENE = 6
+BEGIN, END, TICK = 1, 2, 48  # kinds in a capture
 
 
 def lacks_times(run):
@@ -98,11 +100,24 @@ def test_a_spinner_beside_a_hog_waits_for_the_cpu(lab):
 
 @pytest.mark.host
 def test_cpu_time_is_the_kernels_also_with_many_switches(lab):
-    tracer = play(lab, "spin", "chatter", "crowded")
+    # Time stolen in the timer tick around a marker cannot be placed. A sleep keeps that stretch
+    # short at each begin, and the spinners last a hundred ticks.
+    tracer = play(lab, "sleep", "spin", "sleep", "chatter", "sleep", "crowded")
     for name in "spin", "chatter", "crowded":
         kernel = tracer.trace.named(name)[0].parent.args["kernel_cpu"]
         assert checked(tracer, name)["cpu_ns"] == pytest.approx(kernel, rel=0.02)
     assert checked(tracer, "chatter")["context_switches"] > 2500
+
+
+def test_ticks_give_the_cpu_time_of_a_running_thread_and_of_no_untraced_one(lab):
+    tracer = play(lab, "crowded", options=["--sched", "-o", "t.tbpf"])
+    events = list(events_of((lab.folder / "t.tbpf").read_bytes()))
+    begins, ends = ([at for at, event in enumerate(events) if event[0] == kind] for kind in (BEGIN, END))
+    (traced,) = {thread for kind, thread, _ in events if kind in (BEGIN, TICK)}
+    ticks = [runtime for kind, _, runtime in events[begins[1]:ends[0]] if kind == TICK]
+    kernel = tracer.trace.named("outer")[0].args["kernel_cpu"]
+    assert traced and ticks == sorted(set(ticks)) and len(ticks) >= 10
+    assert kernel / 2 < ticks[-1] - ticks[0] < kernel * 1.1
 
 
 @pytest.mark.one_mode

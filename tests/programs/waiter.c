@@ -61,7 +61,7 @@ FRAME static void measure(const char *name, void (*act)(void))
 
 static void spin(void)
 {
-    long end = read_clock(CLOCK_THREAD_CPUTIME_ID) + 200 * MILLISECOND;
+    long end = read_clock(CLOCK_THREAD_CPUTIME_ID) + 400 * MILLISECOND;
 
     while (read_clock(CLOCK_THREAD_CPUTIME_ID) < end)
         continue;

@@ -277,7 +277,10 @@ static void switch_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
     struct task *task = &tasks[thread - 1];
     struct event event = {.thread = thread, .time = time};
 
-    if (task->activity == ACTIVITY_RUNNING) {
+    if (task->activity == ACTIVITY_RUNNING && random_below(seed, 2)) {
+        task->runtime += (time - task->since) / (1 + random_below(seed, 2));
+        event.kind = EVENT_TICK;
+    } else if (task->activity == ACTIVITY_RUNNING) {
         bool sleeps = random_below(seed, 2);
 
         task->runtime += (time - task->since) / (1 + random_below(seed, 2));

@@ -4,6 +4,7 @@
 #define OFF(when, runtime, ...) FIRE(OFF_CPU, when, .number = runtime, __VA_ARGS__)
 #define SLEEP(when, runtime) OFF(when, runtime, .hint = HINT_SLEEPS)
 #define ON(when, runtime) FIRE(ON_CPU, when, .number = runtime)
+#define TICK(when, runtime) FIRE(TICK, when, .number = runtime)
 #define WAKE(when) FIRE(WAKE, when, .name = TEXT("friend"), .pid = 9, .tid = 9)
 #define STACK(when, frames, more) FIRE(STACK, when, .text = TEXT(frames), .number = more)
 #define SCHEDULED 2 /* the thread that the macros mean, by way of add() */
@@ -82,6 +83,68 @@ TEST(a_span_bears_only_its_share_of_stolen_time)
     END(US(1200));
     written_finish(US(2000));
     assert_times("late", US(150), US(150), 0, 1);
+}
+
+TEST(a_tick_tells_of_stolen_time_before_any_switch_does)
+{
+    start(&csv_format, NULL);
+    ON(0, US(7000));
+    BEGIN(US(100), "robbed");
+    TICK(US(1000), US(8000));
+    TICK(US(5000), US(9000));
+    TICK(US(6000), US(10000));
+    END(US(6100));
+    BEGIN(US(6200), "spared");
+    END(US(6700));
+    written_finish(US(9000));
+    assert_times("robbed", US(3000), US(3000), 0, 0);
+    assert_times("spared", US(500), 0, 0, 0);
+}
+
+TEST(ticks_place_stolen_time_in_a_long_turn_even_the_first)
+{
+    start(&csv_format, NULL);
+    BEGIN(0, "whole");
+    TICK(US(1000), US(50000));
+    BEGIN(US(98000), "last part");
+    TICK(US(99000), US(148000));
+    BEGIN(US(99500), "robbed at its end");
+    TICK(US(100000), US(149000));
+    OFF(US(103000), US(150000));
+    ON(US(104000), US(150000));
+    for (int i = 0; i < 3; i++)
+        END(US(104000));
+    written_finish(US(105000));
+    assert_times("whole", US(101000), US(3000), 0, 1);
+    assert_times("last part", US(3000), US(3000), 0, 1);
+    assert_times("robbed at its end", US(1500), US(3000), 0, 1);
+}
+
+TEST(a_marker_that_a_tick_overtook_counts_from_its_own_time)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    BEGIN(US(100), "before");
+    TICK(US(1000), US(1000));
+    TICK(US(3000), US(2000));
+    END(US(900));
+    BEGIN(US(2000), "within");
+    END(US(3100));
+    written_finish(US(4000));
+    assert_times("before", US(800), 0, 0, 0);
+    assert_times("within", US(600), US(500), 0, 0);
+}
+
+TEST(stolen_time_does_not_break_a_running_state)
+{
+    start(&chrome_format, NULL);
+    ON(US(1000), 0);
+    TICK(US(3000), US(1000));
+    TICK(US(5000), US(2000));
+    OFF(US(6000), US(3000));
+    written_finish(US(7000));
+    assert_int_equal(count_of(written.file, "\"Running\""), 1);
+    assert_contains(written.file, "\"ts\":1000.251,\"dur\":4999.999");
 }
 
 TEST(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch)
@@ -244,9 +307,10 @@ static void check_sum(void *count, const struct span *span)
 
 static void add_random(uint64_t *seed, uint64_t now)
 {
-    static const enum event_kind kinds[] = {
-        EVENT_BEGIN, EVENT_END,     EVENT_BEGIN, EVENT_END, EVENT_ON_CPU, EVENT_WAKE,
-        EVENT_STACK, EVENT_OFF_CPU, EVENT_WAIT,  EVENT_GAP, EVENT_EXEC,   EVENT_SWITCH_GAP};
+    static const enum event_kind kinds[] = {EVENT_BEGIN,     EVENT_END,  EVENT_BEGIN, EVENT_END,
+                                            EVENT_ON_CPU,    EVENT_WAKE, EVENT_TICK,  EVENT_STACK,
+                                            EVENT_OFF_CPU,   EVENT_WAIT, EVENT_GAP,   EVENT_EXEC,
+                                            EVENT_SWITCH_GAP};
     uint32_t choices = COUNT_OF(kinds) - (random_below(seed, 20) ? 3 : 0);
     struct event event = {.kind = kinds[random_below(seed, choices)],
                           .time = now + US(100) * random_below(seed, 4),
@@ -327,6 +391,10 @@ int main(void)
         cmocka_unit_test(a_marker_that_was_preempted_counts_from_its_own_time),
         cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
         cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
+        cmocka_unit_test(a_tick_tells_of_stolen_time_before_any_switch_does),
+        cmocka_unit_test(ticks_place_stolen_time_in_a_long_turn_even_the_first),
+        cmocka_unit_test(a_marker_that_a_tick_overtook_counts_from_its_own_time),
+        cmocka_unit_test(stolen_time_does_not_break_a_running_state),
         cmocka_unit_test(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch),
         cmocka_unit_test(a_sleep_whose_wake_up_went_unreported_is_still_blocked_time),
         cmocka_unit_test(switches_wait_behind_a_doubtful_end),
