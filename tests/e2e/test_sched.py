@@ -75,7 +75,7 @@ def test_a_spinner_never_blocks_and_a_sleeper_does(lab):
     tracer = play(lab, "spin", "sleep")
     trace = tracer.whole(2 * MARKERS_A_SCENE)
     spin, sleep = checked(tracer, "spin"), checked(tracer, "sleep")
-    assert spin["blocked_ns"] == 0 and spin["cpu_ns"] > 150 * MS
+    assert spin["blocked_ns"] == 0 and spin["cpu_ns"] > 350 * MS
     assert sleep["blocked_ns"] > 80 * MS and sleep["context_switches"] >= 1
     drawn = states(trace, trace.named("sleep")[0])
     assert is_in_order([state.name for state in drawn], "Running", "Sleeping", "Runnable", "Running")
@@ -165,7 +165,7 @@ def test_lost_switches_void_the_times_and_are_no_events(lab):
     assert stats["events"] + stats["lost"] == 2 * MARKERS_A_SCENE
     assert stats["sched"]["records_lost"] > 0 and "scheduler records lost" in tracer.messages
     assert "cpu_ns" not in trace.named("chatter")[0].args
-    assert trace.named("spin")[0].args["cpu_ns"] > 150 * MS
+    assert trace.named("spin")[0].args["cpu_ns"] > 350 * MS
 
 
 def test_stacks_of_a_process_that_exits_at_once(lab):
