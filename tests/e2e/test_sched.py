@@ -110,7 +110,8 @@ def test_cpu_time_is_the_kernels_also_with_many_switches(lab):
 
 
 def test_ticks_give_the_cpu_time_of_a_running_thread_and_of_no_untraced_one(lab):
-    tracer = play(lab, "crowded", options=["--sched", "-o", "t.tbpf"])
+    # Only the lone spinner's are counted: beside the hog, it may run just between ticks.
+    tracer = play(lab, "spin", "crowded", options=["--sched", "-o", "t.tbpf"])
     events = list(events_of((lab.folder / "t.tbpf").read_bytes()))
     begins, ends = ([at for at, event in enumerate(events) if event[0] == kind] for kind in (BEGIN, END))
     (traced,) = {thread for kind, thread, _ in events if kind in (BEGIN, TICK)}
