@@ -70,14 +70,15 @@ def test_a_file_that_never_opens_does_not_hang_the_tracer(lab):
 def test_a_hoarder_is_capped_and_starves_no_other_process(lab):
     inside = lab.namespace()
     hoarder, other = (lab.puppet(*inside, lab.program("puppet")) for _ in range(2))
-    tracer = lab.tracer_in(inside, "-a", "--depth", "1", "--min-duration", "1h")
+    # The ring holds all that is fired, so only the cap can drop a marker, however slow the tracer is.
+    tracer = lab.tracer_in(inside, "-a", "--depth", "1", "--min-duration", "1h", "--buffer-size", "128M")
     for _ in range(4):
         hoarder.do("hoard 150000")
     other.do("spans 7")
     wait_until(lambda: process_status(tracer.pid)["State"][0] == "S", "the tracer has caught up")
     assert int(process_status(tracer.pid)["RssAnon"].split()[0]) < 128 * 1024
     stats = tracer.stop().stats
-    assert stats["events"] + stats["lost"] == 1_200_028
+    assert (stats["events"], stats["lost"]) == (1_200_028, 0)
     assert stats["capped"] > 0 and "dropped by the cap" in tracer.messages
     assert sum(row["count"] for row in tracer.table.values()) == 14
 
