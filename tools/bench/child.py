@@ -87,6 +87,12 @@ class Child:
     def send_line(self) -> None:
         self._input.write(b"\n")
 
+    def wait_until_asleep(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while "State:\tS" not in Path(f"/proc/{self.pid}/status").read_text():
+            if time.monotonic() > deadline or not self._read(WATCH_INTERVAL):
+                raise self.failure("never went to sleep")
+
     def interrupt(self) -> None:
         signal.pidfd_send_signal(self._exit, signal.SIGINT)
 

@@ -59,6 +59,9 @@ class Trials:
         with Child(*command) as tracer:
             tracer.expect(ready)
             rate = self.untraced()
+            if ready == ATTACHED:
+                # SIGINT can make bpftrace discard its backlog.
+                tracer.wait_until_asleep()
             interrupted = time.monotonic()
             tracer.interrupt()
             tracer.finish()

@@ -22,6 +22,8 @@ def cost(settings: Settings, pairs: int) -> float:
         with Child(*ENVIRONMENT, "bpftrace", "-p", workload.pid, "-o", file, "-e", script) as peer:
             peer.expect(ATTACHED)
             fired = fire(workload)
+            # SIGINT can make it discard its backlog.
+            peer.wait_until_asleep()
             peer.interrupt()
             peer.finish()
         printed = file.read_text()
