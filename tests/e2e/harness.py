@@ -47,6 +47,14 @@ def process_status(pid):
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
+def is_stopped(pid):
+    tasks = list(Path(f"/proc/{pid}/task").iterdir())
+    try:
+        return all(b") T " in (task / "stat").read_bytes() for task in tasks)
+    except (FileNotFoundError, ProcessLookupError):  # A thread has exited since it was listed.
+        return False
+
+
 def children_of(parent):
     found = []
     for entry in Path("/proc").glob("[0-9]*"):
@@ -125,9 +133,7 @@ class Tracer:
 
     def freeze(self):
         self.send(signal.SIGSTOP)
-        tasks = Path(f"/proc/{self.pid}/task")
-        wait_until(lambda: all(b") T " in (task / "stat").read_bytes() for task in tasks.iterdir()),
-                   "the tracer stops")
+        wait_until(lambda: is_stopped(self.pid), "the tracer stops")
 
     def wait(self, status=0):
         self.process.wait(PATIENCE)

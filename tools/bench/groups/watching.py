@@ -1,9 +1,9 @@
 """What `top` and an armed flight recorder cost at 100,000 events a second."""
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..child import Child, Word, check_count
 from ..resident import Gauge
@@ -19,8 +19,8 @@ class Use:
 
 
 def cpu_nanoseconds(pid: int) -> int:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+    """From the clock that clock_getcpuclockid(3) names, which keeps exited threads' time."""
+    return time.clock_gettime_ns(~pid << 3 | 2)
 
 
 def watch(settings: Settings, milliseconds: int, arguments: list[Word]) -> Use:
