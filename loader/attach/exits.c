@@ -6,11 +6,20 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define SWEEP_EVERY (50 * MILLISECOND)
 #define TARGETS_PER_SWEEP 512
+
+/* Fields of /proc/PID/stat, and one of its flags. */
+#define STAT_NAME 2
+#define STAT_FLAGS 9
+#define STAT_THREADS 20
+#define PF_EXITING 4
 
 static bool has_exited(pid_t pid)
 {
@@ -49,8 +58,23 @@ void exits_sweep(struct exit_sweep *sweep, const struct program *program)
     }
 }
 
+/* Whether the only thread of the process is on its way out, and not yet a zombie. */
+static bool is_exiting(pid_t pid)
+{
+    char path[32];
+    char stat[1024];
+    unsigned long fields[STAT_THREADS + 1] = {0};
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    char *rest = read_small_file(path, stat, sizeof stat) ? strrchr(stat, ')') : NULL;
+    for (int number = STAT_NAME; rest && number <= STAT_THREADS; number++)
+        fields[number] = strtoul(strsep(&rest, " "), NULL, 10);
+    return fields[STAT_FLAGS] & PF_EXITING && fields[STAT_THREADS] <= 1;
+}
+
 void exits_note_leader(const struct program *program, pid_t pid, uint64_t time)
 {
-    if (program_is_target(program, pid, NULL) && program_skipped_exits(program) && !has_exited(pid))
+    if (program_is_target(program, pid, NULL) && program_skipped_exits(program) &&
+        !is_exiting(pid) && !has_exited(pid))
         program_tell(program, CONTROL_LEADER_EXITED, pid, time);
 }
