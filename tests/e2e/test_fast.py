@@ -306,7 +306,9 @@ def test_force_stamps_in_a_sandbox(lab):
 def test_threads_that_may_not_read_the_counter(lab, act, note):
     puppet, tracer, before = attach_hot(lab, "--exclude", "work", "--exclude", "step")
     puppet.do("churn 1 5003", f"{act} 5003")
-    assert tracer.stop().whole(4 * (before + 10006)) and note in tracer.messages
+    # Only on x86 does strict seccomp take the counter away.
+    is_refused = act == "no_counter" or os.uname().machine == "x86_64"
+    assert tracer.stop().whole(4 * (before + 10006)) and (note in tracer.messages) == is_refused
 
 
 @pytest.mark.parametrize("limit", ["locked", "address space"])

@@ -38,11 +38,11 @@ def test_threads_that_come_and_go(lab):
 @pytest.mark.both_modes
 def test_a_span_ends_with_its_thread(lab):
     puppet, tracer = lab.attach()
-    puppet.do("thread", "begin 0 cut")
+    puppet.do("thread", "spans 3", "begin 0 cut", "spans 5")
     leave_thread(puppet)
     puppet.do("begin 0 later", "end")
-    trace = tracer.stop().whole(3)
-    assert trace.paths() == Counter(["cut <no end>", "later"])
+    trace = tracer.stop().whole(35)
+    assert trace.paths() == work(3) + work(5, "cut <no end>/") + Counter(["cut <no end>", "later"])
     assert trace.named("cut")[0].end < trace.named("later")[0].begin
 
 

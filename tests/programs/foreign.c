@@ -165,7 +165,11 @@ ACT(customer)
 ACT(odd)
 {
     // clang-format off
+#ifdef __x86_64__
     __asm__ volatile(STAP_PROBE_ASM(shop, odd, 8@%%xmm0 8@missing(%%rip) -4@$5)::);
+#else
+    __asm__ volatile(STAP_PROBE_ASM(shop, odd, 8@v0 8@missing -4@5)::);
+#endif
     // clang-format on
 }
 
