@@ -10,7 +10,7 @@
 
 #define NUDGE_MICROSECONDS 100000
 
-static atomic_uint pending;
+static atomic_uint pending, stop_count;
 static atomic_bool stop_wanted, triggered;
 static bool has_trigger;
 
@@ -40,6 +40,7 @@ static void note_stop(int signal)
     int saved = errno;
 
     note(signal);
+    stop_count++;
     if (!atomic_exchange(&stop_wanted, true))
         set_timer(NUDGE_MICROSECONDS);
     errno = saved;
@@ -89,6 +90,11 @@ bool signals_take_trigger(void)
 bool signals_stop_wanted(void)
 {
     return stop_wanted;
+}
+
+unsigned signals_stop_count(void)
+{
+    return stop_count;
 }
 
 int signals_take(void)

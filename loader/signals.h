@@ -14,6 +14,7 @@ bool signals_take_trigger(void);
 
 /* Whether SIGINT, SIGTERM, SIGHUP or SIGQUIT has ever arrived. */
 bool signals_stop_wanted(void);
+unsigned signals_stop_count(void);
 
 /* Returns a signal that has arrived since it was last taken, or 0. */
 int signals_take(void);

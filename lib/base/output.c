@@ -46,7 +46,7 @@ __attribute__((noinline)) bool output_grow(struct output *output, size_t size)
     return true;
 }
 
-static int write_all(int fd, const char *data, size_t size)
+int output_write_all(int fd, const char *data, size_t size)
 {
     int interruptions = 0;
 
@@ -70,7 +70,7 @@ int output_restore(int fd, uint64_t size, const char *trailer)
 {
     if (ftruncate(fd, (off_t)size) || lseek(fd, (off_t)size, SEEK_SET) < 0)
         return -errno;
-    return size ? -write_all(fd, trailer, strlen(trailer)) : 0;
+    return size ? -output_write_all(fd, trailer, strlen(trailer)) : 0;
 }
 
 static void write_stream(struct output *output, const char *data, size_t size)
@@ -78,7 +78,7 @@ static void write_stream(struct output *output, const char *data, size_t size)
     if (output->deliver)
         output->deliver(output->recipient, data, size);
     else
-        fail(output, write_all(output->fd, data, size));
+        fail(output, output_write_all(output->fd, data, size));
     if (!output->error)
         output->written += size;
 }
@@ -107,7 +107,7 @@ static void write_with_trailer(struct output *output)
     if (lseek(output->fd, (off_t)output->written, SEEK_SET) < 0)
         fail(output, errno);
     if (!output->error)
-        fail(output, write_all(output->fd, output->data, output->used));
+        fail(output, output_write_all(output->fd, output->data, output->used));
     if (output->error) {
         output_restore(output->fd, output->written, output->trailer);
         return;

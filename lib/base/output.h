@@ -36,6 +36,9 @@ int output_finish(struct output *output);
 /* Cuts a file back to its first `size` bytes and the trailer. */
 int output_restore(int fd, uint64_t size, const char *trailer);
 
+/* Unbuffered. Returns 0 or an errno. */
+int output_write_all(int fd, const char *data, size_t size);
+
 bool output_grow(struct output *output, size_t size);
 void output_number(struct output *output, uint64_t number);
 /* 1234 gives "1.234". */

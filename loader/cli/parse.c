@@ -73,10 +73,18 @@ static bool take_option(struct parser *parser, int code, const char *word, unsig
     return false;
 }
 
+static bool add_default_output(struct options *options)
+{
+    const char *chosen = getenv("TRACEBPF_OUTPUT");
+    bool added = option_add_destination(options, chosen && *chosen ? chosen : DEFAULT_OUTPUT);
+
+    options->outputs[0].is_default = true;
+    return added;
+}
+
 static bool complete_recording(struct options *options, char **command, bool has_dashes,
                                unsigned takes)
 {
-    const char *fallback = getenv("TRACEBPF_OUTPUT");
     const char *problem = NULL;
 
     options->target.command = command;
@@ -95,9 +103,7 @@ static bool complete_recording(struct options *options, char **command, bool has
                   "with the variables in docs/inject.md, and drop it";
     if (problem)
         log_error("%s", problem);
-    return !problem &&
-           (options->output_count || (takes & TAKES_TOP) ||
-            option_add_destination(options, fallback && *fallback ? fallback : "trace.json"));
+    return !problem && (options->output_count || (takes & TAKES_TOP) || add_default_output(options));
 }
 
 static bool complete_report(struct options *options)

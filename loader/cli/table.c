@@ -85,7 +85,8 @@ bool option_add_destination(struct options *options, const char *spec)
 {
     const char *colon = strchr(spec, ':');
     struct destination added = {
-        colon ? format_named((struct text){spec, (size_t)(colon - spec)}) : NULL, spec};
+        .format = colon ? format_named((struct text){spec, (size_t)(colon - spec)}) : NULL,
+        .path = spec};
 
     if (!url_check_output(spec))
         return false;

@@ -18,6 +18,7 @@
 
 struct job {
     const struct options *options;
+    struct identity invoker;
     struct inputs inputs;
     struct outputs outputs;
     enum room room;
@@ -29,15 +30,13 @@ struct job {
 static bool open_outputs(struct job *job)
 {
     const struct options *options = job->options;
-    struct identity invoker = {0};
 
     job->outputs.max_size = options->max_size;
     job->outputs.waits = true;
-    bool ready = identity_of_invoker(&invoker) &&
-                 outputs_open(&job->outputs, options->outputs, options->output_count, &invoker);
+    bool ready = identity_of_invoker(&job->invoker) &&
+                 outputs_open(&job->outputs, options->outputs, options->output_count, &job->invoker);
     for (size_t i = 0; ready && i < job->inputs.count; i++)
         ready = outputs_spare(&job->outputs, job->inputs.traces[i].fd);
-    identity_free(&invoker);
     return ready;
 }
 
@@ -60,7 +59,7 @@ static bool on_begin(void *context)
     struct job *job = context;
 
     inputs_list(&job->inputs);
-    return !signals_stop_wanted() && outputs_begin(&job->outputs);
+    return !signals_stop_wanted() && outputs_begin(&job->outputs, &job->invoker);
 }
 
 static bool on_progress(void *context, double share)
@@ -154,6 +153,7 @@ static int run_command(struct options *options)
     output_finish(&job.caveats);
     signals_calm();
     inputs_close(&job.inputs);
+    identity_free(&job.invoker);
     if (interrupted)
         log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
     else if (!error)

@@ -15,7 +15,7 @@ static bool open_files(struct dumper *dumper)
 {
     const struct options *options = dumper->options;
 
-    dumper->outputs = (struct outputs){.max_size = options->max_size};
+    dumper->outputs = (struct outputs){.max_size = options->max_size, .has_deadline = options->live.duration != 0};
     return outputs_open(&dumper->outputs, dumper->names.destinations, options->output_count,
                         &dumper->user);
 }
@@ -92,7 +92,7 @@ static void *write_dump(void *context)
     else
         log_info("Dump %u, %s.", dumper->names.number, cause->text);
     dumper->room = ROOM_LEFT;
-    bool begun = open_files(dumper) && outputs_begin(&dumper->outputs);
+    bool begun = open_files(dumper) && outputs_begin(&dumper->outputs, &dumper->user);
     int error = begun ? build(dumper) : 0;
     if (error)
         log_error("cannot finish dump %u: %s", dumper->names.number, strerror(-error));

@@ -1,12 +1,16 @@
 #include "loader/outputs/create.h"
 
+#include "lib/capture.h"
+#include "lib/writers/writer.h"
 #include "loader/system.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -69,14 +73,36 @@ static int follow(struct walk *walk, int link, uid_t owner)
     return 0;
 }
 
-static int open_new(struct created *file, struct walk *walk)
+static int open_new(struct created *file, int folder)
 {
-    file->fd = openat(walk->folder, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file->fd < 0)
-        return -errno;
-    file->folder = walk->folder;
-    walk->folder = -1;
-    return 0;
+    file->fd = openat(folder, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    file->is_new = file->fd >= 0;
+    return file->is_new ? 0 : -errno;
+}
+
+/* Some file systems show every file as executable, so that bit counts only with an unknown name. */
+static bool is_program(const struct created *file, const struct stat *status, const char *start)
+{
+    return memcmp(start, ELFMAG, SELFMAG) == 0 || memcmp(start, "#!", 2) == 0 ||
+           (status->st_mode & S_IXUSR && !format_for_path(file->name) && !file->holds_capture);
+}
+
+/* Reads first, since even to open a traced program for writing takes its probes off. */
+static int open_existing(struct created *file, int handle, const struct stat *status)
+{
+    if (S_ISREG(status->st_mode) && status->st_size) {
+        char start[sizeof CAPTURE_MAGIC] = "";
+        gzFile content = gzopen(fd_path(handle).text, "rbe");
+
+        gzread(content, start, sizeof start - 1);
+        gzclose(content);
+        file->holds_capture = strcmp(start, CAPTURE_MAGIC) == 0 ||
+                              format_for_path(file->name) == &capture_format;
+        if (is_program(file, status, start))
+            return -ETXTBSY;
+    }
+    file->fd = open(fd_path(handle).text, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    return file->fd < 0 ? -errno : 0;
 }
 
 /* In a folder such as /tmp, anyone can plant a file under the name, and then read the trace. */
@@ -97,7 +123,7 @@ static int step(struct created *file, struct walk *walk)
     int error = 0;
 
     if (next < 0)
-        return errno == ENOENT && !walk->rest[0] ? open_new(file, walk) : -errno;
+        return errno == ENOENT && !walk->rest[0] ? open_new(file, walk->folder) : -errno;
     if (fstat(next, &status)) {
         error = -errno;
     } else if (S_ISLNK(status.st_mode)) {
@@ -109,8 +135,7 @@ static int step(struct created *file, struct walk *walk)
     } else if (is_planted(walk->folder, status.st_uid)) {
         error = -EEXIST;
     } else {
-        file->fd = open(fd_path(next).text, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-        error = file->fd < 0 ? -errno : 0;
+        error = open_existing(file, next, &status);
     }
     close(next);
     return error;
@@ -129,7 +154,59 @@ int create_file(struct created *file, const char *path)
         if (!error)
             error = step(file, &walk);
     }
-    close_fd(&walk.folder);
+    file->folder = walk.folder;
+    return error;
+}
+
+static bool is_named(int fd, int folder, const char *name)
+{
+    struct stat opened;
+    struct stat named;
+
+    return fstat(fd, &opened) == 0 && fstatat(folder, name, &named, 0) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+/* A run that has renamed the file since we opened it holds its lock on the new one. */
+bool create_lock(struct created *file)
+{
+    bool is_ours = (flock(file->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+                   is_named(file->fd, file->folder, file->name);
+
+    file->is_new &= is_ours; /* or undoing would remove the other run's file */
+    return is_ours;
+}
+
+struct old_name {
+    char text[NAME_MAX + sizeof OLD_SUFFIX];
+};
+
+static struct old_name old_name(const struct created *file)
+{
+    struct old_name name;
+
+    snprintf(name.text, sizeof name.text, "%s" OLD_SUFFIX, file->name);
+    return name;
+}
+
+bool create_old_is(const struct created *file, int fd)
+{
+    return is_named(fd, file->folder, old_name(file).text);
+}
+
+int create_keep_old(struct created *file)
+{
+    struct created fresh = *file;
+
+    if (renameat(file->folder, file->name, file->folder, old_name(file).text))
+        return -errno;
+    int error = open_new(&fresh, file->folder);
+    if (!error && !create_lock(&fresh))
+        error = -EEXIST;
+    if (!error && dup3(fresh.fd, file->fd, O_CLOEXEC) < 0)
+        error = -errno;
+    close_fd(&fresh.fd);
+    file->is_new = !error;
     return error;
 }
 
@@ -137,7 +214,7 @@ int create_close(struct created *file, bool undo)
 {
     int error = file->fd >= 0 && close(file->fd) ? -errno : 0;
 
-    if (undo && file->folder >= 0)
+    if (undo && file->is_new)
         unlinkat(file->folder, file->name, 0);
     file->fd = -1;
     close_fd(&file->folder);

@@ -7,6 +7,7 @@
 #include "loader/outputs/destination.h"
 #include "loader/outputs/identity.h"
 #include "loader/outputs/keeper.h"
+#include "loader/outputs/spool.h"
 
 struct output_file {
     struct destination destination;
@@ -15,7 +16,11 @@ struct output_file {
     struct keeper keeper;
     struct sender *sender;    /* for a URL, which has no descriptor */
     struct delivery delivery; /* set once the sender has finished */
+    struct spool *spool;      /* for a stream in a live trace; outputs to one stream share it */
     bool is_regular;
+    bool is_stream; /* a pipe, a socket or a terminal, whose failure leaves the others running */
+    bool keeps_old; /* the file that is there becomes NAME.old */
+    bool told_of_failure;
     dev_t device;
     uint64_t checked_size; /* its likely final size at the last look at the disks */
 };
@@ -25,11 +30,12 @@ struct outputs {
     struct output_file files[MAX_OUTPUTS];
     struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
     size_t count;
-    uint64_t max_size;   /* of any one timeline; 0 means: keep the reserve instead */
+    uint64_t max_size;   /* of any one timeline, or 0 */
     unsigned unchecked;  /* calls of outputs_room(), which looks when this is a round number */
     bool has_ample_room; /* or else it looks at every call */
     bool knows_disks;    /* it has looked at them at least once */
     bool waits;          /* for a slow receiver, where a live trace must drop spans instead */
+    bool has_deadline;   /* so a reader that has stopped is not waited for */
     bool begun;
 };
 
@@ -38,7 +44,7 @@ bool outputs_open(struct outputs *outputs, const struct destination *destination
                   const struct identity *user);
 /* Fails if an output is the file behind `input`. */
 bool outputs_spare(const struct outputs *outputs, int input);
-bool outputs_begin(struct outputs *outputs);
+bool outputs_begin(struct outputs *outputs, const struct identity *user);
 /* If the run never began, leaves earlier files as they were and removes new ones. */
 bool outputs_close(struct outputs *outputs);
 

@@ -16,22 +16,22 @@ static struct disk disk_under(const struct output_file *file)
     return file->is_regular ? disk_of(file->created.fd) : (struct disk){UINT64_MAX, 0};
 }
 
-bool room_to_begin(const struct outputs *outputs, const struct output_file *file, uint64_t size)
+bool room_to_begin(const struct output_file *file, uint64_t size)
 {
     struct disk disk = disk_under(file);
 
-    if (outputs->max_size || !format_grows(file->destination.format) || disk.free >= disk.reserve ||
+    if (!format_grows(file->destination.format) || disk.free >= disk.reserve ||
         disk.free + size >= disk.reserve)
         return true;
     log_error("the disk of %s has only %s free, less than the reserve of %s; free some space, "
-              "write elsewhere, or set a limit of your own with --max-size",
+              "or write elsewhere",
               file->destination.path, format_size(disk.free).text, format_size(disk.reserve).text);
     return false;
 }
 
 static bool is_limited(const struct output_file *file)
 {
-    return format_grows(file->destination.format) && !file->sender;
+    return format_grows(file->destination.format) && !file->sender && !file->output.error;
 }
 
 static uint64_t to_come(const struct output_file *file, uint64_t backlog)
@@ -83,7 +83,8 @@ static uint64_t claims_on(const struct outputs *outputs, dev_t device, uint64_t 
 
 static enum room check_disks(struct outputs *outputs, uint64_t backlog)
 {
-    outputs->knows_disks = outputs->has_ample_room = true;
+    outputs->knows_disks = true;
+    outputs->has_ample_room = !outputs->max_size;
     for (size_t i = 0; i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 
@@ -99,23 +100,37 @@ static enum room check_disks(struct outputs *outputs, uint64_t backlog)
     return ROOM_LEFT;
 }
 
+bool outputs_have_failed(const struct outputs *outputs)
+{
+    size_t failed = 0;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].output.error && !outputs->files[i].is_stream)
+            return true;
+        failed += outputs->files[i].output.error != 0;
+    }
+    return failed && failed == outputs->count;
+}
+
 enum room outputs_room(struct outputs *outputs, uint64_t backlog)
 {
     if (outputs->has_ample_room && outputs->unchecked++ % CALLS_A_CHECK)
         return ROOM_LEFT;
 
-    bool is_due = !outputs->max_size && !outputs->knows_disks;
+    bool is_due = !outputs->knows_disks;
+    bool fits = true;
     for (size_t i = 0; i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
-        bool fits = true;
 
-        if (is_limited(file) && outputs->max_size)
-            fits = fits_max_size(file, outputs->max_size, backlog);
-        else if (is_limited(file))
-            is_due |= has_outrun_check(file, backlog);
-        if (file->output.error || !fits)
-            return file->output.error ? ROOM_ERROR : ROOM_MAX_SIZE;
+        if (!is_limited(file))
+            continue;
+        fits &= !outputs->max_size || fits_max_size(file, outputs->max_size, backlog);
+        is_due |= has_outrun_check(file, backlog);
     }
+    if (outputs_have_failed(outputs))
+        return ROOM_ERROR;
+    if (!fits)
+        return ROOM_MAX_SIZE;
     return is_due ? check_disks(outputs, backlog) : ROOM_LEFT;
 }
 
@@ -131,6 +146,6 @@ void outputs_explain_room(const struct outputs *outputs, enum room room)
     if (room == ROOM_MAX_SIZE)
         log_warn("stopped early, at the --max-size of %s", format_size(outputs->max_size).text);
     else if (room == ROOM_RESERVE)
-        log_warn("stopped early, to leave a reserve of free disk space; write elsewhere, or set a "
-                 "limit of your own with --max-size");
+        log_warn("stopped early, to leave a reserve of free disk space; free some space, or "
+                 "write elsewhere");
 }

@@ -12,7 +12,10 @@ enum room {
 };
 
 /* Before the run: says so if the disk is already down to its reserve. `size` will be freed. */
-bool room_to_begin(const struct outputs *outputs, const struct output_file *file, uint64_t size);
+bool room_to_begin(const struct output_file *file, uint64_t size);
+
+/* Whether errors end the run: that of any file does, but a stream's only if no output is left. */
+bool outputs_have_failed(const struct outputs *outputs);
 
 /*
  * Call it for each event, or every few while `outputs->has_ample_room`. `backlog` is what

@@ -86,6 +86,8 @@ static void run_child(int socket, const struct launch *launch, const struct iden
     char **command = launch->command;
     struct word word = {.own_mounts = wants_mounts && unshare(CLONE_NEWNS) == 0};
 
+    if (launch->prints_to_stderr && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        close(STDOUT_FILENO);
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     word.user_error = -identity_become(user);
     word.command_error = find_command(command[0], word.path);

@@ -12,7 +12,9 @@
 
 struct launch {
     char **command;
-    unsigned inject; /* from inject_parse(); set it before launch_prepare() */
+    /* Set these two before launch_prepare(). */
+    unsigned inject;       /* from inject_parse() */
+    bool prints_to_stderr; /* since an output has our standard output */
     struct injection *injection;
     pid_t pid;
     int socket;

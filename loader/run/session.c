@@ -28,6 +28,7 @@ struct session {
     const struct mode *mode; /* or NULL */
     struct target target;
     struct filter filter;
+    struct identity invoker;
     struct outputs outputs;
     struct sink sinks[MAX_OUTPUTS + 2];
     struct launch launch;
@@ -44,15 +45,16 @@ struct session {
 static bool open_outputs_and_launch(struct session *session, int *status)
 {
     const struct options *options = session->options;
-    struct identity invoker = {0};
     struct identity named = {0};
-    bool ready = identity_of_invoker(&invoker) &&
+    bool ready = identity_of_invoker(&session->invoker) &&
                  (!options->launch.user || identity_named(&named, options->launch.user));
 
     if (ready && session->target.kind == TARGET_COMMAND) {
         session->launch.inject = options->launch.inject;
+        for (size_t i = 0; i < options->output_count; i++)
+            session->launch.prints_to_stderr |= destination_shares_stdout(&options->outputs[i]);
         int failure = launch_prepare(&session->launch, session->target.command,
-                                     options->launch.user ? &named : &invoker);
+                                     options->launch.user ? &named : &session->invoker);
         *status = failure ? failure : *status;
         ready = !failure;
         session->target.pids = &session->launch.pid;
@@ -60,9 +62,9 @@ static bool open_outputs_and_launch(struct session *session, int *status)
         session->target.file = session->launch.path;
     }
     session->outputs.max_size = options->max_size;
+    session->outputs.has_deadline = options->live.duration != 0;
     if (ready && !(session->mode && session->mode->takes_outputs))
-        ready = outputs_open(&session->outputs, options->outputs, options->output_count, &invoker);
-    identity_free(&invoker);
+        ready = outputs_open(&session->outputs, options->outputs, options->output_count, &session->invoker);
     identity_free(&named);
     return ready;
 }
@@ -168,7 +170,7 @@ static bool begin(struct session *session, int *status)
     bool is_launch = session->target.kind == TARGET_COMMAND;
 
     /* Earlier files survive until it is certain that there will be a trace. */
-    if (!is_launch && !outputs_begin(outputs))
+    if (!is_launch && !outputs_begin(outputs, &session->invoker))
         return false;
     uint64_t start = clock_now();
     session->program.shared->until =
@@ -184,7 +186,7 @@ static bool begin(struct session *session, int *status)
 
     int failure = is_launch ? launch_release(&session->launch) : 0;
     *status = failure ? failure : *status;
-    if (failure || (is_launch && !outputs_begin(outputs)))
+    if (failure || (is_launch && !outputs_begin(outputs, &session->invoker)))
         return false;
     session->console.has_status_line &= !(session->mode && session->mode->takes_terminal);
     return start_builder(session, start);
@@ -328,6 +330,7 @@ static void clean_up(struct session *session)
     drain_close(&session->drain);
     scheduler_close(&session->scheduler);
     program_close(&session->program);
+    identity_free(&session->invoker);
 }
 
 /* Returns whether a whole trace was written; if not, `status` may have been made more exact. */

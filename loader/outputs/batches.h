@@ -1,6 +1,6 @@
-/* The batches that wait to be sent, in memory or in a scratch file. Starts zeroed. */
-#ifndef LOADER_OTLP_BATCHES_H
-#define LOADER_OTLP_BATCHES_H
+/* The batches that wait for a reader or a receiver, in memory or in a scratch file. Starts zeroed. */
+#ifndef LOADER_OUTPUTS_BATCHES_H
+#define LOADER_OUTPUTS_BATCHES_H
 
 #include "lib/base/output.h"
 

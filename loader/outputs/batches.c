@@ -1,7 +1,8 @@
-#include "loader/otlp/batches.h"
+#include "loader/outputs/batches.h"
 
 #include "lib/base/disk.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -57,6 +58,9 @@ static bool copy(const struct batches *batches, const struct batch *batch, struc
     if (is_read)
         output_write(request, data, batch->size);
     free(data);
+    /* Gives the disk space back, since the file only ever grows at its end. */
+    fallocate(batches->scratch, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, batch->offset,
+              (off_t)batch->size);
     return is_read;
 }
 
