@@ -37,7 +37,16 @@ struct list_head {
     struct list_head *next;
 };
 
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
 struct signal_struct {
+    int group_exit_code;
     atomic_t live;
     unsigned int flags;
     struct list_head thread_head;
@@ -159,6 +168,11 @@ struct task_struct {
 #pragma clang attribute pop
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
+#define SIGKILL 9
+#define SIGCHLD 17
+#define SIGURG 23
+#define SIGWINCH 28
+#define SIGNAL_UNKILLABLE 0x40
 #define SIGNAL_GROUP_EXIT 4
 #define SECCOMP_STRICT 1
 #define VM_READ 1

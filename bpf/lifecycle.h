@@ -89,12 +89,43 @@ int on_task_exit(void *ctx)
     process = bpf_map_lookup_elem(&processes, &pid);
     if (!process)
         return 0;
+    bool ends_group = BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT;
+    if (ends_group)
+        process->wait_status = BPF_CORE_READ(task, signal, group_exit_code);
     if (BPF_CORE_READ(task, signal, live.counter) == 0)
         retire_process(process, pid, now);
-    else if (BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT)
+    else if (ends_group)
         process->is_exiting = true;
     else if (BPF_CORE_READ(task, group_leader) == task)
         process->leader_exit = now;
+    return 0;
+}
+
+/* SIGKILL without a group exit only ends the other threads of one that calls exec. */
+static __always_inline bool is_fatal(__u32 signal, const struct k_sigaction *action, __u32 flags)
+{
+    bool spares = signal == SIGKILL || signal == SIGWINCH || (signal >= SIGCHLD && signal <= SIGURG);
+
+    return !spares && !(flags & SIGNAL_UNKILLABLE) && !BPF_CORE_READ(action, sa.sa_handler);
+}
+
+/* Runs with interrupts off, so a crash is known for one even if the exit hook is skipped. */
+SEC("raw_tp/signal_deliver")
+int on_signal(struct bpf_raw_tracepoint_args *ctx)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 flags = BPF_CORE_READ(task, signal, flags);
+    __u32 status = ctx->args[0];
+
+    stay_on_task_stack(ctx);
+    if (flags & SIGNAL_GROUP_EXIT)
+        status = BPF_CORE_READ(task, signal, group_exit_code);
+    else if (!is_fatal(status, (const void *)ctx->args[2], flags))
+        return 0;
+    __u32 pid = visible_pid(task);
+    struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    if (process)
+        process->wait_status = status;
     return 0;
 }
 
@@ -147,11 +178,12 @@ int control(struct bpf_raw_tracepoint_args *ctx)
         return find_inodes(ctx->args[1], ctx->args[2]) != 0;
     if (request == CONTROL_FLAGS)
         return BPF_CORE_READ(bpf_get_current_task_btf(), thread_info.flags);
-    if (request == CONTROL_ADD)
-        return !add_process(pid, shared.start_paused);
-    process = bpf_map_lookup_elem(&processes, &pid);
+    process = request == CONTROL_ADD ? add_process(pid, shared.start_paused)
+                                     : bpf_map_lookup_elem(&processes, &pid);
     if (!process)
         return 1;
+    if (request == CONTROL_ADD)
+        process->announced = true;
     if (request == CONTROL_REMOVE)
         end_process(process, pid, bpf_ktime_get_ns());
     if (request == CONTROL_EXITED && process->serial == ctx->args[2])

@@ -66,7 +66,10 @@ struct thread_record {
     __u32 process;
     __u32 pid; /* as the tracer's PID namespace sees them */
     __u32 tid;
-    __u32 cpu; /* at its first marker */
+    union {
+        __u32 cpu;         /* at its first marker */
+        __u32 wait_status; /* for the exit of a process */
+    };
     __u64 time;
     __u64 born;
     __u64 lost;     /* markers since the last record of this thread */
@@ -134,7 +137,8 @@ struct process_state {
     __u8 is_exiting; /* all of its threads are */
     __u8 paused;
     __u8 wide; /* served by file-wide links rather than links for its PID */
-    __u8 announced;
+    __u8 announced;    /* the loader knows of it, and so is told of its exit */
+    __u16 wait_status; /* as wait() will give it, or 0 if unknown */
 };
 
 /* A process that pays for a file-wide link without being traced. */

@@ -40,8 +40,11 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
  */
 static __noinline void end_process(const struct process_state *process, __u32 pid, __u64 now)
 {
-    struct thread_record record = {
-        .kind = RECORD_PROCESS_EXIT, .process = process->serial, .time = now};
+    struct thread_record record = {.kind = RECORD_PROCESS_EXIT,
+                                   .process = process->serial,
+                                   .pid = pid,
+                                   .wait_status = process->wait_status,
+                                   .time = now};
     bool announced = process->announced;
 
     if (bpf_map_delete_elem(&processes, &pid))

@@ -29,7 +29,7 @@ enum event_kind {
     EVENT_GAP,    /* `number` markers are missing from time to until; thread 0 means unknown */
     EVENT_EXEC,
     EVENT_THREAD_EXIT,
-    EVENT_PROCESS_EXIT,
+    EVENT_PROCESS_EXIT, /* number is its status from wait(), or 0 if unknown */
     EVENT_BLIND, /* the file `name` had no probes from time to until (0: not yet); text says why */
     EVENT_HOST,  /* first, if known: name and kernel (text); number is the wall clock at time */
 

@@ -8,6 +8,8 @@
 #define MAX_DRAWN_DEPTH 250
 #define MAX_SLOWEST 5
 #define MAX_LISTED_BLIND 256
+#define MAX_LISTED_DEATHS 8
+#define TASK_NAME_MAX 64
 
 /* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
 #define LEAD_IN (MAX_DRAWN_DEPTH + 1)
@@ -194,6 +196,8 @@ struct totals {
     struct {
         uint64_t rate; /* markers a second, over its busiest stretch */
         uint32_t pid, tid;
+        uint16_t module; /* of that stretch's last marker */
+        bool is_usdt;    /* most were another provider's probes, or those of functions */
     } busiest;
 };
 
@@ -212,6 +216,21 @@ struct snapshots {
     size_t size;
 };
 
+/* A process that was killed by a signal, or exited with a status other than 0. */
+struct death {
+    uint64_t time;
+    uint32_t pid;
+    int wait_status;
+    char name[TASK_NAME_MAX];
+    size_t name_size;
+};
+
+struct deaths {
+    uint64_t count;
+    struct death listed[MAX_LISTED_DEATHS]; /* the first, though a signal displaces a status */
+    size_t listed_count;
+};
+
 struct report {
     const struct totals *totals;
     const char *stop_reason;
@@ -225,6 +244,7 @@ struct report {
     size_t wait_site_count;
     const struct unfired *unfired;
     const struct snapshots *snapshots;
+    const struct deaths *deaths;
 };
 
 /* Every callback is optional, and what it is passed is valid only during the call. */

@@ -1,11 +1,19 @@
 #include "lib/flight/dump.h"
 
+#include "lib/base/units.h"
 #include "lib/spans/inspect.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define OWN_SERIAL UINT32_MAX
+#define MAX_LATE_BYTES (4 * MIB)
+
+struct late_stack {
+    struct late_stack *next;
+    struct event event;
+    char text[];
+};
 
 struct player {
     const struct dump *dump;
@@ -13,6 +21,22 @@ struct player {
     uint64_t start;
     bool marked[MAX_CAUSES];
 };
+
+void dump_add_stack(struct dump *dump, const struct event *event)
+{
+    size_t size = sizeof(struct late_stack) + event->text.size;
+
+    if (event->time > dump->end)
+        return;
+    dump->late_bytes += size;
+    struct late_stack *late = dump->late_bytes <= MAX_LATE_BYTES ? malloc(size) : NULL;
+    if (!late)
+        return;
+    *late = (struct late_stack){.event = *event};
+    late->event.text = text_copy(&(char *){late->text}, event->text);
+    *(dump->late_stacks ? &dump->last_late_stack->next : &dump->late_stacks) = late;
+    dump->last_late_stack = late;
+}
 
 bool dump_is_short(const struct dump *dump)
 {
@@ -124,6 +148,8 @@ int dump_play(struct dump *dump, struct builder *builder)
     for (size_t i = 0; i < dump->cause_count; i++)
         player.marked[i] = dump->causes[i].kind == CAUSE_SNAPSHOT;
     int error = clip_play(&dump->clip, play, &player);
+    for (const struct late_stack *late = dump->late_stacks; late; late = late->next)
+        builder_add(builder, &late->event);
     explain_start(&player);
     builder_cut_waits(builder, dump->end);
     mark_the_rest(&player);
@@ -134,14 +160,20 @@ int dump_play(struct dump *dump, struct builder *builder)
 
 const char *dump_reason(const struct dump *dump)
 {
-    enum cause_kind kind = dump->causes[0].kind;
+    static const char *const reasons[] = {[CAUSE_SPAN] = "trigger",
+                                          [CAUSE_SNAPSHOT] = "snapshot",
+                                          [CAUSE_SIGNAL] = "sigusr1",
+                                          [CAUSE_DEATH] = "fatal-signal"};
 
-    return kind == CAUSE_SIGNAL ? "sigusr1" : kind == CAUSE_SNAPSHOT ? "snapshot" : "trigger";
+    return reasons[dump->causes[0].kind];
 }
 
 void dump_free(struct dump *dump)
 {
-    if (dump)
-        clip_free(&dump->clip);
+    if (!dump)
+        return;
+    clip_free(&dump->clip);
+    for (struct late_stack *late; (late = dump->late_stacks); free(late))
+        dump->late_stacks = late->next;
     free(dump);
 }

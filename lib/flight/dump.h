@@ -9,7 +9,8 @@
 enum cause_kind {
     CAUSE_SPAN,
     CAUSE_SNAPSHOT, /* is in the trace already */
-    CAUSE_SIGNAL,
+    CAUSE_SIGNAL,   /* SIGUSR1 to the tracer */
+    CAUSE_DEATH,    /* a fatal signal to a target */
 };
 
 struct cause {
@@ -25,8 +26,14 @@ struct dump {
     uint64_t end;
     struct cause causes[MAX_CAUSES]; /* the first set it off */
     size_t cause_count;
-    uint32_t own_pid; /* the tracer's */
+    uint32_t own_pid;         /* the tracer's */
+    uint64_t stacks_asked_at; /* for those of blocked threads, or 0 */
+    struct late_stack *late_stacks, *last_late_stack;
+    size_t late_bytes;
 };
+
+/* Keeps an EVENT_STACK that came after the clip was taken, for a wait that may be in the clip. */
+void dump_add_stack(struct dump *dump, const struct event *event);
 
 /* Whether lack of memory left less than the window's length. */
 bool dump_is_short(const struct dump *dump);

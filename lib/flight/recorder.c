@@ -5,6 +5,7 @@
 #include "lib/flight/recorder.h"
 
 #include "lib/base/units.h"
+#include "lib/base/wait_status.h"
 #include "lib/spans/inspect.h"
 
 #include <stdio.h>
@@ -34,10 +35,10 @@ struct recorder {
     uint32_t thread; /* of the latest event */
 
     struct dump *open, *ready;
+    bool lacks_stacks; /* the ready dump was cut early, and still collects them */
     bool is_lent, is_finished;
     uint64_t cut_at;   /* the time when the open dump has its tail */
     uint64_t cut_by;   /* and the value of window.written at which it must make do */
-    uint64_t asked_at; /* for the stacks of blocked threads, or 0 */
     uint64_t resolved_until;
     uint64_t quiet_until; /* the cool-down */
 
@@ -90,7 +91,6 @@ static void open_dump(struct recorder *recorder, uint64_t time)
     if (!recorder->open)
         return;
     recorder->counts.dumps++;
-    recorder->asked_at = 0;
     recorder->cut_at = tail_after(recorder, time);
     /* In a flood, the tail must not push the cause out of memory. */
     recorder->cut_by = window->written + window->size / 8;
@@ -102,7 +102,7 @@ static void open_dump(struct recorder *recorder, uint64_t time)
 static struct cause *add_cause(struct recorder *recorder, enum cause_kind kind, uint64_t time)
 {
     if (!recorder->open && recorder->counts.dumps < recorder->rules->max_dumps &&
-        (time >= recorder->quiet_until || kind == CAUSE_SIGNAL))
+        (time >= recorder->quiet_until || kind == CAUSE_SIGNAL || kind == CAUSE_DEATH))
         open_dump(recorder, time);
     struct dump *dump = recorder->open;
     recorder->counts.skipped += !dump;
@@ -119,7 +119,7 @@ static uint64_t latest_time(const struct recorder *recorder)
     return MAX(recorder->settled, builder_totals(recorder->window.builder)->end);
 }
 
-static void cut(struct recorder *recorder)
+static void cut(struct recorder *recorder, bool is_early)
 {
     struct dump *dump = recorder->open;
 
@@ -131,6 +131,7 @@ static void cut(struct recorder *recorder)
         dump->end = MAX(dump->end, dump->causes[i].time);
     recorder->window.keep_from = 0;
     recorder->ready = dump;
+    recorder->lacks_stacks = is_early && recorder->rules->has_stacks;
     recorder->open = NULL;
 }
 
@@ -268,16 +269,33 @@ static void note_snapshot(struct recorder *recorder, const struct event *event)
                  event->name.size ? event->name.data : "");
 }
 
+static void note_exit(struct recorder *recorder, const struct event *event)
+{
+    const struct flight_rules *rules = recorder->rules;
+    int status = (uint16_t)event->number;
+
+    if (!WIFSIGNALED(status) || (rules->is_users_signal && rules->is_users_signal(WTERMSIG(status))))
+        return;
+    struct cause *cause = add_cause(recorder, CAUSE_DEATH, event->time);
+    if (cause)
+        snprintf(cause->text, sizeof cause->text, "pid %u %s", event->pid,
+                 wait_status_describe(status).text);
+}
+
 static void on_event(void *state, const struct event *event)
 {
     struct recorder *recorder = state;
 
     if (recorder->open && recorder->window.written > recorder->cut_by)
-        cut(recorder);
+        cut(recorder, true);
     window_add(&recorder->window, event);
     recorder->thread = event->thread;
     if (event->kind == EVENT_SNAPSHOT)
         note_snapshot(recorder, event);
+    else if (event->kind == EVENT_PROCESS_EXIT)
+        note_exit(recorder, event);
+    else if (event->kind == EVENT_STACK && recorder->lacks_stacks)
+        dump_add_stack(recorder->ready, event);
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -300,28 +318,37 @@ struct sink recorder_sink(struct recorder *recorder)
     return (struct sink){&ops, recorder};
 }
 
+static bool has_tail(const struct recorder *recorder)
+{
+    return recorder->open && latest_time(recorder) >= recorder->cut_at;
+}
+
 bool recorder_wants_stacks(struct recorder *recorder)
 {
-    if (!recorder->open || !recorder->rules->has_stacks || recorder->asked_at ||
-        latest_time(recorder) < recorder->cut_at)
+    struct dump *dump = recorder->lacks_stacks ? recorder->ready
+                        : has_tail(recorder)   ? recorder->open
+                                               : NULL;
+
+    if (!dump || !recorder->rules->has_stacks || dump->stacks_asked_at)
         return false;
-    recorder->asked_at = latest_time(recorder);
+    dump->stacks_asked_at = latest_time(recorder);
     return true;
 }
 
 /* Symbols take a moment to find, so a stack can come well after its wait. */
+static bool has_stacks(const struct recorder *recorder, const struct dump *dump, uint64_t since)
+{
+    uint64_t asked_at = dump->stacks_asked_at;
+
+    return asked_at && (recorder->resolved_until > asked_at + MAX_PATIENCE ||
+                        latest_time(recorder) > asked_at + SYMBOLS_PATIENCE ||
+                        !builder_awaits_stack(recorder->window.builder, since));
+}
+
 static bool is_due(const struct recorder *recorder)
 {
-    const struct window *window = &recorder->window;
-    uint64_t now = latest_time(recorder);
-
-    if (!recorder->open || now < recorder->cut_at)
-        return false;
-    if (!recorder->rules->has_stacks)
-        return true;
-    return recorder->asked_at && (recorder->resolved_until > recorder->asked_at + MAX_PATIENCE ||
-                                  now > recorder->asked_at + SYMBOLS_PATIENCE ||
-                                  !builder_awaits_stack(window->builder, window->keep_from));
+    return has_tail(recorder) && (!recorder->rules->has_stacks ||
+                                  has_stacks(recorder, recorder->open, recorder->window.keep_from));
 }
 
 void recorder_resolved(struct recorder *recorder, uint64_t time)
@@ -337,8 +364,10 @@ void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
         return;
     scan(recorder, settled);
     window_advance(&recorder->window, settled);
+    if (recorder->lacks_stacks)
+        recorder->lacks_stacks = !has_stacks(recorder, recorder->ready, recorder->ready->clip.start);
     if (is_due(recorder))
-        cut(recorder);
+        cut(recorder, false);
 }
 
 void recorder_signal(struct recorder *recorder, uint64_t now)
@@ -354,10 +383,13 @@ void recorder_signal(struct recorder *recorder, uint64_t now)
 struct dump *recorder_take(struct recorder *recorder)
 {
     if (recorder->is_finished)
-        cut(recorder);
+        cut(recorder, false);
+    else if (recorder->lacks_stacks)
+        return NULL;
     struct dump *dump = recorder->ready;
     recorder->is_lent |= dump != NULL;
     recorder->ready = NULL;
+    recorder->lacks_stacks = false;
     return dump;
 }
 

@@ -11,6 +11,8 @@ struct flight_rules {
     uint64_t cooldown;
     uint64_t max_dumps;
     bool has_stacks;
+    /* Optional: whether the user is ending the run with this signal, which is then no crash. */
+    bool (*is_users_signal)(int signal);
     struct trigger triggers[MAX_TRIGGERS];
     size_t trigger_count;
 };

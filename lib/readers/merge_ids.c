@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #define MAX_KNOWN 262144 /* twice the builder's cap on threads */
+#define MAX_ABSENT 16384 /* as many waits as the builder lets await their stacks */
 /* No thread is ever described under it, so the builder counts its markers as capped. */
 #define UNKNOWN_SERIAL UINT32_MAX
 /* Above any id that Linux gives. Ids from here on are numbered in order of appearance. */
@@ -40,6 +41,27 @@ static struct serial *add(struct table *table, uint32_t own, uint32_t merged)
         return serial;
     free(serial);
     return NULL;
+}
+
+static struct serial *add_absent(struct ids *ids, uint32_t own, uint32_t merged)
+{
+    if (table_count(&ids->absent) >= MAX_ABSENT) {
+        struct serial *oldest = table_oldest(&ids->absent);
+
+        table_remove(&ids->absent, oldest);
+        free(oldest);
+    }
+    return add(&ids->absent, own, merged);
+}
+
+/* A stack is resolved apart from its thread's events, so can come before or after all of them. */
+static uint32_t absent_serial(struct input *input, uint32_t own)
+{
+    const struct serial *thread = find(&input->ids.absent, own);
+
+    if (!thread && input->merge->last_serial < UNKNOWN_SERIAL - 2)
+        thread = add_absent(&input->ids, own, ++input->merge->last_serial);
+    return thread ? thread->merged : UNKNOWN_SERIAL;
 }
 
 /* Returns 0 past the cap. */
@@ -117,7 +139,12 @@ static struct serial *add_thread(struct input *input, const struct event *event)
         process = add(&ids->processes, event->process, ++*last);
         check_overlap(input, event->pid);
     }
-    struct serial *thread = process ? add(&ids->threads, event->thread, ++*last) : NULL;
+    struct serial *absent = find(&ids->absent, event->thread);
+    struct serial *thread =
+        process ? add(&ids->threads, event->thread, absent ? absent->merged : ++*last) : NULL;
+    if (absent)
+        table_remove(&ids->absent, absent);
+    free(absent);
     if (thread) {
         thread->process = process;
         process->threads++;
@@ -138,6 +165,7 @@ static void remove_thread(struct ids *ids, struct serial *thread)
 {
     thread->process->threads--;
     retire(ids, thread->process);
+    add_absent(ids, thread->own, thread->merged);
     table_remove(&ids->threads, thread);
     free(thread);
     ids->recent = NULL;
@@ -189,7 +217,11 @@ void ids_translate(struct input *input, struct event *event, char name[HOSTED_MA
     } else if (ids->recent) {
         sched_tell_loss(input, ids->recent->merged, &ids->recent->loss_told);
     }
-    event->thread = ids->recent ? ids->recent->merged : event->thread ? UNKNOWN_SERIAL : 0;
+    if (ids->recent)
+        event->thread = ids->recent->merged;
+    else if (event->thread)
+        event->thread =
+            event->kind == EVENT_STACK ? absent_serial(input, event->thread) : UNKNOWN_SERIAL;
     event->module = merged_module(input, event->module);
     if (event->kind >= EVENT_THREAD)
         translate_news(input, event, ids->recent);
@@ -217,4 +249,5 @@ void ids_free(struct input *input)
     table_free(&input->ids.threads);
     table_free(&input->ids.processes);
     table_free(&input->ids.large);
+    table_free(&input->ids.absent);
 }

@@ -39,6 +39,7 @@ struct feed {
 
 struct ids {
     struct table threads, processes, large;
+    struct table absent; /* threads that have exited or are yet to come, whose stacks can be here */
     struct serial *recent;
     uint16_t modules[MAX_MODULES];
 };

@@ -37,25 +37,28 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     return builder;
 }
 
-static void measure_rate(struct totals *totals, struct thread *thread, uint64_t time)
+static void measure_rate(struct totals *totals, struct thread *thread, const struct event *event)
 {
     if (thread->stretch_events++ == 0)
-        thread->stretch_begin = time;
+        thread->stretch_begin = event->time;
     if (thread->stretch_events < STRETCH_EVENTS)
         return;
-    uint64_t rate = STRETCH_EVENTS * SECOND / later(time - thread->stretch_begin, 1);
-    thread->stretch_events = 0;
+    uint64_t rate = STRETCH_EVENTS * SECOND / later(event->time - thread->stretch_begin, 1);
     if (rate > totals->busiest.rate) {
         totals->busiest.rate = rate;
         totals->busiest.pid = thread->process->pid;
         totals->busiest.tid = thread->tid;
+        totals->busiest.module = event->module;
+        totals->busiest.is_usdt = thread->stretch_usdt > STRETCH_EVENTS / 2;
     }
+    thread->stretch_events = thread->stretch_usdt = 0;
 }
 
 /* Kept out of builder_add(), which most events leave by the short cut. */
 __attribute__((noinline)) static void add_marker(struct builder *builder, struct thread *thread,
                                                  const struct event *event)
 {
+    thread->stretch_usdt += event->exact && !event->extra;
     if (event->has_memory && !event->paused && in_range(builder, event->time, event->time))
         memory_plot(builder, thread->process, event);
     if (event->scoped && !event->exact && injected_add(builder, thread, event))
@@ -153,6 +156,8 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
         flows_forget(builder);
     } else if (event->kind == EVENT_HOST) {
         EMIT(builder, host, event);
+    } else if (event->kind == EVENT_PROCESS_EXIT && event->number) {
+        tasks_note_death(builder, event);
     }
     if (event->kind >= EVENT_OFF_CPU && event->kind <= EVENT_CARRIED_SUMS)
         add_scheduler_news(builder, thread, event);
@@ -196,7 +201,7 @@ __attribute__((flatten)) void builder_add(struct builder *builder, const struct 
         return;
     }
     if (!event->extra)
-        measure_rate(&builder->totals, thread, event->time);
+        measure_rate(&builder->totals, thread, event);
     if (!express_add(builder, thread, event))
         add_marker(builder, thread, event);
 }
@@ -232,7 +237,8 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
                             .wait_sites = sites,
                             .wait_site_count = waits_rank(builder, sites),
                             .unfired = &builder->unfired,
-                            .snapshots = &builder->snapshots};
+                            .snapshots = &builder->snapshots,
+                            .deaths = &builder->deaths};
     const struct row **rows = labels_sorted_rows(builder, &report.row_count);
     if (!rows)
         return -ENOMEM;

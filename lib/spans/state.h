@@ -12,7 +12,6 @@
 #define OWN_GROUP TEXT("tracebpf")
 #define UNKNOWN_NAME TEXT("(unknown)")
 #define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
-#define TASK_NAME_MAX 64
 #define RECENT_SLOTS 1024
 
 /* A name and group. Past the cap on names, a label belongs to one span and shares a pooled row. */
@@ -111,7 +110,7 @@ struct thread {
     struct table recursion;
     struct lookahead lookahead;
     uint64_t stretch_begin;
-    uint32_t stretch_events;
+    uint32_t stretch_events, stretch_usdt;
 };
 
 struct builder {
@@ -150,6 +149,7 @@ struct builder {
     size_t blind_listed;
     struct unfired unfired;
     struct snapshots snapshots;
+    struct deaths deaths;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
 };
 
@@ -345,6 +345,7 @@ void tasks_pause(struct builder *builder, struct process *process, uint64_t time
 void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event);
 void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time);
 void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
+void tasks_note_death(struct builder *builder, const struct event *exit);
 void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time);
 
 #endif

@@ -1,6 +1,8 @@
 /* Threads and processes: how they appear, pause, lose markers, exec and go. */
 #include "lib/spans/state.h"
 
+#include <sys/wait.h>
+
 /* Twice what the kernel side tracks, since an exit can be lost. */
 #define MAX_TASKS 131072
 
@@ -171,6 +173,41 @@ void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t t
     retire_process(builder, process, time);
 }
 
+/* Returns NULL if the list is full, and has no exit status for a signal to displace. */
+static struct death *add_death(struct deaths *deaths, int wait_status)
+{
+    struct death *listed = deaths->listed;
+    size_t at = deaths->listed_count;
+
+    deaths->count++;
+    if (at < MAX_LISTED_DEATHS)
+        return &listed[deaths->listed_count++];
+    while (at && WIFSIGNALED(listed[at - 1].wait_status))
+        at--;
+    if (!at || !WIFSIGNALED(wait_status))
+        return NULL;
+    memmove(listed + at - 1, listed + at, (MAX_LISTED_DEATHS - at) * sizeof *listed);
+    return &listed[MAX_LISTED_DEATHS - 1];
+}
+
+void tasks_note_death(struct builder *builder, const struct event *exit)
+{
+    const struct process *process =
+        table_find(&builder->processes, &exit->process, sizeof exit->process);
+    int wait_status = (uint16_t)exit->number;
+    struct death *death =
+        in_range(builder, exit->time, exit->time) ? add_death(&builder->deaths, wait_status) : NULL;
+
+    if (!death)
+        return;
+    *death = (struct death){.time = later(exit->time, builder->totals.start),
+                            .pid = exit->pid,
+                            .wait_status = wait_status,
+                            .name_size = process ? process->name.size : 0};
+    if (process)
+        memcpy(death->name, process->name.data, death->name_size);
+}
+
 void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time)
 {
     struct process *process = table_find(&builder->processes, &serial, sizeof serial);
@@ -188,7 +225,7 @@ __attribute__((noinline)) bool tasks_hidden(struct builder *builder, const struc
     if (event->kind == EVENT_PROCESS_EXIT) {
         const struct process *process =
             table_find(&builder->processes, &event->process, sizeof event->process);
-        if (!process || !process->hidden)
+        if (process ? !process->hidden : filter_keeps_pid(builder->filter, event->pid))
             return false;
         tasks_end_process(builder, event->process, event->time);
         return true;

@@ -3,6 +3,7 @@
 #include "lib/writers/writer.h"
 
 #include <inttypes.h>
+#include <sys/wait.h>
 
 static void write_caps(struct output *output, const struct totals *totals)
 {
@@ -38,6 +39,21 @@ static void write_blind_intervals(struct output *output, const struct report *re
     output_string(output, report->blind_listed ? "\n  ]" : "]");
 }
 
+static void write_deaths(struct output *output, const struct report *report)
+{
+    output_string(output, ",\n  \"deaths\": [");
+    for (size_t i = 0; i < report->deaths->listed_count; i++) {
+        const struct death *death = &report->deaths->listed[i];
+        int status = death->wait_status;
+
+        output_printf(output, "%s{\"pid\": %" PRIu32 ", \"time_ns\": %" PRIu64 ", \"%s\": %d}",
+                      i ? ", " : "", death->pid, death->time - report->totals->start,
+                      WIFSIGNALED(status) ? "signal" : "status",
+                      WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    }
+    output_string(output, "]");
+}
+
 static void write_sched(struct output *output, const struct totals *totals)
 {
     output_printf(output,
@@ -56,6 +72,7 @@ static void on_finish(void *state, const struct report *report)
     if (report->totals->has_sched)
         write_sched(output, report->totals);
     write_blind_intervals(output, report);
+    write_deaths(output, report);
     output_string(output, "\n}\n");
 }
 

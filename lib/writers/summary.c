@@ -2,6 +2,7 @@
 #include "lib/writers/summary.h"
 
 #include "lib/base/units.h"
+#include "lib/base/wait_status.h"
 #include "lib/writers/explain.h"
 #include "lib/writers/writer.h"
 
@@ -163,6 +164,29 @@ static void write_snapshots(struct output *output, const struct report *report)
     output_string(output, ".\n");
 }
 
+void summary_write_deaths(struct output *output, const struct report *report, bool only_signals)
+{
+    const struct deaths *deaths = report->deaths;
+    char name[PRINTABLE_SIZE(TASK_NAME_MAX)];
+
+    for (size_t i = 0; i < deaths->listed_count; i++) {
+        const struct death *death = &deaths->listed[i];
+
+        if (only_signals && !WIFSIGNALED(death->wait_status))
+            continue;
+        output_printf(output, "Process %" PRIu32, death->pid);
+        if (death->name_size)
+            output_printf(
+                output, " (%s)",
+                text_printable((struct text){death->name, death->name_size}, name, sizeof name));
+        output_printf(output, " %s at %s.\n", wait_status_describe(death->wait_status).text,
+                      format_time(death->time - report->totals->start).text);
+    }
+    if (!only_signals && deaths->count > deaths->listed_count)
+        output_printf(output, "... and %s more failed or were killed.\n",
+                      format_count(deaths->count - deaths->listed_count).text);
+}
+
 void summary_write_totals(struct output *output, const struct report *report)
 {
     const struct totals *totals = report->totals;
@@ -180,6 +204,7 @@ void summary_write_totals(struct output *output, const struct report *report)
                 "truncated: names hold 255 bytes, and text 1023");
     write_snapshots(output, report);
     write_unfired(output, report);
+    summary_write_deaths(output, report, false);
     summary_write_caveats(output, report);
 }
 

@@ -13,5 +13,7 @@ void summary_write_table(struct output *output, const struct report *report, siz
 void summary_write_totals(struct output *output, const struct report *report);
 /* Only those lines. */
 void summary_write_caveats(struct output *output, const struct report *report);
+/* The processes that were killed, and unless `only_signals` those that failed. */
+void summary_write_deaths(struct output *output, const struct report *report, bool only_signals);
 
 #endif

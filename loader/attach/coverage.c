@@ -4,6 +4,7 @@
 #include "loader/attach/hot.h"
 #include "loader/attach/overwrite.h"
 #include "loader/fast/pool.h"
+#include "loader/host/file_lease.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
 #include "loader/probes/needed.h"
@@ -55,8 +56,7 @@ static void report_unreadable(struct coverage *coverage, const struct mapping *m
 
 static bool is_wanted_file(const struct coverage *coverage, const struct stamp *stamp)
 {
-    return coverage->target->kind == TARGET_FILE && stamp->inode == coverage->wanted.inode &&
-           stamp->device == coverage->wanted.device;
+    return file_watch_find(&coverage->file, stamp->device, stamp->inode) != NULL;
 }
 
 const struct arming *coverage_arm(struct coverage *coverage, struct module *module, pid_t pid,
@@ -108,7 +108,7 @@ static void cover_module(struct coverage *coverage, struct module *module,
 }
 
 struct census {
-    uint64_t inode;
+    const struct file_watch *file;
     size_t all, wanted;
 };
 
@@ -117,13 +117,13 @@ static void count_mapping(void *context, const struct mapping *mapping)
     struct census *census = context;
 
     census->all++;
-    census->wanted += mapping->inode == census->inode;
+    census->wanted += file_watch_find(census->file, 0, mapping->inode) != NULL;
 }
 
 /* For -x: an exec maps the new program a moment before the process ceases to be a target. */
 static bool is_leaving(const struct coverage *coverage, const struct mapping *mapping)
 {
-    struct census census = {.inode = coverage->wanted.inode};
+    struct census census = {.file = &coverage->file};
 
     if (coverage->target->kind == TARGET_FILE && mapping->time)
         proc_each_mapping(mapping->pid, count_mapping, &census);
@@ -161,7 +161,7 @@ static void adopt_if_wanted(void *context, const struct mapping *mapping)
     struct stamp stamp = {.device = mapping->device, .inode = mapping->inode};
     struct bystander bystander;
 
-    if (mapping->inode != coverage->wanted.inode ||
+    if (!file_watch_find(&coverage->file, 0, mapping->inode) ||
         program_is_target(coverage->program, mapping->pid, NULL))
         return;
     /* On overlayfs and btrfs, /proc shows another device than stat does. */
@@ -241,11 +241,17 @@ void coverage_add_mapping(void *context, const struct mapping *mapping)
     if (mapping->pid == getpid() ||
         (coverage->start && mapping->time > coverage->program->shared->until))
         return;
-    if (coverage->target->kind == TARGET_FILE && mapping->inode == coverage->wanted.inode) {
+    if (mapping->time > coverage->file.looked_at)
+        coverage_follow_path(coverage);
+    const struct file_version *version = file_watch_find(&coverage->file, 0, mapping->inode);
+    if (version) {
         adopt_if_wanted(coverage, mapping);
         coverage->scan_time = mapping->time;
         if (coverage_has(coverage, mapping->pid))
             cover_process(coverage, mapping->pid);
+        else if (coverage->start && mapping->time < version->covered_at)
+            report_blind(coverage, mapping, 0, version->covered_at,
+                         "was run before the tracer found it at the path");
     }
     if (!coverage_has(coverage, mapping->pid))
         return;
@@ -279,16 +285,49 @@ static void add_expected_file(void *coverage, const char *path)
     coverage_add_file(coverage, path, path);
 }
 
-static void set_wanted_file(struct coverage *coverage)
+static bool has_writer(int fd)
+{
+    bool is_written = file_lease_take(fd) == -EAGAIN;
+
+    file_lease_release(fd);
+    return is_written;
+}
+
+static void cover_version(struct coverage *coverage, struct file_version *version, uint64_t since)
 {
     uint64_t inodes[2];
-    int fd = open_regular(coverage->target->file, &coverage->wanted);
 
-    if (fd >= 0 && program_inodes(coverage->program, fd, inodes) == 0) {
+    if (program_inodes(coverage->program, version->fd, inodes) == 0) {
         coverage->program->shared->adopt_inodes[0] = inodes[0];
         coverage->program->shared->adopt_inodes[1] = inodes[1];
     }
-    coverage->wanted_fd = fd;
+    needed_each(coverage->file.path, add_expected_file, coverage);
+    version->covered_at = version->covered_at ? version->covered_at : clock_now();
+    coverage_scan(coverage, since);
+}
+
+void coverage_follow_path(struct coverage *coverage)
+{
+    struct file_watch *watch = &coverage->file;
+    const struct file_version *before = watch->current;
+    uint64_t since = watch->looked_at;
+    int error = watch->path ? file_watch_look(watch) : 0;
+
+    if (error) {
+        log_warn("cannot follow %s any more: %s; trace it again after the next deployment",
+                 watch->path, strerror(-error));
+        notices_post(&coverage->notices, &(struct blind){0, 0, since, TO_THE_END, watch->path,
+                                                         "could not be looked up any more"});
+        watch->path = NULL;
+    }
+    if (!watch->path || !watch->current || (watch->current == before && before->covered_at))
+        return;
+    /* A file that is still being copied there has no notes yet, and cannot be run either. */
+    if (coverage->start && has_writer(watch->current->fd))
+        return;
+    if (coverage->start)
+        log_info("%s has been replaced; tracing the new file as well.", watch->path);
+    cover_version(coverage, watch->current, since);
 }
 
 static bool add_pids(struct coverage *coverage)
@@ -317,17 +356,17 @@ bool coverage_begin(struct coverage *coverage)
 
     modules_init(&coverage->modules, coverage->program, &coverage->book,
                  target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND);
-    coverage->wanted_fd = -1;
+    file_watch_open(&coverage->file, target->kind == TARGET_FILE ? target->file : NULL);
     coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);
     shared->follow = shared->start_wide = !target_is_narrow(target);
     shared->leave_on_exec = target->kind == TARGET_FILE;
     if (!coverage->widened_at || !add_pids(coverage))
         return false;
     if (target->kind == TARGET_FILE)
-        set_wanted_file(coverage);
-    if (target->file)
+        coverage_follow_path(coverage);
+    else if (target->kind == TARGET_COMMAND)
         needed_each(target->file, add_expected_file, coverage);
-    if (target->kind != TARGET_COMMAND)
+    else
         coverage_scan(coverage, 0);
     return true;
 }
@@ -335,6 +374,6 @@ bool coverage_begin(struct coverage *coverage)
 void coverage_end(struct coverage *coverage)
 {
     modules_close(&coverage->modules);
-    close_fd(&coverage->wanted_fd);
+    file_watch_close(&coverage->file);
     free(coverage->widened_at);
 }

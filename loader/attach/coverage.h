@@ -8,6 +8,7 @@
 #ifndef LOADER_ATTACH_COVERAGE_H
 #define LOADER_ATTACH_COVERAGE_H
 
+#include "loader/attach/file_watch.h"
 #include "loader/attach/modules.h"
 #include "loader/attach/notices.h"
 #include "loader/attach/target.h"
@@ -24,8 +25,7 @@ struct coverage {
     atomic_size_t armed;    /* how many times a file got its probes */
     int error;              /* the first failure to attach */
     char unread[512];       /* the first file that may have markers which we cannot see, and why */
-    struct stamp wanted;    /* the file of -x */
-    int wanted_fd;          /* keeps its inode from being reused */
+    struct file_watch file; /* for -x */
     uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */
     uint64_t scan_time;     /* the earliest that a scan's new mappings can have been made */
     uint64_t tended_at;     /* by hot_tend() */
@@ -44,6 +44,8 @@ void coverage_scan(struct coverage *coverage, uint64_t since);
 /* The same after news of mappings was lost, when whole processes may have come and gone. */
 void coverage_rescan(struct coverage *coverage, uint64_t since, const char *reason);
 void coverage_check_leaders(struct coverage *coverage);
+/* For -x: takes up the file that is now at the path, beside those that were there before. */
+void coverage_follow_path(struct coverage *coverage);
 
 /* Whether the process is a target, or was until lately. */
 bool coverage_has(const struct coverage *coverage, pid_t pid);

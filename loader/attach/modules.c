@@ -103,6 +103,7 @@ static struct module *add_module(struct modules *modules, struct found_file *fil
         return NULL;
     }
     module->id = ++modules->last_id;
+    modules->has_fast_sites[module->id] = file->probes.has_fast;
     modules->site_count += count_sites(&file->probes);
     file->fd = -1;
     file->probes = (struct probes){0};

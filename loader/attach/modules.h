@@ -2,6 +2,7 @@
 #ifndef LOADER_ATTACH_MODULES_H
 #define LOADER_ATTACH_MODULES_H
 
+#include "lib/event.h"
 #include "loader/foreign/book.h"
 #include "loader/kernel/program.h"
 #include "loader/probes/finder.h"
@@ -49,6 +50,7 @@ struct modules {
     int inotify, lease_signals; /* readable when a file has been written, or is about to be */
     uint16_t last_id;
     size_t site_count;
+    atomic_bool has_fast_sites[MAX_MODULES]; /* by id, for advice from another thread */
 };
 
 void modules_init(struct modules *modules, const struct program *program, struct book *book,

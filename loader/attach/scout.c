@@ -87,6 +87,7 @@ static void keep_watch(struct scout *scout)
         struct pollfd sources[] = {{scout->wake, POLLIN, 0},
                                    {coverage->modules.inotify, POLLIN, 0},
                                    {coverage->modules.lease_signals, POLLIN, 0},
+                                   {coverage->file.inotify, POLLIN, 0},
                                    {scout->gate->socket, POLLIN, 0},
                                    {scout->watch.epoll, POLLIN, 0}};
 
@@ -94,6 +95,8 @@ static void keep_watch(struct scout *scout)
         over = is_over(scout);
         overwrite_tend(coverage);
         serve_gate(scout);
+        if (file_watch_is_due(&coverage->file))
+            coverage_follow_path(coverage);
         read_watch(scout);
         coverage_check_leaders(coverage);
         exits_sweep(&sweep, coverage->program);

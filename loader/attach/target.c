@@ -1,5 +1,6 @@
 #include "loader/attach/target.h"
 
+#include "loader/elf/image.h"
 #include "loader/host/open.h"
 #include "loader/host/proc.h"
 #include "loader/log.h"
@@ -40,7 +41,9 @@ static bool check_file(const char *path)
     close(fd);
     const char *problem = probes.problem;
     probes_free(&probes);
-    if (problem)
+    if (problem == image_is_32_bit)
+        log_error("%s %s", path, problem);
+    else if (problem)
         log_error("%s %s; give an executable or a shared library, or launch a script with `--`",
                   path, problem);
     return !problem;
@@ -59,10 +62,15 @@ bool target_check(struct target *target)
     return target->kind != TARGET_FILE || check_file(target->file);
 }
 
-void target_explain_no_markers(const struct target *target)
+void target_explain_no_markers(const struct target *target, bool is_32_bit)
 {
     char description[256];
 
+    if (is_32_bit) {
+        log_error("nothing to trace in %s, since it is a 32-bit program",
+                  target_describe(target, description, sizeof description));
+        return;
+    }
     log_error("no markers in %s or its libraries; add them with #include <tracebpf.h>, and build "
               "without -DTRACEBPF_DISABLE, or trace functions with --function GLOB%s",
               target_describe(target, description, sizeof description),

@@ -34,7 +34,7 @@ static inline bool target_is_narrow(const struct target *target)
 bool target_check(struct target *target);
 
 /* Says that there is nothing to trace, and what to do about it. */
-void target_explain_no_markers(const struct target *target);
+void target_explain_no_markers(const struct target *target, bool is_32_bit);
 
 /* Such as "pid 42 (server)", for messages. */
 const char *target_describe(const struct target *target, char *buffer, size_t size);

@@ -37,7 +37,7 @@ bool verdict_on_start(struct coverage *coverage)
                   "CAP_DAC_READ_SEARCH",
                   coverage->unread);
     else if (is_final)
-        target_explain_no_markers(target);
+        target_explain_no_markers(target, coverage->modules.finder.met_32_bit);
     else if (target->kind != TARGET_COMMAND)
         log_info("No markers so far; waiting for a process or a library that has some.");
     if (target->kind != TARGET_COMMAND)

@@ -115,7 +115,7 @@ static int conclude(const struct listing *listing, const struct target *target)
                  "may not read the mappings of %zu process%s; run it with sudo",
                  listing->unreadable, listing->unreadable == 1 ? "" : "es");
     else if (!listing->shown && !is_all)
-        target_explain_no_markers(target);
+        target_explain_no_markers(target, listing->finder.met_32_bit);
     if (!listing->shown && is_all)
         log_info("No running process has markers.");
     return is_all || (listing->shown && !listing->unreadable) ? EXIT_SUCCESS : EXIT_FAILURE;

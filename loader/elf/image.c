@@ -8,6 +8,9 @@
 #define MAX_SECTION_SIZE (64 * MIB)
 #define MAX_PROGRAM_HEADERS 1024
 
+const char image_is_32_bit[] =
+    "is 32-bit code, and only 64-bit programs can be traced; rebuild it for 64 bits";
+
 static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
@@ -21,7 +24,9 @@ static const char *check_header(int fd)
     if (pread(fd, &header, sizeof header, 0) != sizeof header ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return "is not an ELF executable or library";
-    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+    if (header.e_ident[EI_CLASS] == ELFCLASS32)
+        return image_is_32_bit;
+    if (header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_machine != OWN_MACHINE)
         return "is built for another architecture";
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN)

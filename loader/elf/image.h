@@ -25,6 +25,9 @@ struct image {
     uint64_t unwind_index; /* the address of .eh_frame_hdr, or 0 */
 };
 
+/* One of the results below, which unlike the others names its own remedy. */
+extern const char image_is_32_bit[];
+
 /* Returns NULL, or what is wrong with the file. The descriptor stays the caller's. */
 const char *image_open(struct image *image, int fd);
 void image_close(struct image *image);

@@ -8,6 +8,7 @@
 #include "loader/run/session.h"
 #include "loader/signals.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -94,6 +95,12 @@ static bool finish(void *state, const struct live *live)
     return !flight->dumper.failures;
 }
 
+static bool is_users_signal(int signal)
+{
+    return signals_stop_wanted() &&
+           (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT);
+}
+
 static int run(struct flight *flight, struct options *options)
 {
     struct mode mode = {.state = flight,
@@ -114,6 +121,7 @@ int flight_run(struct options *options)
     if (!dump_names_check(options))
         return EXIT_USAGE;
     options->flight.has_stacks = options->live.stack_threshold != 0;
+    options->flight.is_users_signal = is_users_signal;
     struct flight *flight = calloc(1, sizeof *flight);
     struct recorder *recorder = recorder_new(&options->flight);
     if (flight && recorder) {

@@ -133,6 +133,8 @@ static void decode_thread(struct builder *builder, const struct thread_record *r
                  : record->kind == RECORD_THREAD_EXIT ? EVENT_THREAD_EXIT
                                                       : EVENT_PROCESS_EXIT;
     event.time = record->time;
+    if (record->kind == RECORD_PROCESS_EXIT)
+        event.number = record->wait_status;
     if (record->is_late)
         event.hint = HINT_NO_END;
     builder_add(builder, &event);

@@ -142,6 +142,8 @@ static int attach_hooks(struct program *program)
     if (!error && features_allow("exec-hook"))
         error = attach_hook(program, "sched_process_exec", "on_exec");
     if (!error)
+        error = attach_hook(program, "signal_deliver", "on_signal");
+    if (!error)
         error = attach_hook(program, NULL, "on_fork");
     return error ? error : attach_hook(program, "cpuhp_exit", "on_cpu_change");
 }

@@ -209,7 +209,9 @@ struct sender *sender_new(const char *url, enum pace pace)
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER,
                               .deadline = UINT64_MAX};
-    if (settings_read(&sender->settings) && (sender->http = http_new(url, &sender->settings)))
+    settings_read(&sender->settings);
+    sender->http = http_new(url, &sender->settings);
+    if (sender->http)
         return sender;
     sender_free(sender);
     return NULL;

@@ -4,7 +4,6 @@
 #include "loader/log.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -13,22 +12,25 @@
 #define DEFAULT_TIMEOUT (10 * SECOND)
 #define MAX_MILLISECONDS INT32_MAX
 
-struct variable {
-    char name[64];
-    const char *value; /* NULL if unset or empty */
-};
+/* Returns NULL after setting the result, or else what is wrong with the value. */
+typedef const char *parser(const char *value, void *result);
 
-static struct variable look_up(const char *ending)
+/* The specification asks that a bad value be ignored, so the general variable then applies. */
+static void read_variable(const char *ending, parser *parse, void *result)
 {
     static const char *const kinds[] = {"TRACES_", ""};
-    struct variable variable = {.value = NULL};
+    char name[64];
 
-    for (size_t i = 0; i < COUNT_OF(kinds) && !variable.value; i++) {
-        snprintf(variable.name, sizeof variable.name, "OTEL_EXPORTER_OTLP_%s%s", kinds[i], ending);
-        const char *value = getenv(variable.name);
-        variable.value = value && *value ? value : NULL;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        snprintf(name, sizeof name, "OTEL_EXPORTER_OTLP_%s%s", kinds[i], ending);
+        const char *value = getenv(name);
+        if (!value || !*value)
+            continue;
+        const char *problem = parse(value, result);
+        if (!problem)
+            return;
+        log_warn("ignoring %s, which %s", name, problem);
     }
-    return variable;
 }
 
 static bool is_header(struct text name, struct text value)
@@ -45,65 +47,57 @@ static bool is_header(struct text name, struct text value)
     return true;
 }
 
-static bool read_headers(struct pairs *headers)
+static const char *parse_headers(const char *value, void *result)
 {
-    struct variable variable = look_up("HEADERS");
-    bool is_whole = pairs_parse(headers, variable.value);
-    size_t valid = 0;
+    struct pairs *headers = result;
+    bool is_valid = pairs_parse(headers, value);
 
-    while (valid < headers->count &&
-           is_header(headers->items[valid].key, headers->items[valid].value))
-        valid++;
-    if (is_whole && valid == headers->count)
-        return true;
-    log_error("entry %zu of %s is no header; write name=value,name=value, with %%2C for a comma "
-              "in a value, and no line breaks",
-              valid + 1, variable.name);
-    return false;
+    for (size_t i = 0; i < headers->count; i++)
+        is_valid &= is_header(headers->items[i].key, headers->items[i].value);
+    if (is_valid)
+        return NULL;
+    free(headers->storage);
+    headers->storage = NULL;
+    headers->count = 0;
+    return "is no list of headers; write name=value,name=value, with %2C for a comma in a value, "
+           "and no line breaks";
 }
 
-static bool read_timeout(uint64_t *timeout)
+static const char *parse_timeout(const char *value, void *result)
 {
-    struct variable variable = look_up("TIMEOUT");
-    uint64_t count = DEFAULT_TIMEOUT / MILLISECOND;
+    uint64_t count;
 
-    if (variable.value && !parse_count(variable.value, MAX_MILLISECONDS, &count)) {
-        log_error("%s is '%s'; give milliseconds, such as 10000", variable.name, variable.value);
-        return false;
-    }
-    *timeout = (count ? count : MAX_MILLISECONDS) * MILLISECOND;
-    return true;
+    if (!parse_count(value, MAX_MILLISECONDS, &count))
+        return "is no time; give milliseconds, such as 10000";
+    *(uint64_t *)result = (count ? count : MAX_MILLISECONDS) * MILLISECOND;
+    return NULL;
 }
 
-static bool read_compression(bool *gzip)
+static const char *parse_compression(const char *value, void *result)
 {
-    struct variable variable = look_up("COMPRESSION");
+    bool *gzip = result;
 
-    *gzip = variable.value && strcasecmp(variable.value, "gzip") == 0;
-    if (!variable.value || *gzip || strcasecmp(variable.value, "none") == 0)
-        return true;
-    log_error("%s is '%s'; use gzip or none", variable.name, variable.value);
-    return false;
+    *gzip = strcasecmp(value, "gzip") == 0;
+    return *gzip || strcasecmp(value, "none") == 0 ? NULL : "is unknown; use gzip or none";
 }
 
-static bool read_path(const char *ending, const char **path)
+static const char *parse_path(const char *value, void *result)
 {
-    struct variable variable = look_up(ending);
-
-    *path = variable.value;
-    if (!*path || access(*path, R_OK) == 0)
-        return true;
-    log_error("cannot read the file in %s: %s; give the path of a PEM file", variable.name,
-              strerror(errno));
-    return false;
+    if (access(value, R_OK))
+        return "names no readable file; give the path of a PEM file";
+    *(const char **)result = value;
+    return NULL;
 }
 
-bool settings_read(struct otlp_settings *settings)
+void settings_read(struct otlp_settings *settings)
 {
-    return read_headers(&settings->headers) && read_timeout(&settings->timeout) &&
-           read_compression(&settings->gzip) && read_path("CERTIFICATE", &settings->authority) &&
-           read_path("CLIENT_CERTIFICATE", &settings->certificate) &&
-           read_path("CLIENT_KEY", &settings->key);
+    *settings = (struct otlp_settings){.timeout = DEFAULT_TIMEOUT};
+    read_variable("HEADERS", parse_headers, &settings->headers);
+    read_variable("TIMEOUT", parse_timeout, &settings->timeout);
+    read_variable("COMPRESSION", parse_compression, &settings->gzip);
+    read_variable("CERTIFICATE", parse_path, &settings->authority);
+    read_variable("CLIENT_CERTIFICATE", parse_path, &settings->certificate);
+    read_variable("CLIENT_KEY", parse_path, &settings->key);
 }
 
 void settings_free(struct otlp_settings *settings)

@@ -11,8 +11,8 @@ struct otlp_settings {
     const char *authority, *certificate, *key; /* paths, or NULL */
 };
 
-/* Says why if it fails, but never a header's value. Call settings_free() either way. */
-bool settings_read(struct otlp_settings *settings);
+/* Warns of each value that it ignores, but never shows one, as it may be a credential. */
+void settings_read(struct otlp_settings *settings);
 void settings_free(struct otlp_settings *settings);
 
 #endif

@@ -1,5 +1,6 @@
 #include "loader/probes/finder.h"
 
+#include "loader/elf/image.h"
 #include "loader/host/patience.h"
 #include "loader/log.h"
 #include "loader/system.h"
@@ -84,6 +85,10 @@ static int read_file(struct finder *finder, struct job *job, const char *shown_a
     int error = run(job, false);
     if (!error)
         probes_warn(probes, shown_as);
+    if (!error && probes->problem == image_is_32_bit && !finder->met_32_bit) {
+        log_warn("%s %s", shown_as, probes->problem);
+        finder->met_32_bit = true;
+    }
     if (!error && (probes->count || probes->foreign.count || probes->foreign.offer_count))
         error = finder->keep(finder->context, &job->file, shown_as, value);
     if (!error)

@@ -29,6 +29,7 @@ struct finder {
     struct table by_stamp, by_mapping;
     uint64_t stalled[MAX_STALLED_DEVICES];
     size_t stalled_count;
+    bool met_32_bit; /* and has warned of it */
 };
 
 /* Both set `value` to NULL for a file without markers, and return 0 or a negative errno. */

@@ -106,6 +106,13 @@ static bool has_functions(const struct console *console)
     return rules && rules->functions;
 }
 
+/* It stamps only the markers of tracebpf.h, and cannot read what --memory needs. */
+static bool would_fast_help(const struct console *console, const struct totals *totals)
+{
+    return !console->fast && !console->program->settings.memory && !totals->busiest.is_usdt &&
+           console->scout->coverage.modules.has_fast_sites[totals->busiest.module];
+}
+
 static void advise(struct console *console, const struct totals *totals)
 {
     const volatile struct shared *shared = console->program->shared;
@@ -123,14 +130,17 @@ static void advise(struct console *console, const struct totals *totals)
                  totals->busiest.tid, totals->busiest.pid, format_count(totals->busiest.rate).text);
         console->told_of_cost = true;
     }
-    if (!console->told_of_cost && percent > COSTLY_PERCENT && !fast_markers(console->fast)) {
-        log_warn("markers cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
+    if (!console->told_of_cost && percent > COSTLY_PERCENT &&
+        (totals->busiest.is_usdt || !fast_markers(console->fast))) {
+        log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
                  "%% of its time (%s a second, about %s each), which slows it and inflates its "
-                 "spans; take them out of its hottest loop%s",
-                 totals->busiest.tid, totals->busiest.pid, percent < 100 ? percent : 100,
+                 "spans; %s%s",
+                 totals->busiest.is_usdt ? "probes" : "markers", totals->busiest.tid, totals->busiest.pid, percent < 100 ? percent : 100,
                  format_count(totals->busiest.rate).text,
                  format_time(console->program->features.marker_cost).text,
-                 console->fast ? "" : ", or use --fast");
+                 totals->busiest.is_usdt ? "leave the busiest out of --span or --preset"
+                                         : "take them out of its hottest loop",
+                 would_fast_help(console, totals) ? ", or use --fast" : "");
         console->told_of_cost = true;
     }
     if (!console->told_of_loss && shared->lost > shared->untracked) {
@@ -153,6 +163,7 @@ void console_update(struct console *console, const struct totals *totals)
 static void on_finish(void *state, const struct report *report)
 {
     struct console *console = state;
+    const struct target *target = target_of(console);
     bool is_repeat = outputs_print(console->outputs, &summary_format);
 
     output_init(&console->summary, STDERR_FILENO, false);
@@ -161,8 +172,12 @@ static void on_finish(void *state, const struct report *report)
         summary_write_table(&console->summary, report, SUMMARY_ROWS);
         summary_write_totals(&console->summary, report);
     } else if (log_enabled(LEVEL_WARN)) {
+        if (!is_repeat)
+            summary_write_deaths(&console->summary, report, true);
         summary_write_caveats(&console->summary, report);
     }
+    for (size_t i = 0; target->kind == TARGET_COMMAND && i < report->deaths->listed_count; i++)
+        console->told_of_death |= report->deaths->listed[i].pid == (uint32_t)target->pids[0];
 }
 
 struct sink console_sink(struct console *console)
@@ -184,7 +199,9 @@ static void explain_silence(const struct console *console, const struct totals *
     if (totals->events || totals->lost ||
         (has_functions(console) && !console->scout->coverage.armed))
         return;
-    if (console->scout->coverage.armed == 0)
+    if (console->scout->coverage.armed == 0 && console->scout->coverage.modules.finder.met_32_bit)
+        log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
+    else if (console->scout->coverage.armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
                  "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "
                  "with --function GLOB");

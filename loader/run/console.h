@@ -14,6 +14,7 @@ struct console {
     bool has_status_line;
     uint64_t last_time, last_events;
     bool told_of_forks, told_of_cost, told_of_loss;
+    bool told_of_death; /* of a launched command */
     uint32_t bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
     struct output summary; /* held until the files are safe */

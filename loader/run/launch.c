@@ -167,6 +167,8 @@ int launch_prepare(struct launch *launch, char **command, const struct identity 
         close_fd(&fanotify);
     if (status == 0)
         witness_start(&launch->witness);
+    if (status == 0 && word.own_mounts)
+        mounts_open(&launch->mounts, launch->pid);
     return status;
 }
 
@@ -193,6 +195,7 @@ void launch_tend(struct launch *launch)
 {
     int status;
 
+    mounts_compare(&launch->mounts);
     if (launch->pid < 0 || launch->exited)
         return;
     for (int signal; (signal = signals_take());) {
@@ -204,10 +207,12 @@ void launch_tend(struct launch *launch)
     if (reaped > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGTRAP)
         log_warn("the command died of SIGTRAP; if it copies its own code, as to huge pages, it "
                  "has met a copy of a probe: switch that off, or attach with -p once it runs");
-    if (reaped > 0)
+    if (reaped > 0) {
+        launch->wait_status = status;
         launch->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    else if (reaped < 0)
+    } else if (reaped < 0) {
         launch->status = EXIT_TRACING_FAILED;
+    }
 }
 
 void launch_finish(struct launch *launch)
@@ -218,4 +223,6 @@ void launch_finish(struct launch *launch)
     for (launch_tend(launch); launch->pid > 0 && !launch->exited; launch_tend(launch))
         poll(NULL, 0, TEND_MILLISECONDS);
     witness_stop(&launch->witness);
+    mounts_compare(&launch->mounts);
+    mounts_close(&launch->mounts);
 }

@@ -4,6 +4,7 @@
 
 #include "loader/attach/gate.h"
 #include "loader/outputs/identity.h"
+#include "loader/run/mounts.h"
 #include "loader/run/witness.h"
 
 #include <limits.h>
@@ -21,7 +22,9 @@ struct launch {
     char path[PATH_MAX];
     struct gate gate;
     struct witness witness;
+    struct mounts mounts;
     bool exited;
+    int wait_status;
     int status; /* as a shell would give it */
 };
 
@@ -38,7 +41,7 @@ int launch_release(struct launch *launch);
 /* From here on, the command starts by itself if the tracer stalls before launch_release(). */
 void launch_commit(const struct launch *launch);
 
-/* Passes signals on, and notices an exit. */
+/* Passes signals on, and notices an exit, and mounts that only one side can see. */
 void launch_tend(struct launch *launch);
 
 /* Waits for the command, if it was released, and cleans up. */

@@ -2,6 +2,7 @@
 #include "loader/run/session.h"
 
 #include "lib/base/units.h"
+#include "lib/base/wait_status.h"
 #include "loader/foreign/advice.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
@@ -366,5 +367,7 @@ int session_run(struct options *options, const struct mode *mode)
     if (traced && is_launch && command_runs_on && !session.launch.exited)
         log_info("Detached; waiting for the command to exit.");
     launch_finish(&session.launch);
+    if (WIFSIGNALED(session.launch.wait_status) && !session.console.told_of_death)
+        log_warn("the command %s", wait_status_describe(session.launch.wait_status).text);
     return traced ? session.launch.status : failure;
 }
