@@ -22,6 +22,7 @@
 #define SHORT_TEXT 72
 #define LONG_NAME (TRACEBPF_NAME_MAX_ + 2)
 #define LONG_TEXT (TRACEBPF_TEXT_MAX_ + 2)
+#define HUGE_NAME 4096 /* The loader shortens it, to a name that differs if any byte does. */
 
 /* What follows the head of a record. */
 struct strings {
@@ -37,11 +38,6 @@ struct inline_record {
 struct short_record {
     struct marker_record head;
     char strings[sizeof(struct memory_record) + SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
-};
-
-struct long_record {
-    struct marker_record head;
-    char strings[sizeof(struct memory_record) + 2 * LONG_NAME + LONG_TEXT];
 };
 
 static __always_inline __u64 wake_flags(bool check)
@@ -85,27 +81,44 @@ static __always_inline char *put_memory(struct marker_record *head, const struct
     return (char *)(memory + 1);
 }
 
-static __noinline bool send_long(const struct marker_record *head, const struct strings *from)
+/* Returns as send_short() does. The verifier needs `name_room` to be a constant. */
+static __always_inline int send_reserved(const struct marker_record *head,
+                                         const struct strings *from, __u64 name_room)
 {
-    struct long_record *record;
-    char *to;
+    struct marker_record *record;
 
-    fault_in(from->name, LONG_NAME);
-    fault_in(from->group, LONG_NAME);
+    fault_in(from->name, name_room);
+    fault_in(from->group, name_room);
     fault_in(from->text, LONG_TEXT);
-    record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
+    record = bpf_ringbuf_reserve(
+        &ring, sizeof *record + sizeof from->memory + 2 * name_room + LONG_TEXT, 0);
     if (!record)
         return false;
-    record->head = *head;
-    to = put_memory(&record->head, from);
-    to += copy_string(&record->head, STRING_NAME, to, LONG_NAME, from->name);
-    to += copy_string(&record->head, STRING_GROUP, to, LONG_NAME, from->group);
-    copy_string(&record->head, STRING_TEXT, to, LONG_TEXT, from->text);
+    *record = *head;
+
+    char *to = put_memory(record, from);
+    __u64 name = copy_string(record, STRING_NAME, to, name_room, from->name);
+    __u64 group = copy_string(record, STRING_GROUP, to + name, name_room, from->group);
+    if (name_room == LONG_NAME && (name == LONG_NAME || group == LONG_NAME)) {
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+        return -1;
+    }
+    copy_string(record, STRING_TEXT, to + name + group, LONG_TEXT, from->text);
     bpf_ringbuf_submit(record, wake_flags(true));
     return true;
 }
 
-/* Returns whether it was sent, or -1 if the strings need send_long(). */
+static __noinline int send_long(const struct marker_record *head, const struct strings *from)
+{
+    return send_reserved(head, from, LONG_NAME);
+}
+
+static __noinline int send_huge(const struct marker_record *head, const struct strings *from)
+{
+    return send_reserved(head, from, HUGE_NAME);
+}
+
+/* Returns whether it was sent, or -1 if the strings need more room. */
 static __noinline int send_short(const struct marker_record *head, const struct strings *from,
                                  bool check_fill)
 {
@@ -122,13 +135,15 @@ static __noinline int send_short(const struct marker_record *head, const struct 
                               wake_flags(check_fill)) == 0;
 }
 
-/* One after the other, since their frames together would not fit the stack. */
+/* One after another, since their frames together would not fit the stack. */
 static __always_inline bool send_strings(const struct marker_record *head,
                                          const struct strings *from, bool check_fill)
 {
     int sent = send_short(head, from, check_fill);
 
-    return sent < 0 ? send_long(head, from) : sent;
+    if (sent < 0)
+        sent = send_long(head, from);
+    return sent < 0 ? send_huge(head, from) : sent;
 }
 
 static __always_inline bool was_renamed(const struct thread_state *thread, struct task_struct *task)

@@ -41,12 +41,19 @@ enum event_kind {
     EVENT_WAIT,       /* it was blocked from time to until, and an EVENT_STACK says where */
     EVENT_STACK,      /* for the wait at time, in any order with it; number more parts follow */
     EVENT_SWITCH_GAP, /* `number` of these were lost, the last at until; thread 0 means any */
-    /* From before a flight recorder's window. HINT_NO_BEGIN: its time, or its sums, are unknown. */
-    EVENT_CARRIED_TURN, /* as EVENT_ON_CPU, with the thread's sums then */
-    EVENT_CARRIED_SUMS, /* the thread's sums when its top span began */
+    /*
+     * From before a flight recorder's window. A turn is as EVENT_ON_CPU, with the thread's sums
+     * then. With a hint its switch was missed, and came after `until`; HINT_SLEEPS means that the
+     * wake-up was missed too.
+     */
+    EVENT_CARRIED_TURN,
+    /* The sums when the top span began, unless HINT_NO_BEGIN. Of its time, `number` is unknown. */
+    EVENT_CARRIED_SUMS,
 
-    EVENT_UNFIRED, /* at the end: text lists attached probes that never fired; number more did not
-                    */
+    /* News about the trace as a whole. */
+    EVENT_UNFIRED, /* text lists attached probes that never fired; number more did not */
+    EVENT_OPTIONS, /* text has the options that change how long spans seem; the last one holds */
+    EVENT_SKIPPED, /* `number` events are missing from an imported file, or could not be used */
 };
 
 enum value_type {
@@ -74,7 +81,7 @@ enum hint {
     HINT_UNINTERRUPTIBLE,
     /*
      * A marker that the flight recorder made, so its thread need not be running; a begin's number
-     * is its children's time. On EVENT_BLIND: the stretch before the window, which is no fault.
+     * is its children's time, and an async begin is not its thread's latest. On EVENT_BLIND: the stretch before the window, which is no fault.
      */
     HINT_CARRIED,
     HINT_COUNT,

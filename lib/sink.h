@@ -4,6 +4,7 @@
 
 #include "lib/base/histogram.h"
 #include "lib/event.h"
+#include "lib/spans/filter.h"
 
 #define MAX_DRAWN_DEPTH 250
 #define MAX_SLOWEST 5
@@ -34,17 +35,29 @@ struct argument {
     struct text key, string;
 };
 
-/* Where the time went, with --sched. The three times sum to the duration. */
+/* Where the time went, with --sched. The four times sum to the duration. */
 struct sched_times {
     uint64_t cpu, runnable, blocked;
     uint64_t switches;
+    uint64_t unknown; /* around a switch that the kernel did not report */
 };
+
+static inline void sched_times_add(struct sched_times *sum, const struct sched_times *times)
+{
+    sum->cpu += times->cpu;
+    sum->runnable += times->runnable;
+    sum->blocked += times->blocked;
+    sum->switches += times->switches;
+    sum->unknown += times->unknown;
+}
 
 /* Their names as arguments and as columns, in that order. */
 #define SCHED_KEYS                                                \
     {                                                             \
         "cpu_ns", "runnable_ns", "blocked_ns", "context_switches" \
     }
+
+#define UNKNOWN_KEY "unknown_ns" /* an argument only where it is not 0 */
 
 /* The longest complete span directly inside another. */
 struct child {
@@ -58,6 +71,10 @@ struct span {
     uint64_t begin, end; /* may be nudged by nanoseconds, so that no two on a thread tie */
     uint64_t duration;   /* exact: use this for statistics */
     uint64_t self;
+    const struct row *row; /* of the statistics, if it is in them; see `evict` below */
+    /* How much of its duration and times the spans of that row inside it have counted already. */
+    uint64_t recursive;
+    struct sched_times recursive_sched;
     uint32_t pid, tid;
     uint32_t thread; /* a serial number, never reused; 0 for an async span */
     uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async span */
@@ -147,16 +164,24 @@ struct thread_names {
     struct text process, thread; /* absent if unchanged */
 };
 
-/* Statistics of one name and group. Only complete spans are in the durations. */
+/* Statistics of the stack or the async spans of one name and group. Times cover complete ones. */
 struct row {
     struct text name, group;
+    bool is_async;
+    struct row *evicted_to; /* only during `evict`: the pooled row that takes this one's place */
     uint64_t total, self, sum;
     uint64_t incomplete;
+    uint64_t cut;          /* of those, by lost events */
     uint64_t longest_open; /* of those with no end */
     struct histogram durations;
-    struct sched_times sched; /* summed over `scheduled` spans, so recursion counts twice */
+    struct sched_times sched; /* summed over `scheduled` spans, with recursion once */
     uint64_t scheduled;
 };
+
+static inline uint64_t row_percentile(const struct row *row, unsigned percent)
+{
+    return histogram_percentile_despite(&row->durations, percent, row->cut);
+}
 
 struct slow_span {
     const struct row *row;
@@ -178,6 +203,7 @@ enum cap {
     CAP_FLOWS,
     CAP_THREADS,
     CAP_VALUES,
+    CAP_IMPORT,
     CAP_COUNT,
 };
 
@@ -186,6 +212,7 @@ struct totals {
     uint64_t events, lost, filtered, capped;
     uint64_t capped_by[CAP_COUNT];
     uint64_t spans, incomplete, truncated, gaps;
+    uint64_t stray_arguments; /* fired with no span open to take them */
     uint64_t processes, threads;
     uint64_t blind_count;
     uint64_t switches_lost; /* scheduler records, which are not events */
@@ -231,9 +258,14 @@ struct deaths {
     size_t listed_count;
 };
 
+#define STOP_INCOMPLETE "incomplete" /* the stop reason of a file that lacks its end */
+
 struct report {
     const struct totals *totals;
     const char *stop_reason;
+    bool is_whole;       /* no marker is missing, as far as the trace can tell */
+    struct text options; /* see EVENT_OPTIONS; absent if the trace does not say */
+    const struct filter *filter;
     const struct row *const *rows; /* by falling total */
     size_t row_count;
     const struct slow_span *slowest; /* MAX_SLOWEST each of stack and async spans, at most */
@@ -269,6 +301,8 @@ struct sink_ops {
     void (*enter)(void *state, const struct span *span);
     /* Every span that ends, before `span`. `counts` is whether it is in the statistics. */
     void (*measure)(void *state, const struct span *span, bool counts);
+    /* Rows with `evicted_to` set are about to be freed, so drop every pointer to them. */
+    void (*evict)(void *state);
     /* After the thread's last span. */
     void (*thread_end)(void *state, uint32_t thread);
 };

@@ -279,13 +279,16 @@ struct tracebpf_view_ {
     tracebpf_view_(const Text &text) : data(text.data()), size(text.size()), sized(true)
     {
     }
-    template <uint64_t Capacity> const char *terminated(char (&copy)[Capacity]) const
+    /* A name that does not fit keeps its end too, which may be all that tells it from another. */
+    template <uint64_t Capacity> const char *terminated(char (&copy)[Capacity], bool is_name) const
     {
         if (!sized)
             return data;
         const uint64_t count = size < Capacity ? size : Capacity - 1;
         if (count)
             __builtin_memcpy(copy, data, count);
+        if (is_name && size > count)
+            __builtin_memcpy(copy + count / 2, data + size - count / 2, count / 2);
         copy[count] = 0;
         return copy;
     }
@@ -299,19 +302,19 @@ TRACEBPF_HOT_ const char *tracebpf_keep_(tracebpf_view_)
 TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, tracebpf_view_ name,
                                    tracebpf_view_ group, tracebpf_view_ text, uint64_t value)
 {
-    char name_copy[TRACEBPF_NAME_MAX_ + 2];
+    char name_copy[TRACEBPF_TEXT_MAX_ + 2];
     char group_copy[TRACEBPF_NAME_MAX_ + 2];
     char text_copy[TRACEBPF_TEXT_MAX_ + 2];
     kind |= (name.sized ? TRACEBPF_OWN_NAME_ : 0) | (group.sized ? TRACEBPF_OWN_GROUP_ : 0) |
             (text.sized ? TRACEBPF_OWN_TEXT_ : 0);
-    tracebpf_fire_(kind, origin, name.terminated(name_copy), group.terminated(group_copy),
-                   text.terminated(text_copy), value);
+    tracebpf_fire_(kind, origin, name.terminated(name_copy, true), group.terminated(group_copy, true),
+                   text.terminated(text_copy, false), value);
 }
 
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, tracebpf_view_ name)
 {
-    char copy[TRACEBPF_NAME_MAX_ + 2];
-    tracebpf_named_(kind | (name.sized ? TRACEBPF_OWN_NAME_ : 0), origin, name.terminated(copy));
+    char copy[TRACEBPF_TEXT_MAX_ + 2];
+    tracebpf_named_(kind | (name.sized ? TRACEBPF_OWN_NAME_ : 0), origin, name.terminated(copy, true));
 }
 }
 #endif /* __cplusplus */

@@ -20,7 +20,6 @@ struct call {
     struct tracebpf_totals totals;
     struct export_buffer buffer;
     int stop; /* a negative errno, once no more spans are to be passed on */
-    bool warned;
 };
 
 /* Taken before the timeline's depth limit, so that the caller gets what the statistics count. */
@@ -50,8 +49,9 @@ static void on_finish(void *state, const struct report *report)
                                             .spans = totals->spans,
                                             .incomplete = totals->incomplete,
                                             .lost = totals->lost,
-                                            .capped = totals->capped - totals->capped_by[CAP_DEPTH],
-                                            .blind_intervals = totals->blind_count};
+                                            .capped = totals->capped,
+                                            .blind_intervals = totals->blind_count,
+.whole = report->is_whole};
 }
 
 static void on_message(void *context, enum message_kind kind, const char *text)
@@ -59,7 +59,6 @@ static void on_message(void *context, enum message_kind kind, const char *text)
     struct call *call = context;
     bool is_error = kind == MESSAGE_ERROR;
 
-    call->warned |= !is_error;
     if (!call->stop)
         messages_send(&call->sink, is_error ? TRACEBPF_MESSAGE_ERROR : TRACEBPF_MESSAGE_WARNING,
                       "%s", text);
@@ -96,9 +95,8 @@ static int prepare(struct call *call, const struct tracebpf_sink *sink,
 static void conclude(struct call *call, struct tracebpf_totals *out)
 {
     struct tracebpf_totals *totals = &call->totals;
-    bool missing = totals->lost || totals->capped || totals->blind_intervals;
 
-    if (missing)
+    if (totals->lost || totals->capped || totals->blind_intervals)
         messages_send(&call->sink, TRACEBPF_MESSAGE_WARNING,
                       "the trace is not whole: %" PRIu64 " events lost, %" PRIu64
                       " capped, %" PRIu64 " blind intervals",
@@ -107,7 +105,6 @@ static void conclude(struct call *call, struct tracebpf_totals *out)
                   totals->events, totals->spans);
     if (!out)
         return;
-    totals->whole = !missing && !call->warned;
     totals->size = out->size;
     memcpy(out, totals, out->size < sizeof *totals ? out->size : sizeof *totals);
 }

@@ -136,6 +136,38 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
     return histogram_ranked(histogram, (histogram->count * percent + 99) / 100);
 }
 
+uint64_t histogram_percentile_despite(const struct histogram *histogram, unsigned percent,
+                                      uint64_t missing)
+{
+    uint64_t rank = ((histogram->count + missing) * percent + 99) / 100;
+
+    if (missing == 0)
+        return histogram_ranked(histogram, rank);
+    if (rank <= missing || rank > histogram->count)
+        return PERCENTILE_UNKNOWN;
+    uint64_t least = histogram_ranked(histogram, rank - missing);
+    return histogram_ranked(histogram, rank) - least > least / 20
+               ? PERCENTILE_UNKNOWN
+               : histogram_percentile(histogram, percent);
+}
+
+bool histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    if (from->count && (into->count == 0 || from->min < into->min))
+        into->min = from->min;
+    if (from->max > into->max)
+        into->max = from->max;
+    for (uint32_t i = 0; i < from->used; i++) {
+        int64_t at = find_bucket(into, from->buckets[i] >> COUNT_BITS);
+
+        if (at < 0)
+            return false;
+        into->buckets[at] += from->buckets[i] & COUNT_MASK;
+        into->count += from->buckets[i] & COUNT_MASK;
+    }
+    return true;
+}
+
 void histogram_free(struct histogram *histogram)
 {
     free(histogram->buckets);

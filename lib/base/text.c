@@ -1,6 +1,13 @@
 #include "lib/base/text.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define ELLIPSIS "\xe2\x80\xa6"
+#define KEPT_END 100
 
 static bool is_continuation(char byte)
 {
@@ -49,7 +56,7 @@ bool text_is_control(uint32_t character)
 
 struct text text_cut(struct text text, size_t limit, char *buffer)
 {
-    const struct text ellipsis = TEXT("\xe2\x80\xa6");
+    const struct text ellipsis = TEXT(ELLIPSIS);
     size_t size = limit - ellipsis.size;
     char *cursor = buffer;
 
@@ -60,6 +67,23 @@ struct text text_cut(struct text text, size_t limit, char *buffer)
     text_copy(&cursor, (struct text){text.data, size});
     text_copy(&cursor, ellipsis);
     return (struct text){buffer, size + ellipsis.size};
+}
+
+struct text text_shorten(struct text name, char buffer[NAME_MAX_BYTES])
+{
+    char hash[sizeof "123456789abc" ELLIPSIS];
+
+    if (name.size <= NAME_MAX_BYTES)
+        return name;
+    struct text end = {name.data + name.size - KEPT_END, KEPT_END};
+    for (int skipped = 0; skipped < 3 && is_continuation(*end.data); skipped++)
+        end = (struct text){end.data + 1, end.size - 1};
+    snprintf(hash, sizeof hash, "%012" PRIx64 ELLIPSIS, XXH3_64bits(name.data, name.size) >> 16);
+
+    char *cursor = buffer + text_cut(name, NAME_MAX_BYTES - KEPT_END - strlen(hash), buffer).size;
+    text_copy(&cursor, text_of(hash));
+    text_copy(&cursor, end);
+    return (struct text){buffer, (size_t)(cursor - buffer)};
 }
 
 struct text text_repair(struct text text, char *buffer)

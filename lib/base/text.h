@@ -50,6 +50,12 @@ bool text_is_control(uint32_t character);
 /* Cuts a text longer than `limit` at a character and ends it with an ellipsis, in `buffer`. */
 struct text text_cut(struct text text, size_t limit, char *buffer);
 
+/*
+ * Makes a name fit NAME_MAX_BYTES, in `buffer` if it must: its start, a hash of all of it, and its
+ * end, which for a C++ method is the part that tells it from others.
+ */
+struct text text_shorten(struct text name, char buffer[NAME_MAX_BYTES]);
+
 #define REPAIRED_SIZE(bytes) (3 * (size_t)(bytes))
 
 /* Copies a text to `buffer`, with U+FFFD for each byte that is not valid UTF-8. */

@@ -90,6 +90,11 @@ struct figure format_time(uint64_t ns)
     return format_scaled(ns, 1000, (const char *const[]){"ns", "us", "ms", "s"});
 }
 
+struct figure format_known_time(uint64_t ns)
+{
+    return ns == UINT64_MAX ? (struct figure){"?"} : format_time(ns);
+}
+
 struct figure format_size(uint64_t bytes)
 {
     return format_scaled(bytes, 1024, (const char *const[]){"B", "KiB", "MiB", "GiB"});

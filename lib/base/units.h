@@ -29,6 +29,8 @@ struct figure {
 };
 
 struct figure format_time(uint64_t ns);
+/* "?" for UINT64_MAX. */
+struct figure format_known_time(uint64_t ns);
 struct figure format_size(uint64_t bytes);
 struct figure format_count(uint64_t count);
 

@@ -14,6 +14,7 @@
 struct judge {
     struct student student;
     double limit, drift;
+    bool abstains;
 };
 
 /*
@@ -121,6 +122,11 @@ static struct change change_of(struct judge *judge, const struct timing *before,
 {
     struct change change = {before, after, .verdict = VERDICT_TOO_FEW};
 
+    if (judge->abstains) {
+        change.verdict = VERDICT_INCOMPARABLE;
+        change.effect = (double)change_timing(&change)->total;
+        return change;
+    }
     if (!before || !after) {
         change.verdict = after ? VERDICT_NEW : VERDICT_VANISHED;
         change.effect = after ? (double)after->total : -(double)before->total;
@@ -153,6 +159,25 @@ static int compare_changes(const void *left, const void *right)
     return order ? order : (a->place > b->place) - (a->place < b->place);
 }
 
+bool profile_lacks_spans(const struct profile *profile)
+{
+    const struct totals *totals = &profile->totals;
+
+    return totals->lost || totals->gaps || totals->capped_by[CAP_OPEN_SPANS] ||
+           totals->capped_by[CAP_THREADS];
+}
+
+/* Traces of 1.0 and of other tools do not say how they were made. */
+static enum obstacle find_obstacle(const struct profile *before, const struct profile *after)
+{
+    if (before->options.data && after->options.data
+            ? !text_equal(before->options, after->options)
+            : before->totals.has_sched != after->totals.has_sched)
+        return OBSTACLE_OPTIONS;
+    return profile_lacks_spans(before) || profile_lacks_spans(after) ? OBSTACLE_LOSSES
+                                                                     : OBSTACLE_NONE;
+}
+
 int compare_profiles(struct comparison *comparison, const struct profile *before,
                      const struct profile *after, double limit)
 {
@@ -160,14 +185,15 @@ int compare_profiles(struct comparison *comparison, const struct profile *before
     struct judge judge = {.limit = limit, .drift = fmax(fmin(limit, DRIFT), MIN_DRIFT)};
     struct change *changes = calloc(most + 1, sizeof *changes);
 
-    *comparison = (struct comparison){.changes = changes};
+    *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes};
+    judge.abstains = comparison->obstacle != OBSTACLE_NONE;
     if (!changes || before->out_of_memory || after->out_of_memory)
         return -ENOMEM;
     TABLE_EACH (&before->timings, const struct timing, timing) {
         const struct timing *twin = profile_find(after, timing);
 
         comparison->common += twin != NULL;
-        comparison->judged += can_judge(timing, twin);
+        comparison->judged += !judge.abstains && can_judge(timing, twin);
         if (!twin)
             changes[comparison->count++] = change_of(&judge, timing, NULL);
     }

@@ -16,6 +16,7 @@ enum verdict {
     /* Nothing has been shown of these. */
     VERDICT_NOISE,
     VERDICT_TOO_FEW,
+    VERDICT_INCOMPARABLE,
     VERDICT_COUNT,
 };
 
@@ -37,7 +38,18 @@ struct change {
     bool may_hang;      /* a span with no end has lasted far longer than any before */
 };
 
+/* Why two traces would differ even if the program did not. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_OPTIONS, /* they were recorded in different ways */
+    OBSTACLE_LOSSES,  /* one lacks spans, and those need not be typical ones */
+};
+
+/* Whether lost or dropped events have taken spans out of its figures. */
+bool profile_lacks_spans(const struct profile *profile);
+
 struct comparison {
+    enum obstacle obstacle; /* with one, no name gets a verdict */
     struct change *changes; /* what has been shown comes first, and then by falling effect */
     size_t count;
     size_t common, judged, failed, in_doubt;

@@ -15,11 +15,12 @@ static const char *const verdicts[VERDICT_COUNT] = {
     [VERDICT_VANISHED] = "vanished",
     [VERDICT_NOISE] = "within noise",
     [VERDICT_TOO_FEW] = "too few to judge",
+    [VERDICT_INCOMPARABLE] = "not comparable",
 };
 
 static struct title title_of(const struct change *change)
 {
-    return title_make(change_timing(change)->name, change_timing(change)->group);
+    return title_make(change_timing(change)->name, change_timing(change)->group, change_timing(change)->is_async);
 }
 
 static struct figure format_duration(double ns)
@@ -64,9 +65,9 @@ struct sentence change_describe(const struct change *change)
 static void print_growth(struct output *output, const struct change *change, double before,
                          double after)
 {
-    output_printf(output, " %-6s",
-                  change->before && change->after ? format_share(growth(before, after), "+").text
-                                                  : "");
+    bool has_growth = change->before && change->after && change->verdict != VERDICT_INCOMPARABLE;
+
+    output_printf(output, " %-6s", has_growth ? format_share(growth(before, after), "+").text : "");
 }
 
 static void print_row(struct output *output, const struct change *change, int column)
@@ -83,12 +84,14 @@ static void print_row(struct output *output, const struct change *change, int co
                   title.width < column ? column - title.width : 0, "", after->count);
     print_growth(output, change, (double)before->count, (double)after->count);
     for (size_t i = 0; i < COUNT_OF(times); i++) {
-        output_printf(output, " %8s", format_duration(times[i][1]).text);
+        bool is_known = times[i][1] != (double)PERCENTILE_UNKNOWN;
+
+        output_printf(output, " %8s", is_known ? format_duration(times[i][1]).text : "?");
         print_growth(output, change, times[i][0], times[i][1]);
     }
     snprintf(effect, sizeof effect, "%c%s", change->effect <= -0.5 ? '-' : '+',
              format_duration(change->effect).text);
-    output_printf(output, " %9s  %s", effect, verdicts[change->verdict]);
+    output_printf(output, " %9s  %s", change->verdict == VERDICT_INCOMPARABLE ? "" : effect, verdicts[change->verdict]);
     if (change->verdict == VERDICT_NOISE)
         output_printf(output, " (%s: %s)", change->shift.statistic,
                       format_share(change->shift.noise, "").text);

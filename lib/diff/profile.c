@@ -2,12 +2,13 @@
 
 #include "lib/base/row_key.h"
 
-/* More than the builder lists, since spans come here under names that it goes on to pool. */
-#define MAX_HISTORIES 100000
+#include <stdlib.h>
+
 #define P99_DEVIATIONS 3
 
 struct history {
     struct table_node node;
+    const struct row *row;
     struct series series;
 };
 
@@ -22,16 +23,33 @@ static void *add_node(struct profile *profile, struct table *table, size_t size,
 static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct profile *profile = state;
-    char buffer[ROW_KEY_SIZE];
+    struct text key = {(const char *)&span->row, sizeof(void *)};
 
-    if (!counts || span->incomplete)
+    /* A pooled row has another name than its spans, and is not judged. */
+    if (!counts || span->incomplete || span->name.data != span->row->name.data)
         return;
-    struct text key = row_key(span->name, span->group, buffer);
     struct history *history = table_find(&profile->histories, key.data, key.size);
-    if (!history && table_count(&profile->histories) < MAX_HISTORIES)
-        history = add_node(profile, &profile->histories, sizeof *history, key);
+    if (!history && (history = add_node(profile, &profile->histories, sizeof *history, key)))
+        history->row = span->row;
     if (history && !series_add(&history->series, span->duration))
         profile->out_of_memory = true;
+}
+
+static void drop_history(struct profile *profile, struct history *history)
+{
+    series_free(&history->series);
+    table_remove(&profile->histories, history);
+    free(history);
+}
+
+static void on_evict(void *state)
+{
+    struct profile *profile = state;
+
+    TABLE_EACH (&profile->histories, struct history, history) {
+        if (history->row->evicted_to)
+            drop_history(profile, history);
+    }
 }
 
 static void set_typical(struct timing *timing, const struct histogram *durations)
@@ -91,8 +109,8 @@ static void describe(struct timing *timing, const struct row *row, const struct 
     set_typical(timing, durations);
     timing->count = durations->count;
     timing->total = row->total;
-    timing->p50 = histogram_percentile(durations, 50);
-    timing->p99 = histogram_percentile(durations, 99);
+    timing->p50 = row_percentile(row, 50);
+    timing->p99 = row_percentile(row, 99);
     timing->max = durations->max;
     timing->longest_open = row->longest_open;
     timing->mean = (double)row->sum / (double)durations->count;
@@ -112,25 +130,30 @@ static void describe(struct timing *timing, const struct row *row, const struct 
 static void add_timing(struct profile *profile, const struct row *row)
 {
     char buffer[ROW_KEY_SIZE];
-    struct text key = row_key(row->name, row->group, buffer);
+    struct text key = row_key(row->name, row->group, row->is_async, buffer);
     struct timing *timing = add_node(profile, &profile->timings, sizeof *timing, key);
 
     if (!timing)
         return;
     timing->name = (struct text){(const char *)(timing + 1), row->name.size};
     timing->group = (struct text){timing->name.data + row->name.size + 1, row->group.size};
-    describe(timing, row, table_find(&profile->histories, key.data, key.size));
+    timing->is_async = row->is_async;
+    describe(timing, row, table_find(&profile->histories, &row, sizeof(void *)));
 }
 
 static void forget_histories(struct profile *profile)
 {
     TABLE_EACH (&profile->histories, struct history, history)
-        series_free(&history->series);
-    table_free(&profile->histories);
+        drop_history(profile, history);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
+    struct profile *profile = state;
+
+    profile->totals = *report->totals;
+    profile->is_whole = report->is_whole;
+    profile->options = text_copy(&(char *){profile->options_text}, report->options);
     for (size_t i = 0; i < report->row_count; i++) {
         if (report->rows[i]->durations.count)
             add_timing(state, report->rows[i]);
@@ -140,14 +163,14 @@ static void on_finish(void *state, const struct report *report)
 
 struct sink profile_sink(struct profile *profile)
 {
-    static const struct sink_ops ops = {.measure = on_measure, .finish = on_finish};
+    static const struct sink_ops ops = {.measure = on_measure, .evict = on_evict, .finish = on_finish};
 
     return (struct sink){&ops, profile};
 }
 
 const struct timing *profile_find(const struct profile *profile, const struct timing *twin)
 {
-    return table_find(&profile->timings, twin->name.data, twin->name.size + 1 + twin->group.size);
+    return table_find(&profile->timings, twin->name.data, twin->name.size + 1 + twin->group.size + twin->is_async);
 }
 
 void profile_free(struct profile *profile)

@@ -12,7 +12,9 @@
 struct timing {
     struct table_node node;
     struct text name, group;
-    uint64_t count, total, p50, p99, max;
+    bool is_async;
+    uint64_t count, total, max;
+    uint64_t p50, p99;     /* or PERCENTILE_UNKNOWN */
     uint64_t longest_open; /* of the spans with no end */
     double mean, mean_self;
     double typical; /* the geometric mean of the middle 60% */
@@ -25,7 +27,13 @@ struct timing {
 
 /* Starts zeroed. */
 struct profile {
-    struct table timings; /* filled when the trace finishes */
+    /* These are set when the trace finishes. */
+    struct table timings;
+    struct totals totals;
+    bool is_whole;
+    struct text options;
+    char options_text[TEXT_MAX_BYTES];
+
     struct table histories;
     bool out_of_memory;
 };

@@ -212,9 +212,12 @@ static int finish(struct replay *replay, bool has_header)
         return -EINVAL;
     }
     tell_the_rest(replay);
+    if (replay->unknown)
+        builder_add(replay->builder,
+                    &(struct event){.kind = EVENT_SKIPPED, .number = replay->unknown});
     int error = replay->is_complete ? builder_finish(replay->builder, replay->records.end,
                                                      replay->records.stop_reason)
-                                    : builder_finish(replay->builder, 0, "incomplete");
+                                    : builder_finish(replay->builder, 0, STOP_INCOMPLETE);
     if (error)
         source_say(replay->source, MESSAGE_ERROR, "out of memory");
     return error;

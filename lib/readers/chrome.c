@@ -71,6 +71,11 @@ static void warn_of_oddities(const struct import *import)
                        format_count(count).text, plural(count), wording[kind][1],
                        *phases ? ": " : "", phases);
     }
+    if (import->samples)
+        source_say(import->source, MESSAGE_WARNING,
+                   "ignored the %s stack sample%s in its \"samples\", since only spans are read; "
+                   "chrome://tracing shows them",
+                   format_count(import->samples).text, plural(import->samples));
 }
 
 static void warn_of_own(const struct import *import)
@@ -109,6 +114,25 @@ static void place_in_time(struct import *import)
     }
 }
 
+static void add_skipped(struct import *import)
+{
+    uint64_t skipped = import->own.capped;
+
+    for (int kind = 0; kind < ODD_COUNT; kind++)
+        skipped += kind == ODD_OVERLAP ? 0 : import->oddities[kind];
+    if (skipped)
+        builder_add(import->builder, &(struct event){.kind = EVENT_SKIPPED, .number = skipped});
+}
+
+static const char *stop_reason(const struct import *import)
+{
+    const struct own *own = &import->own;
+
+    if (*own->stop_reason)
+        return own->stop_reason;
+    return import->is_cut || (own->started && !own->completed) ? STOP_INCOMPLETE : "end of file";
+}
+
 static void finish(struct import *import)
 {
     const struct own *own = &import->own;
@@ -116,10 +140,14 @@ static void finish(struct import *import)
     if (own->lost > import->placed_losses)
         builder_add(import->builder, &(struct event){.kind = EVENT_GAP,
                                                      .number = own->lost - import->placed_losses});
+    add_skipped(import);
+    if (own->has_options)
+        builder_add(import->builder,
+                    &(struct event){.kind = EVENT_OPTIONS, .text = text_of(own->options)});
     warn_of_oddities(import);
     warn_of_own(import);
     int error = builder_finish(import->builder, (uint64_t)import->last + import->offset,
-                               *own->stop_reason ? own->stop_reason : "end of file");
+                               stop_reason(import));
     if (error)
         import_fail(import, error);
 }

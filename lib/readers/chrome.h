@@ -20,6 +20,7 @@
 
 #define MAX_LANES 65536
 #define MAX_JSON_DEPTH 1000
+#define MAX_PATH_BYTES 4096
 #define LANE_NAME_MAX 64
 #define MAX_EVENT_ARGUMENTS 68 /* the builder's limit, and those that become fields */
 #define ARGUMENT_BYTES (96 * KIB)
@@ -53,6 +54,7 @@ enum field {
     FIELD_ARGS,
     FIELD_ID2,
     FIELD_EVENTS,
+    FIELD_SAMPLES,
     FIELD_OTHER,
 };
 
@@ -77,7 +79,7 @@ struct walk {
     bool in_id2, has_keys;
     bool has_list;             /* an array of events has begun */
     bool is_wrapper;           /* the present top-level object holds that array */
-    char path[NAME_MAX_BYTES]; /* the key of the present argument */
+    char path[MAX_PATH_BYTES]; /* the key of the present argument */
     size_t path_size;
     struct {
         uint32_t path_size, index;
@@ -146,10 +148,11 @@ enum oddity {
 
 /* What our own files say about themselves. */
 struct own {
-    bool started, completed;
+    bool started, completed, has_options;
     uint64_t origin, duration, lost, capped, filtered;
     uint64_t wall, anchored_at; /* both clocks at one time, or 0 */
     char stop_reason[NAME_MAX_BYTES + 1];
+    char options[NAME_MAX_BYTES + 1];
     char host[NAME_MAX_BYTES + 1], kernel[NAME_MAX_BYTES + 1];
 };
 
@@ -162,6 +165,8 @@ struct import {
     uint64_t events; /* objects that have a phase */
     uint64_t oddities[ODD_COUNT];
     char skipped_phases[16];
+    uint64_t samples;
+    bool is_cut; /* in the middle of an event, or by zero bytes */
 
     struct table processes, threads;
     struct lane *lanes[MAX_LANES];

@@ -59,9 +59,6 @@ static enum incomplete emit_arguments(struct import *import, const struct event 
     struct argument argument;
 
     while (arguments_take(&packed, &argument)) {
-        bool is_pairing_key =
-            owner->kind == EVENT_ASYNC_BEGIN &&
-            text_equal(argument.key, owner->type == VALUE_STRING ? TEXT("key") : TEXT("id"));
         struct event event = {.kind = EVENT_ARGUMENT,
                               .thread = owner->thread,
                               .time = owner->time,
@@ -71,8 +68,6 @@ static enum incomplete emit_arguments(struct import *import, const struct event 
         if (own_flag(import, &argument)) {
             flag = own_flag(import, &argument);
         } else if (!owner->text.data || argument.string.data != owner->text.data) {
-            if (is_pairing_key)
-                event.name = owner->type == VALUE_STRING ? TEXT("user_key") : TEXT("user_id");
             set_value(&event, &argument);
             builder_add(import->builder, &event);
         }

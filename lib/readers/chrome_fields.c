@@ -30,6 +30,7 @@ static enum field field_named(struct text key)
         [FIELD_ARGS] = KEY("args"),
         [FIELD_ID2] = KEY("id2"),
         [FIELD_EVENTS] = KEY("traceEvents"),
+        [FIELD_SAMPLES] = KEY("samples"),
     };
 #undef KEY
 
@@ -46,7 +47,7 @@ static struct text keep(struct fields *fields, struct text text, size_t limit, c
 {
     if (text.size > limit) {
         fields->cut++;
-        text = text_cut(text, limit, buffer);
+        text = limit == NAME_MAX_BYTES ? text_shorten(text, buffer) : text_cut(text, limit, buffer);
     } else {
         memcpy(buffer, text.data, text.size);
     }
@@ -183,6 +184,7 @@ static int on_object(void *context)
     struct import *import = context;
     struct walk *walk = &import->walk;
 
+    import->samples += walk->depth == 2 && !walk->list_depth && walk->field == FIELD_SAMPLES;
     if (walk->depth == 0 || walk->depth == walk->list_depth) {
         start_event(import);
     } else if (walk->depth == walk->event_depth) {

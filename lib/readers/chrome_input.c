@@ -11,10 +11,13 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #define CHUNK (64 * KIB)
 #define CHUNKS_PER_PROGRESS 16
-#define MAX_TOKEN 8192 /* more than the longest text that we keep, even if all of it is escaped */
+#define MAX_STRING (256 * KIB) /* far more than we keep, since a long name is told by all of it */
+#define MAX_NUMBER 8192
+#define PERFETTO_SNIFF 256
 
 enum place {
     OUTSIDE,
@@ -57,6 +60,7 @@ static struct position position_of(const struct input *input, const char *at)
 static void stop(struct input *input, const char *at, enum message_kind kind, const char *cause,
                  const char *remedy)
 {
+    const struct walk *walk = &input->import->walk;
     struct position position = position_of(input, at);
 
     if (input->stopped || input->import->error)
@@ -64,6 +68,8 @@ static void stop(struct input *input, const char *at, enum message_kind kind, co
     source_say(input->import->source, kind, "line %" PRIu64 ", column %" PRIu64 ": %s; %s",
                position.line + 1, position.column + 1, cause, remedy);
     input->stopped = true;
+    /* A bare array may lack its closing bracket, which is how many tools write one. */
+    input->import->is_cut = walk->event_depth || (walk->depth && (walk->is_wrapper || at < input->end));
     if (kind == MESSAGE_ERROR)
         input->import->error = -EINVAL;
 }
@@ -138,7 +144,7 @@ static char *scan_string(struct input *input, char *at)
         input->token_size++;
         return at + 1;
     }
-    if (input->place == IN_STRING && input->token_size > MAX_TOKEN) {
+    if (input->place == IN_STRING && input->token_size > MAX_STRING) {
         feed(input, at);
         input->place = IN_EXCESS;
     }
@@ -208,7 +214,7 @@ static char *scan_outside(struct input *input, char *at)
             input->token_size = 0;
         } else if (byte == '}' || byte == ']') {
             input->token_size = 0;
-        } else if (++input->token_size == MAX_TOKEN) {
+        } else if (++input->token_size == MAX_NUMBER) {
             feed(input, at);
             refuse(input, at, "a number is thousands of digits long");
         }
@@ -254,6 +260,29 @@ static bool read_chunk(struct input *input)
     return size > 0;
 }
 
+/*
+ * Each of its packets starts with a line feed and a size. JSON can start so too, but has no control
+ * characters, which a packet's tags and small numbers are.
+ */
+static bool is_perfetto(struct text start)
+{
+    const unsigned char *bytes = (const unsigned char *)start.data;
+    bool is_binary = false;
+    size_t next = 0;
+    size_t at = 1;
+
+    if (start.size < 3 || bytes[0] != '\n')
+        return false;
+    for (bool goes_on = true; goes_on && at < MIN(start.size, 5); at++) {
+        next |= (size_t)(bytes[at] & 0x7f) << 7 * (at - 1);
+        goes_on = bytes[at] & 0x80;
+    }
+    next += at;
+    for (size_t i = 1; i < MIN(start.size, PERFETTO_SNIFF); i++)
+        is_binary |= bytes[i] && bytes[i] < ' ' && !isspace(bytes[i]);
+    return is_binary && (next >= start.size || bytes[next] == '\n');
+}
+
 static void check_encoding(struct input *input)
 {
     size_t size = (size_t)(input->end - input->chunk);
@@ -264,10 +293,10 @@ static void check_encoding(struct input *input)
              (memcmp(input->chunk, "\xff\xfe", 2) == 0 || memcmp(input->chunk, "\xfe\xff", 2) == 0))
         stop(input, input->chunk, MESSAGE_ERROR, "it is UTF-16 text",
              "convert it with: iconv -f UTF-16 -t UTF-8");
-    else if (size >= 3 && memcmp(input->chunk, "\n\x06@", 3) == 0) /* our own first packet */
-        stop(input, input->chunk, MESSAGE_ERROR,
-             "it is a Perfetto trace, which cannot be read back",
-             "open it at https://ui.perfetto.dev, or record with -o FILE.tbpf as well");
+    else if (is_perfetto((struct text){input->chunk, size}))
+        stop(input, input->chunk, MESSAGE_ERROR, "it is a Perfetto trace, which is not read here",
+             "convert it with Perfetto's `traceconv json IN OUT.json`, or with \"Convert to "
+             ".json\" at https://ui.perfetto.dev");
 }
 
 static void check_end(struct input *input)

@@ -1,6 +1,9 @@
 /*
  * Pairs begins with ends. They arrive one stack at a time, a thread's or an async id's, by time
  * and then in file order. An end closes the innermost begin of its name, or else the innermost.
+ *
+ * A writer that sorts ends before begins at one timestamp turns a span of no length around. So an
+ * end that matches nothing is held with the other records of its time, to look for its begin there.
  */
 #include "lib/readers/chrome.h"
 
@@ -9,6 +12,7 @@
 #define MAX_OPEN 65536
 #define MAX_OPEN_BYTES (16 * MIB)
 #define MAX_SEARCH 256
+#define MAX_TIED 256
 
 struct pairing {
     struct import *import;
@@ -18,6 +22,8 @@ struct pairing {
     uint64_t unopened; /* ends with no begin so far */
     size_t count, bytes;
     struct record *open[MAX_OPEN];
+    size_t tied_count;
+    struct record *tied[MAX_TIED]; /* NULL once played */
 };
 
 /* An async span goes to the builder whole, at its end, when a live one would come out. */
@@ -148,6 +154,61 @@ static void add_end(struct pairing *pairing, const struct record *end)
     close_span(pairing, depth - 1, end, COMPLETE);
 }
 
+static void play(struct pairing *pairing, const struct record *record)
+{
+    (record->kind == RECORD_END ? add_end : open_span)(pairing, record);
+}
+
+static bool is_unmatched_end(const struct pairing *pairing, const struct record *record)
+{
+    return record->kind == RECORD_END && !pairing->dropped && !find_begin(pairing, record);
+}
+
+static void hold(struct pairing *pairing, const struct record *record)
+{
+    struct record *copy = malloc(record_size(record));
+
+    if (copy)
+        pairing->tied[pairing->tied_count++] = memcpy(copy, record, record_size(record));
+    else
+        import_fail(pairing->import, -ENOMEM);
+}
+
+/* With nothing open, the end may be that of a span from before the trace, which the begin follows. */
+static bool may_be_turned(const struct pairing *pairing, const struct record *end,
+                          const struct record *begin, const struct record *next)
+{
+    if (begin->kind == RECORD_END || !kinship(pairing->import, begin, end))
+        return false;
+    if (pairing->count && !pairing->is_async)
+        return true;
+    return (pairing->is_async || pairing->import->lanes[end->lane]->surplus >= 0) &&
+           !(next && next->kind == RECORD_END && kinship(pairing->import, begin, next));
+}
+
+/* `next` is the first record of the stack that is later, or NULL. */
+static void play_tied(struct pairing *pairing, const struct record *next)
+{
+    struct record **end = pairing->tied + pairing->tied_count;
+
+    for (struct record **record = pairing->tied; record < end; record++) {
+        bool lacks_begin = *record && is_unmatched_end(pairing, *record);
+
+        for (struct record **begin = record + 1; lacks_begin && begin < end; begin++) {
+            if (!*begin || !may_be_turned(pairing, *record, *begin, next))
+                continue;
+            play(pairing, *begin);
+            free(*begin);
+            *begin = NULL;
+            lacks_begin = false;
+        }
+        if (*record)
+            play(pairing, *record);
+        free(*record);
+    }
+    pairing->tied_count = 0;
+}
+
 void pairs_match(struct import *import)
 {
     struct pairing *pairing = calloc(1, sizeof *pairing);
@@ -160,12 +221,19 @@ void pairs_match(struct import *import)
     }
     pairing->import = import;
     while ((record = import_next(import, import->unpaired, &key))) {
+        if (pairing->tied_count && (key.word[0] != pairing->stack || record->time != pairing->tied[0]->time ||
+                                    pairing->tied_count == MAX_TIED))
+            play_tied(pairing, key.word[0] == pairing->stack ? record : NULL);
         if (key.word[0] != pairing->stack || key.word[0] == UNFINISHED_STACK)
             close_all(pairing);
         pairing->stack = key.word[0];
         pairing->is_async = key.word[0] > UNFINISHED_STACK;
-        (record->kind == RECORD_END ? add_end : open_span)(pairing, record);
+        if (pairing->tied_count || is_unmatched_end(pairing, record))
+            hold(pairing, record);
+        else
+            play(pairing, record);
     }
+    play_tied(pairing, NULL);
     close_all(pairing);
     free(pairing);
 }

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 static struct text packed_arguments(const struct import *import)
 {
@@ -57,12 +58,17 @@ static void add_metadata(struct import *import)
         keep_name(own->kernel, string_named(import, TEXT("kernel")));
     } else if (text_equal(kind, TEXT("tracebpf_complete"))) {
         struct text reason = string_named(import, TEXT("stop_reason"));
+        struct argument options;
 
         own->completed = true;
         own->duration = count_named(import, TEXT("duration_ns"));
         own->lost = count_named(import, TEXT("lost"));
         own->filtered = count_named(import, TEXT("filtered"));
+        /* Spans past the cap on names are in the file, and meet that cap again here. */
         own->capped = count_named(import, TEXT("capped"));
+        own->capped -= MIN(own->capped, count_named(import, TEXT("capped_by.names")));
+        own->has_options = arguments_find(packed_arguments(import), TEXT("options"), &options);
+        keep_name(own->options, options.string);
         text_printable(reason, own->stop_reason, sizeof own->stop_reason);
     }
     if (task)
@@ -191,7 +197,7 @@ static void add_counters(struct import *import)
             text_copy(&end, end > whole ? TEXT(" ") : TEXT(""));
             text_copy(&end, value.key);
         }
-        fill(import, text_cut((struct text){whole, (size_t)(end - whole)}, sizeof cut, cut),
+        fill(import, text_shorten((struct text){whole, (size_t)(end - whole)}, cut),
              text_of(NULL));
         import->scratch->id = (uint64_t)value.integer;
         import->scratch->is_real = value.type == VALUE_DOUBLE;

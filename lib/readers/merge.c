@@ -74,8 +74,10 @@ static void play(struct input *input, struct event *event)
         crossings_add(input, event);
     else if (event->kind == EVENT_GAP)
         table_free(&input->merge->flows); /* as the builder does */
+    else if (event->kind == EVENT_OPTIONS)
+        input->options = text_copy(&(char *){input->options_text}, event->text);
     /* What holds for one input need not hold for all. */
-    if (event->kind != EVENT_HOST && event->kind != EVENT_UNFIRED)
+    if (event->kind != EVENT_HOST && event->kind != EVENT_UNFIRED && event->kind != EVENT_OPTIONS)
         builder_add(input->merge->builder, event);
 }
 
@@ -88,8 +90,8 @@ static int end_input(struct input *input, struct ending *ending)
     if (input->feed.error)
         return input->feed.error;
     ids_end_all(input, time);
-    if (strcmp(reason, "incomplete") == 0 ||
-        (time >= ending->time && strcmp(ending->reason, "incomplete") != 0))
+    if (strcmp(reason, STOP_INCOMPLETE) == 0 ||
+        (time >= ending->time && strcmp(ending->reason, STOP_INCOMPLETE) != 0))
         ending->reason = reason;
     ending->time = time > ending->time ? time : ending->time;
     return 0;
@@ -122,6 +124,28 @@ static int play_all(struct merge *merge, struct ending *ending)
     return error;
 }
 
+/* Lists the options of each input, unless all that say have the same. */
+static void add_options(const struct merge *merge)
+{
+    char list[TEXT_MAX_BYTES + 1] = "";
+    struct text common = text_of(NULL);
+    bool differ = false;
+
+    for (const struct input *input = merge->inputs; input < merge->inputs + merge->count; input++) {
+        size_t used = strlen(list);
+
+        if (!input->options.data)
+            continue;
+        snprintf(list + used, sizeof list - used, "%s(%.*s)", used ? " " : "",
+                 (int)input->options.size, input->options.data);
+        differ |= common.data && !text_equal(common, input->options);
+        common = input->options;
+    }
+    if (common.data)
+        builder_add(merge->builder,
+                    &(struct event){.kind = EVENT_OPTIONS, .text = differ ? text_of(list) : common});
+}
+
 static int run(struct merge *merge)
 {
     const struct reading *reading = merge->reading;
@@ -145,6 +169,7 @@ static int run(struct merge *merge)
         if (error)
             return error;
         crossings_advise(merge);
+        add_options(merge);
     }
     error = merge->builder ? builder_finish(merge->builder, ending.time, ending.reason) : -ENOMEM;
     if (error)

@@ -62,6 +62,8 @@ struct input {
     wide_time shift;            /* the merged clock less its own */
     const struct input *boot;   /* the first input that shares its clock, which may be itself */
     uint64_t now;               /* the latest time among its events so far, by the merged clock */
+    struct text options;
+    char options_text[TEXT_MAX_BYTES];
     struct feed feed;
     struct ids ids;
     struct route routes[MAX_MERGED]; /* by receiver */

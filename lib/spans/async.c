@@ -29,6 +29,24 @@ struct argument async_key(const struct async *async)
     return argument;
 }
 
+void async_forget_latest(struct thread *thread)
+{
+    if (thread->latest_async)
+        thread->latest_async->latest_of = NULL;
+    thread->latest_async = NULL;
+}
+
+bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    struct async *latest = thread->latest_async;
+
+    /* An argument that was held back for pairing can come after a later async begin. */
+    if (!latest || event->hint == HINT_CARRIED || event->time < latest->frame.begin)
+        return false;
+    frame_set_argument(builder, thread->process, &latest->frame, event);
+    return true;
+}
+
 static void close_async(struct builder *builder, struct process *process, struct async *async,
                         uint64_t time, enum incomplete flag)
 {
@@ -41,7 +59,9 @@ static void close_async(struct builder *builder, struct process *process, struct
                         .key = &key};
 
     async->frame.paused |= !in_range(builder, span.begin, span.begin + span.duration);
-    frame_close(builder, process, &async->frame, &span, 0, false);
+    frame_close(builder, process, &async->frame, &span, false);
+    if (async->latest_of)
+        async_forget_latest(async->latest_of);
     builder->backlog -= async->key_size;
     table_remove(&process->async, async);
     budget_free(builder, process, async);
@@ -54,7 +74,7 @@ static struct async *open_async(struct builder *builder, struct thread *thread,
     struct async *async = budget_alloc(builder, process, sizeof *async + key.size);
 
     if (async) {
-        *async = (struct async){.frame = {.begin = begin, .paused = event->paused},
+        *async = (struct async){.frame = {.begin = begin, .paused = event->paused, .is_async = true},
                                 .thread = thread->serial,
                                 .tid = thread->tid,
                                 .losses = event->losses,
@@ -92,6 +112,12 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
     }
     open = open_async(builder, thread, event, key, event->time);
     frame_take_held(builder, thread, open ? &open->frame : NULL);
+    if (event->hint == HINT_CARRIED)
+        return;
+    async_forget_latest(thread);
+    thread->latest_async = open;
+    if (open)
+        open->latest_of = thread;
 }
 
 void async_end(struct builder *builder, struct thread *thread, const struct event *event)

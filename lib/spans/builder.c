@@ -32,7 +32,9 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     builder->totals.start = builder->totals.end = later(start, LEAD_IN);
     builder->from = filter->from ? offset_time(builder->totals.start, filter->from) : 0;
     builder->until = filter->until ? offset_time(builder->totals.start, filter->until) : UINT64_MAX;
-    builder->pooled = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
+    builder->pooled[0] = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
+    builder->pooled[1] = builder->pooled[0];
+    builder->pooled[1].is_async = true;
     EMIT(builder, start, builder->totals.start);
     return builder;
 }
@@ -132,6 +134,12 @@ static void note_unfired(struct unfired *unfired, const struct event *event)
     unfired->unlisted = event->number;
 }
 
+static void note_skipped(struct builder *builder, uint64_t events)
+{
+    builder->totals.events += events;
+    count_capped(builder, CAP_IMPORT, events);
+}
+
 static void add_scheduler_news(struct builder *builder, struct thread *thread,
                                const struct event *event)
 {
@@ -167,6 +175,10 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
         add_blind(builder, event);
     else if (event->kind == EVENT_UNFIRED)
         note_unfired(&builder->unfired, event);
+    else if (event->kind == EVENT_OPTIONS)
+        builder->options = text_copy(&(char *){builder->options_text}, event->text);
+    else if (event->kind == EVENT_SKIPPED)
+        note_skipped(builder, event->number);
     else if (event->kind == EVENT_PROCESS_EXIT)
         tasks_end_process(builder, event->process, event->time);
     else if (thread && event->kind == EVENT_GAP)
@@ -216,6 +228,12 @@ static void end_all_tasks(struct builder *builder)
     waits_settle(builder);
 }
 
+static bool is_whole(const struct totals *totals, const char *stop_reason)
+{
+    return !totals->lost && !totals->capped && !totals->gaps && !totals->blind_count &&
+           !text_equal(text_of(stop_reason), TEXT(STOP_INCOMPLETE));
+}
+
 int builder_finish(struct builder *builder, uint64_t end, const char *stop_reason)
 {
     if (builder->stop_reason) {
@@ -229,6 +247,9 @@ int builder_finish(struct builder *builder, uint64_t end, const char *stop_reaso
     const struct wait_site *sites[MAX_SLOWEST];
     struct report report = {.totals = &builder->totals,
                             .stop_reason = stop_reason,
+                            .is_whole = is_whole(&builder->totals, stop_reason),
+                            .options = builder->options,
+                            .filter = builder->filter,
                             .slowest = slowest,
                             .slowest_count =
                                 slowest_merge(&builder->slowest[0], &builder->slowest[1], slowest),

@@ -11,10 +11,14 @@ static struct label *find_label(struct builder *builder, const struct event *eve
 {
     struct label *label = event->memo ? *event->memo : NULL;
 
-    if (!label)
-        label = label_recent(builder, event->name, event->group);
-    if (event->memo)
+    if (label)
+        return label;
+    label = label_recent(builder, event->name, event->group);
+    if (label && event->memo && (label->is_memoised || builder->memoised_labels < MAX_MEMOISED)) {
+        builder->memoised_labels += !label->is_memoised;
+        label->is_memoised = true;
         *event->memo = label;
+    }
     return label;
 }
 
@@ -94,8 +98,9 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
     struct row *row = frame->label->row;
     thread_top(thread)->children += span->duration;
     note_child(thread_top(thread), row, span->duration);
-    labels_count(builder, row, span,
-                 recursion_account(builder, thread, row, span->begin, span->duration));
+    span->row = row;
+    recursion_account(builder, thread, row, span);
+    labels_count(builder, row, span);
     draw(builder, thread, frame, span);
     builder->backlog -= label_backlog(frame->label);
     return true;

@@ -5,6 +5,7 @@
 static bool matches(const struct globs *globs, struct text text)
 {
     char string[NAME_MAX_BYTES + 1];
+    char shortened[NAME_MAX_BYTES];
     char *end = string;
 
     if (globs->count == 0 || text.size > NAME_MAX_BYTES)
@@ -13,7 +14,8 @@ static bool matches(const struct globs *globs, struct text text)
     *end = 0;
     for (size_t i = 0; i < globs->count; i++) {
         /* Equality lets a name such as operator[] stand for itself. */
-        if (strcmp(globs->patterns[i], string) == 0 || fnmatch(globs->patterns[i], string, 0) == 0)
+        if (text_equal(text_shorten(text_of(globs->patterns[i]), shortened), text) ||
+            fnmatch(globs->patterns[i], string, 0) == 0)
             return true;
     }
     return false;

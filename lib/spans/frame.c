@@ -79,7 +79,7 @@ static void count_marker(struct builder *builder, struct frame *frame, bool whol
 bool frame_open(struct builder *builder, struct process *process, struct frame *frame,
                 const struct event *event)
 {
-    struct label *label = label_get(builder, process, event->name, event->group);
+    struct label *label = label_get(builder, process, event->name, event->group, frame->is_async);
 
     if (!label)
         return false;
@@ -100,7 +100,7 @@ void frame_amend(struct builder *builder, struct process *process, struct frame 
     if (event->name.data || event->group.data) {
         struct label *label =
             label_get(builder, process, event->name.data ? event->name : frame->label->name,
-                      event->group.data ? event->group : frame->label->group);
+                      event->group.data ? event->group : frame->label->group, frame->is_async);
         if (label)
             set_label(builder, process, frame, label);
         named = label != NULL;
@@ -196,7 +196,7 @@ void frame_drop_held(struct builder *builder, struct thread *thread)
 
 /* Counts and emits a span whose times and place the caller has set. Returns whether it is drawn. */
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
-                 struct span *span, uint64_t recursive, bool too_deep)
+                 struct span *span, bool too_deep)
 {
     struct argument memory[MEMORY_ARGUMENTS];
     bool drawn = false;
@@ -208,13 +208,14 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     span->pid = process->pid;
     span->self = span->duration - frame->children;
     span->biggest_child = frame->biggest_child;
+    span->row = frame->label->row;
     span->entered = frame->entered;
     if (frame->memory)
         memory_describe(frame, span, memory);
     if (builder->wants_measure)
         EMIT(builder, measure, span, frame_counts(frame));
     if (frame_counts(frame))
-        labels_count(builder, frame->label->row, span, recursive);
+        labels_count(builder, frame->label->row, span);
 
     if (!frame_counts(frame) || filter_thins(builder->filter, span)) {
         builder->totals.filtered += frame->events;

@@ -25,10 +25,15 @@ bool imported_times(struct builder *builder, struct thread *thread, struct sched
             return false;
         values[i] = earlier((uint64_t)(*slot)->integer, INT64_MAX / 2);
     }
-    uint64_t sum = values[0] + values[1] + values[2];
+    struct argument **unknown = find(frame, UNKNOWN_KEY);
+    struct sched_times found = {values[0], values[1], values[2], values[3],
+                                unknown ? earlier((uint64_t)(*unknown)->integer, INT64_MAX / 2) : 0};
+    uint64_t sum = found.cpu + found.runnable + found.blocked + found.unknown;
     if (later(sum, duration) - earlier(sum, duration) > LEAD_IN)
         return false;
-    *times = times_within(duration, values[0], values[2], values[3]);
+    *times = times_within(duration, found);
+    if (unknown)
+        frame_remove_argument(builder, thread->process, unknown);
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         frame_remove_argument(builder, thread->process, find(frame, keys[i]));
     builder->totals.has_sched = true;

@@ -74,17 +74,6 @@ void builder_each_open(const struct builder *builder, uint64_t now,
     }
 }
 
-const struct row *builder_row(struct builder *builder, const struct span *span)
-{
-    const struct label *label = label_recent(builder, span->name, span->group);
-
-    /* A label's name and group lie side by side, and are its key. */
-    if (!label)
-        label =
-            table_find(&builder->labels, span->name.data, span->name.size + 1 + span->group.size);
-    return label ? label->row : &builder->pooled;
-}
-
 struct text builder_process_name(const struct builder *builder, uint32_t pid)
 {
     const struct process *found = builder->recent ? builder->recent->process : NULL;

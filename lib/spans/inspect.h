@@ -16,9 +16,6 @@ struct open_span {
 void builder_each_open(const struct builder *builder, uint64_t now,
                        void (*visit)(void *context, const struct open_span *span), void *context);
 
-/* The statistics that a span goes into, which last as long as the builder. */
-const struct row *builder_row(struct builder *builder, const struct span *span);
-
 bool builder_has_thread(const struct builder *builder, uint32_t thread);
 
 /* Whether a wait that ended at `since` or later, or has yet to end, awaits its stack. */

@@ -1,62 +1,74 @@
 /* The distinct span names, and the statistics of each. */
+#include "lib/base/row_key.h"
 #include "lib/spans/state.h"
-
-#define MAX_LABELS 50000
-#define MAX_BUCKETS (64 * MIB / sizeof(uint64_t)) /* in all histograms together */
 
 struct listed_label {
     struct label label;
     struct row row;
 };
 
-/* The key is the name, a NUL and the group. */
-static void init_label(struct builder *builder, struct label *label, char *storage, struct text key,
-                       size_t name_size)
+static void init_label(struct label *label, const struct label *wanted, char *storage,
+                       struct text key)
 {
     memcpy(storage, key.data, key.size);
-    *label = (struct label){.name = {storage, name_size},
-                            .group = {storage + name_size + 1, key.size - name_size - 1}};
-    label->in_default_group = text_equal(label->group, DEFAULT_GROUP);
-    label->kept = filter_keeps(builder->filter, label->name, label->group);
+    *label = *wanted;
+    label->name.data = storage;
+    label->group.data = storage + label->name.size + 1;
 }
 
-static struct label *add_listed(struct builder *builder, struct text key, size_t name_size)
+static struct label *add_listed(struct builder *builder, const struct label *wanted,
+                                struct text key, bool is_async)
 {
     struct listed_label *listed = malloc(sizeof *listed + key.size);
 
     if (!listed)
         return NULL;
-    init_label(builder, &listed->label, (char *)(listed + 1), key, name_size);
-    listed->row = (struct row){.name = listed->label.name, .group = listed->label.group};
+    init_label(&listed->label, wanted, (char *)(listed + 1), key);
+    listed->row = (struct row){
+        .name = listed->label.name, .group = listed->label.group, .is_async = is_async};
     listed->label.row = &listed->row;
-    if (table_add(&builder->labels, listed, listed + 1, key.size))
-        return &listed->label;
-    free(listed);
-    return NULL;
+    if (!table_add(&builder->labels, listed, listed + 1, key.size)) {
+        free(listed);
+        return NULL;
+    }
+    builder->kept_labels += wanted->kept;
+    return &listed->label;
+}
+
+/* Names that a filter leaves out have a cap of their own, so that they displace no other. */
+static bool has_room(const struct builder *builder, bool kept)
+{
+    size_t unkept = table_count(&builder->labels) - builder->kept_labels;
+
+    return (kept ? builder->kept_labels : unkept) < MAX_LABELS;
 }
 
 static struct label *find_or_add(struct builder *builder, struct process *process, struct text name,
-                                 struct text group)
+                                 struct text group, bool is_async)
 {
-    char buffer[2 * NAME_MAX_BYTES + 1];
-    char *end = buffer;
+    char buffer[ROW_KEY_SIZE];
 
     if (name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
         return NULL;
-    name = text_copy(&end, name);
-    *end++ = 0;
-    text_copy(&end, group);
-
-    struct text key = {buffer, (size_t)(end - buffer)};
+    struct text key = row_key(name, group, is_async, buffer);
     struct label *label = table_find(&builder->labels, key.data, key.size);
     if (label)
         return label;
-    if (table_count(&builder->labels) < MAX_LABELS)
-        return add_listed(builder, key, name.size);
+
+    const struct label wanted = {.name = name,
+                                 .group = group,
+                                 .kept = filter_keeps(builder->filter, name, group),
+                                 .in_default_group = text_equal(group, DEFAULT_GROUP)};
+    if (!has_room(builder, wanted.kept) && wanted.kept)
+        evict_least_used(builder, NULL);
+    else if (!has_room(builder, wanted.kept))
+        evict_unkept(builder);
+    if (has_room(builder, wanted.kept))
+        return add_listed(builder, &wanted, key, is_async);
     label = budget_alloc(builder, process, sizeof *label + key.size);
     if (label) {
-        init_label(builder, label, (char *)(label + 1), key, name.size);
-        label->row = &builder->pooled;
+        init_label(label, &wanted, (char *)(label + 1), key);
+        label->row = &builder->pooled[is_async];
         label->pooled = true;
     }
     return label;
@@ -78,14 +90,17 @@ static uint64_t glance_at(struct text name)
     return first + (last ^ last >> 29) * 31 + name.size;
 }
 
-static struct label **cache_slot(struct builder *builder, struct text name, struct text group)
+/* Stack spans use the even slots, and async spans the odd ones. */
+static struct label **cache_slot(struct builder *builder, struct text name, struct text group,
+                                 bool is_async)
 {
-    return &builder->recent_labels[recent_slot(glance_at(name) + group.size)];
+    return &builder->recent_labels[(recent_slot(glance_at(name) + group.size) & ~1U) | is_async];
 }
 
-struct label *label_recent(struct builder *builder, struct text name, struct text group)
+static struct label *find_recent(struct builder *builder, struct text name, struct text group,
+                                 bool is_async)
 {
-    struct label *label = name.data ? *cache_slot(builder, name, group) : NULL;
+    struct label *label = name.data ? *cache_slot(builder, name, group, is_async) : NULL;
 
     return label && text_equal(name, label->name) &&
                    (group.size ? text_equal(group, label->group) : label->in_default_group)
@@ -93,17 +108,22 @@ struct label *label_recent(struct builder *builder, struct text name, struct tex
                : NULL;
 }
 
+struct label *label_recent(struct builder *builder, struct text name, struct text group)
+{
+    return find_recent(builder, name, group, false);
+}
+
 struct label *label_get(struct builder *builder, struct process *process, struct text name,
-                        struct text group)
+                        struct text group, bool is_async)
 {
     name = name.data ? name : UNKNOWN_NAME;
 
-    struct label *label = label_recent(builder, name, group);
+    struct label *label = find_recent(builder, name, group, is_async);
     if (label)
         return label;
-    label = find_or_add(builder, process, name, group.size ? group : DEFAULT_GROUP);
+    label = find_or_add(builder, process, name, group.size ? group : DEFAULT_GROUP, is_async);
     if (label && !label->pooled)
-        *cache_slot(builder, name, group) = label;
+        *cache_slot(builder, name, group, is_async) = label;
     return label;
 }
 
@@ -113,40 +133,52 @@ void label_release(struct builder *builder, struct process *process, struct labe
         budget_free(builder, process, label);
 }
 
-static void add_times(struct row *row, const struct sched_times *times)
+static void add_times(struct row *row, const struct sched_times *times,
+                      const struct sched_times *recursive)
 {
-    row->sched.cpu += times->cpu;
-    row->sched.runnable += times->runnable;
-    row->sched.blocked += times->blocked;
-    row->sched.switches += times->switches;
+    row->sched.cpu += times->cpu - recursive->cpu;
+    row->sched.runnable += times->runnable - recursive->runnable;
+    row->sched.blocked += times->blocked - recursive->blocked;
+    row->sched.switches += times->switches - recursive->switches;
+    row->sched.unknown += times->unknown - recursive->unknown;
     row->scheduled++;
 }
 
-/* `recursive` is the part of the span that inner spans have already added to this row's total. */
-void labels_count(struct builder *builder, struct row *row, const struct span *span,
-                  uint64_t recursive)
+/* Returns the row in which to count a span whose own row would need memory that is not there. */
+__attribute__((noinline)) static struct row *row_at_cap(struct builder *builder, struct row *row,
+                                                        const struct span *span)
+{
+    if (span->incomplete || row->durations.used < row->durations.capacity ||
+        row == &builder->pooled[row->is_async])
+        return row;
+    evict_least_used(builder, span);
+    if (builder->buckets <= MAX_BUCKETS)
+        return row;
+    count_capped(builder, CAP_NAMES, 2);
+    return &builder->pooled[row->is_async];
+}
+
+void labels_count(struct builder *builder, struct row *row, const struct span *span)
 {
     struct ranking *ranking = &builder->slowest[span->depth == 0];
     uint64_t duration = span->duration;
 
     builder->totals.spans++;
-    if (builder->buckets > MAX_BUCKETS && row != &builder->pooled && !span->incomplete &&
-        row->durations.used == row->durations.capacity) {
-        count_capped(builder, CAP_NAMES, 2);
-        row = &builder->pooled;
-    }
+    if (builder->buckets > MAX_BUCKETS)
+        row = row_at_cap(builder, row, span);
     uint32_t capacity = row->durations.capacity;
     if (span->incomplete) {
         builder->totals.incomplete++;
         row->incomplete++;
+        row->cut += span->incomplete == ACROSS_GAP;
         row->longest_open = later(row->longest_open, span->incomplete == NO_END ? duration : 0);
     } else if (histogram_add(&row->durations, duration)) {
         builder->buckets += row->durations.capacity - capacity;
         row->sum += duration;
-        row->total += duration - recursive;
+        row->total += duration - span->recursive;
         row->self += span->self;
         if (span->sched)
-            add_times(row, span->sched);
+            add_times(row, span->sched, &span->recursive_sched);
         if (duration >= ranking->slow_enough)
             slowest_add(ranking, row, span);
     } else {
@@ -169,7 +201,8 @@ static int compare_rows(const void *left, const void *right)
     if (a->total != b->total)
         return a->total < b->total ? 1 : -1;
     int order = compare_text(a->name, b->name);
-    return order ? order : compare_text(a->group, b->group);
+    order = order ? order : compare_text(a->group, b->group);
+    return order ? order : a->is_async - b->is_async;
 }
 
 static bool is_used(const struct row *row)
@@ -180,7 +213,7 @@ static bool is_used(const struct row *row)
 /* The caller frees the array. */
 const struct row **labels_sorted_rows(struct builder *builder, size_t *count)
 {
-    const struct row **rows = calloc(table_count(&builder->labels) + 1, sizeof(void *));
+    const struct row **rows = calloc(table_count(&builder->labels) + COUNT_OF(builder->pooled), sizeof(void *));
 
     *count = 0;
     if (!rows)
@@ -189,8 +222,10 @@ const struct row **labels_sorted_rows(struct builder *builder, size_t *count)
         if (is_used(label->row))
             rows[(*count)++] = label->row;
     }
-    if (is_used(&builder->pooled))
-        rows[(*count)++] = &builder->pooled;
+    for (size_t i = 0; i < COUNT_OF(builder->pooled); i++) {
+        if (is_used(&builder->pooled[i]))
+            rows[(*count)++] = &builder->pooled[i];
+    }
     qsort(rows, *count, sizeof(void *), compare_rows);
     return rows;
 }
@@ -199,6 +234,7 @@ void labels_free(struct builder *builder)
 {
     TABLE_EACH (&builder->labels, struct label, label)
         histogram_free(&label->row->durations);
-    histogram_free(&builder->pooled.durations);
+    for (size_t i = 0; i < COUNT_OF(builder->pooled); i++)
+        histogram_free(&builder->pooled[i].durations);
     table_free(&builder->labels);
 }

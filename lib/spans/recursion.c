@@ -1,5 +1,5 @@
 /*
- * Keeps recursion from counting twice in a name's total.
+ * Keeps recursion from counting twice in a name's total, and in its scheduler times.
  *
  * A span's name is final only at its end, and an outer span may never end. So inner spans count
  * at once, and each thread remembers how much they added, for an outer one to subtract.
@@ -16,53 +16,55 @@ struct run {
     uint64_t begin, counted;
 };
 
+/* For one thread, and one of a row's sums. */
 struct entry {
     struct table_node node;
+    const uint64_t *sum;
     const struct row *row;
     struct run *runs;
     uint32_t count, capacity;
     struct run first_runs[FIRST_RUNS];
 };
 
-static size_t slot_of(const struct thread *thread, const struct row *row)
+static size_t slot_of(const struct thread *thread, const uint64_t *sum)
 {
-    return recent_slot((uintptr_t)row + ((uint64_t)thread->serial << 32));
+    return recent_slot((uintptr_t)sum + ((uint64_t)thread->serial << 32));
 }
 
 static struct entry *note_recent(struct builder *builder, const struct thread *thread,
-                                 const struct row *row, struct entry *entry)
+                                 const uint64_t *sum, struct entry *entry)
 {
-    size_t slot = slot_of(thread, row);
+    size_t slot = slot_of(thread, sum);
 
     builder->recent_entries[slot].thread = thread;
-    builder->recent_entries[slot].row = row;
+    builder->recent_entries[slot].sum = sum;
     return builder->recent_entries[slot].entry = entry;
 }
 
 static struct entry *find_entry(struct builder *builder, const struct thread *thread,
-                                const struct row *row)
+                                const uint64_t *sum)
 {
-    size_t slot = slot_of(thread, row);
+    size_t slot = slot_of(thread, sum);
 
-    if (builder->recent_entries[slot].thread == thread && builder->recent_entries[slot].row == row)
+    if (builder->recent_entries[slot].thread == thread && builder->recent_entries[slot].sum == sum)
         return builder->recent_entries[slot].entry;
-    return note_recent(builder, thread, row, table_find(&thread->recursion, &row, sizeof(void *)));
+    return note_recent(builder, thread, sum, table_find(&thread->recursion, &sum, sizeof(void *)));
 }
 
 __attribute__((noinline)) static struct entry *
-add_entry(struct builder *builder, struct thread *thread, const struct row *row)
+add_entry(struct builder *builder, struct thread *thread, const struct row *row, const uint64_t *sum)
 {
     struct entry *entry = builder->recursion_entries < MAX_ENTRIES ? malloc(sizeof *entry) : NULL;
 
     if (!entry)
         return NULL;
-    *entry = (struct entry){.row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
-    if (!table_add(&thread->recursion, entry, &entry->row, sizeof(void *))) {
+    *entry = (struct entry){.sum = sum, .row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
+    if (!table_add(&thread->recursion, entry, &entry->sum, sizeof(void *))) {
         free(entry);
         return NULL;
     }
     builder->recursion_entries++;
-    return note_recent(builder, thread, row, entry);
+    return note_recent(builder, thread, sum, entry);
 }
 
 /* Joins runs that no open span begins between, which leaves at most one for each level. */
@@ -121,30 +123,66 @@ static void remember(struct builder *builder, struct thread *thread, struct entr
         builder->totals.recursion_capped = true;
 }
 
-/* For a span just taken off the stack, returns the time that inner spans of its row counted. */
-uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
-                           uint64_t begin, uint64_t duration)
+/* Returns how much the spans inside this one have added to the sum. */
+static uint64_t account(struct builder *builder, struct thread *thread, const struct row *row,
+                        const uint64_t *sum, struct run run)
 {
-    struct entry *entry = thread->recursion.first ? find_entry(builder, thread, row) : NULL;
+    struct entry *entry = thread->recursion.first ? find_entry(builder, thread, sum) : NULL;
     uint64_t inner = 0;
 
-    while (entry && entry->count && entry->runs[entry->count - 1].begin > begin)
+    while (entry && entry->count && entry->runs[entry->count - 1].begin > run.begin)
         inner += entry->runs[--entry->count].counted;
-    if (thread->depth)
-        remember(builder, thread, entry ? entry : add_entry(builder, thread, row),
-                 (struct run){begin, duration});
-    else if (builder->recursion_entries > ALWAYS_KEPT &&
-             table_count(&thread->recursion) > KEPT_WHEN_IDLE)
-        recursion_free(builder, thread);
+    if (thread->depth && run.counted)
+        remember(builder, thread, entry ? entry : add_entry(builder, thread, row, sum), run);
     return inner;
+}
+
+__attribute__((noinline)) static void account_times(struct builder *builder, struct thread *thread,
+                                                    const struct row *row, struct span *span)
+{
+#define ACCOUNT(member)                                                              \
+    span->recursive_sched.member = account(builder, thread, row, &row->sched.member, \
+                                           (struct run){span->begin, span->sched->member})
+    ACCOUNT(cpu);
+    ACCOUNT(runnable);
+    ACCOUNT(blocked);
+    ACCOUNT(switches);
+    ACCOUNT(unknown);
+#undef ACCOUNT
+}
+
+/* Sets what is `recursive` of a span that has just been taken off the stack. */
+void recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
+                       struct span *span)
+{
+    span->recursive =
+        account(builder, thread, row, &row->total, (struct run){span->begin, span->duration});
+    if (span->sched)
+        account_times(builder, thread, row, span);
+    if (!thread->depth && builder->recursion_entries > ALWAYS_KEPT &&
+        table_count(&thread->recursion) > KEPT_WHEN_IDLE)
+        recursion_free(builder, thread);
+}
+
+static void drop_entry(struct builder *builder, struct thread *thread, struct entry *entry)
+{
+    note_recent(builder, thread, entry->sum, NULL);
+    free_runs(builder, thread, entry);
+    table_remove(&thread->recursion, entry);
+    builder->recursion_entries--;
+    free(entry);
+}
+
+void recursion_drop_evicted(struct builder *builder, struct thread *thread)
+{
+    TABLE_EACH (&thread->recursion, struct entry, entry) {
+        if (entry->row->evicted_to)
+            drop_entry(builder, thread, entry);
+    }
 }
 
 __attribute__((noinline)) void recursion_free(struct builder *builder, struct thread *thread)
 {
-    builder->recursion_entries -= table_count(&thread->recursion);
-    TABLE_EACH (&thread->recursion, struct entry, entry) {
-        note_recent(builder, thread, entry->row, NULL);
-        free_runs(builder, thread, entry);
-    }
-    table_free(&thread->recursion);
+    TABLE_EACH (&thread->recursion, struct entry, entry)
+        drop_entry(builder, thread, entry);
 }

@@ -117,7 +117,7 @@ static void tell_async(const struct builder *builder, const struct restater *res
         tell(restater, news_of(process, async->thread, async->tid));
     tell_arguments(restater, &async->frame, event);
     event.kind = EVENT_ASYNC_BEGIN;
-    event.hint = HINT_NONE;
+    event.hint = async->latest_of ? HINT_NONE : HINT_CARRIED;
     event.losses = async->losses;
     event.name = async->name_size == label->name.size ? label->name : text_of(NULL);
     event.group = label->group;
@@ -201,6 +201,8 @@ static void tell_stacks(const struct builder *builder, const struct restater *re
 
 bool builder_restate(const struct builder *builder, const struct restater *restater)
 {
+    if (builder->options.data)
+        tell(restater, (struct event){.kind = EVENT_OPTIONS, .text = builder->options});
     if (builder->switches_whole_from)
         tell(restater, (struct event){.kind = EVENT_SWITCH_GAP,
                                       .time = builder->switches_whole_from - 1,

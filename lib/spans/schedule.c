@@ -5,7 +5,7 @@
  * turns' lengths instead would be far out where switches are frequent, as the kernel's clock does
  * not change hands at the tracepoint. Timer ticks correct it for what a hypervisor or interrupts
  * take meanwhile. Blocked time runs from leaving the CPU to being woken, and runnable time is the
- * rest.
+ * rest. Where the kernel skips a switch, only the stretch that it leaves in doubt is unknown.
  */
 #include "lib/spans/schedule.h"
 
@@ -67,6 +67,7 @@ static struct reading read_turn(const struct turn *turn, uint64_t time)
     }
     reading.cpu += turn->charged;
     reading.blocked += earlier(time, turn->woken) - turn->end;
+    reading.unknown += turn->next == ACTIVITY_UNKNOWN ? time - turn->end : 0;
     reading.switches++;
     return reading;
 }
@@ -129,6 +130,8 @@ static void draw_time_off(struct builder *builder, struct thread *thread, const 
     uint64_t woken = earlier(turn->woken, until);
     bool was_woken = schedule->has_waker && turn->next != ACTIVITY_RUNNABLE;
 
+    if (turn->next == ACTIVITY_UNKNOWN)
+        return;
     draw(builder, thread, (struct stint){.activity = turn->next, .begin = turn->end, .end = woken});
     draw(builder, thread,
          (struct stint){.activity = ACTIVITY_RUNNABLE,
@@ -172,8 +175,13 @@ void schedule_seen_running(struct builder *builder, struct thread *thread, uint6
     if (!last || (last->begin < whole && time >= whole)) {
         add_turn(schedule, time, NOT_YET);
     } else if (time > last->end) {
+        bool missed_wake = last->woken == NOT_YET && !schedule->has_waker;
+        uint64_t earliest = last->woken == NOT_YET ? last->end : last->woken;
+
         resume(builder, thread, time, schedule->runtime);
         last_turn(schedule)->inferred = true;
+        last_turn(schedule)->earliest = earliest;
+        last_turn(schedule)->missed_wake = missed_wake;
     }
 }
 
@@ -272,6 +280,18 @@ static void tick(const struct builder *builder, struct thread *thread, const str
     last_turn(schedule)->ran_before = turn->ran_before + length;
 }
 
+/* We missed its leaving. Its CPU time says how long it ran, but not what it did after that. */
+static void end_missed(struct thread *thread, struct turn *turn, const struct event *next)
+{
+    uint64_t before = thread->schedule->runtime;
+    uint64_t ran = next->number >= before ? earlier(next->number - before, next->time) : 0;
+    uint64_t end = earlier(later(turn->begin + ran, thread->clock), next->time);
+
+    turn->end = turn->woken = later(end, turn->begin);
+    turn->next = ACTIVITY_UNKNOWN;
+    charge(thread, turn, next->number);
+}
+
 static void get_cpu(struct builder *builder, struct thread *thread, const struct event *event)
 {
     struct schedule *schedule = thread->schedule;
@@ -286,10 +306,7 @@ static void get_cpu(struct builder *builder, struct thread *thread, const struct
                             .end = later(turn->begin, event->time)});
         turn->begin = later(turn->begin, event->time);
     } else if (turn && turn->end == NOT_YET) {
-        /* We missed its leaving, so no earlier reading compares with a later one. */
-        for (uint32_t depth = 0; depth < earlier(thread->depth, schedule->capacity); depth++)
-            schedule->begins[depth].known = false;
-        schedule->turn_count = 0;
+        end_missed(thread, turn, event);
         resume(builder, thread, event->time, event->number);
     } else {
         resume(builder, thread, event->time, event->number);
@@ -313,8 +330,11 @@ static void wake(struct schedule *schedule, const struct event *event)
 
 static struct reading reading_in(const struct event *event)
 {
+    bool is_turn = event->kind == EVENT_CARRIED_TURN;
+
+    /* Unknown time counts from the turn, so an earlier reading of it is below zero. */
     return (struct reading){event->sums.cpu, event->sums.blocked, event->sums.switches,
-                            event->kind == EVENT_CARRIED_TURN || event->hint != HINT_NO_BEGIN};
+                            is_turn || event->hint != HINT_NO_BEGIN, is_turn ? 0 : -event->number};
 }
 
 static void carry_turn(struct schedule *schedule, const struct event *event)
@@ -322,7 +342,9 @@ static void carry_turn(struct schedule *schedule, const struct event *event)
     schedule->turn_count = 0;
     add_turn(schedule, event->time, event->number);
     schedule->turns[0].start = reading_in(event);
-    schedule->turns[0].inferred = event->hint == HINT_NO_BEGIN;
+    schedule->turns[0].inferred = event->hint != HINT_NONE;
+    schedule->turns[0].earliest = event->until;
+    schedule->turns[0].missed_wake = event->hint == HINT_SLEEPS;
     schedule->cpu = event->cpu;
 }
 
@@ -373,14 +395,22 @@ bool schedule_end_span(struct builder *builder, struct thread *thread, struct sc
     const struct turn *turn = last_turn(schedule);
     uint64_t fired = thread_top(thread)->fired;
 
-    if (thread->depth > schedule->capacity || fired < whole_from(builder, thread) ||
-        (turn && turn->inferred && fired < turn->begin && thread->clock >= turn->begin))
+    if (thread->depth > schedule->capacity || fired < whole_from(builder, thread))
         return false;
     struct reading begin = schedule->begins[thread->depth - 1];
     struct reading end = read_at(schedule, thread->clock);
-    *times = times_within(thread->clock - fired, later(end.cpu, begin.cpu) - begin.cpu,
-                          later(end.blocked, begin.blocked) - begin.blocked,
-                          end.switches - begin.switches);
+    if (turn && turn->inferred && fired < turn->begin && thread->clock >= turn->begin) {
+        uint64_t in_doubt = turn->begin - earlier(later(turn->earliest, fired), turn->begin);
+
+        end.unknown += in_doubt;
+        end.blocked -= turn->missed_wake ? earlier(in_doubt, end.blocked) : 0;
+    }
+    *times = times_within(
+        thread->clock - fired,
+        (struct sched_times){.cpu = later(end.cpu, begin.cpu) - begin.cpu,
+                             .blocked = later(end.blocked, begin.blocked) - begin.blocked,
+                             .switches = end.switches - begin.switches,
+                             .unknown = end.unknown - begin.unknown});
     return begin.known && end.known;
 }
 

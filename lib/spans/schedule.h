@@ -12,6 +12,7 @@
 struct reading {
     uint64_t cpu, blocked, switches;
     bool known;
+    uint64_t unknown; /* time off the CPU after a switch that the kernel did not report */
 };
 
 /* A stay on a CPU, and the time off it that follows. A tick that finds time stolen splits it. */
@@ -20,9 +21,11 @@ struct turn {
     uint64_t kept_pace;  /* for how long, as ticks show, nothing was stolen from it */
     uint64_t ran_before; /* how long the same stay had lasted at `begin` */
     uint64_t charged;    /* CPU time, once it has ended */
+    uint64_t earliest;   /* if `inferred`, when it may have begun */
     struct reading start;
     enum activity next;
     bool inferred; /* it began at `begin` or before; the kernel did not report it */
+    bool missed_wake; /* so `start` counts the time since `earliest` as blocked */
     bool shared;   /* what was stolen is spread evenly over its length after `kept_pace` */
 };
 

@@ -19,7 +19,8 @@ static struct event turn_of(const struct schedule *schedule, const struct turn *
         .time = turn->begin,
         .number = turn->charged <= schedule->runtime ? schedule->runtime - turn->charged : NOT_YET,
         .sums = sums_of(turn->start),
-        .hint = turn->inferred ? HINT_NO_BEGIN : HINT_NONE};
+        .until = turn->inferred ? turn->earliest : 0,
+        .hint = !turn->inferred ? HINT_NONE : turn->missed_wake ? HINT_SLEEPS : HINT_NO_BEGIN};
 }
 
 static struct event tick_of(const struct event *start, uint64_t kept_pace)
@@ -73,13 +74,15 @@ size_t schedule_restate(const struct thread *thread, struct event events[MAX_TUR
 
 struct event schedule_restate_span(const struct thread *thread, uint32_t index)
 {
-    const struct schedule *schedule = thread->schedule;
+    struct schedule *schedule = thread->schedule;
+    const struct turn *turn = last_turn(schedule);
     struct reading begin =
         index < schedule->capacity ? schedule->begins[index] : (struct reading){.known = false};
 
     return (struct event){.kind = EVENT_CARRIED_SUMS,
                           .thread = thread->serial,
                           .time = thread->frames[index].fired,
+                          .number = turn && begin.known ? turn->start.unknown - begin.unknown : 0,
                           .sums = sums_of(begin),
                           .hint = begin.known ? HINT_NONE : HINT_NO_BEGIN};
 }

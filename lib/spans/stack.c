@@ -111,7 +111,6 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
                         .stack = thread->frames,
                         .incomplete = flag};
     struct sched_times times;
-    uint64_t recursive = 0;
 
     time_span(builder, thread, frame, &span, time);
     if (flag != NO_BEGIN && find_times(builder, thread, &times))
@@ -127,10 +126,9 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
         note_child(parent, frame->biggest_child.row, frame->biggest_child.duration);
     if (!flag && frame_counts(frame)) {
         note_child(parent, frame->label->row, span.duration);
-        recursive =
-            recursion_account(builder, thread, frame->label->row, span.begin, span.duration);
+        recursion_account(builder, thread, frame->label->row, &span);
     }
-    bool drawn = frame_close(builder, thread->process, frame, &span, recursive,
+    bool drawn = frame_close(builder, thread->process, frame, &span,
                              span.depth > MAX_DRAWN_DEPTH);
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
     if (drawn && span.depth > thread->height)
@@ -155,7 +153,12 @@ void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth
 void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
 {
     stack_unwind(builder, thread, 0, time, flag);
+    /* These were kept for a span that might have begun unseen, but none has ended. */
+    *(thread->unseen.paused ? &builder->totals.filtered : &builder->totals.stray_arguments) +=
+        thread->unseen.events;
+    thread->unseen.events = 0;
     frame_discard(builder, thread->process, &thread->unseen);
+    async_forget_latest(thread);
     thread->overflow = 0;
 }
 
@@ -176,7 +179,7 @@ static void end_unseen(struct builder *builder, struct thread *thread, const str
     }
     bool paused = frame->paused;
     time_span(builder, thread, frame, &span, event->time);
-    if (frame_close(builder, thread->process, frame, &span, 0, thread->height >= MAX_DRAWN_DEPTH)) {
+    if (frame_close(builder, thread->process, frame, &span, thread->height >= MAX_DRAWN_DEPTH)) {
         thread->height++;
         frame->begin--;
     }
@@ -345,7 +348,7 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
     case EVENT_ARGUMENT:
         if (event->hint == HINT_FOR_NEXT)
             frame_hold_argument(builder, thread, event);
-        else
+        else if (thread->depth || !async_take_argument(builder, thread, event))
             frame_set_argument(builder, thread->process, thread_top(thread), event);
         break;
     case EVENT_FLOW_OUT:

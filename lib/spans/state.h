@@ -14,13 +14,21 @@
 #define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
 #define RECENT_SLOTS 1024
 
-/* A name and group. Past the cap on names, a label belongs to one span and shares a pooled row. */
+#define MAX_LABELS 50000
+#define MAX_BUCKETS (64 * MIB / sizeof(uint64_t)) /* in all histograms together */
+#define MAX_MEMOISED 8192
+
+/*
+ * A name and group. At the cap on names, eviction.c makes room. If it cannot, a label belongs to
+ * one span, and shares a pooled row.
+ */
 struct label {
     struct table_node node;
     struct text name, group;
     struct row *row;
     bool kept; /* by --only and --exclude */
     bool pooled, in_default_group;
+    bool is_memoised; /* a source may hold on to it, so it is never evicted */
 };
 
 /* An open span, on a stack or async. */
@@ -39,7 +47,7 @@ struct frame {
     uint32_t origin;
     uint16_t module;
     uint16_t flow_count;
-    bool scoped, exact, entered;
+    bool scoped, exact, entered, is_async;
     bool paused;  /* or, once it has ended, outside the time range */
     bool trusted; /* its function is known to end spans that others began */
 };
@@ -47,6 +55,7 @@ struct frame {
 struct async {
     struct table_node node;
     struct frame frame;
+    struct thread *latest_of; /* the thread that began it, until that begins another, or NULL */
     uint32_t thread, tid, losses;
     uint16_t name_size, key_size;
     char key[]; /* the value's type, the name, a NUL, and the value */
@@ -107,6 +116,7 @@ struct thread {
     bool paired;               /* see HINT_PAIRED */
     struct frame *next;        /* holds arguments with HINT_FOR_NEXT */
     struct schedule *schedule; /* with --sched */
+    struct async *latest_async; /* that it began, while that is open */
     struct table recursion;
     struct lookahead lookahead;
     uint64_t stretch_begin;
@@ -127,10 +137,12 @@ struct builder {
     struct label *recent_labels[RECENT_SLOTS]; /* caches, since hashing would dominate */
     struct {
         const struct thread *thread;
-        const struct row *row;
+        const uint64_t *sum;
         struct entry *entry; /* or NULL if the thread has none */
     } recent_entries[RECENT_SLOTS];
-    struct row pooled;
+    struct row pooled[2]; /* of stack and of async spans */
+    size_t kept_labels, memoised_labels;
+    size_t eviction_delay; /* requests for room to refuse, after an eviction that made little */
     /* Async spans rank apart, or they would crowd out those that can be explained. */
     struct ranking slowest[2];
     uint64_t switches_whole_from; /* no scheduler record has been lost since */
@@ -150,6 +162,8 @@ struct builder {
     struct unfired unfired;
     struct snapshots snapshots;
     struct deaths deaths;
+    struct text options;
+    char options_text[TEXT_MAX_BYTES];
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
 };
 
@@ -215,13 +229,14 @@ static inline void note_child(struct frame *parent, const struct row *row, uint6
         parent->biggest_child = (struct child){row, duration};
 }
 
-/* Makes the three times sum to the duration, trusting the CPU time most. */
-static inline struct sched_times times_within(uint64_t duration, uint64_t cpu, uint64_t blocked,
-                                              uint64_t switches)
+/* Makes the times sum to the duration, trusting the CPU time most. Runnable time is the rest. */
+static inline struct sched_times times_within(uint64_t duration, struct sched_times times)
 {
-    cpu = earlier(cpu, duration);
-    blocked = earlier(blocked, duration - cpu);
-    return (struct sched_times){cpu, duration - cpu - blocked, blocked, switches};
+    times.cpu = earlier(times.cpu, duration);
+    times.blocked = earlier(times.blocked, duration - times.cpu);
+    times.unknown = earlier(times.unknown, duration - times.cpu - times.blocked);
+    times.runnable = duration - times.cpu - times.blocked - times.unknown;
+    return times;
 }
 
 /* express.c */
@@ -233,14 +248,17 @@ void budget_free(struct builder *builder, struct process *process, void *memory)
 
 /* labels.c */
 struct label *label_get(struct builder *builder, struct process *process, struct text name,
-                        struct text group);
-/* Only looks in a cache, so may give NULL for a name that is known. */
+                        struct text group, bool is_async);
+/* For a stack span. Only looks in a cache, so may give NULL for a name that is known. */
 struct label *label_recent(struct builder *builder, struct text name, struct text group);
 void label_release(struct builder *builder, struct process *process, struct label *label);
-void labels_count(struct builder *builder, struct row *row, const struct span *span,
-                  uint64_t recursive);
+void labels_count(struct builder *builder, struct row *row, const struct span *span);
 const struct row **labels_sorted_rows(struct builder *builder, size_t *count);
 void labels_free(struct builder *builder);
+
+/* eviction.c. `ending` is a span that is no longer open but still in use, or NULL. */
+void evict_unkept(struct builder *builder);
+void evict_least_used(struct builder *builder, const struct span *ending);
 
 /* frame.c */
 struct argument argument_of(const struct event *event);
@@ -254,7 +272,7 @@ void frame_remove_argument(struct builder *builder, struct process *process,
                            struct argument **slot);
 bool frame_counts(const struct frame *frame);
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
-                 struct span *span, uint64_t recursive, bool too_deep);
+                 struct span *span, bool too_deep);
 void frame_discard(struct builder *builder, struct process *process, struct frame *frame);
 void frame_hold_argument(struct builder *builder, struct thread *thread, const struct event *event);
 void frame_take_held(struct builder *builder, struct thread *thread, struct frame *frame);
@@ -272,8 +290,9 @@ void lookahead_add(struct builder *builder, struct thread *thread, const struct 
 void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended);
 
 /* recursion.c */
-uint64_t recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
-                           uint64_t begin, uint64_t duration);
+void recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
+                       struct span *span);
+void recursion_drop_evicted(struct builder *builder, struct thread *thread);
 void recursion_free(struct builder *builder, struct thread *thread);
 
 /* memory.c */
@@ -316,6 +335,7 @@ void waits_add_stack(struct builder *builder, const struct event *event);
 void waits_restate(const struct builder *builder, const struct restater *restater);
 /* Gives up on the stacks that have not come. */
 void waits_settle(struct builder *builder);
+void waits_each_row(const struct builder *builder, void (*visit)(const struct row *row));
 size_t waits_rank(const struct builder *builder, const struct wait_site *top[MAX_SLOWEST]);
 
 /* points.c */
@@ -326,6 +346,9 @@ void points_counter(struct builder *builder, struct thread *thread, const struct
 struct argument async_key(const struct async *async);
 void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
 void async_end(struct builder *builder, struct thread *thread, const struct event *event);
+/* Gives an argument to the thread's latest async span. Returns false if that is not open. */
+bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event);
+void async_forget_latest(struct thread *thread);
 void async_cut(struct builder *builder, struct process *process, uint64_t time);
 
 /* injected.c: returns whether it took the event. */

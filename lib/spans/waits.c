@@ -233,6 +233,14 @@ void waits_settle(struct builder *builder)
         retire(builder, entry);
 }
 
+void waits_each_row(const struct builder *builder, void (*visit)(const struct row *row))
+{
+    TABLE_EACH (&builder->waits, const struct unjoined, entry)
+        visit(entry->row);
+    TABLE_EACH (&builder->wait_sites, const struct site, site)
+        visit(site->sums.row);
+}
+
 size_t waits_rank(const struct builder *builder, const struct wait_site *top[MAX_SLOWEST])
 {
     size_t ranked = 0;

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define PROCESS_NAME_MAX 64
-
 /* Of a name or of a process, for one interval. */
 struct tally {
     struct table_node node;
@@ -14,24 +12,27 @@ struct tally {
         const struct row *row;
         uint64_t pid;
     };
-    /* A name's is what its row had before, since only the builder can tell recursion. */
-    uint64_t total;
-    uint64_t self, lost;
+    uint64_t total, self, lost;
+    uint64_t cut; /* spans, by lost events */
     struct sched_times sched;
     bool sched_is_partial;
     uint32_t depth; /* of the spans in a process's `sched` */
     struct histogram durations;
-    char name[PROCESS_NAME_MAX];
-    size_t name_size;
+    bool is_async;
+    struct text name, group;
+    char strings[]; /* copies, since a sheet outlasts rows and processes */
 };
 
 static struct tally *add_tally(struct table *table, struct tally first)
 {
-    struct tally *tally = malloc(sizeof *tally);
+    struct tally *tally = malloc(sizeof *tally + first.name.size + first.group.size);
 
     if (!tally)
         return NULL;
+    char *cursor = tally->strings;
     *tally = first;
+    tally->name = text_copy(&cursor, first.name);
+    tally->group = text_copy(&cursor, first.group);
     if (table_add(table, tally, &tally->pid, sizeof tally->pid))
         return tally;
     free(tally);
@@ -42,7 +43,7 @@ static struct tally *tally_of_name(struct board *board, const struct row *row)
 {
     if (board->recent_name && board->recent_name->row == row)
         return board->recent_name;
-    struct tally first = {.row = row, .total = row->total};
+    struct tally first = {.row = row, .is_async = row->is_async, .name = row->name, .group = row->group};
     struct tally *tally = table_find(&board->names, &first.pid, sizeof first.pid);
     return board->recent_name = tally ? tally : add_tally(&board->names, first);
 }
@@ -52,12 +53,8 @@ static struct tally *tally_of_process(struct board *board, uint64_t pid)
     if (board->recent_process && board->recent_process->pid == pid)
         return board->recent_process;
     struct tally *tally = table_find(&board->processes, &pid, sizeof pid);
-    if (!tally && (tally = add_tally(&board->processes, (struct tally){.pid = pid}))) {
-        struct text name = builder_process_name(board->builder, (uint32_t)pid);
-
-        name.size = tally->name_size = MIN(name.size, sizeof tally->name);
-        text_copy(&(char *){tally->name}, name);
-    }
+    if (!tally)
+        tally = add_tally(&board->processes, (struct tally){.pid = pid, .name = builder_process_name(board->builder, (uint32_t)pid)});
     return board->recent_process = tally;
 }
 
@@ -67,15 +64,15 @@ static void add_span(struct tally *tally, const struct span *span)
         tally->self += span->self;
 }
 
-static void add_times(struct tally *tally, const struct sched_times *times)
+static void add_times(struct tally *tally, const struct sched_times *times,
+                      const struct sched_times *recursive)
 {
-    if (!times) {
-        tally->sched_is_partial = true;
+    tally->sched_is_partial |= !times || times->unknown;
+    if (!times)
         return;
-    }
-    tally->sched.cpu += times->cpu;
-    tally->sched.runnable += times->runnable;
-    tally->sched.blocked += times->blocked;
+    tally->sched.cpu += times->cpu - MIN(times->cpu, recursive->cpu);
+    tally->sched.runnable += times->runnable - MIN(times->runnable, recursive->runnable);
+    tally->sched.blocked += times->blocked - MIN(times->blocked, recursive->blocked);
 }
 
 /* Not only those at the top, since a span around a whole program ends in no interval. */
@@ -87,7 +84,7 @@ static void add_outermost_times(struct tally *process, const struct span *span)
         process->sched_is_partial = false;
     }
     if (span->depth == process->depth)
-        add_times(process, span->sched);
+        add_times(process, span->sched, &(struct sched_times){0});
 }
 
 static void on_measure(void *state, const struct span *span, bool counts)
@@ -96,19 +93,22 @@ static void on_measure(void *state, const struct span *span, bool counts)
 
     if (!counts)
         return;
-    struct tally *name = tally_of_name(board, builder_row(board->builder, span));
+    struct tally *name = tally_of_name(board, span->row);
     struct tally *process = tally_of_process(board, span->pid);
     if (!name || !process)
         return;
     if (span->incomplete) {
         name->lost++;
+        name->cut += span->incomplete == ACROSS_GAP;
+        process->cut += span->incomplete == ACROSS_GAP;
         return;
     }
     add_span(name, span);
     add_span(process, span);
+    name->total += span->duration - span->recursive;
     process->total += span->self;
     if (span->depth) {
-        add_times(name, span->sched);
+        add_times(name, span->sched, &span->recursive_sched);
         add_outermost_times(process, span);
     }
 }
@@ -121,9 +121,32 @@ static void on_band(void *state, const struct band *band)
         process->lost += band->lost;
 }
 
+static void on_evict(void *state)
+{
+    struct board *board = state;
+
+    TABLE_EACH (&board->names, struct tally, tally) {
+        if (!tally->row->evicted_to)
+            continue;
+        struct tally *pooled = tally_of_name(board, tally->row->evicted_to);
+        if (pooled && histogram_merge(&pooled->durations, &tally->durations)) {
+            pooled->total += tally->total;
+            pooled->self += tally->self;
+            pooled->lost += tally->lost;
+            pooled->cut += tally->cut;
+            pooled->sched_is_partial |= tally->sched_is_partial;
+            sched_times_add(&pooled->sched, &tally->sched);
+        }
+        histogram_free(&tally->durations);
+        table_remove(&board->names, tally);
+        free(tally);
+    }
+    board->recent_name = NULL;
+}
+
 struct sink board_sink(struct board *board)
 {
-    static const struct sink_ops ops = {.measure = on_measure, .band = on_band};
+    static const struct sink_ops ops = {.measure = on_measure, .band = on_band, .evict = on_evict};
 
     return (struct sink){&ops, board};
 }
@@ -133,16 +156,17 @@ static struct line line_of(struct tally *tally, bool is_name)
     struct histogram *durations = &tally->durations;
     struct line line = {
         .figures = {[COLUMN_RATE] = durations->count,
-                    [COLUMN_TOTAL] = is_name ? tally->row->total - tally->total : tally->total,
+                    [COLUMN_TOTAL] = tally->total,
                     [COLUMN_SELF] = tally->self,
-                    [COLUMN_P50] = histogram_percentile(durations, 50),
-                    [COLUMN_P99] = histogram_percentile(durations, 99),
+                    [COLUMN_P50] = histogram_percentile_despite(durations, 50, tally->cut),
+                    [COLUMN_P99] = histogram_percentile_despite(durations, 99, tally->cut),
                     [COLUMN_MAX] = durations->max,
                     [COLUMN_LOST] = tally->lost},
         .sched = tally->sched,
         .sched_is_partial = tally->sched_is_partial,
-        .name = is_name ? tally->row->name : (struct text){tally->name, tally->name_size},
-        .group = is_name ? tally->row->group : text_of(NULL),
+        .name = tally->name,
+        .group = tally->group,
+        .is_async = tally->is_async,
         .pid = is_name ? 0 : (uint32_t)tally->pid};
 
     histogram_free(durations);
@@ -198,9 +222,8 @@ bool board_turn(struct board *board, uint64_t now, uint64_t settled, uint64_t lo
                             .has_sched = totals->has_sched,
                             .names = lines_of(&board->names, true),
                             .processes = lines_of(&board->processes, false),
-                            .tallies = board->processes};
+                            .tallies = {board->names, board->processes}};
     builder_each_open(board->builder, settled, rank_open, sheet);
-    table_free(&board->names);
     *board = (struct board){.builder = board->builder,
                             .since = sheet->end,
                             .events_before = totals->events,
@@ -225,6 +248,7 @@ void sheet_free(struct sheet *sheet)
 {
     free(sheet->names.lines);
     free(sheet->processes.lines);
-    table_free(&sheet->tallies);
+    table_free(&sheet->tallies[0]);
+    table_free(&sheet->tallies[1]);
     *sheet = (struct sheet){0};
 }

@@ -25,6 +25,7 @@ struct line {
     struct sched_times sched;      /* summed over the spans that have them */
     bool sched_is_partial;         /* some have none */
     struct text name, group;
+    bool is_async;
     uint32_t pid; /* 0 for a name's line */
 };
 
@@ -40,7 +41,7 @@ struct oldest {
     uint32_t pid, tid;
 };
 
-/* One finished interval. Starts zeroed, and is valid only as long as the builder. */
+/* One finished interval. Starts zeroed. */
 struct sheet {
     uint64_t begin, end; /* from the start of the trace */
     uint64_t events, lost, lost_in_all;
@@ -49,7 +50,7 @@ struct sheet {
     size_t oldest_count;
     uint64_t open;
     bool has_sched;
-    struct table tallies; /* hold the names of the processes */
+    struct table tallies[2]; /* hold the names in the lines */
 };
 
 /* Starts zeroed, but for the builder. */

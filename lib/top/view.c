@@ -72,6 +72,7 @@ static int compare_lines(const void *left, const void *right, void *context)
         return a->figures[view->sort] < b->figures[view->sort] ? 1 : -1;
     int order = order_of(a->name, b->name);
     order = order ? order : order_of(a->group, b->group);
+    order = order ? order : a->is_async - b->is_async;
     return order ? order : (a->pid > b->pid) - (a->pid < b->pid);
 }
 
@@ -127,7 +128,7 @@ static void draw_row(struct pen *pen, const struct line *line, const struct shee
         uint64_t value = line->figures[column];
         struct figure figure = column == COLUMN_RATE        ? format_rate(value, sheet)
                                : column == COLUMN_LOST      ? format_count(value)
-                               : line->figures[COLUMN_RATE] ? format_time(value)
+                               : line->figures[COLUMN_RATE] ? format_known_time(value)
                                                             : (struct figure){"-"};
 
         put(pen, "%*s ", width_of(column), figure.text);
@@ -143,6 +144,8 @@ static void draw_row(struct pen *pen, const struct line *line, const struct shee
         put_name(pen, line->group);
         put(pen, "]");
     }
+    if (line->is_async)
+        put(pen, " (async)");
     end_line(pen, false);
 }
 

@@ -171,7 +171,7 @@ static void on_finish(void *state, const struct report *report)
     struct calltree *tree = state;
 
     write_held(tree);
-    plain_losses(tree->writer.output, report->totals, "");
+    plain_losses(tree->writer.output, report, "");
 }
 
 static void release(void *state)

@@ -136,7 +136,7 @@ __attribute__((noinline)) static void write_arguments(struct output *output,
 {
     struct members members = {output, false};
 
-    timeline_arguments(span, write_member, &members);
+    timeline_arguments(span, NULL, write_member, &members);
     if (members.opened)
         output_string(output, "}");
 }
@@ -186,8 +186,7 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
 
     if (*phase == 'i')
         output_string(output, ",\"s\":\"t\"");
-    for (const struct argument *value = point->value; value; value = value->next)
-        write_member(&members, value);
+    keys_visit(point->value, NULL, write_member, &members);
     if (members.opened)
         output_string(output, "}");
     close_event(output);
@@ -334,6 +333,25 @@ static void on_host(void *state, const struct event *host)
     close_event(output);
 }
 
+/* Thinning leaves short or deep spans out of this file, which changes what is read back from it. */
+static void write_options(struct output *output, const struct report *report)
+{
+    const struct filter *filter = report->filter;
+    char options[TEXT_MAX_BYTES + 64];
+    char *end = options;
+
+    if (!report->options.data && !filter->min_duration && !filter->depth)
+        return;
+    text_copy(&end, report->options);
+    if (filter->min_duration)
+        end += sprintf(end, "%s--min-duration=%" PRIu64 "ns", end > options ? " " : "",
+                       filter->min_duration);
+    if (filter->depth)
+        end += sprintf(end, "%s--depth=%" PRIu32, end > options ? " " : "", filter->depth);
+    output_string(output, ", \"options\": ");
+    json_string(output, (struct text){options, (size_t)(end - options)});
+}
+
 static void on_finish(void *state, const struct report *report)
 {
     struct output *output = ((struct writer *)state)->output;
@@ -341,6 +359,7 @@ static void on_finish(void *state, const struct report *report)
     output_string(output,
                   ",\n{\"ph\":\"M\",\"name\":\"tracebpf_complete\",\"pid\":0,\"tid\":0,\"args\":{");
     json_totals(output, report, " ");
+    write_options(output, report);
     output_string(output, "}}");
 }
 

@@ -50,10 +50,10 @@ static void write_sched(struct output *output, const struct row *row)
     const struct sched_times *times = &row->sched;
 
     if (row->scheduled)
-        output_printf(output, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
-                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled);
+        output_printf(output, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
+                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled, times->unknown);
     else
-        output_string(output, ",,,,,0");
+        output_string(output, ",,,,,0,");
 }
 
 static void write_row(struct output *output, const struct row *row, bool has_sched)
@@ -68,19 +68,20 @@ static void write_row(struct output *output, const struct row *row, bool has_sch
         row->total,
         row->self,
         durations->min,
-        histogram_percentile(durations, 50),
-        histogram_percentile(durations, 99),
+        row_percentile(row, 50),
+        row_percentile(row, 99),
         durations->max,
         durations->count ? row->sum / durations->count : 0,
         row->incomplete,
     };
     for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
         output_string(output, ",");
-        output_number(output, numbers[i]);
+        if (numbers[i] != PERCENTILE_UNKNOWN)
+            output_number(output, numbers[i]);
     }
     if (has_sched)
         write_sched(output, row);
-    output_string(output, "\n");
+    output_string(output, row->is_async ? ",1\n" : ",0\n");
     output_boundary(output);
 }
 
@@ -94,7 +95,7 @@ static void on_finish(void *state, const struct report *report)
                           "incomplete");
     for (size_t i = 0; has_sched && i < sizeof keys / sizeof keys[0]; i++)
         output_printf(output, ",%s", keys[i]);
-    output_string(output, has_sched ? ",sched_count\n" : "\n");
+    output_string(output, has_sched ? ",sched_count," UNKNOWN_KEY ",async\n" : ",async\n");
     for (size_t i = 0; i < report->row_count; i++)
         write_row(output, report->rows[i], has_sched);
 }

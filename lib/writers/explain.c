@@ -66,9 +66,9 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
         output_printf(output, INDENT "biggest child: %s, %s\n", summary_title(child->row).text,
                       format_time(child->duration).text);
     if (span->has_sched)
-        output_printf(output, INDENT "cpu %s, runnable %s, blocked %s, %s context switch%s\n",
+        output_printf(output, INDENT "cpu %s, runnable %s, blocked %s, %s%s%s context switch%s\n",
                       format_time(times->cpu).text, format_time(times->runnable).text,
-                      format_time(times->blocked).text, format_count(times->switches).text,
+                      format_time(times->blocked).text, times->unknown ? format_time(times->unknown).text : "", times->unknown ? " unknown, " : "", format_count(times->switches).text,
                       times->switches == 1 ? "" : "es");
 }
 

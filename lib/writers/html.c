@@ -1,5 +1,4 @@
 /* One offline page. It is the fixed text in html/, followed by the trace's figures as JSON. */
-#include "lib/base/row_key.h"
 #include "lib/spans/slowest.h"
 #include "lib/writers/json.h"
 #include "lib/writers/paths.h"
@@ -10,8 +9,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
-#define MAX_RANKED_NAMES 1000
+#define MAX_RANKED_NAMES 1000 /* in the page; twice as many are followed */
 #define MAX_BINS 48
 #define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
 
@@ -19,6 +19,8 @@ extern const unsigned char html_page[];
 
 struct ranked_name {
     struct table_node node;
+    const struct row *row;
+    uint64_t missed_max; /* of the spans that came before it was followed */
     struct ranking ranking;
 };
 
@@ -58,6 +60,7 @@ static void write_title(struct output *output, const char *before, const struct 
     output_string(output, before);
     write_text(output, "\"name\":", plain_name(row->name));
     write_text(output, ",\"group\":", row->group);
+    output_string(output, row->is_async ? ",\"isAsync\":true" : "");
 }
 
 /* The page uses the summary's own words for the counts and for what is missing. */
@@ -105,6 +108,8 @@ static void write_times(struct output *output, const struct sched_times *times)
     write_member(output, "runnable", times->runnable);
     write_member(output, "blocked", times->blocked);
     write_member(output, "switches", times->switches);
+    if (times->unknown)
+        write_member(output, "unknown", times->unknown);
 }
 
 /* Under its own name, a span has no row and needs no title. */
@@ -113,7 +118,7 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
     const struct child *child = &span->biggest_child;
 
     output_string(output, "{\"arguments\":[");
-    timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text},
+    timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text}, NULL,
                        write_argument, &(struct list){output, 0});
     output_string(output, "]");
     if (span->row)
@@ -187,6 +192,14 @@ static void write_bins(struct output *output, const struct histogram *durations)
     output_string(output, "]");
 }
 
+static void write_percentile(struct output *output, const char *key, uint64_t time)
+{
+    if (time == PERCENTILE_UNKNOWN)
+        output_printf(output, ",\"%s\":null", key);
+    else
+        write_member(output, key, time);
+}
+
 static void write_row(struct output *output, const struct row *row)
 {
     const struct histogram *durations = &row->durations;
@@ -198,8 +211,8 @@ static void write_row(struct output *output, const struct row *row)
     write_member(output, "self", row->self);
     write_member(output, "mean", durations->count ? row->sum / durations->count : 0);
     write_member(output, "min", durations->min);
-    write_member(output, "p50", histogram_percentile(durations, 50));
-    write_member(output, "p99", histogram_percentile(durations, 99));
+    write_percentile(output, "p50", row_percentile(row, 50));
+    write_percentile(output, "p99", row_percentile(row, 99));
     write_member(output, "max", durations->max);
     if (row->scheduled)
         write_times(output, &row->sched);
@@ -220,14 +233,20 @@ static void write_frames(struct output *output, const struct table *frames)
     output_string(output, "]");
 }
 
+static struct ranked_name *find_ranked(const struct html *html, const struct row *row)
+{
+    return table_find(&html->ranked_names, &row, sizeof(void *));
+}
+
 static void write_ranking(const struct html *html, const struct row *row, uint64_t start)
 {
-    char buffer[ROW_KEY_SIZE];
-    struct text key = row_key(row->name, row->group, buffer);
-    const struct ranked_name *name = table_find(&html->ranked_names, key.data, key.size);
+    const struct ranked_name *name = find_ranked(html, row);
+    size_t count = 0;
 
-    write_slowest(html->paths.writer.output, name ? name->ranking.spans : NULL,
-                  name ? name->ranking.count : 0, start);
+    while (name && count < name->ranking.count &&
+           name->ranking.spans[count].duration >= name->missed_max)
+        count++;
+    write_slowest(html->paths.writer.output, name ? name->ranking.spans : NULL, count, start);
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -240,6 +259,7 @@ static void on_finish(void *state, const struct report *report)
     output_string(output, (const char *)html_page);
     output_string(output, "<script type=\"application/json\" id=\"data\">\n");
     write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
+    output_printf(output, ",\"isWhole\":%s", report->is_whole ? "true" : "false");
     write_prose(writer, report, "totals", summary_write_totals);
     write_prose(writer, report, "caveats", summary_write_caveats);
     write_slowest(output, report->slowest, report->slowest_count, start);
@@ -247,7 +267,7 @@ static void on_finish(void *state, const struct report *report)
     for (size_t i = 0; i < report->row_count; i++) {
         output_string(output, i ? ",\n" : "\n");
         write_row(output, report->rows[i]);
-        write_ranking(html, report->rows[i], start);
+        write_ranking(html, i < MAX_RANKED_NAMES ? report->rows[i] : NULL, start);
         output_string(output, "}");
         output_boundary(output);
     }
@@ -256,19 +276,65 @@ static void on_finish(void *state, const struct report *report)
     output_string(output, "}\n</script>\n</body>\n</html>\n");
 }
 
+static void drop_ranked(struct html *html, struct ranked_name *name)
+{
+    slowest_free(&name->ranking);
+    table_remove(&html->ranked_names, name);
+    free(name);
+}
+
+static int by_rising_total(const void *left, const void *right)
+{
+    uint64_t a = (*(struct ranked_name *const *)left)->row->total;
+    uint64_t b = (*(struct ranked_name *const *)right)->row->total;
+
+    return (a > b) - (a < b);
+}
+
+static void drop_cheaper_half(struct html *html)
+{
+    struct ranked_name *names[2 * MAX_RANKED_NAMES];
+    size_t count = 0;
+
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
+        names[count++] = name;
+    qsort(names, count, sizeof(void *), by_rising_total);
+    for (size_t i = 0; i < count / 2; i++)
+        drop_ranked(html, names[i]);
+}
+
 static void rank(struct html *html, const struct span *span)
 {
-    char buffer[ROW_KEY_SIZE];
-    struct text key = row_key(span->name, span->group, buffer);
-    struct ranked_name *name = table_find(&html->ranked_names, key.data, key.size);
+    struct ranked_name *name = find_ranked(html, span->row);
 
-    if (!name && table_count(&html->ranked_names) < MAX_RANKED_NAMES) {
-        name = table_add_new(&html->ranked_names, sizeof *name, key.data, key.size);
+    if (!name && table_count(&html->ranked_names) == 2 * (size_t)MAX_RANKED_NAMES)
+        drop_cheaper_half(html);
+    if (!name) {
+        name = writer_add_named(&html->paths.writer, &html->ranked_names, sizeof *name,
+                                (struct text){(const char *)&span->row, sizeof(void *)});
         if (!name)
-            writer_fail(&html->paths.writer, ENOMEM);
+            return;
+        name->row = span->row;
+        name->missed_max = span->row->durations.max;
     }
-    if (name && span->duration >= name->ranking.slow_enough)
+    if (span->duration >= name->ranking.slow_enough)
         slowest_add(&name->ranking, NULL, span);
+}
+
+static void on_evict(void *state)
+{
+    struct html *html = state;
+
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name) {
+        for (size_t i = 0; i < name->ranking.count; i++) {
+            struct child *child = &name->ranking.spans[i].biggest_child;
+
+            if (child->row && child->row->evicted_to)
+                child->row = child->row->evicted_to;
+        }
+        if (name->row->evicted_to)
+            drop_ranked(html, name);
+    }
 }
 
 static void on_measure(void *state, const struct span *span, bool counts)
@@ -284,8 +350,7 @@ static void release(void *state)
 
     paths_release(state);
     TABLE_EACH (&html->ranked_names, struct ranked_name, name)
-        slowest_free(&name->ranking);
-    table_free(&html->ranked_names);
+        drop_ranked(html, name);
 }
 
 const struct format html_format = {
@@ -296,6 +361,7 @@ const struct format html_format = {
     .state_size = sizeof(struct html),
     .ops = {.event = paths_on_event,
             .measure = on_measure,
+            .evict = on_evict,
             .thread_end = paths_on_thread_end,
             .finish = on_finish},
     .release = release,

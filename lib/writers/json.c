@@ -90,6 +90,21 @@ void json_value(struct output *output, const struct argument *argument)
     }
 }
 
+static void write_caps(struct output *output, const struct totals *totals)
+{
+    static const char *const keys[CAP_COUNT] = {
+        [CAP_DEPTH] = "depth",         [CAP_NAMES] = "names", [CAP_OPEN_SPANS] = "open_spans",
+        [CAP_ARGUMENTS] = "arguments", [CAP_FLOWS] = "flows", [CAP_THREADS] = "threads",
+        [CAP_VALUES] = "values", [CAP_IMPORT] = "import",
+    };
+
+    output_string(output, "\"capped_by\": {");
+    for (int cap = 0; cap < CAP_COUNT; cap++)
+        output_printf(output, "%s\"%s\": %" PRIu64, cap ? ", " : "", keys[cap],
+                      totals->capped_by[cap]);
+    output_string(output, "}");
+}
+
 void json_totals(struct output *output, const struct report *report, const char *separator)
 {
     const struct totals *totals = report->totals;
@@ -103,11 +118,15 @@ void json_totals(struct output *output, const struct report *report, const char 
         {"truncated", totals->truncated}, {"gaps", totals->gaps},
         {"blind", totals->blind_count},   {"processes", totals->processes},
         {"threads", totals->threads},     {"duration_ns", totals->end - totals->start},
+        {"stray_arguments", totals->stray_arguments},
     };
 
     for (size_t i = 0; i < COUNT_OF(members); i++)
         output_printf(output, "\"%s\": %" PRIu64 ",%s", members[i].key, members[i].value,
                       separator);
+    output_printf(output, "\"whole\": %s,%s", report->is_whole ? "true" : "false", separator);
     output_string(output, "\"stop_reason\": ");
     json_string(output, text_of(report->stop_reason));
+    output_printf(output, ",%s", separator);
+    write_caps(output, totals);
 }

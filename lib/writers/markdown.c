@@ -193,7 +193,7 @@ static void on_finish(void *state, const struct report *report)
         }
         output_boundary(output);
     }
-    plain_losses(output, report->totals, "\n");
+    plain_losses(output, report, "\n");
 }
 
 static void release(void *state)

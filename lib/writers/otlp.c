@@ -94,18 +94,24 @@ static uint64_t wall_time(struct otlp *otlp, uint64_t time)
     return time + otlp->to_wall;
 }
 
-/* Keys must be unique, and not empty. */
+/* OTLP allows no empty key. */
+#define KEY(literal)                 \
+    {                                \
+        literal, sizeof(literal) - 1 \
+    }
+static const struct reserved_keys span_keys = {
+    {KEY(""), KEY("thread.id"), KEY("thread.name"), KEY("tracebpf.group")}, 4};
+static const struct reserved_keys note_keys = {{KEY("")}, 1};
+#undef KEY
+
 static void write_argument(void *output, const struct argument *argument)
 {
-    static const char *const renamed[] = {"user_thread.id", "user_thread.name",
-                                          "user_tracebpf.group", "user_"};
-    struct argument shown = *argument;
+    otlp_attribute(output, SPAN_ATTRIBUTES, argument);
+}
 
-    for (size_t i = 0; i < COUNT_OF(renamed); i++) {
-        if (text_equal(argument->key, text_of(renamed[i] + strlen("user_"))))
-            shown.key = text_of(renamed[i]);
-    }
-    otlp_attribute(output, SPAN_ATTRIBUTES, &shown);
+static void write_note_argument(void *output, const struct argument *argument)
+{
+    otlp_attribute(output, NOTE_ATTRIBUTES, argument);
 }
 
 static uint64_t mix_text(uint64_t hash, struct text text)
@@ -134,7 +140,7 @@ static uint64_t key_by_content(struct otlp *otlp, const struct span *span)
 {
     uint64_t hash = mix_text(mix_number(span->begin, span->end), span->name);
 
-    timeline_arguments(span, mix_argument, &hash);
+    timeline_arguments(span, NULL, mix_argument, &hash);
     otlp->repeats = hash == otlp->last_content ? otlp->repeats + 1 : 0;
     otlp->last_content = hash;
     return (hash + otlp->repeats) | UINT64_C(1) << 63;
@@ -162,7 +168,7 @@ void otlp_encode(struct otlp *otlp, const struct span *span, const struct lineag
         otlp_string(output, SPAN_ATTRIBUTES, "thread.name", text_in(&thread->name));
     if (!text_equal(span->group, TEXT("Default")))
         otlp_string(output, SPAN_ATTRIBUTES, "tracebpf.group", span->group);
-    timeline_arguments(span, write_argument, output);
+    timeline_arguments(span, &span_keys, write_argument, output);
 }
 
 static void free_first_note(struct otlp *otlp, struct note **notes)
@@ -188,8 +194,7 @@ static void encode_note(struct otlp *otlp, const struct point *point)
     output->used = 0;
     proto_fixed64(output, NOTE_TIME, wall_time(otlp, point->time));
     proto_string(output, NOTE_NAME, point->name.size ? point->name : TEXT("(unnamed)"));
-    for (const struct argument *argument = point->value; argument; argument = argument->next)
-        otlp_attribute(output, NOTE_ATTRIBUTES, argument);
+    keys_visit(point->value, &note_keys, write_note_argument, output);
 }
 
 static void on_instant(void *state, const struct point *point)

@@ -7,9 +7,11 @@
 #include "lib/writers/plain.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define MAX_FRAMES 50000
 #define MAX_INNER_FRAMES 60000 /* a parent's name is worth more than a leaf's */
+#define OTHER_NAMES "(other names)"
 #define INCOMPLETE " (incomplete)"
 
 /* Ended spans that share a parent, which is still open or was never seen to begin. */
@@ -61,13 +63,95 @@ static struct path_frame *get_frame(struct paths *paths, struct table *frames, s
     if (frame)
         return frame;
     if (paths->frame_count >= limit)
-        return get_frame(paths, frames, TEXT("(other names)"), SIZE_MAX);
+        return get_frame(paths, frames, TEXT(OTHER_NAMES), SIZE_MAX);
     frame = writer_add_named(&paths->writer, frames, sizeof *frame, name);
     if (frame) {
         frame->name = (struct text){(const char *)(frame + 1), name.size};
         paths->frame_count++;
     }
     return frame;
+}
+
+struct pooling {
+    struct paths *paths;
+    uint64_t *times; /* of the leaves */
+    size_t count;
+    uint64_t median;
+};
+
+static bool may_pool(const struct path_frame *frame)
+{
+    return !frame->children.first && !text_equal(frame->name, TEXT(OTHER_NAMES));
+}
+
+static void list_leaves(struct pooling *pooling, struct table *frames)
+{
+    TABLE_EACH (frames, struct path_frame, frame) {
+        if (may_pool(frame))
+            pooling->times[pooling->count++] = frame->self;
+        list_leaves(pooling, &frame->children);
+    }
+}
+
+/* Also takes a frame that has nothing left but pooled ones, as a one-off name with children has. */
+static void pool_leaves(struct pooling *pooling, struct table *frames)
+{
+    struct paths *paths = pooling->paths;
+    struct table pooled = {0};
+
+    TABLE_EACH (frames, struct path_frame, frame) {
+        pool_leaves(pooling, &frame->children);
+
+        const struct path_frame *child = table_oldest(&frame->children);
+        bool has_own_child = child && (table_next(child) || child->children.first ||
+                                       !text_equal(child->name, TEXT(OTHER_NAMES)));
+        uint64_t time = frame->self + (child ? child->self : 0);
+        struct path_frame *other = has_own_child || time > 2 * pooling->median
+                                       ? NULL
+                                       : get_frame(paths, &pooled, TEXT(OTHER_NAMES), SIZE_MAX);
+        if (!other)
+            continue;
+        other->self += time;
+        paths->frame_count -= 1 + (child != NULL);
+        free_frames(&frame->children);
+        table_remove(frames, frame);
+        free(frame);
+    }
+    merge(paths, frames, &pooled);
+}
+
+static void each_tree(struct pooling *pooling, void (*visit)(struct pooling *, struct table *))
+{
+    visit(pooling, &pooling->paths->roots);
+    TABLE_EACH (&pooling->paths->threads, struct thread, thread) {
+        for (struct level *level = thread->innermost; level; level = level->outer)
+            visit(pooling, &level->frames);
+    }
+}
+
+static int by_rising_time(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+/* Pools the cheap frames, so that one-off names cannot crowd out a costly one that comes later. */
+static void make_room(struct paths *paths)
+{
+    if (paths->pooling_delay && paths->pooling_delay--)
+        return;
+    struct pooling pooling = {paths, .times = calloc(paths->frame_count + 1, sizeof(uint64_t))};
+    if (!pooling.times)
+        return;
+    each_tree(&pooling, list_leaves);
+    qsort(pooling.times, pooling.count, sizeof *pooling.times, by_rising_time);
+    pooling.median = pooling.times[pooling.count / 2];
+    each_tree(&pooling, pool_leaves);
+    free(pooling.times);
+    if (paths->frame_count > MAX_FRAMES - MAX_FRAMES / 8)
+        paths->pooling_delay = MAX_FRAMES;
 }
 
 static struct text name_of(const struct span *span, char *buffer)
@@ -131,6 +215,8 @@ void paths_on_measure(void *state, const struct span *span, bool counts)
 
     if (!span->depth)
         return;
+    if (paths->frame_count >= MAX_FRAMES)
+        make_room(paths);
     struct thread *thread = table_find(&paths->threads, serial.data, serial.size);
     if (!thread)
         thread = writer_add_named(&paths->writer, &paths->threads, sizeof *thread, serial);

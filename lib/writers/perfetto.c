@@ -108,7 +108,7 @@ static void on_span(void *state, const struct span *span)
 
     open_event(file, TYPE_BEGIN, track, span->begin);
     write_label(file, span->name, span->group);
-    timeline_arguments(span, write_argument, &file->packets);
+    timeline_arguments(span, NULL, write_argument, &file->packets);
     close_event(file);
     open_event(file, TYPE_END, track, span->end);
     close_event(file);
@@ -121,8 +121,7 @@ static void on_instant(void *state, const struct point *point)
     open_event(file, TYPE_INSTANT, tracks_thread(&file->tracks, point->pid, point->tid),
                point->time);
     write_label(file, point->name, point->group);
-    for (const struct argument *value = point->value; value; value = value->next)
-        write_argument(&file->packets, value);
+    keys_visit(point->value, NULL, write_argument, &file->packets);
     close_event(file);
 }
 
@@ -249,6 +248,7 @@ static void on_finish(void *state, const struct report *report)
         {"tracebpf_events", NULL, totals->events},        {"tracebpf_lost", NULL, totals->lost},
         {"tracebpf_filtered", NULL, totals->filtered},    {"tracebpf_capped", NULL, totals->capped},
         {"tracebpf_stop_reason", report->stop_reason, 0},
+        {"tracebpf_whole", NULL, report->is_whole},
     };
 
     write_facts(state, facts, COUNT_OF(facts));

@@ -49,20 +49,26 @@ void plain_milliseconds(struct output *output, uint64_t ns)
     output_string(output, " ms");
 }
 
-void plain_losses(struct output *output, const struct totals *totals, const char *prefix)
+void plain_losses(struct output *output, const struct report *report, const char *prefix)
 {
+    const struct totals *totals = report->totals;
     const struct {
         uint64_t count;
         const char *noun, *rest;
     } losses[] = {
         {totals->lost, "event", " lost"},
+        {totals->lost ? 0 : totals->gaps, "gap", ""},
         {totals->capped, "event", " past a cap"},
         {totals->blind_count, "blind interval", ""},
     };
+    bool has_said = report->is_whole;
 
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         if (losses[i].count)
             output_printf(output, "%sThe trace is not whole: %" PRIu64 " %s%s%s.\n", prefix,
                           losses[i].count, losses[i].noun, plural(losses[i].count), losses[i].rest);
+        has_said |= losses[i].count != 0;
     }
+    if (!has_said)
+        output_printf(output, "%sThe trace is not whole: it has no completion record.\n", prefix);
 }

@@ -14,7 +14,7 @@ void plain_repeat(struct output *output, char byte, size_t count);
 /* "1.204 ms", to the nearest microsecond. */
 void plain_milliseconds(struct output *output, uint64_t ns);
 /* A line after `prefix` for each way in which markers are missing. Quotes nothing from a target. */
-void plain_losses(struct output *output, const struct totals *totals, const char *prefix);
+void plain_losses(struct output *output, const struct report *report, const char *prefix);
 
 static inline struct text plain_name(struct text name)
 {

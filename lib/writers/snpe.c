@@ -157,12 +157,12 @@ static void on_finish(void *state, const struct report *report)
     if (snpe->runs.count)
         write_tally(output, TEXT("Graph"), &snpe->runs, "Time", MICROSECOND, TEXT("runtime"));
     output_string(output, "}},\n");
-    if (totals->lost || totals->capped || totals->blind_count || totals->incomplete || snpe->pooled)
+    if (!report->is_whole || totals->incomplete || snpe->pooled)
         output_printf(
             output,
             "  \"tracebpf\": {\"lost\": %" PRIu64 ", \"capped\": %" PRIu64 ", \"blind\": %" PRIu64
-            ", \"incomplete\": %" PRIu64 ", \"pooled\": %" PRIu64 "},\n",
-            totals->lost, totals->capped, totals->blind_count, totals->incomplete, snpe->pooled);
+            ", \"incomplete\": %" PRIu64 ", \"pooled\": %" PRIu64 ", \"whole\": %s},\n",
+            totals->lost, totals->capped, totals->blind_count, totals->incomplete, snpe->pooled, report->is_whole ? "true" : "false");
     output_string(output, "  \"version\": \"2\"\n}\n");
 }
 

@@ -5,21 +5,6 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-static void write_caps(struct output *output, const struct totals *totals)
-{
-    static const char *const keys[CAP_COUNT] = {
-        [CAP_DEPTH] = "depth",         [CAP_NAMES] = "names", [CAP_OPEN_SPANS] = "open_spans",
-        [CAP_ARGUMENTS] = "arguments", [CAP_FLOWS] = "flows", [CAP_THREADS] = "threads",
-        [CAP_VALUES] = "values",
-    };
-
-    output_string(output, ",\n  \"capped_by\": {");
-    for (int cap = 0; cap < CAP_COUNT; cap++)
-        output_printf(output, "%s\"%s\": %" PRIu64, cap ? ", " : "", keys[cap],
-                      totals->capped_by[cap]);
-    output_string(output, "}");
-}
-
 static void write_blind_intervals(struct output *output, const struct report *report)
 {
     output_string(output, ",\n  \"blind_intervals\": [");
@@ -68,7 +53,10 @@ static void on_finish(void *state, const struct report *report)
 
     output_string(output, "{\n  ");
     json_totals(output, report, "\n  ");
-    write_caps(output, report->totals);
+    if (report->options.data) {
+        output_string(output, ",\n  \"options\": ");
+        json_string(output, report->options);
+    }
     if (report->totals->has_sched)
         write_sched(output, report->totals);
     write_blind_intervals(output, report);

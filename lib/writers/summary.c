@@ -14,7 +14,7 @@
 
 struct title summary_title(const struct row *row)
 {
-    return title_make(row->name, row->group);
+    return title_make(row->name, row->group, row->is_async);
 }
 
 static void write_sched(struct output *output, const struct row *row)
@@ -26,6 +26,8 @@ static void write_sched(struct output *output, const struct row *row)
     output_printf(output, " %8s", row->scheduled ? format_count(row->sched.switches).text : "-");
     if (row->scheduled && row->scheduled < row->durations.count)
         output_printf(output, "  (of %" PRIu64 ")", row->scheduled);
+    if (row->sched.unknown)
+        output_printf(output, "  (%s unknown)", format_time(row->sched.unknown).text);
 }
 
 static void write_row(struct output *output, const struct row *row, int column, bool has_sched)
@@ -34,15 +36,15 @@ static void write_row(struct output *output, const struct row *row, int column, 
     const uint64_t times[] = {row->total,
                               row->self,
                               durations->count ? row->sum / durations->count : 0,
-                              histogram_percentile(durations, 50),
-                              histogram_percentile(durations, 99),
+                              row_percentile(row, 50),
+                              row_percentile(row, 99),
                               durations->max};
     struct title title = summary_title(row);
 
     output_printf(output, "%s%*s %9" PRIu64, title.text,
                   title.width < column ? column - title.width : 0, "", durations->count);
     for (size_t i = 0; i < COUNT_OF(times); i++)
-        output_printf(output, " %8s", durations->count ? format_time(times[i]).text : "-");
+        output_printf(output, " %8s", durations->count ? format_known_time(times[i]).text : "-");
     if (has_sched)
         write_sched(output, row);
     if (row->incomplete)
@@ -108,27 +110,52 @@ static void write_count(struct output *output, uint64_t count, const char *noun,
         output_printf(output, "%s %s%s %s.\n", format_count(count).text, noun, plural(count), rest);
 }
 
+static bool has_unknown_percentile(const struct report *report)
+{
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+
+        if (row->cut && row->durations.count &&
+            (row_percentile(row, 50) == PERCENTILE_UNKNOWN ||
+             row_percentile(row, 99) == PERCENTILE_UNKNOWN))
+            return true;
+    }
+    return false;
+}
+
 void summary_write_caveats(struct output *output, const struct report *report)
 {
     static const char *const caps[CAP_COUNT] = {
         [CAP_DEPTH] = "at a depth over 250: in the statistics, but not in timelines",
-        [CAP_NAMES] = "past the cap on distinct names: pooled as (other names) in the statistics",
+        [CAP_NAMES] = "past the cap on names: rare, cheap names are pooled as (other names)",
         [CAP_OPEN_SPANS] = "dropped by the cap on open spans; look for begins without ends",
         [CAP_ARGUMENTS] = "dropped by the cap on a span's arguments",
         [CAP_FLOWS] = "dropped by the cap on waiting flows",
         [CAP_THREADS] = "dropped by the cap on threads",
         [CAP_VALUES] = "dropped for a counter that is not finite, or an unknown kind of marker",
+        [CAP_IMPORT] = "missing from the file that was read, or skipped in it",
     };
     const struct totals *totals = report->totals;
 
+    if (!report->is_whole)
+        output_string(output, "The trace is not whole.\n");
+    if (text_equal(text_of(report->stop_reason), TEXT(STOP_INCOMPLETE)))
+        output_string(output, "It has no completion record, so its end may be missing.\n");
     write_count(output, totals->lost, "event", "lost; no span is paired across a gap");
+    if (!totals->lost)
+        write_count(output, totals->gaps, "gap", "in which markers may be missing");
+    if (has_unknown_percentile(report))
+        output_string(output, "A percentile is ? where the spans that were cut could change it.\n");
     write_count(output, totals->switches_lost, "scheduler record", "lost; raise --buffer-size");
     write_count(output, totals->unscheduled, "span",
                 "without CPU, runnable and blocked time, which could not be known");
     write_count(output, totals->stacks_lost, "stack", "lost; give --stacks a longer time");
     write_blind(output, report);
     for (int cap = 0; cap < CAP_COUNT; cap++)
-        write_count(output, totals->capped_by[cap], "event", caps[cap]);
+        write_count(output, totals->capped_by[cap], cap == CAP_ARGUMENTS ? "argument" : "event",
+                    caps[cap]);
+    write_count(output, totals->stray_arguments, "argument",
+                "fired with no span open, and dropped");
     if (totals->recursion_capped)
         output_string(output, "Too many threads and names: totals may count recursion twice.\n");
 }
@@ -201,7 +228,7 @@ void summary_write_totals(struct output *output, const struct report *report)
                 "incomplete: flagged in timelines, and not in the durations above");
     write_count(output, totals->filtered, "event", "left out by filters or a pause");
     write_count(output, totals->truncated, "string",
-                "truncated: names hold 255 bytes, and text 1023");
+                "truncated: names show 255 bytes, and text holds 1023");
     write_snapshots(output, report);
     write_unfired(output, report);
     summary_write_deaths(output, report, false);

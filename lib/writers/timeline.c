@@ -14,18 +14,23 @@ static struct argument string_argument(struct text key, struct text value)
     return (struct argument){.type = VALUE_STRING, .key = key, .string = value};
 }
 
-/* A program's own keys must neither hide ours nor pass for them. */
-static struct text free_key(const struct span *span, struct text key, char *buffer)
+static void reserve(struct reserved_keys *reserved, struct text key)
 {
-    for (size_t i = 0; span->sched && i < COUNT_OF(sched_keys); i++) {
-        if (text_equal(key, text_of(sched_keys[i]))) {
-            stpcpy(stpcpy(buffer, "user_"), sched_keys[i]);
-            return text_of(buffer);
-        }
-    }
-    if (text_equal(key, TEXT("incomplete")))
-        return TEXT("user_incomplete");
-    return span->text.size && text_equal(key, TEXT("text")) ? TEXT("user_text") : key;
+    reserved->keys[reserved->count++] = key;
+}
+
+static void reserve_own_keys(struct reserved_keys *reserved, const struct span *span)
+{
+    reserve(reserved, TEXT("incomplete"));
+    if (span->key)
+        reserve(reserved, span->key->key);
+    if (span->text.size)
+        reserve(reserved, TEXT("text"));
+    if (!span->sched)
+        return;
+    for (size_t i = 0; i < COUNT_OF(sched_keys); i++)
+        reserve(reserved, text_of(sched_keys[i]));
+    reserve(reserved, TEXT(UNKNOWN_KEY));
 }
 
 static void visit_times(const struct sched_times *times,
@@ -36,20 +41,26 @@ static void visit_times(const struct sched_times *times,
     for (size_t i = 0; i < COUNT_OF(values); i++)
         visit(context,
               &(struct argument){.key = text_of(sched_keys[i]), .integer = (int64_t)values[i]});
+    if (times->unknown)
+        visit(context,
+              &(struct argument){.key = TEXT(UNKNOWN_KEY), .integer = (int64_t)times->unknown});
 }
 
-void timeline_arguments(const struct span *span, void (*visit)(void *, const struct argument *),
-                        void *context)
+void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
+                        void (*visit)(void *, const struct argument *), void *context)
 {
     struct argument shown;
-    char key[32];
 
     if (span->key)
         visit(context, span->key);
-    for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
-        shown = *argument;
-        shown.key = free_key(span, argument->key, key);
-        visit(context, &shown);
+    if (span->arguments) {
+        struct reserved_keys reserved;
+
+        reserved.count = 0;
+        for (size_t i = 0; writers_keys && i < writers_keys->count; i++)
+            reserve(&reserved, writers_keys->keys[i]);
+        reserve_own_keys(&reserved, span);
+        keys_visit(span->arguments, &reserved, visit, context);
     }
     if (span->sched)
         visit_times(span->sched, visit, context);

@@ -2,14 +2,17 @@
 #ifndef LIB_WRITERS_TIMELINE_H
 #define LIB_WRITERS_TIMELINE_H
 
-#include "lib/sink.h"
+#include "lib/writers/keys.h"
 
 /* "no begin", "no end" or "gap". */
 const char *timeline_flag(enum incomplete flag);
 
-/* Visits a span's pairing key, its arguments, its times, its text and its flag. */
-void timeline_arguments(const struct span *span, void (*visit)(void *, const struct argument *),
-                        void *context);
+/*
+ * Visits a span's pairing key, its arguments, its times, its text and its flag. All have different
+ * keys, and none has one of `writers_keys`, which may be NULL.
+ */
+void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
+                        void (*visit)(void *, const struct argument *), void *context);
 
 /* The span that shows a band. It points to `storage`. */
 struct span timeline_band(const struct band *band, struct argument *storage);

@@ -300,7 +300,7 @@ static void on_finish(void *state, const struct report *report)
     output_string(output,
                   "-------------------------------------------------------------------------\n"
                   "Files handled in parallel can sum to more than the wall time.\n");
-    plain_losses(output, report->totals, "");
+    plain_losses(output, report, "");
 }
 
 static void release(void *state)

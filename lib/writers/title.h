@@ -1,4 +1,4 @@
-/* A span's name and group as a table shows them on a terminal: "load [io]". */
+/* A span's name and group as a table shows them on a terminal: "load [io]", "job (async)". */
 #ifndef LIB_WRITERS_TITLE_H
 #define LIB_WRITERS_TITLE_H
 
@@ -7,10 +7,10 @@
 #define MAX_NAME_COLUMN 40 /* a longer title pushes its own row aside */
 
 struct title {
-    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 4];
+    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + sizeof " [] (async)"];
     int width;
 };
 
-struct title title_make(struct text name, struct text group);
+struct title title_make(struct text name, struct text group, bool is_async);
 
 #endif

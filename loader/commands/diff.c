@@ -34,32 +34,58 @@ static void on_message(void *context, enum message_kind kind, const char *text)
     log_line(kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN, "%s: %s", side->name, text);
 }
 
-static void warn_of_losses(void *state, const struct report *report)
+static bool read_side(struct side *side, const struct filter *filter)
 {
-    const struct totals *totals = report->totals;
-    const struct side *side = state;
-    /* Spans that are too deep to draw are still in the statistics. */
-    uint64_t capped = totals->capped - totals->capped_by[CAP_DEPTH];
+    const struct sink sink = profile_sink(&side->profile);
+    const struct totals *totals = &side->profile.totals;
+    const struct reading reading = {
+        .filter = filter, .sinks = &sink, .sink_count = 1, .context = side, .message = on_message};
 
-    if (totals->lost || totals->gaps || totals->blind_count || capped)
+    if (read_trace(side->fd, &reading))
+        return false;
+    if (!side->profile.is_whole)
         log_warn("%s is not whole (%s event%s lost, %s past a cap, %s blind interval%s), so counts "
                  "and times may mislead; `tracebpf report` says more",
                  side->name, format_count(totals->lost).text, plural(totals->lost),
-                 format_count(capped).text, format_count(totals->blind_count).text,
+                 format_count(totals->capped).text, format_count(totals->blind_count).text,
                  plural(totals->blind_count));
+    return true;
 }
 
-static bool read_side(struct side *side, const struct filter *filter)
+static struct text options_of(const struct profile *profile)
 {
-    static const struct sink_ops ops = {.finish = warn_of_losses};
-    const struct sink sinks[] = {profile_sink(&side->profile), {&ops, side}};
-    const struct reading reading = {.filter = filter,
-                                    .sinks = sinks,
-                                    .sink_count = COUNT_OF(sinks),
-                                    .context = side,
-                                    .message = on_message};
+    if (!profile->options.data)
+        return profile->totals.has_sched ? TEXT("--sched") : TEXT("no --sched");
+    return profile->options.size ? profile->options : TEXT("the defaults");
+}
 
-    return read_trace(side->fd, &reading) == 0;
+static void explain_obstacle(const struct side sides[2], enum obstacle obstacle,
+                             enum log_level level)
+{
+    struct text options[] = {options_of(&sides[0].profile), options_of(&sides[1].profile)};
+
+    if (obstacle == OBSTACLE_OPTIONS)
+        log_line(level,
+                 "the traces cannot be compared: %s was made with %.*s, and %s with %.*s, which "
+                 "changes how long spans seem; make both with the same options",
+                 sides[0].name, (int)options[0].size, options[0].data, sides[1].name,
+                 (int)options[1].size, options[1].data);
+    else
+        log_line(level,
+                 "the traces cannot be compared: %s lacks spans, which may be its longest; record "
+                 "it again with a larger --buffer-size, or with fewer markers",
+                 sides[!profile_lacks_spans(&sides[0].profile)].name);
+}
+
+static void warn_of_unknown_options(const struct side sides[2])
+{
+    for (size_t i = 0; i < 2; i++) {
+        struct text options = sides[i].profile.options;
+
+        if (options.size && !sides[!i].profile.options.data)
+            log_warn("%s was made with %.*s, and %s does not say how it was; check that it was too",
+                     sides[i].name, (int)options.size, options.data, sides[!i].name);
+    }
 }
 
 static bool print(const struct comparison *comparison)
@@ -121,7 +147,7 @@ static void warn_of_hangs(const struct comparison *comparison)
         count++;
         log_warn("%s may have hung: a span with no end was open for %s, and is in no figure; "
                  "the longest before took %s",
-                 title_make(change->after->name, change->after->group).text,
+                 title_make(change->after->name, change->after->group, change->after->is_async).text,
                  format_time(change->after->longest_open).text,
                  format_time(change->before->max).text);
     }
@@ -145,6 +171,19 @@ static int gate(const struct comparison *comparison, double percent)
     return EXIT_SUCCESS;
 }
 
+static int conclude(const struct side sides[2], const struct comparison *comparison,
+                    const struct options *options)
+{
+    bool is_gate = options->diff.has_limit;
+
+    if (comparison->obstacle) {
+        explain_obstacle(sides, comparison->obstacle, is_gate ? LEVEL_ERROR : LEVEL_WARN);
+        return is_gate ? EXIT_FAILURE : EXIT_SUCCESS;
+    }
+    warn_of_unknown_options(sides);
+    return is_gate ? gate(comparison, options->diff.limit_percent) : EXIT_SUCCESS;
+}
+
 static int compare(const struct side sides[2], const struct options *options)
 {
     double limit = options->diff.has_limit ? options->diff.limit_percent / 100 : NO_LIMIT;
@@ -158,8 +197,7 @@ static int compare(const struct side sides[2], const struct options *options)
     else if (!comparison.common)
         explain_nothing_in_common(sides, &options->filter);
     else
-        status =
-            options->diff.has_limit ? gate(&comparison, options->diff.limit_percent) : EXIT_SUCCESS;
+        status = conclude(sides, &comparison, options);
     warn_of_hangs(&comparison);
     comparison_free(&comparison);
     return status;

@@ -99,7 +99,8 @@ struct text values_render(const struct values *values, const char *template, siz
         whole.size += piece.size;
     }
     *cuts += whole.size > limit;
-    return text_cut(whole, limit, buffer->cut);
+    return limit == NAME_MAX_BYTES ? text_shorten(whole, buffer->cut)
+                                   : text_cut(whole, limit, buffer->cut);
 }
 
 const struct value *values_sole_integer(const struct values *values, const char *template)

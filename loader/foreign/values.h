@@ -27,7 +27,7 @@ void values_read(struct values *values, const struct site_meaning *site,
                  const struct firing_record *record, size_t size);
 
 struct rendering {
-    char whole[TEXT_MAX_BYTES + 1], cut[TEXT_MAX_BYTES];
+    char whole[MAX_STRING_FIELDS * STRING_ROOM + MAX_WORD], cut[TEXT_MAX_BYTES];
 };
 
 /* Fills in a template. Adds one to `cuts` if the result had to be cut to `limit`. */

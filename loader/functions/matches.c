@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define NAME_ROOM 1024
+#define NAME_ROOM 16384
 #define MAX_COMPARED 20000 /* names of one file, in search of the nearest */
 #define HINT_SIZE 3
 
@@ -48,7 +48,7 @@ static const char *readable(struct name *name)
                     strstr(name->symbol, ".llvm.");
     snprintf(base, sizeof base, "%.*s", is_clone ? (int)size : NAME_ROOM, name->symbol);
     if (demangle(base, name->text, sizeof name->text) == base)
-        memcpy(name->text, base, sizeof base);
+        memcpy(name->text, base, strlen(base) + 1);
     drop_tags(name->text);
     size = strlen(name->text);
     snprintf(name->text + size, sizeof name->text - size, "%s", part ? ".part" : "");
@@ -106,7 +106,7 @@ static void add_match(struct matches *matches, const GElf_Sym *symbol, struct na
         match += matches->count++;
         *match = (struct match){.address = symbol->st_value};
     }
-    struct text text = text_cut(text_of(readable(name)), sizeof cut, cut);
+    struct text text = text_shorten(text_of(readable(name)), cut);
     if (!*match->name || is_better(readable(name), match->name))
         snprintf(match->name, sizeof match->name, "%.*s", (int)text.size, text.data);
     match->patterns |= patterns;

@@ -48,7 +48,7 @@ static struct text take_string(struct strings *strings, unsigned which, size_t l
     if (text.size <= limit)
         return text;
     strings->cut++;
-    return text_cut(text, limit, buffer);
+    return which == STRING_TEXT ? text_cut(text, limit, buffer) : text_shorten(text, buffer);
 }
 
 static void take_memory(struct strings *strings, struct event *event)

@@ -3,6 +3,7 @@
 
 #include "lib/base/units.h"
 #include "lib/base/wait_status.h"
+#include "loader/fast/fast.h"
 #include "loader/foreign/advice.h"
 #include "loader/kernel/diagnosis.h"
 #include "loader/log.h"
@@ -15,6 +16,7 @@
 #include "loader/system.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/utsname.h>
 
 #define POLL_MILLISECONDS 20
@@ -23,6 +25,7 @@
 #define HURRIED_SETTLE (300 * MILLISECOND)
 #define PATIENT_SETTLE (10 * SECOND)
 #define IN_TRANSIT (100 * MILLISECOND) /* from a marker's timestamp until we can read it */
+#define ENOUGH_FOR_FAST 100000 /* events, by which --fast would have stamped some */
 
 struct session {
     const struct options *options;
@@ -130,6 +133,22 @@ static void describe_host(struct builder *builder)
                                          .text = text_of(system.release)});
 }
 
+/* Those that change what a marker or a span costs, so that `diff` can tell unlike traces. */
+static void describe_options(const struct session *session, bool fast_was_refused)
+{
+    const struct settings *settings = &session->options->settings;
+    char options[64];
+
+    snprintf(options, sizeof options, "%s%s%s%s", settings->fast ? " --fast" : "",
+             fast_was_refused ? " (refused)" : "", settings->memory ? " --memory" : "",
+             settings->stacks  ? " --stacks"
+             : settings->sched ? " --sched"
+                               : "");
+    builder_add(session->drain.builder, &(struct event){.kind = EVENT_OPTIONS,
+                                                        .time = builder_totals(session->drain.builder)->end,
+                                                        .text = text_of(options + (*options == ' '))});
+}
+
 static struct live live_view(struct session *session, uint64_t now, uint64_t settled)
 {
     return (struct live){.builder = session->drain.builder,
@@ -161,6 +180,7 @@ static bool start_builder(struct session *session, uint64_t start)
     if (mode)
         mode->start(mode->state, &live);
     describe_host(session->drain.builder);
+    describe_options(session, false);
     return true;
 }
 
@@ -304,6 +324,9 @@ static bool finish(struct session *session, const char *reason)
     scheduler_finish(&session->scheduler, builder, end);
     collect_last_notices(session, end);
     advise_unfired(&session->scout.coverage.book, builder);
+    if (session->drain.fast && !fast_markers(session->drain.fast) &&
+        builder_totals(builder)->events > ENOUGH_FOR_FAST)
+        describe_options(session, true);
 
     const struct mode *mode = session->mode;
     struct live live = live_view(session, end, end);

@@ -156,8 +156,11 @@ void range_start(const struct key *key, const struct note *note, bool restarts)
     if (!range.id)
         range.id = marker_new_id();
     name_copy(range.name, note->name);
+    /* The end has only the copy, and pairs by name. */
+    struct note copied = *note;
+    copied.name = note->name ? range.name : NULL;
     if (registry_put(key, &range, sizeof range))
-        fire_with_values(TRACEBPF_ASYNC_BEGIN_, note, range.id);
+        fire_with_values(TRACEBPF_ASYNC_BEGIN_, &copied, range.id);
 }
 
 void range_end(const struct key *key)

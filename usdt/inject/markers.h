@@ -6,8 +6,8 @@
 #include "usdt/inject/registry.h"
 #include "usdt/tracebpf.h"
 
-/* With the NUL. One byte past the limit tells the tracer that the name was cut. */
-#define NAME_SIZE (TRACEBPF_NAME_MAX_ + 2)
+/* With the NUL. More than the tracer shows of a name, since all of it tells it from others. */
+#define NAME_SIZE (TRACEBPF_TEXT_MAX_ + 2)
 #define MAX_VALUES 2
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Internal to <tracebpf.h>: what a process and a tracer share under --fast, version 1.
+ * Internal to <tracebpf.h>: what a process and a tracer share under --fast, version 2.
  * docs/architecture.md tells how they use it. Binaries keep this layout for good.
  */
 #ifndef TRACEBPF_POOL_H
 #define TRACEBPF_POOL_H
 
-#define TRACEBPF_FAST_VERSION_ 1U /* in the last argument of tracebpf:fast */
+#define TRACEBPF_FAST_VERSION_ 2U /* in the last argument of tracebpf:fast */
 
 /* A nop this far after that site has a semaphore of its own, which invites the making of a pool. */
 #define TRACEBPF_DOOR_OFFSET_ 16U
@@ -64,7 +64,7 @@ struct tracebpf_letterbox_ {
 /*
  * The first word of a block is how many of its words are written. Each lease starts with a fence.
  * A record is a head, a time, a value unless it is a begin or an end, and the strings that are
- * present, each padded with NULs to whole words. A string that fills its limit has no NUL.
+ * present, each padded with NULs to whole words. A text that fills its limit has no NUL.
  *
  * The head holds the kind, TRACEBPF_SCOPED_, the fields below, and the origin in its upper half.
  */

@@ -122,7 +122,10 @@ TRACEBPF_HOT_ int tracebpf_put_(uint64_t *to, uint64_t word)
     return nuls != 0;
 }
 
-/* Returns the end of the copy, or NULL if the string runs out of `readable` bytes. */
+/*
+ * Returns the end of the copy, or NULL if the string runs out of `readable` bytes. So too for a name
+ * that is over the limit, since the tracer needs all of it to tell it from others.
+ */
 TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t readable,
                                        uint64_t limit)
 {
@@ -132,7 +135,7 @@ TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t 
         if (tracebpf_put_(to++, tracebpf_load_(from)))
             return to;
     }
-    return readable / 8 < limit ? 0 : to;
+    return readable / 8 < limit || limit == TRACEBPF_NAME_WORDS_ ? 0 : to;
 }
 
 TRACEBPF_HOT_ uint64_t *tracebpf_add_(uint64_t *to, struct tracebpf_home_ *home, const char *string,

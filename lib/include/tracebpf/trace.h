@@ -88,7 +88,7 @@ struct tracebpf_totals {
     uint64_t lost;              /* markers that fired but were not recorded */
     uint64_t capped;            /* markers that a limit dropped or cut down */
     uint64_t blind_intervals;   /* stretches in which a file had no probes yet */
-    /* 1 if those three are 0 and the file is neither cut, damaged nor otherwise in doubt. */
+    /* 1 if those three are 0, and the trace has no gap and is not cut short. */
     uint64_t whole;
 };
 

@@ -26,6 +26,7 @@ const matches = (text, query) => text.toLowerCase().includes(query);
 
 // Three significant digits, as in the summary.
 function formatTime(ns) {
+  if (ns === null) return '?';
   let value = ns;
   let unit = 0;
   for (; unit < 3 && value >= 999.5; unit++) value /= 1000;
@@ -34,9 +35,10 @@ function formatTime(ns) {
 }
 
 // <bdi> keeps right-to-left text from reordering its neighbours.
-function titleOf({name, group}) {
+function titleOf({name, group, isAsync}) {
   const title = element('span', 'title', element('bdi', 'name', name));
   if (group !== 'Default') title.append(element('bdi', 'group', group));
+  if (isAsync) title.append(element('span', 'group', 'async'));
   return title;
 }
 

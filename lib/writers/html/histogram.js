@@ -58,7 +58,7 @@ function histogram(row) {
     tick.style.transform = `translateX(${percent(share % 1 ? -0.5 : -share)})`;
     chart.append(tick);
   }
-  for (const key of spread ? ['p50', 'p99'] : []) {
+  for (const key of spread ? ['p50', 'p99'].filter(known => row[known] !== null) : []) {
     const share = scale.shareOf(row[key]);
     chart.append(placed(share > 0.75 ? 'marker flipped' : 'marker', share,
                         `${key} ${formatTime(row[key])}`));

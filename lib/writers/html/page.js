@@ -1,18 +1,19 @@
 const linesOf = text => text.split('\n').filter(line => line);
 
-function showTotals({totals, caveats, stopReason}) {
+function showTotals({totals, caveats, stopReason, isWhole}) {
   const missing = linesOf(caveats);
   const counts = linesOf(totals).filter(line => !missing.includes(line));
 
-  if (stopReason === 'incomplete') {
-    missing.unshift('It has no completion record, so its end may be missing.');
-  } else if (stopReason === 'end of file') {
+  if (stopReason === 'end of file') {
     counts.push('Read from JSON with no completion record, so any losses are unknown.');
   }
   byId('totals').textContent = counts.join('\n').replace('durations above', 'durations below');
-  if (missing.length) {
-    byId('notices').append(
-      element('p', 'notice', element('strong', '', 'This trace is not whole.'), missing.join('\n')));
+  if (!isWhole) {
+    // The first of the caveats says the same as this heading.
+    byId('notices').append(element('p', 'notice', element('strong', '', 'This trace is not whole.'),
+                                   missing.slice(1).join('\n')));
+  } else if (missing.length) {
+    byId('notices').append(element('p', 'notice', missing.join('\n')));
   }
 }
 

@@ -16,7 +16,7 @@ function timesOf(span) {
   const switches = `${formatCount(span.switches)} context switch${span.switches === 1 ? '' : 'es'}`;
   return element('span', 'times', bar,
                  ...TIMES.map(key => element('span', `key ${key}`, `${key} ${formatTime(span[key])}`)),
-                 element('span', 'soft', switches));
+                 element('span', 'soft', span.unknown ? `${formatTime(span.unknown)} unknown, ${switches}` : switches));
 }
 
 function slowSpan(span, withTitle) {

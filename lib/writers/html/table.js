@@ -105,7 +105,7 @@ class Table {
 
 function detailOf(row, width) {
   const slowest = element('div', '', element('h3', '', 'Its slowest spans'),
-                          ...slowSpans(row.slowest, false, 'These are kept for the first 1,000 names only.'));
+                          ...slowSpans(row.slowest, false, 'These are kept for the 1,000 costliest names only.'));
   const cell = element('td', '', row.count ? element('div', '', histogram(row), slowest)
                                            : 'None of its spans is complete, so it has no durations.');
   cell.colSpan = width;
