@@ -27,7 +27,7 @@ struct options {
     struct {
         uint64_t duration, buffer_size;
         uint64_t stack_threshold; /* or 0 */
-        bool start_paused;
+        bool start_paused, raw_sql;
     } live;
     struct {
         const char *user;

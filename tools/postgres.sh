@@ -1,9 +1,11 @@
 #!/bin/sh
 # Usage: postgres.sh unpack TREE
-#        postgres.sh serve TREE FOLDER
+#        postgres.sh unpack-suite ROOT SUITE
+#        postgres.sh serve TREE FOLDER [ROOT]
 # A private PostgreSQL for tests and benchmarks. Installing Debian's packages would start a cluster,
 # so `unpack` only extracts them. `serve` needs root: it copies the programs to FOLDER/bin, and
 # becomes a new server that runs as nobody and listens only on a socket in FOLDER/data.
+# `unpack-suite` takes another Debian suite's server with its libraries, for `serve` to chroot into.
 set -eu
 
 as_root=$(dirname "$0")/as-root.sh
@@ -39,21 +41,50 @@ unpack() {
     mv "$tree.part" "$tree"
 }
 
+unpack_suite() {
+    "$(dirname "$0")/vm/debian.sh" system "$1" "$(dpkg --print-architecture)" "$tree.all" postgresql dash
+    rm -rf "$tree" "$tree.part"
+    mkdir -p "$tree.part/etc" "$tree.part/dev/shm"
+    (
+        cd "$tree.all"
+        rm -rf usr/lib/postgresql/*/lib/bitcode usr/lib/*/libLLVM* usr/lib/*/libz3* usr/lib/*/*perl* \
+            usr/lib/*/gconv usr/share/postgresql/*/man
+        tar -c usr/lib* usr/bin/dash usr/bin/sh usr/share/postgresql usr/share/zoneinfo
+    ) | tar -x -C "$tree.part"
+    rm -rf "$tree.all"
+    (cd "$tree.part" && ln -s usr/bin usr/lib* . && ln -s usr/lib/postgresql/*/bin programs)
+    echo nobody:x:65534:65534::/:/bin/sh >"$tree.part/etc/passwd"
+    mv "$tree.part" "$tree"
+}
+
 serve() {
-    folder=$1
+    folder=$1 root=$2
     cp -R "$tree/usr" "$folder"
     chmod -R a+rX "$folder"
+    [ -z "$root" ] || cp -R "$root" "$folder/root"
     cd "$folder"
     ln -s usr/lib/postgresql/*/bin bin
-    install -d -o 65534 data
-    set -- setpriv --reuid=65534 --regid=65534 --clear-groups env -i
-    "$@" bin/initdb --no-sync --no-locale --auth=trust --username=root data >/dev/null
-    exec "$@" bin/postgres -D data -k "$PWD/data" -c listen_addresses= -c autovacuum=off \
+    if [ "$root" ]; then
+        chmod -R a+rX root
+        chmod 1777 root/dev/shm
+        install -m 666 /dev/null root/dev/null
+        install -d -o 65534 root/data
+        ln -s root/data data
+        programs=/programs data=/data
+        set -- env -i "$(command -v chroot)" --userspec=65534:65534 --groups= root
+    else
+        install -d -o 65534 data
+        programs=bin data=$PWD/data
+        set -- setpriv --reuid=65534 --regid=65534 --clear-groups env -i
+    fi
+    "$@" "$programs/initdb" --no-sync --no-locale --auth=trust --username=root "$data" >/dev/null
+    exec "$@" "$programs/postgres" -D "$data" -k "$data" -c listen_addresses= -c autovacuum=off \
         -c fsync=off -c jit=off -c log_line_prefix=
 }
 
 case $1 in
 unpack) unpack ;;
-serve) serve "$3" ;;
-*) echo "postgres.sh: write unpack or serve, not $1" >&2 && exit 2 ;;
+unpack-suite) unpack_suite "$3" ;;
+serve) serve "$3" "${4:-}" ;;
+*) echo "postgres.sh: write unpack, unpack-suite or serve, not $1" >&2 && exit 2 ;;
 esac

@@ -6,7 +6,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define ELLIPSIS "\xe2\x80\xa6"
 #define KEPT_END 100
 
 static bool is_continuation(char byte)

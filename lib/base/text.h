@@ -9,6 +9,7 @@
 
 #define NAME_MAX_BYTES 255
 #define TEXT_MAX_BYTES 1023
+#define ELLIPSIS "\xe2\x80\xa6"
 
 /* Not NUL-terminated. `data` is NULL for a string that is absent, which differs from empty. */
 struct text {

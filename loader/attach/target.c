@@ -53,8 +53,8 @@ bool target_check(struct target *target)
 {
     if (!proc_is_ours())
         return false;
-    if (target->rules && target->rules->functions)
-        target->rules->functions->is_past_start = target_is_narrow(target);
+    if (target->rules)
+        target->rules->is_past_start = target_is_narrow(target);
     for (size_t i = 0; i < target->pid_count; i++) {
         if (!check_pid(&target->pids[i]))
             return false;

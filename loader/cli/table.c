@@ -244,6 +244,11 @@ static bool set_start_paused(struct parser *parser)
     return parser->options->live.start_paused = true;
 }
 
+static bool set_raw_sql(struct parser *parser)
+{
+    return parser->options->live.raw_sql = true;
+}
+
 static bool set_memory(struct parser *parser)
 {
     parser->options->settings.memory = true;
@@ -340,6 +345,7 @@ const struct option_spec option_specs[] = {
      "--sched, and where spans block this long (10ms)"},
     {TAKES_RECORDING, 0, "preset", "NAME", add_preset,
      "postgres, python, python-calls, hotspot, ... or a file"},
+    {TAKES_RECORDING, 0, "raw-sql", NULL, set_raw_sql, "keep the literals and comments in SQL"},
     {TAKES_RECORDING, 0, "span", "SPEC", add_span, "any USDT probes, as PROVIDER:BEGIN,END"},
     {TAKES_RECORDING, 0, "function", "[FILE:]GLOB", add_function,
      "a span for each call of these functions"},

@@ -14,6 +14,7 @@
 
 #include "lib/base/units.h"
 #include "loader/foreign/calls.h"
+#include "loader/foreign/shared_keys.h"
 #include "loader/foreign/values.h"
 #include "loader/log.h"
 
@@ -109,7 +110,7 @@ static void send_arguments(const struct firing *firing, const struct values *val
         event.name = text_of(binding->key);
         event.type = value->type;
         event.number = value->type == VALUE_STRING ? 0 : value->number;
-        event.cut = value->string.size > sizeof buffer;
+        event.cut = value->was_cut;
         event.text = text_cut(value->string, sizeof buffer, buffer);
         builder_add(firing->builder, &event);
     }
@@ -182,6 +183,15 @@ static void send_capped(const struct firing *firing)
                                                  .time = firing->event.time});
 }
 
+static bool is_inside(const struct track *track, const struct rule *rule)
+{
+    for (uint32_t depth = track->depth; depth && track->depth - depth < MAX_SEARCH; depth--) {
+        if (track->open[depth - 1].site->hook->rule == rule)
+            return true;
+    }
+    return false;
+}
+
 static void begin(struct translator *translator, struct firing *firing, struct track *track)
 {
     uint64_t name_hash = XXH3_64bits(firing->event.name.data, firing->event.name.size);
@@ -193,6 +203,8 @@ static void begin(struct translator *translator, struct firing *firing, struct t
         send_capped(firing);
         return;
     }
+    if (*firing->rule->inner && is_inside(track, firing->rule))
+        firing->event.name = text_of(firing->rule->inner);
     track->open[track->depth++] = (struct open_span){firing->site, firing->stack, name_hash};
     firing->event.kind = EVENT_BEGIN;
     firing->event.origin = track->depth;
@@ -200,7 +212,7 @@ static void begin(struct translator *translator, struct firing *firing, struct t
     send_arguments(firing, &firing->values, HINT_NONE);
     if (track->held_size) {
         values_read(&held, book_site(translator->book, track->held->site), track->held,
-                    track->held_size);
+                    track->held_size, translator->raw_sql);
         send_arguments(firing, &held, HINT_NONE);
         track->held_size = 0;
     }
@@ -247,7 +259,7 @@ static void end(struct firing *firing, struct track *track)
     builder_add(firing->builder, &firing->event);
 }
 
-static void send_keyed(struct firing *firing, uint32_t losses)
+static void send_keyed(struct translator *translator, struct firing *firing, uint32_t losses)
 {
     const struct value *number = values_sole_integer(&firing->values, firing->rule->key);
     struct event *event = &firing->event;
@@ -261,6 +273,8 @@ static void send_keyed(struct firing *firing, uint32_t losses)
     else
         event->text =
             values_render(&firing->values, firing->rule->key, TEXT_MAX_BYTES, &key, &event->cut);
+    if (firing->rule->is_shared)
+        shared_keys_route(&translator->shared_keys, firing->builder, event);
     send_arguments(firing, &firing->values, HINT_FOR_NEXT);
     builder_add(firing->builder, event);
 }
@@ -368,14 +382,14 @@ static void translate_firing(struct translator *translator, struct firing *firin
         translate_call(translator, firing, track, record);
         return;
     }
-    values_read(&firing->values, firing->site, record, size);
+    values_read(&firing->values, firing->site, record, size, translator->raw_sql);
     firing->event.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
                                        &firing->event.cut);
     if (!track) {
         send_capped(firing);
     } else if (*firing->rule->key) {
         close_abandoned(firing, track, 0);
-        send_keyed(firing, record->head.origin);
+        send_keyed(translator, firing, record->head.origin);
     } else if (hook->role == ROLE_BEGIN) {
         begin(translator, firing, track);
     } else if (hook->role == ROLE_END) {
@@ -393,6 +407,8 @@ static void follow_thread(struct translator *translator, const struct thread_rec
 {
     struct track *track = find_track(translator, record->thread, false);
 
+    if (record->gap_from)
+        table_free(&translator->shared_keys);
     if (track && (record->kind != RECORD_THREAD || record->gap_from))
         drop_track(translator, track);
 }
@@ -422,4 +438,5 @@ void translator_free(struct translator *translator)
 {
     TABLE_EACH (&translator->threads, struct track, track)
         drop_track(translator, track);
+    table_free(&translator->shared_keys);
 }

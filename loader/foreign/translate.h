@@ -11,10 +11,12 @@ struct open_span {
     uint64_t name_hash; /* for a function, its return address */
 };
 
-/* Starts zeroed, but for `book`. */
+/* Starts zeroed, but for the first two members. */
 struct translator {
     struct book *book;
+    bool raw_sql;
     struct table threads;
+    struct table shared_keys;
     size_t memory;
     bool told_of_tail_call;
 };

@@ -1,5 +1,7 @@
 #include "loader/foreign/values.h"
 
+#include "loader/foreign/sql.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -30,9 +32,22 @@ static void read_number(struct value *value, const struct site_meaning *site, si
     }
 }
 
-void values_read(struct values *values, const struct site_meaning *site,
-                 const struct firing_record *record, size_t size)
+static void redact(struct value *value, const struct rule *rule, char buffer[TEXT_MAX_BYTES])
 {
+    enum sql_dialect dialect = strcmp(rule->provider, "postgresql") ? SQL_UNKNOWN : SQL_POSTGRES;
+    char cut[TEXT_MAX_BYTES];
+    struct text statement = text_cut(value->string, sizeof cut, cut);
+    struct text ending = value->was_cut ? TEXT(ELLIPSIS) : TEXT("");
+
+    statement.size -= ending.size;
+    value->string = sql_redact(statement, dialect, value->was_cut, buffer);
+    value->string.size += text_copy(&(char *){buffer + value->string.size}, ending).size;
+}
+
+void values_read(struct values *values, const struct site_meaning *site,
+                 const struct firing_record *record, size_t size, bool raw_sql)
+{
+    size_t redacted = 0;
     size_t sent = (size - offsetof(struct firing_record, values)) / sizeof record->values[0];
     struct text rest = size > sizeof *record
                            ? (struct text){(const char *)(record + 1), size - sizeof *record}
@@ -56,6 +71,9 @@ void values_read(struct values *values, const struct site_meaning *site,
             value->string = take_string(&rest, value->number);
         else
             read_number(value, site, i);
+        value->was_cut = value->string.size > TEXT_MAX_BYTES;
+        if (binding->is_sql && !raw_sql && value->string.size)
+            redact(value, site->hook->rule, values->redacted[redacted++]);
         if (is_string && ((record->null & ~record->unreadable) >> i & 1))
             value->present = false;
     }

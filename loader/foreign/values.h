@@ -6,7 +6,7 @@
 #include "loader/probes/foreign.h"
 
 struct value {
-    bool present;
+    bool present, was_cut;
     enum value_type type;
     union {
         uint64_t number;
@@ -20,11 +20,12 @@ struct value {
 struct values {
     const struct hook *hook;
     struct value of[MAX_FIELDS];
+    char redacted[MAX_STRING_FIELDS][TEXT_MAX_BYTES];
 };
 
 /* Takes any size from that of a record without values on. */
 void values_read(struct values *values, const struct site_meaning *site,
-                 const struct firing_record *record, size_t size);
+                 const struct firing_record *record, size_t size, bool raw_sql);
 
 struct rendering {
     char whole[MAX_STRING_FIELDS * STRING_ROOM + MAX_WORD], cut[TEXT_MAX_BYTES];

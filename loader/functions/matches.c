@@ -87,25 +87,46 @@ static bool is_better(const char *name, const char *other)
     return ours != theirs ? ours < theirs : strlen(name) < strlen(other);
 }
 
+/* Adds it if need be. NULL past the limit. */
+static struct match *match_at(struct matches *matches, uint64_t address)
+{
+    for (size_t i = 0; i < matches->count; i++) {
+        if (matches->items[i].address == address)
+            return &matches->items[i];
+    }
+    struct match *items = matches->count < MAX_MATCHES
+                              ? array_grow(matches->items, matches->count, sizeof *items)
+                              : NULL;
+    matches->too_many = !items;
+    if (!items)
+        return NULL;
+    matches->items = items;
+    items[matches->count] = (struct match){.address = address};
+    return &items[matches->count++];
+}
+
+void matches_add_call(struct matches *matches, const struct image *image, const struct rule *rule)
+{
+    uint64_t address;
+    /* Only x86-64 code can be searched for its exits so far. */
+    struct match *match = OWN_MACHINE == EM_X86_64 && image_symbol(image, text_of(rule->function), &address)
+                              ? match_at(matches, address)
+                              : NULL;
+
+    if (match && !match->patterns) {
+        match->rule = rule;
+        snprintf(match->name, sizeof match->name, "%s", rule->function);
+    }
+}
+
 static void add_match(struct matches *matches, const GElf_Sym *symbol, struct name *name,
                       uint64_t patterns)
 {
-    struct match *match = matches->items;
+    struct match *match = match_at(matches, symbol->st_value);
     char cut[NAME_MAX_BYTES];
 
-    for (size_t i = 0; i < matches->count && match->address != symbol->st_value; i++)
-        match++;
-    if (!matches->count || match == matches->items + matches->count) {
-        match = matches->count < MAX_MATCHES
-                    ? array_grow(matches->items, matches->count, sizeof *match)
-                    : NULL;
-        matches->too_many = !match;
-        if (!match)
-            return;
-        matches->items = match;
-        match += matches->count++;
-        *match = (struct match){.address = symbol->st_value};
-    }
+    if (!match)
+        return;
     struct text text = text_shorten(text_of(readable(name)), cut);
     if (!*match->name || is_better(readable(name), match->name))
         snprintf(match->name, sizeof match->name, "%.*s", (int)text.size, text.data);

@@ -11,6 +11,7 @@ struct match {
     uint64_t address;
     uint64_t patterns;   /* a bit for each that it matches */
     const char *problem; /* completes "it ..." */
+    const struct rule *rule; /* the spec that asks for it, or NULL */
     char name[NAME_MAX_BYTES + 1];
 };
 
@@ -24,5 +25,8 @@ struct matches {
 /* `file` is the last part of its path. Also gives the extents of all its function symbols. */
 void matches_find(struct matches *matches, struct extents *symbols, const struct image *image,
                   struct patterns *patterns, const char *file);
+
+/* Adds the function of a call() spec, if the file has it. */
+void matches_add_call(struct matches *matches, const struct image *image, const struct rule *rule);
 
 #endif

@@ -83,10 +83,26 @@ static struct layout *plan_layout(struct reader *reader, const struct note *note
     return layout;
 }
 
+/* Of the rules that apply to this file, the last has replaced the others. */
+static const struct hook *find_hook(struct reader *reader, const struct note *note)
+{
+    const struct hook *found = NULL;
+    uint64_t address;
+
+    for (const struct rule *rule = reader->rules ? reader->rules->first : NULL; rule; rule = rule->next) {
+        const struct hook *hook = rule_hook(rule, note->provider, note->name);
+
+        if (hook && (!*rule->symbol || (reader->symbol_lookups++ < MAX_SYMBOL_LOOKUPS &&
+                                        image_symbol(&reader->image, text_of(rule->symbol), &address))))
+            found = hook;
+    }
+    return found;
+}
+
 const char *foreign_add_note(struct reader *reader, const struct note *note)
 {
     struct foreign *foreign = &reader->probes->foreign;
-    const struct hook *hook = rules_find(reader->rules, note->provider, note->name);
+    const struct hook *hook = find_hook(reader, note);
     struct site place = {0};
 
     add_offer(foreign, note);

@@ -18,7 +18,9 @@
 #define REGISTER_SP 19
 
 struct job {
-    struct patterns *patterns;
+    const struct rules *rules;
+    struct patterns *patterns; /* or NULL */
+    const struct rule *rule;   /* whose hooks the sites get */
     struct code code;
     struct matches matches;
     struct foreign_site *sites;
@@ -53,7 +55,7 @@ static const char *problem_of_file(const struct job *job)
     if (has_text_relocations(image))
         return "its code is patched when it is loaded; rebuild it with -fPIC";
     /* Node.js and Intel's large-page library keep the code that does so there. */
-    if (!job->patterns->is_past_start && image_section(image, NULL, "lpstub", &header))
+    if (!job->rules->is_past_start && image_section(image, NULL, "lpstub", &header))
         return "it may copy its code to huge pages as it starts, where a probe would crash it; "
                "attach with plain -p once it runs";
     if (job->matches.too_many)
@@ -101,6 +103,16 @@ static struct layout *plan_layout(struct job *job, const struct region *region,
     return layout;
 }
 
+/* A spec's name is known by its address. */
+static const char *group_of(const struct job *job, const char *name)
+{
+    for (const struct rule *rule = job->rules->calls; rule; rule = rule->next) {
+        if (rule->name == name)
+            return rule->group;
+    }
+    return job->group;
+}
+
 static bool add_site(struct job *job, const struct region *region,
                      const struct instruction *instruction)
 {
@@ -114,10 +126,10 @@ static bool add_site(struct job *job, const struct region *region,
         return false;
     job->sites = sites;
     sites[job->count] = (struct foreign_site){
-        .meaning = {.hook = &job->patterns->rule.hooks[instruction->roles & CALL_ENTER],
+        .meaning = {.hook = &job->rule->hooks[instruction->roles & CALL_ENTER],
                     .function = extent->start,
                     .framed = true,
-                    .call = {instruction->name, job->group, before, (uint32_t)extent->size - before,
+                    .call = {instruction->name, group_of(job, instruction->name), before, (uint32_t)extent->size - before,
                              instruction->roles, instruction->condition,
                              (char)region_byte(region, instruction)}},
         .offset = instruction->address - segment->p_vaddr + segment->p_offset,
@@ -174,7 +186,7 @@ static const char *analyse(struct job *job, struct foreign *foreign)
             match->problem = code_expect(&job->code, match->address);
     }
     for (struct match *match = job->matches.items; match < end; match++) {
-        const char *name = match->problem ? NULL : patterns_keep(job->patterns, match->name);
+        const char *name = match->rule ? match->rule->name : match->problem ? NULL : patterns_keep(job->patterns, match->name);
 
         if (!match->problem)
             match->problem =
@@ -196,7 +208,7 @@ static void report(const struct job *job)
         if (match->problem)
             log_line(++refused <= MAX_WARNINGS ? LEVEL_WARN : LEVEL_DEBUG,
                      "%s: not tracing %s, as it %s", job->path, match->name, match->problem);
-        for (size_t j = 0; !match->problem && j < job->patterns->count; j++) {
+        for (size_t j = 0; !match->problem && job->patterns && j < job->patterns->count; j++) {
             if (match->patterns >> j & 1)
                 job->patterns->items[j].traced = true;
         }
@@ -218,17 +230,33 @@ static const char *find_path(struct job *job)
     return strrchr(job->path, '/') ? strrchr(job->path, '/') + 1 : job->path;
 }
 
-void functions_add_sites(struct foreign *foreign, const struct image *image,
-                         struct patterns *patterns)
+static bool has_provider(const struct foreign *foreign, const char *provider)
 {
-    if (!patterns)
+    for (size_t i = 0; i < foreign->offer_count; i++) {
+        if (strcmp(foreign->offers[i].provider, provider) == 0)
+            return true;
+    }
+    return false;
+}
+
+void functions_add_sites(struct foreign *foreign, const struct image *image,
+                         const struct rules *rules)
+{
+    if (!rules || (!rules->functions && !rules->calls))
         return;
-    struct job job = {.patterns = patterns, .code = {.image = image}};
+    struct job job = {.rules = rules, .patterns = rules->functions, .code = {.image = image}};
     const char *file = find_path(&job);
 
-    matches_find(&job.matches, &job.code.symbols, image, patterns, file);
+    if (job.patterns)
+        matches_find(&job.matches, &job.code.symbols, image, job.patterns, file);
+    /* Functions share exits, so if --function has any here, those of specs are as hot as its own. */
+    job.rule = job.matches.count ? &job.patterns->rule : rules->calls;
+    job.group = job.matches.count ? patterns_keep(job.patterns, file) : "";
+    for (const struct rule *rule = rules->calls; rule; rule = rule->next) {
+        if (has_provider(foreign, rule->provider))
+            matches_add_call(&job.matches, image, rule);
+    }
     if (job.matches.count) {
-        job.group = patterns_keep(patterns, file);
         const char *problem = problem_of_file(&job);
         problem = problem ? problem : analyse(&job, foreign);
         if (problem)

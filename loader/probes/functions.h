@@ -8,6 +8,6 @@
 
 /* Adds to the file's sites, and warns of each match that it refuses. `patterns` may be NULL. */
 void functions_add_sites(struct foreign *foreign, const struct image *image,
-                         struct patterns *patterns);
+                         const struct rules *rules);
 
 #endif

@@ -5,6 +5,8 @@
 #include "loader/elf/image.h"
 #include "loader/probes/probes.h"
 
+#define MAX_SYMBOL_LOOKUPS 256
+
 struct note {
     uint64_t address, base, semaphore;
     const char *provider, *name, *arguments;

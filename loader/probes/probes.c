@@ -14,7 +14,6 @@
 #define NT_STAPSDT 3
 #define PAGE 4096
 #define MAX_NOTE_SECTIONS 4
-#define MAX_SYMBOL_LOOKUPS 256
 
 const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event", "fast"};
 
@@ -141,7 +140,7 @@ static const char *check_note(struct reader *reader, const struct note *note, st
     unsigned version = abi_version(note->arguments);
     const char *problem;
 
-    if (version > TRACEBPF_ABI_VERSION_)
+    if (version > TRACEBPF_ABI_VERSION_ && strcmp(note->name, "fast") != 0)
         return "is from a newer tracebpf.h; upgrade tracebpf";
     site->stock = version == 0;
     while (site->probe < PROBE_COUNT && strcmp(note->name, probe_names[site->probe]) != 0)
@@ -261,7 +260,7 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules)
     }
     drop_repeats(probes);
     foreign_finish(&reader);
-    functions_add_sites(&probes->foreign, &reader.image, rules ? rules->functions : NULL);
+    functions_add_sites(&probes->foreign, &reader.image, rules);
     image_close(&reader.image);
 }
 

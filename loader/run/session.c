@@ -92,6 +92,7 @@ static bool load(struct session *session)
                                     .context = session,
                                     .may_ask_seldom = &session->outputs.has_ample_room};
     session->drain.translator.book = &session->scout.coverage.book;
+    session->drain.translator.raw_sql = options->live.raw_sql;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
     if (!error && options->settings.sched)
         error =

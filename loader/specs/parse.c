@@ -1,9 +1,10 @@
 /*
- * spec    = provider ":" probes [ "," probes ] { option }
+ * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option }
  * probes  = probe { "|" probe }
  * probe   = word [ "(" [ binding { "," binding } ] ")" ]
- * binding = word "=" ( argN | "ptr(" argN ")" | "str(" argN [ "," argN ] ")" | quoted )
- * option  = ( "name" | "group" | "key" | "with" ) "=" value | "hot" | "nested" | "for-next"
+ * binding = word "=" ( argN | "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted )
+ * option  = ( "name" | "group" | "key" | "inner" | "if" | "with" ) "=" value |
+ *           "hot" | "nested" | "shared" | "for-next"
  */
 #include "loader/specs/rules.h"
 
@@ -138,12 +139,13 @@ static bool take_source(struct parser *parser, struct binding *binding)
         binding->type = FIELD_LITERAL;
         return take_quoted(parser, binding->literal);
     }
-    binding->type = take_call(parser, "str")   ? FIELD_STRING
+    binding->is_sql = take_call(parser, "sql");
+    binding->type = binding->is_sql || take_call(parser, "str")   ? FIELD_STRING
                     : take_call(parser, "ptr") ? FIELD_POINTER
                                                : FIELD_INTEGER;
     if (binding->type == FIELD_INTEGER)
         return take_argument(parser, &binding->argument,
-                             "arg0 to arg11, str(argN), str(argN,argM), ptr(argN) or \"text\"");
+                             "arg0 to arg11, str(argN), str(argN,argM), sql(argN), ptr(argN) or \"text\"");
     if (!take_argument(parser, &binding->argument, argument))
         return false;
     if (binding->type == FIELD_STRING && take(parser, ',')) {
@@ -186,7 +188,7 @@ static struct hook *take_hook(struct parser *parser, enum role role)
     *hook = (struct hook){.rule = rule, .role = role, .column = start};
     if (!take_word(parser, hook->probe, "the name of a probe"))
         return NULL;
-    if (rules_find(&(struct rules){.first = rule}, rule->provider, hook->probe)) {
+    if (rule_hook(rule, rule->provider, hook->probe)) {
         fail(parser, start, "this spec already uses '%s'", hook->probe);
         return NULL;
     }
@@ -247,14 +249,19 @@ static bool take_option(struct parser *parser)
     }
     if (strcmp(word, "group") == 0)
         return take_setting(parser, rule->group, &start);
+    if (strcmp(word, "inner") == 0)
+        return take_setting(parser, rule->inner, &start);
+    if (strcmp(word, "if") == 0)
+        return take_setting(parser, rule->symbol, &start);
     if (strcmp(word, "with") == 0)
         return expect(parser, '=', "'='") && take_hook(parser, ROLE_SILENT);
     bool *flag = strcmp(word, "hot") == 0        ? &rule->hot
                  : strcmp(word, "nested") == 0   ? &rule->nested
+                 : strcmp(word, "shared") == 0   ? &rule->is_shared
                  : strcmp(word, "for-next") == 0 ? &rule->for_next
                                                  : NULL;
     if (!flag)
-        return fail(parser, start, "expected %sname=, group=, key=, with=, hot, nested or for-next",
+        return fail(parser, start, "expected %sname=, group=, key=, inner=, if=, with=, hot, nested, shared or for-next",
                     parser->has_end ? "" : "',' and an end probe, or ");
     parser->for_next_at = flag == &rule->for_next ? start : parser->for_next_at;
     return *flag = true;
@@ -330,6 +337,10 @@ static bool complete(struct parser *parser)
     }
     if (*rule->key && !parser->has_end)
         return fail(parser, parser->key_at, "a key needs a begin and an end probe");
+    if (rule->is_shared && !*rule->key)
+        return fail(parser, parser->at, "shared needs a key=");
+    if (*rule->inner && (*rule->key || !parser->has_end))
+        return fail(parser, parser->at, "inner= is for spans without a key=");
     if (rule->for_next && parser->has_end)
         return fail(parser, parser->for_next_at, "for-next is for a probe without an end");
     if (!*rule->name)
@@ -344,6 +355,41 @@ static bool complete(struct parser *parser)
            check_template(parser, rule->name, parser->name_at, first);
 }
 
+/* A probe that is named call binds values, and so has an '=' before any ')'. */
+static bool take_function(struct parser *parser)
+{
+    size_t start = parser->at;
+
+    if (take_call(parser, "call") && take_word(parser, parser->rule->function, "a function") &&
+        take(parser, ')'))
+        return true;
+    parser->at = start;
+    *parser->rule->function = 0;
+    return false;
+}
+
+static bool complete_function(struct parser *parser)
+{
+    struct rule *rule = parser->rule;
+
+    while (skip_space(parser) < parser->spec.size) {
+        size_t start = parser->at;
+
+        if (!take_option(parser))
+            return false;
+        if (*rule->key || *rule->inner || *rule->symbol || rule->hook_count || rule->is_shared ||
+            rule->for_next || rule->nested || rule->hot || strchr(rule->name, '{'))
+            return fail(parser, start, "call() takes only a plain name= and group=");
+    }
+    if (!*rule->name)
+        memcpy(rule->name, rule->function, sizeof rule->name);
+    if (!*rule->group)
+        memcpy(rule->group, rule->provider, sizeof rule->group);
+    rule->hooks[rule->hook_count++] = (struct hook){.rule = rule, .role = ROLE_END};
+    rule->hooks[rule->hook_count++] = (struct hook){.rule = rule, .role = ROLE_BEGIN};
+    return true;
+}
+
 bool rule_parse(struct rule *rule, struct text spec, struct spec_error *error)
 {
     struct parser parser = {.spec = spec, .rule = rule, .error = error};
@@ -354,6 +400,8 @@ bool rule_parse(struct rule *rule, struct text spec, struct spec_error *error)
         return false;
     if (strcmp(rule->provider, "tracebpf") == 0)
         return fail(&parser, start, "the provider tracebpf is always traced, and needs no spec");
+    if (take_function(&parser))
+        return complete_function(&parser);
     if (!take_probes(&parser, ROLE_BEGIN))
         return false;
     parser.has_end = take(&parser, ',');

@@ -24,7 +24,6 @@ struct pattern {
 struct patterns {
     struct pattern items[MAX_PATTERNS];
     size_t count;
-    bool is_past_start; /* only running processes will get the probes */
     struct rule rule;   /* its two hooks stand for all exits and all entries */
     pthread_mutex_t lock;
     struct table names;

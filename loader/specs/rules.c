@@ -4,15 +4,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-const struct hook *rules_find(const struct rules *rules, const char *provider, const char *probe)
+const struct hook *rule_hook(const struct rule *rule, const char *provider, const char *probe)
 {
-    for (const struct rule *rule = rules ? rules->first : NULL; rule; rule = rule->next) {
-        for (size_t i = 0; i < rule->hook_count; i++) {
-            if (strcmp(rule->hooks[i].probe, probe) == 0 && strcmp(rule->provider, provider) == 0)
-                return &rule->hooks[i];
-        }
+    for (size_t i = 0; i < rule->hook_count; i++) {
+        if (strcmp(rule->hooks[i].probe, probe) == 0 && strcmp(rule->provider, provider) == 0)
+            return &rule->hooks[i];
     }
     return NULL;
+}
+
+const struct hook *rules_find(const struct rules *rules, const char *provider, const char *probe)
+{
+    const struct hook *hook = NULL;
+
+    for (const struct rule *rule = rules ? rules->first : NULL; rule && !hook; rule = rule->next)
+        hook = rule_hook(rule, provider, probe);
+    return hook;
 }
 
 const struct binding *hook_binding(const struct hook *hook, struct text key)
@@ -34,10 +41,15 @@ struct text template_next(const char **cursor, bool *is_key)
     return (struct text){start, size};
 }
 
+static bool starts_alike(const struct rule *old, const struct rule *rule)
+{
+    return strcmp(old->provider, rule->provider) == 0 && strcmp(old->function, rule->function) == 0 &&
+           strcmp(old->hooks[0].probe, rule->hooks[0].probe) == 0;
+}
+
 static bool is_replaced_by(const struct rule *old, const struct rule *rule)
 {
-    return strcmp(old->provider, rule->provider) == 0 &&
-           strcmp(old->hooks[0].probe, rule->hooks[0].probe) == 0;
+    return starts_alike(old, rule) && (!*rule->symbol || strcmp(old->symbol, rule->symbol) == 0);
 }
 
 /* A probe fires once, and so has one meaning. */
@@ -47,7 +59,7 @@ static bool check_shared(const struct rules *rules, const struct rule *rule,
     for (const struct hook *hook = rule->hooks; hook < rule->hooks + rule->hook_count; hook++) {
         const struct hook *used = rules_find(rules, rule->provider, hook->probe);
 
-        if (used && !is_replaced_by(used->rule, rule)) {
+        if (used && !starts_alike(used->rule, rule)) {
             error->offset = hook->column;
             snprintf(error->message, sizeof error->message,
                      "the spec that starts with %s already uses this probe; a probe serves one "
@@ -61,7 +73,7 @@ static bool check_shared(const struct rules *rules, const struct rule *rule,
 
 static void append(struct rules *rules, struct rule *rule)
 {
-    struct rule **slot = &rules->first;
+    struct rule **slot = *rule->function ? &rules->calls : &rules->first;
 
     while (*slot) {
         struct rule *old = *slot;
@@ -127,10 +139,14 @@ bool rules_add_file(struct rules *rules, struct text file, const char *preset,
     return true;
 }
 
+static void free_list(struct rule **first)
+{
+    for (struct rule *rule; (rule = *first); free(rule))
+        *first = rule->next;
+}
+
 void rules_free(struct rules *rules)
 {
-    for (struct rule *next; rules->first; rules->first = next) {
-        next = rules->first->next;
-        free(rules->first);
-    }
+    free_list(&rules->first);
+    free_list(&rules->calls);
 }

@@ -23,6 +23,7 @@ struct binding {
     char key[MAX_WORD + 1];
     enum field_type type;
     uint8_t argument, length; /* numbers of the probe's arguments */
+    bool is_sql;              /* a string whose literals are replaced */
     bool in_template;         /* so not repeated as an argument of the span */
     char literal[MAX_WORD + 1];
 };
@@ -53,10 +54,14 @@ struct rule {
     char provider[MAX_WORD + 1];
     char name[MAX_WORD + 1], key[MAX_WORD + 1]; /* templates; no key means a stack span */
     char group[MAX_WORD + 1];
+    char inner[MAX_WORD + 1];    /* the name of a span inside another of this rule, or empty */
+    char symbol[MAX_WORD + 1];   /* that a file must define for the rule to apply, or empty */
+    char function[MAX_WORD + 1]; /* whose calls are the spans, in place of probes, or empty */
     const char *preset; /* where it came from, or NULL for --span */
     bool hot;           /* gets links for each process, unless the target is -x or -a */
     bool nested;        /* the stack pointer says nothing about missing ends */
     bool for_next;
+    bool is_shared; /* its keys hold across processes */
     struct hook hooks[MAX_RULE_HOOKS];
     size_t hook_count;
 };
@@ -64,7 +69,9 @@ struct rule {
 /* Starts zeroed. */
 struct rules {
     struct rule *first;
+    struct rule *calls; /* those with a function */
     unsigned hooks_numbered;
+    bool is_past_start; /* only running processes will get the probes */
     struct patterns *functions; /* from --function, or NULL */
 };
 
@@ -76,14 +83,19 @@ struct spec_error {
 /* parse.c: fills a zeroed rule. */
 bool rule_parse(struct rule *rule, struct text spec, struct spec_error *error);
 
-/* A rule replaces an earlier one that starts with the same probe. `preset` is borrowed. */
+/*
+ * A rule replaces an earlier one that starts with the same probe; one with if= does so only in the
+ * files that it applies to. `preset` is borrowed.
+ */
 bool rules_add(struct rules *rules, struct text spec, const char *preset, struct spec_error *error);
 /* A file of specs: `#` starts a comment line, and an indented line continues a spec. */
 bool rules_add_file(struct rules *rules, struct text file, const char *preset,
                     struct spec_error *error);
 void rules_free(struct rules *rules);
 
-/* `rules` may be NULL. */
+/* NULL if the rule has no such probe. */
+const struct hook *rule_hook(const struct rule *rule, const char *provider, const char *probe);
+/* The first with that probe. `rules` may be NULL. */
 const struct hook *rules_find(const struct rules *rules, const char *provider, const char *probe);
 const struct binding *hook_binding(const struct hook *hook, struct text key);
 

@@ -72,17 +72,22 @@ def test_a_write_that_the_kill_cut_short_is_mended(lab):
 
 def test_a_full_disk_is_reported_and_keeps_a_valid_file(lab):
     path = small_disk(lab, "1m") / "trace.json"
-    puppet, tracer = flood(lab, "-o", path, "--max-size", "1G")
+    puppet, tracer = lab.attach("-o", path)
+    puppet.do("spans 1000")
+    wait_until(lambda: path.read_bytes().count(b'"work"') == 1000, "a flush")
+    with pytest.raises(OSError):
+        path.with_name("ballast").write_bytes(bytes(2**20))
+    puppet.do("spans 100")
     assert "No space left" in tracer.wait(1).messages
     trace = Trace(path.read_bytes())
-    assert len(trace.spans) > 1000 and not trace.is_complete
+    assert len(trace.spans) >= 2000 and not trace.is_complete
     assert tracer.stats["stop_reason"] == "write-error" and puppet.do("enabled").result == 0
 
 
 @pytest.mark.both_modes
 def test_the_reserve_stops_a_trace_before_the_disk_is_full(lab):
     path = small_disk(lab, "4m") / "trace.json"
-    _, tracer = flood(lab, "-o", path)
+    _, tracer = flood(lab, "-o", path, "--max-size", "1G")
     assert tracer.wait().stats["stop_reason"] == "disk-reserve" and "reserve" in tracer.messages
     assert Trace(path.read_bytes()).is_complete
     assert 3 * 2**20 < path.stat().st_size <= 4 * 2**20 * 0.95
@@ -123,7 +128,7 @@ def test_a_disk_below_the_reserve_is_refused(lab):
     disk = small_disk(lab, "1m")
     (disk / "ballast").write_bytes(bytes(2**20 - 8192))
     run = lab.run(TRACEBPF, "-p", lab.puppet().pid, "-o", disk / "trace.json")
-    assert run.returncode == 1 and "--max-size" in run.stderr and not (disk / "trace.json").exists()
+    assert run.returncode == 1 and "reserve" in run.stderr and not (disk / "trace.json").exists()
 
 
 @pytest.mark.parametrize("name, unpack", [("t.json", bytes), ("t.json.gz", gzip.decompress)])
@@ -142,11 +147,19 @@ def test_max_size_holds_for_formats_that_are_written_at_the_end(lab, name):
     assert 32 * 1024 < (lab.folder / name).stat().st_size <= 64 * 1024
 
 
-def test_a_closed_pipe_is_reported(lab):
-    puppet, tracer = flood(lab, "-o", "-")
+def test_a_closed_pipe_ends_a_trace_that_has_no_other_output(lab):
+    puppet, tracer = flood(lab, "-o", "-", outputs=False)
     tracer.process.stdout.close()
-    assert "Broken pipe" in tracer.wait(1).messages
-    assert tracer.trace.is_complete and puppet.do("enabled").result == 0
+    assert "Broken pipe" in tracer.wait(1).messages and puppet.do("enabled").result == 0
+
+
+def test_a_closed_pipe_costs_the_other_outputs_nothing(lab):
+    puppet, tracer = lab.attach("-o", "-")
+    tracer.process.stdout.close()
+    wait_until(lambda: puppet.do("instant") and "going on" in tracer.messages, "the pipe fails")
+    puppet.do("spans 1009")
+    puppet.finish()
+    assert "Broken pipe" in tracer.wait(1).messages and tracer.trace.paths() == work(1009)
 
 
 def test_a_failed_output_does_not_end_a_launched_command(lab):
@@ -156,17 +169,32 @@ def test_a_failed_output_does_not_end_a_launched_command(lab):
     assert puppet.finish() == 125
 
 
-def test_a_stuck_reader_cannot_keep_the_tracer_from_stopping(lab):
-    puppet, tracer = flood(lab, "-o", "-", "--buffer-size", "64K")
-    wait_until(lambda: puppet.do("flooded").result > 20_000, "the pipe is full")
+def fill_the_pipe(lab, *options):
+    puppet, tracer = lab.attach("-o", "-", *options)
+    puppet.do("spans 5003")
+    wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 5003, "the file has all")
+    return puppet, tracer
+
+
+def test_a_stuck_reader_keeps_neither_the_other_outputs_nor_the_tracer_waiting(lab):
+    _, tracer = fill_the_pipe(lab)
     tracer.send(signal.SIGTERM)
-    assert "stopped reading" in tracer.wait(1).messages
-    assert tracer.trace.is_complete
+    assert "stopped reading" in tracer.wait(1).messages and tracer.whole(20012)
 
 
-def test_a_stuck_reader_cannot_keep_the_target_traced_past_the_duration(lab):
-    puppet, _ = flood(lab, "-o", "-", "-d", "500ms")
-    assert wait_until(lambda: puppet.do("enabled").result == 0, "the probes are detached")
+@pytest.mark.host
+def test_a_late_reader_gets_all_of_a_backlog_larger_than_memory_holds(lab):
+    puppet, tracer = fill_the_pipe(lab)
+    puppet.do("spans 100000")
+    puppet.finish()
+    wait_until(lambda: tracer.file(".stats").stat().st_size, "the files are finished")
+    piped = tracer.process.stdout.read()
+    assert len(piped) > 16 * 2**20 and piped == tracer.wait().file(".json").read_bytes()
+
+
+def test_a_stuck_reader_does_not_outlast_the_duration(lab):
+    puppet, tracer = flood(lab, "-o", "-", "-d", "500ms", "--buffer-size", "64K")
+    assert tracer.wait(1).stats["stop_reason"] == "duration" and puppet.do("enabled").result == 0
 
 
 @pytest.mark.host

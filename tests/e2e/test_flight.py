@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import time
+from collections import Counter
 
 import pytest
 from harness import NOBODY, TRACEBPF, Tracer, process_status, wait_until
@@ -177,6 +178,28 @@ def test_sigusr1_triggers_and_spares_a_launched_command(lab):
 def test_a_trigger_just_before_the_exit_is_not_lost(lab):
     tracer = lab.perform("spans 5", "every", options=["--flight", "1h"])
     assert Dump(tracer, 1).table["work"]["count"] == 5
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("number, skipped", [(signal.SIGSEGV, ""), (signal.SIGSEGV, "exit-hook"),
+                                             (signal.SIGKILL, "exit-hook")])
+def test_a_fatal_signal_triggers_a_dump(lab, number, skipped):
+    puppet = lab.puppet()
+    tracer = lab.tracer("-p", puppet.pid, "--flight", "1h", env={"TRACEBPF_NO_FEATURES": skipped})
+    puppet.do("spans 5", "function")
+    os.kill(puppet.pid, number)
+    dump = Dump(tracer, 1)
+    assert f"Dump 1, pid {puppet.pid} was killed by {number.name}" in tracer.wait().messages
+    assert dump.trace.paths() == work(5) + Counter(["function <no end>"])
+    assert dump.stats["stop_reason"] == "fatal-signal"
+    assert [(death["pid"], death["signal"]) for death in dump.stats["deaths"]] == [(puppet.pid, number)]
+
+
+def test_ctrl_c_and_an_exec_from_a_thread_are_no_crash(lab):
+    puppet, tracer = lab.launch("--flight", "1h")
+    puppet.do("spans 1", "thread", f"exec 0 {lab.program('puppet')}", "spans 1")
+    os.killpg(tracer.pid, signal.SIGINT)
+    assert "Nothing triggered a dump" in tracer.wait(130).messages
 
 
 def test_a_window_cut_short_by_memory_says_so(lab):

@@ -49,6 +49,16 @@ def test_a_file_system_that_the_command_mounts(lab):
     assert lab.tracer("--", "sh", "-c", script).wait().whole(12).paths() == BRIEF
 
 
+@pytest.mark.parametrize("propagation", ["private", "shared"])
+def test_a_mount_of_the_commands_is_kept_or_else_named(lab, propagation):
+    # A peer group of its own, so that no mount reaches the machine.
+    script = (f"mount --make-r{propagation} / && mkdir new && {TRACEBPF} -- mount -t tmpfs none new && "
+              "grep -c $PWD/new /proc/self/mounts")
+    run = lab.run("unshare", "--mount", "--propagation=private", "sh", "-c", script)
+    is_named = f"{lab.folder}/new is mounted for the command alone" in run.stderr
+    assert (run.stdout, is_named) == (("0\n", True) if propagation == "private" else ("1\n", False))
+
+
 def test_a_program_that_is_deleted_at_once_leaves_no_doubt(lab):
     lab.program("stock")
     tracer = lab.tracer("--", "sh", "-c", "for i in 1 2 3 4 5; do cp stock $i && ./$i && rm $i; done")
@@ -71,6 +81,15 @@ def test_the_exit_status_is_the_commands(lab, act, status):
     puppet.do("spans 3")
     puppet.tell(act)
     assert tracer.wait(status).whole(12).paths() == work(3)
+    ending = {7: "exited with status 7", 143: "was killed by SIGTERM", 139: "was killed by SIGSEGV"}[status]
+    assert tracer.messages.count(ending) == 1 and f"Process {puppet.pid} (puppet) {ending}" in tracer.messages
+
+
+def test_a_death_after_the_trace_is_named_too(lab):
+    puppet, tracer = lab.launch("-d", "1ms")
+    tracer.wait_for("Detached")
+    puppet.tell("die 9")
+    assert "the command was killed by SIGKILL" in tracer.wait(137).messages
 
 
 def test_the_command_inherits_nothing_from_the_tracer(lab):

@@ -1,5 +1,6 @@
 """The presets, on private copies of the real programs."""
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -15,13 +16,13 @@ from harness import BUILD, PATIENCE, ROOT, SOURCES, TRACEBPF, Lab, wait_until
 pytestmark = pytest.mark.host
 
 JDK = Path("/usr/lib/jvm/default-java")
-PHASES = "query", "parse", "plan", "execute", "transaction"
+PHASES = "query", "parse", "plan", "execute", "statement", "transaction"
 
 
 class Postgres:
-    def __init__(self, lab):
+    def __init__(self, lab, *root):
         self.lab = lab
-        self.process = lab.start(ROOT / "tools" / "postgres.sh", "serve", BUILD / "postgres", lab.folder,
+        self.process = lab.start(ROOT / "tools" / "postgres.sh", "serve", BUILD / "postgres", lab.folder, *root,
                                  stderr=subprocess.DEVNULL)
         self.pid = self.process.pid
         state = lab.folder / "data" / "postmaster.pid"
@@ -33,6 +34,7 @@ class Postgres:
                 return text.startswith(f"{self.pid}\n") and "ready" in text
 
         wait_until(is_ready, "PostgreSQL is ready")
+        self.version = int((lab.folder / "data" / "PG_VERSION").read_text())
         self.run("pgbench", "-i")
 
     def command(self, program, *arguments):
@@ -42,20 +44,24 @@ class Postgres:
     def run(self, program, *arguments):
         run = self.lab.run(*self.command(program, *arguments))
         assert run.returncode == 0, run.stderr
+        return run.stdout
 
     def sql(self, *statements):
-        self.run("psql", "-X", *(word for statement in statements for word in ("-c", statement)))
+        return self.run("psql", "-X", *(word for statement in statements for word in ("-c", statement)))
 
     def tracer(self, lab, *options):
         return lab.tracer("--preset", "postgres", *options, "-f", "-p", self.pid)
 
 
-@pytest.fixture(scope="module")
-def postgres(kernel):
+@pytest.fixture(scope="module", params=["own", "trixie", "testing"])
+def postgres(kernel, request):
+    root = [] if request.param == "own" else [BUILD / f"postgres-{request.param}"]
+    if root and not root[0].exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this version comes from a Debian mirror")
     with tempfile.TemporaryDirectory(prefix="tracebpf-test-") as folder:
         lab = Lab(Path(folder))
         try:
-            server = Postgres(lab)
+            server = Postgres(lab, *root)
             yield server
             server.process.send_signal(signal.SIGQUIT)
             server.process.wait(PATIENCE)
@@ -68,9 +74,9 @@ def top_level(trace):
 
 
 @pytest.mark.parametrize("options, counts", [
-    (["-M", "simple"], (702, 702, 502, 1102, 104)),
-    (["-c", "4"], (2802, 2802, 2002, 4402, 407)),
-    (["-M", "prepared"], (2, 9, 32, 1102, 105)),
+    (["-M", "simple"], (702, 702, 502, 702, 400, 104)),
+    (["-c", "4"], (2802, 2802, 2002, 2802, 1600, 407)),
+    (["-M", "prepared"], (2, 9, 32, 702, 400, 105)),
 ])
 def test_pgbench(lab, postgres, options, counts):
     tracer = postgres.tracer(lab)
@@ -80,8 +86,21 @@ def test_pgbench(lab, postgres, options, counts):
     assert (tracer.stats["lost"], tracer.stats["incomplete"], tracer.stats["blind_intervals"]) == (0, 0, [])
     assert Counter(span.args["outcome"] for span in tracer.trace.async_spans) == {"commit": counts[-1]}
     statements = [span.args["sql"] for span in top_level(tracer.trace) if span.name in ("query", "execute")]
-    assert sum(sql.startswith("SELECT abalance") for sql in statements) == counts[3] // 1100 * 100
+    assert sum(sql.startswith("SELECT abalance") for sql in statements) == counts[3] // 700 * 100
     assert re.search("^Never fired: .*deadlock__found", tracer.messages, re.MULTILINE)
+
+
+def test_postgres_secrets_reach_no_output(lab, postgres):
+    tracer = postgres.tracer(lab, "-o", "t.tbpf", "-o", "t.html", "-o", "otlp:t.otlp")
+    postgres.sql("create role app password 'hunter2' -- hunter2", "drop role app",
+                 f"select $${'hunter2 ' * 200}$$", "select 'hunter2", "select")
+    (lab.folder / "script").write_text("select 'hunter2';\n")
+    postgres.run("pgbench", "-n", "-t", "1", "-M", "extended", "-f", lab.folder / "script")
+    statements = [span.args["sql"] for span in top_level(tracer.stop().trace)]
+    assert statements[:4] == ["create role app password ? ?", "drop role app", "select ?…", "select ?"]
+    assert statements[-1] == "select ?;" and "hunter2" not in tracer.messages
+    for name in "run1.json", "t.tbpf", "t.html", "t.otlp":
+        assert b"hunter2" not in (lab.folder / name).read_bytes()
 
 
 def test_postgres_errors(lab, postgres):
@@ -89,14 +108,14 @@ def test_postgres_errors(lab, postgres):
     outcomes = [("selec 1", "no end"), ("select 1", None), ("select 1/0", "no end"), (caught, None),
                 ("begin", None), ("select 1/g from generate_series(0, 1) g", "no end"), ("select 2", "no end"),
                 ("rollback", None), ("select 3", None)]
-    tracer = postgres.tracer(lab)
+    tracer = postgres.tracer(lab, "--raw-sql")
     postgres.sql(*(sql for sql, _ in outcomes))
     trace = tracer.stop().trace
     assert [(span.args["sql"], span.flag) for span in top_level(trace)] == outcomes
     paths = trace.paths()
     assert paths["query <no end>/parse <no end>"] == paths["query <no end>/plan <no end>"] == 1
     assert paths["query <no end>/execute <no end>"] == 1
-    assert [span.parent.name for span in trace.named("plan") if span.flag] == ["query", "execute"]
+    assert [span.parent.name for span in trace.named("plan") if span.flag] == ["query", "statement"]
     assert Counter(span.args["outcome"] for span in trace.async_spans)["abort"] == 3
 
 
@@ -126,19 +145,28 @@ def test_postgres_lock_waits_io_and_checkpoints(lab, postgres):
     written = [span for span in trace.named("write") if span.path == "checkpoint/buffer sync/write"]
     assert [span.args["written"] for span in trace.named("buffer sync")] == [len(written)]
     assert checkpoint.args["written"] >= len(written) > 0 and checkpoint.args["buffers"] == 16384
-    assert {span.args["bytes"] for span in trace.named("read")} == {8192}
+    assert trace.named("read") and all(not span.flag for span in trace.named("read"))
+    assert postgres.version > 17 or {span.args["bytes"] % 8192 for span in trace.named("read")} == {0}
     assert "cannot read" not in tracer.messages
 
 
-def test_postgres_buffers_reach_a_new_backend(lab, postgres):
+def test_postgres_buffers_agree_with_explain_in_a_new_backend(lab, postgres):
+    # A rewritten table is not in the buffers.
+    postgres.sql("create table cold as select generate_series(1, 50000)", "vacuum full cold")
+    relation = int(postgres.run("psql", "-XAt", "-c", "select pg_relation_filenode('cold')"))
     tracer = postgres.tracer(lab, "--preset", "postgres-buffers", "-v")
     client = lab.start(*postgres.command("psql", "-XAt"))
-    client.stdin.write(b"select pg_backend_pid() from pgbench_branches;\n")
+    client.stdin.write(b"select pg_backend_pid();\n")
     backend = int(client.stdout.readline())
     tracer.wait_for(f"hot sites for pid {backend}: Success")
-    client.communicate(b"table pgbench_branches;\n", timeout=PATIENCE)
-    reads = [span for span in tracer.stop().trace.named("buffer read") if span.path == "query/execute/buffer read"]
-    assert (reads[-1].pid, reads[-1].args["hit"]) == (backend, 1)
+    query = b"explain (analyze, buffers, format json) table cold;\n"
+    answers = client.communicate(2 * query, timeout=PATIENCE)[0].replace(b"]\n[", b",")
+    hits, misses = (sum(answer["Plan"][f"Shared {kind} Blocks"] for answer in json.loads(answers))
+                    for kind in ("Hit", "Read"))
+    reads = [span for span in tracer.stop().trace.named("buffer read") if span.args.get("relation") == relation]
+    assert {(span.pid, span.flag) for span in reads} == {(backend, None)}
+    assert Counter(span.args["hit"] for span in reads if span.args["fork"] == 0) == {0: misses, 1: hits}
+    assert tracer.table["buffer read"]["incomplete"] == 0 and tracer.table["read"]["count"] > 1
     assert [blind["pid"] for blind in tracer.stats["blind_intervals"]] == [backend]
 
 

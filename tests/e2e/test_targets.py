@@ -113,6 +113,44 @@ def test_file_takes_present_and_later_processes_from_their_first_marker(lab):
     assert (trace.paths(present.pid), trace.paths(later.pid)) == (work(3), work(5))
 
 
+DEPLOYMENTS = {
+    "rename": "cp next/app live/new && mv live/new live/app",
+    "copy": "rm live/app && cp next/app live/app",
+    "link": "ln -s next new && mv -T new current",
+    "folder": "mv live earlier && mv next live",
+    "mount": "mount --bind next live",
+}
+
+
+@pytest.mark.parametrize("how", [pytest.param(how, marks=[pytest.mark.kernel] * (how == "copy"))
+                                 for how in DEPLOYMENTS])
+def test_file_follows_its_path_through_a_deployment(lab, how):
+    lab.program("puppet", "live/app"), lab.program("puppet", "next/app")
+    (lab.folder / "current").symlink_to("live")
+    inside = lab.namespace()
+    old = lab.puppet(*inside, "current/app")
+    tracer = lab.tracer_in(inside, "-v", "-x", "current/app")
+    assert lab.run(*inside, "sh", "-c", DEPLOYMENTS[how]).returncode == 0
+    tracer.wait_for(r"has been replaced[\s\S]*\d sites? for")
+    new = lab.puppet(*inside, "current/app")
+    old.do("spans 3")
+    new.do("spans 5")
+    trace = tracer.stop().whole(32)
+    assert (trace.paths(old.pid), trace.paths(new.pid)) == (work(3), work(5))
+
+
+def test_a_run_of_a_new_file_that_the_tracer_was_too_late_for_is_reported(lab):
+    path = lab.program("stock")
+    tracer = lab.tracer("-v", "-x", path)
+    tracer.freeze()
+    lab.program("stock", "next").rename(path)
+    missed = lab.start(path)
+    missed.wait()
+    tracer.send(signal.SIGCONT)
+    tracer.wait_for("has been replaced")
+    assert {blind["pid"] for blind in tracer.stop().stats["blind_intervals"]} == {missed.pid}
+
+
 def test_file_takes_the_libraries_of_an_executable(lab):
     lab.program("libplugin.so")
     tracer = lab.tracer("-x", lab.program("brief"))

@@ -85,6 +85,7 @@ mkdir -p "$folder"
 case $1 in
 notes) notes ;;
 specs) specs ;;
+sql) echo "alter role \"a\" password E'b' /* c */; select \$x\$ d \$x\$, \$1, 2.5e-3 -- e" >"$folder/all" ;;
 functions) functions ;;
 frames) frames ;;
 records) records ;;

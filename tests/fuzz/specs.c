@@ -20,7 +20,7 @@ static void check_hook(const struct hook *hook)
     }
     REQUIRE(strings <= MAX_STRING_FIELDS);
     REQUIRE(!*rule->key || hook->names || hook->role == ROLE_SILENT);
-    values_read(&values, &(struct site_meaning){.hook = hook}, &record, sizeof record);
+    values_read(&values, &(struct site_meaning){.hook = hook}, &record, sizeof record, false);
     REQUIRE(values_render(&values, rule->name, NAME_MAX_BYTES, &buffer, &cuts).size <=
             NAME_MAX_BYTES);
     REQUIRE(values_render(&values, rule->key, TEXT_MAX_BYTES, &buffer, &cuts).size <=
@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!rules_add_file(&rules, (struct text){(const char *)data, size}, "fuzz", &error))
         REQUIRE(error.offset <= size && *error.message);
     EACH_HOOK (&rules, hook) {
-        REQUIRE(rules_find(&rules, hook->rule->provider, hook->probe) == hook);
+        REQUIRE(rule_hook(hook->rule, hook->rule->provider, hook->probe) == hook);
         check_hook(hook);
     }
     rules_free(&rules);

@@ -70,6 +70,22 @@ TEST(a_process_may_be_reported_gone_before_its_last_thread)
     assert_string_equal(trace.log, "0 job 10..25 self=15 id=1\n0 job 15..30 id=2 (no end)\n");
 }
 
+TEST(an_argument_outside_any_span_goes_to_the_threads_latest_async_span_or_is_counted)
+{
+    trace_start(NULL);
+    add_thread(2, 1);
+    FIRE(ASYNC_BEGIN, 10, JOB(1));
+    FIRE(ASYNC_BEGIN, 20, JOB(2));
+    FIRE(ARGUMENT, 21, .name = TEXT("size"), .number = 7);
+    FIRE(ARGUMENT, 22, .name = TEXT("elsewhere"), .thread = 2);
+    FIRE(ASYNC_END, 30, JOB(2), .thread = 2);
+    FIRE(ARGUMENT, 31, .name = TEXT("late"));
+    FIRE(ASYNC_END, 40, JOB(1));
+    trace_finish(60);
+    assert_string_equal(trace.log, "0 job 20..30 self=10 id=2 size=7\n0 job 10..40 self=30 id=1\n");
+    assert_int_equal(trace.totals.stray_arguments, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -78,6 +94,7 @@ int main(void)
         cmocka_unit_test(restarting_a_timer_flags_the_earlier_span),
         cmocka_unit_test(a_loss_or_an_exec_in_between_is_flagged),
         cmocka_unit_test(a_process_may_be_reported_gone_before_its_last_thread),
+        cmocka_unit_test(an_argument_outside_any_span_goes_to_the_threads_latest_async_span_or_is_counted),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

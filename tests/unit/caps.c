@@ -25,19 +25,60 @@ static void assert_capped(enum cap cap, uint64_t events)
     assert_in_range(trace.totals.filtered + events, 0, trace.totals.events);
 }
 
-TEST(further_names_are_drawn_but_share_a_row)
+static uint64_t now;
+
+static void add_span(struct text name, uint64_t duration)
 {
-    trace_start(NULL);
-    for (uint64_t i = 0; i < 50010; i++) {
-        FIRE(BEGIN, 10 * i + 1, .name = numbered(i));
-        END(10 * i + 6);
+    FIRE(BEGIN, now += 5, .name = name);
+    END(now += duration);
+}
+
+static uint64_t sum_of(const char *rows, const char *key)
+{
+    uint64_t sum = 0;
+
+    for (const char *at = rows; (at = strchr(at, *key)); at++)
+        sum += strncmp(at, key, strlen(key)) ? 0 : strtoull(at + strlen(key), NULL, 10);
+    return sum;
+}
+
+TEST(frequent_and_costly_names_outlast_any_number_of_one_off_names)
+{
+    const uint64_t count = 130000;
+
+    start_undrawn();
+    now = 0;
+    BEGIN(1, "open");
+    add_span(TEXT("costly"), 500);
+    for (uint64_t i = 0; i < count; i++) {
+        add_span(numbered(i), 5 + i % 7);
+        if (i % 1000 == 0)
+            add_span(TEXT("frequent"), 1);
     }
-    assert_int_equal(table_count(&trace.builder->labels), 50000);
-    assert_in_range(trace.builder->memory, 0, KIB);
+    add_span(TEXT("late"), 9);
+    assert_in_range(table_count(&trace.builder->labels), 1, 50000);
+    END(++now);
     trace_finish(SECOND);
-    assert_contains(trace.log, "1 n50009 500091..500096 self=5\n");
-    assert_contains(trace.rows, "(other names)[tracebpf] count=10 total=50 self=50\n");
-    assert_capped(CAP_NAMES, 20);
+    assert_contains(trace.rows, "\ncostly count=1 total=500 ");
+    assert_contains(trace.rows, "\nfrequent count=130 total=130 ");
+    assert_contains(trace.rows, "\nlate count=1 total=9 ");
+    assert_int_equal(sum_of(trace.rows, "count="), count + 133);
+    assert_int_equal(sum_of(trace.rows, "self="), now - 1);
+    assert_int_equal(trace.totals.capped_by[CAP_NAMES],
+                     2 * sum_of(trace.rows, "[tracebpf] count="));
+}
+
+TEST(names_that_a_filter_leaves_out_use_up_nothing)
+{
+    trace_start(&(struct filter){.exclude = {(const char *[]){"n*"}, 1}});
+    now = 0;
+    add_span(TEXT("first"), 1);
+    for (uint64_t i = 0; i < 60000; i++)
+        add_span(numbered(i), 5);
+    add_span(TEXT("last"), 1);
+    trace_finish(SECOND);
+    assert_string_equal(trace.rows, "first count=1 total=1 self=1\nlast count=1 total=1 self=1\n");
+    assert_int_equal(trace.totals.capped, 0);
 }
 
 TEST(histograms_stop_growing_at_their_budget)
@@ -185,7 +226,8 @@ TEST(counters_must_be_finite)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(further_names_are_drawn_but_share_a_row),
+        cmocka_unit_test(frequent_and_costly_names_outlast_any_number_of_one_off_names),
+        cmocka_unit_test(names_that_a_filter_leaves_out_use_up_nothing),
         cmocka_unit_test(histograms_stop_growing_at_their_budget),
         cmocka_unit_test(spans_below_the_cap_on_depth_still_pair),
         cmocka_unit_test(the_oldest_async_span_makes_way),

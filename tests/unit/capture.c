@@ -479,7 +479,8 @@ TEST(later_records_kinds_and_fields_are_passed_over)
                      "\x13\0\x80\x80\x80\x80\x80\x80\x40\x03z")); /* field 48 */
     assert_contains(replayed.text, "skipped 2 records of an unknown kind");
     assert_null(strstr(replayed.text, "damaged"));
-    assert_int_equal(replayed.totals.events, 19 + 2);
+    assert_int_equal(replayed.totals.events - replayed.totals.capped_by[CAP_IMPORT], 19 + 2);
+    assert_int_equal(replayed.totals.capped_by[CAP_IMPORT], 2);
 }
 
 int main(void)

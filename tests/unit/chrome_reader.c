@@ -74,7 +74,7 @@ TEST(pairs_async_events_by_category_and_id)
                            EVENT("e", "part", 1004, ",'cat':'io','id':16")
                                EVENT("e", "read", 1005, ",'cat':'io','id2':{'local':16}")),
         "0 old 2000..3000 self=1000 key=job\n0 part[io] 1000..4000 self=3000 id=16\n"
-        "0 read[io] 0..5000 id=0 (no begin)\n0 read[io] 0..9000 self=9000 id=16 n=1 user_id=7\n");
+        "0 read[io] 0..5000 id=0 (no begin)\n0 read[io] 0..9000 self=9000 id=16 n=1 id=7\n");
 }
 
 TEST(reads_instants_counters_and_nested_arguments)
@@ -163,6 +163,25 @@ TEST(sorts_a_large_shuffled_file)
                                     "child count=60000 total=240000000 self=240000000\n");
 }
 
+TEST(an_end_written_before_its_begin_at_one_time_closes_no_other_span)
+{
+    assert_string_equal(LOG_OF(B("frame", 1000) E("blip", 1005) B("blip", 1005) E("frame", 1100)),
+                        "2 blip 5000..5001 self=0\n1 frame 0..100000 self=100000\n");
+    assert_string_equal(LOG_OF(X("x", 1000, 1) E("", 1005) B("alone", 1005)),
+                        "1 x 0..1000 self=1000\n1 alone 5000..5001 self=0\n");
+    assert_contains(LOG_OF(EVENT("e", "job", 1000, ",'id':1") EVENT("b", "job", 1000, ",'id':1")),
+                    "0 job 0..1 self=0 id=1\n");
+    /* Here one span from before the trace is followed at once by another. */
+    assert_contains(LOG_OF(X("x", 1000, 1) E("a", 1005) B("a", 1005) E("a", 1009)),
+                    "(no begin)\n1 a 5001..9000 self=4000\n");
+}
+
+TEST(says_that_samples_are_ignored)
+{
+    import_json("{'samples':[{'ts':1,'sf':{}},{'ts':2}],'traceEvents':[" X("a", 1000, 1) "]}");
+    assert_contains(import_messages, "ignored the 2 stack samples");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +198,8 @@ int main(void)
         cmocka_unit_test(keeps_nanoseconds_at_any_size_and_sign),
         cmocka_unit_test(reads_onnx_runtime_genai_and_samsung_one),
         cmocka_unit_test(sorts_a_large_shuffled_file),
+        cmocka_unit_test(an_end_written_before_its_begin_at_one_time_closes_no_other_span),
+        cmocka_unit_test(says_that_samples_are_ignored),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -76,14 +76,14 @@ TEST(takes_the_numbers_that_only_python_writes)
 TEST(cuts_long_strings_and_takes_any_bytes)
 {
     char *json = repeated("[{'ph':'X','tid':1,'ts':1000,'dur':2,'name':'", "\\u00e9", 50000, "'}]");
-    char *expected = repeated("1 ", "\xc3\xa9", 126, "\xe2\x80\xa6 0..2000 self=2000\n");
+    char *end = repeated("\xe2\x80\xa6", "\xc3\xa9", 50, " 0..2000 self=2000\n");
 
-    assert_string_equal(import_json(json), expected);
+    assert_contains(import_json(json), end);
     assert_int_equal(trace.totals.truncated, 1);
     assert_string_equal(import_json("[{'ph':'i','tid':1,'ts':1000,'name':'a\\u0000\xff\tb'}]"),
                         "a?\xff b at 0\n");
     free(json);
-    free(expected);
+    free(end);
 }
 
 TEST(says_why_and_where_a_file_is_no_trace)
@@ -96,6 +96,7 @@ TEST(says_why_and_where_a_file_is_no_trace)
         {"[1,2]", "nothing in its array has a \"ph\""},
         {"[{'ph':", "it ends before its first event does"},
         {"\xff\xfe[", "iconv -f UTF-16"},
+        {"\n\x04\x50\x01\x68\x01\n\x02\x50\x01", "traceconv json"},
         {"[" EVENT ",\n{'ph':?}]", "error: line 2, column 7: invalid JSON (invalid char"},
     };
 
@@ -114,6 +115,21 @@ TEST(refuses_endless_nesting_and_numbers)
     free(wide);
 }
 
+TEST(long_names_that_differ_anywhere_stay_apart)
+{
+    char *first = repeated("[{'ph':'X','tid':1,'ts':1000,'dur':2,'name':'", "x", 20000, "a");
+    char *second = repeated(first, "y", 200, "'},{'ph':'X','tid':1,'ts':1005,'dur':2,'name':'");
+    char *third = repeated(second, "x", 20000, "b");
+    char *json = repeated(third, "y", 200, "'}]");
+
+    import_json(json);
+    assert_int_equal(count_of(trace.rows, "y count=1 "), 2);
+    free(first);
+    free(second);
+    free(third);
+    free(json);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +140,7 @@ int main(void)
         cmocka_unit_test(cuts_long_strings_and_takes_any_bytes),
         cmocka_unit_test(says_why_and_where_a_file_is_no_trace),
         cmocka_unit_test(refuses_endless_nesting_and_numbers),
+        cmocka_unit_test(long_names_that_differ_anywhere_stay_apart),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

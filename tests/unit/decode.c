@@ -87,7 +87,7 @@ TEST(long_strings_are_cut_and_counted_once)
         SEND(TRACEBPF_LOG_, 2, line, .present = STRING_TEXT);
         SEND(TRACEBPF_END_, 3, name, .present = STRING_NAME, .flags = MARKER_SCOPED);
         trace_finish(4);
-        assert_int_equal(count_of(trace.log, "…"), 2 * over);
+        assert_int_equal(count_of(trace.log, "…"), 3 * over);
         assert_int_equal(trace.totals.truncated, 2 * over);
         assert_int_equal(strcspn(trace.rows, " "), NAME_MAX_BYTES);
     }

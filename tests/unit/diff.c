@@ -65,7 +65,7 @@ static void add_spans(struct profile *profile, struct row *row, const struct sha
     double scale = 1e5 * (1 + shape->drift * (2 * uniform(seed) - 1));
     double level = normal(seed);
     uint32_t stall = random_below(seed, shape->count);
-    struct span span = {.name = row->name, .group = row->group};
+    struct span span = {.name = row->name, .group = row->group, .row = row};
 
     for (uint32_t i = 0; i < shape->count; i++) {
         level = shape->correlation * level + sqrt(1 - pow(shape->correlation, 2)) * normal(seed);
@@ -97,7 +97,7 @@ static void make_profile(struct profile *profile, const struct shape *shape, str
         add_spans(profile, &rows[i], shape, i ? (struct fault){0} : fault, seed);
     }
     profile_sink(profile).ops->finish(profile,
-                                      &(struct report){.rows = listed, .row_count = shape->names});
+                                      &(struct report){.totals = &(struct totals){0}, .rows = listed, .row_count = shape->names});
     for (uint32_t i = 0; i < shape->names; i++)
         histogram_free(&rows[i].durations);
 }

@@ -450,6 +450,26 @@ TEST(a_name_that_the_program_chose_outlasts_the_window)
     assert_string_equal(name, "chosen");
 }
 
+TEST(a_dump_that_a_flood_cut_short_still_waits_for_its_stacks)
+{
+    start(10 * SECOND, MIB, NULL);
+    rules.has_stacks = true;
+    add_scheduled(2);
+    BEGIN(10, "lock", .thread = 2);
+    FIRE(WAIT, 20, .thread = 2, .until = 30);
+    END(40, .thread = 2);
+    FIRE(SNAPSHOT, 50);
+    for (uint64_t i = 1; i < 100000; i++)
+        pair(100 * i, "flood", 50);
+    assert_true(recorder_wants_stacks(recorder));
+    assert_null(tend(20 * MS));
+    FIRE(STACK, 20, .thread = 2, .text = TEXT("take_lock"));
+    struct dump *dump = tend(21 * MS);
+    trace_finish(SECOND);
+    play(dump);
+    assert_true(trace.totals.waits == 1 && trace.totals.stacks_lost == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -466,6 +486,7 @@ int main(void)
         cmocka_unit_test(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack),
         cmocka_unit_test(a_stack_from_before_the_window_finds_its_wait),
         cmocka_unit_test(a_name_that_the_program_chose_outlasts_the_window),
+        cmocka_unit_test(a_dump_that_a_flood_cut_short_still_waits_for_its_stacks),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

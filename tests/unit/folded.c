@@ -84,9 +84,11 @@ TEST(no_time_is_lost_to_the_cap_on_names)
         snprintf(name, sizeof name, "n%d", i);
         leaf(US(i), US(i) + 1, name);
     }
+    leaf(US(60000), US(60001), "late");
     END(SECOND + 1);
     assert_int_equal(sum_of_counts(written_finish(2 * SECOND)), SECOND);
-    assert_contains(written.file, "\nmain;(other names) 10\n");
+    assert_contains(written.file, "\nmain;(other names) 50000\n");
+    assert_contains(written.file, "\nmain;late 1000\n");
 }
 
 int main(void)

@@ -296,6 +296,24 @@ TEST(each_host_keeps_its_cpus_wakers_stacks_and_lost_switches)
     assert_contains(stints, "2 ran on 1023\n10000002 ran on 1022\n");
 }
 
+TEST(a_stack_finds_its_wait_from_before_its_thread_or_after_its_exit)
+{
+    record("a", 0);
+    FIRE(STACK, 200, .thread = 2, .text = TEXT("early"));
+    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+    BEGIN(100, "job", .thread = 2);
+    FIRE(WAIT, 200, .thread = 2, .until = 300);
+    FIRE(WAIT, 400, .thread = 2, .until = 500);
+    END(600, .thread = 2);
+    FIRE(THREAD_EXIT, 700, .thread = 2);
+    FIRE(STACK, 400, .thread = 2, .text = TEXT("late"));
+    save(800);
+    record("b", 0);
+    save(900);
+    merge();
+    assert_true(trace.totals.waits == 2 && trace.totals.stacks_lost == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +328,7 @@ int main(void)
         cmocka_unit_test(absurd_anchors_and_offsets_overflow_nothing),
         cmocka_unit_test(a_hosted_name_fits_and_comes_apart_again),
         cmocka_unit_test(each_host_keeps_its_cpus_wakers_stacks_and_lost_switches),
+        cmocka_unit_test(a_stack_finds_its_wait_from_before_its_thread_or_after_its_exit),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,7 +77,7 @@ TEST(snpe_leaves_out_cut_spans_and_says_so)
     assert_string_equal(
         snpe_finish(US(10)),
         "{\n  'Execution_Data': {\n    'memory': {},\n    'runtime': {}},\n"
-        "  'tracebpf': {'lost': 7, 'capped': 0, 'blind': 0, 'incomplete': 2, 'pooled': 0},\n"
+        "  'tracebpf': {'lost': 7, 'capped': 0, 'blind': 0, 'incomplete': 2, 'pooled': 0, 'whole': false},\n"
         "  'version': '2'\n}\n");
 }
 
@@ -93,7 +93,7 @@ TEST(snpe_pools_names_past_its_cap)
     }
     snpe_finish(SECOND);
     assert_int_equal(count_of(written.file, "'Runtime': 'Default'"), 49999);
-    assert_contains(written.file, "'pooled': 11}");
+    assert_contains(written.file, "'pooled': 11,");
 }
 
 #define RUN                                                                                 \

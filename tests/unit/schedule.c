@@ -29,7 +29,7 @@ static void assert_times(const char *name, uint64_t cpu, uint64_t runnable, uint
     const char *row = strstr(written.file, name);
 
     assert_non_null(row);
-    snprintf(wanted, sizeof wanted, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",1\n", cpu,
+    snprintf(wanted, sizeof wanted, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",1,0,0\n", cpu,
              runnable, blocked, switches);
     char *line = strndup(row, strcspn(row, "\n") + 1);
     assert_contains(line, wanted);
@@ -167,7 +167,8 @@ TEST(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch)
     assert_times("around", 100 + 300 + 400 + 20, 2100, 0, 3);
     assert_times("inside", 50, 0, 0, 0);
     assert_times("across", 210, 600, 0, 1);
-    assert_int_equal(trace.totals.unscheduled, 1);
+    assert_contains(written.file, ",0,100,0,0,1,1,800,0\n");
+    assert_int_equal(trace.totals.unscheduled, 0);
 }
 
 TEST(a_sleep_whose_wake_up_went_unreported_is_still_blocked_time)
@@ -276,7 +277,7 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
                                   "           text=\"a\\x0ab\", size=9\n"
                                   "           biggest child: big, 30 ns\n"
                                   "           cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
-    assert_contains(written.file, "Slowest spans:\n   509 ns  call, ");
+    assert_contains(written.file, "Slowest spans:\n   509 ns  call (async), ");
     assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
 }
 
@@ -300,7 +301,7 @@ static void check_sum(void *count, const struct span *span)
     if (!span->sched)
         return;
     assert_true(span->sched->cpu <= span->duration && span->sched->blocked <= span->duration);
-    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked,
+    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked + span->sched->unknown,
                      span->duration);
     ++*(size_t *)count;
 }
@@ -384,6 +385,45 @@ TEST(a_marker_whose_clock_is_a_little_ahead_does_not_end_the_time_off_the_cpu)
     assert_times("is preempted", US(1), US(200) - 10, 0, 0);
 }
 
+TEST(a_missed_switch_costs_only_its_own_stretch)
+{
+    start(&chrome_format, NULL);
+    ON(0, 0);
+    BEGIN(100, "missed its return");
+    SLEEP(200, 200);
+    WAKE(US(900));
+    END(US(901));
+    SLEEP(US(902), 1500);
+    ON(US(903), 1500);
+    BEGIN(US(904), "missed its leaving");
+    ON(US(950), 4500);
+    SLEEP(US(951), 5500);
+    WAKE(US(960));
+    ON(US(961), 5500);
+    END(US(962));
+    written_finish(US(1000));
+    assert_contains(written.file, "{\"cpu_ns\":100,\"runnable_ns\":0,\"blocked_ns\":899800,"
+                                  "\"context_switches\":1,\"unknown_ns\":1000}");
+    assert_contains(written.file, "{\"cpu_ns\":4000,\"runnable_ns\":1000,\"blocked_ns\":9000,"
+                                  "\"context_switches\":2,\"unknown_ns\":44000}");
+}
+
+TEST(recursion_counts_once_in_the_times_of_a_row)
+{
+    start(&csv_format, NULL);
+    ON(0, 0);
+    BEGIN(100, "walk");
+    BEGIN(150, "walk");
+    SLEEP(200, 200);
+    WAKE(1200);
+    ON(1300, 200);
+    END(1350);
+    END(1400);
+    written_finish(2000);
+    assert_contains(written.file, "walk,Default,2,1300,");
+    assert_contains(written.file, ",200,100,1000,1,2,0,0\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -406,6 +446,8 @@ int main(void)
         cmocka_unit_test(any_order_of_events_gives_times_that_add_up_and_valid_files),
         cmocka_unit_test(a_late_marker_bears_its_share_of_stolen_time_like_any_other),
         cmocka_unit_test(a_marker_whose_clock_is_a_little_ahead_does_not_end_the_time_off_the_cpu),
+        cmocka_unit_test(a_missed_switch_costs_only_its_own_stretch),
+        cmocka_unit_test(recursion_counts_once_in_the_times_of_a_row),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

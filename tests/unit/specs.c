@@ -55,6 +55,9 @@ TEST(an_error_points_at_its_column)
         {"p:a(k=arg0),b key={^k}", "b does not give"},
         {"p:a(n=arg0),b key=1 name={^n}", "b does not give"},
         {"p:a key=^1", "needs a begin and an end"},
+        {"p:a,b shared^", "needs a key"},
+        {"p:a inner=x^", "without a key"},
+        {"p:call(f) ^hot", "only a plain name="},
         {"p:a,b ^for-next", "without an end"},
         {"p:a,b\np:c,^b", "serves one spec"},
     };
@@ -90,6 +93,8 @@ TEST(all_presets_go_together_and_may_be_repeated)
             hooks[round]++;
     }
     assert_int_equal(hooks[0], hooks[1]);
+    for (const struct rule *rule = rules.calls; rule; rule = rule->next)
+        hooks[0] += rule->hook_count;
     assert_int_equal(rules.hooks_numbered, 2 * hooks[0]);
     for (const struct rule *rule = rules.first; rule; rule = rule->next)
         assert_int_equal(rule->hot, strchr(rule->preset, '-') != NULL);
@@ -107,6 +112,19 @@ TEST(the_nearest_names_come_first)
     assert_string_equal(nearest_list(&nearest).text, "query__done, query__plan, quest");
 }
 
+TEST(a_spec_without_a_condition_replaces_those_with_one)
+{
+    struct rules rules = {0};
+    struct spec_error error;
+
+    assert_true(rules_add_file(&rules, TEXT("p:a,b\np:a,b if=new\np:a,b if=newer"), "", &error));
+    assert_string_equal(rules.first->next->next->symbol, "newer");
+    assert_true(rules_add(&rules, TEXT("p:a,b name=mine"), NULL, &error));
+    assert_string_equal(rules.first->name, "mine");
+    assert_null(rules.first->next);
+    rules_free(&rules);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +132,7 @@ int main(void)
         cmocka_unit_test(an_error_points_at_its_column),
         cmocka_unit_test(all_presets_go_together_and_may_be_repeated),
         cmocka_unit_test(the_nearest_names_come_first),
+        cmocka_unit_test(a_spec_without_a_condition_replaces_those_with_one),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

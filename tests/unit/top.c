@@ -70,7 +70,7 @@ TEST(each_interval_has_its_own_figures)
                         "open for pid tid longest spans still open\n"
                         "1.00 s 1 1 stuck\n");
     assert_contains(draw((struct view){.sort = COLUMN_LOST, .by_process = true}),
-                    "*lost process\n0.5 90 ns 90 ns 90 ns 90 ns 90 ns 5 2 other\n1.0 60 ns");
+                    "*lost process\n0.5 90 ns 90 ns ? ? 90 ns 5 2 other\n1.0 60 ns");
     BEGIN(2 * SECOND, "recurse");
     END(2 * SECOND + 7);
     turn(3 * SECOND, 5);
@@ -119,12 +119,34 @@ TEST(shares_that_leave_spans_out_are_marked)
     finish();
 }
 
+TEST(a_costly_name_keeps_its_line_after_a_flood_of_others)
+{
+    char name[16];
+    uint64_t spans = 0;
+    uint64_t checkouts = 0;
+
+    start();
+    for (uint64_t i = 0; i < 60000; i++) {
+        snprintf(name, sizeof name, "%" PRIu64, i);
+        BEGIN(100 * i + 1, i < 59990 ? name : "checkout");
+        END(100 * i + 6);
+    }
+    turn(SECOND, 0);
+    for (const struct line *line = sheet.names.lines; line < sheet.names.lines + sheet.names.count; line++) {
+        spans += line->figures[COLUMN_RATE];
+        checkouts += text_equal(line->name, TEXT("checkout")) ? line->figures[COLUMN_RATE] : 0;
+    }
+    assert_true(spans == 60000 && checkouts == 10 && sheet.names.count <= 50000);
+    finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_interval_has_its_own_figures),
         cmocka_unit_test(the_table_fits_any_height_and_scrolls),
         cmocka_unit_test(shares_that_leave_spans_out_are_marked),
+        cmocka_unit_test(a_costly_name_keeps_its_line_after_a_flood_of_others),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* Records of foreign probes, through the translator and the builder. */
 #include "loader/foreign/translate.h"
+#include "loader/foreign/shared_keys.h"
 #include "loader/kernel/decode.h"
 #include "tests/unit/support/trace.h"
 
@@ -156,6 +157,31 @@ TEST(any_order_nests_and_counts_each_firing_once)
     }
 }
 
+static void route(struct table *keys, enum event_kind kind, uint64_t time, uint32_t thread)
+{
+    struct event event = {.kind = kind, .thread = thread, .time = time, .name = TEXT("read")};
+
+    shared_keys_route(keys, trace.builder, &event);
+    trace_add(event);
+}
+
+TEST(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin)
+{
+    struct table keys = {0};
+
+    trace_start(NULL);
+    for (uint32_t task = 2; task <= 4; task++)
+        add_thread(task, task);
+    for (uint32_t task = 1; task <= 3; task++)
+        route(&keys, EVENT_ASYNC_BEGIN, 10 * (uint64_t)task, task);
+    route(&keys, EVENT_ASYNC_END, 40, 2);
+    route(&keys, EVENT_ASYNC_END, 55, 4);
+    finish(60);
+    table_free(&keys);
+    assert_string_equal(trace.log, "0 read 20..40 self=20 id=0 tid=2\n0 read 30..55 self=25 id=0 tid=3\n"
+                                   "0 read 10..60 id=0 (no end)\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +190,7 @@ int main(void)
         cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
         cmocka_unit_test(floating_arguments),
         cmocka_unit_test(any_order_nests_and_counts_each_firing_once),
+        cmocka_unit_test(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -1,6 +1,7 @@
 #include "tests/unit/support/trace.h"
 
 #include <math.h>
+#include <signal.h>
 
 enum {
     CHROME,
@@ -65,7 +66,7 @@ TEST(the_checks_can_fail)
     for (size_t i = 0; i < COUNT_OF(not_json); i++)
         assert_false(is_json(not_json[i]));
     assert_false(is_safe_csv("a,b\n"));
-    assert_false(is_safe_csv("a,\"=1\",0,0,0,0,0,0,0,0,0\n"));
+    assert_false(is_safe_csv("a,\"=1\",0,0,0,0,0,0,0,0,0,0\n"));
 }
 
 TEST(chrome_has_every_kind_of_event)
@@ -128,10 +129,10 @@ TEST(csv_has_the_statistics)
     run_known_trace();
     assert_string_equal(
         files[CSV],
-        "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,incomplete\n"
-        "request,Default,1,2000,1900,2000,2000,2000,2000,2000,0\n"
-        "read,io,2,100,100,40,40,60,60,50,0\n"
-        "job,Default,0,0,0,0,0,0,0,0,1\n");
+        "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,incomplete,async\n"
+        "request,Default,1,2000,1900,2000,2000,2000,2000,2000,0,0\n"
+        "read,io,2,100,100,40,40,60,60,50,0,0\n"
+        "job,Default,0,0,0,0,0,0,0,0,1,1\n");
 }
 
 TEST(stats_has_the_counts)
@@ -144,6 +145,7 @@ TEST(stats_has_the_counts)
         "\"spans\": 4,",
         "\"incomplete\": 1,",
         "\"gaps\": 1,",
+        "\"whole\": false,",
         "\"processes\": 1,",
         "\"threads\": 1,",
         "\"duration_ns\": 10000,",
@@ -158,9 +160,9 @@ TEST(the_summary_has_the_table_and_the_caveats)
 {
     run_known_trace();
     assert_contains(files[SUMMARY],
-                    "name          count    total     self     mean      p50      p99      max\n"
-                    "request           1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
-                    "read [io]         2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
+                    "name            count    total     self     mean      p50      p99      max\n"
+                    "request             1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
+                    "read [io]           2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
     assert_contains(files[SUMMARY], "  2.00 us  request, at 749 ns in pid 1, tid 1\n"
                                     "           text=\"GET\", n=-3\n"
                                     "           biggest child: read [io], 60 ns\n    60 ns  read");
@@ -209,6 +211,68 @@ TEST(formats_are_chosen_by_name_or_extension)
     assert_null(format_named(TEXT("stat")));
 }
 
+TEST(no_two_arguments_share_a_key)
+{
+    const char *const keys[] = {"text",    "user_text", "incomplete", "user_incomplete",
+                                "caf\xe9", "caf\xe8",   "caf\\xe8",   "lone\xff"};
+
+    start();
+    BEGIN(1, "a", .text = TEXT("ours"));
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        FIRE(ARGUMENT, 2, .name = text_of(keys[i]), .number = i);
+    END(5);
+    FIRE(ASYNC_BEGIN, 6, .name = TEXT("job"), .number = 9);
+    FIRE(ARGUMENT, 7, .name = TEXT("id"), .number = 1);
+    FIRE(ASYNC_END, 8, .name = TEXT("job"), .number = 9);
+    finish();
+    assert_contains(files[CHROME],
+                    "{\"user_user_text\":0,\"user_text\":1,\"user_user_incomplete\":2,"
+                    "\"user_incomplete\":3,\"caf\\\\xe9\":4,\"user_caf\\\\xe8\":5,\"caf\\\\xe8\":6,"
+                    "\"lone\xef\xbf\xbd\":7,\"text\":\"ours\"}");
+    assert_contains(files[CHROME], "{\"id\":9,\"user_id\":1}");
+}
+
+TEST(async_and_stack_spans_of_one_name_have_a_row_each)
+{
+    start();
+    FIRE(ASYNC_BEGIN, 10, .name = TEXT("job"));
+    BEGIN(20, "job");
+    END(30);
+    FIRE(ASYNC_END, 40, .name = TEXT("job"));
+    finish();
+    assert_contains(files[CSV], "\njob,Default,1,30,30,30,30,30,30,30,0,1\n"
+                                "job,Default,1,10,10,10,10,10,10,10,0,0\n");
+    assert_contains(files[SUMMARY], "\njob (async)  ");
+}
+
+TEST(a_percentile_that_cut_spans_could_change_is_not_shown)
+{
+    start();
+    for (uint64_t i = 0; i < 20; i++) {
+        BEGIN(100 * i + 1, "request");
+        END(100 * i + 51);
+    }
+    BEGIN(3000, "request");
+    FIRE(GAP, 3010, .until = 4000, .number = 1);
+    finish();
+    assert_contains(files[CSV], "\nrequest,Default,20,1000,1000,50,50,,50,50,1,0\n");
+    assert_contains(files[SUMMARY], "50 ns        ?    50 ns  +1 incomplete");
+}
+
+TEST(deaths_are_listed_and_a_signal_is_never_crowded_out)
+{
+    start();
+    FIRE(THREAD, 0, .tid = 1, .name = TEXT("main"), .group = TEXT("app\x1b"));
+    for (uint32_t pid = 10; pid < 30; pid++)
+        FIRE(PROCESS_EXIT, pid, .process = pid, .pid = pid, .number = pid % 2 << 8);
+    FIRE(PROCESS_EXIT, 50, .process = 1, .pid = 1, .number = SIGSEGV);
+    finish();
+    assert_contains(files[SUMMARY], "Process 23 exited with status 1 at 23 ns.\n"
+                                    "Process 1 (app\\x1b) was killed by SIGSEGV at 50 ns.\n"
+                                    "... and 3 more failed");
+    assert_contains(files[STATS], "{\"pid\": 1, \"time_ns\": 50, \"signal\": 11}]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +286,10 @@ int main(void)
         cmocka_unit_test(hostile_names_are_escaped),
         cmocka_unit_test(any_byte_gives_well_formed_files_and_no_formula),
         cmocka_unit_test(formats_are_chosen_by_name_or_extension),
+        cmocka_unit_test(no_two_arguments_share_a_key),
+        cmocka_unit_test(async_and_stack_spans_of_one_name_have_a_row_each),
+        cmocka_unit_test(a_percentile_that_cut_spans_could_change_is_not_shown),
+        cmocka_unit_test(deaths_are_listed_and_a_signal_is_never_crowded_out),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

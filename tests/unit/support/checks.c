@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CSV_COLUMNS 11
+#define CSV_COLUMNS 12
 #define CHECKED_THREADS 8
 
 static bool take(const char **at, const char *word)
@@ -62,7 +62,7 @@ static bool take_value(const char **at)
     const char *closer = is_object ? "}" : "]";
 
     if (!is_object && !take(at, "["))
-        return **at == '"' ? take_string(at) : take_number(at);
+        return **at == '"' ? take_string(at) : take(at, "true") || take(at, "false") || take_number(at);
     if (take_token(at, closer))
         return true;
     do {
@@ -107,7 +107,7 @@ static bool take_cell(const char **at)
 bool is_safe_csv(const char *string)
 {
     bool has_sched = memmem(string, strcspn(string, "\n"), "cpu_ns", strlen("cpu_ns"));
-    int columns = CSV_COLUMNS + (has_sched ? 5 : 0);
+    int columns = CSV_COLUMNS + (has_sched ? 6 : 0);
     const char *at = string;
 
     while (*at) {
