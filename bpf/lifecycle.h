@@ -104,7 +104,8 @@ int on_task_exit(void *ctx)
 /* SIGKILL without a group exit only ends the other threads of one that calls exec. */
 static __always_inline bool is_fatal(__u32 signal, const struct k_sigaction *action, __u32 flags)
 {
-    bool spares = signal == SIGKILL || signal == SIGWINCH || (signal >= SIGCHLD && signal <= SIGURG);
+    bool spares =
+        signal == SIGKILL || signal == SIGWINCH || (signal >= SIGCHLD && signal <= SIGURG);
 
     return !spares && !(flags & SIGNAL_UNKILLABLE) && !BPF_CORE_READ(action, sa.sa_handler);
 }

@@ -136,7 +136,7 @@ struct process_state {
     __u8 has_raw_thread;
     __u8 is_exiting; /* all of its threads are */
     __u8 paused;
-    __u8 wide; /* served by file-wide links rather than links for its PID */
+    __u8 wide;         /* served by file-wide links rather than links for its PID */
     __u8 announced;    /* the loader knows of it, and so is told of its exit */
     __u16 wait_status; /* as wait() will give it, or 0 if unknown */
 };

@@ -54,6 +54,7 @@ enum event_kind {
     EVENT_UNFIRED, /* text lists attached probes that never fired; number more did not */
     EVENT_OPTIONS, /* text has the options that change how long spans seem; the last one holds */
     EVENT_SKIPPED, /* `number` events are missing from an imported file, or could not be used */
+    EVENT_SKIPPED_ARGUMENTS, /* `number` of them, past a reader's cap */
 };
 
 enum value_type {
@@ -81,7 +82,8 @@ enum hint {
     HINT_UNINTERRUPTIBLE,
     /*
      * A marker that the flight recorder made, so its thread need not be running; a begin's number
-     * is its children's time, and an async begin is not its thread's latest. On EVENT_BLIND: the stretch before the window, which is no fault.
+     * is its children's time, and an async begin is not its thread's latest. On EVENT_BLIND: the
+     * stretch before the window, which is no fault.
      */
     HINT_CARRIED,
     HINT_COUNT,

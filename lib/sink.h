@@ -168,6 +168,7 @@ struct thread_names {
 struct row {
     struct text name, group;
     bool is_async;
+    bool has_namesake; /* an async row, beside one of stack spans with the same name and group */
     struct row *evicted_to; /* only during `evict`: the pooled row that takes this one's place */
     uint64_t total, self, sum;
     uint64_t incomplete;

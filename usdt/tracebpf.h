@@ -307,14 +307,15 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, tracebpf_v
     char text_copy[TRACEBPF_TEXT_MAX_ + 2];
     kind |= (name.sized ? TRACEBPF_OWN_NAME_ : 0) | (group.sized ? TRACEBPF_OWN_GROUP_ : 0) |
             (text.sized ? TRACEBPF_OWN_TEXT_ : 0);
-    tracebpf_fire_(kind, origin, name.terminated(name_copy, true), group.terminated(group_copy, true),
-                   text.terminated(text_copy, false), value);
+    tracebpf_fire_(kind, origin, name.terminated(name_copy, true),
+                   group.terminated(group_copy, true), text.terminated(text_copy, false), value);
 }
 
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, tracebpf_view_ name)
 {
     char copy[TRACEBPF_TEXT_MAX_ + 2];
-    tracebpf_named_(kind | (name.sized ? TRACEBPF_OWN_NAME_ : 0), origin, name.terminated(copy, true));
+    tracebpf_named_(kind | (name.sized ? TRACEBPF_OWN_NAME_ : 0), origin,
+                    name.terminated(copy, true));
 }
 }
 #endif /* __cplusplus */

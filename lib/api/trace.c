@@ -51,7 +51,7 @@ static void on_finish(void *state, const struct report *report)
                                             .lost = totals->lost,
                                             .capped = totals->capped,
                                             .blind_intervals = totals->blind_count,
-.whole = report->is_whole};
+                                            .whole = report->is_whole};
 }
 
 static void on_message(void *context, enum message_kind kind, const char *text)

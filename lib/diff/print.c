@@ -20,7 +20,12 @@ static const char *const verdicts[VERDICT_COUNT] = {
 
 static struct title title_of(const struct change *change)
 {
-    return title_make(change_timing(change)->name, change_timing(change)->group, change_timing(change)->is_async);
+    const struct timing *timing = change_timing(change);
+    /* One that is in only one trace may have a namesake in the other. */
+    bool may_have_namesake = timing->has_namesake || timing == change->before || !change->before ||
+                             change->before->has_namesake;
+
+    return title_make(timing->name, timing->group, timing->is_async && may_have_namesake);
 }
 
 static struct figure format_duration(double ns)
@@ -91,7 +96,8 @@ static void print_row(struct output *output, const struct change *change, int co
     }
     snprintf(effect, sizeof effect, "%c%s", change->effect <= -0.5 ? '-' : '+',
              format_duration(change->effect).text);
-    output_printf(output, " %9s  %s", change->verdict == VERDICT_INCOMPARABLE ? "" : effect, verdicts[change->verdict]);
+    output_printf(output, " %9s  %s", change->verdict == VERDICT_INCOMPARABLE ? "" : effect,
+                  verdicts[change->verdict]);
     if (change->verdict == VERDICT_NOISE)
         output_printf(output, " (%s: %s)", change->shift.statistic,
                       format_share(change->shift.noise, "").text);

@@ -138,6 +138,7 @@ static void add_timing(struct profile *profile, const struct row *row)
     timing->name = (struct text){(const char *)(timing + 1), row->name.size};
     timing->group = (struct text){timing->name.data + row->name.size + 1, row->group.size};
     timing->is_async = row->is_async;
+    timing->has_namesake = row->has_namesake;
     describe(timing, row, table_find(&profile->histories, &row, sizeof(void *)));
 }
 
@@ -163,14 +164,16 @@ static void on_finish(void *state, const struct report *report)
 
 struct sink profile_sink(struct profile *profile)
 {
-    static const struct sink_ops ops = {.measure = on_measure, .evict = on_evict, .finish = on_finish};
+    static const struct sink_ops ops = {
+        .measure = on_measure, .evict = on_evict, .finish = on_finish};
 
     return (struct sink){&ops, profile};
 }
 
 const struct timing *profile_find(const struct profile *profile, const struct timing *twin)
 {
-    return table_find(&profile->timings, twin->name.data, twin->name.size + 1 + twin->group.size + twin->is_async);
+    return table_find(&profile->timings, twin->name.data,
+                      twin->name.size + 1 + twin->group.size + twin->is_async);
 }
 
 void profile_free(struct profile *profile)

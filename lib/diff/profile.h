@@ -12,7 +12,7 @@
 struct timing {
     struct table_node node;
     struct text name, group;
-    bool is_async;
+    bool is_async, has_namesake; /* as in struct row */
     uint64_t count, total, max;
     uint64_t p50, p99;     /* or PERCENTILE_UNKNOWN */
     uint64_t longest_open; /* of the spans with no end */

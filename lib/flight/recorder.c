@@ -37,8 +37,8 @@ struct recorder {
     struct dump *open, *ready;
     bool lacks_stacks; /* the ready dump was cut early, and still collects them */
     bool is_lent, is_finished;
-    uint64_t cut_at;   /* the time when the open dump has its tail */
-    uint64_t cut_by;   /* and the value of window.written at which it must make do */
+    uint64_t cut_at; /* the time when the open dump has its tail */
+    uint64_t cut_by; /* and the value of window.written at which it must make do */
     uint64_t resolved_until;
     uint64_t quiet_until; /* the cool-down */
 
@@ -274,7 +274,8 @@ static void note_exit(struct recorder *recorder, const struct event *event)
     const struct flight_rules *rules = recorder->rules;
     int status = (uint16_t)event->number;
 
-    if (!WIFSIGNALED(status) || (rules->is_users_signal && rules->is_users_signal(WTERMSIG(status))))
+    if (!WIFSIGNALED(status) ||
+        (rules->is_users_signal && rules->is_users_signal(WTERMSIG(status))))
         return;
     struct cause *cause = add_cause(recorder, CAUSE_DEATH, event->time);
     if (cause)
@@ -365,7 +366,8 @@ void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
     scan(recorder, settled);
     window_advance(&recorder->window, settled);
     if (recorder->lacks_stacks)
-        recorder->lacks_stacks = !has_stacks(recorder, recorder->ready, recorder->ready->clip.start);
+        recorder->lacks_stacks =
+            !has_stacks(recorder, recorder->ready, recorder->ready->clip.start);
     if (is_due(recorder))
         cut(recorder, false);
 }

@@ -58,7 +58,6 @@ static void warn_of_oddities(const struct import *import)
         [ODD_VALUE] = {"skipped", "with no counter value or flow id"},
         [ODD_LANES] = {"skipped", "beyond the first 65,536 threads or processes"},
         [ODD_DEPTH] = {"skipped", "because too many spans were open at once"},
-        [ODD_ARGUMENTS] = {"left out the last arguments of", "with more than 64"},
         [ODD_OVERLAP] = {"made async spans of", "that overlap others on a thread without nesting"},
     };
 
@@ -122,6 +121,9 @@ static void add_skipped(struct import *import)
         skipped += kind == ODD_OVERLAP ? 0 : import->oddities[kind];
     if (skipped)
         builder_add(import->builder, &(struct event){.kind = EVENT_SKIPPED, .number = skipped});
+    if (import->dropped_arguments)
+        builder_add(import->builder, &(struct event){.kind = EVENT_SKIPPED_ARGUMENTS,
+                                                     .number = import->dropped_arguments});
 }
 
 static const char *stop_reason(const struct import *import)

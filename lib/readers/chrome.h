@@ -141,7 +141,6 @@ enum oddity {
     ODD_VALUE,
     ODD_LANES,
     ODD_DEPTH,
-    ODD_ARGUMENTS,
     ODD_OVERLAP,
     ODD_COUNT,
 };
@@ -165,7 +164,7 @@ struct import {
     uint64_t events; /* objects that have a phase */
     uint64_t oddities[ODD_COUNT];
     char skipped_phases[16];
-    uint64_t samples;
+    uint64_t samples, dropped_arguments;
     bool is_cut; /* in the middle of an event, or by zero bytes */
 
     struct table processes, threads;

@@ -85,7 +85,7 @@ static void add_argument(struct import *import, struct text text, bool is_number
     char string[TEXT_MAX_BYTES];
 
     if (fields->arguments.count >= MAX_EVENT_ARGUMENTS) {
-        import->oddities[ODD_ARGUMENTS] += fields->arguments.count++ == MAX_EVENT_ARGUMENTS;
+        import->dropped_arguments++;
         return;
     }
     name_element(&import->walk);

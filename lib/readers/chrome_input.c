@@ -69,7 +69,8 @@ static void stop(struct input *input, const char *at, enum message_kind kind, co
                position.line + 1, position.column + 1, cause, remedy);
     input->stopped = true;
     /* A bare array may lack its closing bracket, which is how many tools write one. */
-    input->import->is_cut = walk->event_depth || (walk->depth && (walk->is_wrapper || at < input->end));
+    input->import->is_cut =
+        walk->event_depth || (walk->depth && (walk->is_wrapper || at < input->end));
     if (kind == MESSAGE_ERROR)
         input->import->error = -EINVAL;
 }

@@ -50,7 +50,10 @@ static void close_span(struct pairing *pairing, size_t place, const struct recor
     span->end_order = end ? end->order : UINT64_MAX;
     span->incomplete = flag;
     if (end && !flag && record_size(span) + end->argument_size > RECORD_MAX) {
-        import->oddities[ODD_ARGUMENTS]++;
+        struct argument argument;
+
+        for (struct text rest = record_arguments(end); arguments_take(&rest, &argument);)
+            import->dropped_arguments++;
     } else if (end && !flag) {
         memcpy((char *)span + record_size(span), record_arguments(end).data, end->argument_size);
         span->argument_size += end->argument_size;
@@ -174,7 +177,8 @@ static void hold(struct pairing *pairing, const struct record *record)
         import_fail(pairing->import, -ENOMEM);
 }
 
-/* With nothing open, the end may be that of a span from before the trace, which the begin follows. */
+/* With nothing open, the end may be that of a span from before the trace, which the begin follows.
+ */
 static bool may_be_turned(const struct pairing *pairing, const struct record *end,
                           const struct record *begin, const struct record *next)
 {
@@ -221,8 +225,9 @@ void pairs_match(struct import *import)
     }
     pairing->import = import;
     while ((record = import_next(import, import->unpaired, &key))) {
-        if (pairing->tied_count && (key.word[0] != pairing->stack || record->time != pairing->tied[0]->time ||
-                                    pairing->tied_count == MAX_TIED))
+        if (pairing->tied_count &&
+            (key.word[0] != pairing->stack || record->time != pairing->tied[0]->time ||
+             pairing->tied_count == MAX_TIED))
             play_tied(pairing, key.word[0] == pairing->stack ? record : NULL);
         if (key.word[0] != pairing->stack || key.word[0] == UNFINISHED_STACK)
             close_all(pairing);

@@ -197,8 +197,7 @@ static void add_counters(struct import *import)
             text_copy(&end, end > whole ? TEXT(" ") : TEXT(""));
             text_copy(&end, value.key);
         }
-        fill(import, text_shorten((struct text){whole, (size_t)(end - whole)}, cut),
-             text_of(NULL));
+        fill(import, text_shorten((struct text){whole, (size_t)(end - whole)}, cut), text_of(NULL));
         import->scratch->id = (uint64_t)value.integer;
         import->scratch->is_real = value.type == VALUE_DOUBLE;
         store_point(import, RECORD_COUNTER);

@@ -142,8 +142,8 @@ static void add_options(const struct merge *merge)
         common = input->options;
     }
     if (common.data)
-        builder_add(merge->builder,
-                    &(struct event){.kind = EVENT_OPTIONS, .text = differ ? text_of(list) : common});
+        builder_add(merge->builder, &(struct event){.kind = EVENT_OPTIONS,
+                                                    .text = differ ? text_of(list) : common});
 }
 
 static int run(struct merge *merge)

@@ -74,12 +74,13 @@ static struct async *open_async(struct builder *builder, struct thread *thread,
     struct async *async = budget_alloc(builder, process, sizeof *async + key.size);
 
     if (async) {
-        *async = (struct async){.frame = {.begin = begin, .paused = event->paused, .is_async = true},
-                                .thread = thread->serial,
-                                .tid = thread->tid,
-                                .losses = event->losses,
-                                .name_size = (uint16_t)event->name.size,
-                                .key_size = (uint16_t)key.size};
+        *async =
+            (struct async){.frame = {.begin = begin, .paused = event->paused, .is_async = true},
+                           .thread = thread->serial,
+                           .tid = thread->tid,
+                           .losses = event->losses,
+                           .name_size = (uint16_t)event->name.size,
+                           .key_size = (uint16_t)key.size};
         memcpy(async->key, key.data, key.size);
         if (frame_open(builder, process, &async->frame,
                        &(struct event){.name = event->name, .group = event->group}) &&

@@ -34,7 +34,7 @@ struct builder *builder_new(const struct filter *filter, const struct sink *sink
     builder->until = filter->until ? offset_time(builder->totals.start, filter->until) : UINT64_MAX;
     builder->pooled[0] = (struct row){.name = TEXT("(other names)"), .group = OWN_GROUP};
     builder->pooled[1] = builder->pooled[0];
-    builder->pooled[1].is_async = true;
+    builder->pooled[1].is_async = builder->pooled[1].has_namesake = true;
     EMIT(builder, start, builder->totals.start);
     return builder;
 }
@@ -134,10 +134,10 @@ static void note_unfired(struct unfired *unfired, const struct event *event)
     unfired->unlisted = event->number;
 }
 
-static void note_skipped(struct builder *builder, uint64_t events)
+static void note_skipped(struct builder *builder, const struct event *event)
 {
-    builder->totals.events += events;
-    count_capped(builder, CAP_IMPORT, events);
+    builder->totals.events += event->number;
+    count_capped(builder, event->kind == EVENT_SKIPPED ? CAP_IMPORT : CAP_ARGUMENTS, event->number);
 }
 
 static void add_scheduler_news(struct builder *builder, struct thread *thread,
@@ -177,8 +177,8 @@ __attribute__((noinline)) static void add_news(struct builder *builder, struct t
         note_unfired(&builder->unfired, event);
     else if (event->kind == EVENT_OPTIONS)
         builder->options = text_copy(&(char *){builder->options_text}, event->text);
-    else if (event->kind == EVENT_SKIPPED)
-        note_skipped(builder, event->number);
+    else if (event->kind == EVENT_SKIPPED || event->kind == EVENT_SKIPPED_ARGUMENTS)
+        note_skipped(builder, event);
     else if (event->kind == EVENT_PROCESS_EXIT)
         tasks_end_process(builder, event->process, event->time);
     else if (thread && event->kind == EVENT_GAP)

@@ -3,6 +3,7 @@
  * those that matter. The most frequent quarter of the names stay, as do the costliest quarter, the
  * newest eighth, and any that are in use. The statistics of the rest go into the pooled rows.
  */
+#include "lib/base/array.h"
 #include "lib/spans/state.h"
 
 #define LITTLE_ROOM (MAX_LABELS / 8)
@@ -17,14 +18,6 @@ static uint64_t cost_of(const struct row *row)
     return row->total + row->longest_open;
 }
 
-static int by_falling_value(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-
-    return (a < b) - (a > b);
-}
-
 /* At most a quarter of the kept names measure more than this. `values` is scratch space. */
 static uint64_t upper_quartile(const struct builder *builder,
                                uint64_t (*measure)(const struct row *row), uint64_t *values)
@@ -35,8 +28,7 @@ static uint64_t upper_quartile(const struct builder *builder,
         if (label->kept)
             values[count++] = measure(label->row);
     }
-    qsort(values, count, sizeof *values, by_falling_value);
-    return values[count / 4];
+    return count ? array_select(values, count, count - 1 - count / 4) : 0;
 }
 
 static void mark(struct builder *builder, const struct label *label)
@@ -138,7 +130,8 @@ void evict_unkept(struct builder *builder)
 
 void evict_least_used(struct builder *builder, const struct span *ending)
 {
-    uint64_t *values = is_delayed(builder) ? NULL : calloc(builder->kept_labels + 1, sizeof *values);
+    uint64_t *values =
+        is_delayed(builder) ? NULL : calloc(builder->kept_labels + 1, sizeof *values);
 
     if (!values)
         return;

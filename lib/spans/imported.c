@@ -27,7 +27,8 @@ bool imported_times(struct builder *builder, struct thread *thread, struct sched
     }
     struct argument **unknown = find(frame, UNKNOWN_KEY);
     struct sched_times found = {values[0], values[1], values[2], values[3],
-                                unknown ? earlier((uint64_t)(*unknown)->integer, INT64_MAX / 2) : 0};
+                                unknown ? earlier((uint64_t)(*unknown)->integer, INT64_MAX / 2)
+                                        : 0};
     uint64_t sum = found.cpu + found.runnable + found.blocked + found.unknown;
     if (later(sum, duration) - earlier(sum, duration) > LEAD_IN)
         return false;

@@ -16,6 +16,16 @@ static void init_label(struct label *label, const struct label *wanted, char *st
     label->group.data = storage + label->name.size + 1;
 }
 
+static void note_namesake(const struct builder *builder, struct row *row)
+{
+    char buffer[ROW_KEY_SIZE];
+    struct text key = row_key(row->name, row->group, !row->is_async, buffer);
+    const struct label *other = table_find(&builder->labels, key.data, key.size);
+
+    if (other)
+        (row->is_async ? row : other->row)->has_namesake = true;
+}
+
 static struct label *add_listed(struct builder *builder, const struct label *wanted,
                                 struct text key, bool is_async)
 {
@@ -32,6 +42,7 @@ static struct label *add_listed(struct builder *builder, const struct label *wan
         return NULL;
     }
     builder->kept_labels += wanted->kept;
+    note_namesake(builder, &listed->row);
     return &listed->label;
 }
 
@@ -213,7 +224,8 @@ static bool is_used(const struct row *row)
 /* The caller frees the array. */
 const struct row **labels_sorted_rows(struct builder *builder, size_t *count)
 {
-    const struct row **rows = calloc(table_count(&builder->labels) + COUNT_OF(builder->pooled), sizeof(void *));
+    const struct row **rows =
+        calloc(table_count(&builder->labels) + COUNT_OF(builder->pooled), sizeof(void *));
 
     *count = 0;
     if (!rows)

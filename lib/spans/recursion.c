@@ -51,14 +51,16 @@ static struct entry *find_entry(struct builder *builder, const struct thread *th
     return note_recent(builder, thread, sum, table_find(&thread->recursion, &sum, sizeof(void *)));
 }
 
-__attribute__((noinline)) static struct entry *
-add_entry(struct builder *builder, struct thread *thread, const struct row *row, const uint64_t *sum)
+__attribute__((noinline)) static struct entry *add_entry(struct builder *builder,
+                                                         struct thread *thread,
+                                                         const struct row *row, const uint64_t *sum)
 {
     struct entry *entry = builder->recursion_entries < MAX_ENTRIES ? malloc(sizeof *entry) : NULL;
 
     if (!entry)
         return NULL;
-    *entry = (struct entry){.sum = sum, .row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
+    *entry =
+        (struct entry){.sum = sum, .row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
     if (!table_add(&thread->recursion, entry, &entry->sum, sizeof(void *))) {
         free(entry);
         return NULL;

@@ -24,9 +24,9 @@ struct turn {
     uint64_t earliest;   /* if `inferred`, when it may have begun */
     struct reading start;
     enum activity next;
-    bool inferred; /* it began at `begin` or before; the kernel did not report it */
+    bool inferred;    /* it began at `begin` or before; the kernel did not report it */
     bool missed_wake; /* so `start` counts the time since `earliest` as blocked */
-    bool shared;   /* what was stolen is spread evenly over its length after `kept_pace` */
+    bool shared;      /* what was stolen is spread evenly over its length after `kept_pace` */
 };
 
 struct schedule {

@@ -20,7 +20,9 @@ static struct event turn_of(const struct schedule *schedule, const struct turn *
         .number = turn->charged <= schedule->runtime ? schedule->runtime - turn->charged : NOT_YET,
         .sums = sums_of(turn->start),
         .until = turn->inferred ? turn->earliest : 0,
-        .hint = !turn->inferred ? HINT_NONE : turn->missed_wake ? HINT_SLEEPS : HINT_NO_BEGIN};
+        .hint = !turn->inferred     ? HINT_NONE
+                : turn->missed_wake ? HINT_SLEEPS
+                                    : HINT_NO_BEGIN};
 }
 
 static struct event tick_of(const struct event *start, uint64_t kept_pace)

@@ -128,8 +128,7 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
         note_child(parent, frame->label->row, span.duration);
         recursion_account(builder, thread, frame->label->row, &span);
     }
-    bool drawn = frame_close(builder, thread->process, frame, &span,
-                             span.depth > MAX_DRAWN_DEPTH);
+    bool drawn = frame_close(builder, thread->process, frame, &span, span.depth > MAX_DRAWN_DEPTH);
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
     if (drawn && span.depth > thread->height)
         thread->height = span.depth;

@@ -110,12 +110,12 @@ struct thread {
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
     enum incomplete unseen_flag;
-    uint32_t height;           /* levels drawn since then */
-    bool fresh;                /* no marker since then */
-    bool named;                /* by the program, rather than by the kernel */
-    bool paired;               /* see HINT_PAIRED */
-    struct frame *next;        /* holds arguments with HINT_FOR_NEXT */
-    struct schedule *schedule; /* with --sched */
+    uint32_t height;            /* levels drawn since then */
+    bool fresh;                 /* no marker since then */
+    bool named;                 /* by the program, rather than by the kernel */
+    bool paired;                /* see HINT_PAIRED */
+    struct frame *next;         /* holds arguments with HINT_FOR_NEXT */
+    struct schedule *schedule;  /* with --sched */
     struct async *latest_async; /* that it began, while that is open */
     struct table recursion;
     struct lookahead lookahead;

@@ -18,7 +18,7 @@ struct tally {
     bool sched_is_partial;
     uint32_t depth; /* of the spans in a process's `sched` */
     struct histogram durations;
-    bool is_async;
+    bool has_namesake;
     struct text name, group;
     char strings[]; /* copies, since a sheet outlasts rows and processes */
 };
@@ -43,7 +43,7 @@ static struct tally *tally_of_name(struct board *board, const struct row *row)
 {
     if (board->recent_name && board->recent_name->row == row)
         return board->recent_name;
-    struct tally first = {.row = row, .is_async = row->is_async, .name = row->name, .group = row->group};
+    struct tally first = {.row = row, .name = row->name, .group = row->group};
     struct tally *tally = table_find(&board->names, &first.pid, sizeof first.pid);
     return board->recent_name = tally ? tally : add_tally(&board->names, first);
 }
@@ -54,7 +54,10 @@ static struct tally *tally_of_process(struct board *board, uint64_t pid)
         return board->recent_process;
     struct tally *tally = table_find(&board->processes, &pid, sizeof pid);
     if (!tally)
-        tally = add_tally(&board->processes, (struct tally){.pid = pid, .name = builder_process_name(board->builder, (uint32_t)pid)});
+        tally =
+            add_tally(&board->processes,
+                      (struct tally){.pid = pid,
+                                     .name = builder_process_name(board->builder, (uint32_t)pid)});
     return board->recent_process = tally;
 }
 
@@ -97,6 +100,7 @@ static void on_measure(void *state, const struct span *span, bool counts)
     struct tally *process = tally_of_process(board, span->pid);
     if (!name || !process)
         return;
+    name->has_namesake = span->row->has_namesake;
     if (span->incomplete) {
         name->lost++;
         name->cut += span->incomplete == ACROSS_GAP;
@@ -130,6 +134,7 @@ static void on_evict(void *state)
             continue;
         struct tally *pooled = tally_of_name(board, tally->row->evicted_to);
         if (pooled && histogram_merge(&pooled->durations, &tally->durations)) {
+            pooled->has_namesake = pooled->row->has_namesake;
             pooled->total += tally->total;
             pooled->self += tally->self;
             pooled->lost += tally->lost;
@@ -166,7 +171,7 @@ static struct line line_of(struct tally *tally, bool is_name)
         .sched_is_partial = tally->sched_is_partial,
         .name = tally->name,
         .group = tally->group,
-        .is_async = tally->is_async,
+        .has_namesake = tally->has_namesake,
         .pid = is_name ? 0 : (uint32_t)tally->pid};
 
     histogram_free(durations);

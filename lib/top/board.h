@@ -25,8 +25,8 @@ struct line {
     struct sched_times sched;      /* summed over the spans that have them */
     bool sched_is_partial;         /* some have none */
     struct text name, group;
-    bool is_async;
-    uint32_t pid; /* 0 for a name's line */
+    bool has_namesake; /* as in struct row */
+    uint32_t pid;      /* 0 for a name's line */
 };
 
 struct lines {

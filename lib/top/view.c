@@ -72,7 +72,7 @@ static int compare_lines(const void *left, const void *right, void *context)
         return a->figures[view->sort] < b->figures[view->sort] ? 1 : -1;
     int order = order_of(a->name, b->name);
     order = order ? order : order_of(a->group, b->group);
-    order = order ? order : a->is_async - b->is_async;
+    order = order ? order : a->has_namesake - b->has_namesake;
     return order ? order : (a->pid > b->pid) - (a->pid < b->pid);
 }
 
@@ -144,7 +144,7 @@ static void draw_row(struct pen *pen, const struct line *line, const struct shee
         put_name(pen, line->group);
         put(pen, "]");
     }
-    if (line->is_async)
+    if (line->has_namesake)
         put(pen, " (async)");
     end_line(pen, false);
 }

@@ -50,8 +50,10 @@ static void write_sched(struct output *output, const struct row *row)
     const struct sched_times *times = &row->sched;
 
     if (row->scheduled)
-        output_printf(output, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
-                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled, times->unknown);
+        output_printf(output,
+                      ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
+                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled,
+                      times->unknown);
     else
         output_string(output, ",,,,,0,");
 }

@@ -68,7 +68,9 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
     if (span->has_sched)
         output_printf(output, INDENT "cpu %s, runnable %s, blocked %s, %s%s%s context switch%s\n",
                       format_time(times->cpu).text, format_time(times->runnable).text,
-                      format_time(times->blocked).text, times->unknown ? format_time(times->unknown).text : "", times->unknown ? " unknown, " : "", format_count(times->switches).text,
+                      format_time(times->blocked).text,
+                      times->unknown ? format_time(times->unknown).text : "",
+                      times->unknown ? " unknown, " : "", format_count(times->switches).text,
                       times->switches == 1 ? "" : "es");
 }
 

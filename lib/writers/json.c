@@ -93,9 +93,9 @@ void json_value(struct output *output, const struct argument *argument)
 static void write_caps(struct output *output, const struct totals *totals)
 {
     static const char *const keys[CAP_COUNT] = {
-        [CAP_DEPTH] = "depth",         [CAP_NAMES] = "names", [CAP_OPEN_SPANS] = "open_spans",
-        [CAP_ARGUMENTS] = "arguments", [CAP_FLOWS] = "flows", [CAP_THREADS] = "threads",
-        [CAP_VALUES] = "values", [CAP_IMPORT] = "import",
+        [CAP_DEPTH] = "depth",         [CAP_NAMES] = "names",   [CAP_OPEN_SPANS] = "open_spans",
+        [CAP_ARGUMENTS] = "arguments", [CAP_FLOWS] = "flows",   [CAP_THREADS] = "threads",
+        [CAP_VALUES] = "values",       [CAP_IMPORT] = "import",
     };
 
     output_string(output, "\"capped_by\": {");
@@ -112,12 +112,18 @@ void json_totals(struct output *output, const struct report *report, const char 
         const char *key;
         uint64_t value;
     } members[] = {
-        {"events", totals->events},       {"lost", totals->lost},
-        {"filtered", totals->filtered},   {"capped", totals->capped},
-        {"spans", totals->spans},         {"incomplete", totals->incomplete},
-        {"truncated", totals->truncated}, {"gaps", totals->gaps},
-        {"blind", totals->blind_count},   {"processes", totals->processes},
-        {"threads", totals->threads},     {"duration_ns", totals->end - totals->start},
+        {"events", totals->events},
+        {"lost", totals->lost},
+        {"filtered", totals->filtered},
+        {"capped", totals->capped},
+        {"spans", totals->spans},
+        {"incomplete", totals->incomplete},
+        {"truncated", totals->truncated},
+        {"gaps", totals->gaps},
+        {"blind", totals->blind_count},
+        {"processes", totals->processes},
+        {"threads", totals->threads},
+        {"duration_ns", totals->end - totals->start},
         {"stray_arguments", totals->stray_arguments},
     };
 

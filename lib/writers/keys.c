@@ -70,7 +70,8 @@ static struct text rename_key(struct renaming *renaming, const struct argument *
     char *start = renaming->key + MAX_RENAMED * sizeof PREFIX;
     size_t size = strlen(text_printable(argument->key, start, PRINTABLE_SIZE(NAME_MAX_BYTES)));
 
-    for (int i = 0; i < MAX_RENAMED && is_taken(renaming, argument, (struct text){start, size}); i++) {
+    for (int i = 0; i < MAX_RENAMED && is_taken(renaming, argument, (struct text){start, size});
+         i++) {
         start -= strlen(PREFIX);
         size += text_copy(&(char *){start}, TEXT(PREFIX)).size;
     }

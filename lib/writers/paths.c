@@ -4,6 +4,7 @@
  */
 #include "lib/writers/paths.h"
 
+#include "lib/base/array.h"
 #include "lib/writers/plain.h"
 
 #include <errno.h>
@@ -129,14 +130,6 @@ static void each_tree(struct pooling *pooling, void (*visit)(struct pooling *, s
     }
 }
 
-static int by_rising_time(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 /* Pools the cheap frames, so that one-off names cannot crowd out a costly one that comes later. */
 static void make_room(struct paths *paths)
 {
@@ -146,8 +139,7 @@ static void make_room(struct paths *paths)
     if (!pooling.times)
         return;
     each_tree(&pooling, list_leaves);
-    qsort(pooling.times, pooling.count, sizeof *pooling.times, by_rising_time);
-    pooling.median = pooling.times[pooling.count / 2];
+    pooling.median = array_select(pooling.times, pooling.count, pooling.count / 2);
     each_tree(&pooling, pool_leaves);
     free(pooling.times);
     if (paths->frame_count > MAX_FRAMES - MAX_FRAMES / 8)

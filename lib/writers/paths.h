@@ -18,7 +18,7 @@ struct paths {
     struct table threads;
     size_t frame_count;
     size_t pooling_delay; /* spans to take first, after a pooling that made little room */
-    uint32_t restarted; /* a thread whose stack the last event cut, or 0 */
+    uint32_t restarted;   /* a thread whose stack the last event cut, or 0 */
 };
 
 /* The format needs all of these. */

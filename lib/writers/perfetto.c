@@ -245,8 +245,10 @@ static void on_finish(void *state, const struct report *report)
 {
     const struct totals *totals = report->totals;
     const struct fact facts[] = {
-        {"tracebpf_events", NULL, totals->events},        {"tracebpf_lost", NULL, totals->lost},
-        {"tracebpf_filtered", NULL, totals->filtered},    {"tracebpf_capped", NULL, totals->capped},
+        {"tracebpf_events", NULL, totals->events},
+        {"tracebpf_lost", NULL, totals->lost},
+        {"tracebpf_filtered", NULL, totals->filtered},
+        {"tracebpf_capped", NULL, totals->capped},
         {"tracebpf_stop_reason", report->stop_reason, 0},
         {"tracebpf_whole", NULL, report->is_whole},
     };

@@ -1,10 +1,14 @@
 /* SNPE benchmark JSON: top-level spans are runs, spans inside them ops, and groups backends. */
+#include "lib/base/array.h"
 #include "lib/base/table.h"
 #include "lib/base/units.h"
 #include "lib/writers/json.h"
 #include "lib/writers/writer.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 #define MAX_ENTRIES 50000 /* backends and ops together */
 #define USER_PREFIX "user_"
@@ -39,12 +43,11 @@ static void add(struct tally *tally, uint64_t value)
     tally->sum += value;
 }
 
-static struct entry *get_entry(struct snpe *snpe, struct table *table, struct text name,
-                               bool may_add)
+static struct entry *get_entry(struct snpe *snpe, struct table *table, struct text name)
 {
     struct entry *entry = table_find(table, name.data, name.size);
 
-    if (entry || !may_add)
+    if (entry)
         return entry;
     entry = writer_add_named(&snpe->writer, table, sizeof *entry, name);
     if (entry) {
@@ -54,12 +57,62 @@ static struct entry *get_entry(struct snpe *snpe, struct table *table, struct te
     return entry;
 }
 
-static struct entry *get_op(struct snpe *snpe, struct text name, struct text group, bool may_add)
+static struct entry *get_op(struct snpe *snpe, struct text name, struct text group)
 {
     char buffer[REPAIRED_SIZE(NAME_MAX_BYTES)];
-    struct entry *backend = get_entry(snpe, &snpe->backends, text_repair(group, buffer), may_add);
+    struct entry *backend = get_entry(snpe, &snpe->backends, text_repair(group, buffer));
 
-    return backend ? get_entry(snpe, &backend->ops, text_repair(name, buffer), may_add) : NULL;
+    return backend ? get_entry(snpe, &backend->ops, text_repair(name, buffer)) : NULL;
+}
+
+static uint64_t cost_of(const struct entry *op)
+{
+    return (uint64_t)MIN(op->times.sum, UINT64_MAX);
+}
+
+static void remove_entry(struct snpe *snpe, struct table *table, struct entry *entry)
+{
+    table_remove(table, entry);
+    free(entry);
+    snpe->entries--;
+}
+
+static void pool(struct snpe *snpe, struct tally *pooled, const struct tally *times)
+{
+    pooled->min = pooled->count ? MIN(pooled->min, times->min) : times->min;
+    pooled->max = MAX(pooled->max, times->max);
+    pooled->count += times->count;
+    pooled->sum += times->sum;
+    snpe->pooled += times->count;
+}
+
+/* Pools the cheaper half of the ops, so that one-off names cannot crowd out a costly one. */
+static void make_room(struct snpe *snpe)
+{
+    struct entry *other = get_op(snpe, TEXT("(other names)"), TEXT("tracebpf"));
+    uint64_t *costs = other ? calloc(snpe->entries, sizeof *costs) : NULL;
+    size_t count = 0;
+
+    if (!costs) {
+        writer_fail(&snpe->writer, ENOMEM);
+        return;
+    }
+    TABLE_EACH (&snpe->backends, struct entry, backend) {
+        TABLE_EACH (&backend->ops, struct entry, op)
+            costs[count++] = cost_of(op);
+    }
+    uint64_t median = array_select(costs, count, count / 2);
+    free(costs);
+    TABLE_EACH (&snpe->backends, struct entry, backend) {
+        TABLE_EACH (&backend->ops, struct entry, op) {
+            if (op == other || cost_of(op) > median)
+                continue;
+            pool(snpe, &other->times, &op->times);
+            remove_entry(snpe, &backend->ops, op);
+        }
+        if (!table_count(&backend->ops))
+            remove_entry(snpe, &snpe->backends, backend);
+    }
 }
 
 static void add_memory(struct snpe *snpe, const struct memory_use *use)
@@ -84,11 +137,9 @@ static void on_measure(void *state, const struct span *span, bool counts)
         add(&snpe->runs, span->duration);
         return;
     }
-    struct entry *op = get_op(snpe, span->name, span->group, snpe->entries < MAX_ENTRIES);
-    if (!op) {
-        op = get_op(snpe, TEXT("(other names)"), TEXT("tracebpf"), true);
-        snpe->pooled++;
-    }
+    if (snpe->entries >= MAX_ENTRIES)
+        make_room(snpe);
+    struct entry *op = get_op(snpe, span->name, span->group);
     if (op)
         add(&op->times, span->duration);
 }
@@ -158,11 +209,12 @@ static void on_finish(void *state, const struct report *report)
         write_tally(output, TEXT("Graph"), &snpe->runs, "Time", MICROSECOND, TEXT("runtime"));
     output_string(output, "}},\n");
     if (!report->is_whole || totals->incomplete || snpe->pooled)
-        output_printf(
-            output,
-            "  \"tracebpf\": {\"lost\": %" PRIu64 ", \"capped\": %" PRIu64 ", \"blind\": %" PRIu64
-            ", \"incomplete\": %" PRIu64 ", \"pooled\": %" PRIu64 ", \"whole\": %s},\n",
-            totals->lost, totals->capped, totals->blind_count, totals->incomplete, snpe->pooled, report->is_whole ? "true" : "false");
+        output_printf(output,
+                      "  \"tracebpf\": {\"lost\": %" PRIu64 ", \"capped\": %" PRIu64
+                      ", \"blind\": %" PRIu64 ", \"incomplete\": %" PRIu64 ", \"pooled\": %" PRIu64
+                      ", \"whole\": %s},\n",
+                      totals->lost, totals->capped, totals->blind_count, totals->incomplete,
+                      snpe->pooled, report->is_whole ? "true" : "false");
     output_string(output, "  \"version\": \"2\"\n}\n");
 }
 

@@ -14,7 +14,7 @@
 
 struct title summary_title(const struct row *row)
 {
-    return title_make(row->name, row->group, row->is_async);
+    return title_make(row->name, row->group, row->has_namesake);
 }
 
 static void write_sched(struct output *output, const struct row *row)
@@ -133,7 +133,7 @@ void summary_write_caveats(struct output *output, const struct report *report)
         [CAP_FLOWS] = "dropped by the cap on waiting flows",
         [CAP_THREADS] = "dropped by the cap on threads",
         [CAP_VALUES] = "dropped for a counter that is not finite, or an unknown kind of marker",
-        [CAP_IMPORT] = "missing from the file that was read, or skipped in it",
+        [CAP_IMPORT] = "skipped in the file that was read, or kept out of it in whole or part",
     };
     const struct totals *totals = report->totals;
 

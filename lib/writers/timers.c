@@ -4,6 +4,7 @@
  * An event's parent is the innermost related span around its first interval. That span ends later,
  * so events wait in a list, newest first, for one to claim them.
  */
+#include "lib/base/array.h"
 #include "lib/base/units.h"
 #include "lib/writers/plain.h"
 #include "lib/writers/writer.h"
@@ -44,6 +45,7 @@ struct timer {
     struct timer *parent;
     struct timer *prev, *next; /* among the orphans, while it has no parent */
     uint32_t level;
+    bool is_parent; /* as of the last pooling */
 };
 
 struct timers {
@@ -57,10 +59,6 @@ static struct timer *get_timer(struct timers *timers, struct text name)
 {
     struct timer *timer = table_find(&timers->events, name.data, name.size);
 
-    if (!timer && table_count(&timers->events) >= MAX_EVENTS) {
-        name = TEXT("(other names)");
-        timer = table_find(&timers->events, name.data, name.size);
-    }
     if (timer)
         return timer;
     timer = writer_add_named(&timers->writer, &timers->events, sizeof *timer, name);
@@ -87,6 +85,60 @@ static struct file *get_file(struct timers *timers, struct timer *timer, struct 
     file->key = (struct text){(const char *)(file + 1), key.size};
     timers->file_bytes += sizeof *file + key.size;
     return file;
+}
+
+static void pool(struct timers *timers, struct timer *other, struct timer *timer)
+{
+    other->sum += timer->sum;
+    other->unlisted += timer->unlisted;
+    TABLE_EACH (&timer->files, const struct file, file) {
+        timers->file_bytes -= sizeof *file + file->key.size;
+
+        struct file *pooled = get_file(timers, other, file->key);
+        if (!pooled)
+            continue;
+        pooled->time += file->time;
+        for (int outcome = 0; outcome < OUTCOMES; outcome++)
+            pooled->counts[outcome] += file->counts[outcome];
+    }
+    if (!timer->parent)
+        DL_DELETE(timers->orphans, timer);
+    table_free(&timer->files);
+    table_remove(&timers->events, timer);
+    free(timer);
+}
+
+/* Pools the cheaper half of the childless events, so that one-off names crowd out no costly one. */
+static void make_room(struct timers *timers)
+{
+    struct timer *other = get_timer(timers, TEXT("(other names)"));
+    uint64_t *sums = other ? calloc(table_count(&timers->events), sizeof *sums) : NULL;
+    size_t count = 0;
+
+    if (!sums) {
+        writer_fail(&timers->writer, ENOMEM);
+        return;
+    }
+    if (!other->parent) { /* At the front, it would end every search for orphans. */
+        DL_DELETE(timers->orphans, other);
+        DL_APPEND(timers->orphans, other);
+    }
+    TABLE_EACH (&timers->events, struct timer, timer)
+        timer->is_parent = timer == other;
+    TABLE_EACH (&timers->events, struct timer, timer) {
+        if (timer->parent)
+            timer->parent->is_parent = true;
+    }
+    TABLE_EACH (&timers->events, struct timer, timer) {
+        if (!timer->is_parent)
+            sums[count++] = timer->sum;
+    }
+    uint64_t median = array_select(sums, count, count / 2);
+    free(sums);
+    TABLE_EACH (&timers->events, struct timer, timer) {
+        if (!timer->is_parent && timer->sum <= median)
+            pool(timers, other, timer);
+    }
 }
 
 static void count_interval(struct file *file, const struct span *span)
@@ -138,6 +190,9 @@ static void note_nesting(struct timers *timers, struct timer *timer, const struc
 static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct timers *timers = state;
+
+    if (table_count(&timers->events) >= MAX_EVENTS)
+        make_room(timers);
     struct timer *timer = counts ? get_timer(timers, plain_name(span->name)) : NULL;
     bool is_timer = span->key && span->key->type == VALUE_STRING;
     struct text key = is_timer ? span->key->string : TEXT("");

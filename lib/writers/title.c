@@ -4,11 +4,11 @@
 
 #include <stdio.h>
 
-struct title title_make(struct text name, struct text group, bool is_async)
+struct title title_make(struct text name, struct text group, bool says_async)
 {
     char shown_name[PRINTABLE_SIZE(NAME_MAX_BYTES)];
     char shown_group[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    const char *kind = is_async ? " (async)" : "";
+    const char *kind = says_async ? " (async)" : "";
     struct title title = {.width = 0};
 
     text_printable(plain_name(name), shown_name, sizeof shown_name);

@@ -11,6 +11,6 @@ struct title {
     int width;
 };
 
-struct title title_make(struct text name, struct text group, bool is_async);
+struct title title_make(struct text name, struct text group, bool says_async);
 
 #endif

@@ -247,9 +247,10 @@ void coverage_add_mapping(void *context, const struct mapping *mapping)
     if (version) {
         adopt_if_wanted(coverage, mapping);
         coverage->scan_time = mapping->time;
-        if (coverage_has(coverage, mapping->pid))
+        bool is_seen = coverage_has(coverage, mapping->pid);
+        if (is_seen && !is_leaving(coverage, mapping))
             cover_process(coverage, mapping->pid);
-        else if (coverage->start && mapping->time < version->covered_at)
+        if (!is_seen && coverage->start && mapping->time < version->covered_at)
             report_blind(coverage, mapping, 0, version->covered_at,
                          "was run before the tracer found it at the path");
     }

@@ -34,7 +34,8 @@ bool file_watch_is_due(struct file_watch *watch)
     _Alignas(struct inotify_event) char events[4096];
     bool is_due = clock_now() - watch->looked_at >= LOOK_EVERY;
 
-    for (ssize_t size; watch->inotify >= 0 && (size = read(watch->inotify, events, sizeof events)) > 0;) {
+    for (ssize_t size;
+         watch->inotify >= 0 && (size = read(watch->inotify, events, sizeof events)) > 0;) {
         for (const char *at = events; at < events + size;) {
             const struct inotify_event *event = (const void *)at;
 
@@ -63,7 +64,8 @@ static void look_up(void *argument)
     struct stamp before = lookup->stamp;
 
     lookup->error = stamp_of(lookup->path, &lookup->stamp);
-    if (!lookup->error && before.device == lookup->stamp.device && before.inode == lookup->stamp.inode)
+    if (!lookup->error && before.device == lookup->stamp.device &&
+        before.inode == lookup->stamp.inode)
         return;
     /* Also while there is no file, since the folders that will hold it may be new. */
     watch_folders(lookup->inotify, lookup->path);
@@ -81,7 +83,8 @@ static void discard(void *argument)
 
 static int add_version(struct file_watch *watch, struct lookup *lookup)
 {
-    struct file_version *version = file_watch_find(watch, lookup->stamp.device, lookup->stamp.inode);
+    struct file_version *version =
+        file_watch_find(watch, lookup->stamp.device, lookup->stamp.inode);
 
     if (!version && table_count(&watch->versions) >= MAX_VERSIONS)
         return -E2BIG;
@@ -117,7 +120,8 @@ int file_watch_look(struct file_watch *watch)
     return error;
 }
 
-struct file_version *file_watch_find(const struct file_watch *watch, uint64_t device, uint64_t inode)
+struct file_version *file_watch_find(const struct file_watch *watch, uint64_t device,
+                                     uint64_t inode)
 {
     TABLE_EACH (&watch->versions, struct file_version, version) {
         if (version->stamp.inode == inode && (!device || version->stamp.device == device))

@@ -1,7 +1,7 @@
 /*
  * The path of -x, and every file that has been there since the trace began. A deployment can rename
- * a file over it, switch a symbolic link, replace a folder or mount something, so the path is looked
- * up afresh: at once if inotify shows a change along it, and otherwise a few times a second.
+ * a file over it, switch a symbolic link, replace a folder or mount something, so the path is
+ * looked up afresh: at once if inotify shows a change along it, and otherwise a few times a second.
  */
 #ifndef LOADER_ATTACH_FILE_WATCH_H
 #define LOADER_ATTACH_FILE_WATCH_H

@@ -103,7 +103,8 @@ static bool complete_recording(struct options *options, char **command, bool has
                   "with the variables in docs/inject.md, and drop it";
     if (problem)
         log_error("%s", problem);
-    return !problem && (options->output_count || (takes & TAKES_TOP) || add_default_output(options));
+    return !problem &&
+           (options->output_count || (takes & TAKES_TOP) || add_default_output(options));
 }
 
 static bool complete_report(struct options *options)

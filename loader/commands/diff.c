@@ -145,11 +145,11 @@ static void warn_of_hangs(const struct comparison *comparison)
         if (!change->may_hang)
             continue;
         count++;
-        log_warn("%s may have hung: a span with no end was open for %s, and is in no figure; "
-                 "the longest before took %s",
-                 title_make(change->after->name, change->after->group, change->after->is_async).text,
-                 format_time(change->after->longest_open).text,
-                 format_time(change->before->max).text);
+        log_warn(
+            "%s may have hung: a span with no end was open for %s, and is in no figure; "
+            "the longest before took %s",
+            title_make(change->after->name, change->after->group, change->after->has_namesake).text,
+            format_time(change->after->longest_open).text, format_time(change->before->max).text);
     }
 }
 

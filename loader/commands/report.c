@@ -33,8 +33,9 @@ static bool open_outputs(struct job *job)
 
     job->outputs.max_size = options->max_size;
     job->outputs.waits = true;
-    bool ready = identity_of_invoker(&job->invoker) &&
-                 outputs_open(&job->outputs, options->outputs, options->output_count, &job->invoker);
+    bool ready =
+        identity_of_invoker(&job->invoker) &&
+        outputs_open(&job->outputs, options->outputs, options->output_count, &job->invoker);
     for (size_t i = 0; ready && i < job->inputs.count; i++)
         ready = outputs_spare(&job->outputs, job->inputs.traces[i].fd);
     return ready;

@@ -15,7 +15,8 @@ static bool open_files(struct dumper *dumper)
 {
     const struct options *options = dumper->options;
 
-    dumper->outputs = (struct outputs){.max_size = options->max_size, .has_deadline = options->live.duration != 0};
+    dumper->outputs = (struct outputs){.max_size = options->max_size,
+                                       .has_deadline = options->live.duration != 0};
     return outputs_open(&dumper->outputs, dumper->names.destinations, options->output_count,
                         &dumper->user);
 }

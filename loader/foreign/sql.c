@@ -17,8 +17,9 @@ struct scan {
     enum sql_dialect dialect;
     bool is_cut;
     char *out;
-    char *first_string; /* where its ? is, or NULL */
-    unsigned words;     /* of this statement */
+    char *first_string; /* where its ? is */
+    bool has_string;
+    unsigned words; /* of this statement */
     bool is_about_role, expects_password;
 };
 
@@ -58,7 +59,7 @@ static void hide_rest(struct scan *scan)
 
 static void hide_from_first_string(struct scan *scan)
 {
-    scan->out = scan->first_string ? scan->first_string : scan->out;
+    scan->out = scan->has_string ? scan->first_string : scan->out;
     hide_rest(scan);
 }
 
@@ -70,7 +71,8 @@ static void end_unclosed(struct scan *scan)
 /* `scan->at` is just past the closing quote. */
 static void end_string(struct scan *scan)
 {
-    scan->first_string = scan->first_string ? scan->first_string : scan->out;
+    scan->first_string = scan->has_string ? scan->first_string : scan->out;
+    scan->has_string = true;
     if (in_word(byte_at(scan, 0)))
         hide_from_first_string(scan);
     else
@@ -107,7 +109,8 @@ static void take_quoted_name(struct scan *scan)
 
     if (!close)
         end_unclosed(scan);
-    else if (size > MAX_IDENTIFIER + 2 || memchr(scan->at, '\'', size) || memmem(scan->at, size, "$$", 2))
+    else if (size > MAX_IDENTIFIER + 2 || memchr(scan->at, '\'', size) ||
+             memmem(scan->at, size, "$$", 2))
         hide_from_first_string(scan);
     else
         keep(scan, size);
@@ -125,7 +128,8 @@ static void take_dollar(struct scan *scan)
         return;
     }
     size++;
-    const char *close = memmem(scan->at + size, (size_t)(scan->end - scan->at) - size, scan->at, size);
+    const char *close =
+        memmem(scan->at + size, (size_t)(scan->end - scan->at) - size, scan->at, size);
     if (!close) {
         end_unclosed(scan);
         return;
@@ -137,7 +141,8 @@ static void take_dollar(struct scan *scan)
 static void take_number(struct scan *scan)
 {
     for (int last = 0, byte; (byte = byte_at(scan, 0)); last = byte, scan->at++) {
-        if (!in_word(byte) && byte != '.' && !(tolower(last) == 'e' && (byte == '+' || byte == '-') && isdigit(byte_at(scan, 1))))
+        if (!in_word(byte) && byte != '.' &&
+            !(tolower(last) == 'e' && (byte == '+' || byte == '-') && isdigit(byte_at(scan, 1))))
             break;
     }
     *scan->out++ = '?';
@@ -146,7 +151,8 @@ static void take_number(struct scan *scan)
 static void take_line_comment(struct scan *scan)
 {
     /* Only PostgreSQL ends one at a carriage return. */
-    while (scan->at < scan->end && *scan->at != '\n' && (*scan->at != '\r' || scan->dialect != SQL_POSTGRES))
+    while (scan->at < scan->end && *scan->at != '\n' &&
+           (*scan->at != '\r' || scan->dialect != SQL_POSTGRES))
         scan->at++;
     *scan->out++ = '?';
 }
@@ -180,11 +186,13 @@ static bool has_curly_quote(struct text word)
 static void note_word(struct scan *scan, struct text word)
 {
     if (++scan->words == 2)
-        scan->is_about_role = is_word(word, "role") || is_word(word, "user") || is_word(word, "group");
-    scan->expects_password = is_word(word, "password") || (scan->is_about_role && is_word(word, "by"));
+        scan->is_about_role =
+            is_word(word, "role") || is_word(word, "user") || is_word(word, "group");
+    scan->expects_password =
+        is_word(word, "password") || (scan->is_about_role && is_word(word, "by"));
 }
 
-/* A word that touches a quote is a prefix such as E or U&, or else a string that lacks its start. */
+/* A word that touches a quote is a prefix such as E or U&, or a string that lacks its start. */
 static void take_word(struct scan *scan, bool is_password)
 {
     struct text word = {scan->at, 0};
@@ -195,7 +203,7 @@ static void take_word(struct scan *scan, bool is_password)
     word.size += is_word(word, "u") && byte_at(scan, 1) == '&' && byte_at(scan, 2) == '\'';
     bool is_prefix = byte_at(scan, word.size) == '\'';
 
-    if (has_curly_quote(word) || (is_prefix && word.size > 2 && scan->first_string) ||
+    if (has_curly_quote(word) || (is_prefix && word.size > 2 && scan->has_string) ||
         (is_password && scan->is_about_role && !is_prefix && !is_word(word, "null"))) {
         hide_from_first_string(scan);
     } else if (is_prefix) {
@@ -236,7 +244,8 @@ static void take_token(struct scan *scan)
 
 struct text sql_redact(struct text statement, enum sql_dialect dialect, bool is_cut, char *buffer)
 {
-    struct scan scan = {statement.data, statement.data + statement.size, dialect, is_cut, .out = buffer};
+    struct scan scan = {statement.data, statement.data + statement.size, dialect, is_cut,
+                        .out = buffer};
 
     while (scan.at < scan.end)
         take_token(&scan);

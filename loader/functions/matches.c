@@ -109,9 +109,10 @@ void matches_add_call(struct matches *matches, const struct image *image, const 
 {
     uint64_t address;
     /* Only x86-64 code can be searched for its exits so far. */
-    struct match *match = OWN_MACHINE == EM_X86_64 && image_symbol(image, text_of(rule->function), &address)
-                              ? match_at(matches, address)
-                              : NULL;
+    struct match *match =
+        OWN_MACHINE == EM_X86_64 && image_symbol(image, text_of(rule->function), &address)
+            ? match_at(matches, address)
+            : NULL;
 
     if (match && !match->patterns) {
         match->rule = rule;

@@ -9,8 +9,8 @@
 
 struct match {
     uint64_t address;
-    uint64_t patterns;   /* a bit for each that it matches */
-    const char *problem; /* completes "it ..." */
+    uint64_t patterns;       /* a bit for each that it matches */
+    const char *problem;     /* completes "it ..." */
     const struct rule *rule; /* the spec that asks for it, or NULL */
     char name[NAME_MAX_BYTES + 1];
 };

@@ -5,8 +5,8 @@
 #include "lib/writers/otlp.h"
 #include "loader/log.h"
 #include "loader/otlp/answer.h"
-#include "loader/outputs/batches.h"
 #include "loader/otlp/url.h"
+#include "loader/outputs/batches.h"
 #include "loader/signals.h"
 #include "loader/system.h"
 

@@ -1,4 +1,5 @@
-/* The batches that wait for a reader or a receiver, in memory or in a scratch file. Starts zeroed. */
+/* The batches that wait for a reader or a receiver, in memory or in a scratch file. Starts zeroed.
+ */
 #ifndef LOADER_OUTPUTS_BATCHES_H
 #define LOADER_OUTPUTS_BATCHES_H
 

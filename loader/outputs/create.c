@@ -96,8 +96,8 @@ static int open_existing(struct created *file, int handle, const struct stat *st
 
         gzread(content, start, sizeof start - 1);
         gzclose(content);
-        file->holds_capture = strcmp(start, CAPTURE_MAGIC) == 0 ||
-                              format_for_path(file->name) == &capture_format;
+        file->holds_capture =
+            strcmp(start, CAPTURE_MAGIC) == 0 || format_for_path(file->name) == &capture_format;
         if (is_program(file, status, start))
             return -ETXTBSY;
     }

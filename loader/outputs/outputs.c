@@ -298,7 +298,8 @@ static void await_spool(struct outputs *outputs, struct spool *spool)
 {
     struct spooled result = spool_finish(spool, outputs->has_deadline);
 
-    for (struct output_file *file = outputs->files; file < outputs->files + outputs->count; file++) {
+    for (struct output_file *file = outputs->files; file < outputs->files + outputs->count;
+         file++) {
         if (file->spool != spool)
             continue;
         file->spool = NULL;

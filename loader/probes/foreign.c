@@ -89,11 +89,13 @@ static const struct hook *find_hook(struct reader *reader, const struct note *no
     const struct hook *found = NULL;
     uint64_t address;
 
-    for (const struct rule *rule = reader->rules ? reader->rules->first : NULL; rule; rule = rule->next) {
+    for (const struct rule *rule = reader->rules ? reader->rules->first : NULL; rule;
+         rule = rule->next) {
         const struct hook *hook = rule_hook(rule, note->provider, note->name);
 
-        if (hook && (!*rule->symbol || (reader->symbol_lookups++ < MAX_SYMBOL_LOOKUPS &&
-                                        image_symbol(&reader->image, text_of(rule->symbol), &address))))
+        if (hook &&
+            (!*rule->symbol || (reader->symbol_lookups++ < MAX_SYMBOL_LOOKUPS &&
+                                image_symbol(&reader->image, text_of(rule->symbol), &address))))
             found = hook;
     }
     return found;

@@ -129,9 +129,9 @@ static bool add_site(struct job *job, const struct region *region,
         .meaning = {.hook = &job->rule->hooks[instruction->roles & CALL_ENTER],
                     .function = extent->start,
                     .framed = true,
-                    .call = {instruction->name, group_of(job, instruction->name), before, (uint32_t)extent->size - before,
-                             instruction->roles, instruction->condition,
-                             (char)region_byte(region, instruction)}},
+                    .call = {instruction->name, group_of(job, instruction->name), before,
+                             (uint32_t)extent->size - before, instruction->roles,
+                             instruction->condition, (char)region_byte(region, instruction)}},
         .offset = instruction->address - segment->p_vaddr + segment->p_offset,
         .layout = plan_layout(job, region, instruction)};
     return sites[job->count++].layout != NULL;
@@ -186,7 +186,9 @@ static const char *analyse(struct job *job, struct foreign *foreign)
             match->problem = code_expect(&job->code, match->address);
     }
     for (struct match *match = job->matches.items; match < end; match++) {
-        const char *name = match->rule ? match->rule->name : match->problem ? NULL : patterns_keep(job->patterns, match->name);
+        const char *name = match->rule      ? match->rule->name
+                           : match->problem ? NULL
+                                            : patterns_keep(job->patterns, match->name);
 
         if (!match->problem)
             match->problem =
@@ -249,7 +251,8 @@ void functions_add_sites(struct foreign *foreign, const struct image *image,
 
     if (job.patterns)
         matches_find(&job.matches, &job.code.symbols, image, job.patterns, file);
-    /* Functions share exits, so if --function has any here, those of specs are as hot as its own. */
+    /* Functions share exits, so if --function has any here, those of specs are as hot as its own.
+     */
     job.rule = job.matches.count ? &job.patterns->rule : rules->calls;
     job.group = job.matches.count ? patterns_keep(job.patterns, file) : "";
     for (const struct rule *rule = rules->calls; rule; rule = rule->next) {

@@ -135,7 +135,8 @@ static void advise(struct console *console, const struct totals *totals)
         log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
                  "%% of its time (%s a second, about %s each), which slows it and inflates its "
                  "spans; %s%s",
-                 totals->busiest.is_usdt ? "probes" : "markers", totals->busiest.tid, totals->busiest.pid, percent < 100 ? percent : 100,
+                 totals->busiest.is_usdt ? "probes" : "markers", totals->busiest.tid,
+                 totals->busiest.pid, percent < 100 ? percent : 100,
                  format_count(totals->busiest.rate).text,
                  format_time(console->program->features.marker_cost).text,
                  totals->busiest.is_usdt ? "leave the busiest out of --span or --preset"

@@ -25,7 +25,7 @@
 #define HURRIED_SETTLE (300 * MILLISECOND)
 #define PATIENT_SETTLE (10 * SECOND)
 #define IN_TRANSIT (100 * MILLISECOND) /* from a marker's timestamp until we can read it */
-#define ENOUGH_FOR_FAST 100000 /* events, by which --fast would have stamped some */
+#define ENOUGH_FOR_FAST 100000         /* events, by which --fast would have stamped some */
 
 struct session {
     const struct options *options;
@@ -68,7 +68,8 @@ static bool open_outputs_and_launch(struct session *session, int *status)
     session->outputs.max_size = options->max_size;
     session->outputs.has_deadline = options->live.duration != 0;
     if (ready && !(session->mode && session->mode->takes_outputs))
-        ready = outputs_open(&session->outputs, options->outputs, options->output_count, &session->invoker);
+        ready = outputs_open(&session->outputs, options->outputs, options->output_count,
+                             &session->invoker);
     identity_free(&named);
     return ready;
 }
@@ -145,9 +146,10 @@ static void describe_options(const struct session *session, bool fast_was_refuse
              settings->stacks  ? " --stacks"
              : settings->sched ? " --sched"
                                : "");
-    builder_add(session->drain.builder, &(struct event){.kind = EVENT_OPTIONS,
-                                                        .time = builder_totals(session->drain.builder)->end,
-                                                        .text = text_of(options + (*options == ' '))});
+    builder_add(session->drain.builder,
+                &(struct event){.kind = EVENT_OPTIONS,
+                                .time = builder_totals(session->drain.builder)->end,
+                                .text = text_of(options + (*options == ' '))});
 }
 
 static struct live live_view(struct session *session, uint64_t now, uint64_t settled)

@@ -2,9 +2,9 @@
  * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option }
  * probes  = probe { "|" probe }
  * probe   = word [ "(" [ binding { "," binding } ] ")" ]
- * binding = word "=" ( argN | "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted )
- * option  = ( "name" | "group" | "key" | "inner" | "if" | "with" ) "=" value |
- *           "hot" | "nested" | "shared" | "for-next"
+ * binding = word "=" ( argN | "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted
+ * ) option  = ( "name" | "group" | "key" | "inner" | "if" | "with" ) "=" value | "hot" | "nested" |
+ * "shared" | "for-next"
  */
 #include "loader/specs/rules.h"
 
@@ -140,12 +140,13 @@ static bool take_source(struct parser *parser, struct binding *binding)
         return take_quoted(parser, binding->literal);
     }
     binding->is_sql = take_call(parser, "sql");
-    binding->type = binding->is_sql || take_call(parser, "str")   ? FIELD_STRING
-                    : take_call(parser, "ptr") ? FIELD_POINTER
-                                               : FIELD_INTEGER;
+    binding->type = binding->is_sql || take_call(parser, "str") ? FIELD_STRING
+                    : take_call(parser, "ptr")                  ? FIELD_POINTER
+                                                                : FIELD_INTEGER;
     if (binding->type == FIELD_INTEGER)
-        return take_argument(parser, &binding->argument,
-                             "arg0 to arg11, str(argN), str(argN,argM), sql(argN), ptr(argN) or \"text\"");
+        return take_argument(
+            parser, &binding->argument,
+            "arg0 to arg11, str(argN), str(argN,argM), sql(argN), ptr(argN) or \"text\"");
     if (!take_argument(parser, &binding->argument, argument))
         return false;
     if (binding->type == FIELD_STRING && take(parser, ',')) {
@@ -261,8 +262,10 @@ static bool take_option(struct parser *parser)
                  : strcmp(word, "for-next") == 0 ? &rule->for_next
                                                  : NULL;
     if (!flag)
-        return fail(parser, start, "expected %sname=, group=, key=, inner=, if=, with=, hot, nested, shared or for-next",
-                    parser->has_end ? "" : "',' and an end probe, or ");
+        return fail(
+            parser, start,
+            "expected %sname=, group=, key=, inner=, if=, with=, hot, nested, shared or for-next",
+            parser->has_end ? "" : "',' and an end probe, or ");
     parser->for_next_at = flag == &rule->for_next ? start : parser->for_next_at;
     return *flag = true;
 }

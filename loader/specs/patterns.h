@@ -24,7 +24,7 @@ struct pattern {
 struct patterns {
     struct pattern items[MAX_PATTERNS];
     size_t count;
-    struct rule rule;   /* its two hooks stand for all exits and all entries */
+    struct rule rule; /* its two hooks stand for all exits and all entries */
     pthread_mutex_t lock;
     struct table names;
 };

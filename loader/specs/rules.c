@@ -43,7 +43,8 @@ struct text template_next(const char **cursor, bool *is_key)
 
 static bool starts_alike(const struct rule *old, const struct rule *rule)
 {
-    return strcmp(old->provider, rule->provider) == 0 && strcmp(old->function, rule->function) == 0 &&
+    return strcmp(old->provider, rule->provider) == 0 &&
+           strcmp(old->function, rule->function) == 0 &&
            strcmp(old->hooks[0].probe, rule->hooks[0].probe) == 0;
 }
 

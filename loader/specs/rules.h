@@ -57,9 +57,9 @@ struct rule {
     char inner[MAX_WORD + 1];    /* the name of a span inside another of this rule, or empty */
     char symbol[MAX_WORD + 1];   /* that a file must define for the rule to apply, or empty */
     char function[MAX_WORD + 1]; /* whose calls are the spans, in place of probes, or empty */
-    const char *preset; /* where it came from, or NULL for --span */
-    bool hot;           /* gets links for each process, unless the target is -x or -a */
-    bool nested;        /* the stack pointer says nothing about missing ends */
+    const char *preset;          /* where it came from, or NULL for --span */
+    bool hot;                    /* gets links for each process, unless the target is -x or -a */
+    bool nested;                 /* the stack pointer says nothing about missing ends */
     bool for_next;
     bool is_shared; /* its keys hold across processes */
     struct hook hooks[MAX_RULE_HOOKS];
@@ -71,7 +71,7 @@ struct rules {
     struct rule *first;
     struct rule *calls; /* those with a function */
     unsigned hooks_numbered;
-    bool is_past_start; /* only running processes will get the probes */
+    bool is_past_start;         /* only running processes will get the probes */
     struct patterns *functions; /* from --function, or NULL */
 };
 

@@ -144,3 +144,36 @@ def test_thinned_json_is_not_taken_for_whole(lab):
     whole = lab.perform("spans 5", "timed 2000000").file(".json")
     assert lab.run(TRACEBPF, "report", whole, "--min-duration", "2ms", "-o", "thin.json").returncode == 0
     assert re.search(r"thin.json: .*left \d+ events out", lab.run(TRACEBPF, "diff", whole, "thin.json").stderr)
+
+
+def test_one_off_names_hide_no_regression(lab):
+    one_off = {f"GET /user/{number}": [1] for number in range(60_000)}
+    before, after = ({"init": [500] * 20, **one_off, "checkout": [time] * 20} for time in (1000, 10_000))
+    run = diff(lab, before, after, "--fail-above", "50%", "--exclude", "GET /user/1")
+    assert run.returncode == 3 and re.findall(r"over \S+ slower: (.*?):", run.stderr) == ["checkout"]
+
+
+def assert_no_verdict(lab, before, after, cause):
+    for gate, status in ([], 0), (["--fail-above", "10%"], 1):
+        run = lab.run(TRACEBPF, "diff", before, after, *gate)
+        assert run.returncode == status and re.search(f"cannot be compared: .*{cause}", run.stderr)
+        assert "not comparable" in run.stdout and not re.search("slower|faster|noise", run.stdout)
+
+
+def test_traces_that_were_made_in_other_ways_get_no_verdict(lab):
+    for name, options in ("a", []), ("b", ["--fast"]), ("c", ["--depth", "1"]):
+        lab.perform("spans 101", options=[*options, "-o", f"{name}.tbpf", "-o", f"{name}.json"])
+    assert_no_verdict(lab, "a.tbpf", "b.tbpf", "b.tbpf with --fast")
+    assert_no_verdict(lab, "b.json", "a.tbpf", "b.json was made with --fast")
+    assert_no_verdict(lab, "a.json", "c.json", "--depth=1")
+    assert "compared" not in lab.run(TRACEBPF, "diff", "a.json", "c.tbpf").stderr
+
+
+def test_a_trace_with_losses_gets_no_verdict(lab):
+    lab.perform("spans 101", options=["-o", "whole.tbpf"])
+    puppet, tracer = lab.attach("-o", "lossy.tbpf", "--buffer-size", "4K")
+    tracer.freeze()
+    puppet.do("spans 1009")
+    tracer.send(signal.SIGCONT)
+    tracer.stop()
+    assert_no_verdict(lab, "whole.tbpf", "lossy.tbpf", "lossy.tbpf lacks spans")

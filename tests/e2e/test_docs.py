@@ -12,7 +12,7 @@ import pytest
 from harness import BUILD, PATIENCE, ROOT, SOURCES, TRACEBPF, Tracer
 from otlp import Receiver, encoded_spans
 from test_inject import vendors  # noqa: F401 (a fixture)
-from test_presets import postgres  # noqa: F401 (a fixture)
+from test_presets import own_postgres  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.host
 
@@ -147,7 +147,7 @@ class Reader:
     def target(self, line):
         """A running process for the command, what gives it work, and a span that must then be reported."""
         if "--preset postgres" in line:
-            server = self.request.getfixturevalue("postgres")
+            server = self.request.getfixturevalue("own_postgres")
             return server.pid, lambda: server.sql("select 1"), r"query \[postgresql\] +1 "
         if "python:" in line:
             code = "import gc, sys\ngc.disable()\nfor _ in sys.stdin: print(gc.collect(), flush=True)"

@@ -81,7 +81,7 @@ def test_a_full_disk_is_reported_and_keeps_a_valid_file(lab):
     assert "No space left" in tracer.wait(1).messages
     trace = Trace(path.read_bytes())
     assert len(trace.spans) >= 2000 and not trace.is_complete
-    assert tracer.stats["stop_reason"] == "write-error" and puppet.do("enabled").result == 0
+    assert tracer.stats["stop_reason"] in ("write-error", "disk-reserve") and puppet.do("enabled").result == 0
 
 
 @pytest.mark.both_modes
@@ -199,7 +199,7 @@ def test_a_stuck_reader_does_not_outlast_the_duration(lab):
 
 @pytest.mark.host
 def test_a_costly_thread_is_named(lab):
-    assert "an estimated" in lab.perform("spans 20000").messages
+    assert re.search("an estimated .* or use --fast", lab.perform("spans 20000").messages)
     assert "an estimated" not in lab.perform("spans 100").messages
 
 

@@ -265,3 +265,10 @@ def test_refused_files(lab, source, flags, message):
     library = lab.compile("gcc", "-shared", *flags, lab.folder / "source.c")
     status, messages = failure(lab, "built:f*", library)
     assert status == 1 and message in messages
+
+
+@pytest.mark.host
+def test_long_names_keep_their_ends(lab):
+    table = trace(lab, "shop::*", lab.compile("g++", "-O1", "long_names.cpp")).table
+    assert {name[-5:]: row["count"] for name, row in table.items()} == {
+        "nsert": 1, "erase": 2, "first": 1, "econd": 2}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, TRACEBPF, exclusively, wait_until
+from traces import is_shortened
 from test_flight import Dump
 
 pytestmark = pytest.mark.host
@@ -105,7 +106,7 @@ def test_nvtx_misuse(scene):
     trace = scene("misuse").whole(8)
     assert trace.paths() == {"(unnamed)": 1, "(unnamed)/(unnamed)": 2}
     (long,) = trace.async_spans
-    assert (long.name, long.flag) == ("\ufffd" + "€" * 83 + "…", None)
+    assert is_shortened(long.name, "\ufffd" + "€" * 400) and not long.flag
 
 
 def test_levels_past_the_cap(scene):

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 from harness import BUILD, ROOT, Puppet, wait_until
-from traces import work
+from traces import is_shortened, work
 
 pytestmark = pytest.mark.host
 
@@ -204,7 +204,8 @@ def test_amd_long_names_are_cut_once(lab, amd):
     succeed(puppet, "init", f"begin {'a' * 300}")
     tracer = lab.tracer("-p", puppet.pid)
     succeed(puppet, f"begin {'b' * 300}", "end", "end")
-    assert [span.name for span in tracer.stop().whole(3).spans] == ["a" * 252 + "…", "b" * 252 + "…"]
+    first, second = tracer.stop().whole(3).spans
+    assert is_shortened(first.name, "a" * 300) and is_shortened(second.name, "b" * 300)
     assert tracer.stats["truncated"] == 2
 
 
@@ -322,7 +323,8 @@ def test_spans_deeper_than_a_timeline(lab, amd, read):
     puppet.finish()
     tracer.wait()
     spans, totals, _ = read("deep.tbpf")
-    assert [span["depth"] for span in spans] == list(range(257, 0, -1)) and totals["whole"] == 1
+    assert [span["depth"] for span in spans] == list(range(257, 0, -1))
+    assert (totals["whole"], tracer.stats["whole"], tracer.stats["capped"]) == (0, False, 14)
 
 
 def test_sink_stops_the_reading(lab, sample, read):

@@ -3,7 +3,7 @@ from collections import Counter
 from decimal import Decimal
 
 import pytest
-from traces import work
+from traces import is_shortened, work
 
 
 @pytest.mark.kernel
@@ -83,10 +83,21 @@ def test_strings_within_the_limit_are_whole(lab, size):
 def test_long_strings_are_cut_at_a_character_and_counted(lab):
     tracer = lab.perform("everywhere 0 x" + "é" * 600)
     (span,) = tracer.whole(6).spans
-    assert span.name == span.group == "x" + "é" * 125 + "…"
+    assert span.name == span.group and is_shortened(span.name, "x" + "é" * 600)
     assert span.args["text"] == "x" + "é" * 509 + "…"
     assert tracer.stats["truncated"] == 8
     assert "8 strings truncated" in tracer.messages
+
+
+@pytest.mark.kernel
+@pytest.mark.both_modes
+def test_long_names_that_differ_anywhere_stay_apart(lab):
+    names = [f"{'x' * before}{letter}{'y' * after}" for letter in "ab"
+             for before, after in ((255, 0), (300, 300), (3000, 900))]
+    tracer = lab.perform("spans 3", *(act for name in 2 * names for act in (f"begin 0 {name}", "end")))
+    spans = [span for span in tracer.whole(36).spans if "…" in span.name]
+    assert all(is_shortened(span.name, name) for span, name in zip(spans, 2 * names, strict=True))
+    assert [row["count"] for name, row in tracer.table.items() if "…" in name] == [2] * 6
 
 
 @pytest.mark.both_modes

@@ -76,6 +76,17 @@ def test_no_markers(lab):
     assert "--function" in lab.run(TRACEBPF, "--", "true").stderr
 
 
+@pytest.mark.host
+def test_a_32_bit_program_is_not_told_to_add_markers(lab):
+    path = lab.program("puppet")
+    image = bytearray(path.read_bytes())
+    image[4] = 1  # The class, which the kernel's loader of 64-bit programs does not look at.
+    path.write_bytes(image)
+    for arguments in ["-p", lab.puppet().pid], ["-x", path], ["list", path], ["--", path]:
+        run = lab.run(TRACEBPF, *arguments)
+        assert "only 64-bit programs" in run.stderr and "tracebpf.h" not in run.stderr
+
+
 def test_an_unreadable_file_is_not_said_to_have_no_markers(lab):
     pid = lab.puppet().pid
     lab.program("puppet").chmod(0o700)

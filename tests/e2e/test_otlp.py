@@ -332,20 +332,27 @@ def test_https_checks_the_certificate(lab, receiver):
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("output, variable, value, status, message", [
-    ("http://u:hush@{}", "", "", 2, "only otlp takes a URL"), ("chrome:http://{}", "", "", 2, "only otlp"),
-    ("otlp:grpc://u:hush@{}", "", "", 2, "not gRPC"), ("otlp:{}", "", "", 2, "otlp:http://HOST"),
-    ("otlp:http://", "", "", 1, "no valid URL"), ("otlp:http://u:hush@{}x", "", "", 1, "no valid URL"),
-    ("otlp:http://{}", "HEADERS", "a=b,hush", 1, "entry 2 of OTEL_EXPORTER_OTLP_HEADERS"),
-    ("otlp:http://{}", "HEADERS", "a=hush%0d%0ab: c", 1, "entry 1"), ("otlp:http://{}", "HEADERS", "a: hush==", 1, "entry 1"),
-    ("otlp:http://{}", "TIMEOUT", "5s", 1, "milliseconds"), ("otlp:http://{}", "COMPRESSION", "zstd", 1, "gzip or none"),
-    ("otlp:http://{}", "CERTIFICATE", "missing", 1, "No such file")])
-def test_mistakes_are_explained_before_anything_is_touched(lab, receiver, output, variable, value, status, message):
+@pytest.mark.parametrize("output, status, message", [
+    ("http://u:hush@{}", 2, "only otlp takes a URL"), ("chrome:http://{}", 2, "only otlp"),
+    ("otlp:grpc://u:hush@{}", 2, "not gRPC"), ("otlp:{}", 2, "otlp:http://HOST"),
+    ("otlp:http://", 1, "no valid URL"), ("otlp:http://u:hush@{}x", 1, "no valid URL")])
+def test_mistakes_are_explained_before_anything_is_touched(lab, receiver, output, status, message):
     server = receiver().start()
-    done = report(lab, VERSION_1, "-o", "a.csv", "-o", output.format(server.address), status=status,
-                  env={OTLP + variable: value})
+    done = report(lab, VERSION_1, "-o", "a.csv", "-o", output.format(server.address), status=status)
     assert message in done.stderr and "hush" not in done.stderr
     assert not server.requests and not list(lab.folder.iterdir())
+
+
+@pytest.mark.parametrize("variable, value, remedy", [
+    ("HEADERS", "a=b,hush", "name=value"), ("HEADERS", "a=hush%0d%0ab: c", "no line breaks"),
+    ("TRACES_HEADERS", "a: hush==", "name=value"), ("TIMEOUT", "5s", "milliseconds"),
+    ("COMPRESSION", "zstd", "gzip or none"), ("CERTIFICATE", "missing", "PEM file")])
+def test_a_bad_variable_is_ignored_with_a_warning(lab, receiver, variable, value, remedy):
+    server = receiver().start()
+    done = report(lab, VERSION_1, "-o", server.output, env={f"{OTLP}HEADERS": "good=1", OTLP + variable: value})
+    assert re.search(f"warning: ignoring {OTLP}{variable}, .*{remedy}", done.stderr) and "hush" not in done.stderr
+    ((_, headers, _),) = server.requests
+    assert "a" not in headers and ("good" in headers) == (variable != "HEADERS")
 
 
 def test_without_libcurl_only_a_url_is_refused(lab, receiver):

@@ -55,7 +55,15 @@ class Postgres:
 
 @pytest.fixture(scope="module", params=["own", "trixie", "testing"])
 def postgres(kernel, request):
-    root = [] if request.param == "own" else [BUILD / f"postgres-{request.param}"]
+    yield from serve([] if request.param == "own" else [BUILD / f"postgres-{request.param}"])
+
+
+@pytest.fixture(scope="module")
+def own_postgres(kernel):
+    yield from serve([])
+
+
+def serve(root):
     if root and not root[0].exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this version comes from a Debian mirror")
     with tempfile.TemporaryDirectory(prefix="tracebpf-test-") as folder:
@@ -115,7 +123,7 @@ def test_postgres_errors(lab, postgres):
     paths = trace.paths()
     assert paths["query <no end>/parse <no end>"] == paths["query <no end>/plan <no end>"] == 1
     assert paths["query <no end>/execute <no end>"] == 1
-    assert [span.parent.name for span in trace.named("plan") if span.flag] == ["query", "statement"]
+    assert [span.parent.name for span in trace.named("plan") if span.flag] == ["query", "execute"]
     assert Counter(span.args["outcome"] for span in trace.async_spans)["abort"] == 3
 
 
@@ -170,7 +178,8 @@ def test_postgres_buffers_agree_with_explain_in_a_new_backend(lab, postgres):
     assert [blind["pid"] for blind in tracer.stats["blind_intervals"]] == [backend]
 
 
-def test_postgres_advice(lab, postgres):
+def test_postgres_advice(lab, own_postgres):
+    postgres = own_postgres
     run = lab.run(TRACEBPF, "-p", postgres.pid)
     assert run.returncode == 1 and "--preset postgres" in run.stderr
     assert "--preset postgres" in lab.tracer("-f", "-p", postgres.pid).stop().messages

@@ -239,3 +239,21 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops(lab):
     assert not Trace((lab.folder / "a.json").read_bytes()).is_complete
     os.close(terminal)
     os.close(ours)
+
+
+@pytest.mark.parametrize("act, cut, is_whole", [("spans 3", 0, True), ("recurse 300", 0, False),
+                                                ("spans 3", 9, False)])
+def test_every_output_agrees_on_whether_a_trace_is_whole(lab, act, cut, is_whole):
+    lab.perform(act, options=["-o", "t.tbpf", "-o", "t.json"])
+    for path in lab.folder / "t.tbpf", lab.folder / "t.json":
+        path.write_bytes(path.read_bytes()[:-cut or None])
+
+        def output(name, path=path):
+            return lab.run(TRACEBPF, "report", path, "-o", f"{name}:-").stdout
+
+        answers = {name: "not whole" not in output(name)
+                   for name in ("summary", "markdown", "calltree", "timers")}
+        answers |= {name: '"whole": false' not in output(name) for name in ("stats", "chrome", "snpe")}
+        answers["html"] = '"isWhole":true' in output("html")
+        answers["diff"] = "not whole" not in lab.run(TRACEBPF, "diff", path, path).stderr
+        assert answers == dict.fromkeys(answers, is_whole)

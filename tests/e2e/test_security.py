@@ -38,7 +38,7 @@ def test_a_forged_note_is_not_attached(lab, change, complaint):
 
 def test_a_newer_marker_abi_is_refused_by_name(lab):
     path = lab.program("puppet")
-    path.write_bytes(path.read_bytes().replace(b"1952579585", b"1952579586"))
+    path.write_bytes(path.read_bytes().replace(b"195257958", b"195257959"))
     run = lab.run(TRACEBPF, "list", path)
     assert run.returncode == 1 and "upgrade tracebpf" in run.stderr
 

@@ -265,3 +265,9 @@ def test_an_unknown_probe_stops_a_launch_only_if_its_provider_is_there(lab):
     run = lab.run(TRACEBPF, *spans("shop:pack"), "--", lab.program("foreign"))
     assert (run.returncode, run.stdout) == (125, "") and "the nearest are shop:pack__" in run.stderr
     assert "warning: the target has no probe later:on" in perform(lab, ["later:on"], "mixed 0").messages
+
+
+@pytest.mark.host
+def test_fast_is_not_advised_for_probes_that_it_cannot_speed_up(lab):
+    messages = perform(lab, [ORDER], "orders 20000").messages
+    assert "probes cost thread" in messages and "--fast" not in messages

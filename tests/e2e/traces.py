@@ -88,6 +88,13 @@ class Trace:
         return self.events[-1]["name"] == "tracebpf_complete"
 
 
+def is_shortened(shown, name):
+    """Whether a name of over 255 bytes is shown by its start, a hash and its end."""
+    start, digest, end = shown.split("…")
+    return (name.startswith(start) and len(digest) == 12 and name.endswith(end)
+            and 249 <= len(shown.encode()) <= 255)
+
+
 def work(count, under=""):
     """The paths that the puppet's "spans COUNT" makes."""
     return Counter({f"{under}work": count, f"{under}work/step": count})

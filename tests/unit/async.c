@@ -94,7 +94,8 @@ int main(void)
         cmocka_unit_test(restarting_a_timer_flags_the_earlier_span),
         cmocka_unit_test(a_loss_or_an_exec_in_between_is_flagged),
         cmocka_unit_test(a_process_may_be_reported_gone_before_its_last_thread),
-        cmocka_unit_test(an_argument_outside_any_span_goes_to_the_threads_latest_async_span_or_is_counted),
+        cmocka_unit_test(
+            an_argument_outside_any_span_goes_to_the_threads_latest_async_span_or_is_counted),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,26 +74,30 @@ TEST(snpe_leaves_out_cut_spans_and_says_so)
     BEGIN(1, "run");
     BEGIN(2, "op");
     FIRE(GAP, US(5), .until = US(6), .number = 7);
-    assert_string_equal(
-        snpe_finish(US(10)),
-        "{\n  'Execution_Data': {\n    'memory': {},\n    'runtime': {}},\n"
-        "  'tracebpf': {'lost': 7, 'capped': 0, 'blind': 0, 'incomplete': 2, 'pooled': 0, 'whole': false},\n"
-        "  'version': '2'\n}\n");
+    assert_string_equal(snpe_finish(US(10)),
+                        "{\n  'Execution_Data': {\n    'memory': {},\n    'runtime': {}},\n"
+                        "  'tracebpf': {'lost': 7, 'capped': 0, 'blind': 0, 'incomplete': 2, "
+                        "'pooled': 0, 'whole': false},\n"
+                        "  'version': '2'\n}\n");
 }
 
-TEST(snpe_pools_names_past_its_cap)
+TEST(snpe_pools_the_cheapest_names_at_its_cap)
 {
     char name[16];
 
     written_start(&snpe_format, NULL);
     BEGIN(1, "run");
+    leaf(2, 900, "early");
     for (int i = 1; i <= 50010; i++) {
         snprintf(name, sizeof name, "op%d", i);
         leaf(US(i), US(i) + 1, name);
     }
+    leaf(US(60000), US(60007), "late");
     snpe_finish(SECOND);
-    assert_int_equal(count_of(written.file, "'Runtime': 'Default'"), 49999);
-    assert_contains(written.file, "'pooled': 11,");
+    assert_contains(written.file, "'early': {'Avg_Time': 0, 'Max_Time': 0, 'Min_Time': 0,");
+    assert_contains(written.file, "'late': {'Avg_Time': 7, 'Max_Time': 7, 'Min_Time': 7,");
+    assert_int_equal(count_of(written.file, "'Runtime': 'Default'"), 50012 - 49998);
+    assert_contains(written.file, "'pooled': 49998,");
 }
 
 #define RUN                                                                                 \
@@ -156,7 +160,7 @@ int main(void)
         cmocka_unit_test(snpe_has_whole_statistics_even_if_timelines_are_thinned),
         cmocka_unit_test(snpe_keys_are_unique),
         cmocka_unit_test(snpe_leaves_out_cut_spans_and_says_so),
-        cmocka_unit_test(snpe_pools_names_past_its_cap),
+        cmocka_unit_test(snpe_pools_the_cheapest_names_at_its_cap),
         cmocka_unit_test(markdown_has_a_section_for_each_run_and_ops_in_begin_order),
         cmocka_unit_test(markdown_keeps_threads_apart_and_flags_cut_runs),
         cmocka_unit_test(markdown_keeps_ops_whose_run_is_filtered_out),

@@ -277,7 +277,7 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
                                   "           text=\"a\\x0ab\", size=9\n"
                                   "           biggest child: big, 30 ns\n"
                                   "           cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
-    assert_contains(written.file, "Slowest spans:\n   509 ns  call (async), ");
+    assert_contains(written.file, "Slowest spans:\n   509 ns  call, ");
     assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
 }
 
@@ -301,7 +301,8 @@ static void check_sum(void *count, const struct span *span)
     if (!span->sched)
         return;
     assert_true(span->sched->cpu <= span->duration && span->sched->blocked <= span->duration);
-    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked + span->sched->unknown,
+    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked +
+                         span->sched->unknown,
                      span->duration);
     ++*(size_t *)count;
 }

@@ -17,18 +17,22 @@ TEST(literals_and_comments_go_and_all_else_stays)
         {"select 'it''s', E'a\\'b', e'\\\\', B'01', x'1f', N'n', U&'d\\0061' UESCAPE '!'",
          "select ?, ?, ?, ?, ?, ?, ? UESCAPE ?"},
         {"do $$ a 'b $$; do $x$ $$ $y$ $x$", "do ?; do ?"},
-        {"select 1, -2.5e-3, .5, 0x1F, 1_000, t1.c2, a$b$c, $1", "select ?, -?, ?, ?, ?, t1.c2, a$b$c, $1"},
+        {"select 1, -2.5e-3, .5, 0x1F, 1_000, t1.c2, a$b$c, $1",
+         "select ?, -?, ?, ?, ?, t1.c2, a$b$c, $1"},
         {"select /* a /* b */ c */ x -- d\nfrom t /**/", "select ? x ?\nfrom t ?"},
-        {"select \"Odd \"\"name\"\"\", U&\"x\" from \"2\"", "select \"Odd \"\"name\"\"\", U&\"x\" from \"2\""},
+        {"select \"Odd \"\"name\"\"\", U&\"x\" from \"2\"",
+         "select \"Odd \"\"name\"\"\", U&\"x\" from \"2\""},
         {"select 'a'\n'b', '--', '/*', date'2026-01-01'", "select ?"},
         {"select date'2026-01-01', '--', '/*'::text, a#b", "select ?, ?, ?::text, a#b"},
-        {"select password from users; alter role a password null", "select password from users; alter role a password null"},
+        {"select password from users; alter role a password null",
+         "select password from users; alter role a password null"},
         {"select 1, 'C:\\', 'b'", "select ?, ?"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(redact(text_of(cases[i][0]), SQL_POSTGRES, false), cases[i][1]);
-    assert_string_equal(redact(TEXT("select `a`, \"b\" # c"), SQL_UNKNOWN, false), "select `a`, ? ?");
+    assert_string_equal(redact(TEXT("select `a`, \"b\" # c"), SQL_UNKNOWN, false),
+                        "select `a`, ? ?");
 }
 
 TEST(a_malformed_statement_keeps_its_secret)
@@ -63,8 +67,8 @@ TEST(a_malformed_statement_keeps_its_secret)
 TEST(any_statement_cut_anywhere_keeps_its_secrets)
 {
     static const char *const parts[] = {
-        "select", "\"name\"", "$1",       "(",        ",",          ";",           "password",
-        "'Z'",    "'Z''Z'",   "E'Z\\'Z'", "'Z\\\\'",  "$$Z'Z$$",    "$t$Z$$Z$t$",  "/*Z/*'Z*/Z*/",
+        "select", "\"name\"", "$1",       "(",        ",",         ";",          "password",
+        "'Z'",    "'Z''Z'",   "E'Z\\'Z'", "'Z\\\\'",  "$$Z'Z$$",   "$t$Z$$Z$t$", "/*Z/*'Z*/Z*/",
         "--Z'\n", "7",        "U&'Z'",    "'\"Z--Z'", "'Z\\'Z''Z'"};
     uint64_t seed = 1;
 

@@ -86,6 +86,27 @@ TEST(files_past_the_cap_stay_in_the_sum)
     assert_contains(line, "\nT: 20.000 ms\n");
 }
 
+TEST(the_cheapest_events_are_pooled_at_the_cap)
+{
+    char name[16];
+
+    written_start(&timers_format, NULL);
+    BEGIN(1, "main");
+    for (int i = 1; i <= 10010; i++) {
+        snprintf(name, sizeof name, "n%d", i);
+        TIMER(BEGIN, 2 * i, name, "a.js");
+        TIMER(END, 2 * i + 1, name, "a.js");
+    }
+    TIMER(BEGIN, 30000, "late", "a.js");
+    TIMER(END, 35000, "late", "a.js");
+    END(SECOND);
+    written_finish(SECOND);
+    assert_contains(written.file, "\n #late: 5.000 ms\n");
+    assert_contains(written.file,
+                    "\n(other names), time consumption of each file:\na.js: 10.000 ms\n");
+    assert_contains(written.file, "\n(other names): 10.000 ms\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +114,7 @@ int main(void)
         cmocka_unit_test(each_incomplete_record_has_its_reason),
         cmocka_unit_test(short_intervals_add_up_and_mutual_recursion_has_levels),
         cmocka_unit_test(files_past_the_cap_stay_in_the_sum),
+        cmocka_unit_test(the_cheapest_events_are_pooled_at_the_cap),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -132,7 +132,8 @@ TEST(a_costly_name_keeps_its_line_after_a_flood_of_others)
         END(100 * i + 6);
     }
     turn(SECOND, 0);
-    for (const struct line *line = sheet.names.lines; line < sheet.names.lines + sheet.names.count; line++) {
+    for (const struct line *line = sheet.names.lines; line < sheet.names.lines + sheet.names.count;
+         line++) {
         spans += line->figures[COLUMN_RATE];
         checkouts += text_equal(line->name, TEXT("checkout")) ? line->figures[COLUMN_RATE] : 0;
     }

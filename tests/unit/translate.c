@@ -178,8 +178,9 @@ TEST(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin)
     route(&keys, EVENT_ASYNC_END, 55, 4);
     finish(60);
     table_free(&keys);
-    assert_string_equal(trace.log, "0 read 20..40 self=20 id=0 tid=2\n0 read 30..55 self=25 id=0 tid=3\n"
-                                   "0 read 10..60 id=0 (no end)\n");
+    assert_string_equal(trace.log,
+                        "0 read 20..40 self=20 id=0 tid=2\n0 read 30..55 self=25 id=0 tid=3\n"
+                        "0 read 10..60 id=0 (no end)\n");
 }
 
 int main(void)
@@ -190,7 +191,8 @@ int main(void)
         cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
         cmocka_unit_test(floating_arguments),
         cmocka_unit_test(any_order_nests_and_counts_each_firing_once),
-        cmocka_unit_test(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
+        cmocka_unit_test(
+            an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -160,9 +160,9 @@ TEST(the_summary_has_the_table_and_the_caveats)
 {
     run_known_trace();
     assert_contains(files[SUMMARY],
-                    "name            count    total     self     mean      p50      p99      max\n"
-                    "request             1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
-                    "read [io]           2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
+                    "name          count    total     self     mean      p50      p99      max\n"
+                    "request           1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
+                    "read [io]         2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
     assert_contains(files[SUMMARY], "  2.00 us  request, at 749 ns in pid 1, tid 1\n"
                                     "           text=\"GET\", n=-3\n"
                                     "           biggest child: read [io], 60 ns\n    60 ns  read");

@@ -79,10 +79,13 @@ void value_fire(const struct value *value)
 
 void name_copy(char copy[NAME_SIZE], const char *name)
 {
-    size_t size = name ? strnlen(name, NAME_SIZE - 1) : 0;
+    size_t whole = name ? strlen(name) : 0;
+    size_t size = whole < NAME_SIZE ? whole : NAME_SIZE - 1;
 
     if (size)
         memcpy(copy, name, size);
+    if (size < whole)
+        memcpy(copy + size / 2, name + whole - size / 2, size / 2);
     copy[size] = 0;
 }
 

@@ -40,6 +40,7 @@ struct value value_text(const char *key, const char *text);
 /* Puts it on the innermost span. */
 void value_fire(const struct value *value);
 
+/* A name that does not fit keeps its start and its end. */
 void name_copy(char copy[NAME_SIZE], const char *name);
 
 /* For this thread, or for another as of its next marker. */

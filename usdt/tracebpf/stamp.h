@@ -123,8 +123,8 @@ TRACEBPF_HOT_ int tracebpf_put_(uint64_t *to, uint64_t word)
 }
 
 /*
- * Returns the end of the copy, or NULL if the string runs out of `readable` bytes. So too for a name
- * that is over the limit, since the tracer needs all of it to tell it from others.
+ * Returns the end of the copy, or NULL if the string runs out of `readable` bytes. So too for a
+ * name that is over the limit, since the tracer needs all of it to tell it from others.
  */
 TRACEBPF_HOT_ uint64_t *tracebpf_copy_(uint64_t *to, const char *from, uint64_t readable,
                                        uint64_t limit)

@@ -62,7 +62,8 @@ static bool take_value(const char **at)
     const char *closer = is_object ? "}" : "]";
 
     if (!is_object && !take(at, "["))
-        return **at == '"' ? take_string(at) : take(at, "true") || take(at, "false") || take_number(at);
+        return **at == '"' ? take_string(at)
+                           : take(at, "true") || take(at, "false") || take_number(at);
     if (take_token(at, closer))
         return true;
     do {
