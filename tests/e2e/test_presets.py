@@ -124,7 +124,8 @@ def test_postgres_errors(lab, postgres):
     assert paths["query <no end>/parse <no end>"] == paths["query <no end>/plan <no end>"] == 1
     assert paths["query <no end>/execute <no end>"] == 1
     assert [span.parent.name for span in trace.named("plan") if span.flag] == ["query", "execute"]
-    assert Counter(span.args["outcome"] for span in trace.async_spans)["abort"] == 3
+    # A backend in a chroot may exit before plpgsql.so is read, which is drawn as a blind interval.
+    assert [span.args["outcome"] for span in trace.async_spans if span.name == "transaction"].count("abort") == 3
 
 
 def test_postgres_errors_in_the_extended_protocol(lab, postgres):
