@@ -71,7 +71,7 @@ serve() {
         install -d -o 65534 root/data
         ln -s root/data data
         programs=/programs data=/data
-        set -- env -i "$(command -v chroot)" --userspec=65534:65534 --groups= root
+        set -- env -i /usr/sbin/chroot --userspec=65534:65534 --groups= root
     else
         install -d -o 65534 data
         programs=bin data=$PWD/data

@@ -29,6 +29,8 @@ static void on_event(void *state, const struct event *event)
     check_text(event->text, TEXT_MAX_BYTES);
     REQUIRE(event->module < MAX_MODULES && event->until <= INT64_MAX);
     ((struct outcome *)state)->markers += event->kind < EVENT_THREAD && !event->extra;
+    if (event->kind == EVENT_SKIPPED || event->kind == EVENT_SKIPPED_ARGUMENTS)
+        ((struct outcome *)state)->markers += event->number;
 }
 
 static void on_finish(void *state, const struct report *report)
