@@ -15,6 +15,7 @@ struct judge {
     struct student student;
     double limit, drift;
     bool abstains;
+    bool pooled_before, pooled_after; /* the trace has names that lost their rows to the cap */
 };
 
 /*
@@ -122,7 +123,8 @@ static struct change change_of(struct judge *judge, const struct timing *before,
 {
     struct change change = {before, after, .verdict = VERDICT_TOO_FEW};
 
-    if (judge->abstains) {
+    /* A name that has no row in a trace may still be among the names which that trace pooled. */
+    if (judge->abstains || (!before && judge->pooled_before) || (!after && judge->pooled_after)) {
         change.verdict = VERDICT_INCOMPARABLE;
         change.effect = (double)change_timing(&change)->total;
         return change;
@@ -187,6 +189,8 @@ int compare_profiles(struct comparison *comparison, const struct profile *before
 
     *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes};
     judge.abstains = comparison->obstacle != OBSTACLE_NONE;
+    judge.pooled_before = before->totals.capped_by[CAP_NAMES];
+    judge.pooled_after = after->totals.capped_by[CAP_NAMES];
     if (!changes || before->out_of_memory || after->out_of_memory)
         return -ENOMEM;
     TABLE_EACH (&before->timings, const struct timing, timing) {

@@ -218,6 +218,34 @@ TEST(limits_of_t_are_those_of_the_tables)
     }
 }
 
+TEST(a_name_that_may_have_been_pooled_is_neither_new_nor_vanished)
+{
+    struct profile few;
+    struct profile more;
+    uint64_t seed = 1;
+
+    make_profile(&few, &(struct shape){"", 1, 10, .sigma = 0}, (struct fault){0}, &seed);
+    make_profile(&more, &(struct shape){"", 2, 10, .sigma = 0}, (struct fault){0}, &seed);
+    for (int pooled = 0; pooled < 2; pooled++) {
+        few.totals.capped_by[CAP_NAMES] = (uint64_t)pooled;
+        for (int grew = 0; grew < 2; grew++) {
+            struct comparison comparison;
+
+            assert_int_equal(
+                compare_profiles(&comparison, grew ? &few : &more, grew ? &more : &few, LIMIT), 0);
+            assert_int_equal(comparison.count, 2);
+            if (pooled)
+                assert_int_equal(comparison.changes[0].verdict, VERDICT_INCOMPARABLE);
+            else
+                assert_int_equal(comparison.changes[0].verdict,
+                                 grew ? VERDICT_NEW : VERDICT_VANISHED);
+            comparison_free(&comparison);
+        }
+    }
+    profile_free(&few);
+    profile_free(&more);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +254,7 @@ int main(void)
         cmocka_unit_test(each_kind_of_change_gets_its_verdict),
         cmocka_unit_test(a_series_stays_small),
         cmocka_unit_test(limits_of_t_are_those_of_the_tables),
+        cmocka_unit_test(a_name_that_may_have_been_pooled_is_neither_new_nor_vanished),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
