@@ -32,9 +32,9 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -D__TARGET_ARCH_$(BPF_AR
 	$(filter -I%,$(CPPFLAGS) $(CFLAGS)) -idirafter /usr/include/$(MACHINE)-linux-gnu $(WARNINGS) $(WERROR)
 
 HEADER := usdt/tracebpf.h $(wildcard usdt/tracebpf/*.h)
-LIB_SOURCES := $(wildcard lib/*/*.c) $(BUILD)/html_page.c
-STATIC_SOURCES := $(wildcard loader/static/*.c)
-LOADER_SOURCES := $(filter-out $(STATIC_SOURCES),$(wildcard loader/*.c loader/*/*.c))
+LIB_SOURCES := $(wildcard lib/*/*.c lib/*/*/*.c) $(BUILD)/html_page.c
+STATIC_SOURCES := $(wildcard loader/os/static/*.c)
+LOADER_SOURCES := $(filter-out $(STATIC_SOURCES),$(wildcard loader/*/*.c loader/*/*/*.c))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIB_OBJECTS := $(call objects,$(LIB_SOURCES))
 LOADER_OBJECTS := $(call objects,$(LOADER_SOURCES))
@@ -64,11 +64,11 @@ $(BUILD)/tracer.bpf.o: bpf/tracer.bpf.c | have-packages
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
 # These define symbols in assembly, which link-time optimisation would lose track of.
-$(call objects,loader/kernel/features.c): FILE_FLAGS := -fno-lto
-$(call objects,loader/kernel/program.c): FILE_FLAGS := -fno-lto -Wa,-I$(BUILD)
-$(call objects,loader/kernel/program.c): $(BUILD)/tracer.bpf.o
-$(call objects,loader/specs/presets.c): FILE_FLAGS := -fno-lto
-$(call objects,loader/specs/presets.c): $(wildcard loader/presets/*)
+$(call objects,loader/bpf/features.c): FILE_FLAGS := -fno-lto
+$(call objects,loader/bpf/program.c): FILE_FLAGS := -fno-lto -Wa,-I$(BUILD)
+$(call objects,loader/bpf/program.c): $(BUILD)/tracer.bpf.o
+$(call objects,loader/probes/specs/presets.c): FILE_FLAGS := -fno-lto
+$(call objects,loader/probes/specs/presets.c): $(wildcard loader/probes/presets/*)
 
 $(BUILD)/demo: tools/demo.c $(HEADER)
 	@mkdir -p $(@D)
@@ -82,6 +82,6 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include lib/lib.mk lib/writers/html/html.mk loader/otlp/otlp.mk usdt/usdt.mk
+include lib/lib.mk lib/formats/html/html.mk loader/output/otlp/otlp.mk usdt/usdt.mk
 include tests/tests.mk tools/lint.mk tools/bench/bench.mk tools/package/package.mk
 -include $(LIB_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/tracer.bpf.d

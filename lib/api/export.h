@@ -3,7 +3,7 @@
 #define LIB_API_EXPORT_H
 
 #include "lib/include/tracebpf/trace.h"
-#include "lib/sink.h"
+#include "lib/model/sink.h"
 
 /* Memory that is reused from span to span. Zero it first, and free `data` at the end. */
 struct export_buffer {

@@ -1,8 +1,8 @@
 /* The functions of <tracebpf/trace.h>. */
 #include "lib/api/export.h"
 #include "lib/api/messages.h"
-#include "lib/readers/reader.h"
-#include "lib/version.h"
+#include "lib/base/version.h"
+#include "lib/formats/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #ifndef LIB_FLIGHT_PACKING_H
 #define LIB_FLIGHT_PACKING_H
 
-#include "lib/event.h"
+#include "lib/model/event.h"
 
 #define PACKING_SLOTS 256
 #define MAX_PACKED 4096 /* for any one event */

@@ -1,7 +1,7 @@
 #include "lib/flight/trigger.h"
 
 #include "lib/base/units.h"
-#include "lib/spans/filter.h"
+#include "lib/model/filter.h"
 
 #include <stdio.h>
 

@@ -2,8 +2,8 @@
 #ifndef LIB_SPANS_BUILDER_H
 #define LIB_SPANS_BUILDER_H
 
-#include "lib/sink.h"
-#include "lib/spans/filter.h"
+#include "lib/model/filter.h"
+#include "lib/model/sink.h"
 
 struct builder;
 

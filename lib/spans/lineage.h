@@ -2,7 +2,7 @@
 #ifndef LIB_SPANS_LINEAGE_H
 #define LIB_SPANS_LINEAGE_H
 
-#include "lib/sink.h"
+#include "lib/model/sink.h"
 
 /* Spans go by when they begin, which no two on a thread share. */
 struct lineage {

@@ -6,7 +6,7 @@
 #include "lib/base/units.h"
 #include "lib/spans/builder.h"
 #include "lib/spans/inspect.h"
-#include "lib/spans/slowest.h"
+#include "lib/stats/slowest.h"
 
 #define DEFAULT_GROUP TEXT("Default")
 #define OWN_GROUP TEXT("tracebpf")

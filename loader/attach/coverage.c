@@ -3,12 +3,12 @@
 #include "loader/attach/family.h"
 #include "loader/attach/hot.h"
 #include "loader/attach/overwrite.h"
-#include "loader/fast/pool.h"
-#include "loader/host/file_lease.h"
-#include "loader/kernel/diagnosis.h"
-#include "loader/log.h"
+#include "loader/bpf/diagnosis.h"
+#include "loader/os/file_lease.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
 #include "loader/probes/needed.h"
-#include "loader/system.h"
+#include "loader/sources/fast/pool.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>

@@ -10,8 +10,8 @@
 
 #include "loader/attach/file_watch.h"
 #include "loader/attach/modules.h"
-#include "loader/attach/notices.h"
 #include "loader/attach/target.h"
+#include "loader/sources/notices.h"
 
 #include <stdatomic.h>
 

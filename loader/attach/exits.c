@@ -1,7 +1,7 @@
 #include "loader/attach/exits.h"
 
 #include "lib/base/units.h"
-#include "loader/system.h"
+#include "loader/os/system.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>

@@ -5,7 +5,7 @@
 #ifndef LOADER_ATTACH_EXITS_H
 #define LOADER_ATTACH_EXITS_H
 
-#include "loader/kernel/program.h"
+#include "loader/bpf/program.h"
 
 /* Starts zeroed. */
 struct exit_sweep {

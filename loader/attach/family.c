@@ -1,6 +1,6 @@
 #include "loader/attach/family.h"
 
-#include "loader/host/proc.h"
+#include "loader/os/proc.h"
 
 struct search {
     const struct program *program;

@@ -2,7 +2,7 @@
 #ifndef LOADER_ATTACH_FAMILY_H
 #define LOADER_ATTACH_FAMILY_H
 
-#include "loader/kernel/program.h"
+#include "loader/bpf/program.h"
 
 /* Fails if the process has exited. */
 bool family_add(const struct program *program, pid_t pid);

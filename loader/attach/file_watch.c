@@ -1,8 +1,8 @@
 #include "loader/attach/file_watch.h"
 
 #include "lib/base/units.h"
-#include "loader/host/patience.h"
-#include "loader/system.h"
+#include "loader/os/system.h"
+#include "loader/os/timeout.h"
 
 #include <errno.h>
 #include <stdio.h>

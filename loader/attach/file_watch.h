@@ -7,7 +7,7 @@
 #define LOADER_ATTACH_FILE_WATCH_H
 
 #include "lib/base/table.h"
-#include "loader/host/open.h"
+#include "loader/os/open.h"
 
 #include <limits.h>
 

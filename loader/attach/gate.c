@@ -1,8 +1,8 @@
 #include "loader/attach/gate.h"
 
 #include "lib/base/units.h"
-#include "loader/host/file_lease.h"
-#include "loader/system.h"
+#include "loader/os/file_lease.h"
+#include "loader/os/system.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -2,11 +2,11 @@
 
 #include "lib/base/units.h"
 #include "loader/attach/sites.h"
-#include "loader/host/file_lease.h"
-#include "loader/host/patience.h"
-#include "loader/kernel/doors.h"
-#include "loader/log.h"
-#include "loader/system.h"
+#include "loader/bpf/setup_probes.h"
+#include "loader/os/file_lease.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
+#include "loader/os/timeout.h"
 
 #include <errno.h>
 #include <fcntl.h>

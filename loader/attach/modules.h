@@ -2,10 +2,10 @@
 #ifndef LOADER_ATTACH_MODULES_H
 #define LOADER_ATTACH_MODULES_H
 
-#include "lib/event.h"
-#include "loader/foreign/book.h"
-#include "loader/kernel/program.h"
+#include "lib/model/event.h"
+#include "loader/bpf/program.h"
 #include "loader/probes/finder.h"
+#include "loader/probes/registry.h"
 
 /* The links of one file for one process, or for all. */
 struct arming {

@@ -1,9 +1,9 @@
 #include "loader/attach/overwrite.h"
 
 #include "lib/base/units.h"
-#include "loader/host/file_lease.h"
-#include "loader/log.h"
-#include "loader/system.h"
+#include "loader/os/file_lease.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>

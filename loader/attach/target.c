@@ -1,11 +1,11 @@
 #include "loader/attach/target.h"
 
-#include "loader/elf/image.h"
-#include "loader/host/open.h"
-#include "loader/host/proc.h"
-#include "loader/log.h"
+#include "loader/os/log.h"
+#include "loader/os/open.h"
+#include "loader/os/proc.h"
 #include "loader/probes/probes.h"
-#include "loader/specs/patterns.h"
+#include "loader/probes/specs/patterns.h"
+#include "loader/symbols/image.h"
 
 #include <errno.h>
 #include <stdio.h>

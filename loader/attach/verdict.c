@@ -1,8 +1,8 @@
 #include "loader/attach/verdict.h"
 
-#include "loader/foreign/advice.h"
-#include "loader/kernel/diagnosis.h"
-#include "loader/log.h"
+#include "loader/bpf/diagnosis.h"
+#include "loader/os/log.h"
+#include "loader/probes/diagnostics.h"
 
 /* Under -a, the processes so far may be the wrong ones. */
 static bool check_rules(struct coverage *coverage, bool is_final)

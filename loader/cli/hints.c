@@ -1,7 +1,7 @@
 #include "loader/cli/hints.h"
 
-#include "loader/cli/table.h"
-#include "loader/specs/nearest.h"
+#include "loader/cli/option_table.h"
+#include "loader/probes/specs/nearest.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -3,8 +3,8 @@
 
 #include "lib/base/units.h"
 #include "loader/cli/hints.h"
-#include "loader/cli/table.h"
-#include "loader/log.h"
+#include "loader/cli/option_table.h"
+#include "loader/os/log.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef LOADER_CLI_PARSE_H
 #define LOADER_CLI_PARSE_H
 
-#include "loader/options.h"
+#include "loader/session/options.h"
 
 /* Which options a subcommand takes, beside the general ones. */
 enum {

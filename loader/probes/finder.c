@@ -1,9 +1,9 @@
 #include "loader/probes/finder.h"
 
-#include "loader/elf/image.h"
-#include "loader/host/patience.h"
-#include "loader/log.h"
-#include "loader/system.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
+#include "loader/os/timeout.h"
+#include "loader/symbols/image.h"
 
 #include <errno.h>
 #include <limits.h>

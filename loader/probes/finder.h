@@ -3,8 +3,8 @@
 #define LOADER_PROBES_FINDER_H
 
 #include "lib/base/table.h"
-#include "loader/host/open.h"
-#include "loader/host/proc.h"
+#include "loader/os/open.h"
+#include "loader/os/proc.h"
 #include "loader/probes/probes.h"
 
 #define MAX_STALLED_DEVICES 16

@@ -1,8 +1,8 @@
 #include "loader/probes/needed.h"
 
-#include "loader/elf/image.h"
-#include "loader/host/open.h"
-#include "loader/system.h"
+#include "loader/os/open.h"
+#include "loader/os/system.h"
+#include "loader/symbols/image.h"
 
 #include <limits.h>
 #include <stdio.h>

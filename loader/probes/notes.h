@@ -2,8 +2,8 @@
 #ifndef LOADER_PROBES_NOTES_H
 #define LOADER_PROBES_NOTES_H
 
-#include "loader/elf/image.h"
 #include "loader/probes/probes.h"
+#include "loader/symbols/image.h"
 
 #define MAX_SYMBOL_LOOKUPS 256
 

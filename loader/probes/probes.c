@@ -2,8 +2,8 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/log.h"
-#include "loader/probes/functions.h"
+#include "loader/os/log.h"
+#include "loader/probes/functions/sites.h"
 #include "loader/probes/notes.h"
 #include "usdt/tracebpf/abi.h"
 #include "usdt/tracebpf/pool.h"

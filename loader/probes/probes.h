@@ -2,8 +2,8 @@
 #ifndef LOADER_PROBES_PROBES_H
 #define LOADER_PROBES_PROBES_H
 
-#include "loader/elf/operand.h"
-#include "loader/probes/foreign.h"
+#include "loader/probes/operand.h"
+#include "loader/probes/usdt.h"
 
 #define MAX_SITES 32768
 

@@ -3,8 +3,8 @@
 #define LOADER_SYMBOLS_BINARIES_H
 
 #include "lib/base/table.h"
-#include "loader/host/open.h"
-#include "loader/host/proc.h"
+#include "loader/os/open.h"
+#include "loader/os/proc.h"
 #include "loader/symbols/frames.h"
 #include "loader/symbols/symbols.h"
 

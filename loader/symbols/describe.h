@@ -2,7 +2,7 @@
 #ifndef LOADER_SYMBOLS_DESCRIBE_H
 #define LOADER_SYMBOLS_DESCRIBE_H
 
-#include "lib/event.h"
+#include "lib/model/event.h"
 #include "loader/symbols/spaces.h"
 
 /* Starts zeroed. */

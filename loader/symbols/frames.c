@@ -4,7 +4,7 @@
  */
 #include "loader/symbols/frames.h"
 
-#include "loader/elf/cursor.h"
+#include "loader/symbols/cursor.h"
 
 #include <stdlib.h>
 

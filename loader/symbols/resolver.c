@@ -1,11 +1,11 @@
 #include "loader/symbols/resolver.h"
 
 #include "lib/base/units.h"
-#include "loader/host/watch.h"
-#include "loader/kernel/program.h"
-#include "loader/kernel/ring.h"
+#include "loader/bpf/program.h"
+#include "loader/bpf/ring.h"
+#include "loader/os/system.h"
+#include "loader/os/watch.h"
 #include "loader/symbols/describe.h"
-#include "loader/system.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -188,39 +188,37 @@ void resolver_add(struct resolver *resolver, const struct stack_record *stack)
     put(&resolver->added, stack, stack, sizeof *stack);
 }
 
-static void deliver_item(void *builder, const struct item *item)
-{
-    struct event event = {.kind = EVENT_STACK,
-                          .thread = item->thread,
-                          .time = item->time,
-                          .pid = item->pid,
-                          .number = (item->size + TEXT_MAX_BYTES - 1) / TEXT_MAX_BYTES};
+struct delivery {
+    stack_visitor *visit;
+    void *context;
+};
 
-    for (size_t at = 0; event.number-- > 0; at += TEXT_MAX_BYTES) {
-        event.text = (struct text){(const char *)item->data + at,
-                                   event.number ? TEXT_MAX_BYTES : item->size - at};
-        builder_add(builder, &event);
-    }
+static void deliver_item(void *context, const struct item *item)
+{
+    const struct delivery *delivery = context;
+
+    delivery->visit(delivery->context, item->thread, item->pid, item->time,
+                    (struct text){(const char *)item->data, item->size});
 }
 
-uint64_t resolver_deliver(struct resolver *resolver, struct builder *builder)
+uint64_t resolver_deliver(struct resolver *resolver, stack_visitor *visit, void *context)
 {
     uint64_t caught_up_at = resolver->caught_up_at;
 
-    take_all(&resolver->ready, deliver_item, builder);
+    take_all(&resolver->ready, deliver_item, &(struct delivery){visit, context});
     return caught_up_at;
 }
 
-void resolver_finish(struct resolver *resolver, struct builder *builder)
+void resolver_finish(struct resolver *resolver, stack_visitor *visit, void *context)
 {
     uint64_t deadline = clock_now() + FINISH_PATIENCE;
 
     resolver->finishing = true;
     while (!resolver->done && clock_now() < deadline) {
-        resolver_deliver(resolver, builder);
+        resolver_deliver(resolver, visit, context);
         poll(NULL, 0, 1);
     }
-    resolver_deliver(resolver, builder);
+    resolver_deliver(resolver, visit, context);
 }
 
 /* The thread may be stuck in a file, so it is never waited for. */

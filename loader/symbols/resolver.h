@@ -3,7 +3,7 @@
 #define LOADER_SYMBOLS_RESOLVER_H
 
 #include "bpf/sched_record.h"
-#include "lib/spans/builder.h"
+#include "lib/base/text.h"
 
 struct resolver;
 
@@ -11,10 +11,16 @@ struct resolver;
 int resolver_start(struct resolver **started, int ring, int targets);
 /* For a stack that does not come through the ring. */
 void resolver_add(struct resolver *resolver, const struct stack_record *stack);
-/* Gives the builder the stacks that are ready. Returns a time before which no more are to come. */
-uint64_t resolver_deliver(struct resolver *resolver, struct builder *builder);
+/* `text` has a line for each frame, innermost first. The rest is from the stack's record. */
+typedef void stack_visitor(void *context, uint32_t thread, uint32_t pid, uint64_t time,
+                           struct text text);
+
+/* Visits the stacks that are ready. Returns a time before which no more are to come. */
+uint64_t resolver_deliver(struct resolver *resolver, stack_visitor *visit, void *context);
+
 /* Likewise, but waits a while for the rest. */
-void resolver_finish(struct resolver *resolver, struct builder *builder);
+void resolver_finish(struct resolver *resolver, stack_visitor *visit, void *context);
+
 /* Takes NULL too. */
 void resolver_close(struct resolver *resolver);
 

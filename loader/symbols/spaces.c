@@ -6,7 +6,7 @@
 #include "loader/symbols/spaces.h"
 
 #include "lib/base/units.h"
-#include "loader/system.h"
+#include "loader/os/system.h"
 
 #include <stdlib.h>
 

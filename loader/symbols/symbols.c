@@ -1,6 +1,6 @@
 #include "loader/symbols/symbols.h"
 
-#include "loader/elf/demangle.h"
+#include "loader/symbols/demangle.h"
 
 #include <stdio.h>
 #include <stdlib.h>

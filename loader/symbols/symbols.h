@@ -2,7 +2,7 @@
 #ifndef LOADER_SYMBOLS_SYMBOLS_H
 #define LOADER_SYMBOLS_SYMBOLS_H
 
-#include "loader/elf/image.h"
+#include "loader/symbols/image.h"
 
 /* Starts zeroed. */
 struct symbols {

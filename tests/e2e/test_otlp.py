@@ -362,7 +362,7 @@ def test_without_libcurl_only_a_url_is_refused(lab, receiver):
     objects += (TRACEBPF.parent / "obj").rglob("html_page.o")
     assert "libcurl" not in lab.run("ldd", TRACEBPF).stdout
     libraries = re.search(r"^LIBS := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
-    built = lab.compile("cc", f"-I{ROOT}", "-D_GNU_SOURCE", ROOT / "loader/otlp/http.c", *objects, *libraries)
+    built = lab.compile("cc", f"-I{ROOT}", "-D_GNU_SOURCE", ROOT / "loader/output/otlp/http.c", *objects, *libraries)
     done = lab.run(built, "report", VERSION_1, "-o", receiver().output)
     assert done.returncode == 1 and "built without libcurl" in done.stderr
     assert lab.run(built, "report", VERSION_1, "-o", "otlp:file").returncode == 0

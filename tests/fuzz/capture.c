@@ -1,5 +1,5 @@
 /* Any bytes as a capture, mostly with true checksums, into every writer. */
-#include "lib/capture.h"
+#include "lib/formats/capture/layout.h"
 
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/forge.h"

@@ -1,7 +1,7 @@
 /* Any bytes as an ELF file: whatever site is accepted must be harmless to attach to. */
-#include "loader/elf/image.h"
-#include "loader/foreign/offers.h"
+#include "loader/probes/listing.h"
 #include "loader/probes/probes.h"
+#include "loader/symbols/image.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>

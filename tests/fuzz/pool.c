@@ -1,7 +1,7 @@
 /* Plays a process that writes anything to its pool, and tells the kernel anything, at any time. */
-#include "lib/writers/writer.h"
-#include "loader/fast/approvals.h"
-#include "loader/fast/merge.h"
+#include "lib/formats/common/writer.h"
+#include "loader/sources/fast/approvals.h"
+#include "loader/sources/fast/merge.h"
 #include "tests/unit/support/checks.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #include "bpf/record.h"
 #include "lib/base/units.h"
-#include "loader/kernel/decode.h"
+#include "loader/sources/markers.h"
 #include "tests/unit/support/checks.h"
 
 #define THREADS 4

@@ -44,7 +44,7 @@ END
 }
 
 specs() {
-    cp loader/presets/* "$folder"
+    cp loader/probes/presets/* "$folder"
     echo 'a:b(p=ptr(arg11), q="x") | c, d|e group="g h" with=f' >"$folder/rest"
 }
 

@@ -1,5 +1,5 @@
 /* Pairing the entries and exits of calls. */
-#include "loader/foreign/calls.h"
+#include "loader/sources/usdt/calls.h"
 
 #include "tests/unit/support/test.h"
 

@@ -1,7 +1,7 @@
-#include "loader/fast/clock.h"
+#include "loader/sources/fast/clock.h"
 
 #include "lib/base/units.h"
-#include "loader/fast/block.h"
+#include "loader/sources/fast/block.h"
 #include "tests/unit/support/trace.h"
 #include "usdt/tracebpf/abi.h"
 

@@ -1,5 +1,5 @@
-#include "loader/kernel/decode.h"
 #include "bpf/record.h"
+#include "loader/sources/markers.h"
 #include "tests/unit/support/trace.h"
 
 #define TRACEBPF_DISABLE

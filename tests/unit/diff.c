@@ -1,6 +1,6 @@
 /* Noise must pass and change must not, on seeded traces of several shapes. */
-#include "lib/diff/compare.h"
-#include "lib/diff/student.h"
+#include "lib/stats/compare.h"
+#include "lib/stats/student.h"
 #include "tests/unit/support/test.h"
 
 #define PAIRS 100

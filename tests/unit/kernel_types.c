@@ -1,4 +1,4 @@
-#include "loader/kernel/types.h"
+#include "loader/bpf/types.h"
 #include "tests/unit/support/trace.h"
 
 #include <bpf/btf.h>

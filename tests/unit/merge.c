@@ -1,6 +1,6 @@
 /* Merging hand-made captures. Every host's clock starts at START, and its anchor says when that is.
  */
-#include "lib/readers/merge.h"
+#include "lib/stream/merge.h"
 
 #include "tests/unit/support/written.h"
 

@@ -1,4 +1,4 @@
-#include "loader/elf/operand.h"
+#include "loader/probes/operand.h"
 #include "tests/unit/support/test.h"
 
 #include <elf.h>

@@ -1,7 +1,7 @@
 /* The otlp writer's bounds, and the parsers beside it. The official classes judge it end to end. */
-#include "lib/writers/otlp.h"
+#include "lib/formats/otlp/write.h"
 
-#include "lib/writers/otlp_state.h"
+#include "lib/formats/otlp/state.h"
 #include "tests/unit/support/written.h"
 
 static uint64_t spans_written(void)

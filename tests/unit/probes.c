@@ -1,6 +1,6 @@
 /* The note reader, on a small ELF file that each test forges in its own way. */
 #include "loader/probes/probes.h"
-#include "loader/elf/image.h"
+#include "loader/symbols/image.h"
 #include "tests/unit/support/test.h"
 
 #include <sys/mman.h>

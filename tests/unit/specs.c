@@ -1,6 +1,6 @@
 /* The syntax of specs, and the presets. */
-#include "loader/specs/nearest.h"
-#include "loader/specs/presets.h"
+#include "loader/probes/specs/nearest.h"
+#include "loader/probes/specs/presets.h"
 #include "tests/unit/support/test.h"
 
 TEST(a_span_is_named_by_what_its_probes_share)

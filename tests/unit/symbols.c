@@ -1,7 +1,7 @@
 /* The parts of --stacks that read a target's names and tables. */
-#include "loader/elf/demangle.h"
-#include "loader/elf/image.h"
+#include "loader/symbols/demangle.h"
 #include "loader/symbols/frames.h"
+#include "loader/symbols/image.h"
 #include "tests/unit/support/test.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* The figures and the text of `tracebpf top`. */
-#include "lib/top/view.h"
+#include "lib/formats/text/top.h"
 #include "tests/unit/support/trace.h"
 
 static struct board board;

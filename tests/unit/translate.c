@@ -1,7 +1,7 @@
 /* Records of foreign probes, through the translator and the builder. */
-#include "loader/foreign/translate.h"
-#include "loader/foreign/shared_keys.h"
-#include "loader/kernel/decode.h"
+#include "loader/sources/usdt/translate.h"
+#include "loader/sources/markers.h"
+#include "loader/sources/usdt/shared_keys.h"
 #include "tests/unit/support/trace.h"
 
 /* Each is the site of the hook with that number. `a` and `b` are each within one function. */

@@ -1,11 +1,12 @@
 # Each tests/unit/*.c is a cmocka program, built and run twice: plain, and under sanitizers.
 
 UNIT_TESTS := $(wildcard tests/unit/*.c)
-UNIT_TESTED := $(LIB_SOURCES) loader/kernel/decode.c $(wildcard loader/elf/*.c) \
-	loader/probes/probes.c loader/log.c loader/outputs/room.c \
-	loader/kernel/decode_sched.c loader/kernel/types.c loader/system.c loader/probes/foreign.c \
-	loader/probes/functions.c $(wildcard loader/specs/*.c loader/foreign/*.c loader/functions/*.c) \
-	$(addprefix loader/fast/,approvals.c block.c clock.c merge.c pool.c) loader/symbols/frames.c
+UNIT_TESTED := $(LIB_SOURCES) loader/os/log.c loader/os/system.c loader/output/quota.c \
+	loader/bpf/types.c loader/sources/markers.c loader/sources/sched.c \
+	$(addprefix loader/symbols/,cursor.c demangle.c frames.c image.c) \
+	$(filter-out %/finder.c %/needed.c,$(wildcard loader/probes/*.c loader/probes/*/*.c)) \
+	$(wildcard loader/sources/usdt/*.c) \
+	$(addprefix loader/sources/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) $(wildcard tests/unit/support/*.c)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 

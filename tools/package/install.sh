@@ -11,7 +11,7 @@ here=$(dirname "$0")
 own_libdir=$(realpath -ms "$BINDIR/../lib/tracebpf")
 cmake_dir=$LIBDIR/cmake/tracebpf
 doc_dir=$DATADIR/doc/tracebpf
-presets=(loader/presets/*.spans)
+presets=(loader/probes/presets/*.spans)
 
 check_folders() {
     local name

@@ -14,7 +14,7 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR
 $(foreach name,$(FOLDERS),$(eval install uninstall: export $(name) := $$($(name))))
 
-VERSION := $(shell sed -n 's/.* VERSION "\(.*\)"/\1/p' lib/version.h)
+VERSION := $(shell sed -n 's/.* VERSION "\(.*\)"/\1/p' lib/base/version.h)
 
 install: all
 install uninstall:
@@ -32,11 +32,11 @@ static:
 
 # The usual objects, but without what loads code at run time: libcurl, and glibc's user look-up.
 STATIC_OBJECTS := $(filter-out %/otlp/http.o,$(LOADER_OBJECTS)) $(LIB_OBJECTS) \
-	$(BUILD)/obj/loader/otlp/http-static.o $(call objects,$(STATIC_SOURCES))
+	$(BUILD)/obj/loader/output/otlp/http-static.o $(call objects,$(STATIC_SOURCES))
 STATIC_LIBS = $(LIBS:-lyajl=-lyajl_s) $(shell pkg-config --static --libs libelf)
 
-$(BUILD)/obj/loader/otlp/http-static.o: FILE_FLAGS := -UHAVE_CURL
-$(BUILD)/obj/loader/otlp/http-static.o: loader/otlp/http.c
+$(BUILD)/obj/loader/output/otlp/http-static.o: FILE_FLAGS := -UHAVE_CURL
+$(BUILD)/obj/loader/output/otlp/http-static.o: loader/output/otlp/http.c
 	@mkdir -p $(@D)
 	$(COMPILE)
 

@@ -44,7 +44,7 @@ $(BUILD)/clangs/%: $(VM)/clang-%/bin/clang $(BUILD)/tracebpf
 	@mkdir -p $(@D)
 	$< $(BPF_FLAGS) -idirafter /usr/include -c -o $(VM)/clang-$*/tracer.bpf.o bpf/tracer.bpf.c
 	$(CC) $(OWN_FLAGS) $(CPPFLAGS) -Wa,-I$(VM)/clang-$* -c -o $(VM)/clang-$*/program.o \
-		loader/kernel/program.c
+		loader/bpf/program.c
 	$(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $(VM)/clang-$*/program.o $(LIB_OBJECTS) \
 		$(filter-out %/kernel/program.o,$(LOADER_OBJECTS)) $(LIBS)
 

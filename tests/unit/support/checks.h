@@ -2,8 +2,8 @@
 #ifndef TESTS_UNIT_SUPPORT_CHECKS_H
 #define TESTS_UNIT_SUPPORT_CHECKS_H
 
-#include "lib/sink.h"
-#include "lib/writers/writer.h"
+#include "lib/formats/common/writer.h"
+#include "lib/model/sink.h"
 
 #include <stdio.h>
 #include <stdlib.h>

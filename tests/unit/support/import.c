@@ -1,6 +1,6 @@
 #include "tests/unit/support/import.h"
 
-#include "lib/readers/reader.h"
+#include "lib/formats/reader.h"
 
 #include <errno.h>
 #include <sys/mman.h>

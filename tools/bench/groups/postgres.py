@@ -25,7 +25,7 @@ SETUP_QUERIES = 2
 
 def equivalent_script(program: Path) -> str:
     """A clause for each probe of the preset, which prints its thread, time and values."""
-    lines = (ROOT / "loader/presets/postgres.spans").read_text().splitlines()
+    lines = (ROOT / "loader/probes/presets/postgres.spans").read_text().splitlines()
     clauses = []
     for probe, bindings in PROBE.findall(" ".join(x for x in lines if not x.startswith("#"))):
         values = [] if probe in UNREADABLE else VALUE.findall(bindings)

@@ -4,8 +4,8 @@
  * closed. With `count` the program counts instead, which shows that these sites do fire.
  */
 #include "lib/base/units.h"
-#include "loader/kernel/features.h"
-#include "loader/kernel/link.h"
+#include "loader/bpf/features.h"
+#include "loader/bpf/link.h"
 #include "loader/probes/probes.h"
 
 #include <bpf/bpf.h>

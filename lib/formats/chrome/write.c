@@ -1,0 +1,385 @@
+/* Chrome trace events: a bare array with one event a line, in the forms that viewers agree on. */
+#include "lib/base/version.h"
+#include "lib/formats/common/json.h"
+#include "lib/formats/common/timeline.h"
+#include "lib/formats/common/writer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define KNOWN_HEADS 256
+#define STATE_TRACKS 1024
+
+/* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
+struct known_head {
+    uint32_t pid, tid;
+    uint8_t size, name_size, group_size;
+    char text[181];
+};
+
+struct state_track {
+    uint32_t pid, tid;
+    char name[16];
+};
+
+struct chrome {
+    struct writer writer;
+    uint64_t origin; /* times are relative, because viewers hold them in doubles */
+    uint64_t last_id;
+    struct known_head known[KNOWN_HEADS];
+    struct state_track state_tracks[STATE_TRACKS];
+};
+
+/* The fields that every event has. */
+struct head {
+    const char *phase;
+    struct text name, group;
+    uint64_t time;
+    uint32_t pid, tid;
+};
+
+static inline void write_microseconds(struct output *output, uint64_t ns)
+{
+    output_thousandths(output, ns);
+    /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
+    if ((double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns)
+        output_string(output, "1");
+}
+
+__attribute__((noinline)) static void write_head(struct output *output, const struct head *head)
+{
+    output_string(output, ",\n{\"ph\":\"");
+    output_write(output, head->phase, 1);
+    output_string(output, "\",\"name\":");
+    json_string(output, head->name);
+    output_string(output, ",\"cat\":");
+    json_string(output, head->group);
+    output_string(output, ",\"pid\":");
+    output_number(output, head->pid);
+    output_string(output, ",\"tid\":");
+    output_number(output, head->tid);
+    output_string(output, ",\"ts\":");
+}
+
+static void write_time(struct chrome *chrome, uint64_t time)
+{
+    write_microseconds(chrome->writer.output, time > chrome->origin ? time - chrome->origin : 0);
+}
+
+static struct output *open_event(struct chrome *chrome, const struct head *head)
+{
+    write_head(chrome->writer.output, head);
+    write_time(chrome, head->time);
+    return chrome->writer.output;
+}
+
+static bool is_head_of(const struct known_head *known, const struct span *span)
+{
+    const char *name = known->text + strlen(",\n{\"ph\":\"X\",\"name\":\"");
+    const char *group = name + known->name_size + strlen("\",\"cat\":\"");
+
+    return known->size && known->tid == span->tid && known->pid == span->pid &&
+           text_equal(span->name, (struct text){name, known->name_size}) &&
+           text_equal(span->group, (struct text){group, known->group_size});
+}
+
+/* A name stays at one address from span to span, which makes a cheap hash. */
+static void write_span_head(struct chrome *chrome, const struct span *span)
+{
+    uint64_t code = ((uintptr_t)span->name.data + span->tid) * UINT64_C(0x9e3779b97f4a7c15);
+    struct known_head *known = &chrome->known[(code >> 56) % KNOWN_HEADS];
+    struct output *output = chrome->writer.output;
+    size_t before = output->used;
+
+    if (is_head_of(known, span)) {
+        output_write(output, known->text, known->size);
+        return;
+    }
+    write_head(output, &(struct head){"X", span->name, span->group, 0, span->pid, span->tid});
+    size_t size = output->used - before;
+    if (output->error || size > sizeof known->text || !json_is_plain(span->name) ||
+        !json_is_plain(span->group))
+        return;
+    known->pid = span->pid;
+    known->tid = span->tid;
+    known->size = (uint8_t)size;
+    known->name_size = (uint8_t)span->name.size;
+    known->group_size = (uint8_t)span->group.size;
+    memcpy(known->text, output->data + before, size);
+}
+
+static void close_event(struct output *output)
+{
+    output_string(output, "}");
+    output_boundary(output);
+}
+
+struct members {
+    struct output *output;
+    bool opened;
+};
+
+static void write_member(void *context, const struct argument *argument)
+{
+    struct members *members = context;
+
+    output_string(members->output, members->opened ? "," : ",\"args\":{");
+    json_string(members->output, argument->key);
+    output_string(members->output, ":");
+    json_value(members->output, argument);
+    members->opened = true;
+}
+
+__attribute__((noinline)) static void write_arguments(struct output *output,
+                                                      const struct span *span)
+{
+    struct members members = {output, false};
+
+    timeline_arguments(span, NULL, write_member, &members);
+    if (members.opened)
+        output_string(output, "}");
+}
+
+/* A plain "id" would be trace-wide, and a reused one would nest. */
+static struct output *open_async(struct chrome *chrome, const struct head *head)
+{
+    struct output *output = open_event(chrome, head);
+
+    output_string(output, ",\"id2\":{\"local\":\"");
+    output_number(output, chrome->last_id);
+    output_string(output, "\"}");
+    return output;
+}
+
+__attribute__((flatten)) static void on_span(void *state, const struct span *span)
+{
+    struct chrome *chrome = state;
+    struct output *output = chrome->writer.output;
+
+    if (span->depth) {
+        write_span_head(chrome, span);
+        write_time(chrome, span->begin);
+        output_string(output, ",\"dur\":");
+        write_microseconds(output, span->end - span->begin);
+        if (span->arguments || span->text.size || span->incomplete || span->sched)
+            write_arguments(output, span);
+    } else {
+        struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
+
+        chrome->last_id++;
+        open_async(chrome, &head);
+        write_arguments(output, span);
+        output_string(output, "}");
+        head.phase = "e";
+        head.time = span->end;
+        open_async(chrome, &head);
+    }
+    close_event(output);
+}
+
+static void write_point(struct chrome *chrome, const char *phase, const struct point *point)
+{
+    struct head head = {phase, point->name, point->group, point->time, point->pid, point->tid};
+    struct output *output = open_event(chrome, &head);
+    struct members members = {output, false};
+
+    if (*phase == 'i')
+        output_string(output, ",\"s\":\"t\"");
+    keys_visit(point->value, NULL, write_member, &members);
+    if (members.opened)
+        output_string(output, "}");
+    close_event(output);
+}
+
+static void on_instant(void *state, const struct point *point)
+{
+    write_point(state, "i", point);
+}
+
+static void on_counter(void *state, const struct point *point)
+{
+    write_point(state, "C", point);
+}
+
+static void write_flow_event(struct chrome *chrome, const char *phase, const struct flow_point *at,
+                             uint64_t time)
+{
+    struct head head = {phase, TEXT("flow"), TEXT("tracebpf"), time, at->pid, at->tid};
+    struct output *output = open_event(chrome, &head);
+
+    output_string(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":");
+    output_number(output, chrome->last_id);
+    output_string(output, "}");
+}
+
+static void on_flow(void *state, const struct flow_point *from, const struct flow_point *to)
+{
+    struct chrome *chrome = state;
+    struct arrow arrow = timeline_arrow(from, to);
+
+    if (arrow.needs_anchor)
+        on_instant(chrome, &arrow.anchor);
+    chrome->last_id++;
+    write_flow_event(chrome, "s", from, arrow.start);
+    write_flow_event(chrome, "f", to, arrow.finish);
+    output_boundary(chrome->writer.output);
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    struct argument storage;
+    struct span span = timeline_band(band, &storage);
+
+    on_span(state, &span);
+}
+
+static void write_name(struct output *output, const char *kind, uint32_t pid, uint32_t tid,
+                       struct text name)
+{
+    if (!name.data)
+        return;
+    output_printf(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
+                  ",\"args\":{\"name\":",
+                  kind, pid, tid);
+    json_string(output, name);
+    output_string(output, "}");
+    close_event(output);
+}
+
+static void on_names(void *state, const struct thread_names *names)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    write_name(output, "process_name", names->pid, names->pid, names->process);
+    write_name(output, "thread_name", names->pid, names->tid, names->thread);
+}
+
+static void on_wait(void *state, const struct wait *wait)
+{
+    struct argument storage;
+    struct span span = timeline_wait(wait, &storage);
+
+    on_span(state, &span);
+}
+
+/* A thread that has lost its slot is named again, which does no harm. */
+static void name_state_track(struct chrome *chrome, const struct stint *stint, uint32_t tid)
+{
+    struct state_track *known = &chrome->state_tracks[stint->tid % STATE_TRACKS];
+    struct state_track track = {.pid = stint->pid, .tid = stint->tid};
+    char name[sizeof track.name + 32];
+
+    text_copy(
+        &(char *){track.name},
+        (struct text){stint->thread_name.data, MIN(stint->thread_name.size, sizeof track.name)});
+    if (memcmp(known, &track, sizeof track) == 0)
+        return;
+    *known = track;
+    snprintf(name, sizeof name, "%.*s %" PRIu32 " state", (int)sizeof track.name, track.name,
+             stint->tid);
+    write_name(chrome->writer.output, "thread_name", stint->pid, tid, text_of(name));
+}
+
+/* The format has no thread states that all viewers read, so they get a thread of their own. */
+static void on_stint(void *state, const struct stint *stint)
+{
+    struct span span = timeline_stint(stint);
+    struct argument waker = {.type = VALUE_STRING, .key = TEXT("woken_by")};
+    struct argument waker_tid = {.key = TEXT("waker_tid")};
+
+    span.tid += STATE_TID_OFFSET;
+    span.depth = 1;
+    span.end--; /* so that it does not tie with the next */
+    if (stint->waker) {
+        waker.string = stint->waker->name.data ? stint->waker->name : TEXT("(interrupt)");
+        waker_tid.integer = stint->waker->tid;
+        waker.next = stint->waker->tid ? &waker_tid : NULL;
+        span.arguments = &waker;
+    }
+    name_state_track(state, stint, span.tid);
+    on_span(state, &span);
+}
+
+static void on_start(void *state, uint64_t time)
+{
+    struct chrome *chrome = state;
+
+    chrome->origin = time - LEAD_IN;
+    output_printf(chrome->writer.output,
+                  "[{\"ph\":\"M\",\"name\":\"tracebpf_start\",\"pid\":0,\"tid\":0,\"args\":"
+                  "{\"version\":\"" VERSION "\",\"monotonic_origin_ns\":\"%" PRIu64 "\"}}",
+                  chrome->origin);
+    output_flush(chrome->writer.output);
+}
+
+/* A merged trace has no kernel, and its one host would pass for that of every process. */
+static void on_host(void *state, const struct event *host)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_printf(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"tracebpf_host\",\"pid\":0,\"tid\":0,\"args\":"
+                  "{\"monotonic_ns\":\"%" PRIu64 "\",\"wall_ns\":\"%" PRIu64 "\"",
+                  host->time, host->number);
+    if (host->text.size) {
+        output_string(output, ",\"name\":");
+        json_string(output, host->name);
+        output_string(output, ",\"kernel\":");
+        json_string(output, host->text);
+    }
+    output_string(output, "}");
+    close_event(output);
+}
+
+/* Thinning leaves short or deep spans out of this file, which changes what is read back from it. */
+static void write_options(struct output *output, const struct report *report)
+{
+    const struct filter *filter = report->filter;
+    char options[TEXT_MAX_BYTES + 64];
+    char *end = options;
+
+    if (!report->options.data && !filter->min_duration && !filter->depth)
+        return;
+    text_copy(&end, report->options);
+    if (filter->min_duration)
+        end += sprintf(end, "%s--min-duration=%" PRIu64 "ns", end > options ? " " : "",
+                       filter->min_duration);
+    if (filter->depth)
+        end += sprintf(end, "%s--depth=%" PRIu32, end > options ? " " : "", filter->depth);
+    output_string(output, ", \"options\": ");
+    json_string(output, (struct text){options, (size_t)(end - options)});
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    output_string(output,
+                  ",\n{\"ph\":\"M\",\"name\":\"tracebpf_complete\",\"pid\":0,\"tid\":0,\"args\":{");
+    json_totals(output, report, " ");
+    write_options(output, report);
+    output_string(output, "}}");
+}
+
+const struct format chrome_format = {
+    .name = "chrome",
+    .extension = ".json",
+    .description = "a timeline for Perfetto or chrome://tracing",
+    .advice = "open it at https://ui.perfetto.dev",
+    .trailer = "\n]",
+    .is_timeline = true,
+    .state_size = sizeof(struct chrome),
+    .ops = {.start = on_start,
+            .host = on_host,
+            .names = on_names,
+            .span = on_span,
+            .instant = on_instant,
+            .counter = on_counter,
+            .flow = on_flow,
+            .band = on_band,
+            .stint = on_stint,
+            .wait = on_wait,
+            .finish = on_finish},
+};

@@ -1,0 +1,272 @@
+/*
+ * A span's name is final only at its end, after its children's. So trees grow from the leaves: each
+ * thread keeps the merged trees of its ended spans, level by level, until their parent ends.
+ */
+#include "lib/formats/common/paths.h"
+
+#include "lib/base/array.h"
+#include "lib/formats/common/plain.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define MAX_FRAMES 50000
+#define MAX_INNER_FRAMES 60000 /* a parent's name is worth more than a leaf's */
+#define OTHER_NAMES "(other names)"
+#define INCOMPLETE " (incomplete)"
+
+/* Ended spans that share a parent, which is still open or was never seen to begin. */
+struct level {
+    struct level *outer;
+    struct table frames;
+    uint64_t begin; /* of the first */
+    uint32_t depth, height;
+};
+
+struct thread {
+    struct table_node node;
+    struct level *innermost;
+};
+
+static void free_frames(struct table *frames)
+{
+    TABLE_EACH (frames, struct path_frame, frame)
+        free_frames(&frame->children);
+    table_free(frames);
+}
+
+/* Leaves `from` empty. */
+static void merge(struct paths *paths, struct table *into, struct table *from)
+{
+    TABLE_EACH (from, struct path_frame, frame) {
+        struct path_frame *twin = table_find(into, frame->name.data, frame->name.size);
+
+        table_remove(from, frame);
+        if (twin) {
+            twin->self += frame->self;
+            merge(paths, &twin->children, &frame->children);
+        } else if (table_add(into, frame, frame->name.data, frame->name.size)) {
+            continue;
+        } else {
+            writer_fail(&paths->writer, ENOMEM);
+            free_frames(&frame->children);
+        }
+        free(frame);
+        paths->frame_count--;
+    }
+}
+
+static struct path_frame *get_frame(struct paths *paths, struct table *frames, struct text name,
+                                    size_t limit)
+{
+    struct path_frame *frame = table_find(frames, name.data, name.size);
+
+    if (frame)
+        return frame;
+    if (paths->frame_count >= limit)
+        return get_frame(paths, frames, TEXT(OTHER_NAMES), SIZE_MAX);
+    frame = writer_add_named(&paths->writer, frames, sizeof *frame, name);
+    if (frame) {
+        frame->name = (struct text){(const char *)(frame + 1), name.size};
+        paths->frame_count++;
+    }
+    return frame;
+}
+
+struct pooling {
+    struct paths *paths;
+    uint64_t *times; /* of the leaves */
+    size_t count;
+    uint64_t median;
+};
+
+static bool may_pool(const struct path_frame *frame)
+{
+    return !frame->children.first && !text_equal(frame->name, TEXT(OTHER_NAMES));
+}
+
+static void list_leaves(struct pooling *pooling, struct table *frames)
+{
+    TABLE_EACH (frames, struct path_frame, frame) {
+        if (may_pool(frame))
+            pooling->times[pooling->count++] = frame->self;
+        list_leaves(pooling, &frame->children);
+    }
+}
+
+/* Also takes a frame that has nothing left but pooled ones, as a one-off name with children has. */
+static void pool_leaves(struct pooling *pooling, struct table *frames)
+{
+    struct paths *paths = pooling->paths;
+    struct table pooled = {0};
+
+    TABLE_EACH (frames, struct path_frame, frame) {
+        pool_leaves(pooling, &frame->children);
+
+        const struct path_frame *child = table_oldest(&frame->children);
+        bool has_own_child = child && (table_next(child) || child->children.first ||
+                                       !text_equal(child->name, TEXT(OTHER_NAMES)));
+        uint64_t time = frame->self + (child ? child->self : 0);
+        struct path_frame *other = has_own_child || time > 2 * pooling->median
+                                       ? NULL
+                                       : get_frame(paths, &pooled, TEXT(OTHER_NAMES), SIZE_MAX);
+        if (!other)
+            continue;
+        other->self += time;
+        paths->frame_count -= 1 + (child != NULL);
+        free_frames(&frame->children);
+        table_remove(frames, frame);
+        free(frame);
+    }
+    merge(paths, frames, &pooled);
+}
+
+static void each_tree(struct pooling *pooling, void (*visit)(struct pooling *, struct table *))
+{
+    visit(pooling, &pooling->paths->roots);
+    TABLE_EACH (&pooling->paths->threads, struct thread, thread) {
+        for (struct level *level = thread->innermost; level; level = level->outer)
+            visit(pooling, &level->frames);
+    }
+}
+
+/* Pools the cheap frames, so that one-off names cannot crowd out a costly one that comes later. */
+static void make_room(struct paths *paths)
+{
+    if (paths->pooling_delay && paths->pooling_delay--)
+        return;
+    struct pooling pooling = {paths, .times = calloc(paths->frame_count + 1, sizeof(uint64_t))};
+    if (!pooling.times)
+        return;
+    each_tree(&pooling, list_leaves);
+    pooling.median = array_select(pooling.times, pooling.count, pooling.count / 2);
+    each_tree(&pooling, pool_leaves);
+    free(pooling.times);
+    if (paths->frame_count > MAX_FRAMES - MAX_FRAMES / 8)
+        paths->pooling_delay = MAX_FRAMES;
+}
+
+static struct text name_of(const struct span *span, char *buffer)
+{
+    char *end = buffer;
+
+    if (span->depth > MAX_DRAWN_DEPTH)
+        return TEXT("(deeper)");
+    if (!span->incomplete)
+        return plain_name(span->name);
+    text_copy(&end, plain_name(span->name));
+    text_copy(&end, TEXT(INCOMPLETE));
+    return (struct text){buffer, end - buffer};
+}
+
+/* Adds the span to its level, above the frames of `inner`, which may be NULL. */
+static void add_span(struct paths *paths, struct level *level, struct level *inner,
+                     const struct span *span, bool counts)
+{
+    char buffer[NAME_MAX_BYTES + sizeof INCOMPLETE];
+    struct table *parent = &level->frames;
+    uint32_t height = inner ? inner->height : 0;
+
+    /* Ends without begins can pile up without limit. */
+    if (counts && (!span->incomplete || (height && height <= MAX_DRAWN_DEPTH))) {
+        struct path_frame *frame =
+            get_frame(paths, parent, name_of(span, buffer), height ? MAX_INNER_FRAMES : MAX_FRAMES);
+        if (frame) {
+            frame->self += span->incomplete ? 0 : span->self;
+            parent = &frame->children;
+            height++;
+        }
+    }
+    if (inner)
+        merge(paths, parent, &inner->frames);
+    if (height > level->height)
+        level->height = height;
+}
+
+static struct level *get_level(struct paths *paths, struct thread *thread, uint32_t depth,
+                               uint64_t begin)
+{
+    struct level *level = thread->innermost;
+
+    if (level && level->depth == depth)
+        return level;
+    level = malloc(sizeof *level);
+    if (!level) {
+        writer_fail(&paths->writer, ENOMEM);
+        return NULL;
+    }
+    *level = (struct level){.outer = thread->innermost, .begin = begin, .depth = depth};
+    return thread->innermost = level;
+}
+
+void paths_on_measure(void *state, const struct span *span, bool counts)
+{
+    struct paths *paths = state;
+    struct text serial = {(const char *)&span->thread, sizeof span->thread};
+    bool too_deep = span->depth > MAX_DRAWN_DEPTH;
+
+    if (!span->depth)
+        return;
+    if (paths->frame_count >= MAX_FRAMES)
+        make_room(paths);
+    struct thread *thread = table_find(&paths->threads, serial.data, serial.size);
+    if (!thread)
+        thread = writer_add_named(&paths->writer, &paths->threads, sizeof *thread, serial);
+    if (!thread)
+        return;
+
+    /* By time and not by depth, since a span with no begin encloses earlier top-level ones. */
+    struct level *inner = thread->innermost;
+    if (inner && inner->begin > span->begin && !too_deep)
+        thread->innermost = inner->outer;
+    else
+        inner = NULL;
+    struct level *level =
+        get_level(paths, thread, too_deep ? MAX_DRAWN_DEPTH + 1 : span->depth, span->begin);
+    if (level)
+        add_span(paths, level, inner, span, counts);
+    if (inner)
+        free_frames(&inner->frames);
+    free(inner);
+}
+
+static void retire(struct paths *paths, struct thread *thread)
+{
+    while (thread->innermost) {
+        struct level *level = thread->innermost;
+
+        thread->innermost = level->outer;
+        merge(paths, &paths->roots, &level->frames);
+        free(level);
+    }
+    table_remove(&paths->threads, thread);
+    free(thread);
+}
+
+void paths_on_thread_end(void *state, uint32_t serial)
+{
+    struct paths *paths = state;
+    struct thread *thread = table_find(&paths->threads, &serial, sizeof serial);
+
+    if (thread)
+        retire(paths, thread);
+}
+
+/* Nothing later encloses what came before a gap or an exec. Its spans end after this call. */
+void paths_on_event(void *state, const struct event *event)
+{
+    struct paths *paths = state;
+
+    if (paths->restarted)
+        paths_on_thread_end(paths, paths->restarted);
+    paths->restarted = event->kind == EVENT_GAP || event->kind == EVENT_EXEC ? event->thread : 0;
+}
+
+void paths_release(void *state)
+{
+    struct paths *paths = state;
+
+    TABLE_EACH (&paths->threads, struct thread, thread)
+        retire(paths, thread);
+    free_frames(&paths->roots);
+}

@@ -1,0 +1,237 @@
+/* SNPE benchmark JSON: top-level spans are runs, spans inside them ops, and groups backends. */
+#include "lib/base/array.h"
+#include "lib/base/table.h"
+#include "lib/base/units.h"
+#include "lib/formats/common/json.h"
+#include "lib/formats/common/writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define MAX_ENTRIES 50000 /* backends and ops together */
+#define USER_PREFIX "user_"
+
+struct tally {
+    uint64_t count, min, max;
+    unsigned __int128 sum;
+};
+
+/* A backend or an op. The name is as a JSON parser will see it, so no two keys can collide. */
+struct entry {
+    struct table_node node;
+    struct table ops;
+    struct tally times;
+    struct text name;
+};
+
+struct snpe {
+    struct writer writer;
+    struct table backends;
+    size_t entries;
+    struct tally runs, rss, faults;
+    uint64_t pooled;
+};
+
+static void add(struct tally *tally, uint64_t value)
+{
+    if (tally->count++ == 0 || value < tally->min)
+        tally->min = value;
+    if (value > tally->max)
+        tally->max = value;
+    tally->sum += value;
+}
+
+static struct entry *get_entry(struct snpe *snpe, struct table *table, struct text name)
+{
+    struct entry *entry = table_find(table, name.data, name.size);
+
+    if (entry)
+        return entry;
+    entry = writer_add_named(&snpe->writer, table, sizeof *entry, name);
+    if (entry) {
+        entry->name = (struct text){(const char *)(entry + 1), name.size};
+        snpe->entries++;
+    }
+    return entry;
+}
+
+static struct entry *get_op(struct snpe *snpe, struct text name, struct text group)
+{
+    char buffer[REPAIRED_SIZE(NAME_MAX_BYTES)];
+    struct entry *backend = get_entry(snpe, &snpe->backends, text_repair(group, buffer));
+
+    return backend ? get_entry(snpe, &backend->ops, text_repair(name, buffer)) : NULL;
+}
+
+static uint64_t cost_of(const struct entry *op)
+{
+    return (uint64_t)MIN(op->times.sum, UINT64_MAX);
+}
+
+static void remove_entry(struct snpe *snpe, struct table *table, struct entry *entry)
+{
+    table_remove(table, entry);
+    free(entry);
+    snpe->entries--;
+}
+
+static void pool(struct snpe *snpe, struct tally *pooled, const struct tally *times)
+{
+    pooled->min = pooled->count ? MIN(pooled->min, times->min) : times->min;
+    pooled->max = MAX(pooled->max, times->max);
+    pooled->count += times->count;
+    pooled->sum += times->sum;
+    snpe->pooled += times->count;
+}
+
+/* Pools the cheaper half of the ops, so that one-off names cannot crowd out a costly one. */
+static void make_room(struct snpe *snpe)
+{
+    struct entry *other = get_op(snpe, TEXT("(other names)"), TEXT("tracebpf"));
+    uint64_t *costs = other ? calloc(snpe->entries, sizeof *costs) : NULL;
+    size_t count = 0;
+
+    if (!costs) {
+        writer_fail(&snpe->writer, ENOMEM);
+        return;
+    }
+    TABLE_EACH (&snpe->backends, struct entry, backend) {
+        TABLE_EACH (&backend->ops, struct entry, op)
+            costs[count++] = cost_of(op);
+    }
+    uint64_t median = array_select(costs, count, count / 2);
+    free(costs);
+    TABLE_EACH (&snpe->backends, struct entry, backend) {
+        TABLE_EACH (&backend->ops, struct entry, op) {
+            if (op == other || cost_of(op) > median)
+                continue;
+            pool(snpe, &other->times, &op->times);
+            remove_entry(snpe, &backend->ops, op);
+        }
+        if (!table_count(&backend->ops))
+            remove_entry(snpe, &snpe->backends, backend);
+    }
+}
+
+static void add_memory(struct snpe *snpe, const struct memory_use *use)
+{
+    if (!use)
+        return;
+    add(&snpe->rss, use->max_rss_kb);
+    add(&snpe->faults, use->minor_faults);
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct snpe *snpe = state;
+
+    if (!counts || !span->depth)
+        return;
+    add_memory(snpe, span->memory_begin);
+    add_memory(snpe, span->memory_end);
+    if (span->incomplete)
+        return;
+    if (span->depth == 1) {
+        add(&snpe->runs, span->duration);
+        return;
+    }
+    if (snpe->entries >= MAX_ENTRIES)
+        make_room(snpe);
+    struct entry *op = get_op(snpe, span->name, span->group);
+    if (op)
+        add(&op->times, span->duration);
+}
+
+/* "user_memory" moves along too, to leave its place to "memory". */
+static bool is_reserved(struct text group)
+{
+    const struct text prefix = TEXT(USER_PREFIX);
+
+    while (group.size > prefix.size && memcmp(group.data, prefix.data, prefix.size) == 0)
+        group = (struct text){group.data + prefix.size, group.size - prefix.size};
+    return text_equal(group, TEXT("memory")) || text_equal(group, TEXT("runtime"));
+}
+
+static void write_tally(struct output *output, struct text name, const struct tally *tally,
+                        const char *quantity, uint64_t unit, struct text runtime)
+{
+    output_string(output, "\n      ");
+    json_string(output, name);
+    output_printf(output,
+                  ": {\"Avg_%s\": %" PRIu64 ", \"Max_%s\": %" PRIu64 ", \"Min_%s\": %" PRIu64
+                  ", \"Runtime\": ",
+                  quantity, (uint64_t)(tally->sum / tally->count) / unit, quantity,
+                  tally->max / unit, quantity, tally->min / unit);
+    json_string(output, runtime);
+    output_string(output, "}");
+    output_boundary(output);
+}
+
+static void write_backend(struct output *output, const struct entry *backend)
+{
+    char buffer[sizeof USER_PREFIX + REPAIRED_SIZE(NAME_MAX_BYTES)];
+    char *end = buffer;
+
+    if (is_reserved(backend->name))
+        text_copy(&end, TEXT(USER_PREFIX));
+    text_copy(&end, backend->name);
+    struct text key = {buffer, end - buffer};
+
+    output_string(output, "    ");
+    json_string(output, key);
+    output_string(output, ": {");
+    TABLE_EACH (&backend->ops, struct entry, op) {
+        write_tally(output, op->name, &op->times, "Time", MICROSECOND, key);
+        output_string(output, next_op ? "," : "");
+    }
+    output_string(output, "},\n");
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    const struct snpe *snpe = state;
+    const struct totals *totals = report->totals;
+    struct output *output = snpe->writer.output;
+
+    output_string(output, "{\n  \"Execution_Data\": {\n");
+    TABLE_EACH (&snpe->backends, struct entry, backend)
+        write_backend(output, backend);
+    output_string(output, "    \"memory\": {");
+    if (snpe->rss.count) {
+        write_tally(output, TEXT("maxrss"), &snpe->rss, "Size", 1, TEXT("NA"));
+        output_string(output, ",");
+        write_tally(output, TEXT("minflt"), &snpe->faults, "Size", 1, TEXT("NA"));
+    }
+    output_string(output, "},\n    \"runtime\": {");
+    if (snpe->runs.count)
+        write_tally(output, TEXT("Graph"), &snpe->runs, "Time", MICROSECOND, TEXT("runtime"));
+    output_string(output, "}},\n");
+    if (!report->is_whole || totals->incomplete || snpe->pooled)
+        output_printf(output,
+                      "  \"tracebpf\": {\"lost\": %" PRIu64 ", \"capped\": %" PRIu64
+                      ", \"blind\": %" PRIu64 ", \"incomplete\": %" PRIu64 ", \"pooled\": %" PRIu64
+                      ", \"whole\": %s},\n",
+                      totals->lost, totals->capped, totals->blind_count, totals->incomplete,
+                      snpe->pooled, report->is_whole ? "true" : "false");
+    output_string(output, "  \"version\": \"2\"\n}\n");
+}
+
+static void release(void *state)
+{
+    struct snpe *snpe = state;
+
+    TABLE_EACH (&snpe->backends, struct entry, backend)
+        table_free(&backend->ops);
+    table_free(&snpe->backends);
+}
+
+const struct format snpe_format = {
+    .name = "snpe",
+    .extension = ".snpe.json",
+    .description = "mean, longest and shortest times, as SNPE benchmark JSON",
+    .state_size = sizeof(struct snpe),
+    .ops = {.measure = on_measure, .finish = on_finish},
+    .release = release,
+};

@@ -1,0 +1,368 @@
+/* One offline page. It is the fixed text in html/, followed by the trace's figures as JSON. */
+#include "lib/formats/common/json.h"
+#include "lib/formats/common/paths.h"
+#include "lib/formats/common/plain.h"
+#include "lib/formats/common/timeline.h"
+#include "lib/formats/text/summary.h"
+#include "lib/stats/slowest.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define MAX_RANKED_NAMES 1000 /* in the page; twice as many are followed */
+#define MAX_BINS 48
+#define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
+
+extern const unsigned char html_page[];
+
+struct ranked_name {
+    struct table_node node;
+    const struct row *row;
+    uint64_t missed_max; /* of the spans that came before it was followed */
+    struct ranking ranking;
+};
+
+struct html {
+    struct paths paths;
+    struct table ranked_names;
+};
+
+/* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
+static void write_quoted(struct output *output, struct text text)
+{
+    output_string(output, "\"");
+    for (size_t i = 0; i < text.size; i++) {
+        if (strchr("<\"\\\n", text.data[i]))
+            output_printf(output, "\\u%04x", text.data[i]);
+        else
+            output_write(output, text.data + i, 1);
+    }
+    output_string(output, "\"");
+}
+
+static void write_text(struct output *output, const char *before, struct text text)
+{
+    char printable[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    output_string(output, before);
+    write_quoted(output, text_of(text_printable(text, printable, sizeof printable)));
+}
+
+static void write_member(struct output *output, const char *key, uint64_t number)
+{
+    output_printf(output, ",\"%s\":%" PRIu64, key, number);
+}
+
+static void write_title(struct output *output, const char *before, const struct row *row)
+{
+    output_string(output, before);
+    write_text(output, "\"name\":", plain_name(row->name));
+    write_text(output, ",\"group\":", row->group);
+    output_string(output, row->is_async ? ",\"isAsync\":true" : "");
+}
+
+/* The page uses the summary's own words for the counts and for what is missing. */
+static void write_prose(struct writer *writer, const struct report *report, const char *key,
+                        void (*compose)(struct output *, const struct report *))
+{
+    struct output prose;
+
+    output_init(&prose, -1, false);
+    compose(&prose, report);
+    writer_fail(writer, prose.error);
+    output_printf(writer->output, ",\n\"%s\":", key);
+    write_quoted(writer->output, (struct text){prose.data, prose.used});
+    prose.used = 0;
+    output_finish(&prose);
+}
+
+struct list {
+    struct output *output;
+    size_t count;
+};
+
+/* Numbers go as strings, since JavaScript would round a large integer. */
+static void write_argument(void *context, const struct argument *argument)
+{
+    struct list *list = context;
+    struct output *output = list->output;
+
+    write_text(output, list->count++ ? ",[" : "[", argument->key);
+    if (argument->type == VALUE_STRING) {
+        write_text(output, ",", argument->string);
+    } else {
+        const char *quote = argument->type == VALUE_INT || isfinite(argument->real) ? "\"" : "";
+
+        output_printf(output, ",%s", quote);
+        json_value(output, argument);
+        output_string(output, quote);
+    }
+    output_string(output, "]");
+}
+
+static void write_times(struct output *output, const struct sched_times *times)
+{
+    write_member(output, "cpu", times->cpu);
+    write_member(output, "runnable", times->runnable);
+    write_member(output, "blocked", times->blocked);
+    write_member(output, "switches", times->switches);
+    if (times->unknown)
+        write_member(output, "unknown", times->unknown);
+}
+
+/* Under its own name, a span has no row and needs no title. */
+static void write_slow_span(struct output *output, const struct slow_span *span, uint64_t start)
+{
+    const struct child *child = &span->biggest_child;
+
+    output_string(output, "{\"arguments\":[");
+    timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text}, NULL,
+                       write_argument, &(struct list){output, 0});
+    output_string(output, "]");
+    if (span->row)
+        write_title(output, ",", span->row);
+    write_member(output, "duration", span->duration);
+    write_member(output, "self", span->self);
+    write_member(output, "at", span->begin > start ? span->begin - start : 0);
+    write_member(output, "pid", span->pid);
+    write_member(output, "tid", span->tid);
+    write_member(output, "leftOut", span->left_out);
+    if (span->has_sched)
+        write_times(output, &span->sched);
+    if (child->row) {
+        write_title(output, ",\"child\":{", child->row);
+        write_member(output, "duration", child->duration);
+        output_string(output, "}");
+    }
+    output_string(output, "}");
+}
+
+static void write_slowest(struct output *output, const struct slow_span *spans, size_t count,
+                          uint64_t start)
+{
+    output_string(output, ",\"slowest\":[");
+    for (size_t i = 0; i < count; i++) {
+        output_string(output, i ? "," : "");
+        write_slow_span(output, &spans[i], start);
+    }
+    output_string(output, "]");
+}
+
+/* Walks up a histogram. */
+struct climber {
+    const struct histogram *histogram;
+    uint32_t at;
+    uint64_t passed;
+};
+
+/* A bucket that `edge` cuts is shared out by width, or bins of like size would show a comb. */
+static uint64_t count_below(struct climber *climber, double edge)
+{
+    for (; climber->at < climber->histogram->used; climber->at++) {
+        struct bucket bucket = histogram_bucket(climber->histogram, climber->at);
+        double share = (edge - (double)bucket.low) / (double)(bucket.high - bucket.low + 1);
+
+        if (share < 1)
+            return climber->passed + (uint64_t)(fmax(share, 0) * (double)bucket.count + 0.5);
+        climber->passed += bucket.count;
+    }
+    return climber->passed;
+}
+
+/* The bins are of equal width on a logarithmic scale, from the least duration to the greatest. */
+static void write_bins(struct output *output, const struct histogram *durations)
+{
+    double low = fmax((double)durations->min, 1);
+    double range = log(fmax((double)durations->max, 1) / low);
+    int bins = (int)fmin(fmax(range / FINEST_BIN, 1), MAX_BINS);
+    struct climber climber = {.histogram = durations};
+    uint64_t below = 0;
+
+    output_string(output, ",\"bins\":[");
+    for (int bin = 1; bin <= bins && durations->count; bin++) {
+        uint64_t next =
+            bin < bins ? count_below(&climber, low * exp(range * bin / bins)) : durations->count;
+
+        output_string(output, bin > 1 ? "," : "");
+        output_number(output, next - below);
+        below = next;
+    }
+    output_string(output, "]");
+}
+
+static void write_percentile(struct output *output, const char *key, uint64_t time)
+{
+    if (time == PERCENTILE_UNKNOWN)
+        output_printf(output, ",\"%s\":null", key);
+    else
+        write_member(output, key, time);
+}
+
+static void write_row(struct output *output, const struct row *row)
+{
+    const struct histogram *durations = &row->durations;
+
+    write_title(output, "{", row);
+    write_member(output, "count", durations->count);
+    write_member(output, "incomplete", row->incomplete);
+    write_member(output, "total", row->total);
+    write_member(output, "self", row->self);
+    write_member(output, "mean", durations->count ? row->sum / durations->count : 0);
+    write_member(output, "min", durations->min);
+    write_percentile(output, "p50", row_percentile(row, 50));
+    write_percentile(output, "p99", row_percentile(row, 99));
+    write_member(output, "max", durations->max);
+    if (row->scheduled)
+        write_times(output, &row->sched);
+    write_bins(output, durations);
+}
+
+/* Each is its name, its self time and its children. */
+static void write_frames(struct output *output, const struct table *frames)
+{
+    output_string(output, "[");
+    TABLE_EACH (frames, struct path_frame, frame) {
+        write_text(output, frame == table_oldest(frames) ? "[" : ",[", frame->name);
+        output_printf(output, ",%" PRIu64 ",", frame->self);
+        write_frames(output, &frame->children);
+        output_string(output, "]");
+        output_boundary(output);
+    }
+    output_string(output, "]");
+}
+
+static struct ranked_name *find_ranked(const struct html *html, const struct row *row)
+{
+    return table_find(&html->ranked_names, &row, sizeof(void *));
+}
+
+static void write_ranking(const struct html *html, const struct row *row, uint64_t start)
+{
+    const struct ranked_name *name = find_ranked(html, row);
+    size_t count = 0;
+
+    while (name && count < name->ranking.count &&
+           name->ranking.spans[count].duration >= name->missed_max)
+        count++;
+    write_slowest(html->paths.writer.output, name ? name->ranking.spans : NULL, count, start);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct html *html = state;
+    struct writer *writer = &html->paths.writer;
+    struct output *output = writer->output;
+    uint64_t start = report->totals->start;
+
+    output_string(output, (const char *)html_page);
+    output_string(output, "<script type=\"application/json\" id=\"data\">\n");
+    write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
+    output_printf(output, ",\"isWhole\":%s", report->is_whole ? "true" : "false");
+    write_prose(writer, report, "totals", summary_write_totals);
+    write_prose(writer, report, "caveats", summary_write_caveats);
+    write_slowest(output, report->slowest, report->slowest_count, start);
+    output_string(output, ",\n\"rows\":[");
+    for (size_t i = 0; i < report->row_count; i++) {
+        output_string(output, i ? ",\n" : "\n");
+        write_row(output, report->rows[i]);
+        write_ranking(html, i < MAX_RANKED_NAMES ? report->rows[i] : NULL, start);
+        output_string(output, "}");
+        output_boundary(output);
+    }
+    output_string(output, "],\n\"frames\":");
+    write_frames(output, &html->paths.roots);
+    output_string(output, "}\n</script>\n</body>\n</html>\n");
+}
+
+static void drop_ranked(struct html *html, struct ranked_name *name)
+{
+    slowest_free(&name->ranking);
+    table_remove(&html->ranked_names, name);
+    free(name);
+}
+
+static int by_rising_total(const void *left, const void *right)
+{
+    uint64_t a = (*(struct ranked_name *const *)left)->row->total;
+    uint64_t b = (*(struct ranked_name *const *)right)->row->total;
+
+    return (a > b) - (a < b);
+}
+
+static void drop_cheaper_half(struct html *html)
+{
+    struct ranked_name *names[2 * MAX_RANKED_NAMES];
+    size_t count = 0;
+
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
+        names[count++] = name;
+    qsort(names, count, sizeof(void *), by_rising_total);
+    for (size_t i = 0; i < count / 2; i++)
+        drop_ranked(html, names[i]);
+}
+
+static void rank(struct html *html, const struct span *span)
+{
+    struct ranked_name *name = find_ranked(html, span->row);
+
+    if (!name && table_count(&html->ranked_names) == 2 * (size_t)MAX_RANKED_NAMES)
+        drop_cheaper_half(html);
+    if (!name) {
+        name = writer_add_named(&html->paths.writer, &html->ranked_names, sizeof *name,
+                                (struct text){(const char *)&span->row, sizeof(void *)});
+        if (!name)
+            return;
+        name->row = span->row;
+        name->missed_max = span->row->durations.max;
+    }
+    if (span->duration >= name->ranking.slow_enough)
+        slowest_add(&name->ranking, NULL, span);
+}
+
+static void on_evict(void *state)
+{
+    struct html *html = state;
+
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name) {
+        for (size_t i = 0; i < name->ranking.count; i++) {
+            struct child *child = &name->ranking.spans[i].biggest_child;
+
+            if (child->row && child->row->evicted_to)
+                child->row = child->row->evicted_to;
+        }
+        if (name->row->evicted_to)
+            drop_ranked(html, name);
+    }
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
+{
+    paths_on_measure(state, span, counts);
+    if (counts && !span->incomplete)
+        rank(state, span);
+}
+
+static void release(void *state)
+{
+    struct html *html = state;
+
+    paths_release(state);
+    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
+        drop_ranked(html, name);
+}
+
+const struct format html_format = {
+    .name = "html",
+    .extension = ".html",
+    .description = "one offline page: table, latency histograms, flame graph",
+    .advice = "open it in a browser",
+    .state_size = sizeof(struct html),
+    .ops = {.event = paths_on_event,
+            .measure = on_measure,
+            .evict = on_evict,
+            .thread_end = paths_on_thread_end,
+            .finish = on_finish},
+    .release = release,
+};

@@ -1,0 +1,173 @@
+#include "lib/formats/text/diff.h"
+
+#include "lib/base/units.h"
+#include "lib/formats/text/title.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const verdicts[VERDICT_COUNT] = {
+    [VERDICT_SLOWER] = "slower",
+    [VERDICT_FASTER] = "faster",
+    [VERDICT_SLOWER_TAIL] = "slower tail",
+    [VERDICT_FASTER_TAIL] = "faster tail",
+    [VERDICT_NEW] = "new",
+    [VERDICT_VANISHED] = "vanished",
+    [VERDICT_NOISE] = "within noise",
+    [VERDICT_TOO_FEW] = "too few to judge",
+    [VERDICT_INCOMPARABLE] = "not comparable",
+};
+
+static struct title title_of(const struct change *change)
+{
+    const struct timing *timing = change_timing(change);
+    /* One that is in only one trace may have a namesake in the other. */
+    bool may_have_namesake = timing->has_namesake || timing == change->before || !change->before ||
+                             change->before->has_namesake;
+
+    return title_make(timing->name, timing->group, timing->is_async && may_have_namesake);
+}
+
+static struct figure format_duration(double ns)
+{
+    return format_time((uint64_t)fmin(fabs(ns) + 0.5, 0x1p63));
+}
+
+/* Within six columns: "+4.2%", "-35%", "x12". */
+static struct figure format_share(double share, const char *plus)
+{
+    struct figure figure = {"huge"};
+    double percent = fabs(100 * share);
+    const char *sign = share < 0 ? "-" : plus;
+
+    if (percent < 0.05)
+        strcpy(figure.text, "0%");
+    else if (percent < 999.5)
+        snprintf(figure.text, sizeof figure.text, "%s%.*f%%", sign, percent < 9.95, percent);
+    else if (share < 99998)
+        snprintf(figure.text, sizeof figure.text, "x%.0f", share + 1);
+    return figure;
+}
+
+struct sentence change_describe(const struct change *change)
+{
+    const struct shift *shift = &change->shift;
+    struct sentence sentence;
+    char noise[64];
+
+    if (change->verdict == VERDICT_TOO_FEW)
+        snprintf(noise, sizeof noise, "%" PRIu64 " and %" PRIu64 " spans", change->before->count,
+                 change->after->count);
+    else
+        snprintf(noise, sizeof noise, "noise %s", format_share(shift->noise, "").text);
+    snprintf(sentence.text, sizeof sentence.text, "%s: %s %s -> %s, %s (%s)", title_of(change).text,
+             shift->statistic, format_duration(shift->before).text,
+             format_duration(shift->after).text,
+             format_share(growth(shift->before, shift->after), "+").text, noise);
+    return sentence;
+}
+
+static void print_growth(struct output *output, const struct change *change, double before,
+                         double after)
+{
+    bool has_growth = change->before && change->after && change->verdict != VERDICT_INCOMPARABLE;
+
+    output_printf(output, " %-6s", has_growth ? format_share(growth(before, after), "+").text : "");
+}
+
+static void print_row(struct output *output, const struct change *change, int column)
+{
+    const struct timing *after = change_timing(change);
+    const struct timing *before = change->before ? change->before : after;
+    const double times[][2] = {{before->mean, after->mean},
+                               {(double)before->p50, (double)after->p50},
+                               {(double)before->p99, (double)after->p99}};
+    struct title title = title_of(change);
+    char effect[sizeof(struct figure) + 1];
+
+    output_printf(output, "%s%*s %8" PRIu64, title.text,
+                  title.width < column ? column - title.width : 0, "", after->count);
+    print_growth(output, change, (double)before->count, (double)after->count);
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        bool is_known = times[i][1] != (double)PERCENTILE_UNKNOWN;
+
+        output_printf(output, " %8s", is_known ? format_duration(times[i][1]).text : "?");
+        print_growth(output, change, times[i][0], times[i][1]);
+    }
+    snprintf(effect, sizeof effect, "%c%s", change->effect <= -0.5 ? '-' : '+',
+             format_duration(change->effect).text);
+    output_printf(output, " %9s  %s", change->verdict == VERDICT_INCOMPARABLE ? "" : effect,
+                  verdicts[change->verdict]);
+    if (change->verdict == VERDICT_NOISE)
+        output_printf(output, " (%s: %s)", change->shift.statistic,
+                      format_share(change->shift.noise, "").text);
+    output_string(output, "\n");
+    output_boundary(output);
+}
+
+static void print_table(struct output *output, const struct comparison *comparison)
+{
+    int column = (int)strlen("name");
+
+    for (size_t i = 0; i < comparison->count; i++) {
+        int width = title_of(&comparison->changes[i]).width;
+        if (width > column && width <= MAX_NAME_COLUMN)
+            column = width;
+    }
+    output_printf(output, "%-*s %8s %15s %15s %15s %16s  verdict\n", column, "name", "count",
+                  "mean", "p50", "p99", "effect");
+    for (size_t i = 0; i < comparison->count; i++)
+        print_row(output, &comparison->changes[i], column);
+    output_string(output, "\n");
+}
+
+/* Whether less than half of the change in its mean is in its self time. */
+static bool is_inherited(const struct change *change)
+{
+    double gain = change->after->mean - change->before->mean;
+    double own = change->after->mean_self - change->before->mean_self;
+
+    return gain * change->effect > 0 && own / gain < 0.5;
+}
+
+static void print_findings(struct output *output, const struct comparison *comparison)
+{
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct change *change = &comparison->changes[i];
+
+        if (change->verdict >= VERDICT_NEW)
+            continue;
+        output_printf(output, "%-7s %s%s\n",
+                      change->effect > 0 ? "Slower:" : "Faster:", change_describe(change).text,
+                      is_inherited(change) ? ", mostly in spans inside it" : "");
+        output_boundary(output);
+    }
+}
+
+static void print_tally(struct output *output, const struct comparison *comparison)
+{
+    size_t counts[VERDICT_COUNT] = {0};
+    const char *separator = ": ";
+
+    for (size_t i = 0; i < comparison->count; i++)
+        counts[comparison->changes[i].verdict]++;
+    output_printf(output, "%s name%s", format_count(comparison->count).text,
+                  plural(comparison->count));
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        if (!counts[verdict])
+            continue;
+        output_printf(output, "%s%s %s", separator, format_count(counts[verdict]).text,
+                      verdicts[verdict]);
+        separator = ", ";
+    }
+    output_string(output, ".\n");
+}
+
+void comparison_print(struct output *output, const struct comparison *comparison)
+{
+    if (comparison->count == 0)
+        return;
+    print_table(output, comparison);
+    print_findings(output, comparison);
+    print_tally(output, comparison);
+}

@@ -1,0 +1,252 @@
+/* The summary for people. */
+#include "lib/formats/text/summary.h"
+
+#include "lib/base/units.h"
+#include "lib/base/wait_status.h"
+#include "lib/formats/common/writer.h"
+#include "lib/formats/text/explain.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+#define MAX_SHOWN_BLIND 5
+
+struct title summary_title(const struct row *row)
+{
+    return title_make(row->name, row->group, row->has_namesake);
+}
+
+static void write_sched(struct output *output, const struct row *row)
+{
+    const uint64_t times[] = {row->sched.cpu, row->sched.runnable, row->sched.blocked};
+
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        output_printf(output, " %8s", row->scheduled ? format_time(times[i]).text : "-");
+    output_printf(output, " %8s", row->scheduled ? format_count(row->sched.switches).text : "-");
+    if (row->scheduled && row->scheduled < row->durations.count)
+        output_printf(output, "  (of %" PRIu64 ")", row->scheduled);
+    if (row->sched.unknown)
+        output_printf(output, "  (%s unknown)", format_time(row->sched.unknown).text);
+}
+
+static void write_row(struct output *output, const struct row *row, int column, bool has_sched)
+{
+    const struct histogram *durations = &row->durations;
+    const uint64_t times[] = {row->total,
+                              row->self,
+                              durations->count ? row->sum / durations->count : 0,
+                              row_percentile(row, 50),
+                              row_percentile(row, 99),
+                              durations->max};
+    struct title title = summary_title(row);
+
+    output_printf(output, "%s%*s %9" PRIu64, title.text,
+                  title.width < column ? column - title.width : 0, "", durations->count);
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        output_printf(output, " %8s", durations->count ? format_known_time(times[i]).text : "-");
+    if (has_sched)
+        write_sched(output, row);
+    if (row->incomplete)
+        output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
+    /* Or a hang would hide behind healthy figures. */
+    if (durations->count && row->longest_open / 2 > durations->max)
+        output_printf(output, ", one open for %s", format_time(row->longest_open).text);
+    output_string(output, "\n");
+    output_boundary(output);
+}
+
+void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
+{
+    size_t shown = report->row_count < max_rows ? report->row_count : max_rows;
+    int column = (int)strlen("name");
+
+    if (shown == 0)
+        return;
+    for (size_t i = 0; i < shown; i++) {
+        int width = summary_title(report->rows[i]).width;
+        if (width > column && width <= MAX_NAME_COLUMN)
+            column = width;
+    }
+    output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s", column, "name", "count", "total",
+                  "self", "mean", "p50", "p99", "max");
+    if (report->totals->has_sched)
+        output_printf(output, " %8s %8s %8s %8s", "cpu", "runnable", "blocked", "switches");
+    output_string(output, "\n");
+    for (size_t i = 0; i < shown; i++)
+        write_row(output, report->rows[i], column, report->totals->has_sched);
+    if (shown < report->row_count)
+        output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
+                      report->row_count - shown);
+    explain_waits(output, report);
+    explain_slowest(output, report);
+    output_string(output, "\n");
+}
+
+static void write_blind(struct output *output, const struct report *report)
+{
+    char file[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+    char reason[PRINTABLE_SIZE(NAME_MAX_BYTES)];
+    size_t shown = 0;
+
+    for (; shown < report->blind_listed && shown < MAX_SHOWN_BLIND; shown++) {
+        const struct band *band = &report->blind[shown];
+
+        output_printf(output, "Blind for %s", format_time(band->end - band->begin).text);
+        if (band->pid)
+            output_printf(output, " in pid %" PRIu32, band->pid);
+        output_printf(output, ", so markers may be missing: %s%s%s.\n",
+                      text_printable(band->file, file, sizeof file), band->file.size ? " " : "",
+                      text_printable(band->reason, reason, sizeof reason));
+    }
+    if (shown < report->totals->blind_count)
+        output_printf(output, "... and %" PRIu64 " more blind intervals; see -o stats:FILE.\n",
+                      report->totals->blind_count - shown);
+}
+
+static void write_count(struct output *output, uint64_t count, const char *noun, const char *rest)
+{
+    if (count)
+        output_printf(output, "%s %s%s %s.\n", format_count(count).text, noun, plural(count), rest);
+}
+
+static bool has_unknown_percentile(const struct report *report)
+{
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+
+        if (row->cut && row->durations.count &&
+            (row_percentile(row, 50) == PERCENTILE_UNKNOWN ||
+             row_percentile(row, 99) == PERCENTILE_UNKNOWN))
+            return true;
+    }
+    return false;
+}
+
+void summary_write_caveats(struct output *output, const struct report *report)
+{
+    static const char *const caps[CAP_COUNT] = {
+        [CAP_DEPTH] = "at a depth over 250: in the statistics, but not in timelines",
+        [CAP_NAMES] = "past the cap on names: rare, cheap names are pooled as (other names)",
+        [CAP_OPEN_SPANS] = "dropped by the cap on open spans; look for begins without ends",
+        [CAP_ARGUMENTS] = "dropped by the cap on a span's arguments",
+        [CAP_FLOWS] = "dropped by the cap on waiting flows",
+        [CAP_THREADS] = "dropped by the cap on threads",
+        [CAP_VALUES] = "dropped for a counter that is not finite, or an unknown kind of marker",
+        [CAP_IMPORT] = "skipped in the file that was read, or kept out of it in whole or part",
+    };
+    const struct totals *totals = report->totals;
+
+    if (!report->is_whole)
+        output_string(output, "The trace is not whole.\n");
+    if (text_equal(text_of(report->stop_reason), TEXT(STOP_INCOMPLETE)))
+        output_string(output, "It has no completion record, so its end may be missing.\n");
+    write_count(output, totals->lost, "event", "lost; no span is paired across a gap");
+    if (!totals->lost)
+        write_count(output, totals->gaps, "gap", "in which markers may be missing");
+    if (has_unknown_percentile(report))
+        output_string(output, "A percentile is ? where the spans that were cut could change it.\n");
+    write_count(output, totals->switches_lost, "scheduler record", "lost; raise --buffer-size");
+    write_count(output, totals->unscheduled, "span",
+                "without CPU, runnable and blocked time, which could not be known");
+    write_count(output, totals->stacks_lost, "stack", "lost; give --stacks a longer time");
+    write_blind(output, report);
+    for (int cap = 0; cap < CAP_COUNT; cap++)
+        write_count(output, totals->capped_by[cap], cap == CAP_ARGUMENTS ? "argument" : "event",
+                    caps[cap]);
+    write_count(output, totals->stray_arguments, "argument",
+                "fired with no span open, and dropped");
+    if (totals->recursion_capped)
+        output_string(output, "Too many threads and names: totals may count recursion twice.\n");
+}
+
+static void write_unfired(struct output *output, const struct report *report)
+{
+    const struct unfired *unfired = report->unfired;
+    char list[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    if (!unfired || !unfired->size)
+        return;
+    output_printf(output, "Never fired%s: %s", report->totals->lost ? ", or lost" : "",
+                  text_printable((struct text){unfired->list, unfired->size}, list, sizeof list));
+    if (unfired->unlisted)
+        output_printf(output, ", and %" PRIu64 " more", unfired->unlisted);
+    output_string(output, ".\n");
+}
+
+static void write_snapshots(struct output *output, const struct report *report)
+{
+    const struct snapshots *first = report->snapshots;
+    char reason[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
+
+    if (!first || !first->count)
+        return;
+    uint64_t start = report->totals->start;
+    output_printf(output, "Snapshot at %s in pid %" PRIu32 ", tid %" PRIu32 ": %s",
+                  format_time(first->time > start ? first->time - start : 0).text, first->pid,
+                  first->tid,
+                  text_printable((struct text){first->reason, first->size}, reason, sizeof reason));
+    if (first->count > 1)
+        output_printf(output, "; and %s more", format_count(first->count - 1).text);
+    output_string(output, ".\n");
+}
+
+void summary_write_deaths(struct output *output, const struct report *report, bool only_signals)
+{
+    const struct deaths *deaths = report->deaths;
+    char name[PRINTABLE_SIZE(TASK_NAME_MAX)];
+
+    for (size_t i = 0; i < deaths->listed_count; i++) {
+        const struct death *death = &deaths->listed[i];
+
+        if (only_signals && !WIFSIGNALED(death->wait_status))
+            continue;
+        output_printf(output, "Process %" PRIu32, death->pid);
+        if (death->name_size)
+            output_printf(
+                output, " (%s)",
+                text_printable((struct text){death->name, death->name_size}, name, sizeof name));
+        output_printf(output, " %s at %s.\n", wait_status_describe(death->wait_status).text,
+                      format_time(death->time - report->totals->start).text);
+    }
+    if (!only_signals && deaths->count > deaths->listed_count)
+        output_printf(output, "... and %s more failed or were killed.\n",
+                      format_count(deaths->count - deaths->listed_count).text);
+}
+
+void summary_write_totals(struct output *output, const struct report *report)
+{
+    const struct totals *totals = report->totals;
+
+    output_printf(output, "%s span%s from %s event%s in %s, %s process%s, %s thread%s.\n",
+                  format_count(totals->spans).text, plural(totals->spans),
+                  format_count(totals->events).text, plural(totals->events),
+                  format_time(totals->end - totals->start).text,
+                  format_count(totals->processes).text, totals->processes == 1 ? "" : "es",
+                  format_count(totals->threads).text, plural(totals->threads));
+    write_count(output, totals->incomplete, "span",
+                "incomplete: flagged in timelines, and not in the durations above");
+    write_count(output, totals->filtered, "event", "left out by filters or a pause");
+    write_count(output, totals->truncated, "string",
+                "truncated: names show 255 bytes, and text holds 1023");
+    write_snapshots(output, report);
+    write_unfired(output, report);
+    summary_write_deaths(output, report, false);
+    summary_write_caveats(output, report);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct output *output = ((struct writer *)state)->output;
+
+    summary_write_table(output, report, SIZE_MAX);
+    summary_write_totals(output, report);
+}
+
+const struct format summary_format = {
+    .name = "summary",
+    .extension = ".txt",
+    .description = "count, total, self time and percentiles for each name",
+    .state_size = sizeof(struct writer),
+    .ops = {.finish = on_finish},
+};

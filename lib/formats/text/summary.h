@@ -1,0 +1,19 @@
+#ifndef LIB_FORMATS_TEXT_SUMMARY_H
+#define LIB_FORMATS_TEXT_SUMMARY_H
+
+#include "lib/base/output.h"
+#include "lib/formats/text/title.h"
+#include "lib/model/sink.h"
+
+struct title summary_title(const struct row *row);
+
+/* The table, cut to `max_rows`, and the slowest spans. */
+void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
+/* The counts, and a line for each way in which the trace is not whole. */
+void summary_write_totals(struct output *output, const struct report *report);
+/* Only those lines. */
+void summary_write_caveats(struct output *output, const struct report *report);
+/* The processes that were killed, and unless `only_signals` those that failed. */
+void summary_write_deaths(struct output *output, const struct report *report, bool only_signals);
+
+#endif

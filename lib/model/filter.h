@@ -1,0 +1,28 @@
+/* What the user asked to leave out. */
+#ifndef LIB_MODEL_FILTER_H
+#define LIB_MODEL_FILTER_H
+
+#include "lib/base/text.h"
+
+#include <sys/types.h>
+
+struct globs {
+    const char **patterns;
+    size_t count;
+};
+
+struct filter {
+    struct globs only, exclude;
+    /* These two thin out timelines, and leave statistics whole. */
+    uint64_t min_duration;
+    uint32_t depth; /* 0 for no limit */
+    /* These choose a part of a saved trace: what overlaps the range, in those processes. */
+    uint64_t from, until; /* from the start of the trace; an `until` of 0 is its end */
+    const pid_t *pids;
+    size_t pid_count; /* 0 for all */
+};
+
+bool filter_keeps(const struct filter *filter, struct text name, struct text group);
+bool filter_keeps_pid(const struct filter *filter, uint32_t pid);
+
+#endif

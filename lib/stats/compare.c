@@ -1,0 +1,223 @@
+#include "lib/stats/compare.h"
+
+#include "lib/stats/student.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* The chance that sampling alone makes any name of two like traces slower, or any faster. */
+#define RISK 0.05
+/* No trace shows how its whole run differs from the next, so this much is taken for granted. */
+#define DRIFT 0.05
+#define MIN_DRIFT 0.02 /* a histogram's resolution */
+
+struct judge {
+    struct student student;
+    double limit, drift;
+    bool abstains;
+    bool pooled_before, pooled_after; /* the trace has names that lost their rows to the cap */
+};
+
+/*
+ * The variance of a difference if both traces' spans spread alike. A short run that missed the rare
+ * slow spans looks both fast and steady, and only the longer run shows that it need not be.
+ */
+static double pooled_variance(const struct timing *before, const struct timing *after, double a,
+                              double b)
+{
+    double ratio = (double)before->count / (double)after->count;
+
+    return a * ratio + b / ratio;
+}
+
+/* Welch's margin for the difference of two averages. */
+static double margin_of(struct judge *judge, struct scatter a, struct scatter b, double pooled)
+{
+    double variance = a.variance + b.variance;
+    double doubt = a.variance * a.variance / a.freedom + b.variance * b.variance / b.freedom;
+    double freedom = doubt > 0 ? variance * variance / doubt : a.freedom + b.freedom;
+
+    return student_limit(&judge->student, freedom) * sqrt(fmax(variance, pooled));
+}
+
+static struct shift shift_of_typical(struct judge *judge, const struct timing *before,
+                                     const struct timing *after)
+{
+    double pooled = pooled_variance(before, after, before->typical_plain, after->typical_plain);
+    double margin = margin_of(judge, before->typical_scatter, after->typical_scatter, pooled);
+
+    return (struct shift){"typical", before->typical, after->typical,
+                          expm1(hypot(margin, log1p(judge->drift)))};
+}
+
+/* Not by logarithms: an outlier must widen the margin as much as it moves the mean. */
+static struct shift shift_of_mean(struct judge *judge, const struct timing *before,
+                                  const struct timing *after)
+{
+    double pooled = pooled_variance(before, after, before->mean_plain, after->mean_plain);
+    double margin = margin_of(judge, before->mean_scatter, after->mean_scatter, pooled);
+
+    return (struct shift){"mean", before->mean, after->mean,
+                          hypot(margin / fmax(fmin(before->mean, after->mean), 1), judge->drift)};
+}
+
+/* The noise is the ratio at which the two intervals would just touch. */
+static struct shift shift_of_p99(const struct judge *judge, const struct timing *before,
+                                 const struct timing *after)
+{
+    const struct timing *less = before->p99 < after->p99 ? before : after;
+    const struct timing *more = less == before ? after : before;
+    double reach = (1 + growth((double)less->p99, less->p99_high)) *
+                   (1 + growth(more->p99_low, (double)more->p99));
+
+    return (struct shift){"p99", (double)before->p99, (double)after->p99,
+                          reach * (1 + judge->drift) - 1};
+}
+
+static bool rose(struct shift shift, double least)
+{
+    return growth(shift.before, shift.after) > fmax(shift.noise, least);
+}
+
+static bool fell(struct shift shift)
+{
+    return growth(shift.after, shift.before) > shift.noise;
+}
+
+static void judge_pair(struct judge *judge, struct change *change)
+{
+    struct shift typical = shift_of_typical(judge, change->before, change->after);
+    struct shift mean = shift_of_mean(judge, change->before, change->after);
+    struct shift p99 = shift_of_p99(judge, change->before, change->after);
+    const struct {
+        bool holds;
+        enum verdict verdict;
+        struct shift shift;
+    } findings[] = {
+        {rose(mean, judge->limit), VERDICT_SLOWER, mean},
+        {rose(typical, judge->limit), VERDICT_SLOWER, typical},
+        {rose(mean, 0), VERDICT_SLOWER, mean},
+        {rose(typical, 0), VERDICT_SLOWER, typical},
+        {fell(mean), VERDICT_FASTER, mean},
+        {fell(typical), VERDICT_FASTER, typical},
+        {rose(p99, 0), VERDICT_SLOWER_TAIL, p99},
+        {fell(p99), VERDICT_FASTER_TAIL, p99},
+        {true, VERDICT_NOISE, mean.noise < typical.noise ? mean : typical},
+    };
+    size_t first = 0;
+
+    while (!findings[first].holds)
+        first++;
+    change->verdict = findings[first].verdict;
+    change->shift = findings[first].shift;
+    change->fails = change->verdict == VERDICT_SLOWER && rose(change->shift, judge->limit);
+}
+
+static bool can_judge(const struct timing *before, const struct timing *after)
+{
+    return before && after && before->has_scatter && after->has_scatter;
+}
+
+static struct change change_of(struct judge *judge, const struct timing *before,
+                               const struct timing *after)
+{
+    struct change change = {before, after, .verdict = VERDICT_TOO_FEW};
+
+    /* A name that has no row in a trace may still be among the names which that trace pooled. */
+    if (judge->abstains || (!before && judge->pooled_before) || (!after && judge->pooled_after)) {
+        change.verdict = VERDICT_INCOMPARABLE;
+        change.effect = (double)change_timing(&change)->total;
+        return change;
+    }
+    if (!before || !after) {
+        change.verdict = after ? VERDICT_NEW : VERDICT_VANISHED;
+        change.effect = after ? (double)after->total : -(double)before->total;
+        return change;
+    }
+    change.shift = (struct shift){"mean", before->mean, after->mean, INFINITY};
+    if (can_judge(before, after))
+        judge_pair(judge, &change);
+
+    change.may_hang =
+        after->longest_open / 2 > before->max && after->longest_open / 2 > before->longest_open;
+
+    double gain = change.shift.after - change.shift.before;
+    if (change.verdict == VERDICT_SLOWER_TAIL || change.verdict == VERDICT_FASTER_TAIL)
+        gain /= 100;
+    change.effect = gain * (double)after->count;
+    change.in_doubt = change.verdict >= VERDICT_NOISE &&
+                      growth(change.shift.before, change.shift.after) > judge->limit;
+    return change;
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct change *a = left;
+    const struct change *b = right;
+    int order = (a->verdict >= VERDICT_NOISE) - (b->verdict >= VERDICT_NOISE);
+
+    if (!order)
+        order = (fabs(a->effect) < fabs(b->effect)) - (fabs(a->effect) > fabs(b->effect));
+    return order ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+bool profile_lacks_spans(const struct profile *profile)
+{
+    const struct totals *totals = &profile->totals;
+
+    return totals->lost || totals->gaps || totals->capped_by[CAP_OPEN_SPANS] ||
+           totals->capped_by[CAP_THREADS];
+}
+
+/* Traces of 1.0 and of other tools do not say how they were made. */
+static enum obstacle find_obstacle(const struct profile *before, const struct profile *after)
+{
+    if (before->options.data && after->options.data
+            ? !text_equal(before->options, after->options)
+            : before->totals.has_sched != after->totals.has_sched)
+        return OBSTACLE_OPTIONS;
+    return profile_lacks_spans(before) || profile_lacks_spans(after) ? OBSTACLE_LOSSES
+                                                                     : OBSTACLE_NONE;
+}
+
+int compare_profiles(struct comparison *comparison, const struct profile *before,
+                     const struct profile *after, double limit)
+{
+    size_t most = table_count(&before->timings) + table_count(&after->timings);
+    struct judge judge = {.limit = limit, .drift = fmax(fmin(limit, DRIFT), MIN_DRIFT)};
+    struct change *changes = calloc(most + 1, sizeof *changes);
+
+    *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes};
+    judge.abstains = comparison->obstacle != OBSTACLE_NONE;
+    judge.pooled_before = before->totals.capped_by[CAP_NAMES];
+    judge.pooled_after = after->totals.capped_by[CAP_NAMES];
+    if (!changes || before->out_of_memory || after->out_of_memory)
+        return -ENOMEM;
+    TABLE_EACH (&before->timings, const struct timing, timing) {
+        const struct timing *twin = profile_find(after, timing);
+
+        comparison->common += twin != NULL;
+        comparison->judged += !judge.abstains && can_judge(timing, twin);
+        if (!twin)
+            changes[comparison->count++] = change_of(&judge, timing, NULL);
+    }
+    /* Bonferroni: each name has two tests, and only half of a test's risk lies on each side. */
+    judge.student.risk = RISK / fmax((double)comparison->judged, 1);
+    TABLE_EACH (&after->timings, const struct timing, timing) {
+        struct change change = change_of(&judge, profile_find(before, timing), timing);
+
+        comparison->failed += change.fails;
+        comparison->in_doubt += change.in_doubt || change.may_hang;
+        changes[comparison->count++] = change;
+    }
+    for (size_t i = 0; i < comparison->count; i++)
+        changes[i].place = i;
+    qsort(changes, comparison->count, sizeof *changes, compare_changes);
+    return 0;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    free(comparison->changes);
+    *comparison = (struct comparison){0};
+}

@@ -1,0 +1,141 @@
+#include "lib/stats/series.h"
+
+#include <stdlib.h>
+
+/* Chance makes patterns in a short series, so neighbours must correlate by this over its length. */
+#define MIN_CORRELATION 6.0
+/* What correlation can cut the degrees of freedom to; with fewer, no change at all would show. */
+#define MIN_FREEDOM 2
+
+static void merge_neighbours(struct series *series)
+{
+    series->used /= 2;
+    series->merges++;
+    for (uint32_t i = 0; i < series->used; i++) {
+        struct batch a = series->batches[2 * i];
+        struct batch b = series->batches[2 * i + 1];
+
+        series->batches[i] =
+            (struct batch){(a.duration + b.duration) / 2, (a.logarithm + b.logarithm) / 2};
+    }
+}
+
+static bool close_batch(struct series *series)
+{
+    double size = (double)series->pending;
+
+    if (series->used == series->capacity) {
+        uint32_t capacity = series->capacity ? 2 * series->capacity : 2;
+        struct batch *batches = reallocarray(series->batches, capacity, sizeof *batches);
+
+        if (!batches)
+            return false;
+        series->batches = batches;
+        series->capacity = capacity;
+    }
+    series->batches[series->used++] =
+        (struct batch){(float)(series->durations / size), (float)(series->logarithms / size)};
+    series->pending = 0;
+    series->durations = series->logarithms = 0;
+    if (series->used == MAX_BATCHES)
+        merge_neighbours(series);
+    return true;
+}
+
+bool series_add(struct series *series, uint64_t duration)
+{
+    series->durations += (double)duration;
+    series->logarithms += log_duration(duration);
+    return ++series->pending >> series->merges == 0 || close_batch(series);
+}
+
+static double covariance(const double *centred, uint32_t count, uint32_t lag)
+{
+    double sum = 0;
+
+    for (uint32_t i = lag; i < count; i++)
+        sum += centred[i] * centred[i - lag];
+    return sum / (count - 1);
+}
+
+/*
+ * How many neighbours are together worth one independent value: Geyer's initial monotone sequence,
+ * which sums the covariances in pairs of lags for as long as those stay positive.
+ */
+static double correlation_time(const double *centred, uint32_t count)
+{
+    double variance = covariance(centred, count, 0);
+    double pair = INFINITY;
+    double sum = 0;
+    uint32_t lag = 0;
+
+    if (variance <= 0 || covariance(centred, count, 1) / variance < MIN_CORRELATION / count)
+        return 1;
+    for (; lag + 1 < count; lag += 2) {
+        pair = fmin(pair, covariance(centred, count, lag) + covariance(centred, count, lag + 1));
+        if (pair <= 0)
+            break;
+        sum += pair;
+    }
+    /* Centring on the series' own mean takes about the variance of that mean from every lag. */
+    double left = fmax(1 - (2.0 * lag - 2) / count, 0.25);
+    return fmax((2 * sum / variance - 1) / left, 1);
+}
+
+/* `kept` of the values count towards the average; the others have been pulled in to the nearest. */
+static struct scatter scatter_of(double *values, uint32_t count, uint32_t kept)
+{
+    double sum = 0;
+
+    for (uint32_t i = 0; i < count; i++)
+        sum += values[i];
+    for (uint32_t i = 0; i < count; i++)
+        values[i] -= sum / count;
+
+    double time = correlation_time(values, count);
+    double squares = covariance(values, count, 0) * (count - 1);
+    /* The estimate of `time` is itself unsure, since it sums lags to about three times as far. */
+    double freedom = fmax(kept / (3 * time - 2) - 1, fmin(kept - 1, MIN_FREEDOM));
+    return (struct scatter){time * squares / (kept * (kept - 1.0)), freedom};
+}
+
+struct scatter series_scatter_of_mean(const struct series *series)
+{
+    double values[MAX_BATCHES];
+
+    for (uint32_t i = 0; i < series->used; i++)
+        values[i] = series->batches[i].duration;
+    return scatter_of(values, series->used, series->used);
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+/* Yuen's variance of a trimmed mean. */
+struct scatter series_scatter_of_typical(const struct series *series)
+{
+    uint32_t count = series->used;
+    uint32_t cut = (uint32_t)(count * TRIM);
+    double values[MAX_BATCHES] = {0};
+
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = series->batches[i].logarithm;
+    qsort(values, count, sizeof *values, compare_doubles);
+
+    double low = values[cut];
+    double high = values[count - 1 - cut];
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = fmin(fmax(series->batches[i].logarithm, low), high);
+    return scatter_of(values, count, count - 2 * cut);
+}
+
+void series_free(struct series *series)
+{
+    free(series->batches);
+    *series = (struct series){0};
+}

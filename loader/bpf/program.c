@@ -1,0 +1,264 @@
+#include "loader/bpf/program.h"
+
+#include "bpf/sched_record.h"
+#include "lib/base/units.h"
+#include "loader/bpf/setup_probes.h"
+#include "loader/bpf/types.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define INODE_PATIENCE (5 * SECOND)
+#define INODE_RETRY_US 100
+#define DEPARTED_KEPT 4096
+#define LRU_CPU_RESERVE 128 /* entries that each CPU may take for itself */
+
+static const char *const scheduler_hooks[] = {"on_switch", "on_waking", "before_timer",
+                                              "after_timer"};
+
+FROM_ASSEMBLY const char bpf_object_start[], bpf_object_end[];
+__asm__(".pushsection .rodata\n.balign 8\nbpf_object_start:\n.incbin \"tracer.bpf.o\"\n"
+        "bpf_object_end:\n.popsection\n");
+
+__attribute__((format(printf, 2, 0))) static int
+on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level == LIBBPF_WARN && log_enabled(LEVEL_DEBUG) ? vfprintf(stderr, format, arguments)
+                                                            : 0;
+}
+
+static struct bpf_program *named(const struct program *program, const char *name)
+{
+    return bpf_object__find_program_by_name(program->object, name);
+}
+
+static int map_fd(const struct program *program, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(program->object, name);
+}
+
+static void prepare_foreign(const struct program *program, bool wanted)
+{
+    bpf_program__set_autoload(named(program, "on_foreign"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "layouts"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "drafts"), wanted);
+    if (program->features.multi)
+        bpf_program__set_expected_attach_type(named(program, "on_foreign"), ATTACH_UPROBE_MULTI);
+}
+
+static void prepare_scheduler(const struct program *program, bool sched, bool stacks)
+{
+    for (size_t i = 0; i < COUNT_OF(scheduler_hooks); i++)
+        bpf_program__set_autoload(named(program, scheduler_hooks[i]), sched);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "stack_ring"),
+                             stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "blocked"),
+                             stacks ? MAX_BLOCKED : 1);
+}
+
+static int load_object(struct program *program)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
+    size_t size = (uintptr_t)bpf_object_end - (uintptr_t)bpf_object_start;
+
+    program->object = bpf_object__open_mem(bpf_object_start, size, &options);
+    if (!program->object)
+        return -errno;
+    if (program->features.multi) {
+        bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(named(program, "on_door"), ATTACH_UPROBE_MULTI);
+    }
+    prepare_foreign(program, program->settings.foreign);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
+                             (uint32_t)program->ring_size);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "departed"),
+                             DEPARTED_KEPT +
+                                 LRU_CPU_RESERVE * (uint32_t)libbpf_num_possible_cpus());
+    prepare_scheduler(program, program->settings.sched, program->settings.stacks);
+    int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
+                                           &program->settings, sizeof program->settings);
+    return error ? error : bpf_object__load(program->object);
+}
+
+static void find_descriptors(struct program *program)
+{
+    program->on_marker = bpf_program__fd(named(program, "on_marker"));
+    program->on_door = bpf_program__fd(named(program, "on_door"));
+    program->on_foreign = bpf_program__fd(named(program, "on_foreign"));
+    program->layouts = map_fd(program, "layouts");
+    program->control = bpf_program__fd(named(program, "control"));
+    program->ring = map_fd(program, "ring");
+    program->threads = map_fd(program, "threads");
+    program->processes = map_fd(program, "processes");
+    program->departed = map_fd(program, "departed");
+    program->bystanders = map_fd(program, "bystanders");
+    program->overflow = map_fd(program, "overflow");
+}
+
+static int map_shared(struct program *program)
+{
+    const uint64_t latest_wake = MIB;
+    void *memory = mmap(NULL, sizeof *program->shared, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        map_fd(program, ".bss"), 0);
+    struct stat namespace;
+
+    if (memory == MAP_FAILED)
+        return -errno;
+    program->shared = memory;
+    if (stat("/proc/self/ns/pid", &namespace))
+        return -errno;
+    program->shared->pid_namespace = (uint32_t) namespace.st_ino;
+    program->shared->links_need_leader = !program->features.multi;
+    program->shared->wake_mark =
+        program->ring_size / 4 < latest_wake ? program->ring_size / 4 : latest_wake;
+    return 0;
+}
+
+static int attach_hook(struct program *program, const char *tracepoint, const char *name)
+{
+    int link = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(named(program, name)));
+
+    if (link < 0)
+        log_debug("cannot attach %s: %s", name, strerror(-link));
+    return links_add(&program->hooks, link);
+}
+
+/* Exits first, so that no process can be added and then missed leaving. */
+static int attach_hooks(struct program *program)
+{
+    int error = 0;
+
+    if (features_allow("exit-hook"))
+        error = attach_hook(program, "sched_process_exit", "on_task_exit");
+    if (!error && features_allow("exec-hook"))
+        error = attach_hook(program, "sched_process_exec", "on_exec");
+    if (!error)
+        error = attach_hook(program, "signal_deliver", "on_signal");
+    if (!error)
+        error = attach_hook(program, NULL, "on_fork");
+    return error ? error : attach_hook(program, "cpuhp_exit", "on_cpu_change");
+}
+
+bool program_skipped_exits(const struct program *program)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof info;
+
+    bpf_obj_get_info_by_fd(bpf_program__fd(named(program, "on_task_exit")), &info, &size);
+    return info.recursion_misses || !features_allow("exit-hook");
+}
+
+int program_hook_scheduler(const struct program *program, struct links *links)
+{
+    int error = 0;
+
+    for (size_t i = 0; !error && i < COUNT_OF(scheduler_hooks); i++) {
+        int fd = bpf_program__fd(named(program, scheduler_hooks[i]));
+
+        error = links_add(links, bpf_raw_tracepoint_open(NULL, fd));
+    }
+    return error;
+}
+
+int program_load(struct program *program, size_t ring_size, struct settings settings)
+{
+    *program = (struct program){.ring_size = ring_size, .settings = settings};
+    program->settings.page_kb = (uint32_t)(sysconf(_SC_PAGESIZE) / KIB);
+    libbpf_set_print(on_libbpf_message);
+    program->doors = settings.fast ? calloc(1, sizeof *program->doors) : NULL;
+    int error = settings.fast && !program->doors ? -ENOMEM : features_detect(&program->features);
+    if (!error && types_forbid_tracing())
+        error = -EDEADLK;
+    program->settings.probes_share_lock = !program->features.multi;
+    program->settings.preempt_count_offset = settings.sched ? types_preempt_count_offset() : 0;
+    if (!error)
+        error = load_object(program);
+    if (error)
+        return error;
+    find_descriptors(program);
+    error = map_shared(program);
+    return error ? error : attach_hooks(program);
+}
+
+void program_close(struct program *program)
+{
+    links_close(&program->hooks);
+    if (program->shared)
+        munmap((void *)program->shared, sizeof *program->shared);
+    bpf_object__close(program->object);
+    free(program->doors);
+    *program = (struct program){0};
+}
+
+static uint32_t run_control(const struct program *program, uint64_t request, uint64_t a, uint64_t b)
+{
+    const uint64_t arguments[] = {request, a, b};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
+
+    return bpf_prog_test_run_opts(program->control, &run) ? UINT32_MAX : run.retval;
+}
+
+uint32_t program_thread_flags(const struct program *program)
+{
+    return run_control(program, CONTROL_FLAGS, 0, 0);
+}
+
+bool program_request(const struct program *program, enum control request, pid_t pid)
+{
+    return !run_control(program, request, (uint64_t)pid, 0);
+}
+
+void program_tell(const struct program *program, enum control news, pid_t pid, uint64_t detail)
+{
+    run_control(program, news, (uint64_t)pid, detail);
+}
+
+bool program_is_target(const struct program *program, pid_t pid, struct process_state *state)
+{
+    struct process_state unwanted;
+
+    return bpf_map_lookup_elem(program->processes, &pid, state ? state : &unwanted) == 0;
+}
+
+bool program_was_target(const struct program *program, pid_t pid, struct process_state *state)
+{
+    struct process_state unwanted;
+
+    return bpf_map_lookup_elem(program->departed, &pid, state ? state : &unwanted) == 0;
+}
+
+/* BPF cannot wait for the lock on our mappings, which even another tracer's attach may hold. */
+static int find_inodes(const struct program *program, const void *page, int fd)
+{
+    uint64_t deadline = clock_now() + INODE_PATIENCE;
+
+    while (run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd)) {
+        if (clock_now() > deadline)
+            return -EBUSY;
+        usleep(INODE_RETRY_US);
+    }
+    return 0;
+}
+
+int program_inodes(const struct program *program, int fd, uint64_t inodes[2])
+{
+    /* Never touched, so truncating the file cannot fault us; shared, so no probe lands in it. */
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+
+    if (page == MAP_FAILED)
+        return -errno;
+    int error = find_inodes(program, page, fd);
+    munmap(page, 1);
+    inodes[0] = program->shared->inodes[0];
+    inodes[1] = program->shared->inodes[1];
+    return error;
+}

@@ -1,0 +1,76 @@
+#include "loader/bpf/setup_probes.h"
+
+#include "loader/os/system.h"
+#include "loader/os/timeout.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Past the end of any file, where no one else locks. Other versions must agree on it. */
+#define FIRST_LOCK ((off_t)0x7462 << 48)
+#define MAX_PID ((off_t)1 << 32)
+
+void doors_set(struct doors *doors, uint16_t module, struct door door)
+{
+    pthread_mutex_lock(&doors->lock);
+    doors->known[module] = door;
+    pthread_mutex_unlock(&doors->lock);
+}
+
+bool doors_open(struct doors *doors, uint16_t module, struct door *door)
+{
+    pthread_mutex_lock(&doors->lock);
+    *door = doors->known[module % MAX_MODULES];
+    door->fd = door->semaphore ? fcntl(door->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    pthread_mutex_unlock(&doors->lock);
+    return door->fd >= 0;
+}
+
+/* The id in the process's own namespace, which every tracer that can see it agrees on. */
+static off_t innermost_id(pid_t pid)
+{
+    char path[32];
+    char status[4096];
+
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    read_small_file(path, status, sizeof status);
+    char *line = strstr(status, "\nNSpid:\t");
+    if (!line)
+        return pid;
+    line[1 + strcspn(line + 1, "\n")] = 0;
+    return strtol(strrchr(line, '\t'), NULL, 10);
+}
+
+struct claim {
+    int fd;
+    struct flock range;
+    bool is_taken;
+};
+
+/* Only shared locks can be had on a running program, so take one, then look for another's. */
+static void try_claim(void *argument)
+{
+    struct claim *claim = argument;
+    struct flock other = claim->range;
+
+    claim->range.l_type = F_RDLCK;
+    other.l_type = F_WRLCK;
+    claim->is_taken = fcntl(claim->fd, F_OFD_SETLK, &claim->range) == 0 &&
+                      fcntl(claim->fd, F_OFD_GETLK, &other) == 0 && other.l_type != F_UNLCK &&
+                      other.l_start >= FIRST_LOCK;
+    claim->range.l_type = F_UNLCK;
+    if (claim->is_taken)
+        fcntl(claim->fd, F_OFD_SETLK, &claim->range);
+    close_fd(&claim->fd);
+}
+
+bool doors_claim(int fd, pid_t pid)
+{
+    struct claim claim = {.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
+                          .range = {.l_whence = SEEK_SET,
+                                    .l_start = FIRST_LOCK + (pid ? innermost_id(pid) : 0),
+                                    .l_len = pid ? 1 : MAX_PID}};
+
+    return patiently(try_claim, NULL, &claim, sizeof claim) == 0 && !claim.is_taken;
+}

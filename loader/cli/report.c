@@ -1,0 +1,171 @@
+/* tracebpf report: makes any output from a saved trace, or from several merged. */
+#include "lib/base/units.h"
+#include "lib/formats/text/summary.h"
+#include "loader/cli/commands.h"
+#include "loader/cli/inputs.h"
+#include "loader/os/log.h"
+#include "loader/os/signals.h"
+#include "loader/os/system.h"
+#include "loader/output/quota.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FIRST_STATUS (500 * MILLISECOND)
+#define STATUS_EVERY (200 * MILLISECOND)
+
+struct job {
+    const struct options *options;
+    struct identity invoker;
+    struct inputs inputs;
+    struct outputs outputs;
+    enum room room;
+    uint64_t began, next_status;
+    struct totals totals;
+    struct output caveats; /* held until the files are safe */
+};
+
+static bool open_outputs(struct job *job)
+{
+    const struct options *options = job->options;
+
+    job->outputs.max_size = options->max_size;
+    job->outputs.waits = true;
+    bool ready =
+        identity_of_invoker(&job->invoker) &&
+        outputs_open(&job->outputs, options->outputs, options->output_count, &job->invoker);
+    for (size_t i = 0; ready && i < job->inputs.count; i++)
+        ready = outputs_spare(&job->outputs, job->inputs.traces[i].fd);
+    return ready;
+}
+
+static void on_message(void *context, enum message_kind kind, const char *text)
+{
+    const struct inputs *inputs = &((struct job *)context)->inputs;
+    enum log_level level = kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN;
+
+    /* A signal makes a read fail, which is no fault of the trace. */
+    if (signals_stop_wanted())
+        return;
+    if (inputs->count == 1)
+        log_line(level, "%s: %s", inputs->traces[0].name, text);
+    else
+        log_line(level, "%s", text);
+}
+
+static bool on_begin(void *context)
+{
+    struct job *job = context;
+
+    inputs_list(&job->inputs);
+    return !signals_stop_wanted() && outputs_begin(&job->outputs, &job->invoker);
+}
+
+static bool on_progress(void *context, double share)
+{
+    struct job *job = context;
+    uint64_t now = clock_now();
+    char line[64];
+
+    if (now >= job->next_status) {
+        if (share < 0)
+            snprintf(line, sizeof line, "Reading: %s", format_time(now - job->began).text);
+        else
+            snprintf(line, sizeof line, "Reading: %.0f%%", 100 * share);
+        log_status(line);
+        job->next_status = now + STATUS_EVERY;
+    }
+    return !signals_stop_wanted();
+}
+
+static const char *reason_to_stop(void *context, uint64_t backlog)
+{
+    struct job *job = context;
+
+    job->room = outputs_room(&job->outputs, backlog);
+    return job->room == ROOM_LEFT ? NULL : room_stop_reason(job->room);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct job *job = state;
+
+    log_status(NULL);
+    job->totals = *report->totals;
+    if (log_enabled(LEVEL_WARN) && !outputs_print(&job->outputs, &summary_format))
+        summary_write_caveats(&job->caveats, report);
+}
+
+static int read_into_outputs(struct job *job)
+{
+    static const struct sink_ops ops = {.finish = on_finish};
+    struct outputs *outputs = &job->outputs;
+    struct reading reading = {.filter = &job->options->filter,
+                              .sinks = outputs->sinks,
+                              .sink_count = outputs->count + 1,
+                              .context = job,
+                              .message = on_message,
+                              .begin = on_begin,
+                              .progress = on_progress};
+
+    outputs->sinks[outputs->count] = (struct sink){&ops, job};
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (format_grows(outputs->files[i].destination.format))
+            reading.reason_to_stop = reason_to_stop;
+    }
+    job->began = clock_now();
+    job->next_status = outputs_leave_status_line(outputs) ? job->began + FIRST_STATUS : UINT64_MAX;
+    return job->inputs.count == 1 ? read_trace(job->inputs.traces[0].fd, &reading)
+                                  : merge_traces(job->inputs.traces, job->inputs.count, &reading);
+}
+
+static void conclude(struct job *job)
+{
+    const struct totals *totals = &job->totals;
+
+    log_debug("read %s events in %s", format_count(totals->events).text,
+              format_time(clock_now() - job->began).text);
+    if (job->options->filter.pid_count && totals->processes == 0)
+        log_warn("no span is left, since the trace has no such process; check -p, or drop it");
+    else if (totals->filtered && totals->spans == 0)
+        log_warn("no span is left; check --only, --exclude, --from and --to, and whether the "
+                 "program was paused");
+    outputs_explain_room(&job->outputs, job->room);
+    outputs_list(&job->outputs);
+}
+
+static int run_command(struct options *options)
+{
+    struct job job = {.options = options};
+    int error = -EINVAL;
+
+    if (!inputs_parse(&job.inputs, options))
+        return EXIT_USAGE;
+    output_init(&job.caveats, STDERR_FILENO, false);
+    if (inputs_open(&job.inputs) && open_outputs(&job)) {
+        signals_catch(false);
+        error = read_into_outputs(&job);
+    }
+    bool interrupted = signals_stop_wanted();
+    log_status(NULL);
+    bool written = outputs_close(&job.outputs);
+    output_finish(&job.caveats);
+    signals_calm();
+    inputs_close(&job.inputs);
+    identity_free(&job.invoker);
+    if (interrupted)
+        log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
+    else if (!error)
+        conclude(&job);
+    return !error && written && !interrupted ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .takes = TAKES_TRACE | TAKES_OUTPUTS,
+    .run = run_command,
+    .usage =
+        "  tracebpf report [OPTION...] TRACE...            summarise, filter, convert or merge",
+};

@@ -1,0 +1,47 @@
+/* Processes and their code, as /proc shows them. */
+#ifndef LOADER_OS_PROC_H
+#define LOADER_OS_PROC_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* An executable mapping of a file. */
+struct mapping {
+    pid_t pid;
+    pid_t tid; /* a live thread: once the main one has exited, /proc/PID shows nothing */
+    uint64_t start, end, offset;
+    uint64_t device, inode;
+    const char *path; /* as the process sees it */
+    uint64_t time;    /* when it was made, or 0 if unknown */
+};
+
+typedef void mapping_visitor(void *context, const struct mapping *mapping);
+
+struct process_info {
+    pid_t pid; /* differs from the id asked for if that is a thread's */
+    pid_t parent;
+    bool leader_exited;
+    unsigned threads;
+    char name[64];
+};
+
+/* Whether /proc belongs to our PID namespace; says so if not. */
+bool proc_is_ours(void);
+
+/* Fails for a process that is gone, or is only waiting to be reaped. */
+bool proc_info(pid_t id, struct process_info *info);
+
+/* Every process but our own. */
+void proc_each(void (*visit)(void *context, pid_t pid), void *context);
+
+/* The link in /proc that leads to the mapped file, even a deleted one. */
+struct mapping_path {
+    char text[64];
+};
+struct mapping_path proc_mapping_path(const struct mapping *mapping);
+
+/* Returns 0 or a negative errno. */
+int proc_each_mapping(pid_t pid, mapping_visitor *visit, void *context);
+
+#endif

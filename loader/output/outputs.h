@@ -1,0 +1,61 @@
+/* The files of one run: opened before tracing, but emptied only once it has begun. */
+#ifndef LOADER_OUTPUT_OUTPUTS_H
+#define LOADER_OUTPUT_OUTPUTS_H
+
+#include "loader/os/identity.h"
+#include "loader/output/create.h"
+#include "loader/output/destination.h"
+#include "loader/output/json_repair.h"
+#include "loader/output/otlp/sender.h"
+#include "loader/output/spool.h"
+
+struct output_file {
+    struct destination destination;
+    struct created created;
+    struct output output;
+    struct keeper keeper;
+    struct sender *sender;    /* for a URL, which has no descriptor */
+    struct delivery delivery; /* set once the sender has finished */
+    struct spool *spool;      /* for a stream in a live trace; outputs to one stream share it */
+    bool is_regular;
+    bool is_stream; /* a pipe, a socket or a terminal, whose failure leaves the others running */
+    bool keeps_old; /* the file that is there becomes NAME.old */
+    bool told_of_failure;
+    dev_t device;
+    uint64_t checked_size; /* its likely final size at the last look at the disks */
+};
+
+/* Starts zeroed. */
+struct outputs {
+    struct output_file files[MAX_OUTPUTS];
+    struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
+    size_t count;
+    uint64_t max_size;   /* of any one timeline, or 0 */
+    unsigned unchecked;  /* calls of outputs_room(), which looks when this is a round number */
+    bool has_ample_room; /* or else it looks at every call */
+    bool knows_disks;    /* it has looked at them at least once */
+    bool waits;          /* for a slow receiver, where a live trace must drop spans instead */
+    bool has_deadline;   /* so a reader that has stopped is not waited for */
+    bool begun;
+};
+
+/* These say why if they fail. */
+bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
+                  const struct identity *user);
+/* Fails if an output is the file behind `input`. */
+bool outputs_spare(const struct outputs *outputs, int input);
+bool outputs_begin(struct outputs *outputs, const struct identity *user);
+/* If the run never began, leaves earlier files as they were and removes new ones. */
+bool outputs_close(struct outputs *outputs);
+
+void outputs_flush(struct outputs *outputs);
+uint64_t outputs_size(const struct outputs *outputs);
+
+/* Says which files were written, and what to do with them. */
+void outputs_list(const struct outputs *outputs);
+/* Whether that format goes to standard output. */
+bool outputs_print(const struct outputs *outputs, const struct format *format);
+/* Whether standard error is a terminal that can show a status line, with no output in its way. */
+bool outputs_leave_status_line(const struct outputs *outputs);
+
+#endif

@@ -1,0 +1,151 @@
+#include "loader/output/quota.h"
+
+#include "lib/base/disk.h"
+#include "lib/base/units.h"
+#include "loader/os/log.h"
+
+#define CALLS_A_CHECK 32           /* while there is ample room */
+#define AMPLE (128 * MIB)          /* more than all outputs can grow in those calls */
+#define CHECK_EVERY (64 * KIB)     /* of a file's growth, between looks at the disks */
+#define LONGEST_EVENT (16 * KIB)   /* with all its strings escaped, and a part of a block */
+#define CLOSING_BYTES KIB          /* the completion record, and one more event */
+#define CAPTURE_CLOSING_BYTES 2560 /* the same, with the longest strings and two chunk headers */
+
+static struct disk disk_under(const struct output_file *file)
+{
+    return file->is_regular ? disk_of(file->created.fd) : (struct disk){UINT64_MAX, 0};
+}
+
+bool room_to_begin(const struct output_file *file, uint64_t size)
+{
+    struct disk disk = disk_under(file);
+
+    if (!format_grows(file->destination.format) || disk.free >= disk.reserve ||
+        disk.free + size >= disk.reserve)
+        return true;
+    log_error("the disk of %s has only %s free, less than the reserve of %s; free some space, "
+              "or write elsewhere",
+              file->destination.path, format_size(disk.free).text, format_size(disk.reserve).text);
+    return false;
+}
+
+static bool is_limited(const struct output_file *file)
+{
+    return format_grows(file->destination.format) && !file->sender && !file->output.error;
+}
+
+static uint64_t to_come(const struct output_file *file, uint64_t backlog)
+{
+    /* A capture owes nothing for the spans that are open. */
+    return file->destination.format == &capture_format
+               ? CAPTURE_CLOSING_BYTES
+               : backlog + file->output.owed + CLOSING_BYTES;
+}
+
+static bool fits_max_size(struct output_file *file, uint64_t max_size, uint64_t backlog)
+{
+    struct output *output = &file->output;
+    uint64_t rest = to_come(file, backlog);
+
+    if (output->written + output->used + rest <= max_size)
+        return true;
+    output_flush(output); /* Compression may make room. */
+    return output->written + rest + (output->gzip ? CLOSING_BYTES : 0) <= max_size;
+}
+
+/* What stopping now would still take of the disk. What is owed needs room for its sorting too. */
+static uint64_t unwritten(const struct output_file *file, uint64_t backlog)
+{
+    return file->output.used + to_come(file, backlog) + file->output.owed;
+}
+
+/* Compression and closed spans make the estimate fall as well. */
+static bool has_outrun_check(const struct output_file *file, uint64_t backlog)
+{
+    uint64_t size = file->output.written + unwritten(file, backlog);
+
+    return size >= file->checked_size + CHECK_EVERY || size + CHECK_EVERY <= file->checked_size;
+}
+
+/* The most that the files on one disk can take of it, if the next check stops them. */
+static uint64_t claims_on(const struct outputs *outputs, dev_t device, uint64_t backlog)
+{
+    uint64_t claims = 0;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output_file *file = &outputs->files[i];
+
+        if (is_limited(file) && file->is_regular && file->device == device)
+            claims += unwritten(file, backlog) + CHECK_EVERY + LONGEST_EVENT;
+    }
+    return claims;
+}
+
+static enum room check_disks(struct outputs *outputs, uint64_t backlog)
+{
+    outputs->knows_disks = true;
+    outputs->has_ample_room = !outputs->max_size;
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+
+        if (!is_limited(file))
+            continue;
+        struct disk disk = disk_under(file);
+        uint64_t needed = disk.reserve + claims_on(outputs, file->device, backlog);
+        outputs->has_ample_room &= disk.free >= needed + AMPLE;
+        if (disk.free < needed)
+            return ROOM_RESERVE;
+        file->checked_size = file->output.written + unwritten(file, backlog);
+    }
+    return ROOM_LEFT;
+}
+
+bool outputs_have_failed(const struct outputs *outputs)
+{
+    size_t failed = 0;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].output.error && !outputs->files[i].is_stream)
+            return true;
+        failed += outputs->files[i].output.error != 0;
+    }
+    return failed && failed == outputs->count;
+}
+
+enum room outputs_room(struct outputs *outputs, uint64_t backlog)
+{
+    if (outputs->has_ample_room && outputs->unchecked++ % CALLS_A_CHECK)
+        return ROOM_LEFT;
+
+    bool is_due = !outputs->knows_disks;
+    bool fits = true;
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output_file *file = &outputs->files[i];
+
+        if (!is_limited(file))
+            continue;
+        fits &= !outputs->max_size || fits_max_size(file, outputs->max_size, backlog);
+        is_due |= has_outrun_check(file, backlog);
+    }
+    if (outputs_have_failed(outputs))
+        return ROOM_ERROR;
+    if (!fits)
+        return ROOM_MAX_SIZE;
+    return is_due ? check_disks(outputs, backlog) : ROOM_LEFT;
+}
+
+const char *room_stop_reason(enum room room)
+{
+    return room == ROOM_MAX_SIZE  ? "max-size"
+           : room == ROOM_RESERVE ? "disk-reserve"
+                                  : "write-error";
+}
+
+void outputs_explain_room(const struct outputs *outputs, enum room room)
+{
+    if (room == ROOM_MAX_SIZE)
+        log_warn("stopped early, at the --max-size of %s", format_size(outputs->max_size).text);
+    else if (room == ROOM_RESERVE)
+        log_warn("stopped early, to leave a reserve of free disk space; free some space, or "
+                 "write elsewhere");
+}

@@ -1,0 +1,30 @@
+/* What to tell the user about the probes that were asked for, and those that were seen. */
+#ifndef LOADER_PROBES_DIAGNOSTICS_H
+#define LOADER_PROBES_DIAGNOSTICS_H
+
+#include "lib/spans/builder.h"
+#include "loader/os/log.h"
+#include "loader/probes/registry.h"
+
+/*
+ * Names each probe or preset that no file has, with the nearest names, and returns whether there
+ * was none. Unless `is_final`, a provider that has not been seen at all may still come.
+ */
+bool advise_unknown(struct book *book, enum log_level level, bool is_final);
+
+/* Such as "--preset python, --preset python-calls"; empty if none fits what was seen. */
+struct fitting {
+    char text[256];
+};
+struct fitting advise_presets(struct book *book);
+
+/* Says what else could be traced, if anything. */
+void advise_alternatives(struct book *book);
+
+/* Puts the probes that were found but never fired into the trace. */
+void advise_unfired(struct book *book, struct builder *builder);
+
+/* Names the probes that were never found, and if asked, the alternatives. */
+void advise_at_end(struct book *book, bool wants_alternatives);
+
+#endif

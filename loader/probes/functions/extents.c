@@ -1,0 +1,174 @@
+#include "loader/probes/functions/extents.h"
+
+#include "lib/base/array.h"
+#include "lib/base/units.h"
+#include "loader/symbols/cursor.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <stdlib.h>
+
+#define MAX_HANDLER_TABLE (4 * MIB)
+
+/* How the entries of one CIE are encoded. */
+struct encodings {
+    Dwarf_Off offset;
+    uint8_t code, handlers;
+    bool usable;
+};
+
+static struct cursor cursor_over(const uint8_t *bytes, size_t size)
+{
+    return (struct cursor){{(const char *)bytes, size}, false};
+}
+
+/* `bias` turns where the bytes are here into their address in the program. */
+static uint64_t take_address(struct cursor *cursor, unsigned encoding, uint64_t bias)
+{
+    uint64_t here = (uintptr_t)cursor->rest.data + bias;
+    uint64_t value = cursor_encoded(cursor, encoding);
+    unsigned base = encoding & ~CURSOR_FORMAT_BITS;
+
+    if (base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel)
+        return cursor_fail(cursor);
+    return value && base == DW_EH_PE_pcrel ? here + value : value;
+}
+
+static struct encodings read_encodings(const unsigned char *ident, Elf_Data *data, Dwarf_Off offset)
+{
+    struct encodings encodings = {offset, DW_EH_PE_absptr, DW_EH_PE_omit, false};
+    Dwarf_CFI_Entry entry;
+    Dwarf_Off next;
+
+    if (dwarf_next_cfi(ident, data, true, offset, &next, &entry) || !dwarf_cfi_cie_p(&entry) ||
+        entry.cie.augmentation[0] != 'z')
+        return encodings;
+    struct cursor cursor =
+        cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
+    for (const char *letter = entry.cie.augmentation + 1; *letter; letter++) {
+        if (*letter == 'R')
+            encodings.code = (uint8_t)cursor_fixed(&cursor, 1);
+        else if (*letter == 'L')
+            encodings.handlers = (uint8_t)cursor_fixed(&cursor, 1);
+        else if (*letter == 'P')
+            cursor_encoded(&cursor, (unsigned)cursor_fixed(&cursor, 1));
+        else
+            cursor_fail(&cursor); /* such as S: a signal frame, whose extent starts early */
+    }
+    encodings.usable = !cursor.failed;
+    return encodings;
+}
+
+void extents_add(struct extents *extents, struct extent extent)
+{
+    struct extent *items = array_grow(extents->items, extents->count, sizeof extent);
+
+    if (items) {
+        extents->items = items;
+        items[extents->count++] = extent;
+    }
+}
+
+static void add_entry(struct extents *extents, struct cursor cursor, struct encodings encodings,
+                      uint64_t bias)
+{
+    struct extent extent = {.start = take_address(&cursor, encodings.code, bias), .unwinds = true};
+
+    extent.size = cursor_encoded(&cursor, encodings.code);
+    if (cursor_leb(&cursor, false) && encodings.handlers != DW_EH_PE_omit)
+        extent.handlers = take_address(&cursor, encodings.handlers, bias);
+    if (!cursor.failed && extent.start && extent.size)
+        extents_add(extents, extent);
+}
+
+void extents_add_unwound(struct extents *extents, const struct image *image)
+{
+    const unsigned char *ident = (const unsigned char *)elf_getident(image->elf, NULL);
+    struct encodings encodings = {.offset = (Dwarf_Off)-1};
+    GElf_Shdr header;
+    Elf_Data *data = image_data(image_section(image, NULL, ".eh_frame", &header));
+    Dwarf_CFI_Entry entry;
+
+    for (Dwarf_Off at = 0, next;
+         ident && data && dwarf_next_cfi(ident, data, true, at, &next, &entry) == 0; at = next) {
+        if (dwarf_cfi_cie_p(&entry))
+            continue;
+        if (entry.fde.CIE_pointer != encodings.offset && entry.fde.CIE_pointer < data->d_size)
+            encodings = read_encodings(ident, data, entry.fde.CIE_pointer);
+        struct cursor cursor =
+            cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
+        if (encodings.usable && entry.fde.CIE_pointer == encodings.offset)
+            add_entry(extents, cursor, encodings, header.sh_addr - (uintptr_t)data->d_buf);
+    }
+}
+
+static int compare_extents(const void *left, const void *right)
+{
+    const struct extent *a = left;
+    const struct extent *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+void extents_sort(struct extents *extents)
+{
+    if (extents->count)
+        qsort(extents->items, extents->count, sizeof *extents->items, compare_extents);
+}
+
+struct extent *extents_find(const struct extents *extents, uint64_t address)
+{
+    size_t low = 0;
+
+    for (size_t high = extents->count; low < high;) {
+        size_t middle = (low + high) / 2;
+
+        if (extents->items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct extent *extent = low ? &extents->items[low - 1] : NULL;
+    return extent && address - extent->start < extent->size ? extent : NULL;
+}
+
+/* Returns the size of the table of call sites, and moves `address` to it; or returns 0. */
+static uint64_t find_call_sites(const struct image *image, uint64_t *address, unsigned *encoding)
+{
+    uint8_t head[16];
+    size_t size = sizeof head;
+
+    while (size && !image_read(image, *address, head, size))
+        size--;
+    struct cursor cursor = cursor_over(head, size);
+    if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
+        return 0; /* The handlers count from somewhere else than the function's start. */
+    if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
+        cursor_leb(&cursor, false); /* where the types are */
+    *encoding = (unsigned)cursor_fixed(&cursor, 1);
+    uint64_t table_size = cursor_leb(&cursor, false);
+    *address += size - cursor.rest.size;
+    return cursor.failed || table_size > MAX_HANDLER_TABLE ? 0 : table_size;
+}
+
+void extent_each_handler(const struct extent *extent, const struct image *image,
+                         void (*visit)(void *context, uint64_t address), void *context)
+{
+    uint64_t address = extent->handlers;
+    unsigned encoding = 0;
+    uint64_t size = address ? find_call_sites(image, &address, &encoding) : 0;
+    uint8_t *table = size ? malloc(size) : NULL;
+
+    if (table && image_read(image, address, table, size)) {
+        /* Each row has a range of calls, their handler, and what that catches. */
+        for (struct cursor cursor = cursor_over(table, size); cursor.rest.size;) {
+            cursor_encoded(&cursor, encoding);
+            cursor_encoded(&cursor, encoding);
+            uint64_t handler = cursor_encoded(&cursor, encoding);
+            cursor_leb(&cursor, false);
+            if (handler && handler < extent->size && !cursor.failed)
+                visit(context, extent->start + handler);
+        }
+    }
+    free(table);
+}

@@ -1,0 +1,233 @@
+#include "loader/session/console.h"
+
+#include "lib/base/units.h"
+#include "lib/formats/text/summary.h"
+#include "loader/os/log.h"
+#include "loader/os/system.h"
+#include "loader/probes/diagnostics.h"
+#include "loader/sources/fast/fast.h"
+
+#include <bpf/bpf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define SUMMARY_ROWS 20
+#define COSTLY_PERCENT 10
+#define MAX_NAMED_BYSTANDERS 8
+
+static const struct target *target_of(const struct console *console)
+{
+    return console->scout->coverage.target;
+}
+
+void console_begin(struct console *console, uint64_t duration)
+{
+    const struct target *target = target_of(console);
+    bool is_launch = target->kind == TARGET_COMMAND;
+    char description[256];
+    char ending[64] = "";
+
+    if (duration)
+        snprintf(ending, sizeof ending, " for %s", format_time(duration).text);
+    else if (!is_launch)
+        snprintf(ending, sizeof ending, "; press Ctrl-C to stop");
+    /* Even -q keeps this line where a script may be waiting for it. */
+    if (log_enabled(LEVEL_INFO) || !is_launch)
+        log_always("Tracing %s%s%s.", target->kind == TARGET_FILE ? "processes that map " : "",
+                   target_describe(target, description, sizeof description), ending);
+    /* A launched command has the terminal to itself. */
+    console->has_status_line = !is_launch && outputs_leave_status_line(console->outputs);
+    console->last_time = clock_now();
+}
+
+static void show_status(struct console *console, const struct totals *totals)
+{
+    uint64_t now = clock_now();
+    double seconds = (double)(now - console->last_time + 1) / SECOND;
+    uint64_t rate = (uint64_t)((double)(totals->events - console->last_events) / seconds);
+    struct winsize window = {0};
+    char line[128];
+
+    size_t size = (size_t)snprintf(line, sizeof line, "%.1f s  %s events/s  %s lost",
+                                   (double)(now - totals->start) / SECOND, format_count(rate).text,
+                                   format_count(console->program->shared->lost).text);
+    if (console->outputs->count && size < sizeof line)
+        snprintf(line + size, sizeof line - size, "  %s written",
+                 format_size(outputs_size(console->outputs)).text);
+    /* A line that wraps cannot be erased. */
+    if (!ioctl(STDERR_FILENO, TIOCGWINSZ, &window) && window.ws_col && window.ws_col <= sizeof line)
+        line[window.ws_col - 1] = 0;
+    log_status(line);
+    console->last_time = now;
+    console->last_events = totals->events;
+}
+
+static bool is_new_bystander(struct console *console, uint32_t pid)
+{
+    for (size_t i = 0; i < console->bystander_count; i++) {
+        if (console->bystanders[i] == pid)
+            return false;
+    }
+    if (console->bystander_count == MAX_BYSTANDERS)
+        return false;
+    console->bystanders[console->bystander_count++] = pid;
+    return true;
+}
+
+static void name_bystanders(struct console *console)
+{
+    int map = console->program->bystanders;
+    struct bystander bystander;
+    uint32_t pid;
+
+    for (void *key = NULL; bpf_map_get_next_key(map, key, &pid) == 0; key = &pid) {
+        if (bpf_map_lookup_elem(map, &pid, &bystander) || !is_new_bystander(console, pid))
+            continue;
+        if (console->bystander_count == MAX_NAMED_BYSTANDERS + 1)
+            log_warn("more untraced processes are slowed as well");
+        else if (console->bystander_count <= MAX_NAMED_BYSTANDERS && pid)
+            log_warn("pid %" PRIu32
+                     " (%.16s) is not traced, but runs a traced file, so its markers "
+                     "are slowed too; plain -p spares other processes",
+                     pid, bystander.name);
+        else if (console->bystander_count <= MAX_NAMED_BYSTANDERS)
+            log_warn("processes outside this PID namespace, such as %.16s, run a traced file, so "
+                     "their markers are slowed too",
+                     bystander.name);
+    }
+}
+
+static bool has_functions(const struct console *console)
+{
+    const struct rules *rules = console->scout->coverage.book.rules;
+
+    return rules && rules->functions;
+}
+
+/* It stamps only the markers of tracebpf.h, and cannot read what --memory needs. */
+static bool would_fast_help(const struct console *console, const struct totals *totals)
+{
+    return !console->fast && !console->program->settings.memory && !totals->busiest.is_usdt &&
+           console->scout->coverage.modules.has_fast_sites[totals->busiest.module];
+}
+
+static void advise(struct console *console, const struct totals *totals)
+{
+    const volatile struct shared *shared = console->program->shared;
+    uint64_t percent = totals->busiest.rate * console->program->features.marker_cost * 100 / SECOND;
+
+    if (!console->told_of_forks && !shared->follow &&
+        (shared->forks || console->scout->untraced_children)) {
+        log_warn("the target has child processes, which are not traced; add -f to follow them");
+        console->told_of_forks = true;
+    }
+    /* A function's probes cost several times what a marker does, and we have no figure for them. */
+    if (!console->told_of_cost && has_functions(console) && 4 * percent > COSTLY_PERCENT) {
+        log_warn("thread %" PRIu32 " of pid %" PRIu32 " hits %s probes a second, which slows it "
+                 "and inflates its spans; leave the busiest functions out of --function",
+                 totals->busiest.tid, totals->busiest.pid, format_count(totals->busiest.rate).text);
+        console->told_of_cost = true;
+    }
+    if (!console->told_of_cost && percent > COSTLY_PERCENT &&
+        (totals->busiest.is_usdt || !fast_markers(console->fast))) {
+        log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
+                 "%% of its time (%s a second, about %s each), which slows it and inflates its "
+                 "spans; %s%s",
+                 totals->busiest.is_usdt ? "probes" : "markers", totals->busiest.tid,
+                 totals->busiest.pid, percent < 100 ? percent : 100,
+                 format_count(totals->busiest.rate).text,
+                 format_time(console->program->features.marker_cost).text,
+                 totals->busiest.is_usdt ? "leave the busiest out of --span or --preset"
+                                         : "take them out of its hottest loop",
+                 would_fast_help(console, totals) ? ", or use --fast" : "");
+        console->told_of_cost = true;
+    }
+    if (!console->told_of_loss && shared->lost > shared->untracked) {
+        log_warn(
+            "the ring of %s filled up, and events were lost; raise --buffer-size, write only a "
+            ".tbpf capture, or fire fewer markers",
+            format_size(console->program->ring_size).text);
+        console->told_of_loss = true;
+    }
+    name_bystanders(console);
+}
+
+void console_update(struct console *console, const struct totals *totals)
+{
+    advise(console, totals);
+    if (console->has_status_line)
+        show_status(console, totals);
+}
+
+static void on_finish(void *state, const struct report *report)
+{
+    struct console *console = state;
+    const struct target *target = target_of(console);
+    bool is_repeat = outputs_print(console->outputs, &summary_format);
+
+    output_init(&console->summary, STDERR_FILENO, false);
+    if (log_enabled(LEVEL_INFO) && !is_repeat) {
+        output_string(&console->summary, "\n");
+        summary_write_table(&console->summary, report, SUMMARY_ROWS);
+        summary_write_totals(&console->summary, report);
+    } else if (log_enabled(LEVEL_WARN)) {
+        if (!is_repeat)
+            summary_write_deaths(&console->summary, report, true);
+        summary_write_caveats(&console->summary, report);
+    }
+    for (size_t i = 0; target->kind == TARGET_COMMAND && i < report->deaths->listed_count; i++)
+        console->told_of_death |= report->deaths->listed[i].pid == (uint32_t)target->pids[0];
+}
+
+struct sink console_sink(struct console *console)
+{
+    static const struct sink_ops ops = {.finish = on_finish};
+
+    return (struct sink){&ops, console};
+}
+
+static void explain_silence(const struct console *console, const struct totals *totals)
+{
+    const struct target *target = target_of(console);
+
+    if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
+        log_warn("every event was left out; check --only and --exclude%s",
+                 console->program->shared->start_paused
+                     ? ", and that the program reaches TRACEBPF_RESUME()"
+                     : "");
+    if (totals->events || totals->lost ||
+        (has_functions(console) && !console->scout->coverage.armed))
+        return;
+    if (console->scout->coverage.armed == 0 && console->scout->coverage.modules.finder.met_32_bit)
+        log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
+    else if (console->scout->coverage.armed == 0)
+        log_warn("no events: no markers were found in what ran; add them with #include "
+                 "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "
+                 "with --function GLOB");
+    else if (target->kind == TARGET_FILE || target->kind == TARGET_ALL)
+        log_warn("no events: no instrumented process reached a marker; run one while tracing");
+    else
+        log_warn("no events: the target was idle, or did not reach a marker; trace for longer, and "
+                 "while it has work to do");
+}
+
+void console_end(struct console *console, const struct totals *totals)
+{
+    const volatile struct shared *shared = console->program->shared;
+
+    output_finish(&console->summary);
+    advise(console, totals);
+    if (shared->untracked)
+        log_warn("%s of the lost events came from threads or processes past the cap of %d and %d; "
+                 "trace fewer at a time",
+                 format_count(shared->untracked).text, MAX_THREADS, MAX_PROCESSES);
+    if (console->fast && totals->events)
+        log_info("%s of %s events were stamped in the process, and the rest by the kernel.",
+                 format_count(fast_markers(console->fast)).text, format_count(totals->events).text);
+    explain_silence(console, totals);
+    advise_at_end(&console->scout->coverage.book,
+                  !console->scout->coverage.armed && target_of(console)->kind == TARGET_COMMAND);
+    outputs_list(console->outputs);
+}

@@ -1,0 +1,32 @@
+/* What a person sees of a run on standard error: the status line, advice and the summary. */
+#ifndef LOADER_SESSION_CONSOLE_H
+#define LOADER_SESSION_CONSOLE_H
+
+#include "loader/attach/attacher.h"
+#include "loader/output/outputs.h"
+
+/* Starts zeroed, but for the first three members. */
+struct console {
+    const struct program *program;
+    const struct fast *fast; /* or NULL */
+    struct scout *scout;
+    const struct outputs *outputs;
+    bool has_status_line;
+    uint64_t last_time, last_events;
+    bool told_of_forks, told_of_cost, told_of_loss;
+    bool told_of_death; /* of a launched command */
+    uint32_t bystanders[MAX_BYSTANDERS];
+    size_t bystander_count;
+    struct output summary; /* held until the files are safe */
+};
+
+/* Prints the line that scripts wait for. */
+void console_begin(struct console *console, uint64_t duration);
+/* Call a few times a second. */
+void console_update(struct console *console, const struct totals *totals);
+/* A sink that takes the final report. */
+struct sink console_sink(struct console *console);
+/* After the outputs are closed. */
+void console_end(struct console *console, const struct totals *totals);
+
+#endif

@@ -1,0 +1,140 @@
+#include "loader/session/flight.h"
+
+#include "lib/base/units.h"
+#include "loader/os/log.h"
+#include "loader/os/signals.h"
+#include "loader/session/dumper.h"
+#include "loader/session/launch.h"
+#include "loader/session/session.h"
+#include "loader/sources/scheduler.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct flight {
+    const struct flight_rules *rules;
+    struct recorder *recorder;
+    struct dumper dumper;
+    uint64_t collected;
+};
+
+static void start(void *state, const struct live *live)
+{
+    struct flight *flight = state;
+
+    recorder_start(flight->recorder, live->builder);
+    log_info("Keeping the last %s; `kill -USR1 %d` writes it out.",
+             format_time(flight->rules->length).text, getpid());
+}
+
+/* Returns whether a dump was handed to the dumper. */
+static bool move_dumps(struct flight *flight, const struct live *live, bool wait)
+{
+    struct dump *dump = dumper_collect(&flight->dumper, wait);
+
+    if (dump) {
+        recorder_done(flight->recorder, dump);
+        flight->collected++;
+    }
+    dump = recorder_take(flight->recorder);
+    if (dump)
+        dumper_start(&flight->dumper, dump, live->notices);
+    return dump != NULL;
+}
+
+static void tend_recorder(struct flight *flight, const struct live *live)
+{
+    if (signals_take_trigger())
+        recorder_signal(flight->recorder, live->now);
+    recorder_resolved(flight->recorder, live->scheduler->resolved_until);
+    recorder_tend(flight->recorder, live->settled, live->lost);
+}
+
+static const char *tend(void *state, const struct live *live)
+{
+    struct flight *flight = state;
+
+    tend_recorder(flight, live);
+    if (recorder_wants_stacks(flight->recorder))
+        scheduler_ask_blocked(live->scheduler, live->builder, live->now);
+    move_dumps(flight, live, false);
+    if (flight->collected < flight->rules->max_dumps)
+        return NULL;
+    log_warn("stopped at the --max-dumps of %s", format_count(flight->collected).text);
+    return "max-dumps";
+}
+
+static void report_triggers(const struct flight *flight)
+{
+    const struct flight_counts *counts = recorder_counts(flight->recorder);
+
+    for (size_t i = 0; i < flight->rules->trigger_count; i++) {
+        const struct trigger *trigger = &flight->rules->triggers[i];
+
+        if (!counts->matched[i])
+            log_warn("the trigger '%s>%s' never matched: no span had that name or group; check it "
+                     "against the summary, and against --only and --exclude",
+                     trigger->glob, trigger->time);
+    }
+    if (counts->skipped)
+        log_info("%s trigger%s made no dump, because of --cooldown or --max-dumps.",
+                 format_count(counts->skipped).text, plural(counts->skipped));
+    if (!counts->dumps)
+        log_info("Nothing triggered a dump, so no file was written.");
+}
+
+static bool finish(void *state, const struct live *live)
+{
+    struct flight *flight = state;
+
+    tend_recorder(flight, live);
+    while (move_dumps(flight, live, true))
+        continue;
+    report_triggers(flight);
+    return !flight->dumper.failures;
+}
+
+static bool is_users_signal(int signal)
+{
+    return signals_stop_wanted() &&
+           (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT);
+}
+
+static int run(struct flight *flight, struct options *options)
+{
+    struct mode mode = {.state = flight,
+                        .sink = recorder_sink(flight->recorder),
+                        .takes_outputs = true,
+                        .start = start,
+                        .tend = tend,
+                        .finish = finish};
+
+    signals_want_trigger();
+    return session_run(options, &mode);
+}
+
+int flight_run(struct options *options)
+{
+    int status = options->target.kind == TARGET_COMMAND ? EXIT_TRACING_FAILED : EXIT_FAILURE;
+
+    if (!dump_names_check(options))
+        return EXIT_USAGE;
+    options->flight.has_stacks = options->live.stack_threshold != 0;
+    options->flight.is_users_signal = is_users_signal;
+    struct flight *flight = calloc(1, sizeof *flight);
+    struct recorder *recorder = recorder_new(&options->flight);
+    if (flight && recorder) {
+        flight->rules = &options->flight;
+        flight->recorder = recorder;
+        flight->dumper.options = options;
+        if (dumper_prepare(&flight->dumper))
+            status = run(flight, options);
+        identity_free(&flight->dumper.user);
+    } else {
+        log_error("out of memory");
+    }
+    recorder_free(recorder);
+    free(flight);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* What a live trace can do beside writing files, or in place of that: --flight, and top. */
+#ifndef LOADER_SESSION_MODE_H
+#define LOADER_SESSION_MODE_H
+
+#include "loader/sources/notices.h"
+
+/* The running trace, as a mode sees it. */
+struct live {
+    struct builder *builder;
+    struct notices *notices;
+    struct scheduler *scheduler;
+    uint64_t now;
+    uint64_t settled; /* the builder has had every event from before this time */
+    uint64_t lost;    /* by the kernel's count, which is ahead of the builder's */
+};
+
+struct mode {
+    void *state;
+    struct sink sink;
+    bool takes_outputs; /* it writes them itself, and thins them out itself */
+    bool takes_terminal;
+    /* Before the first event. */
+    void (*start)(void *state, const struct live *live);
+    /* Between batches of events. Returns a reason to stop, or NULL. */
+    const char *(*tend)(void *state, const struct live *live);
+    /* Optional: after the last event. */
+    void (*stop)(void *state, const struct live *live);
+    /* After the builder has finished, and before the summary. Returns whether all went well. */
+    bool (*finish)(void *state, const struct live *live);
+};
+
+#endif

@@ -1,0 +1,48 @@
+/* What the user asked for. cli/ fills it in. */
+#ifndef LOADER_SESSION_OPTIONS_H
+#define LOADER_SESSION_OPTIONS_H
+
+#include "bpf/record.h"
+#include "lib/flight/recorder.h"
+#include "lib/formats/text/top.h"
+#include "lib/model/filter.h"
+#include "loader/attach/target.h"
+#include "loader/output/destination.h"
+
+#define EXIT_USAGE 2
+
+struct words {
+    const char **words;
+    size_t count;
+};
+
+struct options {
+    struct target target;
+    struct filter filter;
+    struct destination outputs[MAX_OUTPUTS];
+    size_t output_count;
+    uint64_t max_size;
+    struct words traces, offsets; /* for report and diff */
+    struct settings settings;     /* what the BPF programs are loaded with */
+    struct {
+        uint64_t duration, buffer_size;
+        uint64_t stack_threshold; /* or 0 */
+        bool start_paused, raw_sql;
+    } live;
+    struct {
+        const char *user;
+        unsigned inject;
+    } launch;
+    struct flight_rules flight;
+    struct {
+        struct view view;
+        uint64_t interval;
+    } top;
+    struct {
+        bool has_limit;
+        double limit_percent;
+    } diff;
+    bool help, version;
+};
+
+#endif

@@ -1,0 +1,221 @@
+#include "loader/sources/fast/pool.h"
+
+#include "loader/os/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ANONYMOUS_NAME "/dev/zero (deleted)"
+#define LETTERBOX_AT ((off_t)TRACEBPF_LETTERBOX_ * TRACEBPF_BLOCK_SIZE_)
+
+static _Atomic uintptr_t mapped[MAX_POOLS];
+
+/* A privileged process can truncate even anonymous memory. The zeroes then read as damage. */
+static void on_bus_error(int number, siginfo_t *info, void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < MAX_POOLS; i++) {
+        uintptr_t pool = mapped[i];
+
+        if (pool && (uintptr_t)info->si_addr - pool < TRACEBPF_POOL_SIZE_ &&
+            mmap((void *)pool, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED)
+            return;
+    }
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static bool replace_mapped(uintptr_t old, uintptr_t wanted)
+{
+    for (size_t i = 0; i < MAX_POOLS; i++) {
+        if (atomic_compare_exchange_strong(&mapped[i], &(uintptr_t){old}, wanted))
+            return true;
+    }
+    return false;
+}
+
+static bool guard(const void *pool)
+{
+    sigset_t bus;
+
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+              NULL);
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &bus, NULL);
+    return replace_mapped(0, (uintptr_t)pool);
+}
+
+/* We will write to it as root, so it must not be a file, even one with that name. */
+static bool is_anonymous(int handle)
+{
+    char name[sizeof ANONYMOUS_NAME + 1] = "";
+    int own = memfd_create("", MFD_CLOEXEC);
+    struct stat ours;
+    struct stat theirs;
+    bool is = readlink(fd_path(handle).text, name, sizeof name - 1) > 0 &&
+              strcmp(name, ANONYMOUS_NAME) == 0 && fstat(own, &ours) == 0 &&
+              fstat(handle, &theirs) == 0 && theirs.st_dev == ours.st_dev &&
+              theirs.st_size == TRACEBPF_POOL_SIZE_;
+
+    close_fd(&own);
+    return is;
+}
+
+/* Through the letterbox, which a forked child lacks. Returns a descriptor or a negative errno. */
+static int open_memory(pid_t task, uint64_t home, struct tracebpf_letterbox_ *letterbox)
+{
+    uint64_t start = home + TRACEBPF_HOME_SIZE_ + LETTERBOX_AT;
+    char path[96];
+
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, start,
+             start + TRACEBPF_BLOCK_SIZE_);
+    int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0)
+        return -errno;
+    int error = is_anonymous(handle) ? 0 : -EINVAL;
+    int fd = error ? -1 : open(fd_path(handle).text, O_RDWR | O_CLOEXEC);
+    if (!error && fd < 0)
+        error = -errno;
+    close(handle);
+    if (!error && (pread(fd, letterbox, sizeof *letterbox, LETTERBOX_AT) != sizeof *letterbox ||
+                   letterbox->magic != TRACEBPF_POOL_MAGIC_))
+        error = -EINVAL;
+    if (error)
+        close_fd(&fd);
+    return error ? error : fd;
+}
+
+static bool is_chosen(pid_t task, uint64_t home)
+{
+    struct tracebpf_letterbox_ letterbox = {0};
+    int fd = open_memory(task, home, &letterbox);
+    bool chosen = fd >= 0 && letterbox.decided && letterbox.verdict == home;
+
+    close_fd(&fd);
+    return chosen;
+}
+
+struct census {
+    pid_t task;
+    unsigned count;
+    bool seeks_chosen;
+    uint64_t chosen;
+};
+
+static void count_pool(void *context, char *line)
+{
+    struct census *census = context;
+    char *dash;
+    uint64_t start = strtoull(line, &dash, 16);
+
+    if (strtoull(dash + 1, NULL, 16) - start != LETTERBOX_AT || !strstr(line, ANONYMOUS_NAME))
+        return;
+    census->count++;
+    if (census->seeks_chosen && is_chosen(census->task, start - TRACEBPF_HOME_SIZE_))
+        census->chosen = start - TRACEBPF_HOME_SIZE_;
+}
+
+/* Counts the pools. Unless `chosen` is NULL, also finds the home that a tracer chose, if any. */
+static unsigned survey(pid_t task, uint64_t *chosen)
+{
+    struct census census = {.task = task, .seeks_chosen = chosen != NULL};
+
+    each_map_line(task, count_pool, &census);
+    if (chosen && census.chosen)
+        *chosen = census.chosen;
+    return census.count;
+}
+
+unsigned pool_count(pid_t task)
+{
+    return survey(task, NULL);
+}
+
+/* The candidate is opened first, so that after an exec the verdict reaches no one. */
+int pool_give_verdict(pid_t task, uint64_t candidate, uint64_t vdso_clock)
+{
+    const size_t before_flag = offsetof(struct tracebpf_letterbox_, decided);
+    struct tracebpf_letterbox_ letterbox = {0};
+    int fd = open_memory(task, candidate, &letterbox);
+    uint64_t chosen = candidate;
+    int error = fd < 0 ? fd : 0;
+
+    if (!error && !letterbox.decided && !survey(task, &chosen))
+        error = -ESRCH;
+    if (!error && !letterbox.decided) {
+        letterbox = (struct tracebpf_letterbox_){TRACEBPF_POOL_MAGIC_, vdso_clock, chosen, 1};
+        if (pwrite(fd, &letterbox, before_flag, LETTERBOX_AT) != (ssize_t)before_flag ||
+            pwrite(fd, &letterbox.decided, 1, LETTERBOX_AT + (off_t)before_flag) != 1)
+            error = -EIO;
+    }
+    close_fd(&fd);
+    return error;
+}
+
+void pool_revoke_stale(pid_t task)
+{
+    struct tracebpf_pool_ *pool = NULL;
+    uint64_t home = 0;
+
+    survey(task, &home);
+    if (home && pool_open(&pool, task, home) == 0 && pool)
+        pool_close(pool);
+}
+
+int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t home)
+{
+    int fd = open_memory(task, home, &(struct tracebpf_letterbox_){0});
+
+    if (fd < 0)
+        return fd;
+    /* The mapping keeps the lock, and the kernel drops both however we end. */
+    void *memory = flock(fd, LOCK_EX | LOCK_NB)
+                       ? MAP_FAILED
+                       : mmap(NULL, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int error = memory == MAP_FAILED ? -errno : 0;
+    close(fd);
+    if (!error && !guard(memory)) {
+        munmap(memory, TRACEBPF_POOL_SIZE_);
+        error = -EMFILE;
+    }
+    if (!error)
+        *pool = memory;
+    return error;
+}
+
+void pool_revoke(struct tracebpf_pool_ *pool)
+{
+    unsigned generation = pool->generation + 1;
+
+    memset(pool->readable, 0, sizeof pool->readable);
+    memset(pool->threads, 0, sizeof pool->threads);
+    memset(pool->passes, 0, sizeof pool->passes);
+    /* Whoever sees the new generation must see no old approval. */
+    __atomic_store_n(&pool->generation, generation ? generation : 1, __ATOMIC_RELEASE);
+}
+
+void pool_clear(struct tracebpf_pool_ *pool)
+{
+    pool_revoke(pool);
+    madvise((char *)pool + TRACEBPF_BLOCK_SIZE_, LETTERBOX_AT - TRACEBPF_BLOCK_SIZE_, MADV_REMOVE);
+}
+
+void pool_close(struct tracebpf_pool_ *pool)
+{
+    pool_clear(pool);
+    replace_mapped((uintptr_t)pool, 0);
+    munmap(pool, TRACEBPF_POOL_SIZE_);
+}

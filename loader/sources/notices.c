@@ -1,0 +1,106 @@
+#include "loader/sources/notices.h"
+
+#include <stdlib.h>
+
+/* Far more than a report lists, so the trace is marked as blind whatever is dropped. */
+#define MAX_NOTICES 4096
+
+struct notice {
+    struct notice *next;
+    struct event event;
+};
+
+/* With the lock held. */
+static void append(struct notices *notices, struct notice *notice)
+{
+    notice->next = NULL;
+    if (notices->count < MAX_NOTICES || notice->event.module) {
+        *(notices->first ? &notices->last->next : &notices->first) = notice;
+        notices->last = notice;
+        notices->count++;
+    } else {
+        free(notice);
+    }
+}
+
+void notices_post(struct notices *notices, const struct blind *blind)
+{
+    struct notice *notice = malloc(sizeof *notice + TEXT_MAX_BYTES + NAME_MAX_BYTES);
+    char file[TEXT_MAX_BYTES];
+    char reason[NAME_MAX_BYTES];
+
+    if (!notice)
+        return;
+    char *cursor = (char *)(notice + 1);
+    notice->event = (struct event){.kind = EVENT_BLIND,
+                                   .module = blind->module,
+                                   .time = blind->from,
+                                   .pid = (uint32_t)blind->pid,
+                                   .until = blind->until};
+    notice->event.name = text_copy(&cursor, text_cut(text_of(blind->file), sizeof file, file));
+    notice->event.text =
+        text_copy(&cursor, text_cut(text_of(blind->reason), sizeof reason, reason));
+    pthread_mutex_lock(&notices->lock);
+    append(notices, notice);
+    pthread_mutex_unlock(&notices->lock);
+}
+
+void notices_end(struct notices *notices, const char *reason, uint64_t until)
+{
+    pthread_mutex_lock(&notices->lock);
+    for (struct notice *notice = notices->first; notice; notice = notice->next) {
+        struct event *event = &notice->event;
+
+        if (event->until == TO_THE_END && text_equal(event->text, text_of(reason)))
+            event->until = until;
+    }
+    pthread_mutex_unlock(&notices->lock);
+}
+
+void notices_copy_lasting(struct notices *notices, struct builder *builder, uint64_t end)
+{
+    pthread_mutex_lock(&notices->lock);
+    for (const struct notice *notice = notices->first; notice; notice = notice->next) {
+        struct event event = notice->event;
+
+        event.until = end;
+        if (notice->event.until == TO_THE_END && event.time < end)
+            builder_add(builder, &event);
+    }
+    pthread_mutex_unlock(&notices->lock);
+}
+
+static struct notice *take_due(struct notices *notices, uint64_t end)
+{
+    struct notice *due = NULL;
+    struct notice **tail = &due;
+
+    pthread_mutex_lock(&notices->lock);
+    struct notice *notice = notices->first;
+    notices->first = NULL;
+    notices->count = 0;
+    for (struct notice *next; notice; notice = next) {
+        next = notice->next;
+        if (notice->event.until == TO_THE_END && !end) {
+            append(notices, notice);
+        } else {
+            *tail = notice;
+            tail = &notice->next;
+        }
+    }
+    pthread_mutex_unlock(&notices->lock);
+    *tail = NULL;
+    return due;
+}
+
+void notices_deliver(struct notices *notices, struct builder *builder, uint64_t end)
+{
+    for (struct notice *notice = take_due(notices, end), *next; notice; notice = next) {
+        next = notice->next;
+        if (end && notice->event.until > end)
+            notice->event.until = end;
+        if (builder && (!end || notice->event.time < end))
+            builder_add(builder, &notice->event);
+        free(notice);
+    }
+}

@@ -1,0 +1,14 @@
+/*
+ * Spans of a `shared` spec, which one process may begin and another end, as when a worker finishes
+ * a read for it. The builder pairs within a process, so such an end is given to the begin's thread.
+ */
+#ifndef LOADER_SOURCES_USDT_SHARED_KEYS_H
+#define LOADER_SOURCES_USDT_SHARED_KEYS_H
+
+#include "lib/base/table.h"
+#include "lib/spans/builder.h"
+
+/* Notes an async begin, or moves an end. Empty the table after a loss, which may hide an end. */
+void shared_keys_route(struct table *keys, const struct builder *builder, struct event *event);
+
+#endif

@@ -1,0 +1,442 @@
+/*
+ * Programs skip end probes on errors, so we keep each thread's open spans with the stack pointer
+ * of their begin, and close those that later probes show to be abandoned:
+ *
+ * - An end closes whatever is open above its own span.
+ * - If one function holds both probes of a span, the span cannot outlive that call. The call is
+ *   over once another function fires a probe from higher on the stack, or the same begin fires
+ *   again from no lower. Real recursion fires from lower, and so nests.
+ * - A begin in a helper function tells less: only the same begin with the same name, from no lower.
+ *
+ * The builder is told exactly which span each end is for, by its depth here.
+ */
+#include "loader/sources/usdt/translate.h"
+
+#include "lib/base/units.h"
+#include "loader/os/log.h"
+#include "loader/sources/usdt/calls.h"
+#include "loader/sources/usdt/shared_keys.h"
+#include "loader/sources/usdt/values.h"
+
+#include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_DEPTH 65536
+#define MAX_SEARCH 256
+#define MAX_MEMORY (64 * MIB)
+#define MAX_RECORD (sizeof(struct firing_record) + MAX_STRING_FIELDS * (size_t)STRING_ROOM)
+
+struct track {
+    struct table_node node;
+    uint32_t thread;
+    uint32_t depth, capacity;
+    uint32_t overflow; /* open spans above `open` that a cap dropped */
+    struct open_span *open;
+    struct firing_record *held; /* the last for-next probe; has room for MAX_RECORD */
+    size_t held_size;
+    struct call_state calls;
+};
+
+/* One probe's firing, on its way to the builder. */
+struct firing {
+    struct builder *builder;
+    const struct site_meaning *site;
+    const struct rule *rule;
+    uint64_t stack;
+    struct event event; /* the one that counts */
+    struct values values;
+};
+
+static void *resize(struct translator *translator, void *memory, size_t old_size, size_t size)
+{
+    void *resized = translator->memory + size <= MAX_MEMORY ? realloc(memory, size) : NULL;
+
+    translator->memory += resized ? size - old_size : 0;
+    return resized;
+}
+
+static struct track *find_track(struct translator *translator, uint32_t thread, bool create)
+{
+    struct track *track = table_find(&translator->threads, &thread, sizeof thread);
+
+    if (track || !create || !(track = resize(translator, NULL, 0, sizeof *track)))
+        return track;
+    *track = (struct track){.thread = thread};
+    if (table_add(&translator->threads, track, &track->thread, sizeof track->thread))
+        return track;
+    translator->memory -= sizeof *track;
+    free(track);
+    return NULL;
+}
+
+static void drop_track(struct translator *translator, struct track *track)
+{
+    translator->memory -=
+        sizeof *track + track->capacity * sizeof *track->open + (track->held ? MAX_RECORD : 0);
+    table_remove(&translator->threads, track);
+    free(track->open);
+    free(track->held);
+    free(track);
+}
+
+/* An event that comes of the firing, but does not count as a marker. */
+static struct event extra_event(const struct firing *firing, enum event_kind kind, enum hint hint)
+{
+    return (struct event){.kind = kind,
+                          .scoped = firing->event.scoped,
+                          .paused = firing->event.paused,
+                          .extra = true,
+                          .exact = true,
+                          .module = firing->event.module,
+                          .thread = firing->event.thread,
+                          .time = firing->event.time,
+                          .hint = hint};
+}
+
+static void send_arguments(const struct firing *firing, const struct values *values, enum hint hint)
+{
+    char buffer[TEXT_MAX_BYTES];
+
+    for (size_t i = 0; i < values->hook->binding_count; i++) {
+        const struct binding *binding = &values->hook->bindings[i];
+        const struct value *value = &values->of[i];
+
+        if (!value->present || binding->in_template ||
+            (values != &firing->values && hook_binding(firing->site->hook, text_of(binding->key))))
+            continue;
+        struct event event = extra_event(firing, EVENT_ARGUMENT, hint);
+        event.name = text_of(binding->key);
+        event.type = value->type;
+        event.number = value->type == VALUE_STRING ? 0 : value->number;
+        event.cut = value->was_cut;
+        event.text = text_cut(value->string, sizeof buffer, buffer);
+        builder_add(firing->builder, &event);
+    }
+}
+
+/* Closes the spans above `depth`, and flags them. */
+static void abandon(const struct firing *firing, struct track *track, uint32_t depth)
+{
+    for (; track->depth > depth; track->depth--) {
+        struct event event = extra_event(firing, EVENT_END, HINT_NO_END);
+
+        event.scoped = true;
+        event.origin = track->depth;
+        event.time -= track->depth - depth; /* or the builder would nudge the real event */
+        builder_add(firing->builder, &event);
+    }
+}
+
+static bool is_abandoned(const struct open_span *span, const struct firing *firing,
+                         uint64_t name_hash)
+{
+    const struct site_meaning *site = span->site;
+
+    if (site->hook->rule->nested || firing->stack < span->stack)
+        return false;
+    if (site == firing->site)
+        return site->framed || span->name_hash == name_hash;
+    return site->framed && firing->stack > span->stack && site->function != firing->site->function;
+}
+
+static void close_abandoned(const struct firing *firing, struct track *track, uint64_t name_hash)
+{
+    uint32_t kept = track->depth;
+
+    for (uint32_t depth = kept; depth && kept - depth < MAX_SEARCH; depth--) {
+        const struct open_span *span = &track->open[depth - 1];
+
+        if (is_abandoned(span, firing, name_hash))
+            kept = depth - 1;
+        else if (span->site->framed && span->stack > firing->stack)
+            break; /* We are inside its call, and so inside all before it. */
+    }
+    track->overflow = kept < track->depth ? 0 : track->overflow;
+    abandon(firing, track, kept);
+}
+
+static bool make_room(struct translator *translator, struct track *track)
+{
+    uint32_t capacity = track->capacity ? 2 * track->capacity : 8;
+
+    if (track->depth < track->capacity)
+        return true;
+    struct open_span *open = capacity > MAX_DEPTH
+                                 ? NULL
+                                 : resize(translator, track->open, track->capacity * sizeof *open,
+                                          capacity * sizeof *open);
+    if (open) {
+        track->open = open;
+        track->capacity = capacity;
+    }
+    return open != NULL;
+}
+
+/* The builder counts it as dropped by a cap. */
+static void send_capped(const struct firing *firing)
+{
+    builder_add(firing->builder, &(struct event){.kind = EVENT_UNKNOWN,
+                                                 .exact = true,
+                                                 .thread = firing->event.thread,
+                                                 .time = firing->event.time});
+}
+
+static bool is_inside(const struct track *track, const struct rule *rule)
+{
+    for (uint32_t depth = track->depth; depth && track->depth - depth < MAX_SEARCH; depth--) {
+        if (track->open[depth - 1].site->hook->rule == rule)
+            return true;
+    }
+    return false;
+}
+
+static void begin(struct translator *translator, struct firing *firing, struct track *track)
+{
+    uint64_t name_hash = XXH3_64bits(firing->event.name.data, firing->event.name.size);
+    struct values held;
+
+    close_abandoned(firing, track, name_hash);
+    if (track->overflow || !make_room(translator, track)) {
+        track->overflow++;
+        send_capped(firing);
+        return;
+    }
+    if (*firing->rule->inner && is_inside(track, firing->rule))
+        firing->event.name = text_of(firing->rule->inner);
+    track->open[track->depth++] = (struct open_span){firing->site, firing->stack, name_hash};
+    firing->event.kind = EVENT_BEGIN;
+    firing->event.origin = track->depth;
+    builder_add(firing->builder, &firing->event);
+    send_arguments(firing, &firing->values, HINT_NONE);
+    if (track->held_size) {
+        values_read(&held, book_site(translator->book, track->held->site), track->held,
+                    track->held_size, translator->raw_sql);
+        send_arguments(firing, &held, HINT_NONE);
+        track->held_size = 0;
+    }
+}
+
+/* The depth of the rule's span that began in this very call, or else of its innermost, or 0. */
+static uint32_t find_begin(const struct firing *firing, const struct track *track)
+{
+    uint32_t innermost = 0;
+
+    for (uint32_t depth = track->depth; depth; depth--) {
+        const struct open_span *span = &track->open[depth - 1];
+
+        if (span->site->hook->rule != firing->rule)
+            continue;
+        if (firing->rule->nested || !firing->site->framed || span->stack == firing->stack)
+            return depth;
+        innermost = innermost ? innermost : depth;
+        if (span->stack > firing->stack)
+            break;
+    }
+    return innermost;
+}
+
+static void end(struct firing *firing, struct track *track)
+{
+    if (track->overflow) {
+        track->overflow--;
+        send_capped(firing);
+        return;
+    }
+    uint32_t depth = find_begin(firing, track);
+    if (depth) {
+        abandon(firing, track, depth);
+        if (track->open[--track->depth].site->hook->names)
+            firing->event.hint = HINT_PAIRED;
+    } else {
+        close_abandoned(firing, track, 0);
+    }
+    firing->event.kind = EVENT_END;
+    firing->event.origin = depth;
+    firing->event.cut = firing->event.hint ? 0 : firing->event.cut;
+    send_arguments(firing, &firing->values, HINT_FOR_NEXT);
+    builder_add(firing->builder, &firing->event);
+}
+
+static void send_keyed(struct translator *translator, struct firing *firing, uint32_t losses)
+{
+    const struct value *number = values_sole_integer(&firing->values, firing->rule->key);
+    struct event *event = &firing->event;
+    struct rendering key;
+
+    event->kind = firing->site->hook->role == ROLE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
+    event->losses = losses;
+    event->type = number ? VALUE_INT : VALUE_STRING;
+    if (number)
+        event->number = number->number;
+    else
+        event->text =
+            values_render(&firing->values, firing->rule->key, TEXT_MAX_BYTES, &key, &event->cut);
+    if (firing->rule->is_shared)
+        shared_keys_route(&translator->shared_keys, firing->builder, event);
+    send_arguments(firing, &firing->values, HINT_FOR_NEXT);
+    builder_add(firing->builder, event);
+}
+
+static void send_instant(struct firing *firing)
+{
+    firing->event.kind = EVENT_INSTANT;
+    if (firing->rule->for_next)
+        firing->event.hint = HINT_FOR_NEXT;
+    else
+        send_arguments(firing, &firing->values, HINT_FOR_NEXT);
+    builder_add(firing->builder, &firing->event);
+}
+
+static void hold(struct translator *translator, struct track *track,
+                 const struct firing_record *record, size_t size)
+{
+    track->held = track->held ? track->held : resize(translator, NULL, 0, MAX_RECORD);
+    track->held_size = track->held && size <= MAX_RECORD ? size : 0;
+    if (track->held_size)
+        memcpy(track->held, record, size);
+}
+
+static void describe(struct firing *firing, const struct firing_record *record)
+{
+    const struct memory_record *memory = &record->memory;
+    bool is_keyed = *firing->rule->key;
+
+    firing->stack = record->head.value;
+    firing->event = (struct event){.scoped = !is_keyed,
+                                   .paused = record->head.flags & MARKER_PAUSED,
+                                   .exact = true,
+                                   .module = record->head.module % MAX_MODULES,
+                                   .thread = record->head.thread,
+                                   .time = record->head.time,
+                                   .group = text_of(firing->rule->group)};
+    if (memory->max_rss_kb && !is_keyed && firing->site->hook->role != ROLE_INSTANT) {
+        firing->event.has_memory = true;
+        firing->event.memory =
+            (struct memory_use){memory->max_rss_kb, memory->minor_faults, memory->major_faults};
+    }
+}
+
+static void end_call(struct translator *translator, struct firing *firing, struct track *track,
+                     bool leaves)
+{
+    struct event mark = extra_event(firing, EVENT_ARGUMENT, HINT_FOR_NEXT);
+    struct event event = firing->event;
+
+    event.kind = EVENT_END;
+    /* The call goes on where we cannot see it, so its time so far must not pass for the whole. */
+    event.hint = leaves ? HINT_NO_END : HINT_PAIRED;
+    event.origin = track->depth--;
+    event.name = text_of(track->open[track->depth].site->call.name);
+    if (leaves && !translator->told_of_tail_call)
+        log_warn("%s ends in a tail call through a pointer or into another file; such spans stop "
+                 "at the jump and count as incomplete, so trace the function that it calls",
+                 event.name.data);
+    translator->told_of_tail_call |= leaves;
+    mark.name = TEXT("tail_call");
+    mark.number = 1;
+    if (leaves)
+        builder_add(firing->builder, &mark);
+    builder_add(firing->builder, &event);
+}
+
+static void translate_call(struct translator *translator, struct firing *firing,
+                           struct track *track, const struct firing_record *record)
+{
+    const struct call_site *site = &firing->site->call;
+    struct call_step step = calls_enter(&track->calls, track->open, track->depth, site, record);
+
+    firing->event.name = text_of(site->name);
+    firing->event.group = text_of(site->group);
+    abandon(firing, track, step.kept);
+    if (step.begins && make_room(translator, track)) {
+        track->open[track->depth++] =
+            (struct open_span){firing->site, firing->stack, record->values[CALL_CALLER]};
+        firing->event.kind = EVENT_BEGIN;
+        firing->event.origin = track->depth;
+        builder_add(firing->builder, &firing->event);
+    } else if (step.begins) {
+        send_capped(firing);
+    }
+    step = calls_exit(&track->calls, track->open, track->depth, site, record);
+    abandon(firing, track, step.kept);
+    while (step.ended--)
+        end_call(translator, firing, track, step.leaves);
+    if (step.ends_unseen) {
+        firing->event.kind = EVENT_END;
+        builder_add(firing->builder, &firing->event);
+    }
+}
+
+static void translate_firing(struct translator *translator, struct firing *firing,
+                             const struct firing_record *record, size_t size)
+{
+    struct track *track = find_track(translator, record->head.thread, true);
+    const struct hook *hook = firing->site->hook;
+    struct rendering name;
+
+    translator->book->fired[hook->number] = true;
+    describe(firing, record);
+    if (track && firing->site->call.roles) {
+        translate_call(translator, firing, track, record);
+        return;
+    }
+    values_read(&firing->values, firing->site, record, size, translator->raw_sql);
+    firing->event.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
+                                       &firing->event.cut);
+    if (!track) {
+        send_capped(firing);
+    } else if (*firing->rule->key) {
+        close_abandoned(firing, track, 0);
+        send_keyed(translator, firing, record->head.origin);
+    } else if (hook->role == ROLE_BEGIN) {
+        begin(translator, firing, track);
+    } else if (hook->role == ROLE_END) {
+        end(firing, track);
+    } else {
+        close_abandoned(firing, track, 0);
+        if (firing->rule->for_next)
+            hold(translator, track, record, size);
+        send_instant(firing);
+    }
+}
+
+/* The builder closes a thread's spans at a gap, an exec and an exit. */
+static void follow_thread(struct translator *translator, const struct thread_record *record)
+{
+    struct track *track = find_track(translator, record->thread, false);
+
+    if (record->gap_from)
+        table_free(&translator->shared_keys);
+    if (track && (record->kind != RECORD_THREAD || record->gap_from))
+        drop_track(translator, track);
+}
+
+bool translate_record(struct translator *translator, struct builder *builder, const void *data,
+                      size_t size)
+{
+    const struct firing_record *record = data;
+    struct firing firing;
+
+    if (size < offsetof(struct firing_record, values) || record->head.kind < RECORD_THREAD)
+        return false;
+    if (record->head.kind <= RECORD_THREAD_EXIT && size >= sizeof(struct thread_record))
+        follow_thread(translator, data);
+    if (record->head.kind != RECORD_FIRING)
+        return false;
+    firing.builder = builder;
+    firing.site = book_site(translator->book, record->site);
+    if (firing.site) {
+        firing.rule = firing.site->hook->rule;
+        translate_firing(translator, &firing, record, size);
+    }
+    return true;
+}
+
+void translator_free(struct translator *translator)
+{
+    TABLE_EACH (&translator->threads, struct track, track)
+        drop_track(translator, track);
+    table_free(&translator->shared_keys);
+}
