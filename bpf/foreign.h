@@ -180,7 +180,7 @@ static __noinline bool send_firing(struct registers *regs, const struct marker_r
                                wake_flags(check_fill));
 }
 
-static __noinline struct thread_state *enter_as(struct marker_record *head, __u64 cookie_bits,
+static __noinline struct traced_thread *enter_as(struct marker_record *head, __u64 cookie_bits,
                                                 bool flip)
 {
     union site_cookie cookie = {.bits = cookie_bits};
@@ -194,7 +194,7 @@ int on_foreign(struct registers *regs)
 {
     union foreign_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
     struct marker_record head = {.kind = RECORD_FIRING, .value = STACK_POINTER(regs)};
-    struct thread_state *thread = cookie.silent ? NULL : enter_as(&head, cookie.common, false);
+    struct traced_thread *thread = cookie.silent ? NULL : enter_as(&head, cookie.common, false);
 
     stay_on_task_stack(regs);
     if (!thread && cookie.hot && !cookie.silent)

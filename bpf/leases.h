@@ -19,8 +19,8 @@
 /* One passage through tracebpf:fast. */
 struct visit {
     struct tracebpf_knock_ knock;
-    struct thread_state *thread;
-    struct process_state *process;
+    struct traced_thread *thread;
+    struct traced_process *process;
     const struct marker_record *marker;
 };
 
@@ -90,7 +90,7 @@ static __always_inline struct pool_record *reserve_record(const struct visit *vi
 }
 
 /* Before the marker is sent. `thread` is NULL if that is not ours to record. */
-static __noinline void before_knock(const void *knock, struct thread_state *thread,
+static __noinline void before_knock(const void *knock, struct traced_thread *thread,
                                     const struct marker_record *marker)
 {
     struct visit visit = {.thread = thread, .marker = marker};
@@ -203,7 +203,7 @@ static __noinline void send_request(const struct visit *visit, __u64 range)
 {
     const struct tracebpf_knock_ *knock = &visit->knock;
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *thread = visit->thread;
+    struct traced_thread *thread = visit->thread;
     __u64 gist = knock->home + 3 * knock->candidate + 5 * range + visit->marker->module +
                  ((__u64)visit->process->has_raw_thread << 63);
     bool is_new = gist != thread->asked[0] && gist != thread->asked[1];
@@ -270,7 +270,7 @@ static __always_inline bool is_raw_thread(struct task_struct *task)
 }
 
 /* After the marker is sent. One that changes the pause is followed by a record in any case. */
-static __noinline void after_knock(const void *knock, struct thread_state *thread,
+static __noinline void after_knock(const void *knock, struct traced_thread *thread,
                                    const struct marker_record *marker, bool changes_pause)
 {
     struct visit visit = {.thread = thread, .marker = marker};

@@ -14,16 +14,16 @@
 #include "bpf/preemption.h"
 #include "bpf/transitions.h"
 
-static __always_inline void retire_process(const struct process_state *process, __u32 pid,
+static __always_inline void retire_process(const struct traced_process *process, __u32 pid,
                                            __u64 now)
 {
     bpf_map_update_elem(&departed, &pid, process, BPF_NOEXIST);
     end_process(process, pid, now);
 }
 
-static __always_inline void note_child(__u32 pid, const struct process_state *parent)
+static __always_inline void note_child(__u32 pid, const struct traced_process *parent)
 {
-    struct process_state *process;
+    struct traced_process *process;
 
     __sync_fetch_and_add(&shared.forks, 1);
     if (!shared.follow)
@@ -41,8 +41,8 @@ int on_fork(const __u64 *ctx)
 {
     struct task_struct *child = (struct task_struct *)ctx[0];
     __u32 pid = visible_pid(bpf_get_current_task_btf());
-    struct process_state *parent = current_process(pid);
-    struct process_state *former;
+    struct traced_process *parent = current_process(pid);
+    struct traced_process *former;
     __u64 now = bpf_ktime_get_ns();
 
     end_thread(child, now, true);
@@ -66,7 +66,7 @@ int on_exec(void *ctx)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid = visible_id(task);
-    struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &pid);
 
     stay_on_task_stack(ctx);
     if (process)
@@ -82,7 +82,7 @@ int on_task_exit(void *ctx)
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid = visible_pid(task);
     __u64 now = bpf_ktime_get_ns();
-    struct process_state *process;
+    struct traced_process *process;
 
     stay_on_task_stack(ctx);
     end_thread(task, now, false);
@@ -124,7 +124,7 @@ int on_signal(struct bpf_raw_tracepoint_args *ctx)
     else if (!is_fatal(status, (const void *)ctx->args[2], flags))
         return 0;
     __u32 pid = visible_pid(task);
-    struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &pid);
     if (process)
         process->wait_status = status;
     return 0;
@@ -158,7 +158,7 @@ static __always_inline long find_inodes(__u64 address, __u32 descriptor)
     return bpf_find_vma(task, address, note_mapped_inode, NULL, 0);
 }
 
-static __always_inline void widen_process(struct process_state *process)
+static __always_inline void widen_process(struct traced_process *process)
 {
     process->wide = true;
     if (shared.links_need_leader)
@@ -172,7 +172,7 @@ int control(struct bpf_raw_tracepoint_args *ctx)
 {
     __u64 request = ctx->args[0];
     __u32 pid = ctx->args[1];
-    struct process_state *process;
+    struct traced_process *process;
 
     stay_on_task_stack(ctx);
     if (request == CONTROL_INODES)

@@ -146,7 +146,7 @@ static __always_inline bool send_strings(const struct marker_record *head,
     return sent < 0 ? send_huge(head, from) : sent;
 }
 
-static __always_inline bool was_renamed(const struct thread_state *thread, struct task_struct *task)
+static __always_inline bool was_renamed(const struct traced_thread *thread, struct task_struct *task)
 {
     const __u64 *name = (const __u64 *)task->comm;
 
@@ -154,12 +154,12 @@ static __always_inline bool was_renamed(const struct thread_state *thread, struc
 }
 
 /* Returns the state of the current thread, or NULL if this marker is not ours to record. */
-static __always_inline struct thread_state *enter(struct marker_record *head, __u64 cookie_bits)
+static __always_inline struct traced_thread *enter(struct marker_record *head, __u64 cookie_bits)
 {
     union site_cookie cookie = {.bits = cookie_bits};
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 key = (__u64)task;
-    struct thread_state *thread;
+    struct traced_thread *thread;
 
     head->time = bpf_ktime_get_ns();
     if (head->time > shared.until)
@@ -190,9 +190,9 @@ static __always_inline bool changes_pause(__u8 kind)
 }
 
 /* Pause state and loss counts live here, so that they hold even when their markers are lost. */
-static __noinline void consult_process(struct marker_record *head, struct thread_state *thread)
+static __noinline void consult_process(struct marker_record *head, struct traced_thread *thread)
 {
-    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
 
     if (!process)
         return;
@@ -209,7 +209,7 @@ static __always_inline bool needs_process(__u8 kind)
 }
 
 /* Sends the record, with its inline name if it has one, or else with the strings. */
-static __always_inline void send(struct thread_state *thread, struct inline_record *record,
+static __always_inline void send(struct traced_thread *thread, struct inline_record *record,
                                  const struct strings *from)
 {
     bool check_fill = ++thread->sent % WAKE_CHECK_EVERY == 0;
@@ -285,7 +285,7 @@ int on_marker(struct registers *regs)
 {
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
     struct inline_record record = {};
-    struct thread_state *thread = enter(&record.head, cookie.bits);
+    struct traced_thread *thread = enter(&record.head, cookie.bits);
     bool knocks = settings.fast && cookie.mode == OPERAND_KNOCK;
     const void *knock = knocks ? (void *)ARGUMENT(regs, 5) : NULL;
     struct strings from = {};

@@ -115,7 +115,7 @@ struct pool_record {
     __u8 unused[3];
 };
 
-struct thread_state {
+struct traced_thread {
     struct thread_record record;
     __u64 asked[2], asked_at; /* its latest requests */
     __u32 visited;            /* the block and fill that the loader last heard of */
@@ -126,7 +126,7 @@ struct thread_state {
     __u8 wide;
 };
 
-struct process_state {
+struct traced_process {
     __u32 serial;
     __u32 losses;
     __u64 leader_exit;
@@ -170,7 +170,7 @@ struct shared {
     __u64 until;     /* markers after this time are ignored; 0 is off */
     __u64 wake_mark; /* ring bytes in use at which a sleeping loader is woken */
     __u32 sleeping;
-    __u32 epoch; /* rises when a process_state changes, so that threads reread it */
+    __u32 epoch; /* rises when a traced_process changes, so that threads reread it */
     __u64 adopt_inodes[2];
     __u32 pid_namespace;
     __u8 follow;

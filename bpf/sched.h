@@ -52,7 +52,7 @@ struct {
     __type(value, struct stack_record);
 } stack_scratch SEC(".maps");
 
-static __always_inline struct thread_state *find_thread(struct task_struct *task)
+static __always_inline struct traced_thread *find_thread(struct task_struct *task)
 {
     __u64 key = (__u64)task;
 
@@ -62,7 +62,7 @@ static __always_inline struct thread_state *find_thread(struct task_struct *task
 /* 0 for a task that is not traced. */
 static __always_inline __u32 serial_of(struct task_struct *task, bool is_current)
 {
-    const struct thread_state *thread;
+    const struct traced_thread *thread;
     __u32 serial;
 
     if (recall_serial(task, &serial))
@@ -150,7 +150,7 @@ static __noinline void copy_user_stack(struct stack_record *stack)
 
 static __always_inline void take_stack(void *ctx, struct task_struct *task, __u64 now)
 {
-    const struct thread_state *thread = find_thread(task);
+    const struct traced_thread *thread = find_thread(task);
 
     /* After a loss, the loader would not know which span it is in. */
     if (!thread || thread->record.gap_from)
@@ -240,7 +240,7 @@ static __always_inline __u64 send_stack(__u32 thread, __u64 now)
 
 static __always_inline void name_waker(struct wake_record *record, struct task_struct *task)
 {
-    const struct thread_state *thread;
+    const struct traced_thread *thread;
     const __u64 *name = (const __u64 *)task->comm;
 
     record->name[0] = name[0];

@@ -26,21 +26,21 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_THREADS);
     __type(key, __u64);
-    __type(value, struct thread_state);
+    __type(value, struct traced_thread);
 } threads SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_PROCESSES);
     __type(key, __u32);
-    __type(value, struct process_state);
+    __type(value, struct traced_process);
 } processes SEC(".maps");
 
 /* Recent targets, so that the loader can account for one that it only hears of after its exit. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __type(key, __u32);
-    __type(value, struct process_state);
+    __type(value, struct traced_process);
 } departed SEC(".maps");
 
 struct {
@@ -92,9 +92,9 @@ static __always_inline __u32 next_serial(void)
     return __sync_fetch_and_add(&shared.serial, 1) + 1;
 }
 
-static __always_inline struct process_state *add_process(__u32 pid, bool paused)
+static __always_inline struct traced_process *add_process(__u32 pid, bool paused)
 {
-    struct process_state fresh;
+    struct traced_process fresh;
 
     __builtin_memset(&fresh, 0, sizeof fresh);
     fresh.serial = next_serial();
@@ -122,11 +122,11 @@ static __always_inline void count_untracked(void)
 }
 
 /* The first marker of a thread decides whether it is traced. Untraced threads keep no state. */
-static __noinline struct thread_state *
-add_thread(struct task_struct *task, struct process_state *process, __u32 pid, __u64 cookie_bits)
+static __noinline struct traced_thread *
+add_thread(struct task_struct *task, struct traced_process *process, __u32 pid, __u64 cookie_bits)
 {
     union site_cookie cookie = {.bits = cookie_bits};
-    struct thread_state fresh;
+    struct traced_thread fresh;
     __u64 key = (__u64)task;
 
     if (!process && pid && cookie.adopt) {
@@ -159,7 +159,7 @@ add_thread(struct task_struct *task, struct process_state *process, __u32 pid, _
     return bpf_map_lookup_elem(&threads, &key);
 }
 
-static __always_inline void widen_gap(struct thread_state *thread, __u64 from, __u64 until)
+static __always_inline void widen_gap(struct traced_thread *thread, __u64 from, __u64 until)
 {
     if (!thread->record.gap_from)
         thread->record.gap_from = from;
@@ -176,9 +176,9 @@ static __always_inline void raise_epoch(void)
 }
 
 /* Threads keep a copy of their process's state, so that a marker needs one look-up. */
-static __noinline void refresh_thread(struct thread_state *thread, __u64 now)
+static __noinline void refresh_thread(struct traced_thread *thread, __u64 now)
 {
-    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
 
     /* A full barrier: the epoch is read before the state that it stands for. */
     __sync_lock_test_and_set(&thread->epoch, shared.epoch);
@@ -199,9 +199,9 @@ static __always_inline __u64 wake_now(void)
     return BPF_RB_FORCE_WAKEUP;
 }
 
-static __noinline void count_loss(struct thread_state *thread, __u64 now)
+static __noinline void count_loss(struct traced_thread *thread, __u64 now)
 {
-    struct process_state *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &thread->record.pid);
 
     if (process)
         __sync_fetch_and_add(&process->losses, 1);
@@ -219,7 +219,7 @@ static __always_inline void name_thread(struct thread_record *record, struct tas
 }
 
 /* Tells the loader who the thread is and what it has lost. */
-static __noinline bool send_thread(struct thread_state *thread, struct task_struct *task, __u8 kind,
+static __noinline bool send_thread(struct traced_thread *thread, struct task_struct *task, __u8 kind,
                                    __u64 now)
 {
     thread->record.kind = kind;

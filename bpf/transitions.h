@@ -20,7 +20,7 @@ static __always_inline void send_exit(struct thread_record *record)
 static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_late)
 {
     __u64 key = (__u64)task;
-    struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
+    struct traced_thread *thread = bpf_map_lookup_elem(&threads, &key);
 
     if (!thread)
         return;
@@ -38,7 +38,7 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
  * Several threads can each find that they are the last. Once one has deleted the entry, the map
  * may give its memory to another process, so it is read first, and only that one reports it.
  */
-static __noinline void end_process(const struct process_state *process, __u32 pid, __u64 now)
+static __noinline void end_process(const struct traced_process *process, __u32 pid, __u64 now)
 {
     struct thread_record record = {.kind = RECORD_PROCESS_EXIT,
                                    .process = process->serial,
@@ -62,11 +62,11 @@ static __always_inline bool runs_adopted_file(struct task_struct *task)
 }
 
 /* The current task, the only one of its process, has called exec. Returns whether it is traced. */
-static __noinline bool note_exec(struct process_state *process, __u32 pid, __u64 now)
+static __noinline bool note_exec(struct traced_process *process, __u32 pid, __u64 now)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 key = (__u64)task;
-    struct thread_state *thread;
+    struct traced_thread *thread;
 
     if (shared.leave_on_exec && !runs_adopted_file(task)) {
         end_thread(task, now, false);
@@ -91,9 +91,9 @@ static __noinline bool note_exec(struct process_state *process, __u32 pid, __u64
 }
 
 /* The state of the current process, after any exec that went unseen; NULL if it is no target. */
-static __always_inline struct process_state *current_process(__u32 pid)
+static __always_inline struct traced_process *current_process(__u32 pid)
 {
-    struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    struct traced_process *process = bpf_map_lookup_elem(&processes, &pid);
     __u32 exec_id = exec_id_of(bpf_get_current_task_btf());
 
     if (process && !process->exec_id)
@@ -104,12 +104,12 @@ static __always_inline struct process_state *current_process(__u32 pid)
 }
 
 /* For a marker whose thread has no state, or has called exec since its last one. */
-static __noinline struct thread_state *admit_thread(struct task_struct *task, __u64 cookie_bits)
+static __noinline struct traced_thread *admit_thread(struct task_struct *task, __u64 cookie_bits)
 {
     __u32 pid = visible_pid(task);
-    struct process_state *process = current_process(pid);
+    struct traced_process *process = current_process(pid);
     __u64 key = (__u64)task;
-    struct thread_state *thread = process ? bpf_map_lookup_elem(&threads, &key) : NULL;
+    struct traced_thread *thread = process ? bpf_map_lookup_elem(&threads, &key) : NULL;
 
     return thread ? thread : add_thread(task, process, pid, cookie_bits);
 }

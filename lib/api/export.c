@@ -25,19 +25,19 @@ static struct tracebpf_argument *export_argument(struct cursor *cursor,
                                                      [VALUE_STRING] = TRACEBPF_VALUE_STRING};
     struct tracebpf_argument *copy = cursor->argument++;
 
-    *copy = (struct tracebpf_argument){.size = sizeof *copy, .type = types[argument->type]};
+    *copy = (struct tracebpf_argument){.size = sizeof *copy, .type = types[argument->value.type]};
     copy->key = export_text(cursor, argument->key);
-    copy->string = export_text(cursor, argument->string);
-    if (argument->type == VALUE_INT)
-        copy->integer = argument->integer;
-    else if (argument->type == VALUE_DOUBLE)
-        copy->real = argument->real;
+    copy->string = export_text(cursor, argument->value.string);
+    if (argument->value.type == VALUE_INT)
+        copy->integer = argument->value.integer;
+    else if (argument->value.type == VALUE_DOUBLE)
+        copy->real = argument->value.real;
     return copy;
 }
 
 static size_t strings_size(const struct argument *argument)
 {
-    return argument->key.size + argument->string.size + 2;
+    return argument->key.size + argument->value.string.size + 2;
 }
 
 static bool make_room(struct export_buffer *buffer, const struct span *span, struct cursor *cursor)

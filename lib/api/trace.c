@@ -114,12 +114,9 @@ static int run(struct call *call, int fd, struct tracebpf_totals *totals)
     static const struct sink_ops ops = {.measure = on_span, .finish = on_finish};
     const struct filter everything = {0};
     const struct sink sink = {&ops, call};
-    const struct reading reading = {.filter = &everything,
-                                    .sinks = &sink,
-                                    .sink_count = 1,
-                                    .context = call,
-                                    .message = on_message,
-                                    .progress = on_progress};
+    const struct reading reading = {
+        .setup = {.filter = &everything, .sinks = &sink, .sink_count = 1},
+        .observer = {on_message, on_progress, call}};
 
     messages_send(&call->sink, TRACEBPF_MESSAGE_DEBUG, "libtracebpf %s is reading", VERSION);
     int error = read_trace(fd, &reading);

@@ -6,6 +6,7 @@
 #include "lib/base/sorter.h"
 
 #include "lib/base/disk.h"
+#include "lib/base/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,19 +25,20 @@
 #define WRITE_BUFFER (2 * SORTER_MAX_RECORD)
 
 /* Stands before each record in the file. In memory, `at` says where the record is. */
-struct header {
+struct sort_header {
     struct sort_key key;
     uint32_t size, at;
 };
 
 /* The part of the file that is still to be merged. */
-struct run {
+struct sorted_run {
     uint64_t at, end;
 };
 
-struct cursor {
-    struct header header; /* of the record at run.at */
-    struct run run;
+struct run_cursor {
+    struct heap_node node;     /* its key is the first word of the record's */
+    struct sort_header header; /* of the record at run.at */
+    struct sorted_run run;
     char *window;
     uint64_t window_at, window_end;
 };
@@ -52,12 +54,11 @@ struct sorter {
     uint64_t file_size;
     char *pending; /* the bytes at the file's end that are not written yet */
     size_t pending_size;
-    struct run *runs;
+    struct sorted_run *runs;
     size_t run_count;
 
-    struct cursor cursors[SORTER_FAN_IN];
-    struct cursor *heap[SORTER_FAN_IN];
-    size_t heap_size;
+    struct run_cursor cursors[SORTER_FAN_IN];
+    struct heap heap;
     bool must_advance;
     uint64_t large[SORTER_MAX_RECORD / 8]; /* for a record that no window holds */
 };
@@ -79,7 +80,7 @@ static int compare_keys(const struct sort_key *a, const struct sort_key *b)
 /* Later records lie lower in memory, and none is empty. */
 static int compare_headers(const void *left, const void *right)
 {
-    const struct header *a = left, *b = right;
+    const struct sort_header *a = left, *b = right;
     int order = compare_keys(&a->key, &b->key);
 
     return order ? order : (a->at < b->at) - (a->at > b->at);
@@ -88,7 +89,7 @@ static int compare_headers(const void *left, const void *right)
 static void sort_memory(struct sorter *sorter)
 {
     if (sorter->unordered)
-        qsort(sorter->memory, sorter->count, sizeof(struct header), compare_headers);
+        qsort(sorter->memory, sorter->count, sizeof(struct sort_header), compare_headers);
     sorter->unordered = false;
 }
 
@@ -110,7 +111,7 @@ static int flush(struct sorter *sorter)
     return error;
 }
 
-static int append(struct sorter *sorter, const struct header *header, const void *data)
+static int append(struct sorter *sorter, const struct sort_header *header, const void *data)
 {
     size_t size = sizeof *header + padded(header->size);
     int error = sorter->pending_size + size > WRITE_BUFFER ? flush(sorter) : 0;
@@ -126,8 +127,8 @@ static int append(struct sorter *sorter, const struct header *header, const void
 
 static int spill(struct sorter *sorter)
 {
-    const struct header *headers = sorter->memory;
-    struct run *runs = reallocarray(sorter->runs, sorter->run_count + 1, sizeof *runs);
+    const struct sort_header *headers = sorter->memory;
+    struct sorted_run *runs = reallocarray(sorter->runs, sorter->run_count + 1, sizeof *runs);
     uint64_t at = sorter->file_size;
 
     if (!runs)
@@ -137,7 +138,7 @@ static int spill(struct sorter *sorter)
     sort_memory(sorter);
     for (size_t i = 0; i < sorter->count && !error; i++)
         error = append(sorter, &headers[i], (char *)sorter->memory + headers[i].at);
-    runs[sorter->run_count++] = (struct run){at, sorter->file_size};
+    runs[sorter->run_count++] = (struct sorted_run){at, sorter->file_size};
     sorter->count = sorter->used = 0;
     return error ? error : flush(sorter);
 }
@@ -155,7 +156,7 @@ static int read_at(int fd, void *buffer, size_t size, uint64_t at)
 }
 
 /* Points `*data` at bytes of the cursor's run, which must be asked for in rising order. */
-static int view(struct sorter *sorter, struct cursor *cursor, uint64_t at, size_t size,
+static int view(struct sorter *sorter, struct run_cursor *cursor, uint64_t at, size_t size,
                 const void **data)
 {
     int error = 0;
@@ -173,77 +174,65 @@ static int view(struct sorter *sorter, struct cursor *cursor, uint64_t at, size_
     return error;
 }
 
-static int read_header(struct sorter *sorter, struct cursor *cursor)
+/* Reads the header of the cursor's next record, and moves the cursor to its place in the heap. */
+static int load(struct sorter *sorter, struct run_cursor *cursor)
 {
     const void *data;
     int error = view(sorter, cursor, cursor->run.at, sizeof cursor->header, &data);
 
-    if (!error)
-        memcpy(&cursor->header, data, sizeof cursor->header);
-    return error;
+    if (error)
+        return error;
+    memcpy(&cursor->header, data, sizeof cursor->header);
+    return heap_set(&sorter->heap, cursor, cursor->header.key.word[0]) ? 0 : -ENOMEM;
 }
 
 /* Cursors lie in the order of their runs, which keeps equal keys in order. */
-static bool precedes(const struct cursor *a, const struct cursor *b)
+static bool precedes(const void *cursor, const void *other)
 {
+    const struct run_cursor *a = cursor, *b = other;
     int order = compare_keys(&a->header.key, &b->header.key);
 
     return order ? order < 0 : a < b;
 }
 
-static void sift_down(struct sorter *sorter, size_t at)
+static const struct sort_header *first_header(const struct sorter *sorter)
 {
-    struct cursor **heap = sorter->heap;
-    struct cursor *moved = heap[at];
-
-    for (size_t child; (child = 2 * at + 1) < sorter->heap_size; at = child) {
-        child += child + 1 < sorter->heap_size && precedes(heap[child + 1], heap[child]);
-        if (!precedes(heap[child], moved))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moved;
+    return &((const struct run_cursor *)heap_first(&sorter->heap))->header;
 }
 
-static int start_merge(struct sorter *sorter, const struct run *runs, size_t count)
+static int start_merge(struct sorter *sorter, const struct sorted_run *runs, size_t count)
 {
-    sorter->heap_size = count;
-    sorter->must_advance = false;
-    for (size_t i = count; i--;) {
-        struct cursor *cursor = sorter->heap[i] = &sorter->cursors[i];
+    int error = 0;
 
-        *cursor = (struct cursor){.run = runs[i], .window = (char *)sorter->memory + i * WINDOW};
-        int error = read_header(sorter, cursor);
-        if (error)
-            return error;
-        sift_down(sorter, i);
+    sorter->must_advance = false;
+    for (size_t i = 0; i < count && !error; i++) {
+        sorter->cursors[i] =
+            (struct run_cursor){.run = runs[i], .window = (char *)sorter->memory + i * WINDOW};
+        error = load(sorter, &sorter->cursors[i]);
     }
-    return 0;
+    return error;
 }
 
 static int advance(struct sorter *sorter)
 {
-    struct cursor *cursor = sorter->heap[0];
-    int error = 0;
+    struct run_cursor *cursor = heap_first(&sorter->heap);
 
     cursor->run.at += sizeof cursor->header + padded(cursor->header.size);
     if (cursor->run.at < cursor->run.end)
-        error = read_header(sorter, cursor);
-    else
-        sorter->heap[0] = sorter->heap[--sorter->heap_size];
-    sift_down(sorter, 0);
-    return error;
+        return load(sorter, cursor);
+    heap_remove(&sorter->heap, cursor);
+    return 0;
 }
 
 /* Returns 1 if the top of the heap has a record, 0 at the end, or a negative errno. */
 static int merge_next(struct sorter *sorter, const void **data)
 {
-    int error = sorter->must_advance && sorter->heap_size ? advance(sorter) : 0;
+    int error = sorter->must_advance && sorter->heap.count ? advance(sorter) : 0;
 
     sorter->must_advance = true;
-    if (error || sorter->heap_size == 0)
+    if (error || sorter->heap.count == 0)
         return error;
-    struct cursor *top = sorter->heap[0];
+    struct run_cursor *top = heap_first(&sorter->heap);
     error = view(sorter, top, top->run.at + sizeof top->header, padded(top->header.size), data);
     return error ? error : 1;
 }
@@ -251,18 +240,18 @@ static int merge_next(struct sorter *sorter, const void **data)
 /* Replaces `count` runs, from `first` on, by one. */
 static int combine(struct sorter *sorter, size_t first, size_t count)
 {
-    struct run *runs = sorter->runs + first;
+    struct sorted_run *runs = sorter->runs + first;
     uint64_t at = sorter->file_size;
     const void *data = sorter->large;
     int result = start_merge(sorter, runs, count);
 
     while (result == 0 && (result = merge_next(sorter, &data)) == 1)
-        result = append(sorter, &sorter->heap[0]->header, data);
+        result = append(sorter, first_header(sorter), data);
     /* Only to give back disk space, so it may fail. */
     for (size_t i = 0; i < count; i++)
         fallocate(sorter->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)runs[i].at,
                   (off_t)(runs[i].end - runs[i].at));
-    runs[0] = (struct run){at, sorter->file_size};
+    runs[0] = (struct sorted_run){at, sorter->file_size};
     memmove(runs + 1, runs + count, (sorter->run_count - first - count) * sizeof *runs);
     sorter->run_count -= count - 1;
     return result ? result : flush(sorter);
@@ -297,13 +286,14 @@ struct sorter *sorter_new(void)
         return NULL;
     }
     sorter->memory = memory;
+    sorter->heap.wins_tie = precedes;
     sorter->fd = -1;
     return sorter;
 }
 
 int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, size_t size)
 {
-    struct header *headers = sorter->memory;
+    struct sort_header *headers = sorter->memory;
     size_t room = padded(size ? size : 1);
 
     if (!sorter->error && (size > SORTER_MAX_RECORD || sorter->draining))
@@ -320,13 +310,13 @@ int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, siz
         memcpy((char *)sorter->memory + at, data, size);
     if (sorter->count && compare_keys(&headers[sorter->count - 1].key, &key) > 0)
         sorter->unordered = true;
-    headers[sorter->count++] = (struct header){key, (uint32_t)size, (uint32_t)at};
+    headers[sorter->count++] = (struct sort_header){key, (uint32_t)size, (uint32_t)at};
     return 0;
 }
 
 int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, size_t *size)
 {
-    const struct header *header;
+    const struct sort_header *header;
 
     if (!sorter->error && !sorter->draining)
         sorter->error = start_draining(sorter);
@@ -336,9 +326,9 @@ int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, 
         int result = merge_next(sorter, data);
         if (result <= 0)
             return sorter->error = result;
-        header = &sorter->heap[0]->header;
+        header = first_header(sorter);
     } else if (sorter->taken < sorter->count) {
-        header = (struct header *)sorter->memory + sorter->taken++;
+        header = (struct sort_header *)sorter->memory + sorter->taken++;
         *data = (char *)sorter->memory + header->at;
     } else {
         return 0;
@@ -357,5 +347,6 @@ void sorter_free(struct sorter *sorter)
     free(sorter->memory);
     free(sorter->pending);
     free(sorter->runs);
+    heap_free(&sorter->heap);
     free(sorter);
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
@@ -26,6 +27,12 @@ void table_remove(struct table *table, void *node);
 size_t table_count(const struct table *table);
 /* Empties the table, and passes each node to free(). */
 void table_free(struct table *table);
+
+/* Spreads keys over a direct-mapped cache of 2^bits entries. */
+static inline size_t cache_index(uint64_t key, int bits)
+{
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
 
 static inline void *table_oldest(const struct table *table)
 {

@@ -23,6 +23,13 @@ struct text text_copy(char **cursor, struct text text)
     return copy;
 }
 
+int text_compare(struct text a, struct text b)
+{
+    int order = a.size && b.size ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
+
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 size_t text_decode(struct text text, uint32_t *character)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};

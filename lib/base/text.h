@@ -9,6 +9,7 @@
 
 #define NAME_MAX_BYTES 255
 #define TEXT_MAX_BYTES 1023
+#define MAX_STACK_BYTES 16384 /* of the text of one call stack */
 #define ELLIPSIS "\xe2\x80\xa6"
 
 /* Not NUL-terminated. `data` is NULL for a string that is absent, which differs from empty. */
@@ -38,6 +39,9 @@ __attribute__((always_inline)) static inline bool text_equal(struct text a, stru
            memcmp(a.data + last / 2, b.data + last / 2, word) == 0 &&
            memcmp(a.data + last, b.data + last, word) == 0;
 }
+
+/* As memcmp() does, with a prefix before the longer text. */
+int text_compare(struct text a, struct text b);
 
 /* Copies `text` to `*cursor`, moves the cursor on, and returns the copy. */
 struct text text_copy(char **cursor, struct text text);

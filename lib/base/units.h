@@ -14,6 +14,16 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+static inline uint64_t later(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t earlier(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* "500ms", "1.5h". The unit is required. */
 bool parse_time(const char *string, uint64_t *ns);
 /* "4096", "64K", "1.5G", in powers of 1024. */

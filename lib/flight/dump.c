@@ -1,8 +1,9 @@
 #include "lib/flight/dump.h"
 
 #include "lib/base/units.h"
-#include "lib/spans/inspect.h"
+#include "lib/pipeline/pipeline.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -11,20 +12,19 @@
 
 struct late_stack {
     struct late_stack *next;
-    struct event event;
-    char text[];
+    struct event event; /* followed by its strings */
 };
 
 struct player {
     const struct dump *dump;
-    struct builder *builder;
+    struct pipeline *pipeline;
     uint64_t start;
     bool marked[MAX_CAUSES];
 };
 
 void dump_add_stack(struct dump *dump, const struct event *event)
 {
-    size_t size = sizeof(struct late_stack) + event->text.size;
+    size_t size = sizeof(struct late_stack) + event_storage_size(event);
 
     if (event->time > dump->end)
         return;
@@ -32,8 +32,7 @@ void dump_add_stack(struct dump *dump, const struct event *event)
     struct late_stack *late = dump->late_bytes <= MAX_LATE_BYTES ? malloc(size) : NULL;
     if (!late)
         return;
-    *late = (struct late_stack){.event = *event};
-    late->event.text = text_copy(&(char *){late->text}, event->text);
+    *late = (struct late_stack){.event = event_copy(event, late + 1)};
     *(dump->late_stacks ? &dump->last_late_stack->next : &dump->late_stacks) = late;
     dump->last_late_stack = late;
 }
@@ -46,22 +45,25 @@ bool dump_is_short(const struct dump *dump)
 static void add_blind(const struct player *player, uint64_t from, uint64_t until,
                       const char *reason)
 {
-    builder_add(player->builder,
-                &(struct event){
-                    .kind = EVENT_BLIND, .time = from, .until = until, .text = text_of(reason)});
+    pipeline_add(player->pipeline,
+                 &(struct event){.kind = EVENT_BLIND,
+                                 .time = from,
+                                 .blind = {.reason = text_of(reason), .until = until}});
 }
 
 static void explain_start(const struct player *player)
 {
     const struct clip *clip = &player->dump->clip;
 
-    if (player->start < MIN(clip->wanted_from, clip->whole_from) && clip->has_carried)
-        builder_add(player->builder,
-                    &(struct event){.kind = EVENT_BLIND,
-                                    .time = player->start,
-                                    .until = MIN(clip->wanted_from, clip->whole_from),
-                                    .text = TEXT("only spans that reach into the window were kept"),
-                                    .hint = HINT_CARRIED});
+    if (player->start < MIN(clip->wanted_from, clip->whole_from) && clip->has_replayed)
+        pipeline_add(
+            player->pipeline,
+            &(struct event){
+                .kind = EVENT_BLIND,
+                .time = player->start,
+                .blind = {.reason = TEXT("only spans that reach into the window were kept"),
+                          .until = MIN(clip->wanted_from, clip->whole_from),
+                          .is_before_window = true}});
     if (dump_is_short(player->dump))
         add_blind(player, clip->wanted_from, clip->whole_from,
                   "the flight recorder's memory was full; raise --flight-memory");
@@ -75,12 +77,12 @@ static void mark(struct player *player, size_t index, uint32_t thread)
     const struct cause *cause = &player->dump->causes[index];
 
     player->marked[index] = true;
-    builder_add(player->builder,
-                &(struct event){.kind = EVENT_SNAPSHOT,
-                                .thread = thread,
-                                .time = MAX(cause->time, player->dump->clip.whole_from),
-                                .name = text_of(cause->text),
-                                .hint = HINT_CARRIED});
+    pipeline_add(player->pipeline,
+                 &(struct event){.kind = EVENT_SNAPSHOT,
+                                 .thread = thread,
+                                 .time = MAX(cause->time, player->dump->clip.whole_from),
+                                 .is_replayed = true,
+                                 .snapshot = text_of(cause->text)});
 }
 
 /* A mark goes in among its thread's events, which must stay in order. */
@@ -90,14 +92,14 @@ static void mark_before(struct player *player, const struct event *event)
     bool ends_spans =
         event->kind == EVENT_GAP || event->kind == EVENT_EXEC || event->kind == EVENT_THREAD_EXIT;
 
-    if (event->kind >= EVENT_THREAD && !ends_spans)
+    if (!event_is_marker(event) && !ends_spans)
         return;
     for (size_t i = 0; i < dump->cause_count; i++) {
         const struct cause *cause = &dump->causes[i];
 
         if (cause->thread == event->thread && cause->thread && !player->marked[i] &&
             event->time > MAX(cause->time, dump->clip.whole_from) &&
-            builder_has_thread(player->builder, cause->thread))
+            builder_has_thread(pipeline_builder(player->pipeline), cause->thread))
             mark(player, i, cause->thread);
     }
 }
@@ -107,54 +109,73 @@ static void mark_the_rest(struct player *player)
     const struct dump *dump = player->dump;
     struct event own = {.kind = EVENT_THREAD,
                         .thread = OWN_SERIAL,
-                        .name = TEXT("flight recorder"),
-                        .group = TEXT("tracebpf"),
-                        .process = OWN_SERIAL,
-                        .pid = dump->own_pid,
-                        .tid = dump->own_pid};
+                        .description = {.name = TEXT("flight recorder"),
+                                        .process_name = TEXT("tracebpf"),
+                                        .process = OWN_SERIAL,
+                                        .pid = dump->own_pid,
+                                        .tid = dump->own_pid}};
 
     for (size_t i = 0; i < dump->cause_count; i++) {
-        bool has_thread = builder_has_thread(player->builder, dump->causes[i].thread);
+        bool has_thread =
+            builder_has_thread(pipeline_builder(player->pipeline), dump->causes[i].thread);
 
         if (player->marked[i])
             continue;
         if (!has_thread)
-            builder_add(player->builder, &own);
+            pipeline_add(player->pipeline, &own);
         mark(player, i, has_thread ? dump->causes[i].thread : OWN_SERIAL);
     }
 }
 
-static void play(void *context, const struct event *event)
+static void play(struct player *player, const struct event *event)
 {
-    struct player *player = context;
-
-    if (event->kind == EVENT_BLIND && event->until && event->until <= player->start)
+    if (event->kind == EVENT_BLIND && event->blind.until && event->blind.until <= player->start)
         return;
     mark_before(player, event);
-    if (event->time >= player->start || event->kind >= EVENT_THREAD) {
-        builder_add(player->builder, event);
+    if (event->time >= player->start || !event_is_marker(event)) {
+        pipeline_add(player->pipeline, event);
         return;
     }
     /* Such as a pause from long ago. */
     struct event moved = *event;
     moved.time = player->start;
-    builder_add(player->builder, &moved);
+    pipeline_add(player->pipeline, &moved);
 }
 
-int dump_play(struct dump *dump, struct builder *builder)
+static int play_clip(struct player *player, struct clip *clip, struct batch *batch)
 {
-    struct player player = {.dump = dump, .builder = builder, .start = dump->clip.start};
+    struct source *source = clip_open(clip);
+    int status = source ? 1 : -ENOMEM;
+
+    while (status > 0 && !pipeline_stop_reason(player->pipeline)) {
+        status = source->next(source, batch);
+        for (size_t i = 0; i < batch->count; i++)
+            play(player, &batch->events[i]);
+        batch_clear(batch);
+    }
+    if (source)
+        source->close(source);
+    return MIN(status, 0);
+}
+
+int dump_play(struct dump *dump, struct pipeline *pipeline)
+{
+    struct player player = {.dump = dump, .pipeline = pipeline, .start = dump->clip.start};
+    struct batch batch = {0};
 
     for (size_t i = 0; i < dump->cause_count; i++)
         player.marked[i] = dump->causes[i].kind == CAUSE_SNAPSHOT;
-    int error = clip_play(&dump->clip, play, &player);
+
+    int error = play_clip(&player, &dump->clip, &batch);
     for (const struct late_stack *late = dump->late_stacks; late; late = late->next)
-        builder_add(builder, &late->event);
+        pipeline_add(pipeline, &late->event);
     explain_start(&player);
-    builder_cut_waits(builder, dump->end);
+    builder_list_blocked(pipeline_builder(pipeline), dump->end, &batch);
+    pipeline_add_batch(pipeline, &batch);
+    batch_free(&batch);
     mark_the_rest(&player);
     if (dump->clip.unplaced)
-        builder_add(builder, &(struct event){.kind = EVENT_GAP, .number = dump->clip.unplaced});
+        pipeline_add(pipeline, &(struct event){.kind = EVENT_GAP, .gap.lost = dump->clip.unplaced});
     return error;
 }
 

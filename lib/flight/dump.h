@@ -38,8 +38,9 @@ void dump_add_stack(struct dump *dump, const struct event *event);
 /* Whether lack of memory left less than the window's length. */
 bool dump_is_short(const struct dump *dump);
 
-/* Feeds a builder that starts with the clip, once and on any thread. Returns 0 or -ENOMEM. */
-int dump_play(struct dump *dump, struct builder *builder);
+/* Feeds a pipeline that starts with the clip, once and on any thread. Returns 0 or a negative
+ * errno. */
+int dump_play(struct dump *dump, struct pipeline *pipeline);
 
 /* For the completion record. */
 const char *dump_reason(const struct dump *dump);

@@ -6,15 +6,15 @@
 
 #include "lib/base/units.h"
 #include "lib/base/wait_status.h"
-#include "lib/spans/inspect.h"
+#include "lib/pipeline/pipeline.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define MAX_TAIL (500 * MILLISECOND)
-#define MAX_PATIENCE SECOND /* for the end of an open span that has triggered, or a stack */
-#define SYMBOLS_PATIENCE (30 * SECOND) /* a busy machine takes seconds to read a large binary */
+#define MAX_DELAY SECOND /* for the end of an open span that has triggered, or a stack */
+#define SYMBOLS_TIMEOUT (30 * SECOND) /* a busy machine takes seconds to read a large binary */
 #define SCAN_EVERY (50 * MILLISECOND)
 #define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
 #define MAX_REMEMBERED 256
@@ -72,10 +72,10 @@ void recorder_free(struct recorder *recorder)
     free(recorder);
 }
 
-void recorder_start(struct recorder *recorder, const struct builder *builder)
+void recorder_start(struct recorder *recorder, const struct pipeline *pipeline)
 {
-    recorder->window.builder = builder;
-    recorder->window.start = builder_totals(builder)->start;
+    recorder->window.pipeline = pipeline;
+    recorder->window.start = pipeline_totals(pipeline)->start;
 }
 
 static uint64_t tail_after(const struct recorder *recorder, uint64_t time)
@@ -116,7 +116,7 @@ static uint64_t latest_time(const struct recorder *recorder)
 {
     if (recorder->is_finished)
         return recorder->settled;
-    return MAX(recorder->settled, builder_totals(recorder->window.builder)->end);
+    return MAX(recorder->settled, pipeline_totals(recorder->window.pipeline)->end);
 }
 
 static void cut(struct recorder *recorder, bool is_early)
@@ -245,7 +245,7 @@ static void check_open_span(void *context, const struct open_span *span)
         (struct overdue){span->begin, trigger->threshold,     span->pid,
                          span->tid,   recorder->counts.dumps, recorder->open->cause_count - 1};
     if (is_first)
-        recorder->cut_at = time + MIN(recorder->rules->length, MAX_PATIENCE);
+        recorder->cut_at = time + MIN(recorder->rules->length, MAX_DELAY);
 }
 
 /* There is none in a cool-down, so a span that hangs during one triggers after it. */
@@ -255,7 +255,7 @@ static void scan(struct recorder *recorder, uint64_t now)
         (!recorder->open && now < recorder->quiet_until))
         return;
     recorder->scanned = 0;
-    builder_each_open(recorder->window.builder, now, check_open_span, recorder);
+    builder_each_open(pipeline_builder(recorder->window.pipeline), now, check_open_span, recorder);
     recorder->scanned_to = now;
     recorder->next_scan = now + SCAN_EVERY + recorder->scanned * SCAN_TIME;
 }
@@ -265,21 +265,21 @@ static void note_snapshot(struct recorder *recorder, const struct event *event)
     struct cause *cause = add_cause(recorder, CAUSE_SNAPSHOT, event->time);
 
     if (cause)
-        snprintf(cause->text, sizeof cause->text, "TRACEBPF_SNAPSHOT(%.*s)", (int)event->name.size,
-                 event->name.size ? event->name.data : "");
+        snprintf(cause->text, sizeof cause->text, "TRACEBPF_SNAPSHOT(%.*s)",
+                 (int)event->snapshot.size, event->snapshot.size ? event->snapshot.data : "");
 }
 
 static void note_exit(struct recorder *recorder, const struct event *event)
 {
     const struct flight_rules *rules = recorder->rules;
-    int status = (uint16_t)event->number;
+    int status = (int)event->process_exit.wait_status;
 
     if (!WIFSIGNALED(status) ||
         (rules->is_users_signal && rules->is_users_signal(WTERMSIG(status))))
         return;
     struct cause *cause = add_cause(recorder, CAUSE_DEATH, event->time);
     if (cause)
-        snprintf(cause->text, sizeof cause->text, "pid %u %s", event->pid,
+        snprintf(cause->text, sizeof cause->text, "pid %u %s", event->process_exit.pid,
                  wait_status_describe(status).text);
 }
 
@@ -295,7 +295,8 @@ static void on_event(void *state, const struct event *event)
         note_snapshot(recorder, event);
     else if (event->kind == EVENT_PROCESS_EXIT)
         note_exit(recorder, event);
-    else if (event->kind == EVENT_STACK && recorder->lacks_stacks)
+    else if ((event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING) &&
+             recorder->lacks_stacks)
         dump_add_stack(recorder->ready, event);
 }
 
@@ -307,8 +308,9 @@ static void on_finish(void *state, const struct report *report)
     recorder->settled = report->totals->end;
     for (size_t i = 0; i < recorder->rules->trigger_count; i++) {
         for (size_t row = 0; row < report->row_count && !recorder->counts.matched[i]; row++)
-            recorder->counts.matched[i] = trigger_matches(
-                &recorder->rules->triggers[i], report->rows[row]->name, report->rows[row]->group);
+            recorder->counts.matched[i] =
+                trigger_matches(&recorder->rules->triggers[i], report->rows[row]->label->name,
+                                report->rows[row]->label->group);
     }
 }
 
@@ -341,9 +343,9 @@ static bool has_stacks(const struct recorder *recorder, const struct dump *dump,
 {
     uint64_t asked_at = dump->stacks_asked_at;
 
-    return asked_at && (recorder->resolved_until > asked_at + MAX_PATIENCE ||
-                        latest_time(recorder) > asked_at + SYMBOLS_PATIENCE ||
-                        !builder_awaits_stack(recorder->window.builder, since));
+    return asked_at && (recorder->resolved_until > asked_at + MAX_DELAY ||
+                        latest_time(recorder) > asked_at + SYMBOLS_TIMEOUT ||
+                        !builder_awaits_stack(pipeline_builder(recorder->window.pipeline), since));
 }
 
 static bool is_due(const struct recorder *recorder)
@@ -357,7 +359,7 @@ void recorder_resolved(struct recorder *recorder, uint64_t time)
     recorder->resolved_until = time;
 }
 
-void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost)
+void recorder_poll(struct recorder *recorder, uint64_t settled, uint64_t lost)
 {
     recorder->settled = settled = MAX(settled, recorder->settled);
     recorder->window.lost = lost;

@@ -20,7 +20,7 @@ struct flight_rules {
 struct flight_counts {
     uint64_t dumps;
     uint64_t skipped;           /* triggers in a cool-down, or past the cap on dumps */
-    bool matched[MAX_TRIGGERS]; /* a span of that name was seen; known once the builder finishes */
+    bool matched[MAX_TRIGGERS]; /* a span of that name was seen; known once the pipeline finishes */
 };
 
 struct recorder;
@@ -29,18 +29,18 @@ struct recorder;
 struct recorder *recorder_new(const struct flight_rules *rules);
 void recorder_free(struct recorder *recorder);
 
-/* For a builder that thins nothing out, which recorder_start() must be given before any event. */
+/* For a pipeline that thins nothing out, which recorder_start() must be given before any event. */
 struct sink recorder_sink(struct recorder *recorder);
-void recorder_start(struct recorder *recorder, const struct builder *builder);
+void recorder_start(struct recorder *recorder, const struct pipeline *pipeline);
 
 /*
- * Call it often, between events. The builder has had every event before `settled`, and `lost` is
+ * Call it often, between events. The pipeline has had every event before `settled`, and `lost` is
  * the kernel's count of losses.
  */
-void recorder_tend(struct recorder *recorder, uint64_t settled, uint64_t lost);
+void recorder_poll(struct recorder *recorder, uint64_t settled, uint64_t lost);
 
 /*
- * After recorder_tend(), true once for each dump with --stacks: it is now the time to announce the
+ * After recorder_poll(), true once for each dump with --stacks: it is now the time to announce the
  * stacks of threads that are still blocked. The dump waits a while for them.
  */
 bool recorder_wants_stacks(struct recorder *recorder);

@@ -1,7 +1,7 @@
 #include "lib/flight/window.h"
 
 #include "lib/base/units.h"
-#include "lib/spans/inspect.h"
+#include "lib/pipeline/pipeline.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,10 +9,12 @@
 #include <sys/param.h>
 
 #define SEGMENTS_A_WINDOW 16
-#define PRELUDES_A_WINDOW 4
+#define CHECKPOINTS_A_WINDOW 4
 #define MIN_SEGMENT_TIME (5 * MILLISECOND)
-#define TIME_TO_RESTATE (20 * MICROSECOND) /* a segment lasts this long for each prelude event */
-#define SLACK ((RESTATE_OVERRUN + 1) * (size_t)MAX_PACKED)
+#define TIME_TO_CHECKPOINT \
+    (20 * MICROSECOND) /* a segment lasts this long for each checkpoint event */
+#define LONGEST_RECORD (MAX_RECORD + (size_t)MAX_STACK_BYTES)
+#define SLACK (CHECKPOINT_OVERRUN * (size_t)MAX_RECORD + LONGEST_RECORD)
 #define PAGE (4 * KIB)
 
 static void release(struct segment *segment)
@@ -43,7 +45,7 @@ static size_t size_held(const struct window *window)
 
     for (size_t i = 0; i < window->count; i++) {
         const struct segment *segment = window->segments[i];
-        size += (segment == window->open ? segment->limit + MAX_PACKED : segment->used) + PAGE;
+        size += (segment == window->open ? segment->limit + LONGEST_RECORD : segment->used) + PAGE;
     }
     return size;
 }
@@ -52,7 +54,8 @@ static void store(struct window *window, const struct event *event)
 {
     struct segment *segment = window->open;
 
-    segment->used = (size_t)(pack_event(&window->packing, segment->data + segment->used, event) -
+    segment->used = (size_t)(encode_event(&window->encoder, segment->data,
+                                          segment->data + segment->used, event, false) -
                              segment->data);
 }
 
@@ -60,9 +63,9 @@ static void take_state(void *context, const struct event *event)
 {
     struct window *window = context;
 
-    if (event->kind == EVENT_BEGIN || event->kind == EVENT_ASYNC_BEGIN)
-        window->open->carried_from = MIN(window->open->carried_from, event->time);
-    window->restated++;
+    if (event_is_begin(event) || event->kind == EVENT_ASYNC_BEGIN)
+        window->open->replayed_from = MIN(window->open->replayed_from, event->time);
+    window->checkpoint_events++;
     store(window, event);
 }
 
@@ -70,30 +73,29 @@ static bool is_full(void *context)
 {
     const struct window *window = context;
 
-    return window->open->used + SLACK > window->size / PRELUDES_A_WINDOW;
+    return window->open->used + SLACK > window->size / CHECKPOINTS_A_WINDOW;
 }
 
-/* A large prelude is paid for by a longer segment, in both time and size. */
-static void write_prelude(struct window *window)
+/* A large checkpoint is paid for by a longer segment, in both time and size. */
+static void write_checkpoint(struct window *window)
 {
     struct segment *segment = window->open;
 
-    memset(&window->packing, 0, sizeof window->packing);
-    window->restated = 0;
-    if (window->host.kind == EVENT_HOST)
-        store(window, &window->host);
-    segment->lacks_state =
-        !builder_restate(window->builder, &(struct restater){take_state, is_full, window});
-    segment->prelude = segment->used;
-    segment->limit = segment->used + MAX(segment->used, window->size / SEGMENTS_A_WINDOW);
+    encoder_start(&window->encoder);
+    window->checkpoint_events = 0;
+
+    segment->lacks_state = !pipeline_checkpoint(
+        window->pipeline, &(struct checkpoint_writer){take_state, is_full, window});
+    segment->checkpoint_size = segment->used;
+    segment->limit = segment->used + MAX(segment->used, MIN(window->size / SEGMENTS_A_WINDOW, GIB));
     window->segment_time = MAX(window->length / SEGMENTS_A_WINDOW,
-                               MIN_SEGMENT_TIME + window->restated * TIME_TO_RESTATE);
+                               MIN_SEGMENT_TIME + window->checkpoint_events * TIME_TO_CHECKPOINT);
 }
 
 static void open_segment(struct window *window)
 {
     /* Mapped, so that only the part in use is resident, and dropping it gives that back. */
-    size_t mapped = sizeof(struct segment) + 2 * window->size / PRELUDES_A_WINDOW + SLACK;
+    size_t mapped = sizeof(struct segment) + 2 * window->size / CHECKPOINTS_A_WINDOW + SLACK;
     struct segment *segment = mmap(NULL, mapped, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
@@ -108,13 +110,13 @@ static void open_segment(struct window *window)
     madvise(segment, mapped, MADV_NOHUGEPAGE);
     *segment = (struct segment){.holders = 1,
                                 .mapped = mapped,
-                                .carried_from = UINT64_MAX,
+                                .replayed_from = UINT64_MAX,
                                 .first = UINT64_MAX,
                                 .lost_before = window->lost};
     if (window->count == MAX_SEGMENTS)
         drop_oldest(window);
     window->segments[window->count++] = segment;
-    write_prelude(window);
+    write_checkpoint(window);
     while (window->count > 1 && size_held(window) > window->size)
         drop_oldest(window);
 }
@@ -132,27 +134,33 @@ void window_advance(struct window *window, uint64_t now)
     drop_old(window, now);
 }
 
-static void keep_host(struct window *window, const struct event *event)
-{
-    char *cursor = window->host_strings;
-
-    window->host = *event;
-    window->host.group = text_of(NULL);
-    window->host.name =
-        text_copy(&cursor, (struct text){event->name.data, MIN(event->name.size, NAME_MAX_BYTES)});
-    window->host.text =
-        text_copy(&cursor, (struct text){event->text.data, MIN(event->text.size, NAME_MAX_BYTES)});
-}
-
 static uint64_t present(const struct window *window)
 {
-    return MAX(window->now, builder_totals(window->builder)->end);
+    return MAX(window->now, pipeline_totals(window->pipeline)->end);
+}
+
+/* The event is of use to a dump that starts before this time. */
+static uint64_t last_time_of(const struct window *window, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_GAP:
+        return MAX(event->time, event->gap.until);
+    case EVENT_BLIND:
+        return MAX(event->time, event->blind.until);
+    case EVENT_WAIT:
+        return MAX(event->time, event->wait.until);
+    case EVENT_STACK:
+    case EVENT_STACK_PENDING:
+        /* Its time is the start of a wait that may have only just ended, or not at all. */
+        return MAX(event->time, present(window));
+    default:
+        return event->time;
+    }
 }
 
 void window_add(struct window *window, const struct event *event)
 {
     struct segment *segment = window->open;
-    bool is_marker = event->kind < EVENT_THREAD;
 
     if (!segment || segment->used > segment->limit ||
         (window->closes_at && event->time > window->closes_at)) {
@@ -164,20 +172,12 @@ void window_add(struct window *window, const struct event *event)
         return;
     }
     store(window, event);
-    segment->last = MAX(segment->last, event->time);
-    if (is_marker) {
+    segment->last = MAX(segment->last, last_time_of(window, event));
+    if (event_is_marker(event))
         segment->first = MIN(segment->first, event->time);
-    } else {
-        segment->lost += event->kind == EVENT_GAP ? event->number : 0;
-        if (event->kind == EVENT_HOST)
-            keep_host(window, event);
-        if (event->kind == EVENT_GAP || event->kind == EVENT_BLIND || event->kind == EVENT_WAIT)
-            segment->last = MAX(segment->last, event->until);
-        /* Its time is the start of a wait that may have only just ended, or not at all. */
-        if (event->kind == EVENT_STACK)
-            segment->last = MAX(segment->last, present(window));
-    }
-    /* News can be about the distant past, such as a thread's birth. */
+    else if (event->kind == EVENT_GAP)
+        segment->lost += event->gap.lost;
+    /* Metadata can be about the distant past, such as a thread's birth. */
     if (!window->closes_at)
         window->closes_at = MAX(event->time, present(window)) + window->segment_time;
 }
@@ -200,11 +200,11 @@ void window_clip(struct window *window, uint64_t from, struct clip *clip)
         first = MIN(first, segment->first);
         lost += segment->lost;
     }
-    uint64_t carried_from = clip->count ? clip->segments[0]->carried_from : UINT64_MAX;
+    uint64_t replayed_from = clip->count ? clip->segments[0]->replayed_from : UINT64_MAX;
     /* A span's begin is nudged if it ties with the start. */
-    clip->start = MAX(MIN(first, carried_from) - 1, start);
+    clip->start = MAX(MIN(first, replayed_from) - 1, start);
     clip->whole_from = MAX(MAX(first - 1, start), dropped_until);
-    clip->has_carried = carried_from < first;
+    clip->has_replayed = replayed_from < first;
     clip->lacks_state = clip->count && clip->segments[0]->lacks_state;
     clip->unplaced = MAX(window->lost, lost) - lost;
 }
@@ -216,29 +216,69 @@ void window_free(struct window *window)
     window->open = NULL;
 }
 
-int clip_play(struct clip *clip, void (*take)(void *context, const struct event *event),
-              void *context)
+struct clip_reader {
+    struct source source;
+    struct clip *clip;
+    size_t next;             /* the segment after the decoder's */
+    const char *wanted_from; /* only the first segment's checkpoint is needed */
+    struct decoder decoder;
+};
+
+static void start_segment(struct clip_reader *reader)
 {
-    struct packing *packing = malloc(sizeof *packing);
+    struct clip *clip = reader->clip;
+    size_t index = reader->next++;
+    const struct segment *segment = clip->segments[index];
 
-    for (size_t i = 0; packing && i < clip->count; i++) {
-        struct segment *segment = clip->segments[i];
-        const char *wanted = segment->data + (i ? segment->prelude : 0);
-        const char *end = segment->data + (i + 1 < clip->count ? segment->used : clip->last_size);
-
-        memset(packing, 0, sizeof *packing);
-        for (const char *cursor = segment->data; cursor < end;) {
-            const struct event *event = unpack_event(packing, &cursor);
-
-            if (cursor > wanted)
-                take(context, event);
-        }
-        release(segment);
-        clip->segments[i] = NULL;
+    if (index) {
+        release(clip->segments[index - 1]);
+        clip->segments[index - 1] = NULL;
     }
-    int error = packing ? 0 : -ENOMEM;
-    free(packing);
-    return error;
+    reader->wanted_from = segment->data + (index ? segment->checkpoint_size : 0);
+    decoder_start(&reader->decoder, segment->data,
+                  reader->next < clip->count ? segment->used : clip->last_size);
+}
+
+static int next_batch(struct source *source, struct batch *batch)
+{
+    struct clip_reader *reader = (struct clip_reader *)source;
+    struct decoder *decoder = &reader->decoder;
+    const struct decoder_slot *slot;
+
+    if (decoder->cursor == decoder->limit && reader->next == reader->clip->count)
+        return 0;
+    if (decoder->cursor == decoder->limit)
+        start_segment(reader);
+    while (decoder->cursor < decoder->limit && !batch_is_full(batch)) {
+        if (decoder_next(decoder, &slot) > DECODED_EVENT)
+            return -EINVAL;
+
+        struct event event = decoder_event(decoder, slot);
+        if (decoder->cursor <= reader->wanted_from)
+            continue;
+        if (event_readings(&event))
+            batch_add_copy(batch, &event);
+        else
+            batch_add(batch, &event);
+    }
+    return batch->has_failed ? -ENOMEM : 1;
+}
+
+static void close_reader(struct source *source)
+{
+    free(source);
+}
+
+struct source *clip_open(struct clip *clip)
+{
+    struct clip_reader *reader = calloc(1, sizeof *reader);
+
+    if (!reader)
+        return NULL;
+    reader->source =
+        (struct source){.next = next_batch, .close = close_reader, .start = clip->start};
+    reader->clip = clip;
+    return &reader->source;
 }
 
 void clip_free(struct clip *clip)

@@ -1,14 +1,14 @@
 /*
  * The latest events, in fixed memory.
  *
- * The window is a queue of segments. Each opens with a prelude, the live builder's state restated
+ * The window is a queue of segments. Each opens with a checkpoint, the live pipeline's state
  * as events, so a trace can start at any segment, and older ones can simply be dropped.
  */
 #ifndef LIB_FLIGHT_WINDOW_H
 #define LIB_FLIGHT_WINDOW_H
 
-#include "lib/flight/packing.h"
-#include "lib/spans/builder.h"
+#include "lib/pipeline/pipeline.h"
+#include "lib/stream/codec.h"
 
 #include <stdatomic.h>
 
@@ -16,18 +16,19 @@
 
 struct segment {
     atomic_uint holders; /* the window, and a clip on another thread */
-    size_t mapped, prelude, used, limit;
-    uint64_t carried_from; /* the begin of the prelude's oldest span, or UINT64_MAX */
-    uint64_t first, last;  /* the times of its earliest marker and latest event, past the prelude */
-    uint64_t lost_before;  /* the kernel's count when it opened */
-    uint64_t lost;         /* in its gaps */
-    bool lacks_state;      /* its prelude did not fit */
+    size_t mapped, checkpoint_size, used, limit;
+    uint64_t replayed_from; /* the begin of the checkpoint's oldest span, or UINT64_MAX */
+    uint64_t first,
+        last; /* the times of its earliest marker and latest event, past the checkpoint */
+    uint64_t lost_before; /* the kernel's count when it opened */
+    uint64_t lost;        /* in its gaps */
+    bool lacks_state;     /* its checkpoint did not fit */
     char data[];
 };
 
 /* Starts zeroed, but for the first four members. */
 struct window {
-    const struct builder *builder;
+    const struct pipeline *pipeline;
     uint64_t start, length, size;
     uint64_t keep_from; /* unless 0, only lack of memory drops what is later */
     uint64_t lost;      /* the caller keeps this at the kernel's count */
@@ -39,10 +40,8 @@ struct window {
     uint64_t now;         /* at the last advance */
     uint64_t closes_at, segment_time;
     uint64_t dropped_until, aged_until; /* the latest event dropped: at all, and for its age */
-    uint64_t restated;
-    struct packing packing;
-    struct event host;
-    char host_strings[2 * NAME_MAX_BYTES];
+    uint64_t checkpoint_events;
+    struct encoder encoder; /* of the open segment */
 };
 
 /* A part of a window, which stays as it is while the window moves on. */
@@ -54,10 +53,10 @@ struct clip {
     uint64_t wanted_from; /* as asked for, within the trace */
     uint64_t whole_from;  /* every later event is there */
     uint64_t unplaced;    /* losses that no thread has reported yet */
-    bool has_carried, lacks_state;
+    bool has_replayed, lacks_state;
 };
 
-/* Call it from the `event` of the builder's sink. */
+/* Call it from a tap of the pipeline. */
 void window_add(struct window *window, const struct event *event);
 
 /* Lets time pass without events. Call it between events. */
@@ -67,9 +66,11 @@ void window_advance(struct window *window, uint64_t now);
 void window_clip(struct window *window, uint64_t from, struct clip *clip);
 void window_free(struct window *window);
 
-/* On any thread. Lets go of each segment once it is read. Returns 0 or -ENOMEM. */
-int clip_play(struct clip *clip, void (*take)(void *context, const struct event *event),
-              void *context);
+/*
+ * Reads a clip once, on any thread, and lets go of each segment as it is done. The source has no
+ * end or stop reason, and says nothing of its errors. Returns NULL for lack of memory.
+ */
+struct source *clip_open(struct clip *clip);
 void clip_free(struct clip *clip);
 
 #endif

@@ -1,128 +1,110 @@
-#include "lib/stream/source.h"
+#include "lib/formats/reader.h"
+
+#include "lib/formats/capture/read.h"
+#include "lib/formats/chrome/read.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
 
-#define INPUT_BUFFER (128 * 1024)
 /* No text starts with this byte, which a capture does. */
 #define CAPTURE_FIRST_BYTE 0x89
 
-struct source {
-    const struct reading *reading;
-    gzFile file;
-    uint64_t size; /* 0 for a pipe */
-    struct builder *builder;
-    bool told_of_damage;
-};
-
-void source_say(struct source *source, enum message_kind kind, const char *format, ...)
+static int open_source(struct trace_file *file, int fd, const struct observer *observer,
+                       struct source **source)
 {
-    char text[1024];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (source->reading->message)
-        source->reading->message(source->reading->context, kind, text);
-}
-
-/* Damaged gzip data ends the input, so that what came before it is kept. */
-static ssize_t explain_end(struct source *source)
-{
-    int saved = errno;
-    int code;
-
-    gzerror(source->file, &code);
-    if (code == Z_ERRNO || code == Z_MEM_ERROR) {
-        saved = code == Z_ERRNO ? saved : ENOMEM;
-        source_say(source, MESSAGE_ERROR, "cannot read it: %s", strerror(saved));
-        return -saved;
-    }
-    if (code != Z_OK && !source->told_of_damage) {
-        source_say(source, MESSAGE_WARNING, "its gzip data is %s; using what comes before that",
-                   code == Z_BUF_ERROR ? "cut short" : "damaged");
-        source->told_of_damage = true;
-    }
-    return 0;
-}
-
-ssize_t source_read(struct source *source, void *buffer, size_t size)
-{
-    int done = gzread(source->file, buffer, size < INT_MAX ? (unsigned)size : INT_MAX);
-
-    return done > 0 || size == 0 ? done : explain_end(source);
-}
-
-double source_share(const struct source *source)
-{
-    return source->size ? (double)gzoffset(source->file) / (double)source->size : -1;
-}
-
-bool source_progress(struct source *source, double share)
-{
-    if (source->builder && builder_stopped(source->builder))
-        return false;
-    return !source->reading->progress || source->reading->progress(source->reading->context, share);
-}
-
-struct builder *source_begin(struct source *source, uint64_t start)
-{
-    const struct reading *reading = source->reading;
-
-    if (reading->begin && !reading->begin(reading->context))
-        return NULL;
-    source->builder = builder_new(reading->filter, reading->sinks, reading->sink_count, start);
-    if (!source->builder)
-        source_say(source, MESSAGE_ERROR, "out of memory");
-    else
-        builder_limit(source->builder, reading->reason_to_stop, reading->context);
-    return source->builder;
-}
-
-static int read_by_format(struct source *source)
-{
-    unsigned char first;
-    ssize_t size = source_read(source, &first, 1);
+    unsigned char first = 0;
+    int error = file_open(file, fd, observer);
+    ssize_t size = error ? error : file_peek(file, &first);
 
     if (size == 0)
-        source_say(source, MESSAGE_ERROR, "it is empty; give a .tbpf capture or Chrome JSON");
+        observer_say(observer, MESSAGE_ERROR, "it is empty; give a .tbpf capture or Chrome JSON");
     if (size <= 0)
         return size ? (int)size : -EINVAL;
-    gzungetc(first, source->file);
-    return first == CAPTURE_FIRST_BYTE ? capture_read(source) : chrome_read(source);
+    return first == CAPTURE_FIRST_BYTE ? capture_open(file, source) : chrome_open(file, source);
+}
+
+static int run(struct source *source, const struct reading *reading)
+{
+    if (reading->begin && !reading->begin(reading->observer.context))
+        return -ECANCELED;
+
+    struct pipeline *pipeline = pipeline_new(&reading->setup, source->start);
+    int error = pipeline ? pipeline_run(pipeline, source, &reading->observer)
+                         : observer_out_of_memory(&reading->observer);
+    pipeline_free(pipeline);
+    return error;
+}
+
+static void close_source(struct source *source)
+{
+    if (source)
+        source->close(source);
 }
 
 int read_trace(int fd, const struct reading *reading)
 {
-    struct source source = {.reading = reading};
-    struct stat status;
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    struct trace_file file;
+    struct source *source = NULL;
+    int error = open_source(&file, fd, &reading->observer, &source);
 
-    source.file = copy < 0 ? NULL : gzdopen(copy, "rb");
-    if (!source.file) {
-        int error = errno;
-        source_say(&source, MESSAGE_ERROR, "cannot read it: %s", strerror(error));
-        if (copy >= 0)
-            close(copy);
-        return -error;
+    if (!error)
+        error = run(source, reading);
+    close_source(source);
+    file_close(&file);
+    return error;
+}
+
+/* One of several files. Its observer passes all on to that of the merge. */
+struct merged_file {
+    struct trace_file file;
+    struct observer observer;
+    const struct observer *outer;
+    const char *name;
+    double share;
+    const struct merged_file *all;
+    size_t count;
+};
+
+static void on_message(void *context, enum message_kind kind, const char *text)
+{
+    const struct merged_file *file = context;
+
+    observer_say(file->outer, kind, "%.500s: %s", file->name, text);
+}
+
+static bool on_progress(void *context, double share)
+{
+    struct merged_file *file = context;
+    double sum = 0;
+
+    file->share = share;
+    for (size_t i = 0; i < file->count && sum >= 0; i++)
+        sum = file->all[i].share < 0 ? -1 : sum + file->all[i].share;
+    return observer_progress(file->outer, sum < 0 ? -1 : sum / (double)file->count);
+}
+
+int merge_traces(struct saved_trace *traces, size_t count, const struct reading *reading)
+{
+    struct merged_file files[MAX_MERGED] = {0};
+    struct source *sources[MAX_MERGED] = {0};
+    struct source *merged = NULL;
+    int error = 0;
+
+    for (size_t i = 0; i < count && !error; i++) {
+        files[i] = (struct merged_file){.observer = {on_message, on_progress, &files[i]},
+                                        .outer = &reading->observer,
+                                        .name = traces[i].name,
+                                        .all = files,
+                                        .count = count};
+        error = open_source(&files[i].file, traces[i].fd, &files[i].observer, &sources[i]);
     }
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-        source.size = (uint64_t)status.st_size;
-    gzbuffer(source.file, INPUT_BUFFER);
-    int error = read_by_format(&source);
-    if (error == -ECANCELED && source.builder && builder_stopped(source.builder)) {
-        error = builder_finish(source.builder, 0, NULL);
-        if (error)
-            source_say(&source, MESSAGE_ERROR, "out of memory");
+    if (!error)
+        error = hosts_open(traces, sources, count, &reading->observer, &merged);
+    if (!error)
+        error = run(merged, reading);
+    close_source(merged);
+    for (size_t i = 0; i < count; i++) {
+        close_source(sources[i]);
+        file_close(&files[i].file);
     }
-    builder_free(source.builder);
-    gzclose(source.file);
     return error;
 }

@@ -1,60 +1,71 @@
-/* What goes into the span builder. Times are CLOCK_MONOTONIC nanoseconds. */
+/*
+ * What sources produce, and captures store: a header, and one struct for each kind.
+ *
+ * Times are CLOCK_MONOTONIC nanoseconds. Threads and processes go by serial numbers, which unlike
+ * the kernel's ids are never reused. Each thread's events come in order, after its EVENT_THREAD.
+ * Strings are borrowed, and within the limits of text.h.
+ */
 #ifndef LIB_MODEL_EVENT_H
 #define LIB_MODEL_EVENT_H
 
 #include "lib/base/text.h"
+#include "lib/model/measurement.h"
 
 #define MAX_MODULES 4096
-#define MAX_STACK_BYTES 16384 /* of the text in all parts of one stack */
 
+/* Captures store the numbers of the enums in this file. Beside each kind is its member of `event`.
+ */
 enum event_kind {
-    /* Markers: each counts as one event of the trace. */
-    EVENT_UNKNOWN,
-    EVENT_BEGIN,
-    EVENT_END,
-    EVENT_ARGUMENT,    /* name is the key */
-    EVENT_ASYNC_BEGIN, /* paired by value: a number or a string */
-    EVENT_ASYNC_END,
-    EVENT_INSTANT,
-    EVENT_LOG,
-    EVENT_COUNTER,
-    EVENT_FLOW_OUT,
-    EVENT_FLOW_IN,
+    /* Markers: what a program fired. Each counts as an event of the trace, unless it is derived. */
+    EVENT_UNKNOWN,     /* a marker that the tracer does not understand */
+    EVENT_BEGIN,       /* begin */
+    EVENT_END,         /* end */
+    EVENT_ARGUMENT,    /* argument */
+    EVENT_ASYNC_BEGIN, /* async */
+    EVENT_ASYNC_END,   /* async */
+    EVENT_INSTANT,     /* instant */
+    EVENT_LOG,         /* log */
+    EVENT_COUNTER,     /* counter */
+    EVENT_FLOW_OUT,    /* flow */
+    EVENT_FLOW_IN,     /* flow */
     EVENT_PAUSE,
     EVENT_RESUME,
-    EVENT_SNAPSHOT,
+    EVENT_SNAPSHOT,     /* snapshot */
+    EVENT_PAIRED_BEGIN, /* paired_begin */
+    EVENT_PAIRED_END,   /* paired_end */
+    EVENT_ASYNC_SPAN,   /* async_span */
+    EVENT_MAKE_ASYNC,   /* async: the module's innermost span goes on as this async span */
+    EVENT_THREAD_NAME,  /* thread_name */
+    EVENT_SILENT,       /* a probe hit that only supplies arguments to a later one */
+    EVENT_DROPPED,      /* a probe hit past its source's cap on open spans */
 
-    /* News about the traced processes. */
-    EVENT_THREAD, /* new or renamed; time is its birth, and group the name of its process */
-    EVENT_GAP,    /* `number` markers are missing from time to until; thread 0 means unknown */
+    /* Metadata about threads, processes and files. */
+    EVENT_THREAD = 32, /* description */
+    EVENT_GAP,         /* gap: markers are missing */
     EVENT_EXEC,
-    EVENT_THREAD_EXIT,
-    EVENT_PROCESS_EXIT, /* number is its status from wait(), or 0 if unknown */
-    EVENT_BLIND, /* the file `name` had no probes from time to until (0: not yet); text says why */
-    EVENT_HOST,  /* first, if known: name and kernel (text); number is the wall clock at time */
+    EVENT_THREAD_EXIT,  /* thread_exit */
+    EVENT_PROCESS_EXIT, /* process_exit */
+    EVENT_BLIND,        /* blind */
+    EVENT_HOST,         /* host */
 
-    /* News from the scheduler, about threads with HINT_SCHEDULED. */
-    EVENT_OFF_CPU,    /* it left `cpu`; number is its CPU time so far, and the hint says why */
-    EVENT_ON_CPU,     /* it got `cpu`; number is its CPU time so far */
-    EVENT_TICK,       /* it is still running; number is its CPU time so far */
-    EVENT_WAKE,       /* by pid, tid and name, on `cpu`; no name means an interrupt */
-    EVENT_WAIT,       /* it was blocked from time to until, and an EVENT_STACK says where */
-    EVENT_STACK,      /* for the wait at time, in any order with it; number more parts follow */
-    EVENT_SWITCH_GAP, /* `number` of these were lost, the last at until; thread 0 means any */
-    /*
-     * From before a flight recorder's window. A turn is as EVENT_ON_CPU, with the thread's sums
-     * then. With a hint its switch was missed, and came after `until`; HINT_SLEEPS means that the
-     * wake-up was missed too.
-     */
-    EVENT_CARRIED_TURN,
-    /* The sums when the top span began, unless HINT_NO_BEGIN. Of its time, `number` is unknown. */
-    EVENT_CARRIED_SUMS,
+    /* From the scheduler, about threads that are described with `has_sched`. */
+    EVENT_OFF_CPU,            /* cpu_switch */
+    EVENT_ON_CPU,             /* cpu_switch */
+    EVENT_WAKE,               /* waker */
+    EVENT_WAIT,               /* wait */
+    EVENT_STACK,              /* stack */
+    EVENT_SCHED_GAP,          /* gap: scheduler events were lost, none later than `until` */
+    EVENT_SLICE_CHECKPOINT,   /* slice_checkpoint */
+    EVENT_SPAN_CHECKPOINT,    /* span_checkpoint */
+    EVENT_TICK = 48,          /* tick */
+    EVENT_STACK_PENDING = 51, /* stack: it is being resolved, for a thread that is still blocked */
 
-    /* News about the trace as a whole. */
-    EVENT_UNFIRED, /* text lists attached probes that never fired; number more did not */
-    EVENT_OPTIONS, /* text has the options that change how long spans seem; the last one holds */
-    EVENT_SKIPPED, /* `number` events are missing from an imported file, or could not be used */
-    EVENT_SKIPPED_ARGUMENTS, /* `number` of them, past a reader's cap */
+    /* Metadata about the trace as a whole. */
+    EVENT_UNFIRED = 47, /* unfired */
+    EVENT_OPTIONS = 49, /* options */
+    EVENT_SKIPPED = 50, /* skipped */
+
+    EVENT_KIND_COUNT = 52,
 };
 
 enum value_type {
@@ -63,89 +74,291 @@ enum value_type {
     VALUE_STRING,
 };
 
-/* Up to HINT_PAIRED: what a reader of finished spans knows, and live tracing cannot. */
-enum hint {
-    HINT_NONE,
-    /* On an end, the span's flag. In the order of enum incomplete. Captures store these numbers. */
-    HINT_NO_BEGIN,
-    HINT_NO_END,
-    HINT_ACROSS_GAP,
-    HINT_FOR_NEXT, /* an argument of the thread's next async marker, instant or exact end */
-    /*
-     * A new thread whose ends all have begins, so needs no room for missing ones. On EVENT_HOST:
-     * flows are paired already, and their ids mean nothing in another trace.
-     */
-    HINT_PAIRED,
-    HINT_SCHEDULED, /* a new thread, on `cpu`, whose context switches are recorded */
-    /* On leaving the CPU, unless the thread could have run on. */
-    HINT_SLEEPS,
-    HINT_UNINTERRUPTIBLE,
-    /*
-     * A marker that the flight recorder made, so its thread need not be running; a begin's number
-     * is its children's time, and an async begin is not its thread's latest. On EVENT_BLIND: the
-     * stretch before the window, which is no fault.
-     */
-    HINT_CARRIED,
-    HINT_COUNT,
+struct value {
+    enum value_type type;
+    union {
+        int64_t integer;
+        double real;
+    };
+    struct text string;
+};
+
+/* Why a span's length is not known. */
+enum incomplete {
+    COMPLETE,
+    NO_BEGIN,
+    NO_END,
+    ACROSS_GAP,
+};
+
+enum activity {
+    ACTIVITY_UNKNOWN, /* for a loss or a pause */
+    ACTIVITY_RUNNING,
+    ACTIVITY_RUNNABLE,
+    ACTIVITY_SLEEPING,
+    ACTIVITY_UNINTERRUPTIBLE,
+    ACTIVITY_EXITED,
+};
+
+/* What every begin and end has. An end's strings replace the begin's, where they are present. */
+struct span_edge {
+    struct text name, group, text;
+    const struct measurements *readings; /* or NULL */
+};
+
+struct begin_event {
+    struct span_edge edge;
+    uint64_t children; /* in a checkpoint: the time in its children so far */
+    uint32_t origin;   /* identifies the function that fired it, or is 0 */
+    bool is_scope;
+};
+
+struct end_event {
+    struct span_edge edge;
+    uint32_t origin;
+    bool is_scope; /* then its strings only repeat the begin's */
 };
 
 /*
- * A merge adds three things. HINT_PAIRED on a flow: its other end is on another clock, so may seem
- * to come first. HINT_NO_END on a thread's exit: only its own trace has ended. And on EVENT_THREAD,
- * text is the host, and number holds the real pid above the real tid.
+ * A span that its source has paired: the JSON reader, a spec or --function. The source numbers its
+ * open spans on each thread by depth, from 1, and the builder does not look for another match.
  */
+struct paired_begin_event {
+    struct span_edge edge;
+    uint64_t children; /* as in struct begin_event */
+    uint32_t depth;
+};
 
-/* With `exact`, HINT_FOR_NEXT on an instant: it is not drawn. HINT_PAIRED on an end: keep the name.
+struct paired_end_event {
+    struct span_edge edge;
+    uint32_t depth; /* 0 if the source saw no begin */
+    enum incomplete incomplete;
+    bool keeps_name; /* its strings are used only if the span is no longer open */
+};
+
+enum argument_owner {
+    OWNER_OPEN_SPAN, /* the innermost, or else the async span that the thread began last */
+    OWNER_NEXT_END_OR_INSTANT, /* the thread's next paired end or instant */
+    OWNER_NEXT_ASYNC,          /* its next async marker */
+    OWNER_NEXT_MARKER,         /* its next instant or async marker, whichever comes */
+};
+
+struct argument_event {
+    struct text key;
+    struct value value;
+    enum argument_owner owner;
+};
+
+/* Paired within a process, by name and key. */
+struct async_event {
+    struct text name, group;
+    struct value key;
+    uint32_t losses;    /* differs between two markers if the process lost any in between */
+    bool is_superseded; /* in a checkpoint: its thread has begun another async span since */
+};
+
+/* A whole async span, which ends at the event's time. It counts as two markers. */
+struct async_span_event {
+    struct text name, group;
+    struct value key;
+    uint64_t begin;
+    enum incomplete incomplete;
+};
+
+struct instant_event {
+    struct text name, group;
+};
+
+struct counter_event {
+    struct text name, group;
+    struct value value; /* never a string */
+};
+
+struct flow_event {
+    uint64_t id;
+    bool crosses_clocks; /* in a merge, so its other end may seem to be on the wrong side of it */
+};
+
+/* A new or renamed thread. The event's time is its birth. */
+struct thread_event {
+    struct text name, process_name;
+    struct text host; /* present only in a merge, and empty if unknown */
+    uint32_t process, pid, tid;
+    uint32_t real_pid, real_tid; /* in a merge, which renumbers the others */
+    uint32_t cpu;
+    bool has_sched;
+    bool is_imported; /* every end has its begin, and arguments may hold the scheduler's times */
+    bool is_named;    /* by the program, whose name for it outranks the kernel's */
+};
+
+/* The event's thread is 0 if the loss could be in any. */
+struct gap_event {
+    uint64_t lost, until;
+};
+
+struct thread_exit_event {
+    bool is_inferred; /* it was only noticed at this time, or only its trace has ended */
+};
+
+struct process_exit_event {
+    uint32_t process, pid;
+    uint32_t wait_status; /* as wait() gives it, or 0 if unknown */
+};
+
+/* A file had no probes, so its markers may be missing. The event has a module if they came late. */
+struct blind_event {
+    struct text file, reason;
+    uint64_t until; /* 0 while the probes are still to come */
+    uint32_t pid;
+    bool is_before_window; /* no fault: a flight recorder kept only the open spans from then */
+};
+
+/* The first event, if the host is known. */
+struct host_event {
+    struct text name, kernel;
+    uint64_t wall;          /* nanoseconds since 1970, at the event's time */
+    bool has_private_flows; /* their ids are made up, and mean nothing in another trace */
+};
+
+struct switch_event {
+    uint64_t cpu_time; /* the thread's, so far */
+    uint32_t cpu;
+    enum activity next; /* on leaving the CPU */
+};
+
+/* The thread is still running. */
+struct tick_event {
+    uint64_t cpu_time;
+};
+
+struct waker {
+    uint32_t pid, tid; /* 0 for an interrupt, or outside the tracer's PID namespace */
+    uint32_t cpu;
+    struct text name; /* absent for an interrupt */
+};
+
+/* The thread was blocked from the event's time, for long enough that its stack was taken. */
+struct wait_event {
+    uint64_t until;
+};
+
+/* For the wait with the same thread and time. It may come before that, or after the thread's exit.
  */
+struct stack_event {
+    struct text frames; /* a line for each, innermost first */
+    uint32_t pid;
+};
 
 /* A thread's scheduler counts at one time. Only differences mean anything. */
 struct sched_sums {
     uint64_t cpu, blocked, switches;
 };
 
-/* A process's use so far, as getrusage() counts it. */
-struct memory_use {
-    uint64_t max_rss_kb, minor_faults, major_faults;
+/* Stands for an EVENT_ON_CPU from before a checkpoint, and all that preceded it. */
+struct slice_checkpoint_event {
+    struct sched_sums sums;
+    uint64_t cpu_time;
+    uint64_t earliest; /* if inferred, when the time slice may have begun */
+    uint32_t cpu;
+    bool is_inferred, missed_wake; /* as in struct time_slice */
 };
 
-/* Strings are borrowed, and within the limits of text.h. */
+/* Follows the begin of each open span in a checkpoint. */
+struct span_checkpoint_event {
+    struct sched_sums sums; /* when it began */
+    uint64_t unknown;       /* of its time before the checkpoint's time slice */
+    bool is_known;
+};
+
+/* Probes that were attached, but never fired. */
+struct unfired_event {
+    struct text list;
+    uint64_t unlisted;
+};
+
+/* What was missing from an imported file, or could not be used. */
+struct skipped_event {
+    uint64_t events, arguments;
+};
+
 struct event {
-    enum event_kind kind;
-    enum value_type type;
-    bool scoped; /* on EVENT_THREAD: the program chose the name */
-    bool paused;
-    bool has_memory; /* begin and end only */
-    bool extra;      /* one more event from the same firing, so it does not count as a marker */
-    bool exact;      /* from a spec. As a scope's end, it closes its origin's span or none */
-    uint8_t cut;     /* how many of its strings were shortened */
-    uint16_t module;
-    uint32_t thread; /* a serial number, never reused */
-    union {
-        uint32_t origin; /* begin, end: the function that fired it, or 0 */
-        uint32_t losses; /* async: differs between two markers if any was lost in between */
-        uint32_t cpu;
-    };
     uint64_t time;
+    uint32_t thread;
+    /*
+     * Optional, to spare comparisons: two events of one source with the same token, unless that is
+     * 0, differ only in time and thread.
+     */
+    uint32_t token;
+    uint16_t module;   /* identifies the file that fired it */
+    uint8_t kind;      /* an enum event_kind */
+    uint8_t shortened; /* how many of its strings were */
+    bool is_paused;    /* its process is */
+    bool is_derived;   /* a further event from one probe hit, so it does not count as a marker */
+    bool is_usdt;      /* from a spec or --function, and not from the markers of tracebpf.h */
+    bool is_replayed;  /* made by the flight recorder, so its thread need not have been running */
     union {
-        uint64_t number;
-        double real;
+        struct thread_event description; /* first, as the largest, so that {0} clears them all */
+        struct span_edge edge;           /* of any begin or end */
+        struct begin_event begin;
+        struct end_event end;
+        struct paired_begin_event paired_begin;
+        struct paired_end_event paired_end;
+        struct argument_event argument;
+        struct async_event async;
+        struct async_span_event async_span;
+        struct instant_event instant;
+        struct text log, snapshot, thread_name;
+        struct counter_event counter;
+        struct flow_event flow;
+        struct gap_event gap;
+        struct thread_exit_event thread_exit;
+        struct process_exit_event process_exit;
+        struct blind_event blind;
+        struct host_event host;
+        struct switch_event cpu_switch;
+        struct tick_event tick;
+        struct waker waker;
+        struct wait_event wait;
+        struct stack_event stack;
+        struct slice_checkpoint_event slice_checkpoint;
+        struct span_checkpoint_event span_checkpoint;
+        struct unfired_event unfired;
+        struct text options; /* those that change how long spans seem; the last such event holds */
+        struct skipped_event skipped;
     };
-    struct text name, group, text;
-    union {
-        struct memory_use memory;
-        struct sched_sums sums;
-    };
-    /* Optional: where the builder may keep a note until name or group changes, which clears it. */
-    void **memo;
-
-    /* Only in news. */
-    uint32_t process; /* a serial number */
-    uint32_t pid, tid;
-    uint64_t until;
-
-    /* On markers, only in specs and imported traces, which also give async begins, instants and
-     * counters a group. */
-    uint8_t hint;
 };
+
+static inline bool event_is_marker(const struct event *event)
+{
+    return event->kind < EVENT_THREAD;
+}
+
+static inline bool event_is_begin(const struct event *event)
+{
+    return event->kind == EVENT_BEGIN || event->kind == EVENT_PAIRED_BEGIN;
+}
+
+static inline bool event_is_end(const struct event *event)
+{
+    return event->kind == EVENT_END || event->kind == EVENT_PAIRED_END;
+}
+
+/* NULL unless it is a begin or an end that has some. */
+static inline const struct measurements *event_readings(const struct event *event)
+{
+    return event_is_begin(event) || event_is_end(event) ? event->edge.readings : NULL;
+}
+
+/* How many of a program's markers it records. */
+static inline unsigned event_markers(const struct event *event)
+{
+    return event_is_marker(event) && !event->is_derived ? 1 + (event->kind == EVENT_ASYNC_SPAN) : 0;
+}
+
+/* For a source, which keeps `last`. Gives 0 once they have run out, since none may be reused. */
+static inline uint32_t event_new_token(uint32_t *last)
+{
+    return *last < UINT32_MAX ? ++*last : 0;
+}
 
 #endif

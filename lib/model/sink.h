@@ -1,16 +1,14 @@
-/* What comes out of the span builder, and the interface of those who receive it. */
+/* What comes out of pairing, and the interface of those who receive it. */
 #ifndef LIB_MODEL_SINK_H
 #define LIB_MODEL_SINK_H
 
-#include "lib/base/histogram.h"
+#include "lib/base/table.h"
 #include "lib/model/event.h"
-#include "lib/model/filter.h"
 
 #define MAX_DRAWN_DEPTH 250
-#define MAX_SLOWEST 5
-#define MAX_LISTED_BLIND 256
-#define MAX_LISTED_DEATHS 8
 #define TASK_NAME_MAX 64
+#define DEFAULT_GROUP TEXT("Default")
+#define OWN_GROUP TEXT("tracebpf")
 
 /* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
 #define LEAD_IN (MAX_DRAWN_DEPTH + 1)
@@ -18,93 +16,97 @@
 /* Chrome JSON draws a thread's states as a thread whose id is higher by this, as no real one is. */
 #define STATE_TID_OFFSET UINT32_C(1000000000)
 
-enum incomplete {
-    COMPLETE,
-    NO_BEGIN,
-    NO_END,
-    ACROSS_GAP,
+/*
+ * The name and group of stack spans, or of async spans. The builder keeps one of each, so labels
+ * compare by address. It may free any that has no references.
+ */
+struct label {
+    struct table_node node;
+    struct text name, group;
+    struct row *row; /* belongs to the statistics */
+    uint32_t references;
+    bool is_async;
+    bool has_namesake; /* an async label, beside one of stack spans with the same name and group */
+    bool is_kept;      /* by --only and --exclude */
+    bool is_in_default_group;
 };
+
+/* This and the next take NULL too. */
+static inline struct label *label_hold(struct label *label)
+{
+    if (label)
+        label->references++;
+    return label;
+}
+
+static inline void label_release(struct label *label)
+{
+    if (label)
+        label->references--;
+}
+
+/* The builder keeps one of each distinct call stack. It may free any that has no references. */
+struct call_stack {
+    struct table_node node;
+    uint64_t id;        /* never reused */
+    struct text frames; /* a line for each, innermost first */
+    uint32_t references;
+};
+
+struct task_name {
+    char data[TASK_NAME_MAX];
+    size_t size;
+};
+
+static inline struct text task_name_text(const struct task_name *name)
+{
+    return (struct text){name->data, name->size};
+}
 
 struct argument {
     struct argument *next;
-    enum value_type type;
-    union {
-        int64_t integer;
-        double real;
-    };
-    struct text key, string;
+    struct text key;
+    struct value value;
 };
 
-/* Where the time went, with --sched. The four times sum to the duration. */
-struct sched_times {
-    uint64_t cpu, runnable, blocked;
-    uint64_t switches;
-    uint64_t unknown; /* around a switch that the kernel did not report */
-};
-
-static inline void sched_times_add(struct sched_times *sum, const struct sched_times *times)
+static inline struct argument integer_argument(struct text key, uint64_t integer)
 {
-    sum->cpu += times->cpu;
-    sum->runnable += times->runnable;
-    sum->blocked += times->blocked;
-    sum->switches += times->switches;
-    sum->unknown += times->unknown;
+    return (struct argument){.key = key, .value.integer = (int64_t)integer};
 }
 
-/* Their names as arguments and as columns, in that order. */
-#define SCHED_KEYS                                                \
-    {                                                             \
-        "cpu_ns", "runnable_ns", "blocked_ns", "context_switches" \
-    }
-
-#define UNKNOWN_KEY "unknown_ns" /* an argument only where it is not 0 */
+static inline struct argument string_argument(struct text key, struct text string)
+{
+    return (struct argument){.key = key, .value = {VALUE_STRING, .string = string}};
+}
 
 /* The longest complete span directly inside another. */
 struct child {
-    const struct row *row; /* NULL if there is none */
+    struct label *label; /* NULL if there is none */
     uint64_t duration;
 };
 
 struct span {
     struct text name, group, text;
+    struct label *label; /* NULL if a writer made the span up, to draw something else */
     const struct argument *arguments;
     uint64_t begin, end; /* may be nudged by nanoseconds, so that no two on a thread tie */
     uint64_t duration;   /* exact: use this for statistics */
     uint64_t self;
-    const struct row *row; /* of the statistics, if it is in them; see `evict` below */
-    /* How much of its duration and times the spans of that row inside it have counted already. */
-    uint64_t recursive;
-    struct sched_times recursive_sched;
     uint32_t pid, tid;
-    uint32_t thread; /* a serial number, never reused; 0 for an async span */
+    uint32_t thread; /* a serial number; 0 for an async span */
     uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async span */
     enum incomplete incomplete;
+    const struct task_name *process_name;
     const struct argument *key; /* what paired an async span */
-    /* With --memory; either may be NULL. The arguments already hold what timelines show of them. */
-    const struct memory_use *memory_begin, *memory_end;
-    const struct sched_times *sched; /* NULL if unknown */
+    /* Each may be NULL. Those of the process are not in `measured`, but among the arguments. */
+    const struct measurements *measured, *read_at_begin, *read_at_end;
     struct child biggest_child;
-    const struct frame *stack; /* for lineage_of(); set only if a sink has `measure` */
-    bool entered;              /* it was passed to `enter` */
-};
-
-enum activity {
-    ACTIVITY_UNKNOWN, /* for a loss or a pause */
-    ACTIVITY_RUNNING,
-    ACTIVITY_RUNNABLE,
-    ACTIVITY_SLEEPING,
-    ACTIVITY_UNINTERRUPTIBLE,
-    ACTIVITY_EXITED, /* only as `next` */
-};
-
-struct waker {
-    uint32_t pid, tid; /* 0 for an interrupt, or outside the tracer's PID namespace */
-    uint32_t cpu;
-    struct text name; /* absent for an interrupt */
+    const struct frame *frames; /* its thread's, for the functions in lib/spans/inspect.h */
+    bool entered;               /* it was passed to `enter` */
 };
 
 /* A stretch of time that a thread spent in one state. */
-struct stint {
+struct thread_state {
     enum activity activity, next; /* `next` is set only when running */
     uint64_t begin, end;
     uint32_t pid, tid, cpu;
@@ -116,24 +118,18 @@ struct stint {
 struct wait {
     uint64_t begin, end;
     uint32_t pid, tid;
-    struct text stack; /* a line for each frame, innermost first; empty if it was lost */
+    struct label *label;      /* of the innermost span around it that is in the statistics */
+    struct call_stack *stack; /* NULL if it was lost */
 };
 
-/* All the waits of one name at one stack. */
-struct wait_site {
-    const struct row *row;
-    struct text stack;
-    uint64_t count, total, max;
-};
-
-/* An instant, a log line or a counter's value. */
+/* An instant, a log line, a snapshot or a counter's value. */
 struct point {
     struct text name, group;
-    const struct argument *value; /* a counter's, or the others' arguments; may be NULL */
+    const struct argument *arguments; /* an instant's, or else one that holds the content */
     uint64_t time;
     uint32_t pid, tid;
-    uint32_t depth; /* how many spans are open around an instant or a log line */
-    bool is_log;
+    uint32_t depth; /* how many spans are open around it, unless it is a counter's */
+    bool is_log, is_snapshot;
 };
 
 struct flow_point {
@@ -155,8 +151,9 @@ struct band {
     enum band_kind kind;
     uint64_t begin, end;
     uint32_t pid, tid;
-    uint64_t lost;
-    struct text file, reason;
+    uint64_t lost;                        /* in a gap */
+    const struct task_name *process_name; /* of a gap */
+    struct text file, reason;             /* of a blind interval */
 };
 
 struct thread_names {
@@ -164,36 +161,12 @@ struct thread_names {
     struct text process, thread; /* absent if unchanged */
 };
 
-/* Statistics of the stack or the async spans of one name and group. Times cover complete ones. */
-struct row {
-    struct text name, group;
-    bool is_async;
-    bool has_namesake; /* an async row, beside one of stack spans with the same name and group */
-    struct row *evicted_to; /* only during `evict`: the pooled row that takes this one's place */
-    uint64_t total, self, sum;
-    uint64_t incomplete;
-    uint64_t cut;          /* of those, by lost events */
-    uint64_t longest_open; /* of those with no end */
-    struct histogram durations;
-    struct sched_times sched; /* summed over `scheduled` spans, with recursion once */
-    uint64_t scheduled;
-};
-
-static inline uint64_t row_percentile(const struct row *row, unsigned percent)
-{
-    return histogram_percentile_despite(&row->durations, percent, row->cut);
-}
-
-struct slow_span {
-    const struct row *row;
-    uint64_t begin, duration, self;
-    uint32_t pid, tid;
-    uint32_t left_out;          /* arguments that did not fit */
-    struct argument *arguments; /* with an async span's key first; may be NULL */
-    struct text text;
-    struct child biggest_child;
-    bool has_sched;
-    struct sched_times sched;
+/* A process that was killed by a signal, or exited with a status other than 0. */
+struct death {
+    uint64_t time;
+    uint32_t pid;
+    int wait_status;
+    struct task_name name;
 };
 
 enum cap {
@@ -208,6 +181,7 @@ enum cap {
     CAP_COUNT,
 };
 
+/* The counts of one trace. Each stage of the pipeline adds what it alone knows. */
 struct totals {
     uint64_t start, end;
     uint64_t events, lost, filtered, capped;
@@ -219,7 +193,7 @@ struct totals {
     uint64_t switches_lost; /* scheduler records, which are not events */
     uint64_t unscheduled;   /* complete spans that lack their times for that reason */
     uint64_t waits, stacks_lost;
-    bool has_sched;
+    uint32_t measured; /* a bit for each measurement that rows may have */
     bool recursion_capped;
     struct {
         uint64_t rate; /* markers a second, over its busiest stretch */
@@ -229,61 +203,36 @@ struct totals {
     } busiest;
 };
 
-/* Probes that were attached, but of which no firing was recorded. */
-struct unfired {
-    char list[TEXT_MAX_BYTES];
-    size_t size;
-    uint64_t unlisted;
+static inline bool totals_have_sched(const struct totals *totals)
+{
+    return totals->measured & SCHED_MEASUREMENTS;
+}
+
+static inline void count_capped(struct totals *totals, enum cap cap, uint64_t events)
+{
+    totals->capped += events;
+    totals->capped_by[cap] += events;
+}
+
+/* What the statistics keep only if a sink asks for it. */
+enum {
+    NEEDS_ROW_RANKINGS = 1,
+    NEEDS_ROW_SERIES = 2,
+    NEEDS_INTERVALS = 4,
 };
 
-/* The first TRACEBPF_SNAPSHOT or cause of a dump, and how many there are. */
-struct snapshots {
-    uint64_t count, time;
-    uint32_t pid, tid;
-    char reason[TEXT_MAX_BYTES];
-    size_t size;
-};
-
-/* A process that was killed by a signal, or exited with a status other than 0. */
-struct death {
-    uint64_t time;
-    uint32_t pid;
-    int wait_status;
-    char name[TASK_NAME_MAX];
-    size_t name_size;
-};
-
-struct deaths {
-    uint64_t count;
-    struct death listed[MAX_LISTED_DEATHS]; /* the first, though a signal displaces a status */
-    size_t listed_count;
-};
-
-#define STOP_INCOMPLETE "incomplete" /* the stop reason of a file that lacks its end */
-
-struct report {
-    const struct totals *totals;
-    const char *stop_reason;
-    bool is_whole;       /* no marker is missing, as far as the trace can tell */
-    struct text options; /* see EVENT_OPTIONS; absent if the trace does not say */
-    const struct filter *filter;
-    const struct row *const *rows; /* by falling total */
-    size_t row_count;
-    const struct slow_span *slowest; /* MAX_SLOWEST each of stack and async spans, at most */
-    size_t slowest_count;
-    const struct band *blind; /* the first MAX_LISTED_BLIND */
-    size_t blind_listed;
-    const struct wait_site *const *wait_sites; /* the top MAX_SLOWEST, by falling total */
-    size_t wait_site_count;
-    const struct unfired *unfired;
-    const struct snapshots *snapshots;
-    const struct deaths *deaths;
-};
+struct report; /* in lib/stats/report.h */
 
 /* Every callback is optional, and what it is passed is valid only during the call. */
 struct sink_ops {
+    /* From the pipeline. */
     void (*start)(void *state, uint64_t time);
-    void (*host)(void *state, const struct event *host); /* an EVENT_HOST */
+    /* A tap: every event, just before it is paired. Of the filters, only -p has been applied. */
+    void (*event)(void *state, const struct event *event);
+    void (*host)(void *state, uint64_t time, const struct host_event *host);
+    void (*finish)(void *state, const struct report *report);
+
+    /* From the builder: what timelines draw. */
     void (*names)(void *state, const struct thread_names *names);
     void (*span)(void *state, const struct span *span); /* when it ends, so children come first */
     void (*instant)(void *state, const struct point *point);
@@ -291,26 +240,45 @@ struct sink_ops {
     /* After both of its spans. */
     void (*flow)(void *state, const struct flow_point *from, const struct flow_point *to);
     void (*band)(void *state, const struct band *band);
-    void (*stint)(void *state, const struct stint *stint); /* each thread's in order */
-    void (*wait)(void *state, const struct wait *wait);    /* before or after its span */
-    void (*finish)(void *state, const struct report *report);
-
-    /* Every event as it comes in, before any filter. */
-    void (*event)(void *state, const struct event *event);
+    void (*thread_state)(void *state, const struct thread_state *stretch); /* in order of time */
+    void (*wait)(void *state, const struct wait *wait); /* before or after its span */
     /* A stack span has begun, and by its present name will be drawn. Not with --min-duration or
      * --from. */
     void (*enter)(void *state, const struct span *span);
-    /* Every span that ends, before `span`. `counts` is whether it is in the statistics. */
+
+    /* From the builder, whether drawn or not. */
+    /* Every span that ends, before `span`. `counts` is whether it belongs in the statistics. */
     void (*measure)(void *state, const struct span *span, bool counts);
-    /* Rows with `evicted_to` set are about to be freed, so drop every pointer to them. */
-    void (*evict)(void *state);
-    /* After the thread's last span. */
-    void (*thread_end)(void *state, uint32_t thread);
+    void (*measure_wait)(void *state, const struct wait *wait);
+    void (*thread_end)(void *state, uint32_t thread); /* after the thread's last span */
+    void (*death)(void *state, const struct death *death);
+
+    unsigned needs;
 };
 
 struct sink {
     const struct sink_ops *ops;
     void *state;
 };
+
+#define MAX_SINKS 32
+
+struct sinks {
+    size_t count;
+    struct sink list[MAX_SINKS];
+};
+
+/* Calls each sink that has the callback. */
+#define SINKS_CALL(sinks, callback, ...)                                                         \
+    for (const struct sink *sink_ = (sinks)->list, *end_ = sink_ + (sinks)->count; sink_ < end_; \
+         sink_++)                                                                                \
+        if (sink_->ops->callback)                                                                \
+    sink_->ops->callback(sink_->state, __VA_ARGS__)
+
+/* Copies only those that have the callback, for a call that is made for every event or span. */
+#define SINKS_SELECT(selected, sinks, callback)             \
+    for (size_t sink_ = 0; sink_ < (sinks)->count; sink_++) \
+        if ((sinks)->list[sink_].ops->callback)             \
+    (selected)->list[(selected)->count++] = (sinks)->list[sink_]
 
 #endif

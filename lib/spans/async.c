@@ -4,27 +4,27 @@
 #define MAX_OPEN 131072
 #define KEY_MAX (2 + NAME_MAX_BYTES + TEXT_MAX_BYTES)
 
-static struct text make_key(const struct event *event, char *buffer)
+static struct text make_key(struct text name, const struct value *value, char *buffer)
 {
-    struct text number = {(const char *)&event->number, sizeof event->number};
+    struct text number = {(const char *)&value->integer, sizeof value->integer};
     char *end = buffer;
 
-    *end++ = (char)event->type;
-    text_copy(&end, event->name);
+    *end++ = (char)value->type;
+    text_copy(&end, name);
     *end++ = 0;
-    text_copy(&end, event->type == VALUE_STRING ? event->text : number);
+    text_copy(&end, value->type == VALUE_STRING ? value->string : number);
     return (struct text){buffer, (size_t)(end - buffer)};
 }
 
-struct argument async_key(const struct async *async)
+struct argument async_key(const struct open_async *async)
 {
     struct text value = {async->key + async->name_size + 2,
                          async->key_size - async->name_size - 2U};
-    struct argument argument = {.type = VALUE_STRING, .key = TEXT("key"), .string = value};
+    struct argument argument = string_argument(TEXT("key"), value);
 
     if (async->key[0] != VALUE_STRING) {
-        argument = (struct argument){.type = VALUE_INT, .key = TEXT("id")};
-        memcpy(&argument.integer, value.data, sizeof argument.integer);
+        argument = integer_argument(TEXT("id"), 0);
+        memcpy(&argument.value.integer, value.data, sizeof argument.value.integer);
     }
     return argument;
 }
@@ -38,16 +38,16 @@ void async_forget_latest(struct thread *thread)
 
 bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    struct async *latest = thread->latest_async;
+    struct open_async *latest = thread->latest_async;
 
     /* An argument that was held back for pairing can come after a later async begin. */
-    if (!latest || event->hint == HINT_CARRIED || event->time < latest->frame.begin)
+    if (!latest || event->is_replayed || event->time < latest->frame.begin)
         return false;
-    frame_set_argument(builder, thread->process, &latest->frame, event);
+    arguments_set(builder, thread->process, &latest->frame.arguments, event);
     return true;
 }
 
-static void close_async(struct builder *builder, struct process *process, struct async *async,
+static void close_async(struct builder *builder, struct process *process, struct open_async *async,
                         uint64_t time, enum incomplete flag)
 {
     struct argument key = async_key(async);
@@ -58,8 +58,8 @@ static void close_async(struct builder *builder, struct process *process, struct
                         .incomplete = flag,
                         .key = &key};
 
-    async->frame.paused |= !in_range(builder, span.begin, span.begin + span.duration);
-    frame_close(builder, process, &async->frame, &span, false);
+    async->frame.is_paused |= !in_range(builder, span.begin, span.begin + span.duration);
+    frame_close(builder, process, &async->frame, &span, NULL, false);
     if (async->latest_of)
         async_forget_latest(async->latest_of);
     builder->backlog -= async->key_size;
@@ -67,23 +67,24 @@ static void close_async(struct builder *builder, struct process *process, struct
     budget_free(builder, process, async);
 }
 
-static struct async *open_async(struct builder *builder, struct thread *thread,
-                                const struct event *event, struct text key, uint64_t begin)
+static struct open_async *open_async(struct builder *builder, struct thread *thread,
+                                     const struct event *event, const struct async_event *marker,
+                                     struct text key, uint64_t begin)
 {
     struct process *process = thread->process;
-    struct async *async = budget_alloc(builder, process, sizeof *async + key.size);
+    struct open_async *async = budget_alloc(builder, process, sizeof *async + key.size);
 
     if (async) {
-        *async =
-            (struct async){.frame = {.begin = begin, .paused = event->paused, .is_async = true},
-                           .thread = thread->serial,
-                           .tid = thread->tid,
-                           .losses = event->losses,
-                           .name_size = (uint16_t)event->name.size,
-                           .key_size = (uint16_t)key.size};
+        *async = (struct open_async){
+            .frame = {.begin = begin, .is_paused = event->is_paused, .is_async = true},
+            .thread = thread->serial,
+            .tid = thread->tid,
+            .losses = marker->losses,
+            .name_size = (uint16_t)marker->name.size,
+            .key_size = (uint16_t)key.size};
         memcpy(async->key, key.data, key.size);
         if (frame_open(builder, process, &async->frame,
-                       &(struct event){.name = event->name, .group = event->group}) &&
+                       &(struct span_edge){.name = marker->name, .group = marker->group}) &&
             table_add(&process->async, async, async->key, key.size)) {
             builder->backlog += key.size;
             return async;
@@ -91,7 +92,7 @@ static struct async *open_async(struct builder *builder, struct thread *thread,
         frame_discard(builder, process, &async->frame);
         budget_free(builder, process, async);
     }
-    count_capped(builder, CAP_OPEN_SPANS, 1);
+    count_capped(builder->totals, CAP_OPEN_SPANS, 1);
     return NULL;
 }
 
@@ -99,21 +100,22 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
 {
     struct process *process = thread->process;
     char buffer[KEY_MAX];
-    struct text key = make_key(event, buffer);
-    struct async *open = table_find(&process->async, key.data, key.size);
+    struct text key = make_key(event->async.name, &event->async.key, buffer);
+    struct open_async *open = table_find(&process->async, key.data, key.size);
 
     if (open) {
         close_async(builder, process, open, event->time,
-                    open->losses == event->losses ? NO_END : ACROSS_GAP);
+                    open->losses == event->async.losses ? NO_END : ACROSS_GAP);
     } else if (table_count(&process->async) >= MAX_OPEN) {
-        struct async *oldest = table_oldest(&process->async);
-        count_capped(builder, CAP_OPEN_SPANS, oldest->frame.events);
-        oldest->frame.events = 0;
+        struct open_async *oldest = table_oldest(&process->async);
+        count_capped(builder->totals, CAP_OPEN_SPANS, oldest->frame.arguments.events);
+        oldest->frame.arguments.events = 0;
         close_async(builder, process, oldest, event->time, NO_END);
     }
-    open = open_async(builder, thread, event, key, event->time);
-    frame_take_held(builder, thread, open ? &open->frame : NULL);
-    if (event->hint == HINT_CARRIED)
+    open = open_async(builder, thread, event, &event->async, key, event->time);
+    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
+                   &thread->pending);
+    if (event->async.is_superseded)
         return;
     async_forget_latest(thread);
     thread->latest_async = open;
@@ -125,23 +127,42 @@ void async_end(struct builder *builder, struct thread *thread, const struct even
 {
     struct process *process = thread->process;
     char buffer[KEY_MAX];
-    struct text key = make_key(event, buffer);
-    struct async *open = table_find(&process->async, key.data, key.size);
+    struct text key = make_key(event->async.name, &event->async.key, buffer);
+    struct open_async *open = table_find(&process->async, key.data, key.size);
     enum incomplete flag = NO_BEGIN;
 
     if (open) {
-        open->frame.events++;
-        flag = open->losses == event->losses ? flag_of(event) : ACROSS_GAP;
+        open->frame.arguments.events++;
+        flag = open->losses == event->async.losses ? COMPLETE : ACROSS_GAP;
     } else {
-        open = open_async(builder, thread, event, key, process->born);
+        open = open_async(builder, thread, event, &event->async, key, process->born);
     }
-    frame_take_held(builder, thread, open ? &open->frame : NULL);
+    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
+                   &thread->pending);
     if (open)
         close_async(builder, process, open, event->time, flag);
 }
 
+void async_add_span(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    const struct async_span_event *span = &event->async_span;
+    char buffer[KEY_MAX];
+    struct open_async *open = open_async(
+        builder, thread, event, &(struct async_event){.name = span->name, .group = span->group},
+        make_key(span->name, &span->key, buffer), span->begin);
+
+    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
+                   &thread->pending);
+    if (!open) {
+        count_capped(builder->totals, CAP_OPEN_SPANS, 1); /* for its end */
+        return;
+    }
+    open->frame.arguments.events++;
+    close_async(builder, thread->process, open, event->time, span->incomplete);
+}
+
 void async_cut(struct builder *builder, struct process *process, uint64_t time)
 {
-    TABLE_EACH (&process->async, struct async, async)
+    TABLE_EACH (&process->async, struct open_async, async)
         close_async(builder, process, async, time, NO_END);
 }

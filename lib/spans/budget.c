@@ -4,22 +4,38 @@
 #define PROCESS_BUDGET (48 * MIB)
 #define TRACE_BUDGET (256 * MIB)
 
-union header {
+union block_header {
     size_t size;
     max_align_t alignment;
 };
 
-void *budget_alloc(struct builder *builder, struct process *process, size_t size)
+bool budget_take(struct builder *builder, struct process *process, size_t size)
 {
-    size += sizeof(union header);
     if (process->memory + size > PROCESS_BUDGET || builder->memory + size > TRACE_BUDGET)
-        return NULL;
-    union header *header = malloc(size);
-    if (!header)
-        return NULL;
-    header->size = size;
+        return false;
     process->memory += size;
     builder->memory += size;
+    return true;
+}
+
+void budget_return(struct builder *builder, struct process *process, size_t size)
+{
+    process->memory -= size;
+    builder->memory -= size;
+}
+
+void *budget_alloc(struct builder *builder, struct process *process, size_t size)
+{
+    size += sizeof(union block_header);
+    if (!budget_take(builder, process, size))
+        return NULL;
+
+    union block_header *header = malloc(size);
+    if (!header) {
+        budget_return(builder, process, size);
+        return NULL;
+    }
+    header->size = size;
     return header + 1;
 }
 
@@ -27,8 +43,8 @@ void budget_free(struct builder *builder, struct process *process, void *memory)
 {
     if (!memory)
         return;
-    union header *header = (union header *)memory - 1;
-    process->memory -= header->size;
-    builder->memory -= header->size;
+
+    union block_header *header = (union block_header *)memory - 1;
+    budget_return(builder, process, header->size);
     free(header);
 }

@@ -1,219 +1,267 @@
 /* Turns the builder's state back into events, from which a trace can start in the middle. */
-#include "lib/spans/inspect.h"
-#include "lib/spans/state.h"
+#include "lib/spans/schedule.h"
 
-static bool has_room(const struct restater *restater)
+#include <stdlib.h>
+
+static bool is_full(const struct checkpoint_writer *writer)
 {
-    return !restater->is_full(restater->context);
+    return writer->is_full(writer->context);
 }
 
-static void tell(const struct restater *restater, struct event event)
+static void emit(const struct checkpoint_writer *writer, struct event event)
 {
-    restater->take(restater->context, &event);
+    writer->write(writer->context, &event);
 }
 
-static struct event with_value(struct event event, const struct argument *argument)
-{
-    event.type = argument->type;
-    event.number = (uint64_t)argument->integer; /* or the bits of a double */
-    event.text = argument->string;
-    return event;
-}
-
-static void tell_arguments(const struct restater *restater, const struct frame *frame,
-                           struct event event)
+/* `event` has the header for them. */
+static void emit_arguments(const struct checkpoint_writer *writer, const struct argument_list *list,
+                           struct event event, enum argument_owner owner)
 {
     event.kind = EVENT_ARGUMENT;
-    event.extra = frame->exact;
-    for (const struct argument *argument = frame->arguments; argument && has_room(restater);
+    for (const struct argument *argument = list->first; argument && !is_full(writer);
          argument = argument->next) {
-        event.name = argument->key;
-        tell(restater, with_value(event, argument));
+        event.argument = (struct argument_event){argument->key, argument->value, owner};
+        emit(writer, event);
     }
 }
 
-static struct event news_of(const struct process *process, uint32_t thread, uint32_t tid)
+static struct event description_of(const struct process *process, uint32_t thread, uint32_t tid)
 {
     return (struct event){.kind = EVENT_THREAD,
-                          .paused = process->paused_since && process->paused_since <= process->born,
+                          .is_paused =
+                              process->paused_since && process->paused_since <= process->born,
                           .thread = thread,
                           .time = process->born,
-                          .group = {process->name.data, process->name.size},
-                          .process = process->serial,
-                          .pid = process->pid,
-                          .tid = tid};
+                          .description = {.process_name = task_name_text(&process->name),
+                                          .process = process->serial,
+                                          .pid = process->pid,
+                                          .tid = tid}};
 }
 
 /* The inverse of opening a frame: what a begin leaves there must come out again here. */
 static struct event begin_of(const struct frame *frame, uint32_t thread)
 {
-    return (struct event){.kind = EVENT_BEGIN,
-                          .scoped = frame->scoped,
-                          .paused = frame->paused,
-                          .exact = frame->exact,
-                          .has_memory = frame->memory != NULL,
-                          .module = frame->module,
-                          .thread = thread,
-                          .origin = frame->origin,
+    struct span_edge edge = {frame->label->name, frame->label->group,
+                             frame->text ? frame->text->value.string : text_of(NULL),
+                             frame->readings};
+    struct event event = {.kind = frame->is_paired ? EVENT_PAIRED_BEGIN : EVENT_BEGIN,
                           .time = frame->fired,
-                          .number = frame->children,
-                          .name = frame->label->name,
-                          .group = frame->label->group,
-                          .text = frame->text ? frame->text->string : text_of(NULL),
-                          .memory = frame->memory ? frame->memory[0] : (struct memory_use){0},
-                          .hint = HINT_CARRIED};
+                          .thread = thread,
+                          .module = frame->module,
+                          .is_paused = frame->is_paused,
+                          .is_replayed = true};
+
+    if (frame->is_paired)
+        event.paired_begin =
+            (struct paired_begin_event){edge, frame->children, frame->paired_depth};
+    else
+        event.begin = (struct begin_event){edge, frame->children, frame->origin, frame->is_scope};
+    return event;
 }
 
-static void tell_turn(const struct restater *restater, const struct thread *thread)
+static struct sched_sums sums_of(struct sched_counts counts)
 {
-    struct event events[MAX_TURN_EVENTS];
-    size_t count = schedule_restate(thread, events);
-
-    for (size_t i = 0; i < count; i++)
-        tell(restater, events[i]);
+    return (struct sched_sums){counts.cpu, counts.blocked, counts.switches};
 }
 
-static void tell_stack(const struct restater *restater, const struct thread *thread)
+/* The inverse of schedule.c, for the thread's last time slice and what has followed it. */
+static void emit_slice(const struct checkpoint_writer *writer, const struct thread *thread)
 {
-    struct event about = {.thread = thread->serial,
-                          .time = thread->unseen.begin,
-                          .paused = thread->unseen.paused,
-                          .hint = HINT_CARRIED};
+    struct schedule *schedule = thread->schedule;
+    const struct time_slice *slice = last_slice(schedule);
 
-    tell_arguments(restater, &thread->unseen, about);
-    for (uint32_t i = 0; i < thread->depth && has_room(restater); i++) {
-        tell(restater, begin_of(&thread->frames[i], thread->serial));
+    if (!slice)
+        return;
+
+    uint64_t cpu_time =
+        slice->charged <= schedule->runtime ? schedule->runtime - slice->charged : NOT_YET;
+    struct event wake = {.kind = EVENT_WAKE,
+                         .thread = thread->serial,
+                         .time = slice->woken == NOT_YET ? slice->begin : slice->woken,
+                         .waker = schedule->waker};
+    emit(writer, (struct event){
+                     .kind = EVENT_SLICE_CHECKPOINT,
+                     .thread = thread->serial,
+                     .time = slice->begin,
+                     .slice_checkpoint = {.sums = sums_of(slice->start),
+                                          .cpu_time = cpu_time,
+                                          .earliest = slice->inferred ? slice->earliest : 0,
+                                          .cpu = schedule->cpu,
+                                          .is_inferred = slice->inferred,
+                                          .missed_wake = slice->inferred && slice->missed_wake}});
+    if (slice->kept_pace)
+        emit(writer, (struct event){.kind = EVENT_TICK,
+                                    .thread = thread->serial,
+                                    .time = slice->begin + slice->kept_pace,
+                                    .tick.cpu_time = cpu_time + slice->kept_pace});
+    if (schedule->has_waker && slice->woken == NOT_YET)
+        emit(writer, wake);
+    if (slice->end != NOT_YET)
+        emit(writer, (struct event){.kind = EVENT_OFF_CPU,
+                                    .thread = thread->serial,
+                                    .time = slice->end,
+                                    .cpu_switch = {schedule->runtime, schedule->cpu, slice->next}});
+    if (schedule->has_waker && slice->woken != NOT_YET)
+        emit(writer, wake);
+}
+
+static struct event span_checkpoint_of(const struct thread *thread, uint32_t index)
+{
+    struct schedule *schedule = thread->schedule;
+    const struct time_slice *slice = last_slice(schedule);
+    struct sched_counts begin =
+        index < schedule->capacity ? schedule->begins[index] : (struct sched_counts){0};
+
+    return (struct event){.kind = EVENT_SPAN_CHECKPOINT,
+                          .thread = thread->serial,
+                          .time = thread->frames[index].fired,
+                          .span_checkpoint = {.sums = sums_of(begin),
+                                              .unknown = slice && begin.known
+                                                             ? slice->start.unknown - begin.unknown
+                                                             : 0,
+                                              .is_known = begin.known}};
+}
+
+static void emit_stack(const struct checkpoint_writer *writer, const struct thread *thread)
+{
+    struct event header = {.thread = thread->serial,
+                           .time = thread->unseen.begin,
+                           .is_paused = thread->unseen.is_paused,
+                           .is_replayed = true};
+
+    emit_arguments(writer, &thread->unseen.arguments, header, OWNER_OPEN_SPAN);
+    for (uint32_t i = 0; i < thread->depth && !is_full(writer); i++) {
+        emit(writer, begin_of(&thread->frames[i], thread->serial));
         if (thread->schedule)
-            tell(restater, schedule_restate_span(thread, i));
-        about.time = thread->frames[i].fired;
-        tell_arguments(restater, &thread->frames[i], about);
+            emit(writer, span_checkpoint_of(thread, i));
+        header.time = thread->frames[i].fired;
+        header.is_derived = thread->frames[i].is_paired;
+        emit_arguments(writer, &thread->frames[i].arguments, header, OWNER_OPEN_SPAN);
     }
-    about.hint = HINT_FOR_NEXT;
-    if (thread->next)
-        tell_arguments(restater, thread->next, about);
-    about.hint = HINT_NONE;
-    for (const struct held *held = thread->lookahead.first; held && has_room(restater);
+    header.is_derived = false;
+    emit_arguments(writer, &thread->pending, header, OWNER_NEXT_END_OR_INSTANT);
+    for (const struct held_event *held = thread->lookahead.first; held && !is_full(writer);
          held = held->next)
-        tell(restater, held->event);
-    about.time = about.until = thread->now;
+        emit(writer, held->event);
     /* With a part of the stack missing, later ends would close the wrong spans. */
-    if (!has_room(restater) || thread->overflow) {
-        about.kind = EVENT_GAP;
-        tell(restater, about);
-    }
+    if (is_full(writer) || thread->overflow)
+        emit(writer, (struct event){.kind = EVENT_GAP,
+                                    .thread = thread->serial,
+                                    .time = thread->now,
+                                    .gap.until = thread->now});
 }
 
-static void tell_async(const struct builder *builder, const struct restater *restater,
-                       const struct process *process, const struct async *async)
+static void emit_async(const struct builder *builder, const struct checkpoint_writer *writer,
+                       const struct process *process, const struct open_async *async)
 {
     const struct label *label = async->frame.label;
-    struct argument key = async_key(async);
-    struct event event = {.paused = async->frame.paused,
+    struct event event = {.is_paused = async->frame.is_paused,
                           .thread = async->thread,
                           .time = async->frame.begin,
-                          .hint = HINT_FOR_NEXT};
+                          .is_replayed = true};
 
-    if (!builder_has_thread(builder, async->thread))
-        tell(restater, news_of(process, async->thread, async->tid));
-    tell_arguments(restater, &async->frame, event);
+    if (!thread_find(builder, async->thread))
+        emit(writer, description_of(process, async->thread, async->tid));
+    emit_arguments(writer, &async->frame.arguments, event, OWNER_NEXT_ASYNC);
     event.kind = EVENT_ASYNC_BEGIN;
-    event.hint = async->latest_of ? HINT_NONE : HINT_CARRIED;
-    event.losses = async->losses;
-    event.name = async->name_size == label->name.size ? label->name : text_of(NULL);
-    event.group = label->group;
-    tell(restater, with_value(event, &key));
+    event.async = (struct async_event){.name = async->name_size == label->name.size ? label->name
+                                                                                    : text_of(NULL),
+                                       .group = label->group,
+                                       .key = async_key(async).value,
+                                       .losses = async->losses,
+                                       .is_superseded = !async->latest_of};
+    emit(writer, event);
 }
 
 /* A thread that has exited comes back for as long as it takes to begin its async spans. */
-static void tell_process(const struct builder *builder, const struct restater *restater,
+static void emit_process(const struct builder *builder, const struct checkpoint_writer *writer,
                          const struct process *process)
 {
-    TABLE_EACH (&process->async, struct async, async) {
-        if (has_room(restater))
-            tell_async(builder, restater, process, async);
+    TABLE_EACH (&process->async, struct open_async, async) {
+        if (!is_full(writer))
+            emit_async(builder, writer, process, async);
     }
-    TABLE_EACH (&process->async, struct async, async) {
-        if (!builder_has_thread(builder, async->thread) && has_room(restater))
-            tell(restater, (struct event){.kind = EVENT_THREAD_EXIT,
-                                          .thread = async->thread,
-                                          .time = async->frame.begin});
+    TABLE_EACH (&process->async, struct open_async, async) {
+        if (!thread_find(builder, async->thread) && !is_full(writer))
+            emit(writer, (struct event){.kind = EVENT_THREAD_EXIT,
+                                        .thread = async->thread,
+                                        .time = async->frame.begin});
     }
-    if (process->exited && has_room(restater))
-        tell(restater, (struct event){.kind = EVENT_PROCESS_EXIT,
-                                      .time = builder->totals.end,
-                                      .process = process->serial});
+    if (process->exited && !is_full(writer))
+        emit(writer, (struct event){.kind = EVENT_PROCESS_EXIT,
+                                    .time = builder->totals->end,
+                                    .process_exit.process = process->serial});
 }
 
-static void tell_threads(const struct builder *builder, const struct restater *restater)
+static void emit_threads(const struct builder *builder, const struct checkpoint_writer *writer)
 {
-    struct table paused = {0};
+    struct table paused = {0}; /* the processes whose pause has been written */
 
     TABLE_EACH (&builder->threads, struct thread, thread) {
         const struct process *process = thread->process;
-        struct event news = news_of(process, thread->serial, thread->tid);
+        struct event event = description_of(process, thread->serial, thread->tid);
 
-        if (!has_room(restater))
+        if (is_full(writer))
             break;
-        news.time = thread->unseen.begin;
-        news.name = (struct text){thread->name.data, thread->name.size};
-        news.scoped = thread->named;
-        news.hint = thread->schedule ? HINT_SCHEDULED : HINT_NONE;
-        news.cpu = thread->schedule ? schedule_cpu(thread) : 0;
-        tell(restater, news);
+        event.time = thread->unseen.begin;
+        event.description.name = task_name_text(&thread->name);
+        event.description.is_named = thread->is_named;
+        event.description.has_sched = thread->schedule;
+        event.description.cpu = thread->schedule ? thread->schedule->cpu : 0;
+        emit(writer, event);
         if (thread->schedule)
-            tell_turn(restater, thread);
-        if (!process->paused_since || news.paused ||
+            emit_slice(writer, thread);
+        if (!process->paused_since || event.is_paused ||
             table_find(&paused, &process->serial, sizeof process->serial))
             continue;
-        struct table_node *node = malloc(sizeof *node);
-        if (node && !table_add(&paused, node, &process->serial, sizeof process->serial))
-            free(node);
-        tell(restater, (struct event){.kind = EVENT_PAUSE,
-                                      .thread = thread->serial,
-                                      .time = process->paused_since});
+        table_add_new(&paused, sizeof(struct table_node), &process->serial, sizeof process->serial);
+        emit(writer, (struct event){.kind = EVENT_PAUSE,
+                                    .thread = thread->serial,
+                                    .time = process->paused_since});
     }
     table_free(&paused);
 }
 
 /* When a file got its probes decides whether one of its ends can close an older span. */
-static void tell_late_files(const struct builder *builder, const struct restater *restater)
+static void emit_late_files(const struct builder *builder, const struct checkpoint_writer *writer)
 {
     for (uint16_t module = 1; module < MAX_MODULES; module++) {
         uint64_t armed_at = builder->armed_at[module];
+        bool is_armed = armed_at != UINT64_MAX;
 
-        if (armed_at && has_room(restater))
-            tell(restater, (struct event){.kind = EVENT_BLIND,
-                                          .module = module,
-                                          .time = armed_at == UINT64_MAX ? 0 : armed_at - 1,
-                                          .until = armed_at == UINT64_MAX ? 0 : armed_at,
-                                          .text = TEXT("a file got its probes late")});
+        if (armed_at && !is_full(writer))
+            emit(writer, (struct event){.kind = EVENT_BLIND,
+                                        .module = module,
+                                        .time = is_armed ? armed_at - 1 : 0,
+                                        .blind = {.reason = TEXT("a file got its probes late"),
+                                                  .until = is_armed ? armed_at : 0}});
     }
 }
 
-static void tell_stacks(const struct builder *builder, const struct restater *restater,
-                        bool with_backlog)
+static void emit_stacks(const struct builder *builder, const struct checkpoint_writer *writer,
+                        bool those_holding_events)
 {
     TABLE_EACH (&builder->threads, struct thread, thread) {
-        if (with_backlog == (thread->next || thread->lookahead.first) && has_room(restater))
-            tell_stack(restater, thread);
+        if (those_holding_events == (thread->pending.first || thread->lookahead.first) &&
+            !is_full(writer))
+            emit_stack(writer, thread);
     }
 }
 
-bool builder_restate(const struct builder *builder, const struct restater *restater)
+bool builder_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer)
 {
-    if (builder->options.data)
-        tell(restater, (struct event){.kind = EVENT_OPTIONS, .text = builder->options});
+    uint64_t last_loss = builder->switches_whole_from - 1;
+
     if (builder->switches_whole_from)
-        tell(restater, (struct event){.kind = EVENT_SWITCH_GAP,
-                                      .time = builder->switches_whole_from - 1,
-                                      .until = builder->switches_whole_from - 1});
-    tell_threads(builder, restater);
-    tell_late_files(builder, restater);
-    tell_stacks(builder, restater, false);
+        emit(writer,
+             (struct event){.kind = EVENT_SCHED_GAP, .time = last_loss, .gap.until = last_loss});
+    emit_threads(builder, writer);
+    emit_late_files(builder, writer);
+    emit_stacks(builder, writer, false);
     TABLE_EACH (&builder->processes, struct process, process)
-        tell_process(builder, restater, process);
-    /* What these hold back would mix with the arguments of async spans. */
-    tell_stacks(builder, restater, true);
-    waits_restate(builder, restater);
-    return has_room(restater);
+        emit_process(builder, writer, process);
+    /* These come last, or the arguments that they hold would go to the async spans. */
+    emit_stacks(builder, writer, true);
+    waits_checkpoint(builder, writer);
+    return !is_full(writer);
 }

@@ -1,76 +1,80 @@
 /*
- * A short cut for the commonest markers: the begin and the matching end of a span that has only a
- * name. It does what stack.c and frame.c would, in about half the time, or else declines.
+ * The commonest markers: the begin and the matching end of a span that has only a name. This does
+ * what stack.c and frame.c would, in about half the time, or else declines.
  */
 #include "lib/spans/state.h"
 
 /* Copying this is quicker than clearing a frame. */
-static const struct frame blank = {.first_child = UINT64_MAX, .events = 1};
+static const struct frame blank = {.first_child = UINT64_MAX, .arguments.events = 1};
 
 static struct label *find_label(struct builder *builder, const struct event *event)
 {
-    struct label *label = event->memo ? *event->memo : NULL;
+    __auto_type cached =
+        &builder->labels_by_token[event->token % COUNT_OF(builder->labels_by_token)];
 
-    if (label)
-        return label;
-    label = label_recent(builder, event->name, event->group);
-    if (label && event->memo && (label->is_memoised || builder->memoised_labels < MAX_MEMOISED)) {
-        builder->memoised_labels += !label->is_memoised;
-        label->is_memoised = true;
-        *event->memo = label;
+    if (event->token && cached->token == event->token)
+        return cached->label;
+
+    struct label *label = label_recent(builder, event->edge.name, event->edge.group, false);
+    if (label) {
+        cached->token = event->token;
+        cached->label = label;
     }
     return label;
 }
 
 static bool begin(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (event->text.size || event->hint || thread->depth == thread->capacity)
+    if (event->edge.text.size || event->begin.children || thread->depth == thread->capacity)
         return false;
+
     struct label *label = find_label(builder, event);
     if (!label)
         return false;
     thread->clock = later(thread->clock, event->time);
+
     struct frame *frame = &thread->frames[thread->depth++];
     *frame = blank;
-    frame->label = label;
+    frame->label = label_hold(label);
     frame->begin = thread_tick(thread, event->time);
     frame->fired = thread->clock;
-    frame->origin = event->origin;
+    frame->origin = event->begin.origin;
     frame->module = event->module;
-    frame->scoped = event->scoped;
+    frame->is_scope = event->begin.is_scope;
     builder->backlog += label_backlog(label);
     return true;
 }
 
 static bool is_bare(const struct frame *frame)
 {
-    return !frame->text && !frame->arguments && !frame->flows && !frame->memory && !frame->paused &&
-           frame->label->kept && !frame->label->pooled;
+    return !((uintptr_t)frame->text | (uintptr_t)frame->arguments.first | (uintptr_t)frame->flows |
+             (uintptr_t)frame->readings | frame->label_bytes | frame->is_paused |
+             frame->is_paired) &&
+           frame->label->is_kept;
 }
 
-/* A plain end with strings replaces fields, whereas a scope's only repeats them. */
+/* A plain end with strings replaces the begin's, whereas a scope's only repeats them. */
 static bool closes(const struct frame *frame, const struct event *event)
 {
-    return frame->origin == event->origin && frame->module == event->module &&
-           frame->scoped == event->scoped && !event->hint &&
-           (event->scoped || (!event->name.data && !event->group.data && !event->text.data));
+    const struct end_event *end = &event->end;
+
+    return frame->origin == end->origin && frame->module == event->module &&
+           frame->is_scope == end->is_scope &&
+           (end->is_scope ||
+            (!end->edge.name.data && !end->edge.group.data && !end->edge.text.data));
 }
 
 static void draw(struct builder *builder, struct thread *thread, const struct frame *frame,
-                 struct span *span)
+                 const struct span *span)
 {
     struct frame *parent = thread_top(thread);
 
     if (filter_thins(builder->filter, span)) {
-        builder->totals.filtered += frame->events + 1;
+        builder->totals->filtered += frame->arguments.events + 1;
         parent->first_child = earlier(parent->first_child, frame->first_child);
         return;
     }
-    if (builder->wants_span) {
-        span->name = frame->label->name;
-        span->group = frame->label->group;
-        EMIT(builder, span, span);
-    }
+    SINKS_CALL(&builder->drawing, span, span);
     parent->first_child = earlier(parent->first_child, span->begin);
     thread->height = (uint32_t)later(thread->height, span->depth);
 }
@@ -82,36 +86,40 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
     if (thread->depth == 0 || thread->depth > MAX_DRAWN_DEPTH || !closes(frame, event) ||
         !is_bare(frame))
         return false;
-    /* Only these fields ever change, so the rest need not be cleared for each span. */
+
+    /* Only these members ever change, so the rest need not be cleared for each span. */
     struct span *span = &builder->bare_span;
     thread->clock = later(thread->clock, event->time);
+    span->label = frame->label;
+    span->name = frame->label->name;
+    span->group = frame->label->group;
     span->begin = frame->begin;
     span->end = thread_tick(thread, event->time);
     span->duration = thread->clock - frame->fired;
     span->self = span->duration - frame->children;
     span->biggest_child = frame->biggest_child;
     span->pid = thread->process->pid;
+    span->process_name = &thread->process->name;
     span->tid = thread->tid;
     span->thread = thread->serial;
+    span->frames = thread->frames;
     span->depth = thread->depth--;
 
-    struct row *row = frame->label->row;
     thread_top(thread)->children += span->duration;
-    note_child(thread_top(thread), row, span->duration);
-    span->row = row;
-    recursion_account(builder, thread, row, span);
-    labels_count(builder, row, span);
+    frame_note_child(thread_top(thread), frame->label, span->duration);
+    SINKS_CALL(&builder->measuring, measure, span, true);
     draw(builder, thread, frame, span);
     builder->backlog -= label_backlog(frame->label);
+    frame->label->references--;
+    label_release(frame->biggest_child.label);
     return true;
 }
 
-bool express_add(struct builder *builder, struct thread *thread, const struct event *event)
+bool fast_path_add(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (!builder->allows_express || event->paused || event->has_memory || event->exact ||
-        thread->fresh || thread->overflow || thread->lookahead.first || thread->schedule)
+    if ((event->kind != EVENT_BEGIN && event->kind != EVENT_END) || !builder->allows_fast_path ||
+        event->is_paused || event->edge.readings || thread->is_fresh || thread->overflow ||
+        thread->lookahead.first || thread->schedule)
         return false;
-    if (event->kind == EVENT_BEGIN)
-        return begin(builder, thread, event);
-    return event->kind == EVENT_END && end(builder, thread, event);
+    return event->kind == EVENT_BEGIN ? begin(builder, thread, event) : end(builder, thread, event);
 }

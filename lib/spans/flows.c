@@ -46,7 +46,7 @@ static void unlist(struct builder *builder, struct flow_end *end)
 static void count_eviction(struct builder *builder, const struct flow_end *end)
 {
     if (end->evicted && end->settled && !end->counted)
-        count_capped(builder, CAP_FLOWS, 1);
+        count_capped(builder->totals, CAP_FLOWS, 1);
 }
 
 static void list(struct builder *builder, struct table *table, size_t limit, struct flow_end *end)
@@ -150,20 +150,20 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
     bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN;
     uint64_t time = thread_tick(thread, event->time);
 
-    if (!in_span && ((thread->depth ? !frame_counts(top) : event->paused) ||
+    if (!in_span && ((thread->depth ? !frame_counts(top) : event->is_paused) ||
                      !in_range(builder, event->time, event->time))) {
-        builder->totals.filtered++;
+        builder->totals->filtered++;
         return;
     }
     bool fits = builder->flow_ends < MAX_ENDS && thread->depth <= MAX_DRAWN_DEPTH;
     struct flow_end *end = fits ? malloc(sizeof *end) : NULL;
     if (!end) {
-        count_capped(builder, CAP_FLOWS, 1);
+        count_capped(builder->totals, CAP_FLOWS, 1);
         return;
     }
     builder->flow_ends++;
     *end = (struct flow_end){
-        .id = event->number,
+        .id = event->flow.id,
         .point = {time, top->begin, UINT64_MAX, thread->process->pid, thread->tid},
         .references = 1,
         .is_out = event->kind == EVENT_FLOW_OUT};
@@ -172,22 +172,21 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
         end->next_in_span = top->flows;
         top->flows = end;
         top->flow_count++;
-        top->events++;
+        top->arguments.events++;
     } else {
         anchor(builder, thread, end);
     }
-    match(builder, end, event->hint == HINT_PAIRED);
+    match(builder, end, event->flow.crosses_clocks);
     release(builder, end);
 }
 
-/* The frame's span has just been emitted, or dropped. */
 void flows_settle(struct builder *builder, struct frame *frame, bool drawn)
 {
     while (frame->flows) {
         struct flow_end *end = frame->flows;
         frame->flows = end->next_in_span;
         end->point.first_child = frame->first_child;
-        end->counted = !drawn || frame->label->pooled;
+        end->counted = !drawn;
         settle(builder, end, drawn);
         release(builder, end);
     }

@@ -4,9 +4,32 @@
 
 #define MAX_HELD_OPEN 64
 
+uint64_t span_ancestor_begin(const struct span *span, uint32_t depth)
+{
+    return span->frames[depth - 1].begin;
+}
+
+struct lineage span_lineage(const struct span *span)
+{
+    struct lineage lineage = {.root = span->begin};
+
+    if (!span->frames)
+        return lineage;
+    const struct frame *own = &span->frames[span->depth - 1];
+    for (const struct frame *frame = span->frames; frame < own; frame++) {
+        if (!frame_counts(frame))
+            continue;
+        lineage.root = lineage.parent ? lineage.root : frame->begin;
+        lineage.parent = frame->begin;
+    }
+    lineage.flows_in = flows_arriving(own);
+    lineage.flows_out = own->flow_count - lineage.flows_in;
+    return lineage;
+}
+
 bool builder_has_thread(const struct builder *builder, uint32_t thread)
 {
-    return table_find(&builder->threads, &thread, sizeof thread) != NULL;
+    return thread_find(builder, thread) != NULL;
 }
 
 static bool describe(struct open_span *span, const struct frame *frame, uint64_t now)
@@ -23,10 +46,10 @@ static size_t find_held_open(const struct thread *thread, const struct event *op
 {
     size_t depth = 0;
 
-    for (const struct held *held = thread->lookahead.first; held; held = held->next) {
-        if (held->event.kind == EVENT_BEGIN && depth++ < MAX_HELD_OPEN)
+    for (const struct held_event *held = thread->lookahead.first; held; held = held->next) {
+        if (event_is_begin(&held->event) && depth++ < MAX_HELD_OPEN)
             open[depth - 1] = &held->event;
-        else if (held->event.kind == EVENT_END && depth)
+        else if (event_is_end(&held->event) && depth)
             depth--;
     }
     return earlier(depth, MAX_HELD_OPEN);
@@ -35,11 +58,11 @@ static size_t find_held_open(const struct thread *thread, const struct event *op
 static bool describe_held(struct open_span *span, const struct filter *filter,
                           const struct event *begin, uint64_t now)
 {
-    span->name = begin->name.data ? begin->name : UNKNOWN_NAME;
-    span->group = begin->group.size ? begin->group : DEFAULT_GROUP;
+    span->name = begin->edge.name.data ? begin->edge.name : UNKNOWN_NAME;
+    span->group = begin->edge.group.size ? begin->edge.group : DEFAULT_GROUP;
     span->begin = begin->time;
     span->age = later(now, begin->time) - begin->time;
-    return !begin->paused && filter_keeps(filter, span->name, span->group);
+    return !begin->is_paused && filter_keeps(filter, span->name, span->group);
 }
 
 void builder_each_open(const struct builder *builder, uint64_t now,
@@ -49,7 +72,7 @@ void builder_each_open(const struct builder *builder, uint64_t now,
         struct open_span span = {
             .pid = thread->process->pid, .tid = thread->tid, .thread = thread->serial};
         /* Any of the events that are held back may have ended a span. */
-        const struct held *held = thread->lookahead.first;
+        const struct held_event *held = thread->lookahead.first;
         uint64_t sure_until = held ? earlier(now, held->event.time) : now;
 
         for (uint32_t i = 0; i < thread->depth; i++) {
@@ -63,7 +86,7 @@ void builder_each_open(const struct builder *builder, uint64_t now,
         }
     }
     TABLE_EACH (&builder->processes, struct process, process) {
-        TABLE_EACH (&process->async, struct async, async) {
+        TABLE_EACH (&process->async, struct open_async, async) {
             struct open_span span = {.pid = process->pid, .tid = async->tid};
 
             if (builder_has_thread(builder, async->thread))
@@ -72,16 +95,4 @@ void builder_each_open(const struct builder *builder, uint64_t now,
                 visit(context, &span);
         }
     }
-}
-
-struct text builder_process_name(const struct builder *builder, uint32_t pid)
-{
-    const struct process *found = builder->recent ? builder->recent->process : NULL;
-
-    if (!found || found->pid != pid) {
-        found = table_oldest(&builder->processes);
-        while (found && found->pid != pid)
-            found = table_next(found);
-    }
-    return found ? (struct text){found->name.data, found->name.size} : text_of(NULL);
 }

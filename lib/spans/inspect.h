@@ -1,8 +1,23 @@
-/* What a builder holds at this moment. A sink may ask too, but restate only from `event`. */
+/* What a builder holds at this moment. Ask between events, or from a sink's callback. */
 #ifndef LIB_SPANS_INSPECT_H
 #define LIB_SPANS_INSPECT_H
 
 #include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
+
+/* For a span that a sink is being passed: when the one at a lesser depth, from 1, began. */
+uint64_t span_ancestor_begin(const struct span *span, uint32_t depth);
+
+/* How a span stands to others. Spans go by when they begin, which no two on a thread share. */
+struct lineage {
+    /* Of the enclosing spans that will be drawn, judging by their present names. */
+    uint64_t parent; /* 0 if there is none */
+    uint64_t root;   /* the span itself if there is none */
+    unsigned flows_in, flows_out;
+};
+
+/* For a span that a sink is being passed. */
+struct lineage span_lineage(const struct span *span);
 
 struct open_span {
     struct text name, group;
@@ -22,25 +37,21 @@ bool builder_has_thread(const struct builder *builder, uint32_t thread);
 bool builder_awaits_stack(const struct builder *builder, uint64_t since);
 
 /* Adds a wait up to `end` for each thread that is still blocked, and whose stack has come. */
-void builder_cut_waits(struct builder *builder, uint64_t end);
+void builder_list_blocked(const struct builder *builder, uint64_t end, struct batch *batch);
 
-/* Absent if the process is not known. */
-struct text builder_process_name(const struct builder *builder, uint32_t pid);
-
-struct restater {
-    void (*take)(void *context, const struct event *event);
-    /* After this, at most RESTATE_OVERRUN more events come. */
+struct checkpoint_writer {
+    void (*write)(void *context, const struct event *event);
+    /* Once this is true, at most CHECKPOINT_OVERRUN more events come, and none is a stack. */
     bool (*is_full)(void *context);
     void *context;
 };
 
-#define RESTATE_OVERRUN 5
+#define CHECKPOINT_OVERRUN 5
 
 /*
- * Makes the events that would bring a new builder to the same threads, pauses, open spans and
- * scheduler states.
- * Returns false if some had to be left out.
+ * Writes the events that would bring a new builder to the same threads, pauses, open spans and
+ * scheduler states. Returns false if some had to be left out. Of the callbacks, only a tap may ask.
  */
-bool builder_restate(const struct builder *builder, const struct restater *restater);
+bool builder_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer);
 
 #endif

@@ -12,12 +12,13 @@
  *   end or recursion. It counts as the former only once no more evidence can be had, or if g() has
  *   skipped an end before, which spares a faulty loop the wait on every turn.
  */
+#include "lib/model/schema.h"
 #include "lib/spans/state.h"
 
 #define MAX_HELD 4096
 #define MAX_SEARCH 16
 
-enum verdict {
+enum end_verdict {
     UNDECIDED,
     NESTED,
     END_MISSING,
@@ -27,15 +28,15 @@ enum verdict {
 /* Returns the depth of the span that the end's own function began, if that is not the top one. */
 static uint32_t doubtful_owner(const struct thread *thread, const struct event *event)
 {
-    if (event->kind != EVENT_END || event->scoped || !event->origin || thread->overflow)
+    if (event->kind != EVENT_END || event->end.is_scope || !event->end.origin || thread->overflow)
         return 0;
     for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_SEARCH; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
 
-        if (frame->scoped)
+        if (frame->is_scope)
             return 0;
-        if (frame->origin == event->origin)
-            return depth == thread->depth || frame->trusted ? 0 : depth;
+        if (frame->origin == event->end.origin)
+            return depth == thread->depth || frame->is_trusted ? 0 : depth;
     }
     return 0;
 }
@@ -46,7 +47,7 @@ static uint64_t culprit_bit(struct thread *thread)
     return UINT64_C(1) << (thread_top(thread)->origin * UINT32_C(0x9e3779b1) >> 26);
 }
 
-static enum verdict weigh_begin(struct thread *thread, const struct event *event)
+static enum end_verdict weigh_begin(struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
     uint32_t top =
@@ -55,12 +56,13 @@ static enum verdict weigh_begin(struct thread *thread, const struct event *event
     for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
 
-        if (!frame->scoped && frame->origin == event->origin &&
-            text_equal(frame->label->name, event->name))
+        if (event->kind == EVENT_BEGIN && !frame->is_scope &&
+            frame->origin == event->begin.origin &&
+            text_equal(frame->label->name, event->edge.name))
             ahead->repeated = true;
     }
     ahead->nested++;
-    ahead->scopes += event->scoped;
+    ahead->scopes += event_is_scope(event);
     return ahead->repeated && (ahead->culprits & culprit_bit(thread)) ? END_MISSING : UNDECIDED;
 }
 
@@ -73,32 +75,32 @@ static bool suits_missing_end(const struct thread *thread, const struct event *e
     if (ahead->depth < skipped)
         return false;
     const struct frame *closed = &thread->frames[ahead->depth - skipped];
-    return !closed->scoped && closed->origin == event->origin;
+    return !closed->is_scope && closed->origin == event->end.origin;
 }
 
-static enum verdict weigh_end(struct thread *thread, const struct event *event)
+static enum end_verdict weigh_end(struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
 
-    if (event->scoped && ahead->scopes == 0)
+    if (event_is_scope(event) && ahead->scopes == 0)
         return END_MISSING;
     if (ahead->nested) {
         ahead->nested--;
-        ahead->scopes -= event->scoped;
+        ahead->scopes -= event_is_scope(event);
         return UNDECIDED;
     }
     const struct frame *closed = &thread->frames[--ahead->depth];
-    if (ahead->depth < ahead->owner && closed->origin == event->origin &&
+    if (ahead->depth < ahead->owner && closed->origin == event->end.origin &&
         !suits_missing_end(thread, event))
         return NESTED;
-    return ahead->depth == 0 || closed[-1].scoped ? NESTED : UNDECIDED;
+    return ahead->depth == 0 || closed[-1].is_scope ? NESTED : UNDECIDED;
 }
 
 /* Weighs the events behind the first, taking up where the last call stopped. */
-static enum verdict judge(struct thread *thread, uint32_t owner)
+static enum end_verdict judge(struct thread *thread, uint32_t owner)
 {
     struct lookahead *ahead = &thread->lookahead;
-    enum verdict verdict = UNDECIDED;
+    enum end_verdict verdict = UNDECIDED;
 
     if (!ahead->judged) {
         ahead->judged = ahead->first;
@@ -109,19 +111,19 @@ static enum verdict judge(struct thread *thread, uint32_t owner)
     }
     while (verdict == UNDECIDED && ahead->judged->next) {
         ahead->judged = ahead->judged->next;
-        if (ahead->judged->event.kind == EVENT_BEGIN)
+        if (event_is_begin(&ahead->judged->event))
             verdict = weigh_begin(thread, &ahead->judged->event);
-        else if (ahead->judged->event.kind == EVENT_END)
+        else if (event_is_end(&ahead->judged->event))
             verdict = weigh_end(thread, &ahead->judged->event);
     }
     return verdict;
 }
 
 static void apply(struct builder *builder, struct thread *thread, const struct event *event,
-                  uint32_t owner, enum verdict verdict)
+                  uint32_t owner, enum end_verdict verdict)
 {
     if (verdict == UNKNOWABLE) {
-        thread_top(thread)->events++;
+        thread_top(thread)->arguments.events++;
         stack_unwind(builder, thread, thread->depth - 1, event->time, NO_END);
         return;
     }
@@ -129,20 +131,20 @@ static void apply(struct builder *builder, struct thread *thread, const struct e
         thread->lookahead.culprits |= culprit_bit(thread);
         stack_unwind(builder, thread, owner, event->time - (thread->depth - owner), NO_END);
     } else if (owner) {
-        thread->frames[owner - 1].trusted = true;
+        thread->frames[owner - 1].is_trusted = true;
     }
     stack_apply(builder, thread, event);
 }
 
 /* Applies held events in order, with `fallback` for an end that the rest does not decide. */
-static void release(struct builder *builder, struct thread *thread, enum verdict fallback)
+static void release(struct builder *builder, struct thread *thread, enum end_verdict fallback)
 {
     struct lookahead *ahead = &thread->lookahead;
 
     while (ahead->first) {
-        struct held *held = ahead->first;
+        struct held_event *held = ahead->first;
         uint32_t owner = doubtful_owner(thread, &held->event);
-        enum verdict verdict = owner ? judge(thread, owner) : NESTED;
+        enum end_verdict verdict = owner ? judge(thread, owner) : NESTED;
 
         if (verdict == UNDECIDED && fallback == UNDECIDED && ahead->count < MAX_HELD)
             return;
@@ -150,7 +152,7 @@ static void release(struct builder *builder, struct thread *thread, enum verdict
             verdict = ahead->repeated ? END_MISSING : fallback == UNDECIDED ? NESTED : fallback;
         ahead->first = held->next;
         ahead->judged = NULL;
-        ahead->count -= held->event.kind < EVENT_THREAD;
+        ahead->count -= event_is_marker(&held->event);
         apply(builder, thread, &held->event, owner, verdict);
         budget_free(builder, thread->process, held);
     }
@@ -159,21 +161,16 @@ static void release(struct builder *builder, struct thread *thread, enum verdict
 static bool hold(struct builder *builder, struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
-    size_t strings = event->name.size + event->group.size + event->text.size;
-    struct held *held = budget_alloc(builder, thread->process, sizeof *held + strings);
+    struct held_event *held =
+        budget_alloc(builder, thread->process, sizeof *held + event_storage_size(event));
 
     if (!held)
         return false;
-    char *cursor = (char *)(held + 1);
-    *held = (struct held){.event = *event};
-    held->event.memo = NULL;
-    held->event.name = text_copy(&cursor, event->name);
-    held->event.group = text_copy(&cursor, event->group);
-    held->event.text = text_copy(&cursor, event->text);
+    *held = (struct held_event){.event = event_copy(event, held + 1)};
     *(ahead->first ? &ahead->last->next : &ahead->first) = held;
     ahead->last = held;
-    /* The scheduler's news waits its turn, but must not hasten a verdict. */
-    ahead->count += event->kind < EVENT_THREAD;
+    /* The scheduler's events are held too, to stay in order, but must not hasten a verdict. */
+    ahead->count += event_is_marker(event);
     return true;
 }
 
@@ -189,7 +186,6 @@ void lookahead_add(struct builder *builder, struct thread *thread, const struct 
     }
 }
 
-/* No more evidence will come. */
 void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended)
 {
     release(builder, thread, thread_ended ? END_MISSING : UNKNOWABLE);

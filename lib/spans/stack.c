@@ -3,7 +3,7 @@
  *
  * A scope's end closes the innermost scope of the same function, and flags whatever is still open
  * above it. A plain end closes the top span, but never a scope. An end with nothing to close
- * makes a span with no begin.
+ * makes a span with no begin. A paired end closes the span that its source names, or none.
  */
 #include "lib/spans/state.h"
 
@@ -12,16 +12,17 @@
 /* Forgets the past: ends from now on may belong to spans that began before `time`. */
 void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag)
 {
-    if (!thread->paired)
+    if (!thread->is_imported)
+
         thread->clock = thread->now = later(thread->now, time);
     thread->unseen = (struct frame){
         .begin = later(thread->now, time), .fired = thread->clock, .first_child = UINT64_MAX};
     thread->unseen_flag = flag;
     thread->height = 0;
-    thread->fresh = true;
+    thread->is_fresh = true;
 }
 
-static bool make_room(struct builder *builder, struct thread *thread)
+static bool grow_stack(struct builder *builder, struct thread *thread)
 {
     if (thread->depth < thread->capacity)
         return true;
@@ -42,18 +43,26 @@ static bool make_room(struct builder *builder, struct thread *thread)
 static bool push(struct builder *builder, struct thread *thread, const struct event *event,
                  uint64_t time)
 {
-    if (!make_room(builder, thread))
+    if (!grow_stack(builder, thread))
         return false;
     struct frame *frame = &thread->frames[thread->depth];
-    *frame = (struct frame){.children = event->hint == HINT_CARRIED ? event->number : 0,
-                            .first_child = UINT64_MAX,
-                            .origin = event->origin,
+    *frame = (struct frame){.first_child = UINT64_MAX,
                             .module = event->module,
-                            .scoped = event->scoped,
-                            .exact = event->exact,
-                            .paused = event->paused};
-    if (!frame_open(builder, thread->process, frame, event))
+                            .is_scope = event_is_scope(event),
+                            .is_paused = event->is_paused};
+    if (!frame_open(builder, thread->process, frame, &event->edge))
         return false;
+    if (event->kind == EVENT_BEGIN) {
+        frame->origin = event->begin.origin;
+        frame->children = event->begin.children;
+    } else if (event->kind == EVENT_PAIRED_BEGIN) {
+        frame->is_paired = true;
+        frame->paired_depth = event->paired_begin.depth;
+        frame->children = event->paired_begin.children;
+    }
+    if (event->edge.readings && event_is_begin(event) &&
+        (frame->readings = budget_alloc(builder, thread->process, sizeof *frame->readings)))
+        *frame->readings = *event->edge.readings;
     frame->begin = thread_tick(thread, time);
     frame->fired = thread->clock = later(thread->clock, time);
     thread->depth++;
@@ -90,17 +99,12 @@ static void time_span(const struct builder *builder, struct thread *thread, stru
 {
     thread->clock = later(thread->clock, time);
     span->duration = thread->clock - frame->fired;
-    frame->paused |= !in_range(builder, frame->fired, thread->clock);
+    frame->is_paused |= !in_range(builder, frame->fired, thread->clock);
 }
 
-static bool find_times(struct builder *builder, struct thread *thread, struct sched_times *times)
-{
-    if (thread->schedule)
-        return schedule_end_span(builder, thread, times);
-    return thread->paired && imported_times(builder, thread, times);
-}
-
-static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
+/* `readings` are those at its end, or NULL. */
+static void pop(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag,
+                const struct measurements *readings)
 {
     struct frame *frame = thread_top(thread);
     struct span span = {.begin = frame->begin,
@@ -108,54 +112,52 @@ static void pop(struct builder *builder, struct thread *thread, uint64_t time, e
                         .tid = thread->tid,
                         .thread = thread->serial,
                         .depth = thread->depth,
-                        .stack = thread->frames,
-                        .incomplete = flag};
-    struct sched_times times;
+                        .incomplete = flag,
+                        .read_at_end = readings,
+                        .frames = thread->frames};
+    struct measurements measured;
 
+    measured.known = 0;
     time_span(builder, thread, frame, &span, time);
-    if (flag != NO_BEGIN && find_times(builder, thread, &times))
-        span.sched = &times;
-    else if (thread->schedule && !flag && frame_counts(frame))
-        builder->totals.unscheduled++;
+    if (flag != NO_BEGIN && thread->schedule) {
+        if (!schedule_end_span(builder, thread, &measured))
+            builder->totals->unscheduled += !flag && frame_counts(frame);
+    } else if (flag != NO_BEGIN && thread->is_imported) {
+        measurements_import(builder, thread, &measured);
+    }
     thread->depth--;
 
+    /* An incomplete span's length is unknown, so its children count as its parent's. */
     struct frame *parent = thread_top(thread);
-    /* An incomplete span's length is unknown, so its parent keeps that time as its own. */
     parent->children += flag ? frame->children : span.duration;
-    if (flag) /* Its children are the parent's, as they are for self time. */
-        note_child(parent, frame->biggest_child.row, frame->biggest_child.duration);
-    if (!flag && frame_counts(frame)) {
-        note_child(parent, frame->label->row, span.duration);
-        recursion_account(builder, thread, frame->label->row, &span);
-    }
-    bool drawn = frame_close(builder, thread->process, frame, &span, span.depth > MAX_DRAWN_DEPTH);
+    if (flag)
+        frame_note_child(parent, frame->biggest_child.label, frame->biggest_child.duration);
+    else if (frame_counts(frame))
+        frame_note_child(parent, frame->label, span.duration);
+
+    bool drawn = frame_close(builder, thread->process, frame, &span, &measured,
+                             span.depth > MAX_DRAWN_DEPTH);
+    label_release(frame->biggest_child.label);
     parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
     if (drawn && span.depth > thread->height)
         thread->height = span.depth;
 }
 
-static void end_top(struct builder *builder, struct thread *thread, const struct event *event)
-{
-    if (event->has_memory)
-        memory_note(builder, thread->process, thread_top(thread), event);
-    pop(builder, thread, event->time, flag_of(event));
-}
-
-/* Closes the spans above `depth`. */
 void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth, uint64_t time,
                   enum incomplete flag)
 {
     while (thread->depth > depth)
-        pop(builder, thread, time, flag);
+        pop(builder, thread, time, flag, NULL);
 }
 
 void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag)
 {
     stack_unwind(builder, thread, 0, time, flag);
     /* These were kept for a span that might have begun unseen, but none has ended. */
-    *(thread->unseen.paused ? &builder->totals.filtered : &builder->totals.stray_arguments) +=
-        thread->unseen.events;
-    thread->unseen.events = 0;
+    *(thread->unseen.is_paused ? &builder->totals->filtered : &builder->totals->stray_arguments) +=
+        thread->unseen.arguments.events;
+    label_release(thread->unseen.biggest_child.label);
+    thread->unseen.biggest_child = (struct child){0};
     frame_discard(builder, thread->process, &thread->unseen);
     async_forget_latest(thread);
     thread->overflow = 0;
@@ -170,31 +172,34 @@ static void end_unseen(struct builder *builder, struct thread *thread, const str
                         .tid = thread->tid,
                         .thread = thread->serial,
                         .depth = 1,
-                        .incomplete = thread->unseen_flag};
+                        .incomplete = thread->unseen_flag,
+                        .read_at_end = event->edge.readings};
+    struct measurements measured = {0};
 
-    if (!frame_open(builder, thread->process, frame, event)) {
-        count_capped(builder, CAP_OPEN_SPANS, 1);
+    if (!frame_open(builder, thread->process, frame, &event->edge)) {
+        count_capped(builder->totals, CAP_OPEN_SPANS, 1);
         return;
     }
-    bool paused = frame->paused;
+    bool paused = frame->is_paused;
     time_span(builder, thread, frame, &span, event->time);
-    if (frame_close(builder, thread->process, frame, &span, thread->height >= MAX_DRAWN_DEPTH)) {
+    if (frame_close(builder, thread->process, frame, &span, &measured,
+                    thread->height >= MAX_DRAWN_DEPTH)) {
         thread->height++;
         frame->begin--;
     }
-    frame->events = 0;
-    frame->paused = paused;
+
+    frame->is_paused = paused;
 }
 
 /* The begin lies somewhere inside the top span, so draw only what is certain. */
 static void end_stray(struct builder *builder, struct thread *thread, const struct event *event)
 {
     if (!push(builder, thread, event, thread->clock)) {
-        count_capped(builder, CAP_OPEN_SPANS, 1);
+        count_capped(builder->totals, CAP_OPEN_SPANS, 1);
         return;
     }
-    frame_take_held(builder, thread, thread_top(thread));
-    pop(builder, thread, event->time, NO_BEGIN);
+    arguments_move(builder, thread->process, &thread_top(thread)->arguments, &thread->pending);
+    pop(builder, thread, event->time, NO_BEGIN, event->edge.readings);
 }
 
 /* Whether the end's own begin may have fired inside `frame`, before its file had probes. */
@@ -206,7 +211,7 @@ static bool missed_its_begin(const struct builder *builder, const struct frame *
 
 static bool is_own_scope(const struct frame *frame, const struct event *event)
 {
-    return frame->scoped && !frame->exact && frame->origin == event->origin;
+    return frame->is_scope && !frame->is_paired && frame->origin == event->end.origin;
 }
 
 /* Returns the depth of the end's own scope, or else of the span that may enclose it, or 0. */
@@ -237,118 +242,132 @@ static void end_scope(struct builder *builder, struct thread *thread, const stru
     } else if (!is_own_scope(thread_top(thread), event)) {
         end_stray(builder, thread, event);
     } else {
-        thread_top(thread)->events++;
-        end_top(builder, thread, event);
+        thread_top(thread)->arguments.events++;
+        pop(builder, thread, event->time, COMPLETE, event->edge.readings);
     }
 }
 
-/* Origins rise with depth. Gives 0 if one of our markers' spans around it has closed it. */
-static uint32_t find_exact(const struct thread *thread, const struct event *event)
+/* Where the source's span is among ours, or 0 if the end of a marker's span around it closed it. */
+static uint32_t find_paired(const struct thread *thread, uint32_t paired_depth)
 {
-    for (uint32_t depth = event->origin ? thread->depth : 0; depth; depth--) {
+    for (uint32_t depth = paired_depth ? thread->depth : 0; depth; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
 
-        if (frame->exact && frame->origin && frame->origin <= event->origin)
-            return frame->origin == event->origin ? depth : 0;
+        if (frame->paired_depth && frame->paired_depth <= paired_depth)
+            return frame->paired_depth == paired_depth ? depth : 0;
     }
     return 0;
 }
 
-static void end_exact(struct builder *builder, struct thread *thread, const struct event *event)
+/* A derived end is its source's finding that the span was abandoned, at some time before. */
+static void end_paired(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    uint32_t depth = find_exact(thread, event);
+    const struct paired_end_event *end = &event->paired_end;
+    uint32_t depth = find_paired(thread, end->depth);
 
-    if (depth && depth < thread->depth && event->extra) {
-        /* The spans above may have begun since it was abandoned, so it waits for their ends. */
-        thread->frames[depth - 1].origin = 0;
+    if (depth && depth < thread->depth && event->is_derived) {
+        /* The markers' spans above it may have begun since, so it waits for their ends. */
+        thread->frames[depth - 1].paired_depth = 0;
     } else if (depth) {
         stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
-        if (event->hint)
-            thread_top(thread)->events += !event->extra;
+        if (end->keeps_name)
+            thread_top(thread)->arguments.events += !event->is_derived;
         else
-            frame_amend(builder, thread->process, thread_top(thread), event);
-        frame_take_held(builder, thread, thread_top(thread));
-        end_top(builder, thread, event);
-    } else if (!event->extra && thread->depth) {
+            frame_amend(builder, thread->process, thread_top(thread), &end->edge);
+        arguments_move(builder, thread->process, &thread_top(thread)->arguments, &thread->pending);
+        pop(builder, thread, event->time, end->incomplete, end->edge.readings);
+    } else if (!event->is_derived && thread->depth) {
         end_stray(builder, thread, event);
-    } else if (!event->extra) {
-        frame_take_held(builder, thread, &thread->unseen);
+    } else if (!event->is_derived) {
+        arguments_move(builder, thread->process, &thread->unseen.arguments, &thread->pending);
         end_unseen(builder, thread, event);
     }
-    frame_drop_held(builder, thread);
+    arguments_move(builder, thread->process, NULL, &thread->pending);
 }
 
-/* A plain end reaches its own function's span through those of specs, which lack their ends. */
-static void skip_exact(struct builder *builder, struct thread *thread, const struct event *event)
+/* A plain end reaches its own function's span through paired ones, which then lack their ends. */
+static void skip_paired(struct builder *builder, struct thread *thread, const struct event *event)
 {
     uint32_t depth = thread->depth;
 
-    while (depth && depth + MAX_DRAWN_DEPTH > thread->depth && thread->frames[depth - 1].exact)
+    while (depth && depth + MAX_DRAWN_DEPTH > thread->depth && thread->frames[depth - 1].is_paired)
         depth--;
-    if (depth && !thread->frames[depth - 1].scoped &&
-        thread->frames[depth - 1].origin == event->origin)
+    if (depth && !thread->frames[depth - 1].is_scope &&
+        thread->frames[depth - 1].origin == event->end.origin)
         stack_unwind(builder, thread, depth, event->time - (thread->depth - depth), NO_END);
 }
 
 static void end_plain(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    skip_exact(builder, thread, event);
+    skip_paired(builder, thread, event);
     struct frame *top = thread_top(thread);
 
     if (thread->depth == 0) {
         end_unseen(builder, thread, event);
-    } else if (top->scoped || missed_its_begin(builder, top, event)) {
+    } else if (top->is_scope || missed_its_begin(builder, top, event)) {
         end_stray(builder, thread, event);
     } else {
-        frame_amend(builder, thread->process, top, event);
-        end_top(builder, thread, event);
+        frame_amend(builder, thread->process, top, &event->edge);
+        pop(builder, thread, event->time, COMPLETE, event->edge.readings);
     }
 }
 
 /* Above a cap only the nesting is followed, so that the spans below still pair. */
 static void overflow(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    thread->overflow += event->kind == EVENT_BEGIN;
-    thread->overflow -= event->kind == EVENT_END;
-    count_capped(builder, CAP_OPEN_SPANS, !event->extra);
+    thread->overflow += event_is_begin(event);
+    thread->overflow -= event_is_end(event);
+    count_capped(builder->totals, CAP_OPEN_SPANS, !event->is_derived);
+}
+
+static void add_argument(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    if (event->argument.owner != OWNER_OPEN_SPAN)
+        arguments_set(builder, thread->process, &thread->pending, event);
+    else if (thread->depth || !async_take_argument(builder, thread, event))
+        arguments_set(builder, thread->process, &thread_top(thread)->arguments, event);
 }
 
 void stack_apply(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if (event->kind >= EVENT_THREAD) {
+    if (!event_is_marker(event)) {
         (event->kind == EVENT_WAIT ? waits_place : schedule_apply)(builder, thread, event);
         return;
     }
     if (thread->schedule)
         schedule_see_marker(builder, thread, event);
-    if (thread->fresh) {
+    if (thread->is_fresh) {
         /* A pause that came later finds those spans open, and lets them finish. */
-        thread->unseen.paused =
-            event->paused && thread->process->paused_since <= thread->unseen.begin;
-        thread->fresh = false;
+        thread->unseen.is_paused =
+            event->is_paused && thread->process->paused_since <= thread->unseen.begin;
+        thread->is_fresh = false;
     }
     if (thread->overflow) {
         overflow(builder, thread, event);
         return;
     }
-    while (event->exact && event->hint != HINT_CARRIED && thread_top(thread)->exact &&
-           !thread_top(thread)->origin)
-        pop(builder, thread, event->time, NO_END);
+    /* Abandoned spans that were waiting for the ends of those above them. */
+    while (event->is_usdt && !event->is_replayed && thread_top(thread)->is_paired &&
+           !thread_top(thread)->paired_depth)
+        pop(builder, thread, event->time, NO_END, NULL);
     switch (event->kind) {
     case EVENT_BEGIN:
+    case EVENT_PAIRED_BEGIN:
         if (push(builder, thread, event, event->time))
             announce(builder, thread);
         else
             overflow(builder, thread, event);
         break;
     case EVENT_END:
-        (event->exact ? end_exact : event->scoped ? end_scope : end_plain)(builder, thread, event);
+        (event->end.is_scope ? end_scope : end_plain)(builder, thread, event);
+        break;
+    case EVENT_PAIRED_END:
+        end_paired(builder, thread, event);
+        break;
+    case EVENT_SILENT:
         break;
     case EVENT_ARGUMENT:
-        if (event->hint == HINT_FOR_NEXT)
-            frame_hold_argument(builder, thread, event);
-        else if (thread->depth || !async_take_argument(builder, thread, event))
-            frame_set_argument(builder, thread->process, thread_top(thread), event);
+        add_argument(builder, thread, event);
         break;
     case EVENT_FLOW_OUT:
     case EVENT_FLOW_IN:
@@ -357,4 +376,41 @@ void stack_apply(struct builder *builder, struct thread *thread, const struct ev
     default:
         points_instant(builder, thread, event);
     }
+}
+
+static uint32_t find_innermost_scope(const struct thread *thread, uint16_t module)
+{
+    for (uint32_t depth = thread->depth; depth && depth + MAX_DRAWN_DEPTH > thread->depth;
+         depth--) {
+        if (thread->frames[depth - 1].is_scope && thread->frames[depth - 1].module == module)
+            return depth;
+    }
+    return 0;
+}
+
+/*
+ * An injected library's innermost span is about to outlive its parent, so it goes on as an async
+ * span. To the stack it is as if it had been filtered out.
+ */
+void stack_make_async(struct builder *builder, struct thread *thread, const struct event *event)
+{
+    uint32_t depth = find_innermost_scope(thread, event->module);
+    struct event begin = *event;
+
+    if (thread->overflow) {
+        thread->overflow--;
+        count_capped(builder->totals, CAP_OPEN_SPANS, 1);
+        return;
+    }
+    if (!depth)
+        return; /* Its end will say that it has no begin. */
+
+    struct frame *frame = &thread->frames[depth - 1];
+    arguments_move(builder, thread->process, NULL, &thread->pending);
+    arguments_move(builder, thread->process, &thread->pending, &frame->arguments);
+    begin.time = frame->fired;
+    begin.is_paused = frame->is_paused;
+    frame->is_paused = true;
+    stack_unwind(builder, thread, depth - 1, event->time, NO_END);
+    async_begin(builder, thread, &begin);
 }

@@ -1,69 +1,54 @@
-/* The builder's state, and what the files in this folder offer each other. */
+/*
+ * The builder's state, and what the files in this folder offer each other. They are listed from the
+ * bottom up: each file calls only those before it.
+ */
 #ifndef LIB_SPANS_STATE_H
 #define LIB_SPANS_STATE_H
 
-#include "lib/base/table.h"
 #include "lib/base/units.h"
-#include "lib/spans/builder.h"
 #include "lib/spans/inspect.h"
-#include "lib/stats/slowest.h"
 
-#define DEFAULT_GROUP TEXT("Default")
-#define OWN_GROUP TEXT("tracebpf")
 #define UNKNOWN_NAME TEXT("(unknown)")
 #define SPAN_OVERHEAD 256 /* generous for either timeline record, without its strings */
-#define RECENT_SLOTS 1024
+#define LABEL_CACHE_BITS 10
 
-#define MAX_LABELS 50000
-#define MAX_BUCKETS (64 * MIB / sizeof(uint64_t)) /* in all histograms together */
-#define MAX_MEMOISED 8192
-
-/*
- * A name and group. At the cap on names, eviction.c makes room. If it cannot, a label belongs to
- * one span, and shares a pooled row.
- */
-struct label {
-    struct table_node node;
-    struct text name, group;
-    struct row *row;
-    bool kept; /* by --only and --exclude */
-    bool pooled, in_default_group;
-    bool is_memoised; /* a source may hold on to it, so it is never evicted */
+/* The arguments of an open span, or those that wait for a thread's next marker. */
+struct argument_list {
+    struct argument *first;
+    uint64_t events; /* markers that share the span's fate, if a filter or a cap leaves it out */
 };
 
 /* An open span, on a stack or async. */
 struct frame {
     struct label *label;
     struct argument *text;
-    struct argument *arguments;
+    struct argument_list arguments;
     struct flow_end *flows;
-    struct memory_use *memory; /* at its begin, then at its end; zero where unknown */
+    struct measurements *readings; /* at its begin, or NULL */
     uint64_t begin;
     uint64_t fired;    /* its begin before any nudge */
     uint64_t children; /* time spent in complete spans inside it */
     struct child biggest_child;
     uint64_t first_child;
-    uint64_t events;
     uint32_t origin;
+    uint32_t paired_depth; /* by its source's count; 0 once the source has given it up */
     uint16_t module;
     uint16_t flow_count;
-    bool scoped, exact, entered, is_async;
-    bool paused;  /* or, once it has ended, outside the time range */
-    bool trusted; /* its function is known to end spans that others began */
+    uint16_t label_bytes; /* charged to its process, if it was the first with its label */
+    bool is_paired;
+    bool is_scope; /* or paired: no plain end can close it */
+    bool is_async, entered;
+    bool is_paused;  /* or, once it has ended, outside the time range */
+    bool is_trusted; /* its function is known to end spans that others began */
 };
 
-struct async {
+struct open_async {
     struct table_node node;
     struct frame frame;
     struct thread *latest_of; /* the thread that began it, until that begins another, or NULL */
     uint32_t thread, tid, losses;
     uint16_t name_size, key_size;
     char key[]; /* the value's type, the name, a NUL, and the value */
-};
-
-struct task_name {
-    char data[TASK_NAME_MAX];
-    size_t size;
 };
 
 struct process {
@@ -73,22 +58,22 @@ struct process {
     struct table async;
     uint64_t born;
     uint64_t paused_since;
-    struct memory_use plotted;
+    uint64_t plotted[MEASUREMENT_COUNT];
     size_t memory;
     uint32_t threads;
     bool exited;
-    bool hidden; /* by --pid */
 };
 
-struct held {
-    struct held *next;
+/* Followed by the event's strings. */
+struct held_event {
+    struct held_event *next;
     struct event event;
 };
 
 /* Events held back behind an end whose span is in doubt; see lookahead.c. */
 struct lookahead {
-    struct held *first, *last;
-    struct held *judged; /* the last one weighed so far */
+    struct held_event *first, *last;
+    struct held_event *judged; /* the last one weighed so far */
     uint32_t count;
     uint32_t owner;          /* the depth of the span that the end's own function began */
     uint32_t depth;          /* how many of the open spans plain nesting leaves open */
@@ -107,110 +92,72 @@ struct thread {
     uint64_t overflow; /* open spans above `frames` that a cap dropped */
     uint64_t now;      /* rises strictly, so that no viewer has to break a tie */
     uint64_t clock;    /* the time of the last begin or end, before any nudge */
+
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
     enum incomplete unseen_flag;
-    uint32_t height;            /* levels drawn since then */
-    bool fresh;                 /* no marker since then */
-    bool named;                 /* by the program, rather than by the kernel */
-    bool paired;                /* see HINT_PAIRED */
-    struct frame *next;         /* holds arguments with HINT_FOR_NEXT */
-    struct schedule *schedule;  /* with --sched */
-    struct async *latest_async; /* that it began, while that is open */
-    struct table recursion;
+    uint32_t height; /* levels drawn since then */
+    bool is_fresh;   /* no marker since then */
+
+    bool is_named, is_imported;      /* as in struct thread_event */
+    struct argument_list pending;    /* for its next marker */
+    struct schedule *schedule;       /* with --sched */
+    struct open_async *latest_async; /* that it began, while that is open */
     struct lookahead lookahead;
-    uint64_t stretch_begin;
+    uint64_t stretch_begin; /* these three measure its rate of markers */
     uint32_t stretch_events, stretch_usdt;
 };
 
 struct builder {
     const struct filter *filter;
-    const struct sink *sinks;
-    size_t sink_count;
-    bool wants_enter, wants_event, wants_measure, wants_span; /* by any sink */
+    struct totals *totals;
     uint64_t from, until; /* the filter's range, in absolute times */
-    bool allows_express;
-    struct span bare_span;
-    struct totals totals;
-    struct table threads, processes, labels;
-    struct thread *recent;
-    struct label *recent_labels[RECENT_SLOTS]; /* caches, since hashing would dominate */
-    struct {
-        const struct thread *thread;
-        const uint64_t *sum;
-        struct entry *entry; /* or NULL if the thread has none */
-    } recent_entries[RECENT_SLOTS];
-    struct row pooled[2]; /* of stack and of async spans */
-    size_t kept_labels, memoised_labels;
-    size_t eviction_delay; /* requests for room to refuse, after an eviction that made little */
-    /* Async spans rank apart, or they would crowd out those that can be explained. */
-    struct ranking slowest[2];
-    uint64_t switches_whole_from; /* no scheduler record has been lost since */
-    struct table waits, wait_sites;
-    size_t wait_bytes;
-    struct table flows_waiting, flows_delivered;
-    size_t flow_ends;
-    size_t recursion_entries;
-    size_t buckets;
+    struct thread *recent_thread;
     size_t memory;
     uint64_t backlog;
-    const char *(*reason_to_stop)(void *context, uint64_t backlog);
-    void *stop_context;
-    const char *stop_reason;
-    struct band blind[MAX_LISTED_BLIND];
-    size_t blind_listed;
-    struct unfired unfired;
-    struct snapshots snapshots;
-    struct deaths deaths;
-    struct text options;
-    char options_text[TEXT_MAX_BYTES];
+    bool wants_enter, allows_fast_path;
+    struct span bare_span;           /* see fast_path.c */
+    struct sinks measuring, drawing; /* those of `sinks` that have `measure`, and `span` */
+    struct sinks sinks;
+
+    struct table threads, processes, labels;
+    size_t sweep_at; /* the count of labels at which to free those with no references */
+    /* Caches, since hashing names would dominate. */
+    struct label *labels_by_name[1 << LABEL_CACHE_BITS];
+    struct {
+        uint32_t token;
+        struct label *label;
+    } labels_by_token[1 << LABEL_CACHE_BITS];
+
+    uint64_t switches_whole_from; /* no scheduler record has been lost since */
+    struct table waits, call_stacks;
+    size_t stack_bytes;
+    uint64_t last_stack_id;
+    struct table flows_waiting, flows_delivered;
+    size_t flow_ends;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */
 };
 
-#define EMIT(builder, callback, ...)                               \
-    for (size_t sink_ = 0; sink_ < (builder)->sink_count; sink_++) \
-        if ((builder)->sinks[sink_].ops->callback)                 \
-    (builder)->sinks[sink_].ops->callback((builder)->sinks[sink_].state, __VA_ARGS__)
-
-static inline void count_capped(struct builder *builder, enum cap cap, uint64_t events)
-{
-    builder->totals.capped += events;
-    builder->totals.capped_by[cap] += events;
-}
-
-static inline uint64_t later(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline uint64_t earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline size_t recent_slot(uint64_t key)
-{
-    return (key * UINT64_C(0x9e3779b97f4a7c15) >> 54) % RECENT_SLOTS;
-}
+#define EMIT(builder, callback, ...) SINKS_CALL(&(builder)->sinks, callback, __VA_ARGS__)
 
 static inline uint64_t thread_tick(struct thread *thread, uint64_t time)
 {
     return thread->now = later(time, thread->now + 1);
 }
 
-static inline bool in_range(const struct builder *builder, uint64_t begin, uint64_t end)
-{
-    return end >= builder->from && begin <= builder->until;
-}
-
-static inline enum incomplete flag_of(const struct event *end)
-{
-    return end->hint <= HINT_ACROSS_GAP ? (enum incomplete)end->hint : COMPLETE;
-}
-
 static inline struct frame *thread_top(struct thread *thread)
 {
     return thread->depth ? &thread->frames[thread->depth - 1] : &thread->unseen;
+}
+
+static inline struct thread *thread_find(const struct builder *builder, uint32_t serial)
+{
+    return table_find(&builder->threads, &serial, sizeof serial);
+}
+
+static inline bool in_range(const struct builder *builder, uint64_t begin, uint64_t end)
+{
+    return end >= builder->from && begin <= builder->until;
 }
 
 static inline uint64_t label_backlog(const struct label *label)
@@ -223,94 +170,113 @@ static inline bool filter_thins(const struct filter *filter, const struct span *
     return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);
 }
 
-static inline void note_child(struct frame *parent, const struct row *row, uint64_t duration)
+/* Whether the span belongs in the statistics. */
+static inline bool frame_counts(const struct frame *frame)
 {
-    if (duration > parent->biggest_child.duration)
-        parent->biggest_child = (struct child){row, duration};
+    return !frame->is_paused && frame->label->is_kept;
 }
 
-/* Makes the times sum to the duration, trusting the CPU time most. Runnable time is the rest. */
-static inline struct sched_times times_within(uint64_t duration, struct sched_times times)
+static inline void frame_note_child(struct frame *parent, struct label *label, uint64_t duration)
 {
-    times.cpu = earlier(times.cpu, duration);
-    times.blocked = earlier(times.blocked, duration - times.cpu);
-    times.unknown = earlier(times.unknown, duration - times.cpu - times.blocked);
-    times.runnable = duration - times.cpu - times.blocked - times.unknown;
-    return times;
+    if (duration <= parent->biggest_child.duration)
+        return;
+    label_release(parent->biggest_child.label);
+    parent->biggest_child = (struct child){label_hold(label), duration};
 }
 
-/* express.c */
-bool express_add(struct builder *builder, struct thread *thread, const struct event *event);
+/* Whether the begin or end is that of a scope, or of a paired span, which nests as strictly. */
+static inline bool event_is_scope(const struct event *event)
+{
+    return event->kind == EVENT_BEGIN ? event->begin.is_scope
+                                      : event->kind != EVENT_END || event->end.is_scope;
+}
 
-/* budget.c: memory that a process makes us hold. NULL means that it has had its share. */
+/* budget.c: memory that a process makes us hold. Each fails once the process has had its share. */
+bool budget_take(struct builder *builder, struct process *process, size_t size);
+void budget_return(struct builder *builder, struct process *process, size_t size);
 void *budget_alloc(struct builder *builder, struct process *process, size_t size);
 void budget_free(struct builder *builder, struct process *process, void *memory);
 
-/* labels.c */
-struct label *label_get(struct builder *builder, struct process *process, struct text name,
-                        struct text group, bool is_async);
-/* For a stack span. Only looks in a cache, so may give NULL for a name that is known. */
-struct label *label_recent(struct builder *builder, struct text name, struct text group);
-void label_release(struct builder *builder, struct process *process, struct label *label);
-void labels_count(struct builder *builder, struct row *row, const struct span *span);
-const struct row **labels_sorted_rows(struct builder *builder, size_t *count);
-void labels_free(struct builder *builder);
+/* arguments.c */
+struct argument *argument_new(struct builder *builder, struct process *process, struct text key,
+                              struct value value);
+/* Takes the argument out of its list, and frees it. There may be none. */
+void argument_remove(struct builder *builder, struct process *process, struct argument **link);
+/* The link to the argument with this key, or else the NULL at the end. */
+struct argument **arguments_find_link(struct argument_list *list, struct text key);
+/* For an EVENT_ARGUMENT. A repeated key keeps its last value. */
+void arguments_set(struct builder *builder, struct process *process, struct argument_list *list,
+                   const struct event *event);
+/* Adds all of `from` to `to`, or with `to` NULL drops it. */
+void arguments_move(struct builder *builder, struct process *process, struct argument_list *to,
+                    struct argument_list *from);
 
-/* eviction.c. `ending` is a span that is no longer open but still in use, or NULL. */
-void evict_unkept(struct builder *builder);
-void evict_least_used(struct builder *builder, const struct span *ending);
+/* labels.c */
+/* Only looks in a cache, so may give NULL for a label that exists. */
+struct label *label_recent(struct builder *builder, struct text name, struct text group,
+                           bool is_async);
+/* Gives the frame this label, in place of any other. Fails if the process has used up its memory.
+ */
+bool frame_set_label(struct builder *builder, struct process *process, struct frame *frame,
+                     struct text name, struct text group);
+void frame_drop_label(struct builder *builder, struct process *process, struct frame *frame);
+
+/* measurements.c */
+/* Sets the scheduler's measurements so that the times sum to the duration; runnable is the rest. */
+void measurements_fit_times(struct measurements *measured, uint64_t duration,
+                            struct sched_sums sums, uint64_t unknown);
+/* Adds what the span's two readings give: to `measured`, or as arguments in `storage`. */
+void measurements_subtract(struct span *span, struct measurements *measured,
+                           struct argument storage[MEASUREMENT_COUNT]);
+/* Draws the readings that are of the whole process as counters. */
+void measurements_plot(struct builder *builder, struct process *process, const struct event *event);
+/* Takes the measurements of an imported thread's top span back from its arguments. */
+void measurements_import(struct builder *builder, struct thread *thread,
+                         struct measurements *measured);
+
+/* flows.c */
+void flows_add(struct builder *builder, struct thread *thread, const struct event *event);
+/* The frame's span has just been emitted, or dropped. */
+void flows_settle(struct builder *builder, struct frame *frame, bool drawn);
+unsigned flows_arriving(const struct frame *frame);
+void flows_forget(struct builder *builder);
 
 /* frame.c */
-struct argument argument_of(const struct event *event);
+/* Names a frame that has no label yet. Fails if the process has used up its memory. */
 bool frame_open(struct builder *builder, struct process *process, struct frame *frame,
-                const struct event *event);
+                const struct span_edge *edge);
+/* Replaces the strings that an end has, and counts the end. */
 void frame_amend(struct builder *builder, struct process *process, struct frame *frame,
-                 const struct event *event);
-void frame_set_argument(struct builder *builder, struct process *process, struct frame *frame,
-                        const struct event *event);
-void frame_remove_argument(struct builder *builder, struct process *process,
-                           struct argument **slot);
-bool frame_counts(const struct frame *frame);
+                 const struct span_edge *edge);
+/* Emits a span whose times and place the caller has set. Returns whether it is drawn. */
 bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
-                 struct span *span, bool too_deep);
+                 struct span *span, struct measurements *measured, bool too_deep);
 void frame_discard(struct builder *builder, struct process *process, struct frame *frame);
-void frame_hold_argument(struct builder *builder, struct thread *thread, const struct event *event);
-void frame_take_held(struct builder *builder, struct thread *thread, struct frame *frame);
-void frame_drop_held(struct builder *builder, struct thread *thread);
 
-/* stack.c */
-void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag);
-void stack_apply(struct builder *builder, struct thread *thread, const struct event *event);
-void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth, uint64_t time,
-                  enum incomplete flag);
-void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag);
+/* points.c */
+void points_instant(struct builder *builder, struct thread *thread, const struct event *event);
+void points_counter(struct builder *builder, struct thread *thread, const struct event *event);
 
-/* lookahead.c */
-void lookahead_add(struct builder *builder, struct thread *thread, const struct event *event);
-void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended);
-
-/* recursion.c */
-void recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
-                       struct span *span);
-void recursion_drop_evicted(struct builder *builder, struct thread *thread);
-void recursion_free(struct builder *builder, struct thread *thread);
-
-/* memory.c */
-#define MEMORY_ARGUMENTS 3
-void memory_note(struct builder *builder, struct process *process, struct frame *frame,
-                 const struct event *event);
-void memory_describe(const struct frame *frame, struct span *span,
-                     struct argument storage[MEMORY_ARGUMENTS]);
-void memory_plot(struct builder *builder, struct process *process, const struct event *event);
+/* async.c */
+struct argument async_key(const struct open_async *async);
+void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
+void async_end(struct builder *builder, struct thread *thread, const struct event *event);
+void async_add_span(struct builder *builder, struct thread *thread, const struct event *event);
+/* Gives an argument to the thread's latest async span. Returns false if that is not open. */
+bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event);
+void async_forget_latest(struct thread *thread);
+void async_cut(struct builder *builder, struct process *process, uint64_t time);
 
 /* schedule.c. All but the first need a thread that has a schedule. */
 void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu);
 void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event);
 void schedule_seen_running(struct builder *builder, struct thread *thread, uint64_t time);
 void schedule_see_marker(struct builder *builder, struct thread *thread, const struct event *event);
-/* For the top span, at the thread's clock. */
+/* These two are for the top span, at the thread's clock. The second fails if its times are unknown.
+ */
 void schedule_begin_span(struct builder *builder, struct thread *thread);
-bool schedule_end_span(struct builder *builder, struct thread *thread, struct sched_times *times);
+bool schedule_end_span(struct builder *builder, struct thread *thread,
+                       struct measurements *measured);
 /* Draws the present state up to `time`, and forgets it. */
 void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
 void schedule_free(struct builder *builder, struct thread *thread);
@@ -318,57 +284,39 @@ void schedule_free(struct builder *builder, struct thread *thread);
 uint64_t schedule_blocked_since(const struct thread *thread);
 void schedule_lose(struct thread *thread, uint64_t until);
 
-/* schedule_restate.c: the thread's CPU, its last turn on it, and its sums when an open span began.
- */
-uint32_t schedule_cpu(const struct thread *thread);
-#define MAX_TURN_EVENTS 4
-size_t schedule_restate(const struct thread *thread, struct event events[MAX_TURN_EVENTS]);
-struct event schedule_restate_span(const struct thread *thread, uint32_t index);
-
-/* imported.c */
-bool imported_times(struct builder *builder, struct thread *thread, struct sched_times *times);
-
 /* waits.c */
 void waits_place(struct builder *builder, struct thread *thread, const struct event *event);
 void waits_add_stack(struct builder *builder, const struct event *event);
-/* Repeats the stacks that have come before their waits. */
-void waits_restate(const struct builder *builder, const struct restater *restater);
+/* Writes the stacks that have come before their waits. */
+void waits_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer);
 /* Gives up on the stacks that have not come. */
 void waits_settle(struct builder *builder);
-void waits_each_row(const struct builder *builder, void (*visit)(const struct row *row));
-size_t waits_rank(const struct builder *builder, const struct wait_site *top[MAX_SLOWEST]);
 
-/* points.c */
-void points_instant(struct builder *builder, struct thread *thread, const struct event *event);
-void points_counter(struct builder *builder, struct thread *thread, const struct event *event);
+/* stack.c */
+void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag);
+/* For an event whose turn has come: a marker of the thread's stack, or one from the scheduler. */
+void stack_apply(struct builder *builder, struct thread *thread, const struct event *event);
+/* Closes the spans above `depth`. */
+void stack_unwind(struct builder *builder, struct thread *thread, uint32_t depth, uint64_t time,
+                  enum incomplete flag);
+void stack_cut(struct builder *builder, struct thread *thread, uint64_t time, enum incomplete flag);
+void stack_make_async(struct builder *builder, struct thread *thread, const struct event *event);
 
-/* async.c */
-struct argument async_key(const struct async *async);
-void async_begin(struct builder *builder, struct thread *thread, const struct event *event);
-void async_end(struct builder *builder, struct thread *thread, const struct event *event);
-/* Gives an argument to the thread's latest async span. Returns false if that is not open. */
-bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event);
-void async_forget_latest(struct thread *thread);
-void async_cut(struct builder *builder, struct process *process, uint64_t time);
-
-/* injected.c: returns whether it took the event. */
-bool injected_add(struct builder *builder, struct thread *thread, const struct event *event);
-
-/* flows.c */
-void flows_add(struct builder *builder, struct thread *thread, const struct event *event);
-void flows_settle(struct builder *builder, struct frame *frame, bool drawn);
-unsigned flows_arriving(const struct frame *frame);
-void flows_forget(struct builder *builder);
+/* lookahead.c */
+void lookahead_add(struct builder *builder, struct thread *thread, const struct event *event);
+/* Applies the held events, since no more evidence will come. */
+void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended);
 
 /* tasks.c */
-struct thread *tasks_find(struct builder *builder, uint32_t serial);
-bool tasks_hidden(struct builder *builder, const struct thread *thread, const struct event *event);
 void tasks_describe(struct builder *builder, const struct event *event);
+void tasks_name_thread(struct builder *builder, struct thread *thread, struct text name);
 void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused);
 void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event);
 void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time);
 void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t time, bool exited);
-void tasks_note_death(struct builder *builder, const struct event *exit);
-void tasks_end_process(struct builder *builder, uint32_t serial, uint64_t time);
+void tasks_end_process(struct builder *builder, const struct event *event);
+
+/* fast_path.c: returns whether it took the event. */
+bool fast_path_add(struct builder *builder, struct thread *thread, const struct event *event);
 
 #endif

@@ -174,7 +174,7 @@ static enum obstacle find_obstacle(const struct profile *before, const struct pr
 {
     if (before->options.data && after->options.data
             ? !text_equal(before->options, after->options)
-            : before->totals.has_sched != after->totals.has_sched)
+            : totals_have_sched(&before->totals) != totals_have_sched(&after->totals))
         return OBSTACLE_OPTIONS;
     return profile_lacks_spans(before) || profile_lacks_spans(after) ? OBSTACLE_LOSSES
                                                                      : OBSTACLE_NONE;

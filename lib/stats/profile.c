@@ -1,56 +1,8 @@
 #include "lib/stats/profile.h"
 
-#include "lib/base/row_key.h"
-
 #include <stdlib.h>
 
 #define P99_DEVIATIONS 3
-
-struct history {
-    struct table_node node;
-    const struct row *row;
-    struct series series;
-};
-
-static void *add_node(struct profile *profile, struct table *table, size_t size, struct text key)
-{
-    void *node = table_add_new(table, size, key.data, key.size);
-
-    profile->out_of_memory |= !node;
-    return node;
-}
-
-static void on_measure(void *state, const struct span *span, bool counts)
-{
-    struct profile *profile = state;
-    struct text key = {(const char *)&span->row, sizeof(void *)};
-
-    /* A pooled row has another name than its spans, and is not judged. */
-    if (!counts || span->incomplete || span->name.data != span->row->name.data)
-        return;
-    struct history *history = table_find(&profile->histories, key.data, key.size);
-    if (!history && (history = add_node(profile, &profile->histories, sizeof *history, key)))
-        history->row = span->row;
-    if (history && !series_add(&history->series, span->duration))
-        profile->out_of_memory = true;
-}
-
-static void drop_history(struct profile *profile, struct history *history)
-{
-    series_free(&history->series);
-    table_remove(&profile->histories, history);
-    free(history);
-}
-
-static void on_evict(void *state)
-{
-    struct profile *profile = state;
-
-    TABLE_EACH (&profile->histories, struct history, history) {
-        if (history->row->evicted_to)
-            drop_history(profile, history);
-    }
-}
 
 static void set_typical(struct timing *timing, const struct histogram *durations)
 {
@@ -102,7 +54,7 @@ static void bound_p99(struct timing *timing, const struct histogram *durations)
         high > count ? INFINITY : (double)histogram_ranked(durations, (uint64_t)high);
 }
 
-static void describe(struct timing *timing, const struct row *row, const struct history *history)
+static void describe(struct timing *timing, const struct row *row)
 {
     const struct histogram *durations = &row->durations;
 
@@ -115,37 +67,38 @@ static void describe(struct timing *timing, const struct row *row, const struct 
     timing->longest_open = row->longest_open;
     timing->mean = (double)row->sum / (double)durations->count;
     timing->mean_self = (double)row->self / (double)durations->count;
-    if (!history || history->series.used < MIN_JUDGED || durations->count < MIN_JUDGED)
+    if (row->series.used < MIN_JUDGED || durations->count < MIN_JUDGED)
         return;
     timing->has_scatter = true;
     timing->mean_plain = plain_variance(durations, timing->mean);
-    timing->mean_scatter = series_scatter_of_mean(&history->series);
-    timing->typical_scatter = series_scatter_of_typical(&history->series);
+    timing->mean_scatter = series_scatter_of_mean(&row->series);
+    timing->typical_scatter = series_scatter_of_typical(&row->series);
     /* Batches blur a gap between two kinds of span, across which the typical one can jump. */
     timing->typical_scatter.variance =
         fmax(timing->typical_scatter.variance, timing->typical_plain);
     bound_p99(timing, durations);
 }
 
+/* The key is the name, a NUL, the group, and for async spans another NUL. */
 static void add_timing(struct profile *profile, const struct row *row)
 {
-    char buffer[ROW_KEY_SIZE];
-    struct text key = row_key(row->name, row->group, row->is_async, buffer);
-    struct timing *timing = add_node(profile, &profile->timings, sizeof *timing, key);
+    const struct label *label = row->label;
+    char key[2 * NAME_MAX_BYTES + 2] = "";
 
+    text_copy(&(char *){key}, label->name);
+    text_copy(&(char *){key + label->name.size + 1}, label->group);
+
+    struct timing *timing =
+        table_add_new(&profile->timings, sizeof *timing, key,
+                      label->name.size + 1 + label->group.size + label->is_async);
+    profile->out_of_memory |= !timing;
     if (!timing)
         return;
-    timing->name = (struct text){(const char *)(timing + 1), row->name.size};
-    timing->group = (struct text){timing->name.data + row->name.size + 1, row->group.size};
-    timing->is_async = row->is_async;
-    timing->has_namesake = row->has_namesake;
-    describe(timing, row, table_find(&profile->histories, &row, sizeof(void *)));
-}
-
-static void forget_histories(struct profile *profile)
-{
-    TABLE_EACH (&profile->histories, struct history, history)
-        drop_history(profile, history);
+    timing->name = (struct text){(const char *)(timing + 1), label->name.size};
+    timing->group = (struct text){timing->name.data + label->name.size + 1, label->group.size};
+    timing->is_async = label->is_async;
+    timing->has_namesake = label->has_namesake;
+    describe(timing, row);
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -159,13 +112,11 @@ static void on_finish(void *state, const struct report *report)
         if (report->rows[i]->durations.count)
             add_timing(state, report->rows[i]);
     }
-    forget_histories(state);
 }
 
 struct sink profile_sink(struct profile *profile)
 {
-    static const struct sink_ops ops = {
-        .measure = on_measure, .evict = on_evict, .finish = on_finish};
+    static const struct sink_ops ops = {.finish = on_finish, .needs = NEEDS_ROW_SERIES};
 
     return (struct sink){&ops, profile};
 }
@@ -178,6 +129,6 @@ const struct timing *profile_find(const struct profile *profile, const struct ti
 
 void profile_free(struct profile *profile)
 {
-    forget_histories(profile);
+
     table_free(&profile->timings);
 }

@@ -3,8 +3,8 @@
 #define LIB_STATS_PROFILE_H
 
 #include "lib/base/table.h"
-#include "lib/model/sink.h"
-#include "lib/stats/series.h"
+
+#include "lib/stats/report.h"
 
 #define MIN_JUDGED 3 /* spans of a name, in each trace */
 
@@ -12,7 +12,7 @@
 struct timing {
     struct table_node node;
     struct text name, group;
-    bool is_async, has_namesake; /* as in struct row */
+    bool is_async, has_namesake; /* as in struct label */
     uint64_t count, total, max;
     uint64_t p50, p99;     /* or PERCENTILE_UNKNOWN */
     uint64_t longest_open; /* of the spans with no end */
@@ -34,7 +34,6 @@ struct profile {
     struct text options;
     char options_text[TEXT_MAX_BYTES];
 
-    struct table histories;
     bool out_of_memory;
 };
 

@@ -1,84 +1,105 @@
 /*
- * Keeps recursion from counting twice in a name's total, and in its scheduler times.
+ * Keeps recursion from counting twice in a row's total, and in its measurements.
  *
  * A span's name is final only at its end, and an outer span may never end. So inner spans count
  * at once, and each thread remembers how much they added, for an outer one to subtract.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/inspect.h"
+#include "lib/stats/state.h"
+
+#include <stdlib.h>
 
 #define MAX_ENTRIES 262144
-#define KEPT_WHEN_IDLE 32 /* by each thread */
+#define MAX_RUN_BYTES (64 * MIB)
+#define KEPT_WHEN_IDLE 32 /* entries, by each thread */
 #define ALWAYS_KEPT 16384 /* by all together */
 #define FIRST_RUNS 2
 
-/* Time that was counted from `begin` on, under one and the same set of open spans. */
-struct run {
+/* What was added to a sum from `begin` on, under one and the same set of open spans. */
+struct counted_run {
     uint64_t begin, counted;
 };
 
 /* For one thread, and one of a row's sums. */
-struct entry {
+struct recursion_entry {
     struct table_node node;
     const uint64_t *sum;
     const struct row *row;
-    struct run *runs;
+    struct counted_run *runs;
     uint32_t count, capacity;
-    struct run first_runs[FIRST_RUNS];
+    struct counted_run first_runs[FIRST_RUNS];
 };
 
-static size_t slot_of(const struct thread *thread, const uint64_t *sum)
+struct recursion_thread {
+    struct table_node node;
+    uint32_t serial;
+    struct table entries;
+};
+
+static struct recursion_thread *find_thread(struct recursion *recursion, uint32_t serial)
 {
-    return recent_slot((uintptr_t)sum + ((uint64_t)thread->serial << 32));
+    return table_find(&recursion->threads, &serial, sizeof serial);
 }
 
-static struct entry *note_recent(struct builder *builder, const struct thread *thread,
-                                 const uint64_t *sum, struct entry *entry)
+static size_t cache_place(uint32_t thread, const uint64_t *sum)
 {
-    size_t slot = slot_of(thread, sum);
-
-    builder->recent_entries[slot].thread = thread;
-    builder->recent_entries[slot].sum = sum;
-    return builder->recent_entries[slot].entry = entry;
+    return cache_index((uintptr_t)sum + ((uint64_t)thread << 32), RECURSION_CACHE_BITS);
 }
 
-static struct entry *find_entry(struct builder *builder, const struct thread *thread,
-                                const uint64_t *sum)
+static struct recursion_entry *cache(struct recursion *recursion, uint32_t thread,
+                                     const uint64_t *sum, struct recursion_entry *entry)
 {
-    size_t slot = slot_of(thread, sum);
+    size_t place = cache_place(thread, sum);
 
-    if (builder->recent_entries[slot].thread == thread && builder->recent_entries[slot].sum == sum)
-        return builder->recent_entries[slot].entry;
-    return note_recent(builder, thread, sum, table_find(&thread->recursion, &sum, sizeof(void *)));
+    recursion->cache[place].thread = thread;
+    recursion->cache[place].sum = sum;
+    return recursion->cache[place].entry = entry;
 }
 
-__attribute__((noinline)) static struct entry *add_entry(struct builder *builder,
-                                                         struct thread *thread,
-                                                         const struct row *row, const uint64_t *sum)
+static struct recursion_entry *find_entry(struct recursion *recursion, uint32_t serial,
+                                          const uint64_t *sum)
 {
-    struct entry *entry = builder->recursion_entries < MAX_ENTRIES ? malloc(sizeof *entry) : NULL;
+    size_t place = cache_place(serial, sum);
 
+    if (recursion->cache[place].thread == serial && recursion->cache[place].sum == sum)
+        return recursion->cache[place].entry;
+
+    const struct recursion_thread *thread = find_thread(recursion, serial);
+    return cache(recursion, serial, sum,
+                 thread ? table_find(&thread->entries, &sum, sizeof(void *)) : NULL);
+}
+
+__attribute__((noinline)) static struct recursion_entry *
+add_entry(struct recursion *recursion, uint32_t serial, const struct row *row, const uint64_t *sum)
+{
+    struct recursion_thread *thread = find_thread(recursion, serial);
+    struct recursion_entry *entry = NULL;
+
+    if (!thread &&
+        (thread = table_add_new(&recursion->threads, sizeof *thread, &serial, sizeof serial)))
+        thread->serial = serial;
+    if (thread && recursion->entries < MAX_ENTRIES)
+        entry = table_add_new(&thread->entries, sizeof *entry, &sum, sizeof(void *));
     if (!entry)
         return NULL;
-    *entry =
-        (struct entry){.sum = sum, .row = row, .runs = entry->first_runs, .capacity = FIRST_RUNS};
-    if (!table_add(&thread->recursion, entry, &entry->sum, sizeof(void *))) {
-        free(entry);
-        return NULL;
-    }
-    builder->recursion_entries++;
-    return note_recent(builder, thread, sum, entry);
+    entry->sum = sum;
+    entry->row = row;
+    entry->runs = entry->first_runs;
+    entry->capacity = FIRST_RUNS;
+    recursion->entries++;
+    return cache(recursion, serial, sum, entry);
 }
 
 /* Joins runs that no open span begins between, which leaves at most one for each level. */
-__attribute__((noinline)) static void compact(struct entry *entry, const struct thread *thread)
+static void compact(struct recursion_entry *entry, const struct span *span)
 {
     uint32_t kept = 0;
-    uint32_t level = 0;
+    uint32_t level = 1;
 
     for (uint32_t i = 0; i < entry->count; i++) {
         uint32_t before = level;
 
-        while (level < thread->depth && thread->frames[level].begin < entry->runs[i].begin)
+        while (level < span->depth && span_ancestor_begin(span, level) < entry->runs[i].begin)
             level++;
         if (kept && level == before)
             entry->runs[kept - 1].counted += entry->runs[i].counted;
@@ -88,103 +109,130 @@ __attribute__((noinline)) static void compact(struct entry *entry, const struct 
     entry->count = kept;
 }
 
-static void free_runs(struct builder *builder, struct thread *thread, struct entry *entry)
+static void free_runs(struct recursion *recursion, struct recursion_entry *entry)
 {
-    if (entry->runs != entry->first_runs)
-        budget_free(builder, thread->process, entry->runs);
+    if (entry->runs == entry->first_runs)
+        return;
+    recursion->bytes -= entry->capacity * sizeof *entry->runs;
+    free(entry->runs);
 }
 
-static bool make_room(struct builder *builder, struct thread *thread, struct entry *entry)
+/* For an entry whose runs are full. Returns whether there is space for one more. */
+__attribute__((noinline)) static bool
+make_space(struct recursion *recursion, struct recursion_entry *entry, const struct span *span)
 {
-    if (entry->count < entry->capacity)
-        return true;
-    compact(entry, thread);
+    size_t size = 2 * sizeof *entry->runs * entry->capacity;
+
+    compact(entry, span);
     if (entry->count <= entry->capacity / 2)
         return true;
-    struct run *runs = budget_alloc(builder, thread->process, 2 * sizeof *runs * entry->capacity);
+
+    struct counted_run *runs = recursion->bytes + size <= MAX_RUN_BYTES ? malloc(size) : NULL;
     if (!runs)
         return entry->count < entry->capacity;
     memcpy(runs, entry->runs, entry->count * sizeof *runs);
-    free_runs(builder, thread, entry);
+    free_runs(recursion, entry);
+    recursion->bytes += size;
     entry->runs = runs;
     entry->capacity *= 2;
     return true;
 }
 
-static void remember(struct builder *builder, struct thread *thread, struct entry *entry,
-                     struct run run)
+static bool remember(struct recursion *recursion, struct recursion_entry *entry,
+                     const struct span *span, uint64_t counted)
 {
     /* No open span can have use for what came before the outermost one. */
-    if (entry && entry->count && entry->runs[entry->count - 1].begin < thread->frames[0].begin)
+    if (entry->count && entry->runs[entry->count - 1].begin < span_ancestor_begin(span, 1))
         entry->count = 0;
-    if (entry && entry->count && entry->runs[entry->count - 1].begin > thread_top(thread)->begin)
-        entry->runs[entry->count - 1].counted += run.counted;
-    else if (entry && make_room(builder, thread, entry))
-        entry->runs[entry->count++] = run;
+    if (entry->count &&
+        entry->runs[entry->count - 1].begin > span_ancestor_begin(span, span->depth - 1))
+        entry->runs[entry->count - 1].counted += counted;
+    else if (entry->count < entry->capacity || make_space(recursion, entry, span))
+        entry->runs[entry->count++] = (struct counted_run){span->begin, counted};
     else
-        builder->totals.recursion_capped = true;
+        return false;
+    return true;
 }
 
-/* Returns how much the spans inside this one have added to the sum. */
-static uint64_t account(struct builder *builder, struct thread *thread, const struct row *row,
-                        const uint64_t *sum, struct run run)
+/* The span adds `value` to the sum. Returns how much of that the spans inside it have added. */
+static uint64_t account(struct stats *stats, const struct row *row, const struct span *span,
+                        const uint64_t *sum, uint64_t value)
 {
-    struct entry *entry = thread->recursion.first ? find_entry(builder, thread, sum) : NULL;
+    struct recursion *recursion = &stats->recursion;
+    struct recursion_entry *entry = find_entry(recursion, span->thread, sum);
     uint64_t inner = 0;
 
-    while (entry && entry->count && entry->runs[entry->count - 1].begin > run.begin)
+    while (entry && entry->count && entry->runs[entry->count - 1].begin > span->begin)
         inner += entry->runs[--entry->count].counted;
-    if (thread->depth && run.counted)
-        remember(builder, thread, entry ? entry : add_entry(builder, thread, row, sum), run);
+    if (span->depth == 1 || !value)
+        return inner;
+    entry = entry ? entry : add_entry(recursion, span->thread, row, sum);
+    if (!entry || !remember(recursion, entry, span, value))
+        stats->totals->recursion_capped = true;
     return inner;
 }
 
-__attribute__((noinline)) static void account_times(struct builder *builder, struct thread *thread,
-                                                    const struct row *row, struct span *span)
+__attribute__((noinline)) static void account_measurements(struct stats *stats,
+                                                           const struct row *row,
+                                                           const struct span *span,
+                                                           struct recursive *recursive)
 {
-#define ACCOUNT(member)                                                              \
-    span->recursive_sched.member = account(builder, thread, row, &row->sched.member, \
-                                           (struct run){span->begin, span->sched->member})
-    ACCOUNT(cpu);
-    ACCOUNT(runnable);
-    ACCOUNT(blocked);
-    ACCOUNT(switches);
-    ACCOUNT(unknown);
-#undef ACCOUNT
+    EACH_MEASUREMENT (span->measured->known, which)
+        recursive->measured[which] =
+            account(stats, row, span, &row->measured[which].sum, span->measured->values[which]);
 }
 
-/* Sets what is `recursive` of a span that has just been taken off the stack. */
-void recursion_account(struct builder *builder, struct thread *thread, const struct row *row,
-                       struct span *span)
+static void drop_entries(struct recursion *recursion, struct recursion_thread *thread,
+                         bool only_evicted)
 {
-    span->recursive =
-        account(builder, thread, row, &row->total, (struct run){span->begin, span->duration});
-    if (span->sched)
-        account_times(builder, thread, row, span);
-    if (!thread->depth && builder->recursion_entries > ALWAYS_KEPT &&
-        table_count(&thread->recursion) > KEPT_WHEN_IDLE)
-        recursion_free(builder, thread);
-}
-
-static void drop_entry(struct builder *builder, struct thread *thread, struct entry *entry)
-{
-    note_recent(builder, thread, entry->sum, NULL);
-    free_runs(builder, thread, entry);
-    table_remove(&thread->recursion, entry);
-    builder->recursion_entries--;
-    free(entry);
-}
-
-void recursion_drop_evicted(struct builder *builder, struct thread *thread)
-{
-    TABLE_EACH (&thread->recursion, struct entry, entry) {
-        if (entry->row->evicted_to)
-            drop_entry(builder, thread, entry);
+    TABLE_EACH (&thread->entries, struct recursion_entry, entry) {
+        if (only_evicted && entry->row->label)
+            continue;
+        cache(recursion, thread->serial, entry->sum, NULL);
+        free_runs(recursion, entry);
+        table_remove(&thread->entries, entry);
+        recursion->entries--;
+        free(entry);
     }
 }
 
-__attribute__((noinline)) void recursion_free(struct builder *builder, struct thread *thread)
+__attribute__((noinline)) static void trim_idle(struct recursion *recursion, uint32_t serial)
 {
-    TABLE_EACH (&thread->recursion, struct entry, entry)
-        drop_entry(builder, thread, entry);
+    struct recursion_thread *thread = find_thread(recursion, serial);
+
+    if (thread && table_count(&thread->entries) > KEPT_WHEN_IDLE)
+        drop_entries(recursion, thread, false);
+}
+
+void recursion_account(struct stats *stats, const struct row *row, const struct span *span,
+                       struct recursive *recursive)
+{
+    recursive->duration = account(stats, row, span, &row->total, span->duration);
+    if (span->measured)
+        account_measurements(stats, row, span, recursive);
+    if (span->depth == 1 && stats->recursion.entries > ALWAYS_KEPT)
+        trim_idle(&stats->recursion, span->thread);
+}
+
+void recursion_drop_evicted(struct recursion *recursion)
+{
+    TABLE_EACH (&recursion->threads, struct recursion_thread, thread)
+        drop_entries(recursion, thread, true);
+}
+
+void recursion_end_thread(struct recursion *recursion, uint32_t serial)
+{
+    struct recursion_thread *thread = find_thread(recursion, serial);
+
+    if (!thread)
+        return;
+    drop_entries(recursion, thread, false);
+    table_remove(&recursion->threads, thread);
+    free(thread);
+}
+
+void recursion_free(struct recursion *recursion)
+{
+    TABLE_EACH (&recursion->threads, struct recursion_thread, thread)
+        recursion_end_thread(recursion, thread->serial);
 }

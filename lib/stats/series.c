@@ -12,11 +12,11 @@ static void merge_neighbours(struct series *series)
     series->used /= 2;
     series->merges++;
     for (uint32_t i = 0; i < series->used; i++) {
-        struct batch a = series->batches[2 * i];
-        struct batch b = series->batches[2 * i + 1];
+        struct series_batch a = series->batches[2 * i];
+        struct series_batch b = series->batches[2 * i + 1];
 
         series->batches[i] =
-            (struct batch){(a.duration + b.duration) / 2, (a.logarithm + b.logarithm) / 2};
+            (struct series_batch){(a.duration + b.duration) / 2, (a.logarithm + b.logarithm) / 2};
     }
 }
 
@@ -26,15 +26,15 @@ static bool close_batch(struct series *series)
 
     if (series->used == series->capacity) {
         uint32_t capacity = series->capacity ? 2 * series->capacity : 2;
-        struct batch *batches = reallocarray(series->batches, capacity, sizeof *batches);
+        struct series_batch *batches = reallocarray(series->batches, capacity, sizeof *batches);
 
         if (!batches)
             return false;
         series->batches = batches;
         series->capacity = capacity;
     }
-    series->batches[series->used++] =
-        (struct batch){(float)(series->durations / size), (float)(series->logarithms / size)};
+    series->batches[series->used++] = (struct series_batch){(float)(series->durations / size),
+                                                            (float)(series->logarithms / size)};
     series->pending = 0;
     series->durations = series->logarithms = 0;
     if (series->used == MAX_BATCHES)

@@ -10,13 +10,13 @@
 #define TRIM 0.2 /* the share at each end that the typical duration leaves out */
 
 /* Means over consecutive spans. */
-struct batch {
+struct series_batch {
     float duration, logarithm;
 };
 
 /* Starts zeroed. Whenever the batches run out, neighbours merge. */
 struct series {
-    struct batch *batches;
+    struct series_batch *batches;
     uint32_t used, capacity;
     uint32_t merges;  /* a batch holds 2 to this power of spans */
     uint64_t pending; /* spans since the last batch, which have these sums */

@@ -1,4 +1,6 @@
-#include "lib/stats/slowest.h"
+/* The slowest spans: of the trace, and for those who ask, of each costly row. */
+#include "lib/base/array.h"
+#include "lib/stats/state.h"
 
 #include <stdlib.h>
 
@@ -15,7 +17,7 @@ struct copier {
 static void copy_list(struct copier *copier, const struct argument *list)
 {
     for (; list; list = list->next) {
-        size_t bytes = sizeof *list + list->key.size + list->string.size;
+        size_t bytes = sizeof *list + list->key.size + list->value.string.size;
 
         if (copier->bytes + bytes > MAX_ARGUMENT_BYTES) {
             copier->left_out++;
@@ -27,7 +29,7 @@ static void copy_list(struct copier *copier, const struct argument *list)
             *copy = *list;
             copy->next = copy + 1;
             copy->key = text_copy(&copier->strings, list->key);
-            copy->string = text_copy(&copier->strings, list->string);
+            copy->value.string = text_copy(&copier->strings, list->value.string);
         }
         copier->bytes += bytes;
         copier->count++;
@@ -56,39 +58,40 @@ static void copy_details(struct slow_span *slow, const struct span *span)
     }
 }
 
-static void free_details(struct slow_span *slow)
+static void clear_slow_span(struct slow_span *slow)
 {
     free(slow->arguments ? slow->arguments : (void *)slow->text.data);
+    label_release(slow->label);
+    label_release(slow->biggest_child.label);
 }
 
-__attribute__((noinline)) void slowest_add(struct ranking *ranking, const struct row *row,
-                                           const struct span *span)
+__attribute__((noinline)) void ranking_add(struct ranking *ranking, const struct span *span)
 {
     struct slow_span *slowest = ranking->spans;
     size_t at = ranking->count;
 
     if (at == MAX_SLOWEST)
-        free_details(&slowest[--at]);
+        clear_slow_span(&slowest[--at]);
     ranking->count = at + 1;
     for (; at > 0 && slowest[at - 1].duration < span->duration; at--)
         slowest[at] = slowest[at - 1];
-    slowest[at] = (struct slow_span){.row = row,
-                                     .begin = span->begin,
-                                     .duration = span->duration,
-                                     .self = span->self,
-                                     .pid = span->pid,
-                                     .tid = span->tid,
-                                     .biggest_child = span->biggest_child,
-                                     .has_sched = span->sched != NULL};
-    if (span->sched)
-        slowest[at].sched = *span->sched;
+    slowest[at] = (struct slow_span){
+        .label = label_hold(span->label),
+        .begin = span->begin,
+        .duration = span->duration,
+        .self = span->self,
+        .pid = span->pid,
+        .tid = span->tid,
+        .biggest_child = {label_hold(span->biggest_child.label), span->biggest_child.duration}};
+    if (span->measured)
+        slowest[at].measured = *span->measured;
     copy_details(&slowest[at], span);
     if (ranking->count == MAX_SLOWEST)
         ranking->slow_enough = slowest[MAX_SLOWEST - 1].duration + 1;
 }
 
-size_t slowest_merge(const struct ranking *first, const struct ranking *second,
-                     struct slow_span list[2 * MAX_SLOWEST])
+size_t rankings_merge(const struct ranking *first, const struct ranking *second,
+                      struct slow_span list[2 * MAX_SLOWEST])
 {
     size_t count = first->count + second->count;
 
@@ -100,8 +103,52 @@ size_t slowest_merge(const struct ranking *first, const struct ranking *second,
     return count;
 }
 
-void slowest_free(struct ranking *ranking)
+void ranking_clear(struct ranking *ranking)
 {
     for (size_t i = 0; i < ranking->count; i++)
-        free_details(&ranking->spans[i]);
+        clear_slow_span(&ranking->spans[i]);
+}
+
+void unrank_row(struct stats *stats, struct row *row)
+{
+    if (!row->ranking)
+        return;
+    ranking_clear(row->ranking);
+    free(row->ranking);
+    row->ranking = NULL;
+    stats->ranked_rows--;
+}
+
+static void unrank_cheaper_half(struct stats *stats)
+{
+    uint64_t totals[2 * MAX_RANKED_ROWS];
+    size_t count = 0;
+
+    for (size_t i = 0; i < stats->row_count; i++) {
+        if (stats->rows[i]->ranking)
+            totals[count++] = stats->rows[i]->total;
+    }
+
+    uint64_t median = array_select(totals, count, count / 2);
+    /* Rows that tie with the median go only as far as needed. */
+    for (int takes_ties = 0; takes_ties < 2; takes_ties++) {
+        for (size_t i = 0; i < stats->row_count && stats->ranked_rows > MAX_RANKED_ROWS; i++) {
+            if (stats->rows[i]->total < median + takes_ties)
+                unrank_row(stats, stats->rows[i]);
+        }
+    }
+}
+
+__attribute__((noinline)) void rank_in_row(struct stats *stats, struct row *row,
+                                           const struct span *span)
+{
+    if (!row->ranking) {
+        if (stats->ranked_rows == 2 * (size_t)MAX_RANKED_ROWS)
+            unrank_cheaper_half(stats);
+        row->ranking = calloc(1, sizeof *row->ranking);
+        row->unranked_max = row->durations.max;
+        stats->ranked_rows += row->ranking != NULL;
+    }
+    if (row->ranking && span->duration >= row->ranking->slow_enough)
+        ranking_add(row->ranking, span);
 }

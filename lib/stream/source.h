@@ -1,29 +1,48 @@
-/* What read_trace() offers the reader of one format. */
+/* Where the events of a finished trace come from: a file, or a merge of files. */
 #ifndef LIB_STREAM_SOURCE_H
 #define LIB_STREAM_SOURCE_H
 
-#include "lib/formats/reader.h"
+#include "lib/stream/batch.h"
 
-#include <sys/types.h>
+#define STOP_INCOMPLETE "incomplete" /* the stop reason of a file that lacks its end */
 
-struct source;
+/* The first member of each source's own state. */
+struct source {
+    /*
+     * Fills an empty batch, whose events are valid until the next call. Returns 1 if more may
+     * follow, 0 with the last ones, -ECANCELED, or another negative errno after an error message.
+     */
+    int (*next)(struct source *source, struct batch *batch);
+    void (*close)(struct source *source);
+    uint64_t start;
+    /* These two are set once `next` has returned 0. A marker may still be later than `end`. */
+    uint64_t end;
+    const char *stop_reason;
+};
 
-/* The next bytes, with any gzip undone. Returns 0 at the end, or a negative errno once reported. */
-ssize_t source_read(struct source *source, void *buffer, size_t size);
-/* The share of the file that has been read, or -1 if unknown. */
-double source_share(const struct source *source);
-/* Returns false if the caller has cancelled. */
-bool source_progress(struct source *source, double share);
-__attribute__((format(printf, 3, 4))) void source_say(struct source *source, enum message_kind kind,
-                                                      const char *format, ...);
-/*
- * Call once, when the input has proved to be a trace; then finish the builder, but do not free it.
- * Returns NULL if the caller has cancelled, or after reporting a lack of memory.
- */
-struct builder *source_begin(struct source *source, uint64_t start);
+enum message_kind {
+    MESSAGE_ERROR,
+    MESSAGE_WARNING,
+};
 
-/* The formats. Each returns as read_trace() does. */
-int capture_read(struct source *source);
-int chrome_read(struct source *source);
+/* Whom a source tells of its work. Both callbacks are optional. */
+struct observer {
+    /* A message names a cause, a position and a remedy. */
+    void (*message)(void *context, enum message_kind kind, const char *text);
+    /* Called every MiB or so, with the share done from 0 to 1, or -1 if unknown. False cancels. */
+    bool (*progress)(void *context, double share);
+    void *context;
+};
+
+__attribute__((format(printf, 3, 4))) void
+observer_say(const struct observer *observer, enum message_kind kind, const char *format, ...);
+/* Says so, and returns -ENOMEM. */
+int observer_out_of_memory(const struct observer *observer);
+
+/* Returns false if the observer has cancelled. */
+static inline bool observer_progress(const struct observer *observer, double share)
+{
+    return !observer->progress || observer->progress(observer->context, share);
+}
 
 #endif

@@ -220,7 +220,7 @@ static void widen(struct coverage *coverage, pid_t pid, uint64_t leader_exit)
 
 void coverage_check_leaders(struct coverage *coverage)
 {
-    struct process_state state;
+    struct traced_process state;
 
     for (size_t i = 0; target_is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
         pid_t pid = coverage->target->pids[i];

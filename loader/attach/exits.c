@@ -36,7 +36,7 @@ static bool has_exited(pid_t pid)
 void exits_sweep(struct exit_sweep *sweep, const struct program *program)
 {
     uint64_t now = clock_now();
-    struct process_state state;
+    struct traced_process state;
     uint32_t pid;
 
     if (now - sweep->time < SWEEP_EVERY)

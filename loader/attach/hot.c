@@ -89,7 +89,7 @@ void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time)
 static void tend(struct coverage *coverage, struct module *module, struct arming *arming,
                  struct links *closing, bool is_last)
 {
-    struct process_state state = {0};
+    struct traced_process state = {0};
     struct process_info info;
     bool is_gone = !program_is_target(coverage->program, arming->pid, &state) &&
                    !proc_info(arming->pid, &info);

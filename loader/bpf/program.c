@@ -222,16 +222,16 @@ void program_tell(const struct program *program, enum control news, pid_t pid, u
     run_control(program, news, (uint64_t)pid, detail);
 }
 
-bool program_is_target(const struct program *program, pid_t pid, struct process_state *state)
+bool program_is_target(const struct program *program, pid_t pid, struct traced_process *state)
 {
-    struct process_state unwanted;
+    struct traced_process unwanted;
 
     return bpf_map_lookup_elem(program->processes, &pid, state ? state : &unwanted) == 0;
 }
 
-bool program_was_target(const struct program *program, pid_t pid, struct process_state *state)
+bool program_was_target(const struct program *program, pid_t pid, struct traced_process *state)
 {
-    struct process_state unwanted;
+    struct traced_process unwanted;
 
     return bpf_map_lookup_elem(program->departed, &pid, state ? state : &unwanted) == 0;
 }

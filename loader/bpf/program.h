@@ -35,8 +35,8 @@ bool program_skipped_exits(const struct program *program);
 /* The kernel's own flags for the calling thread. */
 uint32_t program_thread_flags(const struct program *program);
 /* `state` may be NULL. */
-bool program_is_target(const struct program *program, pid_t pid, struct process_state *state);
-bool program_was_target(const struct program *program, pid_t pid, struct process_state *state);
+bool program_is_target(const struct program *program, pid_t pid, struct traced_process *state);
+bool program_was_target(const struct program *program, pid_t pid, struct traced_process *state);
 
 /* The kernel's own identity for the mapped and the opened file. For one thread at a time. */
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2]);

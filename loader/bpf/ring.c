@@ -58,16 +58,20 @@ uint64_t ring_end(const struct ring *ring)
     return __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
 }
 
-static void free_space(struct ring *ring)
+void ring_release(struct ring *ring)
 {
     /* We must be done reading before a producer may reuse the space. */
     __atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
 }
 
-const void *ring_next(struct ring *ring, uint64_t end, size_t *size)
+void ring_release_if_due(struct ring *ring)
 {
     if (ring->position - *ring->consumer >= ring->size / FREES_PER_LAP)
-        free_space(ring);
+        ring_release(ring);
+}
+
+const void *ring_take(struct ring *ring, uint64_t end, size_t *size)
+{
     while (ring->position < end) {
         const char *header = ring->data + (ring->position & (ring->size - 1));
         /* Pairs with the commit, which clears the busy bit once the record is whole. */
@@ -81,8 +85,17 @@ const void *ring_next(struct ring *ring, uint64_t end, size_t *size)
         if (!(length & BPF_RINGBUF_DISCARD_BIT))
             return header + BPF_RINGBUF_HDR_SZ;
     }
-    free_space(ring);
     return NULL;
+}
+
+const void *ring_next(struct ring *ring, uint64_t end, size_t *size)
+{
+    ring_release_if_due(ring);
+
+    const void *record = ring_take(ring, end, size);
+    if (!record)
+        ring_release(ring);
+    return record;
 }
 
 void ring_wait(const struct ring *ring, int milliseconds)

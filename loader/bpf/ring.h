@@ -28,6 +28,11 @@ uint64_t ring_end(const struct ring *ring);
 /* Returns the next record before `end`, valid until the next call, or NULL if none is ready. */
 const void *ring_next(struct ring *ring, uint64_t end, size_t *size);
 
+/* The same, but the record stays valid until one of the next two gives its space back. */
+const void *ring_take(struct ring *ring, uint64_t end, size_t *size);
+void ring_release(struct ring *ring);
+void ring_release_if_due(struct ring *ring);
+
 /* Has ring_wait() also return when `fd` becomes readable. Returns 0 or a negative errno. */
 int ring_wake_on(struct ring *ring, int fd);
 

@@ -1,8 +1,8 @@
 /* tracebpf diff: what got slower from one saved trace to another. */
 #include "lib/formats/text/diff.h"
 #include "lib/base/units.h"
+#include "lib/formats/common/plain.h"
 #include "lib/formats/reader.h"
-#include "lib/formats/text/title.h"
 #include "loader/cli/commands.h"
 #include "loader/cli/inputs.h"
 #include "loader/os/log.h"
@@ -38,8 +38,8 @@ static bool read_side(struct side *side, const struct filter *filter)
 {
     const struct sink sink = profile_sink(&side->profile);
     const struct totals *totals = &side->profile.totals;
-    const struct reading reading = {
-        .filter = filter, .sinks = &sink, .sink_count = 1, .context = side, .message = on_message};
+    const struct reading reading = {.setup = {filter, &sink, .sink_count = 1},
+                                    .observer = {.message = on_message, .context = side}};
 
     if (read_trace(side->fd, &reading))
         return false;
@@ -55,7 +55,7 @@ static bool read_side(struct side *side, const struct filter *filter)
 static struct text options_of(const struct profile *profile)
 {
     if (!profile->options.data)
-        return profile->totals.has_sched ? TEXT("--sched") : TEXT("no --sched");
+        return totals_have_sched(&profile->totals) ? TEXT("--sched") : TEXT("no --sched");
     return profile->options.size ? profile->options : TEXT("the defaults");
 }
 

@@ -56,7 +56,7 @@ bool inputs_parse(struct inputs *inputs, const struct options *options)
     }
     for (size_t i = 0; i < options->traces.count; i++)
         inputs->traces[inputs->count++] =
-            (struct merge_input){.fd = -1, .name = options->traces.words[i]};
+            (struct saved_trace){.fd = -1, .name = options->traces.words[i]};
     for (size_t i = 0; i < options->offsets.count; i++) {
         if (!apply_offset(inputs, options->offsets.words[i]))
             return false;
@@ -90,7 +90,7 @@ bool inputs_open(struct inputs *inputs)
     struct stat files[MAX_MERGED];
 
     for (size_t i = 0; i < inputs->count; i++) {
-        struct merge_input *trace = &inputs->traces[i];
+        struct saved_trace *trace = &inputs->traces[i];
 
         trace->fd = trace_open_path(trace->name);
         if (trace->fd < 0 || fstat(trace->fd, &files[i]))
@@ -113,7 +113,7 @@ bool inputs_open(struct inputs *inputs)
 void inputs_list(const struct inputs *inputs)
 {
     for (size_t i = 0; inputs->count > 1 && i < inputs->count; i++) {
-        const struct merge_input *trace = &inputs->traces[i];
+        const struct saved_trace *trace = &inputs->traces[i];
 
         log_info("%s: %s%s, from %s, PIDs + %s", trace->name, *trace->host ? "host " : "no host",
                  trace->host, format_time(trace->start).text, format_count(i * MERGE_ID_STEP).text);

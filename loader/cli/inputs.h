@@ -2,12 +2,12 @@
 #ifndef LOADER_CLI_INPUTS_H
 #define LOADER_CLI_INPUTS_H
 
-#include "lib/stream/merge.h"
+#include "lib/formats/reader.h"
 #include "loader/session/options.h"
 
 /* Starts zeroed. */
 struct inputs {
-    struct merge_input traces[MAX_MERGED];
+    struct saved_trace traces[MAX_MERGED];
     size_t count;
 };
 

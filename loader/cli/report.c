@@ -21,7 +21,7 @@ struct job {
     struct identity invoker;
     struct inputs inputs;
     struct outputs outputs;
-    enum room room;
+
     uint64_t began, next_status;
     struct totals totals;
     struct output caveats; /* held until the files are safe */
@@ -80,14 +80,6 @@ static bool on_progress(void *context, double share)
     return !signals_stop_wanted();
 }
 
-static const char *reason_to_stop(void *context, uint64_t backlog)
-{
-    struct job *job = context;
-
-    job->room = outputs_room(&job->outputs, backlog);
-    return job->room == ROOM_LEFT ? NULL : room_stop_reason(job->room);
-}
-
 static void on_finish(void *state, const struct report *report)
 {
     struct job *job = state;
@@ -102,18 +94,15 @@ static int read_into_outputs(struct job *job)
 {
     static const struct sink_ops ops = {.finish = on_finish};
     struct outputs *outputs = &job->outputs;
-    struct reading reading = {.filter = &job->options->filter,
-                              .sinks = outputs->sinks,
-                              .sink_count = outputs->count + 1,
-                              .context = job,
-                              .message = on_message,
-                              .begin = on_begin,
-                              .progress = on_progress};
+    struct reading reading = {
+        .setup = {&job->options->filter, outputs->sinks, .sink_count = outputs->count + 1},
+        .observer = {on_message, on_progress, job},
+        .begin = on_begin};
 
     outputs->sinks[outputs->count] = (struct sink){&ops, job};
     for (size_t i = 0; i < outputs->count; i++) {
         if (format_grows(outputs->files[i].destination.format))
-            reading.reason_to_stop = reason_to_stop;
+            reading.setup.limit = quota_limit(outputs);
     }
     job->began = clock_now();
     job->next_status = outputs_leave_status_line(outputs) ? job->began + FIRST_STATUS : UINT64_MAX;
@@ -132,7 +121,7 @@ static void conclude(struct job *job)
     else if (totals->filtered && totals->spans == 0)
         log_warn("no span is left; check --only, --exclude, --from and --to, and whether the "
                  "program was paused");
-    outputs_explain_room(&job->outputs, job->room);
+    quota_explain(&job->outputs);
     outputs_list(&job->outputs);
 }
 

@@ -14,11 +14,11 @@
 #define KEYS_HELP "q quit   < > sort   r reverse   p names or processes   space "
 
 struct top {
-    struct board board;
-    struct sheet sheet;
-    struct sheet unseen; /* takes the intervals while the screen is held */
-    struct view view;
-    uint64_t interval, next_turn;
+    struct top_mark mark;
+    struct top_snapshot shown;
+    struct top_snapshot unseen; /* takes the intervals while the screen is held */
+    struct top_view view;
+    uint64_t interval, interval_ends;
     bool has_screen, is_held;
     size_t row;
     struct output plain;
@@ -36,8 +36,8 @@ static void draw(struct top *top)
 
     top->row = 0;
     top->view.height = rows > 3 ? rows - 1 - (*message != 0) : rows;
-    if (top->sheet.end)
-        view_draw(&top->view, &top->sheet, show_on_screen, top);
+    if (top->shown.end.elapsed)
+        top_draw(&top->view, &top->shown, show_on_screen, top);
     else
         terminal_line(0, "Waiting for the first interval.", false);
     if (rows > 3) {
@@ -57,14 +57,14 @@ static void show_plain(void *context, const char *line, bool is_heading)
 
 static void print(struct top *top)
 {
-    view_draw(&top->view, &top->sheet, show_plain, &top->plain);
+    top_draw(&top->view, &top->shown, show_plain, &top->plain);
     output_string(&top->plain, "\n");
     output_flush(&top->plain);
 }
 
-static void obey(struct top *top, int key)
+static void handle_key(struct top *top, int key)
 {
-    struct view *view = &top->view;
+    struct top_view *view = &top->view;
     size_t step = key == KEY_PAGE_UP || key == KEY_PAGE_DOWN ? view->height / 2 + 1 : 1;
 
     if (key == 'q' || key == 'Q')
@@ -85,34 +85,35 @@ static void obey(struct top *top, int key)
         view->first -= MIN(view->first, step);
 }
 
-static void turn(struct top *top, const struct live *live)
+static void end_interval(struct top *top, const struct live *live)
 {
-    if (!board_turn(&top->board, live->now, live->settled, live->lost,
-                    top->is_held ? &top->unseen : &top->sheet))
-        log_warn("out of memory, so an interval is not shown");
-    /* On the beat, unless that would make the next interval a sliver. */
-    top->next_turn += top->interval;
-    if (top->next_turn < live->now + top->interval / 2)
-        top->next_turn = live->now + top->interval;
+    struct top_snapshot *snapshot = top->is_held ? &top->unseen : &top->shown;
+
+    top_take_snapshot(snapshot, live->pipeline, &top->mark, live->now, live->settled, live->lost);
+    if (snapshot->lacks_memory)
+        log_warn("out of memory, so an interval is not shown in full");
+    /* Intervals keep their rhythm, unless the next would be less than half as long. */
+    top->interval_ends += top->interval;
+    if (top->interval_ends < live->now + top->interval / 2)
+        top->interval_ends = live->now + top->interval;
 }
 
 static void start(void *state, const struct live *live)
 {
     struct top *top = state;
 
-    top->board.builder = live->builder;
-    top->next_turn = live->now + top->interval;
+    top->interval_ends = live->now + top->interval;
     if (top->has_screen)
         terminal_open();
 }
 
-static const char *tend(void *state, const struct live *live)
+static const char *poll_mode(void *state, const struct live *live)
 {
     struct top *top = state;
-    bool is_due = live->now >= top->next_turn;
+    bool is_due = live->now >= top->interval_ends;
 
     if (is_due)
-        turn(top, live);
+        end_interval(top, live);
     if (!top->has_screen) {
         if (is_due)
             print(top);
@@ -120,13 +121,13 @@ static const char *tend(void *state, const struct live *live)
     }
     bool is_stale = terminal_tend();
     for (int key; (key = terminal_key()); is_stale = true)
-        obey(top, key);
+        handle_key(top, key);
     if (is_stale || (is_due && !top->is_held))
         draw(top);
     return NULL;
 }
 
-/* Before the builder finishes, which would close the spans that are open. */
+/* Before the pipeline finishes, which would close the spans that are open. */
 static void stop(void *state, const struct live *live)
 {
     struct top *top = state;
@@ -135,11 +136,12 @@ static void stop(void *state, const struct live *live)
         terminal_close();
         return;
     }
-    bool has_news = top->board.events_before != builder_totals(live->builder)->events ||
-                    top->board.lost_before != live->lost;
-    if (top->sheet.end && !has_news && live->now + top->interval / 2 < top->next_turn)
+    bool has_changed =
+        top->mark.events != pipeline_totals(live->pipeline)->events || top->mark.lost != live->lost;
+    if (top->shown.end.elapsed && !has_changed &&
+        live->now + top->interval / 2 < top->interval_ends)
         return;
-    turn(top, live);
+    end_interval(top, live);
     print(top);
 }
 
@@ -177,19 +179,19 @@ static int run_command(struct options *options)
                       .interval = options->top.interval ? options->top.interval : DEFAULT_INTERVAL,
                       .has_screen = terminal_claim()};
     struct mode mode = {.state = &top,
-                        .sink = board_sink(&top.board),
+                        .sink = top_sink(),
                         .takes_terminal = true,
                         .start = start,
-                        .tend = tend,
+                        .poll = poll_mode,
                         .stop = stop,
                         .finish = finish};
 
     output_init(&top.plain, STDOUT_FILENO, false);
     int status = session_run(options, &mode);
     output_finish(&top.plain);
-    board_free(&top.board);
-    sheet_free(&top.sheet);
-    sheet_free(&top.unseen);
+
+    top_free_snapshot(&top.shown);
+    top_free_snapshot(&top.unseen);
     return status;
 }
 

@@ -1,7 +1,7 @@
 #include "loader/output/create.h"
 
 #include "lib/formats/capture/layout.h"
-#include "lib/formats/common/writer.h"
+#include "lib/formats/formats.h"
 #include "loader/os/system.h"
 
 #include <elf.h>

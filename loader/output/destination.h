@@ -2,7 +2,7 @@
 #ifndef LOADER_OUTPUT_DESTINATION_H
 #define LOADER_OUTPUT_DESTINATION_H
 
-#include "lib/formats/common/writer.h"
+#include "lib/formats/formats.h"
 
 #define MAX_OUTPUTS 16
 #define DEFAULT_OUTPUT "trace.json"

@@ -92,7 +92,7 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     if (file->is_regular && !destination_is_stdout(&file->destination) &&
         !claim_file(file, (uint64_t)status.st_size))
         return false;
-    return room_to_begin(file, file->keeps_old ? 0 : (uint64_t)status.st_size);
+    return quota_allows_start(file, file->keeps_old ? 0 : (uint64_t)status.st_size);
 }
 
 static void add_to_spool(void *recipient, const char *data, size_t size)
@@ -239,7 +239,6 @@ static const char *cause_of(int error)
 
 void outputs_flush(struct outputs *outputs)
 {
-    outputs->unchecked = 0;
     for (size_t i = 0; i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 

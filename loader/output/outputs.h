@@ -25,17 +25,24 @@ struct output_file {
     uint64_t checked_size; /* its likely final size at the last look at the disks */
 };
 
+enum quota {
+    QUOTA_LEFT,
+    QUOTA_MAX_SIZE,
+    QUOTA_RESERVE,
+    QUOTA_ERROR,
+};
+
 /* Starts zeroed. */
 struct outputs {
     struct output_file files[MAX_OUTPUTS];
     struct sink sinks[MAX_OUTPUTS + 1]; /* one for each file, and a place for the caller's */
     size_t count;
-    uint64_t max_size;   /* of any one timeline, or 0 */
-    unsigned unchecked;  /* calls of outputs_room(), which looks when this is a round number */
-    bool has_ample_room; /* or else it looks at every call */
-    bool knows_disks;    /* it has looked at them at least once */
-    bool waits;          /* for a slow receiver, where a live trace must drop spans instead */
-    bool has_deadline;   /* so a reader that has stopped is not waited for */
+    uint64_t max_size;    /* of any one timeline, or 0 */
+    bool has_ample_space; /* so the quota need not be checked for each event */
+    enum quota quota;     /* why the run has had to stop, if it has */
+    bool knows_disks;     /* it has looked at them at least once */
+    bool waits;           /* for a slow receiver, where a live trace must drop spans instead */
+    bool has_deadline;    /* so a reader that has stopped is not waited for */
     bool begun;
 };
 

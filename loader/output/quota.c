@@ -4,19 +4,25 @@
 #include "lib/base/units.h"
 #include "loader/os/log.h"
 
-#define CALLS_A_CHECK 32           /* while there is ample room */
-#define AMPLE (128 * MIB)          /* more than all outputs can grow in those calls */
+#define EVENTS_A_CHECK 256         /* while there is ample space */
+#define AMPLE (128 * MIB)          /* more than all outputs can grow in that many events */
 #define CHECK_EVERY (64 * KIB)     /* of a file's growth, between looks at the disks */
 #define LONGEST_EVENT (16 * KIB)   /* with all its strings escaped, and a part of a block */
 #define CLOSING_BYTES KIB          /* the completion record, and one more event */
 #define CAPTURE_CLOSING_BYTES 2560 /* the same, with the longest strings and two chunk headers */
+
+/* What is known to be coming, in bytes. */
+struct backlog {
+    uint64_t spans; /* that are open */
+    uint64_t stack; /* in the next event */
+};
 
 static struct disk disk_under(const struct output_file *file)
 {
     return file->is_regular ? disk_of(file->created.fd) : (struct disk){UINT64_MAX, 0};
 }
 
-bool room_to_begin(const struct output_file *file, uint64_t size)
+bool quota_allows_start(const struct output_file *file, uint64_t size)
 {
     struct disk disk = disk_under(file);
 
@@ -34,15 +40,15 @@ static bool is_limited(const struct output_file *file)
     return format_grows(file->destination.format) && !file->sender && !file->output.error;
 }
 
-static uint64_t to_come(const struct output_file *file, uint64_t backlog)
+static uint64_t to_come(const struct output_file *file, struct backlog backlog)
 {
     /* A capture owes nothing for the spans that are open. */
     return file->destination.format == &capture_format
-               ? CAPTURE_CLOSING_BYTES
-               : backlog + file->output.owed + CLOSING_BYTES;
+               ? backlog.stack + CAPTURE_CLOSING_BYTES
+               : backlog.spans + backlog.stack + file->output.owed + CLOSING_BYTES;
 }
 
-static bool fits_max_size(struct output_file *file, uint64_t max_size, uint64_t backlog)
+static bool fits_max_size(struct output_file *file, uint64_t max_size, struct backlog backlog)
 {
     struct output *output = &file->output;
     uint64_t rest = to_come(file, backlog);
@@ -54,13 +60,13 @@ static bool fits_max_size(struct output_file *file, uint64_t max_size, uint64_t 
 }
 
 /* What stopping now would still take of the disk. What is owed needs room for its sorting too. */
-static uint64_t unwritten(const struct output_file *file, uint64_t backlog)
+static uint64_t unwritten(const struct output_file *file, struct backlog backlog)
 {
     return file->output.used + to_come(file, backlog) + file->output.owed;
 }
 
 /* Compression and closed spans make the estimate fall as well. */
-static bool has_outrun_check(const struct output_file *file, uint64_t backlog)
+static bool has_outrun_check(const struct output_file *file, struct backlog backlog)
 {
     uint64_t size = file->output.written + unwritten(file, backlog);
 
@@ -68,7 +74,7 @@ static bool has_outrun_check(const struct output_file *file, uint64_t backlog)
 }
 
 /* The most that the files on one disk can take of it, if the next check stops them. */
-static uint64_t claims_on(const struct outputs *outputs, dev_t device, uint64_t backlog)
+static uint64_t claims_on(const struct outputs *outputs, dev_t device, struct backlog backlog)
 {
     uint64_t claims = 0;
 
@@ -81,10 +87,10 @@ static uint64_t claims_on(const struct outputs *outputs, dev_t device, uint64_t 
     return claims;
 }
 
-static enum room check_disks(struct outputs *outputs, uint64_t backlog)
+static enum quota check_disks(struct outputs *outputs, struct backlog backlog)
 {
     outputs->knows_disks = true;
-    outputs->has_ample_room = !outputs->max_size;
+    outputs->has_ample_space = !outputs->max_size;
     for (size_t i = 0; i < outputs->count; i++) {
         struct output_file *file = &outputs->files[i];
 
@@ -92,12 +98,12 @@ static enum room check_disks(struct outputs *outputs, uint64_t backlog)
             continue;
         struct disk disk = disk_under(file);
         uint64_t needed = disk.reserve + claims_on(outputs, file->device, backlog);
-        outputs->has_ample_room &= disk.free >= needed + AMPLE;
+        outputs->has_ample_space &= disk.free >= needed + AMPLE;
         if (disk.free < needed)
-            return ROOM_RESERVE;
+            return QUOTA_RESERVE;
         file->checked_size = file->output.written + unwritten(file, backlog);
     }
-    return ROOM_LEFT;
+    return QUOTA_LEFT;
 }
 
 bool outputs_have_failed(const struct outputs *outputs)
@@ -112,10 +118,8 @@ bool outputs_have_failed(const struct outputs *outputs)
     return failed && failed == outputs->count;
 }
 
-enum room outputs_room(struct outputs *outputs, uint64_t backlog)
+static enum quota check_files(struct outputs *outputs, struct backlog backlog)
 {
-    if (outputs->has_ample_room && outputs->unchecked++ % CALLS_A_CHECK)
-        return ROOM_LEFT;
 
     bool is_due = !outputs->knows_disks;
     bool fits = true;
@@ -128,24 +132,35 @@ enum room outputs_room(struct outputs *outputs, uint64_t backlog)
         is_due |= has_outrun_check(file, backlog);
     }
     if (outputs_have_failed(outputs))
-        return ROOM_ERROR;
+        return QUOTA_ERROR;
     if (!fits)
-        return ROOM_MAX_SIZE;
-    return is_due ? check_disks(outputs, backlog) : ROOM_LEFT;
+        return QUOTA_MAX_SIZE;
+    return is_due ? check_disks(outputs, backlog) : QUOTA_LEFT;
 }
 
-const char *room_stop_reason(enum room room)
+static const char *check(void *context, uint64_t backlog, size_t stack_size, size_t *allowance)
 {
-    return room == ROOM_MAX_SIZE  ? "max-size"
-           : room == ROOM_RESERVE ? "disk-reserve"
-                                  : "write-error";
+    static const char *const reasons[] = {[QUOTA_MAX_SIZE] = "max-size",
+                                          [QUOTA_RESERVE] = "disk-reserve",
+                                          [QUOTA_ERROR] = "write-error"};
+    struct outputs *outputs = context;
+
+    outputs->quota = check_files(outputs, (struct backlog){backlog, stack_size});
+    if (outputs->has_ample_space)
+        *allowance = EVENTS_A_CHECK;
+    return reasons[outputs->quota];
 }
 
-void outputs_explain_room(const struct outputs *outputs, enum room room)
+struct limit quota_limit(struct outputs *outputs)
 {
-    if (room == ROOM_MAX_SIZE)
+    return (struct limit){check, outputs};
+}
+
+void quota_explain(const struct outputs *outputs)
+{
+    if (outputs->quota == QUOTA_MAX_SIZE)
         log_warn("stopped early, at the --max-size of %s", format_size(outputs->max_size).text);
-    else if (room == ROOM_RESERVE)
+    else if (outputs->quota == QUOTA_RESERVE)
         log_warn("stopped early, to leave a reserve of free disk space; free some space, or "
                  "write elsewhere");
 }

@@ -127,7 +127,7 @@ void advise_alternatives(struct book *book)
         log_warn("the target has probes of its own; trace them with %s", fitting.text);
 }
 
-void advise_unfired(struct book *book, struct builder *builder)
+void advise_unfired(struct book *book, uint64_t time, struct batch *batch)
 {
     char line[LINE_SIZE] = "";
     const char *provider = "";
@@ -152,10 +152,9 @@ void advise_unfired(struct book *book, struct builder *builder)
     }
     pthread_mutex_unlock(&book->lock);
     if (*line)
-        builder_add(builder, &(struct event){.kind = EVENT_UNFIRED,
-                                             .time = builder_totals(builder)->end,
-                                             .text = text_of(line),
-                                             .number = unlisted});
+        batch_add_copy(batch, &(struct event){.kind = EVENT_UNFIRED,
+                                              .time = time,
+                                              .unfired = {text_of(line), unlisted}});
 }
 
 void advise_at_end(struct book *book, bool wants_alternatives)

@@ -2,7 +2,7 @@
 #ifndef LOADER_PROBES_DIAGNOSTICS_H
 #define LOADER_PROBES_DIAGNOSTICS_H
 
-#include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
 #include "loader/os/log.h"
 #include "loader/probes/registry.h"
 
@@ -22,7 +22,7 @@ struct fitting advise_presets(struct book *book);
 void advise_alternatives(struct book *book);
 
 /* Puts the probes that were found but never fired into the trace. */
-void advise_unfired(struct book *book, struct builder *builder);
+void advise_unfired(struct book *book, uint64_t time, struct batch *batch);
 
 /* Names the probes that were never found, and if asked, the alternatives. */
 void advise_at_end(struct book *book, bool wants_alternatives);

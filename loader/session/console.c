@@ -177,8 +177,8 @@ static void on_finish(void *state, const struct report *report)
             summary_write_deaths(&console->summary, report, true);
         summary_write_caveats(&console->summary, report);
     }
-    for (size_t i = 0; target->kind == TARGET_COMMAND && i < report->deaths->listed_count; i++)
-        console->told_of_death |= report->deaths->listed[i].pid == (uint32_t)target->pids[0];
+    for (size_t i = 0; target->kind == TARGET_COMMAND && i < report->deaths.listed_count; i++)
+        console->told_of_death |= report->deaths.listed[i].pid == (uint32_t)target->pids[0];
 }
 
 struct sink console_sink(struct console *console)
@@ -225,7 +225,8 @@ void console_end(struct console *console, const struct totals *totals)
                  format_count(shared->untracked).text, MAX_THREADS, MAX_PROCESSES);
     if (console->fast && totals->events)
         log_info("%s of %s events were stamped in the process, and the rest by the kernel.",
-                 format_count(fast_markers(console->fast)).text, format_count(totals->events).text);
+                 format_count(earlier(fast_markers(console->fast), totals->events)).text,
+                 format_count(totals->events).text);
     explain_silence(console, totals);
     advise_at_end(&console->scout->coverage.book,
                   !console->scout->coverage.armed && target_of(console)->kind == TARGET_COMMAND);

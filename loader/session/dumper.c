@@ -32,14 +32,6 @@ bool dumper_prepare(struct dumper *dumper)
     return opened;
 }
 
-static const char *reason_to_stop(void *context, uint64_t backlog)
-{
-    struct dumper *dumper = context;
-
-    dumper->room = outputs_room(&dumper->outputs, backlog);
-    return dumper->room == ROOM_LEFT ? NULL : room_stop_reason(dumper->room);
-}
-
 static void warn_of_holes(const struct dumper *dumper, const struct totals *totals)
 {
     const struct dump *dump = dumper->dump;
@@ -62,20 +54,24 @@ static void warn_of_holes(const struct dumper *dumper, const struct totals *tota
 static int build(struct dumper *dumper)
 {
     struct dump *dump = dumper->dump;
-    struct builder *builder = builder_new(&dumper->options->filter, dumper->outputs.sinks,
-                                          dumper->outputs.count, dump->clip.start);
+    struct outputs *outputs = &dumper->outputs;
+    struct pipeline_setup setup = {&dumper->options->filter, outputs->sinks, outputs->count,
+                                   quota_limit(outputs)};
+    struct pipeline *pipeline = pipeline_new(&setup, dump->clip.start);
+    struct batch notices = {0};
 
-    if (!builder)
+    if (!pipeline)
         return -ENOMEM;
-    builder_limit(builder, reason_to_stop, dumper);
-    int error = dump_play(dump, builder);
-    outputs_flush(&dumper->outputs); /* or it might happen while the notices are locked */
-    notices_copy_lasting(dumper->notices, builder, dump->end);
+
+    int error = dump_play(dump, pipeline);
+    notices_copy_lasting(dumper->notices, &notices, dump->end);
+    pipeline_add_batch(pipeline, &notices);
+    batch_free(&notices);
     if (!error)
-        error = builder_finish(builder, dump->end, dump_reason(dump));
-    if (!error && dumper->room == ROOM_LEFT)
-        warn_of_holes(dumper, builder_totals(builder));
-    builder_free(builder);
+        error = pipeline_finish(pipeline, dump->end, dump_reason(dump));
+    if (!error && !pipeline_stop_reason(pipeline))
+        warn_of_holes(dumper, pipeline_totals(pipeline));
+    pipeline_free(pipeline);
     return error;
 }
 
@@ -92,13 +88,13 @@ static void *write_dump(void *context)
                  cause->tid);
     else
         log_info("Dump %u, %s.", dumper->names.number, cause->text);
-    dumper->room = ROOM_LEFT;
+
     bool begun = open_files(dumper) && outputs_begin(&dumper->outputs, &dumper->user);
     int error = begun ? build(dumper) : 0;
     if (error)
         log_error("cannot finish dump %u: %s", dumper->names.number, strerror(-error));
     dumper->failures += !outputs_close(&dumper->outputs) || !begun || error;
-    outputs_explain_room(&dumper->outputs, dumper->room);
+    quota_explain(&dumper->outputs);
     outputs_list(&dumper->outputs);
     dumper->is_done = true;
     return NULL;

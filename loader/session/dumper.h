@@ -19,7 +19,6 @@ struct dumper {
     unsigned failures;
     struct dump_names names;
     struct outputs outputs;
-    enum room room;
 };
 
 /* Checks that a dump could be written now, and says why not. Leaves no file. */

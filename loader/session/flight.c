@@ -23,7 +23,7 @@ static void start(void *state, const struct live *live)
 {
     struct flight *flight = state;
 
-    recorder_start(flight->recorder, live->builder);
+    recorder_start(flight->recorder, live->pipeline);
     log_info("Keeping the last %s; `kill -USR1 %d` writes it out.",
              format_time(flight->rules->length).text, getpid());
 }
@@ -43,21 +43,23 @@ static bool move_dumps(struct flight *flight, const struct live *live, bool wait
     return dump != NULL;
 }
 
-static void tend_recorder(struct flight *flight, const struct live *live)
+static void poll_recorder(struct flight *flight, const struct live *live)
 {
     if (signals_take_trigger())
         recorder_signal(flight->recorder, live->now);
     recorder_resolved(flight->recorder, live->scheduler->resolved_until);
-    recorder_tend(flight->recorder, live->settled, live->lost);
+    recorder_poll(flight->recorder, live->settled, live->lost);
 }
 
-static const char *tend(void *state, const struct live *live)
+static const char *poll_mode(void *state, const struct live *live)
 {
     struct flight *flight = state;
 
-    tend_recorder(flight, live);
-    if (recorder_wants_stacks(flight->recorder))
-        scheduler_ask_blocked(live->scheduler, live->builder, live->now);
+    poll_recorder(flight, live);
+    if (recorder_wants_stacks(flight->recorder)) {
+        scheduler_ask_blocked(live->scheduler, live->batch, live->now);
+        pipeline_add_batch(live->pipeline, live->batch);
+    }
     move_dumps(flight, live, false);
     if (flight->collected < flight->rules->max_dumps)
         return NULL;
@@ -88,7 +90,7 @@ static bool finish(void *state, const struct live *live)
 {
     struct flight *flight = state;
 
-    tend_recorder(flight, live);
+    poll_recorder(flight, live);
     while (move_dumps(flight, live, true))
         continue;
     report_triggers(flight);
@@ -107,7 +109,7 @@ static int run(struct flight *flight, struct options *options)
                         .sink = recorder_sink(flight->recorder),
                         .takes_outputs = true,
                         .start = start,
-                        .tend = tend,
+                        .poll = poll_mode,
                         .finish = finish};
 
     signals_want_trigger();

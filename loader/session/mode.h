@@ -2,16 +2,18 @@
 #ifndef LOADER_SESSION_MODE_H
 #define LOADER_SESSION_MODE_H
 
+#include "lib/pipeline/pipeline.h"
 #include "loader/sources/notices.h"
 
 /* The running trace, as a mode sees it. */
 struct live {
-    struct builder *builder;
+    struct pipeline *pipeline;
+    struct batch *batch; /* empty, and to be left so */
     struct notices *notices;
     struct scheduler *scheduler;
     uint64_t now;
-    uint64_t settled; /* the builder has had every event from before this time */
-    uint64_t lost;    /* by the kernel's count, which is ahead of the builder's */
+    uint64_t settled; /* the pipeline has had every event from before this time */
+    uint64_t lost;    /* by the kernel's count, which is ahead of the pipeline's */
 };
 
 struct mode {
@@ -22,10 +24,10 @@ struct mode {
     /* Before the first event. */
     void (*start)(void *state, const struct live *live);
     /* Between batches of events. Returns a reason to stop, or NULL. */
-    const char *(*tend)(void *state, const struct live *live);
+    const char *(*poll)(void *state, const struct live *live);
     /* Optional: after the last event. */
     void (*stop)(void *state, const struct live *live);
-    /* After the builder has finished, and before the summary. Returns whether all went well. */
+    /* After the pipeline has finished, and before the summary. Returns whether all went well. */
     bool (*finish)(void *state, const struct live *live);
 };
 

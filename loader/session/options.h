@@ -35,7 +35,7 @@ struct options {
     } launch;
     struct flight_rules flight;
     struct {
-        struct view view;
+        struct top_view view;
         uint64_t interval;
     } top;
     struct {

@@ -24,8 +24,9 @@
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
 #define HURRIED_SETTLE (300 * MILLISECOND)
 #define PATIENT_SETTLE (10 * SECOND)
-#define IN_TRANSIT (100 * MILLISECOND) /* from a marker's timestamp until we can read it */
-#define ENOUGH_FOR_FAST 100000         /* events, by which --fast would have stamped some */
+#define COMMIT_TIMEOUT (200 * MILLISECOND) /* for a preempted thread to finish its last record */
+#define IN_TRANSIT (100 * MILLISECOND)     /* from a marker's timestamp until we can read it */
+#define ENOUGH_FOR_FAST 100000             /* events, by which --fast would have stamped some */
 
 struct session {
     const struct options *options;
@@ -41,7 +42,8 @@ struct session {
     struct drain drain;
     struct scheduler scheduler;
     struct console console;
-    enum room room;
+    struct pipeline *pipeline;
+    struct batch batch;
     uint64_t signalled_at;
     bool told_of_daemon;
 };
@@ -74,24 +76,13 @@ static bool open_outputs_and_launch(struct session *session, int *status)
     return ready;
 }
 
-static bool may_continue(void *context)
-{
-    struct session *session = context;
-
-    session->room = outputs_room(&session->outputs, builder_backlog(session->drain.builder));
-    return session->room == ROOM_LEFT;
-}
-
 static bool load(struct session *session)
 {
     const struct options *options = session->options;
 
     /* Without multi-links, each probe site takes a descriptor. */
     raise_file_limit();
-    session->drain = (struct drain){.program = &session->program,
-                                    .may_continue = may_continue,
-                                    .context = session,
-                                    .may_ask_seldom = &session->outputs.has_ample_room};
+    session->drain = (struct drain){.program = &session->program};
     session->drain.translator.book = &session->scout.coverage.book;
     session->drain.translator.raw_sql = options->live.raw_sql;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
@@ -121,18 +112,18 @@ static bool await_probes(struct session *session)
     return phase == SCOUT_READY && !signals_stop_wanted();
 }
 
-static void describe_host(struct builder *builder)
+static void describe_host(struct pipeline *pipeline)
 {
     struct utsname system = {0};
     struct timespec wall;
 
     uname(&system);
     clock_gettime(CLOCK_REALTIME, &wall);
-    builder_add(builder, &(struct event){.kind = EVENT_HOST,
-                                         .time = clock_now(),
-                                         .number = wall.tv_sec * SECOND + wall.tv_nsec,
-                                         .name = text_of(system.nodename),
-                                         .text = text_of(system.release)});
+    pipeline_add(pipeline,
+                 &(struct event){.kind = EVENT_HOST,
+                                 .time = clock_now(),
+                                 .host = {text_of(system.nodename), text_of(system.release),
+                                          .wall = wall.tv_sec * SECOND + wall.tv_nsec}});
 }
 
 /* Those that change what a marker or a span costs, so that `diff` can tell unlike traces. */
@@ -146,15 +137,16 @@ static void describe_options(const struct session *session, bool fast_was_refuse
              settings->stacks  ? " --stacks"
              : settings->sched ? " --sched"
                                : "");
-    builder_add(session->drain.builder,
-                &(struct event){.kind = EVENT_OPTIONS,
-                                .time = builder_totals(session->drain.builder)->end,
-                                .text = text_of(options + (*options == ' '))});
+    pipeline_add(session->pipeline,
+                 &(struct event){.kind = EVENT_OPTIONS,
+                                 .time = pipeline_totals(session->pipeline)->end,
+                                 .options = text_of(options + (*options == ' '))});
 }
 
 static struct live live_view(struct session *session, uint64_t now, uint64_t settled)
 {
-    return (struct live){.builder = session->drain.builder,
+    return (struct live){.pipeline = session->pipeline,
+                         .batch = &session->batch,
                          .notices = &session->scout.coverage.notices,
                          .scheduler = &session->scheduler,
                          .now = now,
@@ -162,7 +154,7 @@ static struct live live_view(struct session *session, uint64_t now, uint64_t set
                          .lost = drain_lost(&session->drain)};
 }
 
-static bool start_builder(struct session *session, uint64_t start)
+static bool start_pipeline(struct session *session, uint64_t start)
 {
     const struct mode *mode = session->mode;
     size_t count = session->outputs.count;
@@ -174,15 +166,18 @@ static bool start_builder(struct session *session, uint64_t start)
     session->filter = session->options->filter;
     if (mode && mode->takes_outputs)
         session->filter.min_duration = session->filter.depth = 0;
-    session->drain.builder = builder_new(&session->filter, session->sinks, count, start);
-    if (!session->drain.builder) {
+    session->pipeline =
+        pipeline_new(&(struct pipeline_setup){&session->filter, session->sinks, count,
+                                              quota_limit(&session->outputs)},
+                     start);
+    if (!session->pipeline) {
         log_error("out of memory");
         return false;
     }
     struct live live = live_view(session, start, start);
     if (mode)
         mode->start(mode->state, &live);
-    describe_host(session->drain.builder);
+    describe_host(session->pipeline);
     describe_options(session, false);
     return true;
 }
@@ -213,7 +208,7 @@ static bool begin(struct session *session, int *status)
     if (failure || (is_launch && !outputs_begin(outputs, &session->invoker)))
         return false;
     session->console.has_status_line &= !(session->mode && session->mode->takes_terminal);
-    return start_builder(session, start);
+    return start_pipeline(session, start);
 }
 
 static const char *reason_to_stop(struct session *session, uint64_t now)
@@ -223,8 +218,8 @@ static const char *reason_to_stop(struct session *session, uint64_t now)
 
     if (signals_stop_wanted() && !session->signalled_at)
         session->signalled_at = now;
-    if (session->room != ROOM_LEFT)
-        return room_stop_reason(session->room);
+    if (pipeline_stop_reason(session->pipeline))
+        return pipeline_stop_reason(session->pipeline);
     if (now > shared->until)
         return "duration";
     if (session->signalled_at &&
@@ -237,8 +232,8 @@ static const char *reason_to_stop(struct session *session, uint64_t now)
 static void tick(struct session *session)
 {
     outputs_flush(&session->outputs);
-    session->drain.stopped = !may_continue(session);
-    console_update(&session->console, builder_totals(session->drain.builder));
+    pipeline_check_limit(session->pipeline);
+    console_update(&session->console, pipeline_totals(session->pipeline));
     if (session->launch.exited && !session->told_of_daemon &&
         session->program.shared->targets > 0) {
         log_info("The command has exited; tracing its descendants until they exit, or Ctrl-C.");
@@ -247,13 +242,53 @@ static void tick(struct session *session)
 }
 
 /* `reached` is how far the drain has got. */
-static const char *tend_mode(struct session *session, uint64_t now, uint64_t reached)
+static const char *poll_mode(struct session *session, uint64_t now, uint64_t reached)
 {
     uint64_t until = session->program.shared->until;
     uint64_t settled = reached > IN_TRANSIT ? reached - IN_TRANSIT : 0;
     struct live live = live_view(session, now, settled < until ? settled : until);
 
-    return session->mode->tend(session->mode->state, &live);
+    return session->mode->poll(session->mode->state, &live);
+}
+
+/* Moves one round of events into the pipeline. Returns whether more are ready. */
+static bool take_round(struct session *session)
+{
+    struct drain *drain = &session->drain;
+    struct batch *batch = &session->batch;
+    /* Any notice that these records need was posted before they were. */
+    uint64_t end = ring_end(&drain->ring);
+
+    notices_deliver(&session->scout.coverage.notices, batch, 0);
+    scheduler_deliver(&session->scheduler, batch);
+    drain_begin_round(drain, end, batch);
+    while (drain_next(drain, batch))
+        pipeline_add_batch(session->pipeline, batch);
+    return drain->is_busy;
+}
+
+/* Once markers are switched off: takes the rest, and accounts for every loss. */
+static void take_rest(struct session *session)
+{
+    struct drain *drain = &session->drain;
+    struct pipeline *pipeline = session->pipeline;
+    uint64_t deadline = 0;
+
+    while (!pipeline_stop_reason(pipeline)) {
+        if (take_round(session))
+            continue;
+        deadline = deadline ? deadline : clock_now() + COMMIT_TIMEOUT;
+        if (drain_is_empty(drain) || clock_now() > deadline)
+            break;
+        ring_wait(&drain->ring, 1);
+    }
+    for (bool is_done = false; !is_done; pipeline_add_batch(pipeline, &session->batch))
+        is_done = drain_finish(drain, &session->batch);
+
+    uint64_t placed = pipeline_totals(pipeline)->lost;
+    if (drain_lost(drain) > placed)
+        pipeline_add(pipeline,
+                     &(struct event){.kind = EVENT_GAP, .gap.lost = drain_lost(drain) - placed});
 }
 
 static const char *trace(struct session *session)
@@ -263,14 +298,10 @@ static const char *trace(struct session *session)
 
     for (;;) {
         uint64_t looked_at = clock_now();
-        /* Any notice that these records need was posted before they were. */
-        uint64_t end = ring_end(&drain->ring);
-        notices_deliver(&session->scout.coverage.notices, drain->builder, 0);
-        scheduler_deliver(&session->scheduler, drain->builder);
-        bool busy = drain_some(drain, end);
+        bool busy = take_round(session);
 
         uint64_t now = clock_now();
-        if (now >= next_tick && !drain->stopped) {
+        if (now >= next_tick && !pipeline_stop_reason(session->pipeline)) {
             tick(session);
             next_tick = now + TICK;
         }
@@ -278,7 +309,7 @@ static const char *trace(struct session *session)
         const char *reason = reason_to_stop(session, now);
         if (!reason && session->mode)
             reason =
-                tend_mode(session, now, busy ? builder_totals(drain->builder)->end : looked_at);
+                poll_mode(session, now, busy ? pipeline_totals(session->pipeline)->end : looked_at);
         if (reason)
             return reason;
         if (!busy)
@@ -304,44 +335,40 @@ static void collect_last_notices(struct session *session, uint64_t end)
     if (unfollowed && session->target.kind != TARGET_ALL)
         notices_post(notices, &(struct blind){0, 0, 0, end, "",
                                               "some children were past the cap on processes"});
-    notices_deliver(notices, session->drain.builder, end);
+    notices_deliver(notices, &session->batch, end);
 }
 
 static bool finish(struct session *session, const char *reason)
 {
     volatile struct shared *shared = session->program.shared;
-    struct builder *builder = session->drain.builder;
+    const struct totals *totals = pipeline_totals(session->pipeline);
     uint64_t now = clock_now();
     uint64_t end = shared->until = now < shared->until ? now : shared->until;
 
     log_status(NULL);
     scout_cancel(&session->scout);
-    notices_deliver(&session->scout.coverage.notices, builder, 0);
-    scheduler_deliver(&session->scheduler, builder);
-    drain_rest(&session->drain);
-    if (session->drain.stopped) {
-        /* The trace ends where the files do. */
-        end = builder_totals(builder)->end;
-        reason = room_stop_reason(session->room);
-    }
-    scheduler_finish(&session->scheduler, builder, end);
+    take_rest(session);
+    if (pipeline_stop_reason(session->pipeline))
+        end = totals->end; /* where the files end */
+    scheduler_finish(&session->scheduler, &session->batch, end);
     collect_last_notices(session, end);
-    advise_unfired(&session->scout.coverage.book, builder);
+    advise_unfired(&session->scout.coverage.book, totals->end, &session->batch);
+    pipeline_add_batch(session->pipeline, &session->batch);
     if (session->drain.fast && !fast_markers(session->drain.fast) &&
-        builder_totals(builder)->events > ENOUGH_FOR_FAST)
+        totals->events > ENOUGH_FOR_FAST)
         describe_options(session, true);
 
     const struct mode *mode = session->mode;
     struct live live = live_view(session, end, end);
     if (mode && mode->stop)
         mode->stop(mode->state, &live);
-    int error = builder_finish(builder, end, reason);
+    int error = pipeline_finish(session->pipeline, end, reason);
     if (error)
         log_error("cannot finish the trace: %s", strerror(-error));
     bool written = outputs_close(&session->outputs);
     written &= !mode || mode->finish(mode->state, &live);
-    console_end(&session->console, builder_totals(builder));
-    outputs_explain_room(&session->outputs, session->room);
+    console_end(&session->console, totals);
+    quota_explain(&session->outputs);
     session->outputs.count = 0;
     return written && !error;
 }
@@ -353,7 +380,8 @@ static void clean_up(struct session *session)
     outputs_close(&session->outputs);
     signals_calm();
     scout_join(&session->scout);
-    builder_free(session->drain.builder);
+    pipeline_free(session->pipeline);
+    batch_free(&session->batch);
     drain_close(&session->drain);
     scheduler_close(&session->scheduler);
     program_close(&session->program);

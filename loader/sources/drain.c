@@ -10,7 +10,6 @@
 
 #define RECORDS_AT_ONCE 16384
 #define THREADS_AT_ONCE 256
-#define COMMIT_PATIENCE (200 * MILLISECOND)
 
 int drain_open(struct drain *drain)
 {
@@ -20,9 +19,7 @@ int drain_open(struct drain *drain)
         error = ring_open(&drain->overflow, drain->program->overflow, OVERFLOW_SIZE);
     if (error || !drain->program->settings.fast)
         return error;
-    return fast_start(&drain->fast, drain->program, &drain->ring,
-                      (struct feed){&drain->builder, drain->may_continue, drain->context,
-                                    drain->may_ask_seldom, &drain->stopped});
+    return fast_start(&drain->fast, drain->program, &drain->ring);
 }
 
 void drain_close(struct drain *drain)
@@ -34,67 +31,88 @@ void drain_close(struct drain *drain)
     ring_close(&drain->overflow);
 }
 
-static void take_record(struct drain *drain, const void *record, size_t size)
-{
-    if (drain->fast && (fast_meet(drain->fast, record) || drain->stopped))
-        return;
-    if (!translate_record(&drain->translator, drain->builder, record, size))
-        decode_record(drain->builder, record, size);
-}
-
 static void fetch_exits(struct drain *drain)
 {
     const struct thread_record *record;
     size_t size;
 
-    if (drain->exit_count)
+    if (drain->next_exit < drain->exit_count)
         return;
+    drain->exit_count = drain->next_exit = 0;
     while (drain->exit_count < EXITS_AT_ONCE &&
            (record = ring_next(&drain->overflow, ring_end(&drain->overflow), &size)))
         drain->exits[drain->exit_count++] = *record;
     drain->exits_after = ring_end(&drain->ring);
 }
 
-static bool apply_exits(struct drain *drain)
+void drain_begin_round(struct drain *drain, uint64_t end, struct batch *batch)
 {
-    if (drain->exit_count == 0 || drain->ring.position < drain->exits_after)
+    drain->end = end;
+    drain->records_left = RECORDS_AT_ONCE;
+    drain->is_ring_done = drain->is_round_done = drain->is_busy = false;
+    if (drain->fast) {
+        drain->seen_until = fast_poll(drain->fast, batch);
+        drain->seen_by = ring_end(&drain->ring);
+    }
+    fetch_exits(drain);
+}
+
+/* The round's records, and then the exits that are due. Returns NULL after the last. */
+static const void *next_record(struct drain *drain, size_t *size)
+{
+    if (!drain->is_ring_done) {
+        const void *record = drain->records_left ? ring_take(&drain->ring, drain->end, size) : NULL;
+
+        if (record) {
+            drain->records_left--;
+            return record;
+        }
+        drain->is_ring_done = true;
+        drain->is_busy = !drain->records_left;
+    }
+    if (drain->next_exit == drain->exit_count || drain->ring.position < drain->exits_after)
+        return NULL;
+    drain->is_busy = true;
+    *size = sizeof drain->exits[0];
+    return &drain->exits[drain->next_exit++];
+}
+
+/* Returns whether the round is over. */
+static bool fill(struct drain *drain, struct batch *batch)
+{
+    struct fast *fast = drain->fast;
+
+    while (!batch_is_full(batch)) {
+        const void *record =
+            drain->record ? drain->record : next_record(drain, &drain->record_size);
+
+        if (!record)
+            return !fast || drain->ring.position < drain->seen_by ||
+                   fast_advance(fast, drain->seen_until, batch);
+        drain->record = fast && !fast_catch_up(fast, record, batch) ? record : NULL;
+        if (!drain->record && !(fast && fast_handle(fast, record, batch)) &&
+            !translate_record(&drain->translator, batch, record, drain->record_size))
+            decode_record(batch, record, drain->record_size);
+    }
+    return false;
+}
+
+/* Events borrow their strings from the ring, so its space is given back only at the next call. */
+bool drain_next(struct drain *drain, struct batch *batch)
+{
+    if (drain->is_round_done) {
+        ring_release(&drain->ring);
         return false;
-    for (size_t i = 0; i < drain->exit_count; i++)
-        take_record(drain, &drain->exits[i], sizeof drain->exits[i]);
-    drain->exit_count = 0;
+    }
+    if (!drain->record)
+        ring_release_if_due(&drain->ring);
+    drain->is_round_done = fill(drain, batch);
     return true;
 }
 
-static bool take_records(struct drain *drain, uint64_t end)
+bool drain_is_empty(const struct drain *drain)
 {
-    size_t size;
-
-    fetch_exits(drain);
-    for (int count = 0; count < RECORDS_AT_ONCE && !drain->stopped; count++) {
-        const void *record = ring_next(&drain->ring, end, &size);
-
-        if (!record)
-            return apply_exits(drain);
-        take_record(drain, record, size);
-        drain->stopped = drain->stopped || !drain->may_continue(drain->context);
-    }
-    if (!drain->stopped)
-        apply_exits(drain);
-    return !drain->stopped;
-}
-
-bool drain_some(struct drain *drain, uint64_t end)
-{
-    if (!drain->fast)
-        return take_records(drain, end);
-
-    uint64_t seen_until = fast_poll(drain->fast);
-    uint64_t earlier_records = ring_end(&drain->ring);
-    bool busy = take_records(drain, end);
-
-    if (drain->ring.position >= earlier_records && !drain->stopped)
-        fast_advance(drain->fast, seen_until);
-    return busy;
+    return drain->ring.position == drain->end && drain->next_exit == drain->exit_count;
 }
 
 uint64_t drain_lost(const struct drain *drain)
@@ -118,10 +136,10 @@ void drain_wait(struct drain *drain, int milliseconds)
 }
 
 /* A thread reports its losses with its next record, which these will never send. */
-static void collect_last_losses(struct drain *drain)
+static void collect_last_losses(struct drain *drain, struct batch *events)
 {
     uint64_t keys[THREADS_AT_ONCE];
-    struct thread_state threads[THREADS_AT_ONCE];
+    struct traced_thread threads[THREADS_AT_ONCE];
     uint32_t batch;
     int error = 0;
 
@@ -133,33 +151,16 @@ static void collect_last_losses(struct drain *drain)
         for (uint32_t i = 0; (!error || error == -ENOENT) && i < count; i++) {
             threads[i].record.kind = RECORD_THREAD;
             if (threads[i].record.gap_from)
-                decode_record(drain->builder, &threads[i].record, sizeof threads[i].record);
+                decode_record(events, &threads[i].record, sizeof threads[i].record);
         }
     }
 }
 
-void drain_rest(struct drain *drain)
+bool drain_finish(struct drain *drain, struct batch *batch)
 {
-    uint64_t deadline = 0;
-
-    while (!drain->stopped) {
-        uint64_t end = ring_end(&drain->ring);
-
-        if (drain_some(drain, end))
-            continue;
-        deadline = deadline ? deadline : clock_now() + COMMIT_PATIENCE;
-        if ((drain->ring.position == end && !drain->exit_count) || clock_now() > deadline)
-            break;
-        ring_wait(&drain->ring, 1);
-    }
-    if (drain->fast)
-        fast_finish(drain->fast);
-    if (drain->stopped || !drain_lost(drain))
-        return;
-    collect_last_losses(drain);
-
-    uint64_t lost = drain_lost(drain);
-    uint64_t placed = builder_totals(drain->builder)->lost;
-    if (lost > placed)
-        builder_add(drain->builder, &(struct event){.kind = EVENT_GAP, .number = lost - placed});
+    if (drain->fast && !fast_finish(drain->fast, batch))
+        return false;
+    if (drain_lost(drain))
+        collect_last_losses(drain, batch);
+    return true;
 }

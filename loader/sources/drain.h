@@ -1,8 +1,10 @@
-/* Moves all that the kernel side has to tell into the span builder. */
+/*
+ * The live source: turns the kernel's records, and the pools of --fast, into batches of events.
+ * It works in rounds, so that its caller can see to other things in between.
+ */
 #ifndef LOADER_SOURCES_DRAIN_H
 #define LOADER_SOURCES_DRAIN_H
 
-#include "lib/spans/builder.h"
 #include "loader/bpf/program.h"
 #include "loader/bpf/ring.h"
 #include "loader/sources/usdt/translate.h"
@@ -12,34 +14,49 @@
 struct drain {
     const struct program *program;
     struct ring ring, overflow;
-    struct builder *builder;
     struct fast *fast; /* or NULL */
     struct translator translator;
-    /* Asked after each record; false ends the drain for good. */
-    bool (*may_continue)(void *context);
-    void *context;
-    const bool *may_ask_seldom; /* while true, --fast asks only every few markers */
-    bool stopped;
+
+    /* The present round. */
+    uint64_t end; /* in the ring */
+    size_t records_left;
+    const void *record; /* that waits for earlier markers of --fast, or NULL */
+    size_t record_size;
+    uint64_t seen_until,
+        seen_by; /* the time up to which the pools were seen, and the ring's end then */
+    bool is_ring_done, is_round_done;
+    bool is_busy; /* it has left records that are ready */
+
     /* Exits that bypassed a full ring wait here for the records before them. */
     struct thread_record exits[EXITS_AT_ONCE];
-    size_t exit_count;
+    size_t exit_count, next_exit;
     uint64_t exits_after;
 };
 
-/* For a drain with its program and callback set. Returns 0 or a negative errno. */
+/* For a drain with its program set. Returns 0 or a negative errno. */
 int drain_open(struct drain *drain);
 void drain_close(struct drain *drain);
 
-/* Takes a bounded batch of the records before `end`. Returns whether more are ready. */
-bool drain_some(struct drain *drain, uint64_t end);
+/* Begins a round, over a bounded number of the records before `end`. The batch may get events. */
+void drain_begin_round(struct drain *drain, uint64_t end, struct batch *batch);
+/* Adds events, valid until the next call. Returns false, and has added none, once the round is
+ * over. */
+bool drain_next(struct drain *drain, struct batch *batch);
 
-/* How many markers are known to be lost, whether or not the builder has heard. */
+/* Whether the last round left nothing at all before its end, not even a record yet to be committed.
+ */
+bool drain_is_empty(const struct drain *drain);
+
+/* How many markers are known to be lost, whether or not an event has said so. */
 uint64_t drain_lost(const struct drain *drain);
 
 /* Sleeps until the ring fills, a signal arrives or the time is up. */
 void drain_wait(struct drain *drain, int milliseconds);
 
-/* Once markers are switched off: takes the rest, and accounts for every loss. */
-void drain_rest(struct drain *drain);
+/*
+ * Once markers are off and the ring is empty: adds the rest of the pools, and the losses that no
+ * record reported. Returns whether it is done; if not, call it again with an empty batch.
+ */
+bool drain_finish(struct drain *drain, struct batch *batch);
 
 #endif

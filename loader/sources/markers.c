@@ -1,7 +1,6 @@
 #include "loader/sources/markers.h"
 
 #include "lib/base/units.h"
-#include "loader/sources/sched.h"
 #include "usdt/tracebpf/abi.h"
 
 static const struct {
@@ -28,75 +27,110 @@ static const struct {
     [TRACEBPF_SNAPSHOT_] = {EVENT_SNAPSHOT, VALUE_INT},
 };
 
-struct strings {
-    const struct marker_record *record;
-    struct text rest;
-    uint8_t cut;
-};
-
-static struct text take_string(struct strings *strings, unsigned which, size_t limit, char *buffer)
+static struct text fit(struct text text, size_t limit, char *buffer, uint8_t *shortened)
 {
-    if (!(strings->record->present & which))
-        return text_of(NULL);
-    struct text text = {strings->rest.data, strnlen(strings->rest.data, strings->rest.size)};
-    size_t used = text.size + (text.size < strings->rest.size);
-
-    strings->rest.data += used;
-    strings->rest.size -= used;
-    if (strings->record->unreadable & which)
-        return TEXT("(unreadable)");
     if (text.size <= limit)
         return text;
-    strings->cut++;
-    return which == STRING_TEXT ? text_cut(text, limit, buffer) : text_shorten(text, buffer);
+    ++*shortened;
+    return limit == TEXT_MAX_BYTES ? text_cut(text, limit, buffer) : text_shorten(text, buffer);
 }
 
-static void take_memory(struct strings *strings, struct event *event)
+/* Only libtracebpf-inject.so marks an argument, an async begin or an instant as scoped. */
+struct event marker_to_event(const struct marker *marker, struct shortened_strings *storage)
 {
-    const struct memory_record *memory = (const void *)strings->rest.data;
+    size_t kind = marker->kind < COUNT_OF(meanings) ? marker->kind : 0;
+    struct event event = {.kind = meanings[kind].kind};
+    struct text name = fit(marker->name, sizeof storage->name, storage->name, &event.shortened);
+    struct text group = fit(marker->group, sizeof storage->group, storage->group, &event.shortened);
+    struct text text = fit(marker->text, sizeof storage->text, storage->text, &event.shortened);
+    struct value value = {meanings[kind].type, .integer = (int64_t)marker->value, .string = text};
 
-    if (strings->rest.size < sizeof *memory)
-        return;
-    event->memory =
-        (struct memory_use){memory->max_rss_kb, memory->minor_faults, memory->major_faults};
-    event->has_memory =
-        memory->max_rss_kb && (event->kind == EVENT_BEGIN || event->kind == EVENT_END);
-    strings->rest.data += sizeof *memory;
-    strings->rest.size -= sizeof *memory;
-}
-
-struct event decode_marker(const struct marker_record *record, struct text rest,
-                           struct cut_strings *cut)
-{
-    struct strings strings = {record, rest, 0};
-    size_t kind = record->kind < COUNT_OF(meanings) ? record->kind : 0;
-    struct event event = {.kind = meanings[kind].kind,
-                          .type = meanings[kind].type,
-                          .scoped = record->flags & MARKER_SCOPED,
-                          .paused = record->flags & MARKER_PAUSED,
-                          .module = record->module % MAX_MODULES,
-                          .thread = record->thread,
-                          .origin = record->origin,
-                          .time = record->time,
-                          .number = record->value};
-
-    if (record->flags & MARKER_MEMORY)
-        take_memory(&strings, &event);
-    event.name = take_string(&strings, STRING_NAME, sizeof cut->name, cut->name);
-    event.group = take_string(&strings, STRING_GROUP, sizeof cut->group, cut->group);
-    event.text = take_string(&strings, STRING_TEXT, sizeof cut->text, cut->text);
-    /* A scope's end only repeats the strings of its begin. */
-    event.cut = event.kind == EVENT_END && event.scoped ? 0 : strings.cut;
+    if (event.kind == EVENT_BEGIN) {
+        event.begin =
+            (struct begin_event){{name, group, text, NULL}, 0, marker->origin, marker->is_scoped};
+    } else if (event.kind == EVENT_END) {
+        event.end =
+            (struct end_event){{name, group, text, NULL}, marker->origin, marker->is_scoped};
+        /* A scope's end only repeats the strings of its begin. */
+        event.shortened = marker->is_scoped ? 0 : event.shortened;
+    } else if (event.kind == EVENT_ARGUMENT) {
+        event.argument = (struct argument_event){
+            name, value, marker->is_scoped ? OWNER_NEXT_MARKER : OWNER_OPEN_SPAN};
+    } else if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END) {
+        event.kind =
+            event.kind == EVENT_ASYNC_BEGIN && marker->is_scoped ? EVENT_MAKE_ASYNC : event.kind;
+        event.async = (struct async_event){name, group, value, .losses = marker->origin};
+    } else if (event.kind == EVENT_INSTANT && marker->is_scoped) {
+        event.kind = EVENT_THREAD_NAME;
+        event.thread_name = name;
+    } else if (event.kind == EVENT_INSTANT) {
+        event.instant = (struct instant_event){name, group};
+    } else if (event.kind == EVENT_LOG) {
+        event.log = text;
+    } else if (event.kind == EVENT_COUNTER) {
+        event.counter = (struct counter_event){name, group, {value.type, .integer = value.integer}};
+    } else if (event.kind == EVENT_FLOW_OUT || event.kind == EVENT_FLOW_IN) {
+        event.flow = (struct flow_event){.id = marker->value};
+    } else if (event.kind == EVENT_SNAPSHOT) {
+        event.snapshot = name;
+    }
     return event;
 }
 
-static void add_marker(struct builder *builder, const struct marker_record *record, size_t size)
+const struct measurements *decode_readings(const struct memory_record *record,
+                                           struct measurements *storage)
 {
-    struct cut_strings cut;
-    struct event event = decode_marker(
-        record, (struct text){(const char *)(record + 1), size - sizeof *record}, &cut);
+    storage->known = 0;
+    if (record->max_rss_kb) {
+        measurements_set(storage, MEASUREMENT_MAX_RSS, record->max_rss_kb);
+        measurements_set(storage, MEASUREMENT_MINOR_FAULTS, record->minor_faults);
+        measurements_set(storage, MEASUREMENT_MAJOR_FAULTS, record->major_faults);
+    }
+    return storage->known ? storage : NULL;
+}
 
-    builder_add(builder, &event);
+/* `rest` is what is left of the record. */
+static struct text take_string(const struct marker_record *record, unsigned which,
+                               struct text *rest)
+{
+    if (!(record->present & which))
+        return text_of(NULL);
+
+    struct text text = {rest->data, strnlen(rest->data, rest->size)};
+    size_t used = text.size + (text.size < rest->size);
+    *rest = (struct text){rest->data + used, rest->size - used};
+    return record->unreadable & which ? TEXT("(unreadable)") : text;
+}
+
+static void decode_marker(struct batch *batch, const struct marker_record *record, size_t size)
+{
+    struct text rest = {(const char *)(record + 1), size - sizeof *record};
+    struct marker marker = {record->kind, record->flags & MARKER_SCOPED, record->origin,
+                            .value = record->value};
+    const struct memory_record *readings = NULL;
+    struct shortened_strings shortened;
+    struct measurements storage;
+
+    if (record->flags & MARKER_MEMORY && rest.size >= sizeof *readings) {
+        readings = (const void *)rest.data;
+        rest = (struct text){rest.data + sizeof *readings, rest.size - sizeof *readings};
+    }
+    marker.name = take_string(record, STRING_NAME, &rest);
+    marker.group = take_string(record, STRING_GROUP, &rest);
+    marker.text = take_string(record, STRING_TEXT, &rest);
+
+    struct event event = marker_to_event(&marker, &shortened);
+    event.time = record->time;
+    event.thread = record->thread;
+    event.module = record->module % MAX_MODULES;
+    event.is_paused = record->flags & MARKER_PAUSED;
+    if (readings && (event.kind == EVENT_BEGIN || event.kind == EVENT_END))
+        event.edge.readings = decode_readings(readings, &storage);
+    /* A record that is this short has no string that was shortened into `shortened`. */
+    if (readings || size - sizeof *record > NAME_MAX_BYTES)
+        batch_add_copy(batch, &event);
+    else
+        batch_add(batch, &event);
 }
 
 static struct text task_name(const void *name)
@@ -104,51 +138,53 @@ static struct text task_name(const void *name)
     return (struct text){name, strnlen(name, COMM_SIZE)};
 }
 
-static void decode_thread(struct builder *builder, const struct thread_record *record)
+static void decode_thread(struct batch *batch, const struct thread_record *record)
 {
-    struct event event = {.kind = EVENT_THREAD,
-                          .paused = record->paused,
-                          .thread = record->thread,
-                          .cpu = record->cpu,
-                          .time = record->born,
-                          .number = record->lost,
-                          .name = task_name(record->name),
-                          .group = task_name(record->process_name),
-                          .process = record->process,
-                          .pid = record->pid,
-                          .tid = record->tid,
-                          .until = record->gap_until,
-                          .hint = record->scheduled ? HINT_SCHEDULED : HINT_NONE};
+    struct thread_event description = {.name = task_name(record->name),
+                                       .process_name = task_name(record->process_name),
+                                       .process = record->process,
+                                       .pid = record->pid,
+                                       .tid = record->tid,
+                                       .cpu = record->cpu,
+                                       .has_sched = record->scheduled};
+    struct event event = {.thread = record->thread, .time = record->time};
 
     if (record->kind != RECORD_PROCESS_EXIT)
-        builder_add(builder, &event);
-    if (record->gap_from) {
-        event.kind = EVENT_GAP;
-        event.time = record->gap_from;
-        builder_add(builder, &event);
+        batch_add_copy(batch, &(struct event){.kind = EVENT_THREAD,
+                                              .thread = record->thread,
+                                              .time = record->born,
+                                              .is_paused = record->paused,
+                                              .description = description});
+    if (record->gap_from)
+        batch_add(batch, &(struct event){.kind = EVENT_GAP,
+                                         .thread = record->thread,
+                                         .time = record->gap_from,
+                                         .gap = {record->lost, record->gap_until}});
+
+    if (record->kind == RECORD_EXEC) {
+        event.kind = EVENT_EXEC;
+    } else if (record->kind == RECORD_THREAD_EXIT) {
+        event.kind = EVENT_THREAD_EXIT;
+        event.thread_exit.is_inferred = record->is_late;
+    } else if (record->kind == RECORD_PROCESS_EXIT) {
+        event.kind = EVENT_PROCESS_EXIT;
+        event.process_exit = (struct process_exit_event){record->process, record->pid,
+                                                         (uint16_t)record->wait_status};
     }
-    if (record->kind == RECORD_THREAD)
-        return;
-    event.kind = record->kind == RECORD_EXEC          ? EVENT_EXEC
-                 : record->kind == RECORD_THREAD_EXIT ? EVENT_THREAD_EXIT
-                                                      : EVENT_PROCESS_EXIT;
-    event.time = record->time;
-    if (record->kind == RECORD_PROCESS_EXIT)
-        event.number = record->wait_status;
-    if (record->is_late)
-        event.hint = HINT_NO_END;
-    builder_add(builder, &event);
+    if (record->kind != RECORD_THREAD)
+        batch_add(batch, &event);
 }
 
-void decode_record(struct builder *builder, const void *data, size_t size)
+void decode_record(struct batch *batch, const void *data, size_t size)
 {
     if (size < sizeof(struct marker_record))
         return;
+
     uint8_t kind = *(const uint8_t *)data;
     if (kind < RECORD_THREAD)
-        add_marker(builder, data, size);
+        decode_marker(batch, data, size);
     else if (kind <= RECORD_PROCESS_EXIT && size >= sizeof(struct thread_record))
-        decode_thread(builder, data);
+        decode_thread(batch, data);
     else
-        decode_sched(builder, data, size);
+        decode_sched(batch, data, size);
 }

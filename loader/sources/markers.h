@@ -3,18 +3,33 @@
 #define LOADER_SOURCES_MARKERS_H
 
 #include "bpf/record.h"
-#include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
 
-/* Room for those of a marker's strings that have to be shortened. */
-struct cut_strings {
+/* What one marker of tracebpf.h passed, whether through the kernel or through a pool of --fast. */
+struct marker {
+    uint8_t kind; /* as numbered in tracebpf.h */
+    bool is_scoped;
+    uint32_t origin; /* the calling function; for async markers, the process's losses so far */
+    uint64_t value;
+    struct text name, group, text; /* of any length */
+};
+
+/* Space for those of a marker's strings that have to be shortened. */
+struct shortened_strings {
     char name[NAME_MAX_BYTES], group[NAME_MAX_BYTES], text[TEXT_MAX_BYTES];
 };
 
-/* The event borrows from `rest`, which is what follows the record, and from `cut`. */
-struct event decode_marker(const struct marker_record *record, struct text rest,
-                           struct cut_strings *cut);
+/* Leaves the time, thread, module and pause to the caller. Borrows from both arguments. */
+struct event marker_to_event(const struct marker *marker, struct shortened_strings *storage);
 
-/* `data` must be aligned to 8 bytes. */
-void decode_record(struct builder *builder, const void *data, size_t size);
+/* Returns `storage`, or NULL if the record has no readings. */
+const struct measurements *decode_readings(const struct memory_record *record,
+                                           struct measurements *storage);
+
+/* The events borrow from `data`, which must be aligned to 8 bytes. */
+void decode_record(struct batch *batch, const void *data, size_t size);
+
+/* In sched.c: for the records of --sched. Ignores any other kind. */
+void decode_sched(struct batch *batch, const struct marker_record *record, size_t size);
 
 #endif

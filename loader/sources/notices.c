@@ -35,10 +35,10 @@ void notices_post(struct notices *notices, const struct blind *blind)
     notice->event = (struct event){.kind = EVENT_BLIND,
                                    .module = blind->module,
                                    .time = blind->from,
-                                   .pid = (uint32_t)blind->pid,
-                                   .until = blind->until};
-    notice->event.name = text_copy(&cursor, text_cut(text_of(blind->file), sizeof file, file));
-    notice->event.text =
+                                   .blind = {.until = blind->until, .pid = (uint32_t)blind->pid}};
+    notice->event.blind.file =
+        text_copy(&cursor, text_cut(text_of(blind->file), sizeof file, file));
+    notice->event.blind.reason =
         text_copy(&cursor, text_cut(text_of(blind->reason), sizeof reason, reason));
     pthread_mutex_lock(&notices->lock);
     append(notices, notice);
@@ -51,21 +51,21 @@ void notices_end(struct notices *notices, const char *reason, uint64_t until)
     for (struct notice *notice = notices->first; notice; notice = notice->next) {
         struct event *event = &notice->event;
 
-        if (event->until == TO_THE_END && text_equal(event->text, text_of(reason)))
-            event->until = until;
+        if (event->blind.until == TO_THE_END && text_equal(event->blind.reason, text_of(reason)))
+            event->blind.until = until;
     }
     pthread_mutex_unlock(&notices->lock);
 }
 
-void notices_copy_lasting(struct notices *notices, struct builder *builder, uint64_t end)
+void notices_copy_lasting(struct notices *notices, struct batch *batch, uint64_t end)
 {
     pthread_mutex_lock(&notices->lock);
     for (const struct notice *notice = notices->first; notice; notice = notice->next) {
         struct event event = notice->event;
 
-        event.until = end;
-        if (notice->event.until == TO_THE_END && event.time < end)
-            builder_add(builder, &event);
+        event.blind.until = end;
+        if (notice->event.blind.until == TO_THE_END && event.time < end)
+            batch_add_copy(batch, &event);
     }
     pthread_mutex_unlock(&notices->lock);
 }
@@ -81,7 +81,7 @@ static struct notice *take_due(struct notices *notices, uint64_t end)
     notices->count = 0;
     for (struct notice *next; notice; notice = next) {
         next = notice->next;
-        if (notice->event.until == TO_THE_END && !end) {
+        if (notice->event.blind.until == TO_THE_END && !end) {
             append(notices, notice);
         } else {
             *tail = notice;
@@ -93,14 +93,14 @@ static struct notice *take_due(struct notices *notices, uint64_t end)
     return due;
 }
 
-void notices_deliver(struct notices *notices, struct builder *builder, uint64_t end)
+void notices_deliver(struct notices *notices, struct batch *batch, uint64_t end)
 {
     for (struct notice *notice = take_due(notices, end), *next; notice; notice = next) {
         next = notice->next;
-        if (end && notice->event.until > end)
-            notice->event.until = end;
-        if (builder && (!end || notice->event.time < end))
-            builder_add(builder, &notice->event);
+        if (end && notice->event.blind.until > end)
+            notice->event.blind.until = end;
+        if (batch && (!end || notice->event.time < end))
+            batch_add_copy(batch, &notice->event);
         free(notice);
     }
 }

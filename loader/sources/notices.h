@@ -2,7 +2,7 @@
 #ifndef LOADER_SOURCES_NOTICES_H
 #define LOADER_SOURCES_NOTICES_H
 
-#include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
 
 #include <pthread.h>
 
@@ -29,9 +29,9 @@ void notices_post(struct notices *notices, const struct blind *blind);
 void notices_end(struct notices *notices, const char *reason, uint64_t until);
 
 /* Copies those that last to the end into another trace, which ends at `end`. From any thread. */
-void notices_copy_lasting(struct notices *notices, struct builder *builder, uint64_t end);
+void notices_copy_lasting(struct notices *notices, struct batch *batch, uint64_t end);
 
 /* Those that last to the end are kept back until `end` is not 0. */
-void notices_deliver(struct notices *notices, struct builder *builder, uint64_t end);
+void notices_deliver(struct notices *notices, struct batch *batch, uint64_t end);
 
 #endif

@@ -1,64 +1,59 @@
-#include "loader/sources/sched.h"
+/* Turns the records of --sched into events. */
+#include "bpf/sched_record.h"
+#include "loader/sources/markers.h"
 
-static void decode_wake(struct builder *builder, const struct wake_record *record,
-                        struct event *event)
+static void decode_wake(struct batch *batch, const struct wake_record *record)
 {
+    const struct marker_record *head = &record->head;
     const char *name = (const char *)record->name;
+    struct waker waker = {record->pid, record->tid, .cpu = head->origin};
 
-    if (record->head.value)
-        builder_add(builder, &(struct event){.kind = EVENT_WAIT,
-                                             .thread = event->thread,
-                                             .time = record->head.value,
-                                             .until = event->time});
-    event->kind = EVENT_WAKE;
-    event->pid = record->pid;
-    event->tid = record->tid;
-    if (!(record->head.flags & WAKE_BY_INTERRUPT))
-        event->name = (struct text){name, strnlen(name, COMM_SIZE)};
-    builder_add(builder, event);
+    if (head->value)
+        batch_add(batch, &(struct event){.kind = EVENT_WAIT,
+                                         .thread = head->thread,
+                                         .time = head->value,
+                                         .wait.until = head->time});
+    if (!(head->flags & WAKE_BY_INTERRUPT))
+        waker.name = (struct text){name, strnlen(name, COMM_SIZE)};
+    batch_add(batch,
+              &(struct event){
+                  .kind = EVENT_WAKE, .thread = head->thread, .time = head->time, .waker = waker});
 }
 
-static void decode_switch(struct builder *builder, const struct marker_record *record,
-                          struct event *event)
+static void decode_switch(struct batch *batch, const struct marker_record *record)
 {
-    event->kind = record->kind == RECORD_ON_CPU ? EVENT_ON_CPU : EVENT_OFF_CPU;
-    event->number = record->value;
-    event->hint = record->flags & SWITCH_SLEEPS            ? HINT_SLEEPS
-                  : record->flags & SWITCH_UNINTERRUPTIBLE ? HINT_UNINTERRUPTIBLE
-                                                           : HINT_NONE;
-    builder_add(builder, event);
+    enum activity next = record->flags & SWITCH_SLEEPS            ? ACTIVITY_SLEEPING
+                         : record->flags & SWITCH_UNINTERRUPTIBLE ? ACTIVITY_UNINTERRUPTIBLE
+                                                                  : ACTIVITY_RUNNABLE;
+
+    batch_add(batch,
+              &(struct event){.kind = record->kind == RECORD_ON_CPU ? EVENT_ON_CPU : EVENT_OFF_CPU,
+                              .thread = record->thread,
+                              .time = record->time,
+                              .cpu_switch = {record->value, record->origin, next}});
 }
 
-static void decode_handover(struct builder *builder, const struct handover_record *record,
-                            struct event *event)
+static void decode_handover(struct batch *batch, const struct handover_record *record)
 {
-    decode_switch(builder, &record->head, event);
-    event->kind = EVENT_ON_CPU;
-    event->thread = record->next_thread;
-    event->time += ARRIVAL_DELAY;
-    event->number = record->next_runtime;
-    event->hint = HINT_NONE;
-    builder_add(builder, event);
+    decode_switch(batch, &record->head);
+    batch_add(batch,
+              &(struct event){.kind = EVENT_ON_CPU,
+                              .thread = record->next_thread,
+                              .time = record->head.time + ARRIVAL_DELAY,
+                              .cpu_switch = {record->next_runtime, .cpu = record->head.origin}});
 }
 
-static void decode_tick(struct builder *builder, const struct marker_record *record,
-                        struct event *event)
+void decode_sched(struct batch *batch, const struct marker_record *record, size_t size)
 {
-    event->kind = EVENT_TICK;
-    event->number = record->value;
-    builder_add(builder, event);
-}
-
-void decode_sched(struct builder *builder, const struct marker_record *record, size_t size)
-{
-    struct event event = {.thread = record->thread, .cpu = record->origin, .time = record->time};
-
     if (record->kind == RECORD_WAKE && size >= sizeof(struct wake_record))
-        decode_wake(builder, (const void *)record, &event);
+        decode_wake(batch, (const void *)record);
     else if (record->kind == RECORD_HANDOVER && size >= sizeof(struct handover_record))
-        decode_handover(builder, (const void *)record, &event);
+        decode_handover(batch, (const void *)record);
     else if (record->kind == RECORD_OFF_CPU || record->kind == RECORD_ON_CPU)
-        decode_switch(builder, record, &event);
+        decode_switch(batch, record);
     else if (record->kind == RECORD_TICK)
-        decode_tick(builder, record, &event);
+        batch_add(batch, &(struct event){.kind = EVENT_TICK,
+                                         .thread = record->thread,
+                                         .time = record->time,
+                                         .tick.cpu_time = record->value});
 }

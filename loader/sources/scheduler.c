@@ -25,43 +25,36 @@ int scheduler_start(struct scheduler *scheduler, const struct program *program,
                           program->processes);
 }
 
-static void add_stack(void *builder, uint32_t thread, uint32_t pid, uint64_t time, struct text text)
+static void add_stack(void *batch, uint32_t thread, uint32_t pid, uint64_t time, struct text text)
 {
-    struct event event = {.kind = EVENT_STACK,
-                          .thread = thread,
-                          .time = time,
-                          .pid = pid,
-                          .number = (text.size + TEXT_MAX_BYTES - 1) / TEXT_MAX_BYTES};
-
-    for (size_t at = 0; event.number-- > 0; at += TEXT_MAX_BYTES) {
-        event.text = (struct text){text.data + at, event.number ? TEXT_MAX_BYTES : text.size - at};
-        builder_add(builder, &event);
-    }
+    if (text.size)
+        batch_add_copy(
+            batch, &(struct event){
+                       .kind = EVENT_STACK, .thread = thread, .time = time, .stack = {text, pid}});
 }
 
-void scheduler_deliver(struct scheduler *scheduler, struct builder *builder)
+void scheduler_deliver(struct scheduler *scheduler, struct batch *batch)
 {
     if (!scheduler->program)
         return;
     uint64_t lost = scheduler->program->shared->switches_lost;
 
-    if (lost != scheduler->losses_told) {
+    if (lost != scheduler->losses_reported) {
         uint64_t now = clock_now();
 
-        builder_add(builder, &(struct event){.kind = EVENT_SWITCH_GAP,
-                                             .time = now,
-                                             .until = now,
-                                             .number = lost - scheduler->losses_told});
-        scheduler->losses_told = lost;
+        batch_add_copy(batch, &(struct event){.kind = EVENT_SCHED_GAP,
+                                              .time = now,
+                                              .gap = {lost - scheduler->losses_reported, now}});
+        scheduler->losses_reported = lost;
     }
     if (!scheduler->resolver)
         return;
     resolver_note_cpus(scheduler->resolver, scheduler->program->shared->cpu_changes);
-    scheduler->resolved_until = resolver_deliver(scheduler->resolver, add_stack, builder);
+    scheduler->resolved_until = resolver_deliver(scheduler->resolver, add_stack, batch);
 }
 
 /* No wake-up may ever send their stacks, and a deadlock is among the best reasons to want one. */
-static void add_blocked(struct scheduler *scheduler, struct builder *builder, enum event_kind kind,
+static void add_blocked(struct scheduler *scheduler, struct batch *batch, enum event_kind kind,
                         uint64_t now)
 {
     const struct program *program = scheduler->program;
@@ -76,30 +69,31 @@ static void add_blocked(struct scheduler *scheduler, struct builder *builder, en
         if (bpf_map_lookup_elem(map, &thread, &stack) ||
             stack.time + program->shared->stack_threshold > now)
             continue;
-        builder_add(builder, &(struct event){.kind = kind,
-                                             .thread = thread,
-                                             .time = stack.time,
-                                             .number = kind == EVENT_STACK,
-                                             .pid = stack.pid,
-                                             .until = now});
+
+        struct event event = {.kind = kind, .thread = thread, .time = stack.time};
+        if (kind == EVENT_WAIT)
+            event.wait.until = now;
+        else
+            event.stack.pid = stack.pid;
+        batch_add(batch, &event);
         resolver_add(scheduler->resolver, &stack);
     }
 }
 
-void scheduler_ask_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t now)
+void scheduler_ask_blocked(struct scheduler *scheduler, struct batch *batch, uint64_t now)
 {
-    /* An empty first part tells the builder that the stack is on its way. */
+
     if (scheduler->resolver)
-        add_blocked(scheduler, builder, EVENT_STACK, now);
+        add_blocked(scheduler, batch, EVENT_STACK_PENDING, now);
 }
 
-void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end)
+void scheduler_finish(struct scheduler *scheduler, struct batch *batch, uint64_t end)
 {
-    scheduler_deliver(scheduler, builder);
+    scheduler_deliver(scheduler, batch);
     if (!scheduler->resolver)
         return;
-    add_blocked(scheduler, builder, EVENT_WAIT, end);
-    resolver_finish(scheduler->resolver, add_stack, builder);
+    add_blocked(scheduler, batch, EVENT_WAIT, end);
+    resolver_finish(scheduler->resolver, add_stack, batch);
 
     uint64_t unwatched = scheduler->program->shared->unwatched_blocks;
     if (unwatched)

@@ -1,8 +1,8 @@
-/* --sched and --stacks in a live trace: the hooks, and the news that bypasses the ring. */
+/* --sched and --stacks in a live trace: the hooks, and the events that bypass the ring. */
 #ifndef LOADER_SOURCES_SCHEDULER_H
 #define LOADER_SOURCES_SCHEDULER_H
 
-#include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
 #include "loader/bpf/program.h"
 
 /* Starts zeroed. Unless it has been started, the functions that take it do nothing. */
@@ -10,7 +10,7 @@ struct scheduler {
     const struct program *program;
     struct links hooks;
     struct resolver *resolver;
-    uint64_t losses_told;
+    uint64_t losses_reported;
     uint64_t resolved_until; /* stacks sent before this have been delivered, or are lost */
 };
 
@@ -19,13 +19,13 @@ int scheduler_start(struct scheduler *scheduler, const struct program *program,
                     uint64_t stack_threshold);
 
 /* Call it after choosing which records to drain and before draining them, as a loss voids them. */
-void scheduler_deliver(struct scheduler *scheduler, struct builder *builder);
+void scheduler_deliver(struct scheduler *scheduler, struct batch *batch);
 
 /* Fetches the stacks of the threads that have been blocked for long, and still are. */
-void scheduler_ask_blocked(struct scheduler *scheduler, struct builder *builder, uint64_t now);
+void scheduler_ask_blocked(struct scheduler *scheduler, struct batch *batch, uint64_t now);
 
 /* After the last drain: adds the threads that are still blocked, and awaits the last stacks. */
-void scheduler_finish(struct scheduler *scheduler, struct builder *builder, uint64_t end);
+void scheduler_finish(struct scheduler *scheduler, struct batch *batch, uint64_t end);
 
 void scheduler_close(struct scheduler *scheduler);
 

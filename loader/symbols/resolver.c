@@ -99,7 +99,7 @@ static void resolve_item(void *resolver, const struct item *item)
 /* Early, since a process may be gone by the time that its stack comes. */
 static void scan_targets(struct resolver *resolver)
 {
-    struct process_state state;
+    struct traced_process state;
     uint32_t pid;
 
     for (void *key = NULL; bpf_map_get_next_key(resolver->targets, key, &pid) == 0; key = &pid) {

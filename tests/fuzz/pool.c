@@ -1,5 +1,5 @@
 /* Plays a process that writes anything to its pool, and tells the kernel anything, at any time. */
-#include "lib/formats/common/writer.h"
+#include "lib/formats/formats.h"
 #include "loader/sources/fast/approvals.h"
 #include "loader/sources/fast/merge.h"
 #include "tests/unit/support/checks.h"
@@ -19,8 +19,8 @@ struct step {
 
 struct world {
     struct tracebpf_pool_ *pool;
-    struct merge merge;
-    struct source source;
+    struct pool_merge merge;
+    struct pool_blocks source;
     struct approvals approvals;
     uint64_t time;
 };
@@ -61,8 +61,8 @@ static void hear(struct world *world, const uint64_t *block, const struct step *
         .next = block_of(step->next),
         .interrupted = step->flags & 2};
 
-    merge_advance(&world->merge, world->time);
-    (step->flags & 4 ? merge_visit : merge_lease)(&world->merge, &world->source, &record);
+    pool_merge_advance(&world->merge, world->time);
+    (step->flags & 4 ? pool_merge_visit : pool_merge_lease)(&world->merge, &world->source, &record);
 }
 
 static void take_step(struct world *world, const struct step *step)
@@ -79,17 +79,17 @@ static void take_step(struct world *world, const struct step *step)
         world->pool->states[step->block % BLOCKS] = step->flags % 4;
         break;
     case 2:
-        merge_poll(&world->merge, world->time);
-        merge_advance(&world->merge, world->time);
+        pool_merge_poll(&world->merge, world->time);
+        pool_merge_advance(&world->merge, world->time);
         break;
     case 3:
         if (step->flags & 1)
-            merge_survey(&world->source);
+            pool_merge_survey(&world->source);
         else
-            merge_sweep(&world->merge, &world->source, world->time);
+            pool_merge_sweep(&world->merge, &world->source, world->time);
         break;
     case 4:
-        merge_end(&world->merge, &world->source, 1 + step->thread % THREADS, world->time);
+        pool_merge_end(&world->merge, &world->source, 1 + step->thread % THREADS, world->time);
         break;
     case 5:
         approve(&world->approvals, &(struct request_record){.self = 1,
@@ -119,7 +119,7 @@ static void begin(struct world *world, struct builder *builder)
     world->merge.reader.may_ask_seldom = &may_ask_seldom;
     world->merge.reader.until = START + 20ULL * LEASE_NS;
     world->source.owner.conversion.ns_a_tick = 1ULL << 32;
-    merge_adopt(&world->source, world->pool, BLOCKS);
+    pool_merge_adopt(&world->source, world->pool, BLOCKS);
     for (uint32_t thread = 1; thread <= THREADS; thread++)
         builder_add(builder,
                     &(struct event){.kind = EVENT_THREAD, .thread = thread, .tid = thread});
@@ -137,7 +137,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     begin(world, builder);
     for (size_t at = 0; at + sizeof step <= size; at += sizeof step)
         take_step(world, memcpy(&step, data + at, sizeof step));
-    merge_end(&world->merge, &world->source, 0, NO_MARKER);
+    pool_merge_end(&world->merge, &world->source, 0, MERGE_NOTHING);
     REQUIRE(!world->merge.leased && !world->merge.waiting);
     REQUIRE(builder_finish(builder, world->time, "fuzz") == 0);
     REQUIRE(builder_totals(builder)->events == world->merge.reader.markers);
@@ -149,7 +149,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *file = capture_finish(&captured);
     REQUIRE(is_json(file) && is_safe_text(file));
     free(file);
-    merge_free(&world->merge);
+    pool_merge_free(&world->merge);
     munmap(world->pool, TRACEBPF_POOL_SIZE_);
     free(world);
     return 0;

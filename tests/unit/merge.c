@@ -1,6 +1,6 @@
 /* Merging hand-made captures. Every host's clock starts at START, and its anchor says when that is.
  */
-#include "lib/stream/merge.h"
+#include "lib/formats/reader.h"
 
 #include "tests/unit/support/written.h"
 
@@ -11,7 +11,7 @@
 #define NOON (1800000000 * SECOND)
 #define HOSTS 4
 
-static struct merge_input inputs[HOSTS];
+static struct saved_trace inputs[HOSTS];
 static size_t input_count;
 static char messages[4096];
 
@@ -19,7 +19,7 @@ static void record(const char *host, int64_t after_noon)
 {
     written_start(&capture_format, NULL);
     FIRE(HOST, 0, .name = text_of(host), .number = NOON + (uint64_t)after_noon);
-    inputs[input_count] = (struct merge_input){.name = host, .fd = memfd_create(host, 0)};
+    inputs[input_count] = (struct saved_trace){.name = host, .fd = memfd_create(host, 0)};
 }
 
 static void save(uint64_t end)

@@ -73,7 +73,7 @@ static void check_run(uint64_t seed)
     uint32_t left_open = random_below(&seed, 3);
     uint64_t backlog = 0;
 
-    while (outputs_room(outputs, backlog) == ROOM_LEFT) {
+    while (outputs_room(outputs, backlog) == QUOTA_LEFT) {
         uint32_t size = random_below(&seed, longest);
 
         if (random_below(&seed, 2) < left_open)
@@ -95,11 +95,11 @@ TEST(every_event_is_checked_only_near_the_reserve)
 {
     struct outputs *outputs = open_files(1, 256 * MIB);
 
-    assert_int_equal(outputs_room(outputs, 0), ROOM_LEFT);
-    assert_true(outputs->has_ample_room);
-    while (outputs_room(outputs, 0) == ROOM_LEFT)
+    assert_int_equal(outputs_room(outputs, 0), QUOTA_LEFT);
+    assert_true(outputs->has_ample_space);
+    while (outputs_room(outputs, 0) == QUOTA_LEFT)
         write_event(outputs, MAX_EVENT, false);
-    assert_false(outputs->has_ample_room);
+    assert_false(outputs->has_ample_space);
     close_files(outputs, 0);
     assert_in_range(disk_size - disk_used, disk_size / 20, disk_size / 20 + 128 * KIB);
 }

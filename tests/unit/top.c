@@ -40,7 +40,7 @@ static void show(__attribute__((unused)) void *context, const char *line,
     memcpy(end, "\n", 2);
 }
 
-static const char *draw(struct view view)
+static const char *draw(struct top_view view)
 {
     screen[0] = 0;
     view_draw(&view, &sheet, show, NULL);
@@ -61,7 +61,7 @@ TEST(each_interval_has_its_own_figures)
     FIRE(GAP, 400, .thread = 2, .until = 900, .number = 5);
     BEGIN(SECOND, "stuck");
     turn(2 * SECOND, 5);
-    assert_string_equal(draw((struct view){.sort = COLUMN_TOTAL}),
+    assert_string_equal(draw((struct top_view){.sort = COLUMN_TOTAL}),
                         "At 2.0 s: 4.0 events/s, 5 lost (5 in all), 1 open\n"
                         "rate *total self p50 p99 max cut name\n"
                         "0.5 90 ns 90 ns 90 ns 90 ns 90 ns 0 \\x1b[2J [io]\n"
@@ -69,15 +69,15 @@ TEST(each_interval_has_its_own_figures)
                         "0 - - - - - 1 cut\n"
                         "open for pid tid longest spans still open\n"
                         "1.00 s 1 1 stuck\n");
-    assert_contains(draw((struct view){.sort = COLUMN_LOST, .by_process = true}),
+    assert_contains(draw((struct top_view){.sort = COLUMN_LOST, .by_process = true}),
                     "*lost process\n0.5 90 ns 90 ns ? ? 90 ns 5 2 other\n1.0 60 ns");
     BEGIN(2 * SECOND, "recurse");
     END(2 * SECOND + 7);
     turn(3 * SECOND, 5);
-    assert_contains(draw((struct view){0}),
+    assert_contains(draw((struct top_view){0}),
                     "0 lost (5 in all), 1 open\n*rate total self p50 p99 max cut name\n"
                     "1.0 7 ns 7 ns 7 ns 7 ns 7 ns 0 recurse\nopen for");
-    assert_contains(draw((struct view){.by_process = true}), "process\n1.0 7 ns 7 ns");
+    assert_contains(draw((struct top_view){.by_process = true}), "process\n1.0 7 ns 7 ns");
     finish();
 }
 
@@ -93,10 +93,10 @@ TEST(the_table_fits_any_height_and_scrolls)
     }
     turn(SECOND, 0);
     for (size_t height = 2; height < 35; height++)
-        assert_int_equal(count_of(draw((struct view){.height = height}), "\n"), height);
-    assert_contains(draw((struct view){.sort = COLUMN_NAME, .height = 12, .first = 99}),
+        assert_int_equal(count_of(draw((struct top_view){.height = height}), "\n"), height);
+    assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .height = 12, .first = 99}),
                     " z\n... rows 24 to 26 of 26\n");
-    assert_contains(draw((struct view){.sort = COLUMN_NAME, .reversed = true}), "0 b\n1.0 5 ns");
+    assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .reversed = true}), "0 b\n1.0 5 ns");
     assert_contains(screen, "still open\n1.00 s 1 1 a\n1.00 s 1 1 b\n");
     finish();
 }
@@ -113,9 +113,9 @@ TEST(shares_that_leave_spans_out_are_marked)
     FIRE(OFF_CPU, 400, .thread = 2);
     END(900, .thread = 2);
     turn(SECOND, 0);
-    assert_contains(draw((struct view){0}), " 100 0 0? job\n");
+    assert_contains(draw((struct top_view){0}), " 100 0 0? job\n");
     assert_contains(screen, " 100 0 0 whole\n");
-    assert_contains(draw((struct view){.by_process = true}), " 100 0 0? 1");
+    assert_contains(draw((struct top_view){.by_process = true}), " 100 0 0? 1");
     finish();
 }
 

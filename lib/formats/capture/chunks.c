@@ -1,4 +1,5 @@
-#include "lib/formats/capture/chunks.h"
+/* Finds the whole chunks of a capture, among any damage. */
+#include "lib/formats/capture/read.h"
 
 #include "lib/base/units.h"
 
@@ -19,7 +20,7 @@ static int have(struct chunks *chunks, size_t size)
             chunks->last -= chunks->first;
             chunks->first = 0;
         }
-        ssize_t done = source_read(chunks->source, chunks->buffer + chunks->last, READ_SIZE);
+        ssize_t done = file_read(chunks->file, chunks->buffer + chunks->last, READ_SIZE);
         if (done < 0)
             return (int)done;
         chunks->last += (size_t)done;
@@ -38,10 +39,10 @@ static int check_version(struct chunks *chunks, uint32_t version)
 {
     if (version <= CAPTURE_VERSION)
         return 1;
-    source_say(chunks->source, MESSAGE_ERROR,
-               "it is a capture of format version %" PRIu32 ", newer than version %d, the last "
-               "that this tracebpf reads; upgrade tracebpf",
-               version, CAPTURE_VERSION);
+    observer_say(chunks->file->observer, MESSAGE_ERROR,
+                 "it is a capture of format version %" PRIu32 ", newer than version %d, the last "
+                 "that this tracebpf reads; upgrade tracebpf",
+                 version, CAPTURE_VERSION);
     return -ENOTSUP;
 }
 
@@ -117,7 +118,7 @@ int chunks_next(struct chunks *chunks, struct chunk *chunk)
     while (status == 0) {
         if (chunks->offset >= chunks->next_progress) {
             chunks->next_progress = chunks->offset + PROGRESS_EVERY;
-            if (!source_progress(chunks->source, source_share(chunks->source)))
+            if (!observer_progress(chunks->file->observer, file_share(chunks->file)))
                 return -ECANCELED;
         }
         status = have(chunks, sizeof chunk->header);

@@ -1,251 +1,292 @@
 /*
- * Replays a capture into the span builder; see docs/capture.md.
+ * A capture as a source of events; see docs/capture.md.
  *
  * Missing chunks are treated as markers lost by every thread at once, so nothing pairs across them.
  */
-#include "lib/base/table.h"
+#include "lib/formats/capture/read.h"
+
 #include "lib/base/units.h"
-#include "lib/formats/capture/chunks.h"
-#include "lib/formats/capture/records.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define MAX_ACTIVE 262144 /* twice the builder's cap on threads */
-#define MAX_TOLD_DAMAGES 5
+#define MAX_LISTED_DAMAGES 5
 /* Far from any count of real losses that it could cancel out. */
 #define LOSSES_PER_GAP UINT32_C(0x9e3779b1)
 
 /* A thread that has been described since the last gap. */
-struct active {
+struct active_thread {
     struct table_node node;
     uint32_t serial;
 };
 
-struct replay {
-    struct source *source;
-    struct builder *builder;
+struct capture_reader {
+    struct source source;
+    const struct observer *observer;
     struct table active;
-    uint64_t start;
+    struct chunk chunk;
+    bool has_unused_chunk, is_in_chunk;
+    uint64_t latest;          /* the time of the latest marker */
     uint64_t whole_to;        /* where the last chunk that was used ends */
     uint64_t sequence, fired; /* what the next chunk's header should say */
     uint64_t damages, unknown;
     uint32_t gaps;
     bool is_broken; /* the last chunk was given up part-way */
     bool knows_host, is_complete;
+    struct version1 version1;
     struct chunks chunks;
-    struct records records;
+    struct decoder decoder;
 };
 
-static void tell_damage(struct replay *replay, uint64_t from, uint64_t to, uint64_t lost)
+static void warn_of_damage(struct capture_reader *reader, uint64_t from, uint64_t to, uint64_t lost)
 {
-    if (++replay->damages > MAX_TOLD_DAMAGES)
+    if (++reader->damages > MAX_LISTED_DAMAGES)
         return;
-    source_say(replay->source, MESSAGE_WARNING,
-               "it is damaged at byte %" PRIu64 ": skipped %s and lost %s event%s; using every "
-               "whole chunk, so copy the file again if you can",
-               from, format_size(to - from).text, format_count(lost).text, plural(lost));
+    observer_say(reader->observer, MESSAGE_WARNING,
+                 "it is damaged at byte %" PRIu64 ": skipped %s and lost %s event%s; using every "
+                 "whole chunk, so copy the file again if you can",
+                 from, format_size(to - from).text, format_count(lost).text, plural(lost));
 }
 
-static void add_gap(struct replay *replay, uint64_t lost, uint64_t until)
+static void warn_of_the_rest(struct capture_reader *reader)
 {
-    struct event gap = {
-        .kind = EVENT_GAP, .time = builder_totals(replay->builder)->end, .until = until};
+    uint64_t unused = reader->chunks.offset - reader->whole_to;
+    const struct observer *observer = reader->observer;
 
-    TABLE_EACH (&replay->active, struct active, thread) {
-        gap.thread = thread->serial;
-        builder_add(replay->builder, &gap);
-    }
-    table_free(&replay->active);
+    if (reader->damages > MAX_LISTED_DAMAGES)
+        observer_say(observer, MESSAGE_WARNING, "it is damaged in %s places in all",
+                     format_count(reader->damages).text);
+    if (reader->unknown)
+        observer_say(observer, MESSAGE_WARNING,
+                     "skipped %s record%s of an unknown kind; upgrade tracebpf to see them",
+                     format_count(reader->unknown).text, plural(reader->unknown));
+    if (reader->is_complete && unused)
+        observer_say(observer, MESSAGE_WARNING,
+                     "ignored %s after its completion record at byte %" PRIu64
+                     "; keep each capture in a file of its own",
+                     format_size(unused).text, reader->whole_to);
+    else if (unused)
+        observer_say(observer, MESSAGE_WARNING,
+                     "it is cut short or damaged at byte %" PRIu64
+                     ", and has no completion record; "
+                     "using every whole chunk, so the end of the trace is missing",
+                     reader->whole_to);
+    else if (!reader->is_complete)
+        observer_say(
+            observer, MESSAGE_WARNING,
+            "it has no completion record: the tracer was killed or is still running, or the "
+            "file was cut short; the end of the trace may be missing");
+}
+
+static void add_gap(struct capture_reader *reader, uint64_t lost, uint64_t until,
+                    struct batch *batch)
+{
+    version1_flush(&reader->version1, batch);
+    TABLE_EACH (&reader->active, struct active_thread, thread)
+        batch_add(batch, &(struct event){.kind = EVENT_GAP,
+                                         .thread = thread->serial,
+                                         .time = reader->latest,
+                                         .gap.until = until});
+    table_free(&reader->active);
     /* Last, since it forgets the flows that the threads were still holding back. */
-    builder_add(replay->builder, &(struct event){.kind = EVENT_GAP, .number = lost});
-    replay->gaps++;
+    batch_add(batch, &(struct event){.kind = EVENT_GAP, .gap.lost = lost});
+    reader->gaps++;
 }
 
-/* Returns whether the thread was not active before. */
-static bool activate(struct replay *replay, uint32_t serial)
+/* Follows which threads there are. Returns whether the event describes one that was not active. */
+static bool track_thread(struct capture_reader *reader, const struct event *event)
 {
-    if (table_find(&replay->active, &serial, sizeof serial))
-        return false;
-    struct active *thread =
-        table_count(&replay->active) < MAX_ACTIVE ? malloc(sizeof *thread) : NULL;
-    if (!thread)
-        return false;
-    thread->serial = serial;
-    if (!table_add(&replay->active, thread, &thread->serial, sizeof thread->serial))
+    struct table *active = &reader->active;
+    struct active_thread *thread = table_find(active, &event->thread, sizeof event->thread);
+
+    if (thread && event->kind == EVENT_THREAD_EXIT) {
+        table_remove(active, thread);
         free(thread);
+        return false;
+    }
+    if (thread || event->kind != EVENT_THREAD || table_count(active) == MAX_ACTIVE)
+        return false;
+    thread = table_add_new(active, sizeof *thread, &event->thread, sizeof event->thread);
+    if (thread)
+        thread->serial = event->thread;
     return true;
 }
 
-static void deactivate(struct replay *replay, uint32_t serial)
+__attribute__((noinline)) static void
+add_event(struct capture_reader *reader, const struct decoder_slot *slot, struct batch *batch)
 {
-    struct active *thread = table_find(&replay->active, &serial, sizeof serial);
+    struct event event = decoder_event(&reader->decoder, slot);
+    bool is_repeat = slot->meaning == DECODED_REPEAT;
+    bool is_new = event.kind == EVENT_HOST && !reader->knows_host;
 
-    if (thread)
-        table_remove(&replay->active, thread);
-    free(thread);
+    /* A repeat matters only if the original may have been in a gap. */
+    if (is_repeat && !reader->gaps)
+        return;
+    if (event.kind == EVENT_THREAD || event.kind == EVENT_THREAD_EXIT)
+        is_new = track_thread(reader, &event);
+    if (is_repeat && !is_new)
+        return;
+
+    reader->knows_host |= event.kind == EVENT_HOST;
+    if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END ||
+        event.kind == EVENT_MAKE_ASYNC)
+        event.async.losses += reader->gaps * LOSSES_PER_GAP;
+    reader->fired += markers_fired(&event);
+    reader->latest = later(reader->latest, event_is_marker(&event) ? event.time : 0);
+    if (reader->decoder.upgrade)
+        version1_add(&reader->version1, event, &slot->fields, batch);
+    else if (event_readings(&event))
+        batch_add_copy(batch, &event);
+    else
+        batch_add(batch, &event);
 }
 
-__attribute__((noinline)) static void add_event(struct replay *replay, const struct event *event)
+/* `record` is where the decoder stopped. */
+static void end_chunk(struct capture_reader *reader, enum decoded decoded, const char *record)
 {
-    struct event changed;
+    const struct chunk *chunk = &reader->chunk;
 
-    if (event->kind == EVENT_THREAD)
-        activate(replay, event->thread);
-    else if (event->kind == EVENT_THREAD_EXIT)
-        deactivate(replay, event->thread);
-    else if (event->kind == EVENT_HOST)
-        replay->knows_host = true;
-    if (replay->gaps && (event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END)) {
-        changed = *event;
-        changed.losses += replay->gaps * LOSSES_PER_GAP;
-        event = &changed;
-    }
-    replay->fired += markers_in(event);
-    builder_add(replay->builder, event);
+    reader->is_in_chunk = false;
+    reader->is_broken = decoded == DECODED_INVALID;
+    reader->is_complete = decoded == DECODED_COMPLETION;
+    reader->whole_to =
+        chunk->offset + sizeof chunk->header +
+        (reader->is_broken ? (uint64_t)(record - chunk->payload) : chunk->header.size);
 }
 
-/* A repeat matters only if the original may have been in a gap. */
-static void add_repeat(struct replay *replay, const struct event *event)
+/* The hot loop of reading: the decoder's fast path is inlined into it, and all else is kept out. */
+__attribute__((noinline, flatten)) static void read_records(struct capture_reader *reader,
+                                                            struct batch *batch)
 {
-    if (replay->gaps &&
-        (event->kind == EVENT_THREAD ? activate(replay, event->thread)
-                                     : event->kind == EVENT_HOST && !replay->knows_host))
-        add_event(replay, event);
-}
+    struct decoder *decoder = &reader->decoder;
+    const struct decoder_slot *slot = NULL;
 
-/* The hot loop of a report: the short cuts are inlined into it, and all else is kept out. */
-__attribute__((noinline, flatten)) static void play_records(struct replay *replay,
-                                                            const struct chunk *chunk)
-{
-    struct records *records = &replay->records;
-    const struct event *event = NULL;
+    while (batch->count < BATCH_EVENTS) {
+        const char *record = decoder->cursor;
+        enum decoded decoded = decoder_next(decoder, &slot);
 
-    records_start(records, chunk->payload, chunk->header.size);
-    for (;;) {
-        const char *record = records->cursor;
-        enum decoded decoded = records_next(records, &event);
-
-        if (decoded == DECODED_EVENT && event->kind < EVENT_THREAD && !replay->gaps) {
+        if (decoded == DECODED_SIMPLE && !reader->version1.imported.first) {
             /* All that add_event() would do for nearly every record. */
-            replay->fired++;
-            builder_add(replay->builder, event);
-        } else if (decoded == DECODED_EVENT) {
-            add_event(replay, event);
-        } else if (decoded == DECODED_REPEAT) {
-            add_repeat(replay, event);
+            struct event *event = batch_add(batch, &slot->event);
+
+            if (!event)
+                return;
+            event->time = decoder->time;
+            event->thread = decoder->thread;
+            reader->latest = later(reader->latest, decoder->time);
+            reader->fired++;
+        } else if (decoded <= DECODED_REPEAT) {
+            add_event(reader, slot, batch);
         } else if (decoded == DECODED_UNKNOWN) {
-            replay->unknown++;
+            reader->unknown++;
         } else {
-            replay->is_broken = decoded == DECODED_INVALID;
-            replay->is_complete = decoded == DECODED_COMPLETION;
-            replay->whole_to =
-                chunk->offset + sizeof chunk->header +
-                (replay->is_broken ? (uint64_t)(record - chunk->payload) : chunk->header.size);
+            end_chunk(reader, decoded, record);
             return;
         }
     }
 }
 
-static int play_chunk(struct replay *replay, const struct chunk *chunk)
+static void start_chunk(struct capture_reader *reader, struct batch *batch)
 {
+    const struct chunk *chunk = &reader->chunk;
     const struct chunk_header *header = &chunk->header;
 
-    if (!replay->builder) {
-        replay->start = header->start;
-        replay->builder = source_begin(replay->source, header->start);
-        if (!replay->builder)
-            return -ECANCELED;
-    }
     /* A chunk of another trace, or one seen before, is as good as damage. */
-    if (replay->is_complete || header->start != replay->start ||
-        header->sequence < replay->sequence)
-        return 0;
-    bool is_gap = replay->is_broken || header->sequence > replay->sequence;
-    uint64_t lost = is_gap && header->fired > replay->fired ? header->fired - replay->fired : 0;
-    if (is_gap || chunk->offset > replay->whole_to)
-        tell_damage(replay, replay->whole_to, chunk->offset, lost);
+    if (reader->is_complete || header->start != reader->source.start ||
+        header->sequence < reader->sequence)
+        return;
+
+    bool is_gap = reader->is_broken || header->sequence > reader->sequence;
+    uint64_t lost = is_gap && header->fired > reader->fired ? header->fired - reader->fired : 0;
+    if (is_gap || chunk->offset > reader->whole_to)
+        warn_of_damage(reader, reader->whole_to, chunk->offset, lost);
     if (is_gap)
-        add_gap(replay, lost, header->earliest);
-    replay->sequence = (uint64_t)header->sequence + 1;
-    replay->fired = header->fired;
-    play_records(replay, chunk);
-    return 0;
+        add_gap(reader, lost, header->earliest, batch);
+    reader->sequence = (uint64_t)header->sequence + 1;
+    reader->fired = header->fired;
+    reader->decoder.upgrade = header->version <= 1 ? version1_upgrade : NULL;
+    decoder_start(&reader->decoder, chunk->payload, header->size);
+    reader->is_in_chunk = true;
 }
 
-static void tell_the_rest(struct replay *replay)
+static void finish(struct capture_reader *reader, struct batch *batch)
 {
-    uint64_t unused = replay->chunks.offset - replay->whole_to;
-    struct source *source = replay->source;
-
-    if (replay->damages > MAX_TOLD_DAMAGES)
-        source_say(source, MESSAGE_WARNING, "it is damaged in %s places in all",
-                   format_count(replay->damages).text);
-    if (replay->unknown)
-        source_say(source, MESSAGE_WARNING,
-                   "skipped %s record%s of an unknown kind; upgrade tracebpf to see them",
-                   format_count(replay->unknown).text, plural(replay->unknown));
-    if (replay->is_complete && unused)
-        source_say(source, MESSAGE_WARNING,
-                   "ignored %s after its completion record at byte %" PRIu64
-                   "; keep each capture in a file of its own",
-                   format_size(unused).text, replay->whole_to);
-    else if (unused)
-        source_say(source, MESSAGE_WARNING,
-                   "it is cut short or damaged at byte %" PRIu64 ", and has no completion record; "
-                   "using every whole chunk, so the end of the trace is missing",
-                   replay->whole_to);
-    else if (!replay->is_complete)
-        source_say(source, MESSAGE_WARNING,
-                   "it has no completion record: the tracer was killed or is still running, or the "
-                   "file was cut short; the end of the trace may be missing");
+    warn_of_the_rest(reader);
+    version1_flush(&reader->version1, batch);
+    if (reader->unknown)
+        batch_add(batch, &(struct event){.kind = EVENT_SKIPPED, .skipped.events = reader->unknown});
+    reader->source.end = reader->is_complete ? reader->decoder.end : 0;
+    reader->source.stop_reason =
+        reader->is_complete ? reader->decoder.stop_reason : STOP_INCOMPLETE;
 }
 
-static int finish(struct replay *replay, bool has_header)
+/* Events borrow their strings from their chunk, so a batch never holds those of two. */
+static int next_batch(struct source *source, struct batch *batch)
 {
-    if (!replay->builder) {
-        source_say(replay->source, MESSAGE_ERROR, "%s",
-                   has_header ? "the capture is cut short or damaged before its first whole chunk; "
-                                "copy it again, or record another"
-                              : "it is not a trace: byte 0 starts no capture header, and no chunk "
-                                "follows; give a .tbpf capture or Chrome JSON");
-        return -EINVAL;
+    struct capture_reader *reader = (struct capture_reader *)source;
+
+    if (!reader->is_in_chunk) {
+        int status = reader->has_unused_chunk ? 1 : chunks_next(&reader->chunks, &reader->chunk);
+
+        reader->has_unused_chunk = false;
+        if (status == 0)
+            finish(reader, batch);
+        if (status <= 0)
+            return status;
+        start_chunk(reader, batch);
     }
-    tell_the_rest(replay);
-    if (replay->unknown)
-        builder_add(replay->builder,
-                    &(struct event){.kind = EVENT_SKIPPED, .number = replay->unknown});
-    int error = replay->is_complete ? builder_finish(replay->builder, replay->records.end,
-                                                     replay->records.stop_reason)
-                                    : builder_finish(replay->builder, 0, STOP_INCOMPLETE);
-    if (error)
-        source_say(replay->source, MESSAGE_ERROR, "out of memory");
-    return error;
+    if (reader->is_in_chunk)
+        read_records(reader, batch);
+    return 1;
 }
 
-static int play(struct replay *replay)
+static void close_reader(struct source *source)
 {
-    int status = chunks_start(&replay->chunks);
+    struct capture_reader *reader = (struct capture_reader *)source;
+
+    version1_flush(&reader->version1, NULL);
+    table_free(&reader->active);
+    free(reader);
+}
+
+static int find_first_chunk(struct capture_reader *reader)
+{
+    int status = chunks_start(&reader->chunks);
     bool has_header = status > 0;
-    struct chunk chunk;
 
-    replay->whole_to = replay->chunks.offset;
-    while (status >= 0 && (status = chunks_next(&replay->chunks, &chunk)) > 0)
-        status = play_chunk(replay, &chunk);
-    return status < 0 ? status : finish(replay, has_header);
+    reader->whole_to = reader->chunks.offset;
+    if (status >= 0)
+        status = chunks_next(&reader->chunks, &reader->chunk);
+    if (status)
+        return status < 0 ? status : 0;
+    observer_say(reader->observer, MESSAGE_ERROR, "%s",
+                 has_header ? "the capture is cut short or damaged before its first whole chunk; "
+                              "copy it again, or record another"
+                            : "it is not a trace: byte 0 starts no capture header, and no chunk "
+                              "follows; give a .tbpf capture or Chrome JSON");
+    return -EINVAL;
 }
 
-int capture_read(struct source *source)
+int capture_open(struct trace_file *file, struct source **source)
 {
-    struct replay *replay = calloc(1, sizeof *replay);
+    struct capture_reader *reader = calloc(1, sizeof *reader);
 
-    if (!replay) {
-        source_say(source, MESSAGE_ERROR, "out of memory");
-        return -ENOMEM;
+    if (!reader)
+        return observer_out_of_memory(file->observer);
+    reader->observer = file->observer;
+    reader->chunks.file = file;
+
+    int error = find_first_chunk(reader);
+    if (error) {
+        free(reader);
+        return error;
     }
-    replay->source = replay->chunks.source = source;
-    int error = play(replay);
-    table_free(&replay->active);
-    free(replay);
-    return error;
+    reader->source = (struct source){
+        .next = next_batch, .close = close_reader, .start = reader->chunk.header.start};
+    reader->latest = reader->source.start;
+    reader->has_unused_chunk = true;
+    *source = &reader->source;
+    return 0;
 }

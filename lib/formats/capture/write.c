@@ -1,43 +1,22 @@
 /*
  * Our own record of every event; see docs/capture.md.
  *
- * An event is written as its differences from the last one in the same slot, and like events share
- * a slot. The open chunk grows in the output's buffer, so any flush can seal it, and limits on size
- * see it.
+ * The open chunk grows in the output's buffer, so any flush can seal it, and limits on size see it.
  */
 #include "lib/formats/capture/layout.h"
-
-#include "lib/base/table.h"
 #include "lib/formats/common/writer.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <stdlib.h>
 
 #define MIN_CHUNK (32 * (size_t)1024)
-#define INDEX_SIZE (2 * MAX_SLOTS)
-#define MAX_PROBES 8
-#define KNOWN_STRINGS 4096
-#define RECENT_BITS 11
-#define MAX_RECORD 4096
 #define MAX_REPEATED_NAME 64
 #define MAX_DESCRIBED 131072
 
-/* A string in the open chunk. A size of 0 is absent, and any other is one too large. */
-struct place {
-    uint32_t offset, size;
-};
-
-struct slot {
-    uint64_t shape; /* of its last event, if that was plain */
-    uint64_t numbers[FIELD_COUNT];
-    struct place name, group, text;
-};
-
-/* News of a thread or of the host, for later chunks to repeat. */
+/* The event that describes a thread or the host, for later chunks to repeat. */
 struct description {
     struct table_node node;
     struct event event;
-    uint32_t told_in; /* a value of `chunks` */
+    uint32_t written_in; /* a value of `chunks` */
     char strings[3 * MAX_REPEATED_NAME];
 };
 
@@ -51,219 +30,25 @@ struct capture {
     /* The open chunk. */
     bool is_open;
     size_t payload; /* where it starts in the output's buffer */
-    size_t setup;   /* bytes that went into new slots */
-    uint64_t fired_before, earliest, time;
-    uint32_t thread, described;
-    uint32_t slot_count;
-    struct {
-        uint32_t chunk, hash, slot;
-    } index[INDEX_SIZE];
-    uint16_t recent[1 << RECENT_BITS]; /* a guess at the slot, by the event's memo */
-    struct place strings[KNOWN_STRINGS];
-    struct slot slots[MAX_SLOTS];
+    uint64_t fired_before, earliest;
+    uint32_t described; /* a thread that needs no repeat */
+    struct encoder encoder;
 };
-
-#define CASE_OF(ours, number) \
-    case ours:                \
-        return number;
-
-/* These are switches so that the compiler notices a kind or a type without a number. */
-static uint64_t kind_number(enum event_kind kind)
-{
-    switch (kind) {
-        CAPTURE_KINDS(CASE_OF)
-    }
-    return 0;
-}
-
-static uint64_t type_number(enum value_type type)
-{
-    switch (type) {
-        CAPTURE_TYPES(CASE_OF)
-    }
-    return 0;
-}
-
-static char *put_number(char *cursor, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *cursor++ = (char)(number | 0x80);
-    *cursor++ = (char)number;
-    return cursor;
-}
-
-static char *put_difference(char *cursor, uint64_t now, uint64_t before)
-{
-    uint64_t difference = now - before;
-
-    return put_number(cursor, difference << 1 ^ -(difference >> 63));
-}
 
 static char *payload_of(const struct capture *capture)
 {
     return capture->writer.output->data + capture->payload;
 }
 
-__attribute__((always_inline)) static inline bool holds(const struct capture *capture,
-                                                        struct place place, struct text text)
-{
-    if (!text.data)
-        return place.size == 0;
-    return place.size == text.size + 1 &&
-           text_equal((struct text){payload_of(capture) + place.offset, text.size}, text);
-}
-
-static char *put_string(struct capture *capture, char *cursor, struct text text,
-                        struct place *place)
-{
-    *place = (struct place){0};
-    if (!text.data)
-        return put_number(cursor, 0);
-
-    struct place *known = &capture->strings[XXH3_64bits(text.data, text.size) % KNOWN_STRINGS];
-    if (holds(capture, *known, text)) {
-        cursor = put_number(put_number(cursor, 2 * text.size + 2), known->offset);
-    } else {
-        cursor = put_number(cursor, 2 * text.size + 1);
-        *known = (struct place){(uint32_t)(cursor - payload_of(capture)), (uint32_t)text.size + 1};
-        text_copy(&cursor, text);
-    }
-    *place = *known;
-    return cursor;
-}
-
-/* Any slot is correct, so a collision costs only bytes. Returns `slot_count` for a new one. */
-static uint32_t choose_slot(struct capture *capture, const struct event *event)
-{
-    uint64_t code = (uint64_t)event->origin << 32 | (uint64_t)event->module << 8 | event->kind;
-
-    code = XXH3_64bits_withSeed(event->name.data, event->name.size, code);
-    if (event->group.size)
-        code = XXH3_64bits_withSeed(event->group.data, event->group.size, code);
-    for (uint32_t probe = 0;; probe++) {
-        __auto_type entry = &capture->index[((code >> 32) + probe) % INDEX_SIZE];
-
-        if (entry->chunk != capture->chunks) {
-            entry->chunk = capture->chunks;
-            entry->hash = (uint32_t)code;
-            return entry->slot = capture->slot_count;
-        }
-        if (entry->hash == (uint32_t)code || probe == MAX_PROBES)
-            return entry->slot;
-    }
-}
-
-static void list_numbers(const struct event *event, unsigned flags, uint64_t *numbers)
-{
-    numbers[FIELD_THREAD] = event->thread;
-    numbers[FIELD_NUMBER] = event->number;
-    numbers[FIELD_MAX_RSS] = event->memory.max_rss_kb;
-    numbers[FIELD_MINOR_FAULTS] = event->memory.minor_faults;
-    numbers[FIELD_MAJOR_FAULTS] = event->memory.major_faults;
-    numbers[FIELD_FLAGS] = flags | (event->scoped ? FLAG_SCOPED : 0) |
-                           (event->paused ? FLAG_PAUSED : 0) |
-                           (event->has_memory ? FLAG_MEMORY : 0) | (event->extra ? FLAG_EXTRA : 0) |
-                           (event->exact ? FLAG_EXACT : 0);
-    numbers[FIELD_KIND] = kind_number(event->kind);
-    numbers[FIELD_ORIGIN] = event->origin;
-    numbers[FIELD_MODULE] = event->module;
-    numbers[FIELD_TYPE] = type_number(event->type);
-    numbers[FIELD_CUT] = event->cut;
-    numbers[FIELD_PROCESS] = event->process;
-    numbers[FIELD_PID] = event->pid;
-    numbers[FIELD_TID] = event->tid;
-    numbers[FIELD_UNTIL] = event->until;
-    numbers[FIELD_HINT] = event->hint;
-}
-
-static char *put_event(struct capture *capture, char *cursor, uint32_t index,
-                       const struct event *event, unsigned flags)
-{
-    struct slot *slot = &capture->slots[index];
-    uint64_t numbers[FIELD_COUNT] = {0};
-    uint32_t mask = !holds(capture, slot->name, event->name) << FIELD_NAME |
-                    !holds(capture, slot->group, event->group) << FIELD_GROUP |
-                    !holds(capture, slot->text, event->text) << FIELD_TEXT;
-
-    list_numbers(event, flags, numbers);
-    slot->numbers[FIELD_THREAD] = capture->thread;
-    for (int field = 0; field < FIELD_COUNT; field++)
-        mask |= (uint32_t)(numbers[field] != slot->numbers[field]) << field;
-
-    cursor = put_number(cursor, RECORD_FIRST_EVENT + 2 * index + (mask != 0));
-    cursor = put_difference(cursor, event->time, capture->time);
-    if (mask)
-        cursor = put_number(cursor, mask);
-    for (; mask; mask &= mask - 1) {
-        int field = __builtin_ctz(mask);
-
-        if (field == FIELD_NAME)
-            cursor = put_string(capture, cursor, event->name, &slot->name);
-        else if (field == FIELD_GROUP)
-            cursor = put_string(capture, cursor, event->group, &slot->group);
-        else if (field == FIELD_TEXT)
-            cursor = put_string(capture, cursor, event->text, &slot->text);
-        else
-            cursor = put_difference(cursor, numbers[field], slot->numbers[field]);
-        slot->numbers[field] = numbers[field];
-    }
-    capture->time = event->time;
-    capture->thread = event->thread;
-    return cursor;
-}
-
-/* Whether it is a marker with no more than a name, a number and what shape_of() covers. */
-static bool is_plain(const struct event *event)
-{
-    return !((uintptr_t)event->group.data | (uintptr_t)event->text.data | event->has_memory |
-             event->hint | event->cut | event->process | event->pid | event->tid | event->until);
-}
-
-static uint64_t shape_of(const struct event *event)
-{
-    return (uint64_t)event->origin << 32 | (uint32_t)event->module << 16 | event->kind << 8 |
-           event->type << 3 | event->scoped << 2 | event->paused << 1 | 1;
-}
-
-static uint16_t *recent_slot(struct capture *capture, const struct event *event)
-{
-    return &capture->recent[(uintptr_t)event->memo * UINT64_C(0x9e3779b97f4a7c15) >>
-                            (64 - RECENT_BITS)];
-}
-
-static void write_event(struct capture *capture, const struct event *event, unsigned flags)
+static void write_event(struct capture *capture, const struct event *event, bool is_repeat)
 {
     struct output *output = capture->writer.output;
-    char *record = output_reserve(output, MAX_RECORD);
+    char *record = output_reserve(output, max_record_size(event));
 
-    if (!record || output->error)
-        return;
-    uint32_t index = choose_slot(capture, event);
-    bool is_new = index == capture->slot_count;
-    if (is_new)
-        capture->slots[capture->slot_count++] = (struct slot){0};
-    size_t size = (size_t)(put_event(capture, record, index, event, flags) - record);
-    output->used += size;
-    capture->setup += is_new ? size : 0;
-    capture->slots[index].shape = is_plain(event) && !flags ? shape_of(event) : 0;
-    *recent_slot(capture, event) = (uint16_t)index;
-}
-
-/* A short cut for the commonest record: a marker like the last in its slot, but for the time. */
-static bool write_alike(struct capture *capture, const struct event *event)
-{
-    struct output *output = capture->writer.output;
-    uint32_t index = *recent_slot(capture, event);
-    const struct slot *slot = &capture->slots[index];
-
-    if (index >= capture->slot_count || event->thread != capture->thread || !is_plain(event) ||
-        slot->shape != shape_of(event) || slot->numbers[FIELD_NUMBER] != event->number ||
-        !holds(capture, slot->name, event->name) || output->capacity - output->used <= MAX_RECORD)
-        return false;
-    char *cursor = put_number(output->data + output->used, RECORD_FIRST_EVENT + 2 * index);
-    output->used = (size_t)(put_difference(cursor, event->time, capture->time) - output->data);
-    capture->time = event->time;
-    return true;
+    if (record && !output->error)
+        output->used = (size_t)(encode_event(&capture->encoder, payload_of(capture), record, event,
+                                             is_repeat) -
+                                output->data);
 }
 
 static void seal_chunk(void *state)
@@ -297,11 +82,10 @@ static void open_chunk(struct capture *capture)
     capture->is_open = true;
     capture->payload = output->used;
     capture->fired_before = capture->fired;
-    capture->setup = capture->earliest = capture->time = 0;
-    capture->thread = capture->described = capture->slot_count = 0;
-    memset(capture->strings, 0, sizeof capture->strings);
-    if (capture->host.told_in)
-        write_event(capture, &capture->host.event, FLAG_REPEAT);
+    capture->earliest = capture->described = 0;
+    encoder_start(&capture->encoder);
+    if (capture->host.written_in)
+        write_event(capture, &capture->host.event, true);
 }
 
 /* Small chunks lose less to damage; with many names, larger ones repeat less. */
@@ -309,14 +93,8 @@ static bool is_full(const struct capture *capture)
 {
     size_t size = capture->writer.output->used - capture->payload;
 
-    return size >= OUTPUT_BATCH || capture->slot_count + 2 > MAX_SLOTS ||
-           (size >= MIN_CHUNK && size >= 4 * capture->setup);
-}
-
-static struct text keep_string(char **cursor, struct text text)
-{
-    text.size = text.size < MAX_REPEATED_NAME ? text.size : MAX_REPEATED_NAME;
-    return text_copy(cursor, text);
+    return size >= MIN_CHUNK && (size >= OUTPUT_BATCH || size >= 4 * capture->encoder.setup_bytes ||
+                                 capture->encoder.slot_count == MAX_SLOTS);
 }
 
 static void remember(struct capture *capture, struct description *description,
@@ -325,10 +103,17 @@ static void remember(struct capture *capture, struct description *description,
     char *cursor = description->strings;
 
     description->event = *event;
-    description->event.name = keep_string(&cursor, event->name);
-    description->event.group = keep_string(&cursor, event->group);
-    description->event.text = keep_string(&cursor, event->text);
-    description->told_in = capture->chunks;
+    description->written_in = capture->chunks;
+    for (const struct member *member = schema_members(event->kind); member->type; member++) {
+        struct text *string =
+            member->type == MEMBER_STRING ? member_string(&description->event, member) : NULL;
+
+        if (string)
+            *string =
+                text_copy(&cursor, (struct text){string->data, string->size < MAX_REPEATED_NAME
+                                                                   ? string->size
+                                                                   : MAX_REPEATED_NAME});
+    }
 }
 
 static struct description *find_thread(struct capture *capture, uint32_t thread)
@@ -336,55 +121,38 @@ static struct description *find_thread(struct capture *capture, uint32_t thread)
     return table_find(&capture->threads, &thread, sizeof thread);
 }
 
-static void remember_thread(struct capture *capture, const struct event *event)
+/* Keeps a description for later chunks, or repeats the one that the event needs in this chunk. */
+__attribute__((noinline)) static void prepare(struct capture *capture, const struct event *event)
 {
     struct description *known = find_thread(capture, event->thread);
 
-    if (known) {
-        remember(capture, known, event);
-        return;
-    }
-    known = table_count(&capture->threads) < MAX_DESCRIBED ? malloc(sizeof *known) : NULL;
-    if (!known)
-        return;
-    remember(capture, known, event);
-    if (!table_add(&capture->threads, known, &known->event.thread, sizeof known->event.thread))
-        free(known);
-}
-
-static void repeat_thread(struct capture *capture, uint32_t thread)
-{
-    struct description *known = find_thread(capture, thread);
-
-    if (known && known->told_in != capture->chunks) {
-        write_event(capture, &known->event, FLAG_REPEAT);
-        known->told_in = capture->chunks;
-    }
-    capture->described = thread;
-}
-
-__attribute__((noinline)) static void write_any(struct capture *capture, const struct event *event)
-{
     if (!capture->is_open)
         open_chunk(capture);
-    if (event->kind == EVENT_THREAD)
-        remember_thread(capture, event);
-    else if (event->kind == EVENT_HOST)
+    if (event->kind == EVENT_HOST) {
         remember(capture, &capture->host, event);
-    else if (event->thread != capture->described)
-        repeat_thread(capture, event->thread);
-    write_event(capture, event, 0);
+    } else if (event->kind == EVENT_THREAD) {
+        if (!known && table_count(&capture->threads) < MAX_DESCRIBED)
+            known = table_add_new(&capture->threads, sizeof *known, &event->thread,
+                                  sizeof event->thread);
+        if (known)
+            remember(capture, known, event);
+    } else if (known && known->written_in != capture->chunks) {
+        write_event(capture, &known->event, true);
+        known->written_in = capture->chunks;
+    }
+    capture->described = event->thread;
 }
 
-static void on_event(void *state, const struct event *event)
+__attribute__((flatten)) static void on_event(void *state, const struct event *event)
 {
     struct capture *capture = state;
 
-    if (!event->memo || !capture->is_open || event->kind >= EVENT_THREAD ||
-        event->thread != capture->described || !write_alike(capture, event))
-        write_any(capture, event);
-    capture->fired += markers_in(event);
-    if (event->kind < EVENT_THREAD && (!capture->earliest || event->time < capture->earliest))
+    if (!capture->is_open || event->thread != capture->described || event->kind == EVENT_THREAD ||
+        event->kind == EVENT_HOST)
+        prepare(capture, event);
+    write_event(capture, event, false);
+    capture->fired += markers_fired(event);
+    if (event_is_marker(event) && (!capture->earliest || event->time < capture->earliest))
         capture->earliest = event->time;
     if (is_full(capture))
         output_flush(capture->writer.output);
@@ -420,17 +188,13 @@ static void on_finish(void *state, const struct report *report)
 {
     struct capture *capture = state;
     struct output *output = capture->writer.output;
-    const char *reason = report->stop_reason ? report->stop_reason : "";
-    char record[MAX_STOP_REASON + 16] = {RECORD_COMPLETION};
-    char *cursor = put_number(record + 2, report->totals->end);
-    size_t size = strnlen(reason, MAX_STOP_REASON);
+    char record[MAX_RECORD];
 
-    cursor = put_number(cursor, 2 * size + 1);
-    text_copy(&cursor, (struct text){reason, size});
-    record[1] = (char)(cursor - record - 2);
     seal_chunk(capture);
     open_chunk(capture);
-    output_write(output, record, (size_t)(cursor - record));
+    output_write(
+        output, record,
+        (size_t)(encode_completion(record, report->totals->end, report->stop_reason) - record));
     seal_chunk(capture);
     output->seal = NULL;
 }

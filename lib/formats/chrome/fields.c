@@ -7,43 +7,43 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static enum field field_named(struct text key)
+static enum json_key field_named(struct text key)
 {
 #define KEY(literal)                 \
     {                                \
         literal, sizeof(literal) - 1 \
     }
-    static const struct text keys[FIELD_OTHER] = {
-        [FIELD_PH] = KEY("ph"),
-        [FIELD_TS] = KEY("ts"),
-        [FIELD_PID] = KEY("pid"),
-        [FIELD_TID] = KEY("tid"),
-        [FIELD_NAME] = KEY("name"),
-        [FIELD_CAT] = KEY("cat"),
-        [FIELD_DUR] = KEY("dur"),
-        [FIELD_ID] = KEY("id"),
-        [FIELD_SCOPE] = KEY("scope"),
-        [FIELD_BP] = KEY("bp"),
-        [FIELD_BIND_ID] = KEY("bind_id"),
-        [FIELD_FLOW_IN] = KEY("flow_in"),
-        [FIELD_FLOW_OUT] = KEY("flow_out"),
-        [FIELD_ARGS] = KEY("args"),
-        [FIELD_ID2] = KEY("id2"),
-        [FIELD_EVENTS] = KEY("traceEvents"),
-        [FIELD_SAMPLES] = KEY("samples"),
+    static const struct text keys[KEY_OTHER] = {
+        [KEY_PH] = KEY("ph"),
+        [KEY_TS] = KEY("ts"),
+        [KEY_PID] = KEY("pid"),
+        [KEY_TID] = KEY("tid"),
+        [KEY_NAME] = KEY("name"),
+        [KEY_CAT] = KEY("cat"),
+        [KEY_DUR] = KEY("dur"),
+        [KEY_ID] = KEY("id"),
+        [KEY_SCOPE] = KEY("scope"),
+        [KEY_BP] = KEY("bp"),
+        [KEY_BIND_ID] = KEY("bind_id"),
+        [KEY_FLOW_IN] = KEY("flow_in"),
+        [KEY_FLOW_OUT] = KEY("flow_out"),
+        [KEY_ARGS] = KEY("args"),
+        [KEY_ID2] = KEY("id2"),
+        [KEY_EVENTS] = KEY("traceEvents"),
+        [KEY_SAMPLES] = KEY("samples"),
     };
 #undef KEY
 
-    for (int field = 0; key.size && field < FIELD_OTHER; field++) {
+    for (int field = 0; key.size && field < KEY_OTHER; field++) {
         if (keys[field].size == key.size && keys[field].data[0] == key.data[0] &&
             text_equal(keys[field], key))
             return field;
     }
-    return FIELD_OTHER;
+    return KEY_OTHER;
 }
 
 /* Copies a string into a buffer of `limit` bytes, within the rules of text.h. */
-static struct text keep(struct fields *fields, struct text text, size_t limit, char *buffer)
+static struct text keep(struct json_event *fields, struct text text, size_t limit, char *buffer)
 {
     if (text.size > limit) {
         fields->cut++;
@@ -56,7 +56,7 @@ static struct text keep(struct fields *fields, struct text text, size_t limit, c
     return (struct text){buffer, text.size};
 }
 
-static void extend_path(struct walk *walk, struct text part)
+static void extend_path(struct json_walk *walk, struct text part)
 {
     size_t room = sizeof walk->path - walk->path_size;
     size_t size = part.size < room ? part.size : room;
@@ -66,7 +66,7 @@ static void extend_path(struct walk *walk, struct text part)
 }
 
 /* Nested arguments get keys such as a.b[2]. A member's key is set when it comes. */
-static void name_element(struct walk *walk)
+static void name_element(struct json_walk *walk)
 {
     char index[16];
 
@@ -79,8 +79,8 @@ static void name_element(struct walk *walk)
 
 static void add_argument(struct import *import, struct text text, bool is_number)
 {
-    struct fields *fields = &import->fields;
-    struct argument argument = {.type = VALUE_STRING};
+    struct json_event *fields = &import->fields;
+    struct argument argument = {.value.type = VALUE_STRING};
     char key[NAME_MAX_BYTES];
     char string[TEXT_MAX_BYTES];
 
@@ -89,8 +89,8 @@ static void add_argument(struct import *import, struct text text, bool is_number
         return;
     }
     name_element(&import->walk);
-    if (!is_number || !value_number(text, &argument))
-        argument.string = keep(fields, text, sizeof string, string);
+    if (!is_number || !value_number(text, &argument.value))
+        argument.value.string = keep(fields, text, sizeof string, string);
     argument.key =
         keep(fields, (struct text){import->walk.path, import->walk.path_size}, sizeof key, key);
     arguments_add(&fields->arguments, &argument);
@@ -98,11 +98,11 @@ static void add_argument(struct import *import, struct text text, bool is_number
 
 static int on_value(struct import *import, struct text text, bool is_number)
 {
-    const struct walk *walk = &import->walk;
-    struct fields *fields = &import->fields;
-    enum field field = walk->depth == walk->event_depth                       ? walk->field
-                       : walk->in_id2 && walk->depth == walk->event_depth + 1 ? walk->id_field
-                                                                              : FIELD_OTHER;
+    const struct json_walk *walk = &import->walk;
+    struct json_event *fields = &import->fields;
+    enum json_key field = walk->depth == walk->event_depth                       ? walk->field
+                          : walk->in_id2 && walk->depth == walk->event_depth + 1 ? walk->id_field
+                                                                                 : KEY_OTHER;
 
     if (walk->depth == 0)
         return false;
@@ -110,7 +110,7 @@ static int on_value(struct import *import, struct text text, bool is_number)
         add_argument(import, text.data ? text : TEXT("null"), is_number);
     else if (walk->depth == walk->list_depth)
         import->oddities[ODD_PHASE]++;
-    else if (field < FIELD_COUNT && text.data)
+    else if (field < KEY_COUNT && text.data)
         fields->value[field] = keep(fields, text, NAME_MAX_BYTES, fields->storage[field]);
     return true;
 }
@@ -137,7 +137,7 @@ static int on_string(void *import, const unsigned char *string, size_t size)
 
 static int on_key(void *context, const unsigned char *string, size_t size)
 {
-    struct walk *walk = &((struct import *)context)->walk;
+    struct json_walk *walk = &((struct import *)context)->walk;
     struct text key = {(const char *)string, size};
 
     if (walk->args_depth) {
@@ -148,16 +148,16 @@ static int on_key(void *context, const unsigned char *string, size_t size)
         walk->field = field_named(key);
         walk->has_keys = true;
     } else if (walk->in_id2) {
-        walk->id_field = text_equal(key, TEXT("local"))    ? FIELD_LOCAL_ID
-                         : text_equal(key, TEXT("global")) ? FIELD_GLOBAL_ID
-                                                           : FIELD_OTHER;
+        walk->id_field = text_equal(key, TEXT("local"))    ? KEY_LOCAL_ID
+                         : text_equal(key, TEXT("global")) ? KEY_GLOBAL_ID
+                                                           : KEY_OTHER;
     }
     return true;
 }
 
 static void start_event(struct import *import)
 {
-    struct fields *fields = &import->fields;
+    struct json_event *fields = &import->fields;
 
     import->walk.event_depth = import->walk.depth + 1;
     import->walk.has_keys = false;
@@ -166,7 +166,7 @@ static void start_event(struct import *import)
     fields->arguments.size = fields->arguments.count = 0;
 }
 
-static int descend(struct walk *walk, bool is_array)
+static int descend(struct json_walk *walk, bool is_array)
 {
     if (walk->depth == MAX_JSON_DEPTH)
         return false;
@@ -182,14 +182,14 @@ static int descend(struct walk *walk, bool is_array)
 static int on_object(void *context)
 {
     struct import *import = context;
-    struct walk *walk = &import->walk;
+    struct json_walk *walk = &import->walk;
 
-    import->samples += walk->depth == 2 && !walk->list_depth && walk->field == FIELD_SAMPLES;
+    import->samples += walk->depth == 2 && !walk->list_depth && walk->field == KEY_SAMPLES;
     if (walk->depth == 0 || walk->depth == walk->list_depth) {
         start_event(import);
     } else if (walk->depth == walk->event_depth) {
-        walk->in_id2 = walk->field == FIELD_ID2;
-        walk->args_depth = walk->field == FIELD_ARGS ? walk->depth + 1 : 0;
+        walk->in_id2 = walk->field == KEY_ID2;
+        walk->args_depth = walk->field == KEY_ARGS ? walk->depth + 1 : 0;
         walk->path_size = 0;
     }
     return descend(walk, false);
@@ -198,10 +198,10 @@ static int on_object(void *context)
 static int on_array(void *context)
 {
     struct import *import = context;
-    struct walk *walk = &import->walk;
+    struct json_walk *walk = &import->walk;
     bool in_top_object = walk->depth == 1 && !walk->list_depth;
 
-    if (walk->depth == 0 || (in_top_object && walk->field == FIELD_EVENTS)) {
+    if (walk->depth == 0 || (in_top_object && walk->field == KEY_EVENTS)) {
         walk->list_depth = walk->depth + 1;
         walk->event_depth = 0;
         walk->is_wrapper = in_top_object;
@@ -215,7 +215,7 @@ static int on_array(void *context)
 static int on_close(void *context)
 {
     struct import *import = context;
-    struct walk *walk = &import->walk;
+    struct json_walk *walk = &import->walk;
 
     if (walk->depth == walk->event_depth) {
         if (walk->has_keys)

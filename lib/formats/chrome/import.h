@@ -6,7 +6,7 @@
  *   records  those fields to a record in a sorter, on a lane (a thread)
  *   pairs    begins and ends, sorted by lane or by id, to finished spans
  *   replay   everything, sorted by time, to a stack on each lane
- *   emit     a record to the builder's events
+ *   emit     a record to events
  */
 #ifndef LIB_FORMATS_CHROME_IMPORT_H
 #define LIB_FORMATS_CHROME_IMPORT_H
@@ -14,7 +14,9 @@
 #include "lib/base/sorter.h"
 #include "lib/base/table.h"
 #include "lib/base/units.h"
-#include "lib/stream/source.h"
+#include "lib/formats/common/file.h"
+#include "lib/model/sink.h"
+#include "lib/stream/merge.h"
 
 #include <yajl/yajl_parse.h>
 
@@ -33,49 +35,49 @@
  */
 #define UNFINISHED_STACK MAX_LANES
 
-enum field {
-    FIELD_PH,
-    FIELD_TS,
-    FIELD_PID,
-    FIELD_TID,
-    FIELD_NAME,
-    FIELD_CAT,
-    FIELD_DUR,
-    FIELD_ID,
-    FIELD_LOCAL_ID,
-    FIELD_GLOBAL_ID,
-    FIELD_SCOPE,
-    FIELD_BP,
-    FIELD_BIND_ID,
-    FIELD_FLOW_IN,
-    FIELD_FLOW_OUT,
-    FIELD_COUNT,
+enum json_key {
+    KEY_PH,
+    KEY_TS,
+    KEY_PID,
+    KEY_TID,
+    KEY_NAME,
+    KEY_CAT,
+    KEY_DUR,
+    KEY_ID,
+    KEY_LOCAL_ID,
+    KEY_GLOBAL_ID,
+    KEY_SCOPE,
+    KEY_BP,
+    KEY_BIND_ID,
+    KEY_FLOW_IN,
+    KEY_FLOW_OUT,
+    KEY_COUNT,
     /* Keys that hold no single value. */
-    FIELD_ARGS,
-    FIELD_ID2,
-    FIELD_EVENTS,
-    FIELD_SAMPLES,
-    FIELD_OTHER,
+    KEY_ARGS,
+    KEY_ID2,
+    KEY_EVENTS,
+    KEY_SAMPLES,
+    KEY_OTHER,
 };
 
 /* Arguments packed one after another, which arguments_take() reads back. */
-struct arguments {
+struct packed_arguments {
     size_t size, count;
     char data[ARGUMENT_BYTES];
 };
 
 /* One event as it stands in the file. Numbers are still text. */
-struct fields {
-    struct text value[FIELD_COUNT];
+struct json_event {
+    struct text value[KEY_COUNT];
     unsigned cut;
-    char storage[FIELD_COUNT][NAME_MAX_BYTES];
-    struct arguments arguments;
+    char storage[KEY_COUNT][NAME_MAX_BYTES];
+    struct packed_arguments arguments;
 };
 
 /* Where the parser is. Depths count the open objects and arrays; 0 is "not inside one". */
-struct walk {
+struct json_walk {
     unsigned depth, list_depth, event_depth, args_depth;
-    enum field field, id_field;
+    enum json_key field, id_field;
     bool in_id2, has_keys;
     bool has_list;             /* an array of events has begun */
     bool is_wrapper;           /* the present top-level object holds that array */
@@ -87,17 +89,17 @@ struct walk {
     } levels[MAX_JSON_DEPTH + 1];
 };
 
-enum record_kind {
-    RECORD_SPAN,
-    RECORD_END,
-    RECORD_ASYNC,
-    RECORD_INSTANT,
-    RECORD_COUNTER,
-    RECORD_FLOW,
+enum json_record_kind {
+    JSON_SPAN,
+    JSON_END,
+    JSON_ASYNC,
+    JSON_INSTANT,
+    JSON_COUNTER,
+    JSON_FLOW,
 };
 
 /* Followed by its name, its group and its arguments. */
-struct record {
+struct json_record {
     int64_t time, end;
     uint64_t order, end_order; /* places in the file; 0 for the end of an X event */
     uint64_t id;               /* of an async span or a flow; a counter's value */
@@ -108,10 +110,10 @@ struct record {
     _Alignas(8) char data[];
 };
 
-#define RECORD_MAX (sizeof(struct record) + 2 * (size_t)NAME_MAX_BYTES + ARGUMENT_BYTES)
+#define RECORD_MAX (sizeof(struct json_record) + 2 * (size_t)NAME_MAX_BYTES + ARGUMENT_BYTES)
 
 /* A process or a thread. One whose id is no 32-bit number is given one once all are known. */
-struct task {
+struct json_task {
     struct table_node node;
     struct {
         uint64_t parent, id; /* `id` is a hash if the task is renumbered */
@@ -123,15 +125,15 @@ struct task {
 };
 
 struct lane {
-    struct task task;
-    struct task *process;
+    struct json_task task;
+    struct json_task *process;
     int64_t last;      /* no record on it ends later */
     int64_t surplus;   /* its B events less its E events */
     int64_t top_began; /* when its latest span did */
-    struct open_span *open;
+    struct lane_span *open;
     uint64_t *next_flows;
     uint32_t depth, capacity, next_flow_count;
-    uint32_t heap_place; /* from 1; 0 while the builder does not know it */
+    struct merge_input end; /* in `lane_ends` while its thread is described and has not exited */
 };
 
 /* What is counted, and warned of at the end. */
@@ -146,7 +148,7 @@ enum oddity {
 };
 
 /* What our own files say about themselves. */
-struct own {
+struct own_metadata {
     bool started, completed, has_options;
     uint64_t origin, duration, lost, capped, filtered;
     uint64_t wall, anchored_at; /* both clocks at one time, or 0 */
@@ -155,12 +157,20 @@ struct own {
     char host[NAME_MAX_BYTES + 1], kernel[NAME_MAX_BYTES + 1];
 };
 
+/* A sorter that is being read, and its next record, which is NULL at the end. */
+struct sorted_records {
+    struct sorter *sorter;
+    const struct json_record *record;
+    struct sort_key key;
+};
+
 struct import {
-    struct source *source;
+    struct source source;
+    struct trace_file *file;
     int error;
-    struct walk walk;
-    struct fields fields;
-    struct own own;
+    struct json_walk walk;
+    struct json_event fields;
+    struct own_metadata own;
     uint64_t events; /* objects that have a phase */
     uint64_t oddities[ODD_COUNT];
     char skipped_phases[16];
@@ -173,33 +183,37 @@ struct import {
     uint32_t highest_id, renumbered;
 
     /* Begins and ends; what keeps its file order at a tie; what goes by length at a tie. */
-    struct sorter *unpaired, *ordered, *measured;
+    struct sorter *unpaired;
+    struct sorted_records ordered, measured;
     uint64_t stored, handled; /* records, for progress */
     int64_t first, last;
-    struct record *scratch;
+    struct json_record *scratch;
 
-    struct builder *builder;
-    uint64_t offset; /* from the file's times to the builder's */
+    struct batch *batch; /* that is being filled */
+    bool is_replaying;
+    struct merge lane_ends; /* the lanes, by when they next have a span or a thread to end */
+    size_t open_spans;
+    uint64_t offset; /* from the file's times to the events' */
     uint64_t placed_losses;
 };
 
-static inline struct text record_name(const struct record *record)
+static inline struct text record_name(const struct json_record *record)
 {
     return record->named ? (struct text){record->data, record->name_size} : text_of(NULL);
 }
 
-static inline struct text record_group(const struct record *record)
+static inline struct text record_group(const struct json_record *record)
 {
     return (struct text){record->data + record->name_size, record->group_size};
 }
 
-static inline struct text record_arguments(const struct record *record)
+static inline struct text record_arguments(const struct json_record *record)
 {
     return (struct text){record->data + record->name_size + record->group_size,
                          record->argument_size};
 }
 
-static inline size_t record_size(const struct record *record)
+static inline size_t record_size(const struct json_record *record)
 {
     return sizeof *record + record->name_size + record->group_size + record->argument_size;
 }
@@ -210,56 +224,58 @@ static inline uint64_t time_key(int64_t time)
     return (uint64_t)time ^ UINT64_C(1) << 63;
 }
 
-/* chrome.c. The first error stays in import->error, and stops every stage. */
+/* import.c. The first error stays in import->error, and stops every stage. */
 void import_fail(struct import *import, int error);
 void import_store(struct import *import, struct sorter *sorter, struct sort_key key,
-                  const struct record *record);
+                  const struct json_record *record);
 /* NULL at the end, or after an error. */
-const struct record *import_next(struct import *import, struct sorter *sorter,
-                                 struct sort_key *key);
+const struct json_record *import_next(struct import *import, struct sorter *sorter,
+                                      struct sort_key *key);
 void import_progress(struct import *import, double share);
 
-/* chrome_input.c */
+/* input.c */
 void input_parse(struct import *import);
 
-/* chrome_fields.c. Their context is the import. */
+/* fields.c. Their context is the import. */
 extern const yajl_callbacks field_callbacks;
 
-/* chrome_values.c */
+/* values.c */
 bool value_time(struct text microseconds, int64_t *ns);
 bool value_id(struct text text, uint64_t *id);
-bool value_number(struct text text, struct argument *number);
+bool value_number(struct text text, struct value *number);
 uint64_t value_hash(uint64_t seed, struct text text);
-bool arguments_add(struct arguments *arguments, const struct argument *argument);
+bool arguments_add(struct packed_arguments *arguments, const struct argument *argument);
 bool arguments_take(struct text *packed, struct argument *argument);
 bool arguments_find(struct text packed, struct text key, struct argument *argument);
 
-/* chrome_records.c */
+/* records.c */
 void records_add(struct import *import);
 
-/* chrome_lanes.c. NULL past the limit, or after an error. */
-struct task *lanes_process(struct import *import);
+/* import.c. NULL past the limit, or after an error. */
+struct json_task *lanes_process(struct import *import);
 struct lane *lanes_thread(struct import *import);
-void lanes_rename(struct task *task, struct text name);
-uint32_t lanes_id(const struct import *import, const struct task *task);
+void lanes_rename(struct json_task *task, struct text name);
+uint32_t lanes_id(const struct import *import, const struct json_task *task);
 void lanes_free(struct import *import);
 
-/* chrome_pairs.c */
-void pairs_store(struct import *import, const struct record *record);
+/* pairs.c */
+void pairs_store(struct import *import, const struct json_record *record);
 void pairs_match(struct import *import);
 
-/* chrome_replay.c */
-void replay_all(struct import *import);
+/* replay.c */
+/* Fills the batch. Returns whether the last record has been played. */
+bool replay_some(struct import *import);
 
-/* chrome_emit.c */
+/* emit.c */
 void emit_host(struct import *import);
-void emit_lane(struct import *import, const struct lane *lane, enum event_kind kind);
-bool emit_blind(struct import *import, const struct lane *lane, const struct record *record);
-bool emit_band(struct import *import, const struct lane *lane, const struct record *record);
-enum incomplete emit_begin(struct import *import, const struct record *record);
+void emit_lane_start(struct import *import, const struct lane *lane);
+void emit_lane_exit(struct import *import, const struct lane *lane);
+bool emit_blind(struct import *import, const struct lane *lane, const struct json_record *record);
+bool emit_band(struct import *import, const struct lane *lane, const struct json_record *record);
+enum incomplete emit_begin(struct import *import, const struct json_record *record, uint32_t depth);
 void emit_end(struct import *import, const struct lane *lane, int64_t time, enum incomplete flag);
-void emit_flow(struct import *import, const struct record *record);
-void emit_async(struct import *import, const struct record *record);
-void emit_point(struct import *import, const struct record *record);
+void emit_flow(struct import *import, const struct json_record *record);
+void emit_async(struct import *import, const struct json_record *record);
+void emit_point(struct import *import, const struct json_record *record);
 
 #endif

@@ -26,7 +26,7 @@ enum place {
     IN_WORD,
 };
 
-struct input {
+struct json_input {
     struct import *import;
     yajl_handle parser;
     bool stopped;
@@ -46,7 +46,7 @@ struct position {
     uint64_t line, column;
 };
 
-static struct position position_of(const struct input *input, const char *at)
+static struct position position_of(const struct json_input *input, const char *at)
 {
     struct position position = {input->line, input->column};
     const char *from = input->chunk;
@@ -57,16 +57,17 @@ static struct position position_of(const struct input *input, const char *at)
     return position;
 }
 
-static void stop(struct input *input, const char *at, enum message_kind kind, const char *cause,
-                 const char *remedy)
+static void stop(struct json_input *input, const char *at, enum message_kind kind,
+                 const char *cause, const char *remedy)
 {
-    const struct walk *walk = &input->import->walk;
+    const struct json_walk *walk = &input->import->walk;
     struct position position = position_of(input, at);
 
     if (input->stopped || input->import->error)
         return;
-    source_say(input->import->source, kind, "line %" PRIu64 ", column %" PRIu64 ": %s; %s",
-               position.line + 1, position.column + 1, cause, remedy);
+    observer_say(input->import->file->observer, kind,
+                 "line %" PRIu64 ", column %" PRIu64 ": %s; %s", position.line + 1,
+                 position.column + 1, cause, remedy);
     input->stopped = true;
     /* A bare array may lack its closing bracket, which is how many tools write one. */
     input->import->is_cut =
@@ -75,7 +76,7 @@ static void stop(struct input *input, const char *at, enum message_kind kind, co
         input->import->error = -EINVAL;
 }
 
-static void refuse(struct input *input, const char *at, const char *cause)
+static void refuse(struct json_input *input, const char *at, const char *cause)
 {
     const struct import *import = input->import;
 
@@ -91,7 +92,7 @@ static void refuse(struct input *input, const char *at, const char *cause)
         stop(input, at, MESSAGE_ERROR, cause, "mend the file there, or cut it off before that");
 }
 
-static void explain(struct input *input, yajl_status status, const char *at)
+static void explain(struct json_input *input, yajl_status status, const char *at)
 {
     char cause[256];
 
@@ -110,7 +111,7 @@ static void explain(struct input *input, yajl_status status, const char *at)
 }
 
 /* `at` is where the bytes stand in the chunk, or would. */
-static void parse(struct input *input, const char *bytes, size_t size, const char *at)
+static void parse(struct json_input *input, const char *bytes, size_t size, const char *at)
 {
     if (input->stopped || input->import->error || size == 0)
         return;
@@ -124,20 +125,20 @@ static void parse(struct input *input, const char *bytes, size_t size, const cha
     explain(input, status, at + (used < size ? used : size));
 }
 
-static void feed(struct input *input, char *until)
+static void feed(struct json_input *input, char *until)
 {
     parse(input, input->fed, (size_t)(until - input->fed), input->fed);
     input->fed = until;
 }
 
-static void insert(struct input *input, char *at, const char *byte)
+static void insert(struct json_input *input, char *at, const char *byte)
 {
     feed(input, at);
     parse(input, byte, 1, at);
 }
 
 /* Each of these scans on from `at`, and returns where it left off. */
-static char *scan_string(struct input *input, char *at)
+static char *scan_string(struct json_input *input, char *at)
 {
     if (input->escaped || input->hex_digits) {
         input->hex_digits = input->escaped ? (*at == 'u' ? 4 : 0) : input->hex_digits - 1;
@@ -167,7 +168,7 @@ static char *scan_string(struct input *input, char *at)
     return at + 1;
 }
 
-static char *scan_word(struct input *input, char *at)
+static char *scan_word(struct json_input *input, char *at)
 {
     if (isalpha((unsigned char)*at) && ++input->token_size < sizeof "Infinity")
         return at + 1;
@@ -176,7 +177,7 @@ static char *scan_word(struct input *input, char *at)
     return at;
 }
 
-static void settle_comma(struct input *input, char *at)
+static void settle_comma(struct json_input *input, char *at)
 {
     bool trails = *at == ']' || *at == '}';
 
@@ -188,13 +189,13 @@ static void settle_comma(struct input *input, char *at)
     input->owes_comma = false;
 }
 
-static bool starts_word(const struct input *input, const char *at)
+static bool starts_word(const struct json_input *input, const char *at)
 {
     return (*at == 'N' || *at == 'I' || (*at == '-' && at[1] == 'I')) &&
            (input->previous == ':' || input->previous == ',' || input->previous == '[');
 }
 
-static char *scan_outside(struct input *input, char *at)
+static char *scan_outside(struct json_input *input, char *at)
 {
     for (; at < input->end && input->place == OUTSIDE; at++) {
         char byte = *at;
@@ -224,7 +225,7 @@ static char *scan_outside(struct input *input, char *at)
     return at;
 }
 
-static void scan_chunk(struct input *input)
+static void scan_chunk(struct json_input *input)
 {
     *input->end = '"';
     for (char *at = input->fed; at < input->end;) {
@@ -241,15 +242,15 @@ static void scan_chunk(struct input *input)
         feed(input, input->end);
 }
 
-static bool read_chunk(struct input *input)
+static bool read_chunk(struct json_input *input)
 {
-    struct source *source = input->import->source;
+    struct trace_file *file = input->import->file;
     struct position position = position_of(input, input->end);
-    ssize_t size = source_read(source, input->chunk, CHUNK);
+    ssize_t size = file_read(file, input->chunk, CHUNK);
 
     /* The scan looks one byte past a minus. */
     if (size > 0 && input->chunk[size - 1] == '-') {
-        ssize_t more = source_read(source, input->chunk + size, 1);
+        ssize_t more = file_read(file, input->chunk + size, 1);
         size = more < 0 ? more : size + more;
     }
     if (size < 0)
@@ -284,7 +285,7 @@ static bool is_perfetto(struct text start)
     return is_binary && (next >= start.size || bytes[next] == '\n');
 }
 
-static void check_encoding(struct input *input)
+static void check_encoding(struct json_input *input)
 {
     size_t size = (size_t)(input->end - input->chunk);
 
@@ -300,10 +301,10 @@ static void check_encoding(struct input *input)
              ".json\" at https://ui.perfetto.dev");
 }
 
-static void check_end(struct input *input)
+static void check_end(struct json_input *input)
 {
     const struct import *import = input->import;
-    const struct walk *walk = &import->walk;
+    const struct json_walk *walk = &import->walk;
     bool is_empty_list = walk->has_list && !walk->depth && !import->oddities[ODD_PHASE];
 
     if (!import->events && !is_empty_list)
@@ -318,7 +319,7 @@ static void check_end(struct input *input)
              "using every whole event");
 }
 
-static void parse_chunks(struct input *input)
+static void parse_chunks(struct json_input *input)
 {
     struct import *import = input->import;
 
@@ -328,7 +329,7 @@ static void parse_chunks(struct input *input)
             check_encoding(input);
         scan_chunk(input);
         if (count % CHUNKS_PER_PROGRESS == CHUNKS_PER_PROGRESS - 1) {
-            double share = source_share(import->source);
+            double share = file_share(import->file);
             import_progress(import, share < 0 ? share : share / 2);
         }
     }
@@ -337,7 +338,7 @@ static void parse_chunks(struct input *input)
 
 void input_parse(struct import *import)
 {
-    struct input *input = calloc(1, sizeof *input);
+    struct json_input *input = calloc(1, sizeof *input);
     yajl_handle parser = yajl_alloc(&field_callbacks, NULL, import);
 
     if (input && parser) {

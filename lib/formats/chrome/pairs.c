@@ -21,30 +21,30 @@ struct pairing {
     uint64_t dropped;  /* open begins past the limits */
     uint64_t unopened; /* ends with no begin so far */
     size_t count, bytes;
-    struct record *open[MAX_OPEN];
+    struct json_record *open[MAX_OPEN];
     size_t tied_count;
-    struct record *tied[MAX_TIED]; /* NULL once played */
+    struct json_record *tied[MAX_TIED]; /* NULL once played */
 };
 
 /* An async span goes to the builder whole, at its end, when a live one would come out. */
-void pairs_store(struct import *import, const struct record *record)
+void pairs_store(struct import *import, const struct json_record *record)
 {
     struct lane *lane = import->lanes[record->lane];
-    bool is_async = record->kind == RECORD_ASYNC;
+    bool is_async = record->kind == JSON_ASYNC;
     struct sort_key key = {{time_key(is_async ? record->end : record->time), record->lane,
                             is_async ? record->end_order : record->order}};
 
     lane->last = record->end > lane->last ? record->end : lane->last;
-    import_store(import, import->ordered, key, record);
+    import_store(import, import->ordered.sorter, key, record);
 }
 
 /* Stores the span that begins at `place`, with the arguments of its end, if it has one. */
-static void close_span(struct pairing *pairing, size_t place, const struct record *end,
+static void close_span(struct pairing *pairing, size_t place, const struct json_record *end,
                        enum incomplete flag)
 {
     struct import *import = pairing->import;
-    struct record *begin = pairing->open[place];
-    struct record *span = memcpy(import->scratch, begin, record_size(begin));
+    struct json_record *begin = pairing->open[place];
+    struct json_record *span = memcpy(import->scratch, begin, record_size(begin));
 
     span->end = end ? end->time : import->last;
     span->end_order = end ? end->order : UINT64_MAX;
@@ -72,7 +72,7 @@ static void close_all(struct pairing *pairing)
     pairing->dropped = 0;
 }
 
-static void open_span(struct pairing *pairing, const struct record *begin)
+static void open_span(struct pairing *pairing, const struct json_record *begin)
 {
     size_t size = record_size(begin);
 
@@ -81,7 +81,7 @@ static void open_span(struct pairing *pairing, const struct record *begin)
         pairing->import->oddities[ODD_DEPTH]++;
         return;
     }
-    struct record *copy = malloc(size);
+    struct json_record *copy = malloc(size);
     if (!copy) {
         import_fail(pairing->import, -ENOMEM);
         return;
@@ -91,12 +91,12 @@ static void open_span(struct pairing *pairing, const struct record *begin)
 }
 
 /* With nothing open it began before the trace, and encloses the earlier ones of its kind. */
-static void close_unopened(struct pairing *pairing, const struct record *end)
+static void close_unopened(struct pairing *pairing, const struct json_record *end)
 {
     struct import *import = pairing->import;
-    struct record *span = memcpy(import->scratch, end, record_size(end));
+    struct json_record *span = memcpy(import->scratch, end, record_size(end));
 
-    span->kind = pairing->is_async ? RECORD_ASYNC : RECORD_SPAN;
+    span->kind = pairing->is_async ? JSON_ASYNC : JSON_SPAN;
     span->incomplete = NO_BEGIN;
     span->end_order = end->order;
     if ((pairing->is_async || !pairing->count) && import->first < span->time) {
@@ -108,8 +108,8 @@ static void close_unopened(struct pairing *pairing, const struct record *end)
 }
 
 /* Threads and processes often use the same async id, so the nearest kin is the best match. */
-static int kinship(const struct import *import, const struct record *begin,
-                   const struct record *end)
+static int kinship(const struct import *import, const struct json_record *begin,
+                   const struct json_record *end)
 {
     if (end->name_size && !text_equal(record_name(begin), record_name(end)))
         return 0;
@@ -118,7 +118,7 @@ static int kinship(const struct import *import, const struct record *begin,
 }
 
 /* Returns the depth of the end's begin, or 0. */
-static size_t find_begin(const struct pairing *pairing, const struct record *end)
+static size_t find_begin(const struct pairing *pairing, const struct json_record *end)
 {
     size_t found = 0;
     int best = 0;
@@ -134,7 +134,7 @@ static size_t find_begin(const struct pairing *pairing, const struct record *end
 }
 
 /* When names disagree, a thread's surplus of begins or of ends tells which of them is missing. */
-static void add_end(struct pairing *pairing, const struct record *end)
+static void add_end(struct pairing *pairing, const struct json_record *end)
 {
     int64_t none = 0;
     int64_t *surplus = pairing->is_async ? &none : &pairing->import->lanes[end->lane]->surplus;
@@ -157,19 +157,19 @@ static void add_end(struct pairing *pairing, const struct record *end)
     close_span(pairing, depth - 1, end, COMPLETE);
 }
 
-static void play(struct pairing *pairing, const struct record *record)
+static void play(struct pairing *pairing, const struct json_record *record)
 {
-    (record->kind == RECORD_END ? add_end : open_span)(pairing, record);
+    (record->kind == JSON_END ? add_end : open_span)(pairing, record);
 }
 
-static bool is_unmatched_end(const struct pairing *pairing, const struct record *record)
+static bool is_unmatched_end(const struct pairing *pairing, const struct json_record *record)
 {
-    return record->kind == RECORD_END && !pairing->dropped && !find_begin(pairing, record);
+    return record->kind == JSON_END && !pairing->dropped && !find_begin(pairing, record);
 }
 
-static void hold(struct pairing *pairing, const struct record *record)
+static void hold(struct pairing *pairing, const struct json_record *record)
 {
-    struct record *copy = malloc(record_size(record));
+    struct json_record *copy = malloc(record_size(record));
 
     if (copy)
         pairing->tied[pairing->tied_count++] = memcpy(copy, record, record_size(record));
@@ -179,26 +179,26 @@ static void hold(struct pairing *pairing, const struct record *record)
 
 /* With nothing open, the end may be that of a span from before the trace, which the begin follows.
  */
-static bool may_be_turned(const struct pairing *pairing, const struct record *end,
-                          const struct record *begin, const struct record *next)
+static bool may_be_turned(const struct pairing *pairing, const struct json_record *end,
+                          const struct json_record *begin, const struct json_record *next)
 {
-    if (begin->kind == RECORD_END || !kinship(pairing->import, begin, end))
+    if (begin->kind == JSON_END || !kinship(pairing->import, begin, end))
         return false;
     if (pairing->count && !pairing->is_async)
         return true;
     return (pairing->is_async || pairing->import->lanes[end->lane]->surplus >= 0) &&
-           !(next && next->kind == RECORD_END && kinship(pairing->import, begin, next));
+           !(next && next->kind == JSON_END && kinship(pairing->import, begin, next));
 }
 
 /* `next` is the first record of the stack that is later, or NULL. */
-static void play_tied(struct pairing *pairing, const struct record *next)
+static void play_tied(struct pairing *pairing, const struct json_record *next)
 {
-    struct record **end = pairing->tied + pairing->tied_count;
+    struct json_record **end = pairing->tied + pairing->tied_count;
 
-    for (struct record **record = pairing->tied; record < end; record++) {
+    for (struct json_record **record = pairing->tied; record < end; record++) {
         bool lacks_begin = *record && is_unmatched_end(pairing, *record);
 
-        for (struct record **begin = record + 1; lacks_begin && begin < end; begin++) {
+        for (struct json_record **begin = record + 1; lacks_begin && begin < end; begin++) {
             if (!*begin || !may_be_turned(pairing, *record, *begin, next))
                 continue;
             play(pairing, *begin);
@@ -216,7 +216,7 @@ static void play_tied(struct pairing *pairing, const struct record *next)
 void pairs_match(struct import *import)
 {
     struct pairing *pairing = calloc(1, sizeof *pairing);
-    const struct record *record;
+    const struct json_record *record;
     struct sort_key key;
 
     if (!pairing) {

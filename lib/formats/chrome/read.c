@@ -1,54 +1,9 @@
-/* Reads Chrome JSON, ours or anyone's: runs the stages of chrome.h, and says what was left out. */
+/* Runs the stages of import.h, and says what was left out. */
+#include "lib/formats/chrome/read.h"
+
 #include "lib/formats/chrome/import.h"
 
 #include <errno.h>
-
-#define RECORDS_PER_PROGRESS 16384
-
-void import_fail(struct import *import, int error)
-{
-    if (import->error)
-        return;
-    import->error = error;
-    if (error == -ENOMEM)
-        source_say(import->source, MESSAGE_ERROR, "out of memory");
-    else
-        source_say(import->source, MESSAGE_ERROR,
-                   "cannot sort its events in a temporary file: %s; set TMPDIR to a folder with "
-                   "room for twice the uncompressed trace",
-                   strerror(-error));
-}
-
-void import_progress(struct import *import, double share)
-{
-    if (!import->error && !source_progress(import->source, share))
-        import->error = -ECANCELED;
-}
-
-void import_store(struct import *import, struct sorter *sorter, struct sort_key key,
-                  const struct record *record)
-{
-    int error = sorter_add(sorter, key, record, record_size(record));
-
-    if (error)
-        import_fail(import, error);
-}
-
-const struct record *import_next(struct import *import, struct sorter *sorter, struct sort_key *key)
-{
-    const void *data = NULL;
-    size_t size;
-    int result = import->error ? 0 : sorter_next(sorter, key, &data, &size);
-
-    if (result < 0)
-        import_fail(import, result);
-    if (result <= 0)
-        return NULL;
-    /* Parsing was the first half. Pairing may make a few more records than were expected. */
-    if (++import->handled % RECORDS_PER_PROGRESS == 0 && import->handled <= import->stored)
-        import_progress(import, 0.5 + 0.5 * (double)import->handled / (double)import->stored);
-    return data;
-}
 
 static void warn_of_oddities(const struct import *import)
 {
@@ -66,40 +21,42 @@ static void warn_of_oddities(const struct import *import)
         const char *phases = kind == ODD_PHASE ? import->skipped_phases : "";
 
         if (count)
-            source_say(import->source, MESSAGE_WARNING, "%s %s event%s %s%s%s", wording[kind][0],
-                       format_count(count).text, plural(count), wording[kind][1],
-                       *phases ? ": " : "", phases);
+            observer_say(import->file->observer, MESSAGE_WARNING, "%s %s event%s %s%s%s",
+                         wording[kind][0], format_count(count).text, plural(count),
+                         wording[kind][1], *phases ? ": " : "", phases);
     }
     if (import->samples)
-        source_say(import->source, MESSAGE_WARNING,
-                   "ignored the %s stack sample%s in its \"samples\", since only spans are read; "
-                   "chrome://tracing shows them",
-                   format_count(import->samples).text, plural(import->samples));
+        observer_say(import->file->observer, MESSAGE_WARNING,
+                     "ignored the %s stack sample%s in its \"samples\", since only spans are read; "
+                     "chrome://tracing shows them",
+                     format_count(import->samples).text, plural(import->samples));
 }
 
 static void warn_of_own(const struct import *import)
 {
-    const struct own *own = &import->own;
+    const struct own_metadata *own = &import->own;
 
     if (own->started && !own->completed)
-        source_say(import->source, MESSAGE_WARNING,
-                   "it has no completion record: the tracer is still running, was killed, or the "
-                   "file was cut, so spans and losses may be missing");
+        observer_say(import->file->observer, MESSAGE_WARNING,
+                     "it has no completion record: the tracer is still running, was killed, or the "
+                     "file was cut, so spans and losses may be missing");
     if (own->capped)
-        source_say(import->source, MESSAGE_WARNING,
-                   "limits kept %s event%s out of it, in whole or part; a .tbpf capture holds all",
-                   format_count(own->capped).text, plural(own->capped));
+        observer_say(
+            import->file->observer, MESSAGE_WARNING,
+            "limits kept %s event%s out of it, in whole or part; a .tbpf capture holds all",
+            format_count(own->capped).text, plural(own->capped));
     if (own->filtered)
-        source_say(import->source, MESSAGE_WARNING,
-                   "filters or a pause left %s event%s out of it, so its statistics cover only the "
-                   "rest; a .tbpf capture is not filtered",
-                   format_count(own->filtered).text, plural(own->filtered));
+        observer_say(
+            import->file->observer, MESSAGE_WARNING,
+            "filters or a pause left %s event%s out of it, so its statistics cover only the "
+            "rest; a .tbpf capture is not filtered",
+            format_count(own->filtered).text, plural(own->filtered));
 }
 
 /* Settles the trace's bounds and the offset of its times. */
 static void place_in_time(struct import *import)
 {
-    const struct own *own = &import->own;
+    const struct own_metadata *own = &import->own;
 
     if (import->first > import->last)
         import->first = import->last = 0;
@@ -113,22 +70,9 @@ static void place_in_time(struct import *import)
     }
 }
 
-static void add_skipped(struct import *import)
-{
-    uint64_t skipped = import->own.capped;
-
-    for (int kind = 0; kind < ODD_COUNT; kind++)
-        skipped += kind == ODD_OVERLAP ? 0 : import->oddities[kind];
-    if (skipped)
-        builder_add(import->builder, &(struct event){.kind = EVENT_SKIPPED, .number = skipped});
-    if (import->dropped_arguments)
-        builder_add(import->builder, &(struct event){.kind = EVENT_SKIPPED_ARGUMENTS,
-                                                     .number = import->dropped_arguments});
-}
-
 static const char *stop_reason(const struct import *import)
 {
-    const struct own *own = &import->own;
+    const struct own_metadata *own = &import->own;
 
     if (*own->stop_reason)
         return own->stop_reason;
@@ -137,68 +81,81 @@ static const char *stop_reason(const struct import *import)
 
 static void finish(struct import *import)
 {
-    const struct own *own = &import->own;
+    const struct own_metadata *own = &import->own;
+    struct skipped_event skipped = {own->capped, import->dropped_arguments};
 
+    for (int kind = 0; kind < ODD_COUNT; kind++)
+        skipped.events += kind == ODD_OVERLAP ? 0 : import->oddities[kind];
     if (own->lost > import->placed_losses)
-        builder_add(import->builder, &(struct event){.kind = EVENT_GAP,
-                                                     .number = own->lost - import->placed_losses});
-    add_skipped(import);
+        batch_add(import->batch, &(struct event){.kind = EVENT_GAP,
+                                                 .gap.lost = own->lost - import->placed_losses});
+    if (skipped.events || skipped.arguments)
+        batch_add(import->batch, &(struct event){.kind = EVENT_SKIPPED, .skipped = skipped});
     if (own->has_options)
-        builder_add(import->builder,
-                    &(struct event){.kind = EVENT_OPTIONS, .text = text_of(own->options)});
+        batch_add(import->batch,
+                  &(struct event){.kind = EVENT_OPTIONS, .options = text_of(own->options)});
     warn_of_oddities(import);
     warn_of_own(import);
-    int error = builder_finish(import->builder, (uint64_t)import->last + import->offset,
-                               stop_reason(import));
-    if (error)
-        import_fail(import, error);
+    import->source.end = (uint64_t)import->last + import->offset;
+    import->source.stop_reason = stop_reason(import);
 }
 
-static void run_stages(struct import *import)
+static int next_batch(struct source *source, struct batch *batch)
 {
-    input_parse(import);
-    place_in_time(import);
-    pairs_match(import);
-    sorter_free(import->unpaired);
-    import->unpaired = NULL;
-    if (import->error)
-        return;
-    import->builder = source_begin(import->source, (uint64_t)import->first + import->offset);
-    if (!import->builder)
-        import->error = -ECANCELED;
-    else
-        emit_host(import);
-    replay_all(import);
-    if (!import->error)
-        finish(import);
+    struct import *import = (struct import *)source;
+
+    import->batch = batch;
+
+    bool is_done = replay_some(import);
+    if (import->error || !is_done)
+        return import->error ? import->error : 1;
+    finish(import);
+    return 0;
 }
 
-int chrome_read(struct source *source)
+static void close_import(struct source *source)
 {
-    struct import *import = calloc(1, sizeof *import);
+    struct import *import = (struct import *)source;
 
-    if (!import) {
-        source_say(source, MESSAGE_ERROR, "out of memory");
-        return -ENOMEM;
-    }
-    import->source = source;
-    import->first = INT64_MAX;
-    import->last = INT64_MIN;
-    import->unpaired = sorter_new();
-    import->ordered = sorter_new();
-    import->measured = sorter_new();
-    import->scratch = calloc(1, RECORD_MAX);
-    if (import->unpaired && import->ordered && import->measured && import->scratch)
-        run_stages(import);
-    else
-        import_fail(import, -ENOMEM);
-
-    int error = import->error;
     sorter_free(import->unpaired);
-    sorter_free(import->ordered);
-    sorter_free(import->measured);
+    sorter_free(import->ordered.sorter);
+    sorter_free(import->measured.sorter);
+    heap_free(&import->lane_ends.heap);
     lanes_free(import);
     free(import->scratch);
     free(import);
+}
+
+int chrome_open(struct trace_file *file, struct source **source)
+{
+    struct import *import = calloc(1, sizeof *import);
+
+    if (!import)
+        return observer_out_of_memory(file->observer);
+    import->file = file;
+    import->first = INT64_MAX;
+    import->last = INT64_MIN;
+    import->unpaired = sorter_new();
+    import->ordered.sorter = sorter_new();
+    import->measured.sorter = sorter_new();
+    import->scratch = calloc(1, RECORD_MAX);
+    if (import->unpaired && import->ordered.sorter && import->measured.sorter && import->scratch) {
+        input_parse(import);
+        place_in_time(import);
+        pairs_match(import);
+    } else {
+        import_fail(import, -ENOMEM);
+    }
+    sorter_free(import->unpaired);
+    import->unpaired = NULL;
+    import->source = (struct source){.next = next_batch,
+                                     .close = close_import,
+                                     .start = (uint64_t)import->first + import->offset};
+
+    int error = import->error;
+    if (error)
+        close_import(&import->source);
+    else
+        *source = &import->source;
     return error;
 }

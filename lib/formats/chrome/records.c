@@ -15,7 +15,7 @@ static struct text string_named(const struct import *import, struct text key)
     struct argument argument;
 
     arguments_find(packed_arguments(import), key, &argument);
-    return argument.string;
+    return argument.value.string;
 }
 
 /* 0 unless it is there, as a number or its text, and not absurd. */
@@ -24,10 +24,10 @@ static uint64_t count_named(const struct import *import, struct text key)
     struct argument argument;
 
     arguments_find(packed_arguments(import), key, &argument);
-    if (argument.type == VALUE_STRING)
-        value_number(argument.string, &argument);
-    bool fits = argument.type == VALUE_INT && (uint64_t)argument.integer < TIME_LIMIT;
-    return fits ? (uint64_t)argument.integer : 0;
+    if (argument.value.type == VALUE_STRING)
+        value_number(argument.value.string, &argument.value);
+    bool fits = argument.value.type == VALUE_INT && (uint64_t)argument.value.integer < TIME_LIMIT;
+    return fits ? (uint64_t)argument.value.integer : 0;
 }
 
 static void keep_name(char kept[NAME_MAX_BYTES + 1], struct text name)
@@ -39,15 +39,15 @@ static void keep_name(char kept[NAME_MAX_BYTES + 1], struct text name)
 
 static void add_metadata(struct import *import)
 {
-    struct text kind = import->fields.value[FIELD_NAME];
+    struct text kind = import->fields.value[KEY_NAME];
     struct text name = string_named(import, TEXT("name"));
-    struct own *own = &import->own;
-    struct task *task = NULL;
+    struct own_metadata *own = &import->own;
+    struct json_task *task = NULL;
 
     if (text_equal(kind, TEXT("process_name")) && name.size) {
         task = lanes_process(import);
     } else if (text_equal(kind, TEXT("thread_name")) && name.size) {
-        task = (struct task *)lanes_thread(import);
+        task = (struct json_task *)lanes_thread(import);
     } else if (text_equal(kind, TEXT("tracebpf_start"))) {
         own->started = true;
         own->origin = count_named(import, TEXT("monotonic_origin_ns"));
@@ -68,7 +68,7 @@ static void add_metadata(struct import *import)
         own->capped = count_named(import, TEXT("capped"));
         own->capped -= MIN(own->capped, count_named(import, TEXT("capped_by.names")));
         own->has_options = arguments_find(packed_arguments(import), TEXT("options"), &options);
-        keep_name(own->options, options.string);
+        keep_name(own->options, options.value.string);
         text_printable(reason, own->stop_reason, sizeof own->stop_reason);
     }
     if (task)
@@ -78,12 +78,12 @@ static void add_metadata(struct import *import)
 /* Completes the scratch record with its strings. */
 static void fill(struct import *import, struct text name, struct text arguments)
 {
-    struct record *record = import->scratch;
+    struct json_record *record = import->scratch;
     char *cursor = record->data;
 
     record->named = name.data != NULL;
     record->name_size = (uint8_t)text_copy(&cursor, name).size;
-    record->group_size = (uint8_t)text_copy(&cursor, import->fields.value[FIELD_CAT]).size;
+    record->group_size = (uint8_t)text_copy(&cursor, import->fields.value[KEY_CAT]).size;
     record->argument_size = (uint32_t)text_copy(&cursor, arguments).size;
 }
 
@@ -97,18 +97,18 @@ static uint64_t hash_id(uint64_t seed, struct text id)
 
 static struct text id_of(const struct text *value)
 {
-    return value[FIELD_LOCAL_ID].data    ? value[FIELD_LOCAL_ID]
-           : value[FIELD_GLOBAL_ID].data ? value[FIELD_GLOBAL_ID]
-                                         : value[FIELD_ID];
+    return value[KEY_LOCAL_ID].data    ? value[KEY_LOCAL_ID]
+           : value[KEY_GLOBAL_ID].data ? value[KEY_GLOBAL_ID]
+                                       : value[KEY_ID];
 }
 
 /* An id holds within its category and scope, and a local one within its process too. */
 static uint64_t scoped_id(const struct import *import, const struct lane *lane)
 {
     const struct text *value = import->fields.value;
-    uint64_t seed = value[FIELD_LOCAL_ID].data ? lane->process->serial : 0;
+    uint64_t seed = value[KEY_LOCAL_ID].data ? lane->process->serial : 0;
 
-    seed = value_hash(value_hash(seed, value[FIELD_CAT]), value[FIELD_SCOPE]);
+    seed = value_hash(value_hash(seed, value[KEY_CAT]), value[KEY_SCOPE]);
     return hash_id(seed, id_of(value));
 }
 
@@ -117,20 +117,20 @@ static bool is_true(struct text text)
     return text_equal(text, TEXT("true")) || text_equal(text, TEXT("1"));
 }
 
-static void bind_flow(struct record *record, const struct text *value)
+static void bind_flow(struct json_record *record, const struct text *value)
 {
-    if (!value[FIELD_BIND_ID].data)
+    if (!value[KEY_BIND_ID].data)
         return;
-    record->id = hash_id(0, value[FIELD_BIND_ID]);
-    record->flow_in = is_true(value[FIELD_FLOW_IN]);
-    record->flow_out = is_true(value[FIELD_FLOW_OUT]);
+    record->id = hash_id(0, value[KEY_BIND_ID]);
+    record->flow_in = is_true(value[KEY_FLOW_IN]);
+    record->flow_out = is_true(value[KEY_FLOW_OUT]);
 }
 
 static void store_unpaired(struct import *import, uint64_t stack)
 {
-    const struct record *record = import->scratch;
+    const struct json_record *record = import->scratch;
 
-    import->stored += record->kind == RECORD_END ? 1 : 2;
+    import->stored += record->kind == JSON_END ? 1 : 2;
     import_store(import, import->unpaired, (struct sort_key){{stack, time_key(record->time)}},
                  record);
 }
@@ -138,15 +138,15 @@ static void store_unpaired(struct import *import, uint64_t stack)
 /* At a tie the longer comes first, and a flow last, so that it finds the innermost span. */
 static void store_measured(struct import *import)
 {
-    const struct record *record = import->scratch;
-    uint64_t rank = record->kind == RECORD_FLOW ? UINT64_MAX : ~time_key(record->end);
+    const struct json_record *record = import->scratch;
+    uint64_t rank = record->kind == JSON_FLOW ? UINT64_MAX : ~time_key(record->end);
 
     import->stored++;
-    import_store(import, import->measured,
+    import_store(import, import->measured.sorter,
                  (struct sort_key){{time_key(record->time), record->lane, rank}}, record);
 }
 
-static void store_point(struct import *import, enum record_kind kind)
+static void store_point(struct import *import, enum json_record_kind kind)
 {
     import->scratch->kind = kind;
     import->stored++;
@@ -156,17 +156,17 @@ static void store_point(struct import *import, enum record_kind kind)
 /* An id that is no number goes before the other arguments, as a timer's key does in our files. */
 static void add_async(struct import *import, const struct lane *lane, bool is_end)
 {
-    struct record *record = import->scratch;
-    struct arguments *arguments = &import->fields.arguments;
+    struct json_record *record = import->scratch;
+    struct packed_arguments *arguments = &import->fields.arguments;
     struct text id = id_of(import->fields.value);
     size_t size = arguments->size;
 
-    record->kind = is_end ? RECORD_END : RECORD_ASYNC;
+    record->kind = is_end ? JSON_END : JSON_ASYNC;
     if (!is_end && id.size && !value_id(id, &record->id)) {
-        struct argument key = {.type = VALUE_STRING, .key = TEXT("key"), .string = id};
+        struct argument key = {.key = TEXT("key"), .value = {VALUE_STRING, .string = id}};
 
         record->text_id = arguments_add(arguments, &key);
-        fill(import, import->fields.value[FIELD_NAME],
+        fill(import, import->fields.value[KEY_NAME],
              (struct text){arguments->data + size, arguments->size - size});
         memcpy((char *)record + record_size(record), arguments->data, size);
         record->argument_size += size;
@@ -178,7 +178,7 @@ static void add_async(struct import *import, const struct lane *lane, bool is_en
 static void add_counters(struct import *import)
 {
     struct text packed = packed_arguments(import);
-    struct text name = import->fields.value[FIELD_NAME];
+    struct text name = import->fields.value[KEY_NAME];
     struct text id = id_of(import->fields.value);
     struct argument value;
     bool found = false;
@@ -188,7 +188,7 @@ static void add_counters(struct import *import)
         char cut[NAME_MAX_BYTES];
         char *end = whole;
 
-        if (value.type == VALUE_STRING && !value_number(value.string, &value))
+        if (value.value.type == VALUE_STRING && !value_number(value.value.string, &value.value))
             continue;
         text_copy(&end, name);
         if (id.size)
@@ -198,9 +198,9 @@ static void add_counters(struct import *import)
             text_copy(&end, value.key);
         }
         fill(import, text_shorten((struct text){whole, (size_t)(end - whole)}, cut), text_of(NULL));
-        import->scratch->id = (uint64_t)value.integer;
-        import->scratch->is_real = value.type == VALUE_DOUBLE;
-        store_point(import, RECORD_COUNTER);
+        import->scratch->id = (uint64_t)value.value.integer;
+        import->scratch->is_real = value.value.type == VALUE_DOUBLE;
+        store_point(import, JSON_COUNTER);
         found = true;
     }
     import->oddities[ODD_VALUE] += !found;
@@ -209,23 +209,23 @@ static void add_counters(struct import *import)
 static void add_flow(struct import *import, const struct lane *lane, char phase)
 {
     const struct text *value = import->fields.value;
-    struct record *record = import->scratch;
+    struct json_record *record = import->scratch;
 
     if (!id_of(value).data) {
         import->oddities[ODD_VALUE]++;
         return;
     }
-    record->kind = RECORD_FLOW;
-    record->id = value_hash(scoped_id(import, lane), value[FIELD_NAME]);
+    record->kind = JSON_FLOW;
+    record->id = value_hash(scoped_id(import, lane), value[KEY_NAME]);
     record->flow_in = phase != 's';
     record->flow_out = phase != 'f';
-    record->binds_next = phase == 'f' && !text_equal(value[FIELD_BP], TEXT("e"));
+    record->binds_next = phase == 'f' && !text_equal(value[KEY_BP], TEXT("e"));
     store_measured(import);
 }
 
 static void add_by_phase(struct import *import, struct lane *lane, char phase)
 {
-    struct record *record = import->scratch;
+    struct json_record *record = import->scratch;
 
     switch (phase) {
     case 'X':
@@ -234,7 +234,7 @@ static void add_by_phase(struct import *import, struct lane *lane, char phase)
         break;
     case 'B':
     case 'E':
-        record->kind = phase == 'B' ? RECORD_SPAN : RECORD_END;
+        record->kind = phase == 'B' ? JSON_SPAN : JSON_END;
         lane->surplus += phase == 'B' ? 1 : -1;
         bind_flow(record, import->fields.value);
         store_unpaired(import, record->lane);
@@ -254,20 +254,20 @@ static void add_by_phase(struct import *import, struct lane *lane, char phase)
         add_flow(import, lane, phase);
         break;
     default:
-        store_point(import, RECORD_INSTANT);
+        store_point(import, JSON_INSTANT);
     }
 }
 
 /* Chrome gives a span that was still open no "dur", and Perfetto gives it -1. */
-static bool read_times(const struct text *value, char phase, struct record *record)
+static bool read_times(const struct text *value, char phase, struct json_record *record)
 {
     int64_t duration = 0;
 
-    if (!value_time(value[FIELD_TS], &record->time))
+    if (!value_time(value[KEY_TS], &record->time))
         return false;
-    if (phase == 'X' && value[FIELD_DUR].data && !value_time(value[FIELD_DUR], &duration))
+    if (phase == 'X' && value[KEY_DUR].data && !value_time(value[KEY_DUR], &duration))
         return false;
-    if (phase == 'X' && (!value[FIELD_DUR].data || duration == -(int64_t)MICROSECOND)) {
+    if (phase == 'X' && (!value[KEY_DUR].data || duration == -(int64_t)MICROSECOND)) {
         record->incomplete = NO_END;
         duration = 0;
     }
@@ -292,17 +292,17 @@ static bool is_from_scheduler(const struct import *import)
     const struct text *value = import->fields.value;
     uint64_t tid;
 
-    if (!import->own.started || !text_equal(value[FIELD_CAT], TEXT("tracebpf")))
+    if (!import->own.started || !text_equal(value[KEY_CAT], TEXT("tracebpf")))
         return false;
-    return text_equal(value[FIELD_NAME], TEXT("(blocked)")) ||
-           (value_id(value[FIELD_TID], &tid) && tid >= STATE_TID_OFFSET);
+    return text_equal(value[KEY_NAME], TEXT("(blocked)")) ||
+           (value_id(value[KEY_TID], &tid) && tid >= STATE_TID_OFFSET);
 }
 
 void records_add(struct import *import)
 {
-    const struct fields *fields = &import->fields;
-    struct record *record = import->scratch;
-    char phase = (char)(fields->value[FIELD_PH].size == 1 ? *fields->value[FIELD_PH].data : ' ');
+    const struct json_event *fields = &import->fields;
+    struct json_record *record = import->scratch;
+    char phase = (char)(fields->value[KEY_PH].size == 1 ? *fields->value[KEY_PH].data : ' ');
 
     import->events += phase != ' ';
     if (phase == 'M') {
@@ -315,7 +315,8 @@ void records_add(struct import *import)
         skip_phase(import, phase);
         return;
     }
-    *record = (struct record){.order = FIRST_ORDER + import->events, .cut = (uint8_t)fields->cut};
+    *record =
+        (struct json_record){.order = FIRST_ORDER + import->events, .cut = (uint8_t)fields->cut};
     if (!read_times(fields->value, phase, record)) {
         import->oddities[ODD_TIME]++;
         return;
@@ -329,7 +330,7 @@ void records_add(struct import *import)
     lane->last = record->end > lane->last ? record->end : lane->last;
     import->last = record->end > import->last ? record->end : import->last;
     import->first = record->time < import->first ? record->time : import->first;
-    fill(import, fields->value[FIELD_NAME], packed_arguments(import));
+    fill(import, fields->value[KEY_NAME], packed_arguments(import));
     if (record->incomplete)
         store_unpaired(import, UNFINISHED_STACK);
     else

@@ -1,6 +1,6 @@
 /*
- * Plays the sorted records in time order, nesting each lane's spans. A heap holds the lanes by when
- * they next have something to end: their innermost span, or after that the thread itself.
+ * Plays the sorted records in time order, nesting each lane's spans. Before each, the lanes end
+ * whatever is due: their innermost span, or after that the thread itself.
  */
 #include "lib/formats/chrome/import.h"
 
@@ -10,111 +10,72 @@
 /* Times that were rounded apart can make a child outlast its parent by this much. */
 #define ROUNDING 1
 
-struct open_span {
+struct lane_span {
     int64_t end;
     uint64_t end_order;
     enum incomplete flag;
 };
 
-struct replay {
-    struct import *import;
-    size_t open;
-    uint32_t count;
-    struct lane *heap[MAX_LANES + 1];
-};
-
 static int64_t due(const struct lane *lane)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the heap has no holes */
     return lane->depth ? lane->open[lane->depth - 1].end : lane->last;
 }
 
-static void put(struct replay *replay, struct lane *lane, uint32_t place)
+static void reschedule(struct import *import, struct lane *lane)
 {
-    replay->heap[place] = lane;
-    lane->heap_place = place;
+    if (!merge_update(&import->lane_ends, &lane->end, time_key(due(lane))))
+        import_fail(import, -ENOMEM);
 }
 
-static void reschedule(struct replay *replay, struct lane *lane)
+static void close_top(struct import *import, struct lane *lane)
 {
-    struct lane **heap = replay->heap;
-    uint32_t place = lane->heap_place;
-    int64_t time = due(lane);
+    const struct lane_span *top = &lane->open[lane->depth - 1];
 
-    for (; place > 1 && due(heap[place / 2]) > time; place /= 2)
-        put(replay, heap[place / 2], place);
-    for (uint32_t child; (child = 2 * place) <= replay->count; place = child) {
-        child += child < replay->count && due(heap[child + 1]) < due(heap[child]);
-        if (due(heap[child]) >= time)
-            break;
-        put(replay, heap[child], place);
+    emit_end(import, lane, top->end, top->flag);
+    lane->depth--;
+    import->open_spans--;
+}
+
+/* A thread exits once it is done, so that the builder can forget it. */
+static uint64_t take_end(void *import, void *input, uint64_t until, uint64_t others,
+                         struct batch *batch)
+{
+    struct lane *lane = (struct lane *)((char *)input - offsetof(struct lane, end));
+
+    (void)until, (void)others, (void)batch;
+    if (lane->depth) {
+        close_top(import, lane);
+        return time_key(due(lane));
     }
-    put(replay, lane, place);
-}
-
-static void start_lane(struct replay *replay, struct lane *lane)
-{
-    emit_lane(replay->import, lane, EVENT_THREAD);
-    put(replay, lane, ++replay->count);
-    reschedule(replay, lane);
-}
-
-/* Frees the builder of a thread that is done. The lane is at the top of the heap. */
-static void end_lane(struct replay *replay, struct lane *lane)
-{
-    struct lane *moved = replay->heap[replay->count--];
-
-    emit_lane(replay->import, lane, EVENT_THREAD_EXIT);
+    emit_lane_exit(import, lane);
     free(lane->open);
     lane->open = NULL;
     lane->capacity = 0;
-    if (moved != lane) {
-        put(replay, moved, 1);
-        reschedule(replay, moved);
-    }
-    lane->heap_place = 0;
-}
-
-static void close_top(struct replay *replay, struct lane *lane)
-{
-    const struct open_span *top = &lane->open[--lane->depth];
-
-    emit_end(replay->import, lane, top->end, top->flag);
-    replay->open--;
-    reschedule(replay, lane);
-}
-
-static void end_before(struct replay *replay, int64_t time)
-{
-    while (replay->count && due(replay->heap[1]) < time) {
-        struct lane *lane = replay->heap[1];
-
-        (lane->depth ? close_top : end_lane)(replay, lane);
-    }
+    return MERGE_NOTHING;
 }
 
 /* Of what happens just as a span ends, it holds flows, and what the file puts before its E. */
-static bool lies_after(const struct record *record, const struct open_span *span, int64_t time)
+static bool lies_after(const struct json_record *record, const struct lane_span *span, int64_t time)
 {
-    if (span->end > time || record->kind == RECORD_FLOW)
+    if (span->end > time || record->kind == JSON_FLOW)
         return false;
-    bool is_x = record->kind == RECORD_SPAN && !record->end_order;
+    bool is_x = record->kind == JSON_SPAN && !record->end_order;
     return is_x || span->end_order < record->order ||
-           (record->kind == RECORD_SPAN && record->end > time);
+           (record->kind == JSON_SPAN && record->end > time);
 }
 
-static bool make_room(struct replay *replay, struct lane *lane)
+static bool grow_lane(struct import *import, struct lane *lane)
 {
-    if (replay->open == MAX_OPEN) {
-        replay->import->oddities[ODD_DEPTH]++;
+    if (import->open_spans == MAX_OPEN) {
+        import->oddities[ODD_DEPTH]++;
         return false;
     }
     if (lane->depth < lane->capacity)
         return true;
     uint32_t capacity = lane->capacity ? 2 * lane->capacity : 4;
-    struct open_span *open = reallocarray(lane->open, capacity, sizeof *open);
+    struct lane_span *open = reallocarray(lane->open, capacity, sizeof *open);
     if (!open) {
-        import_fail(replay->import, -ENOMEM);
+        import_fail(import, -ENOMEM);
         return false;
     }
     lane->open = open;
@@ -122,7 +83,7 @@ static bool make_room(struct replay *replay, struct lane *lane)
     return true;
 }
 
-static void hold_flow(struct import *import, struct lane *lane, const struct record *record)
+static void hold_flow(struct import *import, struct lane *lane, const struct json_record *record)
 {
     if (!lane->next_flows)
         lane->next_flows = calloc(MAX_NEXT_FLOWS, sizeof *lane->next_flows);
@@ -132,19 +93,18 @@ static void hold_flow(struct import *import, struct lane *lane, const struct rec
         emit_flow(import, record);
 }
 
-static void release_flows(struct import *import, struct lane *lane, const struct record *span)
+static void release_flows(struct import *import, struct lane *lane, const struct json_record *span)
 {
     for (uint32_t i = 0; i < lane->next_flow_count; i++)
-        emit_flow(import, &(struct record){.time = span->time,
-                                           .lane = span->lane,
-                                           .id = lane->next_flows[i],
-                                           .flow_in = true});
+        emit_flow(import, &(struct json_record){.time = span->time,
+                                                .lane = span->lane,
+                                                .id = lane->next_flows[i],
+                                                .flow_in = true});
     lane->next_flow_count = 0;
 }
 
-static void open_span(struct replay *replay, struct lane *lane, const struct record *record)
+static void open_span(struct import *import, struct lane *lane, const struct json_record *record)
 {
-    struct import *import = replay->import;
     int64_t limit = due(lane);
 
     if (record->end > limit && record->end - ROUNDING > limit && !record->incomplete) {
@@ -152,37 +112,41 @@ static void open_span(struct replay *replay, struct lane *lane, const struct rec
         emit_async(import, record);
         return;
     }
-    if (!make_room(replay, lane))
+    if (!grow_lane(import, lane))
         return;
-    lane->open[lane->depth++] = (struct open_span){.end = record->end < limit ? record->end : limit,
-                                                   .end_order = record->end_order,
-                                                   .flag = emit_begin(import, record)};
+    lane->depth++;
+    lane->open[lane->depth - 1] =
+        (struct lane_span){.end = record->end < limit ? record->end : limit,
+                           .end_order = record->end_order,
+                           .flag = emit_begin(import, record, lane->depth)};
     lane->top_began = record->time;
-    replay->open++;
+    import->open_spans++;
     release_flows(import, lane, record);
     emit_flow(import, record);
-    reschedule(replay, lane);
+    reschedule(import, lane);
 }
 
-static void play(struct replay *replay, const struct record *record, int64_t time)
+static void play(struct import *import, const struct json_record *record, int64_t time)
 {
-    struct import *import = replay->import;
     struct lane *lane = import->lanes[record->lane];
 
-    end_before(replay, time);
     if (emit_blind(import, lane, record))
         return;
-    if (!lane->heap_place)
-        start_lane(replay, lane);
-    while (lane->depth && lies_after(record, &lane->open[lane->depth - 1], time))
-        close_top(replay, lane);
+    if (!lane->end.node.place) {
+        emit_lane_start(import, lane);
+        reschedule(import, lane);
+    }
+    while (lane->depth && lies_after(record, &lane->open[lane->depth - 1], time)) {
+        close_top(import, lane);
+        reschedule(import, lane);
+    }
     if (emit_band(import, lane, record))
         return;
-    if (record->kind == RECORD_SPAN)
-        open_span(replay, lane, record);
-    else if (record->kind == RECORD_ASYNC)
+    if (record->kind == JSON_SPAN)
+        open_span(import, lane, record);
+    else if (record->kind == JSON_ASYNC)
         emit_async(import, record);
-    else if (record->kind != RECORD_FLOW)
+    else if (record->kind != JSON_FLOW)
         emit_point(import, record);
     else if (record->binds_next && !(lane->depth && lane->top_began == time))
         hold_flow(import, lane, record);
@@ -190,13 +154,9 @@ static void play(struct replay *replay, const struct record *record, int64_t tim
         emit_flow(import, record);
 }
 
-struct stream {
-    const struct record *record;
-    struct sort_key key;
-};
-
 /* Between the two sorters, a tie on one lane goes to the longer span. */
-static bool ordered_is_next(const struct stream *ordered, const struct stream *measured)
+static bool ordered_is_next(const struct sorted_records *ordered,
+                            const struct sorted_records *measured)
 {
     if (!ordered->record || !measured->record)
         return ordered->record;
@@ -207,28 +167,32 @@ static bool ordered_is_next(const struct stream *ordered, const struct stream *m
     return ordered->record->end >= measured->record->end;
 }
 
-void replay_all(struct import *import)
+static void advance(struct import *import, struct sorted_records *records)
 {
-    struct replay *replay = calloc(1, sizeof *replay);
-    struct stream ordered, measured;
+    records->record = import_next(import, records->sorter, &records->key);
+}
 
-    if (!replay) {
-        import_fail(import, -ENOMEM);
-        return;
-    }
-    replay->import = import;
-    ordered.record = import_next(import, import->ordered, &ordered.key);
-    measured.record = import_next(import, import->measured, &measured.key);
-    while (!import->error && (ordered.record || measured.record)) {
-        bool is_ordered = ordered_is_next(&ordered, &measured);
-        struct stream *next = is_ordered ? &ordered : &measured;
-        const struct record *record = next->record;
+bool replay_some(struct import *import)
+{
+    struct sorted_records *ordered = &import->ordered, *measured = &import->measured;
 
-        play(replay, record, record->kind == RECORD_ASYNC ? record->end : record->time);
-        next->record =
-            import_next(import, is_ordered ? import->ordered : import->measured, &next->key);
+    if (!import->is_replaying) {
+        import->is_replaying = true;
+        import->lane_ends = (struct merge){.take = take_end, .context = import};
+        emit_host(import);
+        advance(import, ordered);
+        advance(import, measured);
     }
-    if (!import->error)
-        end_before(replay, INT64_MAX);
-    free(replay);
+    while (!import->error && (ordered->record || measured->record)) {
+        struct sorted_records *next = ordered_is_next(ordered, measured) ? ordered : measured;
+        const struct json_record *record = next->record;
+        int64_t time = record->kind == JSON_ASYNC ? record->end : record->time;
+
+        if (!merge_until(&import->lane_ends, time_key(time), import->batch) ||
+            batch_is_full(import->batch))
+            return false;
+        play(import, record, time);
+        advance(import, next);
+    }
+    return merge_until(&import->lane_ends, MERGE_NOTHING, import->batch);
 }

@@ -130,7 +130,7 @@ static bool parse_real(struct text text, double *real)
 }
 
 /* Fails for an integer beyond 64 signed bits, which a double would change. */
-bool value_number(struct text text, struct argument *number)
+bool value_number(struct text text, struct value *number)
 {
     struct decimal decimal;
     uint64_t value;
@@ -161,11 +161,11 @@ struct packed {
     uint16_t value_size;
 };
 
-bool arguments_add(struct arguments *arguments, const struct argument *argument)
+bool arguments_add(struct packed_arguments *arguments, const struct argument *argument)
 {
-    struct text number = {(const char *)&argument->integer, sizeof argument->integer};
-    struct text value = argument->type == VALUE_STRING ? argument->string : number;
-    struct packed head = {argument->type, (uint8_t)argument->key.size, (uint16_t)value.size};
+    struct text number = {(const char *)&argument->value.integer, sizeof argument->value.integer};
+    struct text value = argument->value.type == VALUE_STRING ? argument->value.string : number;
+    struct packed head = {argument->value.type, (uint8_t)argument->key.size, (uint16_t)value.size};
     char *cursor = arguments->data + arguments->size;
 
     if (arguments->size + sizeof head + head.key_size + value.size > sizeof arguments->data)
@@ -186,12 +186,12 @@ bool arguments_take(struct text *packed, struct argument *argument)
         return false;
     memcpy(&head, packed->data, sizeof head);
     const char *value = packed->data + sizeof head + head.key_size;
-    *argument =
-        (struct argument){.type = head.type, .key = {packed->data + sizeof head, head.key_size}};
+    *argument = (struct argument){.value.type = head.type,
+                                  .key = {packed->data + sizeof head, head.key_size}};
     if (head.type == VALUE_STRING)
-        argument->string = (struct text){value, head.value_size};
+        argument->value.string = (struct text){value, head.value_size};
     else
-        memcpy(&argument->integer, value, sizeof argument->integer);
+        memcpy(&argument->value.integer, value, sizeof argument->value.integer);
     packed->size -= sizeof head + head.key_size + head.value_size;
     packed->data = value + head.value_size;
     return true;
@@ -204,6 +204,6 @@ bool arguments_find(struct text packed, struct text key, struct argument *argume
         if (text_equal(argument->key, key))
             return true;
     }
-    *argument = (struct argument){.type = VALUE_INT};
+    *argument = (struct argument){.value.type = VALUE_INT};
     return false;
 }

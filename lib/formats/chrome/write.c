@@ -162,7 +162,7 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        if (span->arguments || span->text.size || span->incomplete || span->sched)
+        if (span->arguments || span->text.size || span->incomplete || span->measured)
             write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
@@ -186,7 +186,7 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
 
     if (*phase == 'i')
         output_string(output, ",\"s\":\"t\"");
-    keys_visit(point->value, NULL, write_member, &members);
+    keys_visit(point->arguments, NULL, write_member, &members);
     if (members.opened)
         output_string(output, "}");
     close_event(output);
@@ -265,40 +265,41 @@ static void on_wait(void *state, const struct wait *wait)
 }
 
 /* A thread that has lost its slot is named again, which does no harm. */
-static void name_state_track(struct chrome *chrome, const struct stint *stint, uint32_t tid)
+static void name_state_track(struct chrome *chrome, const struct thread_state *stretch,
+                             uint32_t tid)
 {
-    struct state_track *known = &chrome->state_tracks[stint->tid % STATE_TRACKS];
-    struct state_track track = {.pid = stint->pid, .tid = stint->tid};
+    struct state_track *known = &chrome->state_tracks[stretch->tid % STATE_TRACKS];
+    struct state_track track = {.pid = stretch->pid, .tid = stretch->tid};
     char name[sizeof track.name + 32];
 
-    text_copy(
-        &(char *){track.name},
-        (struct text){stint->thread_name.data, MIN(stint->thread_name.size, sizeof track.name)});
+    text_copy(&(char *){track.name},
+              (struct text){stretch->thread_name.data,
+                            MIN(stretch->thread_name.size, sizeof track.name)});
     if (memcmp(known, &track, sizeof track) == 0)
         return;
     *known = track;
     snprintf(name, sizeof name, "%.*s %" PRIu32 " state", (int)sizeof track.name, track.name,
-             stint->tid);
-    write_name(chrome->writer.output, "thread_name", stint->pid, tid, text_of(name));
+             stretch->tid);
+    write_name(chrome->writer.output, "thread_name", stretch->pid, tid, text_of(name));
 }
 
 /* The format has no thread states that all viewers read, so they get a thread of their own. */
-static void on_stint(void *state, const struct stint *stint)
+static void on_thread_state(void *state, const struct thread_state *stretch)
 {
-    struct span span = timeline_stint(stint);
-    struct argument waker = {.type = VALUE_STRING, .key = TEXT("woken_by")};
+    struct span span = timeline_thread_state(stretch);
+    struct argument waker = {.value.type = VALUE_STRING, .key = TEXT("woken_by")};
     struct argument waker_tid = {.key = TEXT("waker_tid")};
 
     span.tid += STATE_TID_OFFSET;
     span.depth = 1;
     span.end--; /* so that it does not tie with the next */
-    if (stint->waker) {
-        waker.string = stint->waker->name.data ? stint->waker->name : TEXT("(interrupt)");
-        waker_tid.integer = stint->waker->tid;
-        waker.next = stint->waker->tid ? &waker_tid : NULL;
+    if (stretch->waker) {
+        waker.value.string = stretch->waker->name.data ? stretch->waker->name : TEXT("(interrupt)");
+        waker_tid.value.integer = stretch->waker->tid;
+        waker.next = stretch->waker->tid ? &waker_tid : NULL;
         span.arguments = &waker;
     }
-    name_state_track(state, stint, span.tid);
+    name_state_track(state, stretch, span.tid);
     on_span(state, &span);
 }
 
@@ -315,19 +316,19 @@ static void on_start(void *state, uint64_t time)
 }
 
 /* A merged trace has no kernel, and its one host would pass for that of every process. */
-static void on_host(void *state, const struct event *host)
+static void on_host(void *state, uint64_t time, const struct host_event *host)
 {
     struct output *output = ((struct writer *)state)->output;
 
     output_printf(output,
                   ",\n{\"ph\":\"M\",\"name\":\"tracebpf_host\",\"pid\":0,\"tid\":0,\"args\":"
                   "{\"monotonic_ns\":\"%" PRIu64 "\",\"wall_ns\":\"%" PRIu64 "\"",
-                  host->time, host->number);
-    if (host->text.size) {
+                  time, host->wall);
+    if (host->kernel.size) {
         output_string(output, ",\"name\":");
         json_string(output, host->name);
         output_string(output, ",\"kernel\":");
-        json_string(output, host->text);
+        json_string(output, host->kernel);
     }
     output_string(output, "}");
     close_event(output);
@@ -379,7 +380,7 @@ const struct format chrome_format = {
             .counter = on_counter,
             .flow = on_flow,
             .band = on_band,
-            .stint = on_stint,
+            .thread_state = on_thread_state,
             .wait = on_wait,
             .finish = on_finish},
 };

@@ -78,15 +78,15 @@ static void write_double(struct output *output, double value)
 
 void json_value(struct output *output, const struct argument *argument)
 {
-    if (argument->type == VALUE_STRING) {
-        json_string(output, argument->string);
-    } else if (argument->type == VALUE_DOUBLE) {
-        write_double(output, argument->real);
-    } else if (argument->integer < 0) {
+    if (argument->value.type == VALUE_STRING) {
+        json_string(output, argument->value.string);
+    } else if (argument->value.type == VALUE_DOUBLE) {
+        write_double(output, argument->value.real);
+    } else if (argument->value.integer < 0) {
         output_string(output, "-");
-        output_number(output, -(uint64_t)argument->integer);
+        output_number(output, -(uint64_t)argument->value.integer);
     } else {
-        output_number(output, (uint64_t)argument->integer);
+        output_number(output, (uint64_t)argument->value.integer);
     }
 }
 

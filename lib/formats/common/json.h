@@ -3,7 +3,7 @@
 #define LIB_FORMATS_COMMON_JSON_H
 
 #include "lib/base/output.h"
-#include "lib/model/sink.h"
+#include "lib/stats/report.h"
 
 /* Quoted. Bytes that are not UTF-8 become U+FFFD. */
 void json_string(struct output *output, struct text text);

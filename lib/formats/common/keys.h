@@ -7,7 +7,7 @@
 
 #include "lib/model/sink.h"
 
-#define MAX_RESERVED_KEYS 16
+#define MAX_RESERVED_KEYS (8 + MEASUREMENT_COUNT)
 
 struct reserved_keys {
     struct text keys[MAX_RESERVED_KEYS];

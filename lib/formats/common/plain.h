@@ -3,7 +3,7 @@
 #define LIB_FORMATS_COMMON_PLAIN_H
 
 #include "lib/base/output.h"
-#include "lib/model/sink.h"
+#include "lib/stats/report.h"
 
 /* Returns what a format writes in place of the character at offset `at`, or NULL. */
 typedef const char *plain_rule(struct text text, size_t at, uint32_t character);
@@ -19,6 +19,21 @@ void plain_losses(struct output *output, const struct report *report, const char
 static inline struct text plain_name(struct text name)
 {
     return name.size ? name : TEXT("(empty)");
+}
+
+#define MAX_NAME_COLUMN 40 /* a longer title pushes its own row aside */
+
+/* A span's name and group as a table shows them on a terminal: "load [io]", "job (async)". */
+struct title {
+    char text[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + sizeof " [] (async)"];
+    int width;
+};
+
+struct title title_make(struct text name, struct text group, bool says_async);
+
+static inline struct title title_of_label(const struct label *label)
+{
+    return title_make(label->name, label->group, label->has_namesake);
 }
 
 #endif

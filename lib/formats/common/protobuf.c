@@ -5,9 +5,9 @@
 /* One byte was left for the length, which is enough for most messages. */
 void proto_close(struct output *output, size_t start)
 {
-    char length[PROTO_MAX_VARINT];
+    char length[VARINT_MAX_BYTES];
     size_t size = output->used - start;
-    size_t extra = proto_varint(length, size) - 1;
+    size_t extra = (size_t)(varint_put(length, size) - length) - 1;
 
     if (output->error || !output_reserve(output, extra))
         return;
@@ -22,10 +22,10 @@ void proto_close(struct output *output, size_t start)
 
 void proto_fixed64(struct output *output, unsigned field, uint64_t value)
 {
-    char tag[PROTO_MAX_VARINT];
+    char tag[VARINT_MAX_BYTES];
 
     value = htole64(value);
-    output_write(output, tag, proto_varint(tag, field << 3 | PROTO_FIXED64));
+    output_write(output, tag, (size_t)(varint_put(tag, field << 3 | PROTO_FIXED64) - tag));
     output_write(output, &value, sizeof value);
 }
 
@@ -55,16 +55,11 @@ void proto_string(struct output *output, unsigned field, struct text text)
 
 static bool take_varint(struct text *message, uint64_t *value)
 {
-    *value = 0;
-    for (int i = 0; i < PROTO_MAX_VARINT && message->size; i++) {
-        uint64_t byte = (unsigned char)*message->data++;
+    const char *end = message->data + message->size;
+    bool is_valid = varint_take(&message->data, end, value);
 
-        message->size--;
-        *value |= (byte & 0x7f) << 7 * i;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
+    message->size = (size_t)(end - message->data);
+    return is_valid;
 }
 
 static bool take_value(struct text *message, uint64_t type, struct proto_field *value)

@@ -3,8 +3,7 @@
 #define LIB_FORMATS_COMMON_PROTOBUF_H
 
 #include "lib/base/output.h"
-
-#define PROTO_MAX_VARINT 10
+#include "lib/base/varint.h"
 
 enum proto_type {
     PROTO_VARINT = 0,
@@ -13,26 +12,15 @@ enum proto_type {
     PROTO_FIXED32 = 5,
 };
 
-static inline size_t proto_varint(char *to, uint64_t value)
-{
-    size_t size = 0;
-
-    for (; value >= 0x80; value >>= 7)
-        to[size++] = (char)(value | 0x80);
-    to[size++] = (char)value;
-    return size;
-}
-
 /* A field's tag, and the value or length after it. */
 static inline void proto_head(struct output *output, unsigned field, enum proto_type type,
                               uint64_t value)
 {
-    char *room = output_reserve(output, 2 * PROTO_MAX_VARINT);
+    char *room = output_reserve(output, 2 * VARINT_MAX_BYTES);
 
     if (!room)
         return;
-    size_t size = proto_varint(room, field << 3 | type);
-    output->used += size + proto_varint(room + size, value);
+    output->used += (size_t)(varint_put(varint_put(room, field << 3 | type), value) - room);
 }
 
 static inline void proto_number(struct output *output, unsigned field, uint64_t value)

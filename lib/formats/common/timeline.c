@@ -2,16 +2,9 @@
 
 #include "lib/base/units.h"
 
-static const char *const sched_keys[] = SCHED_KEYS;
-
 const char *timeline_flag(enum incomplete flag)
 {
     return flag == NO_BEGIN ? "no begin" : flag == NO_END ? "no end" : "gap";
-}
-
-static struct argument string_argument(struct text key, struct text value)
-{
-    return (struct argument){.type = VALUE_STRING, .key = key, .string = value};
 }
 
 static void reserve(struct reserved_keys *reserved, struct text key)
@@ -26,24 +19,8 @@ static void reserve_own_keys(struct reserved_keys *reserved, const struct span *
         reserve(reserved, span->key->key);
     if (span->text.size)
         reserve(reserved, TEXT("text"));
-    if (!span->sched)
-        return;
-    for (size_t i = 0; i < COUNT_OF(sched_keys); i++)
-        reserve(reserved, text_of(sched_keys[i]));
-    reserve(reserved, TEXT(UNKNOWN_KEY));
-}
-
-static void visit_times(const struct sched_times *times,
-                        void (*visit)(void *, const struct argument *), void *context)
-{
-    const uint64_t values[] = {times->cpu, times->runnable, times->blocked, times->switches};
-
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        visit(context,
-              &(struct argument){.key = text_of(sched_keys[i]), .integer = (int64_t)values[i]});
-    if (times->unknown)
-        visit(context,
-              &(struct argument){.key = TEXT(UNKNOWN_KEY), .integer = (int64_t)times->unknown});
+    EACH_MEASUREMENT (measurements_known(span->measured), which)
+        reserve(reserved, text_of(measurement_types[which].key));
 }
 
 void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
@@ -62,8 +39,12 @@ void timeline_arguments(const struct span *span, const struct reserved_keys *wri
         reserve_own_keys(&reserved, span);
         keys_visit(span->arguments, &reserved, visit, context);
     }
-    if (span->sched)
-        visit_times(span->sched, visit, context);
+    EACH_MEASUREMENT (measurements_known(span->measured), which) {
+        shown =
+            integer_argument(text_of(measurement_types[which].key), span->measured->values[which]);
+        if (shown.value.integer || !measurement_types[which].is_usually_zero)
+            visit(context, &shown);
+    }
     if (span->text.size) {
         shown = string_argument(TEXT("text"), span->text);
         visit(context, &shown);
@@ -82,7 +63,7 @@ struct span timeline_band(const struct band *band, struct argument *storage)
                                         [BAND_BEFORE_WINDOW] = "(before the window)"};
 
     if (band->kind == BAND_GAP)
-        *storage = (struct argument){.key = TEXT("lost"), .integer = (int64_t)band->lost};
+        *storage = (struct argument){.key = TEXT("lost"), .value.integer = (int64_t)band->lost};
     else
         *storage = string_argument(TEXT("file"), band->file);
     return (struct span){.name = text_of(names[band->kind]),
@@ -99,7 +80,7 @@ struct span timeline_band(const struct band *band, struct argument *storage)
 
 struct span timeline_wait(const struct wait *wait, struct argument *storage)
 {
-    *storage = string_argument(TEXT("stack"), wait->stack.size ? wait->stack : TEXT("(lost)"));
+    *storage = string_argument(TEXT("stack"), wait->stack ? wait->stack->frames : TEXT("(lost)"));
     return (struct span){.name = TEXT("(blocked)"),
                          .group = TEXT("tracebpf"),
                          .arguments = storage,
@@ -110,7 +91,7 @@ struct span timeline_wait(const struct wait *wait, struct argument *storage)
                          .depth = 1};
 }
 
-struct span timeline_stint(const struct stint *stint)
+struct span timeline_thread_state(const struct thread_state *stretch)
 {
     static const char *const names[] = {[ACTIVITY_UNKNOWN] = "(state unknown)",
                                         [ACTIVITY_RUNNING] = "Running",
@@ -118,12 +99,12 @@ struct span timeline_stint(const struct stint *stint)
                                         [ACTIVITY_SLEEPING] = "Sleeping",
                                         [ACTIVITY_UNINTERRUPTIBLE] = "Uninterruptible sleep"};
 
-    return (struct span){.name = text_of(names[stint->activity]),
+    return (struct span){.name = text_of(names[stretch->activity]),
                          .group = TEXT("tracebpf"),
-                         .begin = stint->begin,
-                         .end = stint->end,
-                         .pid = stint->pid,
-                         .tid = stint->tid};
+                         .begin = stretch->begin,
+                         .end = stretch->end,
+                         .pid = stretch->pid,
+                         .tid = stretch->tid};
 }
 
 /* The earliest time at which a flow event is sure to bind to the point's own span. */

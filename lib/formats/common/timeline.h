@@ -8,8 +8,8 @@
 const char *timeline_flag(enum incomplete flag);
 
 /*
- * Visits a span's pairing key, its arguments, its times, its text and its flag. All have different
- * keys, and none has one of `writers_keys`, which may be NULL.
+ * Visits a span's pairing key, its arguments, its measurements, its text and its flag. All have
+ * different keys, and none has one of `writers_keys`, which may be NULL.
  */
 void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
                         void (*visit)(void *, const struct argument *), void *context);
@@ -20,7 +20,7 @@ struct span timeline_band(const struct band *band, struct argument *storage);
 /* Likewise for a wait, which nests in its span. */
 struct span timeline_wait(const struct wait *wait, struct argument *storage);
 /* An async span, named for the thread's state. */
-struct span timeline_stint(const struct stint *stint);
+struct span timeline_thread_state(const struct thread_state *stretch);
 
 /* Times at which the ends of an arrow bind to their own spans. */
 struct arrow {

@@ -1,10 +1,10 @@
-/* Output formats. To add one, write its file and give it a row in EACH_FORMAT. */
+/* What every output format is made of. */
 #ifndef LIB_FORMATS_COMMON_WRITER_H
 #define LIB_FORMATS_COMMON_WRITER_H
 
 #include "lib/base/output.h"
 #include "lib/base/table.h"
-#include "lib/model/sink.h"
+#include "lib/stats/report.h"
 
 /* The first member of every writer's state, which starts zeroed but for this. */
 struct writer {
@@ -26,39 +26,6 @@ struct format {
     struct sink_ops ops;
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */
 };
-
-/* In the order of --help. */
-#define EACH_FORMAT(ROW)   \
-    ROW(chrome_format)     \
-    ROW(perfetto_format)   \
-    ROW(capture_format)    \
-    ROW(summary_format)    \
-    ROW(csv_format)        \
-    ROW(stats_format)      \
-    ROW(html_format)       \
-    ROW(folded_format)     \
-    ROW(snpe_format)       \
-    ROW(markdown_format)   \
-    ROW(timers_format)     \
-    ROW(calltree_format)   \
-    ROW(perfmarker_format) \
-    ROW(otlp_format)
-
-#define DECLARE_FORMAT(name) extern const struct format name;
-EACH_FORMAT(DECLARE_FORMAT)
-
-/* Ends with NULL. */
-extern const struct format *const formats[];
-
-static inline bool format_grows(const struct format *format)
-{
-    return format->is_timeline || format->is_deferred;
-}
-
-const struct format *format_named(struct text name);
-/* Goes by the longest extension, before any ".gz". */
-const struct format *format_for_path(const char *path);
-bool path_is_gzip(const char *path);
 
 /* The sink's state is NULL for lack of memory. */
 struct sink writer_new(const struct format *format, struct output *output);

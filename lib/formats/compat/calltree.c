@@ -155,7 +155,7 @@ static void on_instant(void *state, const struct point *point)
     struct line line = {.tid = point->tid, .level = point->depth, .kind = LINE_DATA};
 
     if (point->is_log)
-        add_line(state, point->time, line, point->value->string);
+        add_line(state, point->time, line, point->arguments->value.string);
 }
 
 static void on_band(void *state, const struct band *band)

@@ -43,7 +43,7 @@ struct markdown {
 static void on_span(void *state, const struct span *span)
 {
     struct markdown *file = state;
-    const struct memory_use *memory[] = {span->memory_begin, span->memory_end};
+    const struct measurements *memory[] = {span->read_at_begin, span->read_at_end};
 
     if (!span->depth)
         return;
@@ -56,9 +56,9 @@ static void on_span(void *state, const struct span *span)
     char *end = entry.strings;
 
     for (size_t i = 0; i < COUNT_OF(memory); i++) {
-        entry.has_memory[i] = memory[i] != NULL;
-        entry.rss[i] = memory[i] ? memory[i]->max_rss_kb : 0;
-        entry.faults[i] = memory[i] ? memory[i]->minor_faults : 0;
+        entry.has_memory[i] = measurements_have(memory[i], MEASUREMENT_MAX_RSS);
+        entry.rss[i] = entry.has_memory[i] ? memory[i]->values[MEASUREMENT_MAX_RSS] : 0;
+        entry.faults[i] = entry.has_memory[i] ? memory[i]->values[MEASUREMENT_MINOR_FAULTS] : 0;
     }
     file->writer.output->owed +=
         (entry.is_run ? RUN_BYTES : OP_BYTES) + 2 * (span->name.size + span->group.size);

@@ -115,12 +115,12 @@ static void make_room(struct snpe *snpe)
     }
 }
 
-static void add_memory(struct snpe *snpe, const struct memory_use *use)
+static void add_memory(struct snpe *snpe, const struct measurements *readings)
 {
-    if (!use)
+    if (!measurements_have(readings, MEASUREMENT_MAX_RSS))
         return;
-    add(&snpe->rss, use->max_rss_kb);
-    add(&snpe->faults, use->minor_faults);
+    add(&snpe->rss, readings->values[MEASUREMENT_MAX_RSS]);
+    add(&snpe->faults, readings->values[MEASUREMENT_MINOR_FAULTS]);
 }
 
 static void on_measure(void *state, const struct span *span, bool counts)
@@ -129,8 +129,8 @@ static void on_measure(void *state, const struct span *span, bool counts)
 
     if (!counts || !span->depth)
         return;
-    add_memory(snpe, span->memory_begin);
-    add_memory(snpe, span->memory_end);
+    add_memory(snpe, span->read_at_begin);
+    add_memory(snpe, span->read_at_end);
     if (span->incomplete)
         return;
     if (span->depth == 1) {

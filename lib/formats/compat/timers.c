@@ -194,8 +194,8 @@ static void on_measure(void *state, const struct span *span, bool counts)
     if (table_count(&timers->events) >= MAX_EVENTS)
         make_room(timers);
     struct timer *timer = counts ? get_timer(timers, plain_name(span->name)) : NULL;
-    bool is_timer = span->key && span->key->type == VALUE_STRING;
-    struct text key = is_timer ? span->key->string : TEXT("");
+    bool is_timer = span->key && span->key->value.type == VALUE_STRING;
+    struct text key = is_timer ? span->key->value.string : TEXT("");
     struct interval now = {span->begin, span->end, span->pid, span->tid, NULL, is_timer};
 
     if (!timer)

@@ -4,30 +4,16 @@
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/text/summary.h"
-#include "lib/stats/slowest.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-#define MAX_RANKED_NAMES 1000 /* in the page; twice as many are followed */
 #define MAX_BINS 48
 #define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
 
 extern const unsigned char html_page[];
-
-struct ranked_name {
-    struct table_node node;
-    const struct row *row;
-    uint64_t missed_max; /* of the spans that came before it was followed */
-    struct ranking ranking;
-};
-
-struct html {
-    struct paths paths;
-    struct table ranked_names;
-};
 
 /* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
 static void write_quoted(struct output *output, struct text text)
@@ -55,12 +41,12 @@ static void write_member(struct output *output, const char *key, uint64_t number
     output_printf(output, ",\"%s\":%" PRIu64, key, number);
 }
 
-static void write_title(struct output *output, const char *before, const struct row *row)
+static void write_title(struct output *output, const char *before, const struct label *label)
 {
     output_string(output, before);
-    write_text(output, "\"name\":", plain_name(row->name));
-    write_text(output, ",\"group\":", row->group);
-    output_string(output, row->is_async ? ",\"isAsync\":true" : "");
+    write_text(output, "\"name\":", plain_name(label->name));
+    write_text(output, ",\"group\":", label->group);
+    output_string(output, label->is_async ? ",\"isAsync\":true" : "");
 }
 
 /* The page uses the summary's own words for the counts and for what is missing. */
@@ -90,10 +76,11 @@ static void write_argument(void *context, const struct argument *argument)
     struct output *output = list->output;
 
     write_text(output, list->count++ ? ",[" : "[", argument->key);
-    if (argument->type == VALUE_STRING) {
-        write_text(output, ",", argument->string);
+    if (argument->value.type == VALUE_STRING) {
+        write_text(output, ",", argument->value.string);
     } else {
-        const char *quote = argument->type == VALUE_INT || isfinite(argument->real) ? "\"" : "";
+        const char *quote =
+            argument->value.type == VALUE_INT || isfinite(argument->value.real) ? "\"" : "";
 
         output_printf(output, ",%s", quote);
         json_value(output, argument);
@@ -102,18 +89,14 @@ static void write_argument(void *context, const struct argument *argument)
     output_string(output, "]");
 }
 
-static void write_times(struct output *output, const struct sched_times *times)
+static void write_measurement(struct output *output, enum measurement which, uint64_t value)
 {
-    write_member(output, "cpu", times->cpu);
-    write_member(output, "runnable", times->runnable);
-    write_member(output, "blocked", times->blocked);
-    write_member(output, "switches", times->switches);
-    if (times->unknown)
-        write_member(output, "unknown", times->unknown);
+    if (value || !measurement_types[which].is_usually_zero)
+        write_member(output, measurement_types[which].title, value);
 }
 
-/* Under its own name, a span has no row and needs no title. */
-static void write_slow_span(struct output *output, const struct slow_span *span, uint64_t start)
+static void write_slow_span(struct output *output, const struct slow_span *span, bool has_title,
+                            uint64_t start)
 {
     const struct child *child = &span->biggest_child;
 
@@ -121,18 +104,18 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
     timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text}, NULL,
                        write_argument, &(struct list){output, 0});
     output_string(output, "]");
-    if (span->row)
-        write_title(output, ",", span->row);
+    if (has_title)
+        write_title(output, ",", span->label);
     write_member(output, "duration", span->duration);
     write_member(output, "self", span->self);
     write_member(output, "at", span->begin > start ? span->begin - start : 0);
     write_member(output, "pid", span->pid);
     write_member(output, "tid", span->tid);
     write_member(output, "leftOut", span->left_out);
-    if (span->has_sched)
-        write_times(output, &span->sched);
-    if (child->row) {
-        write_title(output, ",\"child\":{", child->row);
+    EACH_MEASUREMENT (span->measured.known, which)
+        write_measurement(output, which, span->measured.values[which]);
+    if (child->label) {
+        write_title(output, ",\"child\":{", child->label);
         write_member(output, "duration", child->duration);
         output_string(output, "}");
     }
@@ -140,12 +123,12 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
 }
 
 static void write_slowest(struct output *output, const struct slow_span *spans, size_t count,
-                          uint64_t start)
+                          bool have_titles, uint64_t start)
 {
     output_string(output, ",\"slowest\":[");
     for (size_t i = 0; i < count; i++) {
         output_string(output, i ? "," : "");
-        write_slow_span(output, &spans[i], start);
+        write_slow_span(output, &spans[i], have_titles, start);
     }
     output_string(output, "]");
 }
@@ -204,18 +187,20 @@ static void write_row(struct output *output, const struct row *row)
 {
     const struct histogram *durations = &row->durations;
 
-    write_title(output, "{", row);
+    write_title(output, "{", row->label);
     write_member(output, "count", durations->count);
     write_member(output, "incomplete", row->incomplete);
     write_member(output, "total", row->total);
     write_member(output, "self", row->self);
-    write_member(output, "mean", durations->count ? row->sum / durations->count : 0);
+    write_member(output, "mean", row_mean(row));
     write_member(output, "min", durations->min);
     write_percentile(output, "p50", row_percentile(row, 50));
     write_percentile(output, "p99", row_percentile(row, 99));
     write_member(output, "max", durations->max);
-    if (row->scheduled)
-        write_times(output, &row->sched);
+    EACH_MEASUREMENT (~0U, which) {
+        if (row->measured[which].spans)
+            write_measurement(output, which, row->measured[which].sum);
+    }
     write_bins(output, durations);
 }
 
@@ -233,26 +218,22 @@ static void write_frames(struct output *output, const struct table *frames)
     output_string(output, "]");
 }
 
-static struct ranked_name *find_ranked(const struct html *html, const struct row *row)
+/* Only the spans that are surely the row's slowest. */
+static void write_ranking(struct output *output, const struct row *row, bool is_wanted,
+                          uint64_t start)
 {
-    return table_find(&html->ranked_names, &row, sizeof(void *));
-}
-
-static void write_ranking(const struct html *html, const struct row *row, uint64_t start)
-{
-    const struct ranked_name *name = find_ranked(html, row);
+    const struct ranking *ranking = is_wanted ? row->ranking : NULL;
     size_t count = 0;
 
-    while (name && count < name->ranking.count &&
-           name->ranking.spans[count].duration >= name->missed_max)
+    while (ranking && count < ranking->count && ranking->spans[count].duration >= row->unranked_max)
         count++;
-    write_slowest(html->paths.writer.output, name ? name->ranking.spans : NULL, count, start);
+    write_slowest(output, ranking ? ranking->spans : NULL, count, false, start);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
-    struct html *html = state;
-    struct writer *writer = &html->paths.writer;
+    struct paths *paths = state;
+    struct writer *writer = &paths->writer;
     struct output *output = writer->output;
     uint64_t start = report->totals->start;
 
@@ -262,95 +243,18 @@ static void on_finish(void *state, const struct report *report)
     output_printf(output, ",\"isWhole\":%s", report->is_whole ? "true" : "false");
     write_prose(writer, report, "totals", summary_write_totals);
     write_prose(writer, report, "caveats", summary_write_caveats);
-    write_slowest(output, report->slowest, report->slowest_count, start);
+    write_slowest(output, report->slowest, report->slowest_count, true, start);
     output_string(output, ",\n\"rows\":[");
     for (size_t i = 0; i < report->row_count; i++) {
         output_string(output, i ? ",\n" : "\n");
         write_row(output, report->rows[i]);
-        write_ranking(html, i < MAX_RANKED_NAMES ? report->rows[i] : NULL, start);
+        write_ranking(output, report->rows[i], i < MAX_RANKED_ROWS, start);
         output_string(output, "}");
         output_boundary(output);
     }
     output_string(output, "],\n\"frames\":");
-    write_frames(output, &html->paths.roots);
+    write_frames(output, &paths->roots);
     output_string(output, "}\n</script>\n</body>\n</html>\n");
-}
-
-static void drop_ranked(struct html *html, struct ranked_name *name)
-{
-    slowest_free(&name->ranking);
-    table_remove(&html->ranked_names, name);
-    free(name);
-}
-
-static int by_rising_total(const void *left, const void *right)
-{
-    uint64_t a = (*(struct ranked_name *const *)left)->row->total;
-    uint64_t b = (*(struct ranked_name *const *)right)->row->total;
-
-    return (a > b) - (a < b);
-}
-
-static void drop_cheaper_half(struct html *html)
-{
-    struct ranked_name *names[2 * MAX_RANKED_NAMES];
-    size_t count = 0;
-
-    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
-        names[count++] = name;
-    qsort(names, count, sizeof(void *), by_rising_total);
-    for (size_t i = 0; i < count / 2; i++)
-        drop_ranked(html, names[i]);
-}
-
-static void rank(struct html *html, const struct span *span)
-{
-    struct ranked_name *name = find_ranked(html, span->row);
-
-    if (!name && table_count(&html->ranked_names) == 2 * (size_t)MAX_RANKED_NAMES)
-        drop_cheaper_half(html);
-    if (!name) {
-        name = writer_add_named(&html->paths.writer, &html->ranked_names, sizeof *name,
-                                (struct text){(const char *)&span->row, sizeof(void *)});
-        if (!name)
-            return;
-        name->row = span->row;
-        name->missed_max = span->row->durations.max;
-    }
-    if (span->duration >= name->ranking.slow_enough)
-        slowest_add(&name->ranking, NULL, span);
-}
-
-static void on_evict(void *state)
-{
-    struct html *html = state;
-
-    TABLE_EACH (&html->ranked_names, struct ranked_name, name) {
-        for (size_t i = 0; i < name->ranking.count; i++) {
-            struct child *child = &name->ranking.spans[i].biggest_child;
-
-            if (child->row && child->row->evicted_to)
-                child->row = child->row->evicted_to;
-        }
-        if (name->row->evicted_to)
-            drop_ranked(html, name);
-    }
-}
-
-static void on_measure(void *state, const struct span *span, bool counts)
-{
-    paths_on_measure(state, span, counts);
-    if (counts && !span->incomplete)
-        rank(state, span);
-}
-
-static void release(void *state)
-{
-    struct html *html = state;
-
-    paths_release(state);
-    TABLE_EACH (&html->ranked_names, struct ranked_name, name)
-        drop_ranked(html, name);
 }
 
 const struct format html_format = {
@@ -358,11 +262,11 @@ const struct format html_format = {
     .extension = ".html",
     .description = "one offline page: table, latency histograms, flame graph",
     .advice = "open it in a browser",
-    .state_size = sizeof(struct html),
+    .state_size = sizeof(struct paths),
     .ops = {.event = paths_on_event,
-            .measure = on_measure,
-            .evict = on_evict,
+            .measure = paths_on_measure,
             .thread_end = paths_on_thread_end,
-            .finish = on_finish},
-    .release = release,
+            .finish = on_finish,
+            .needs = NEEDS_ROW_RANKINGS},
+    .release = paths_release,
 };

@@ -119,9 +119,9 @@ static void write_resource(const struct otlp *otlp, const struct otlp_process *p
     if (process->real_pid && !is_given(otlp, 0, TEXT("process.pid")))
         otlp_integer(output, RESOURCE_ATTRIBUTES, "process.pid", process->real_pid);
     for (size_t i = 0; i < otlp->attributes.count; i++) {
-        struct argument given = {.type = VALUE_STRING,
-                                 .key = otlp->attributes.items[i].key,
-                                 .string = otlp->attributes.items[i].value};
+        struct argument given = {
+            .key = otlp->attributes.items[i].key,
+            .value = {VALUE_STRING, .string = otlp->attributes.items[i].value}};
 
         if (!is_given(otlp, i + 1, given.key) &&
             !(service.size && text_equal(given.key, TEXT("service.name"))))
@@ -164,24 +164,24 @@ void resources_flush(struct otlp *otlp)
     otlp->is_flushing = false;
 }
 
-void resources_describe(struct otlp *otlp, const struct event *event)
+void resources_describe(struct otlp *otlp, const struct thread_event *event)
 {
-    bool is_merged = event->text.data != NULL;
-    struct text name = is_merged ? hosted_bare_name(event->group) : event->group;
+    bool is_merged = event->host.data != NULL;
+    struct text name = is_merged ? hosted_bare_name(event->process_name) : event->process_name;
     struct otlp_thread *thread = resources_thread(otlp, event->pid, event->tid);
     struct otlp_process *process = get_process(otlp, event->pid);
 
     if (!thread || !process)
         return;
-    thread->real_tid = is_merged ? (uint32_t)event->number : event->tid;
+    thread->real_tid = is_merged ? event->real_tid : event->tid;
     text_keep(&thread->name, event->name);
     /* Spans that have ended keep the name that they had. */
     if (process->spans.used && name.size && !text_equal(name, text_in(&process->name)))
         resources_flush(otlp);
     if (name.size)
         text_keep(&process->name, name);
-    process->real_pid = is_merged ? (uint32_t)(event->number >> 32) : event->pid;
-    text_keep(&process->host, is_merged ? event->text : text_in(&otlp->host));
+    process->real_pid = is_merged ? event->real_pid : event->pid;
+    text_keep(&process->host, is_merged ? event->host : text_in(&otlp->host));
 }
 
 static size_t resource_size(const struct otlp *otlp)

@@ -13,7 +13,7 @@
 #include "lib/formats/common/writer.h"
 #include "lib/formats/otlp/pairs.h"
 #include "lib/model/hosted.h"
-#include "lib/spans/lineage.h"
+#include "lib/spans/inspect.h"
 
 /* Field numbers of opentelemetry.proto, version 1. */
 enum {
@@ -117,7 +117,7 @@ void otlp_drop_notes(struct otlp *otlp, struct note **notes);
 
 /* otlp_resources.c */
 void resources_start(struct otlp *otlp);
-void resources_describe(struct otlp *otlp, const struct event *event);
+void resources_describe(struct otlp *otlp, const struct thread_event *event);
 /* NULL fails the output. Valid until the next call. */
 struct otlp_thread *resources_thread(struct otlp *otlp, uint32_t pid, uint32_t tid);
 void resources_add_span(struct otlp *otlp, uint32_t pid, const struct output *span);

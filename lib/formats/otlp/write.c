@@ -35,26 +35,27 @@ void otlp_attribute(struct output *output, unsigned field, const struct argument
 
     proto_string(output, PAIR_KEY, argument->key);
     size_t value = proto_open(output, PAIR_VALUE);
-    if (argument->type == VALUE_STRING)
-        proto_string(output, ANY_STRING, argument->string);
-    else if (argument->type == VALUE_DOUBLE)
-        proto_double(output, ANY_DOUBLE, argument->real);
+    if (argument->value.type == VALUE_STRING)
+        proto_string(output, ANY_STRING, argument->value.string);
+    else if (argument->value.type == VALUE_DOUBLE)
+        proto_double(output, ANY_DOUBLE, argument->value.real);
     else
-        proto_number(output, ANY_INT, (uint64_t)argument->integer);
+        proto_number(output, ANY_INT, (uint64_t)argument->value.integer);
     proto_close(output, value);
     proto_close(output, pair);
 }
 
 void otlp_string(struct output *output, unsigned field, const char *key, struct text value)
 {
-    otlp_attribute(output, field,
-                   &(struct argument){.type = VALUE_STRING, .key = text_of(key), .string = value});
+    otlp_attribute(
+        output, field,
+        &(struct argument){.key = text_of(key), .value = {VALUE_STRING, .string = value}});
 }
 
 void otlp_integer(struct output *output, unsigned field, const char *key, uint64_t value)
 {
     otlp_attribute(output, field,
-                   &(struct argument){.key = text_of(key), .integer = (int64_t)value});
+                   &(struct argument){.key = text_of(key), .value.integer = (int64_t)value});
 }
 
 /* A trace's id takes both halves, and a span's the first. Neither may be all zeros. */
@@ -128,8 +129,9 @@ static void mix_argument(void *context, const struct argument *argument)
 {
     uint64_t *hash = context;
 
-    *hash = argument->type == VALUE_STRING ? mix_text(*hash, argument->string)
-                                           : mix_number(*hash, (uint64_t)argument->integer);
+    *hash = argument->value.type == VALUE_STRING
+                ? mix_text(*hash, argument->value.string)
+                : mix_number(*hash, (uint64_t)argument->value.integer);
 }
 
 /*
@@ -194,7 +196,7 @@ static void encode_note(struct otlp *otlp, const struct point *point)
     output->used = 0;
     proto_fixed64(output, NOTE_TIME, wall_time(otlp, point->time));
     proto_string(output, NOTE_NAME, point->name.size ? point->name : TEXT("(unnamed)"));
-    keys_visit(point->value, &note_keys, write_note_argument, output);
+    keys_visit(point->arguments, &note_keys, write_note_argument, output);
 }
 
 static void on_instant(void *state, const struct point *point)
@@ -261,7 +263,7 @@ static void write_notes(struct otlp *otlp)
 static void on_span(void *state, const struct span *span)
 {
     struct otlp *otlp = state;
-    struct lineage lineage = lineage_of(span);
+    struct lineage lineage = span_lineage(span);
 
     otlp->now = span->end > otlp->now ? span->end : otlp->now;
     otlp_encode(otlp, span, &lineage);
@@ -285,10 +287,10 @@ static void on_event(void *state, const struct event *event)
     struct otlp *otlp = state;
 
     if (event->kind == EVENT_THREAD) {
-        resources_describe(otlp, event);
+        resources_describe(otlp, &event->description);
     } else if (event->kind == EVENT_HOST && !otlp->is_anchored) {
-        text_keep(&otlp->host, event->name);
-        set_anchor(otlp, event->number - event->time);
+        text_keep(&otlp->host, event->host.name);
+        set_anchor(otlp, event->host.wall - event->time);
     }
 }
 

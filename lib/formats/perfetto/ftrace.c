@@ -91,18 +91,18 @@ static void write_waking(struct tracks *tracks, const struct waker *waker, uint6
     close_event(packets, nest);
 }
 
-void ftrace_write(struct tracks *tracks, const struct stint *stint, uint64_t origin)
+void ftrace_write(struct tracks *tracks, const struct thread_state *stretch, uint64_t origin)
 {
     const struct task idle = {TEXT("swapper"), 0};
-    const struct task thread = {stint->thread_name, stint->tid};
+    const struct task thread = {stretch->thread_name, stretch->tid};
 
-    if (stint->begin < origin)
+    if (stretch->begin < origin)
         return;
-    if (stint->waker && stint->waker->cpu < MAX_CPUS)
-        write_waking(tracks, stint->waker, stint->begin - origin, thread);
-    if (stint->activity != ACTIVITY_RUNNING || stint->cpu >= MAX_CPUS)
+    if (stretch->waker && stretch->waker->cpu < MAX_CPUS)
+        write_waking(tracks, stretch->waker, stretch->begin - origin, thread);
+    if (stretch->activity != ACTIVITY_RUNNING || stretch->cpu >= MAX_CPUS)
         return;
-    write_switch(tracks->packets, stint->cpu, stint->begin - origin, idle, ACTIVITY_RUNNABLE,
+    write_switch(tracks->packets, stretch->cpu, stretch->begin - origin, idle, ACTIVITY_RUNNABLE,
                  thread);
-    write_switch(tracks->packets, stint->cpu, stint->end - origin, thread, stint->next, idle);
+    write_switch(tracks->packets, stretch->cpu, stretch->end - origin, thread, stretch->next, idle);
 }

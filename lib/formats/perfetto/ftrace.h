@@ -5,6 +5,6 @@
 #include "lib/formats/perfetto/tracks.h"
 
 /* Times in the file count from `origin`. */
-void ftrace_write(struct tracks *tracks, const struct stint *stint, uint64_t origin);
+void ftrace_write(struct tracks *tracks, const struct thread_state *stretch, uint64_t origin);
 
 #endif

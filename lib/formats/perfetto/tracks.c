@@ -137,7 +137,7 @@ uint64_t tracks_counter(struct tracks *tracks, const struct point *point)
 
     text_copy(&end, point->name);
     text_copy(&end, TEXT(" "));
-    text_copy(&end, point->value->key);
+    text_copy(&end, point->arguments->key);
     struct text name = {buffer, end - buffer};
     uint64_t uuid = hashed_uuid(TRACK_COUNTER, point->pid, name);
 

@@ -85,17 +85,17 @@ static void write_argument(void *state, const struct argument *argument)
     size_t start = proto_open(output, TRACK_EVENT_ANNOTATION);
 
     proto_number(output, ANNOTATION_KEY, packet_intern(packets, INTERNED_KEY, argument->key));
-    if (argument->type == VALUE_STRING)
-        proto_string(output, ANNOTATION_STRING, argument->string);
-    else if (argument->type == VALUE_INT)
-        proto_number(output, ANNOTATION_INT, argument->integer);
-    else if (isfinite(argument->real))
-        proto_double(output, ANNOTATION_DOUBLE, argument->real);
+    if (argument->value.type == VALUE_STRING)
+        proto_string(output, ANNOTATION_STRING, argument->value.string);
+    else if (argument->value.type == VALUE_INT)
+        proto_number(output, ANNOTATION_INT, argument->value.integer);
+    else if (isfinite(argument->value.real))
+        proto_double(output, ANNOTATION_DOUBLE, argument->value.real);
     else /* As in the JSON; SQL would show a NaN as no value at all. */
         proto_string(output, ANNOTATION_STRING,
-                     text_of(isnan(argument->real) ? "NaN"
-                             : argument->real > 0  ? "Infinity"
-                                                   : "-Infinity"));
+                     text_of(isnan(argument->value.real) ? "NaN"
+                             : argument->value.real > 0  ? "Infinity"
+                                                         : "-Infinity"));
     proto_close(output, start);
 }
 
@@ -121,7 +121,7 @@ static void on_instant(void *state, const struct point *point)
     open_event(file, TYPE_INSTANT, tracks_thread(&file->tracks, point->pid, point->tid),
                point->time);
     write_label(file, point->name, point->group);
-    keys_visit(point->value, NULL, write_argument, &file->packets);
+    keys_visit(point->arguments, NULL, write_argument, &file->packets);
     close_event(file);
 }
 
@@ -131,10 +131,10 @@ static void on_counter(void *state, const struct point *point)
     struct output *output =
         open_event(file, TYPE_COUNTER, tracks_counter(&file->tracks, point), point->time);
 
-    if (point->value->type == VALUE_DOUBLE)
-        proto_double(output, TRACK_EVENT_DOUBLE, point->value->real);
+    if (point->arguments->value.type == VALUE_DOUBLE)
+        proto_double(output, TRACK_EVENT_DOUBLE, point->arguments->value.real);
     else
-        proto_number(output, TRACK_EVENT_INT, point->value->integer);
+        proto_number(output, TRACK_EVENT_INT, point->arguments->value.integer);
     close_event(file);
 }
 
@@ -183,16 +183,16 @@ static void on_wait(void *state, const struct wait *wait)
 }
 
 /* Perfetto would carry the last state across a hole, so a span says where there is one. */
-static void on_stint(void *state, const struct stint *stint)
+static void on_thread_state(void *state, const struct thread_state *stretch)
 {
     struct perfetto *file = state;
 
-    if (stint->activity != ACTIVITY_UNKNOWN) {
-        ftrace_write(&file->tracks, stint, file->origin);
+    if (stretch->activity != ACTIVITY_UNKNOWN) {
+        ftrace_write(&file->tracks, stretch, file->origin);
         return;
     }
-    struct argument tid = {.key = TEXT("tid"), .integer = stint->tid};
-    struct span span = timeline_stint(stint);
+    struct argument tid = {.key = TEXT("tid"), .value.integer = stretch->tid};
+    struct span span = timeline_thread_state(stretch);
     span.arguments = &tid;
     on_span(state, &span);
 }
@@ -279,7 +279,7 @@ const struct format perfetto_format = {
             .counter = on_counter,
             .flow = on_flow,
             .band = on_band,
-            .stint = on_stint,
+            .thread_state = on_thread_state,
             .wait = on_wait,
             .finish = on_finish},
     .release = release,

@@ -44,27 +44,25 @@ static void write_cell(struct output *output, struct text text)
     output_string(output, quoted ? "\"" : "");
 }
 
-/* Cells stay empty where no span's times are known. */
-static void write_sched(struct output *output, const struct row *row)
+/* A cell stays empty where no span of the row has the measurement. */
+static void write_measurements(struct output *output, const struct row *row, uint32_t columns)
 {
-    const struct sched_times *times = &row->sched;
-
-    if (row->scheduled)
-        output_printf(output,
-                      ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64,
-                      times->cpu, times->runnable, times->blocked, times->switches, row->scheduled,
-                      times->unknown);
-    else
-        output_string(output, ",,,,,0,");
+    EACH_MEASUREMENT (columns, which) {
+        if (which == MEASUREMENT_UNKNOWN)
+            output_printf(output, ",%" PRIu64, row->measured[MEASUREMENT_CPU].spans);
+        output_string(output, ",");
+        if (row->measured[which].spans)
+            output_number(output, row->measured[which].sum);
+    }
 }
 
-static void write_row(struct output *output, const struct row *row, bool has_sched)
+static void write_row(struct output *output, const struct row *row, uint32_t measured)
 {
     const struct histogram *durations = &row->durations;
 
-    write_cell(output, row->name);
+    write_cell(output, row->label->name);
     output_string(output, ",");
-    write_cell(output, row->group);
+    write_cell(output, row->label->group);
     const uint64_t numbers[] = {
         durations->count,
         row->total,
@@ -73,7 +71,7 @@ static void write_row(struct output *output, const struct row *row, bool has_sch
         row_percentile(row, 50),
         row_percentile(row, 99),
         durations->max,
-        durations->count ? row->sum / durations->count : 0,
+        row_mean(row),
         row->incomplete,
     };
     for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
@@ -81,25 +79,25 @@ static void write_row(struct output *output, const struct row *row, bool has_sch
         if (numbers[i] != PERCENTILE_UNKNOWN)
             output_number(output, numbers[i]);
     }
-    if (has_sched)
-        write_sched(output, row);
-    output_string(output, row->is_async ? ",1\n" : ",0\n");
+    write_measurements(output, row, measured);
+    output_string(output, row->label->is_async ? ",1\n" : ",0\n");
     output_boundary(output);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
-    static const char *const keys[] = SCHED_KEYS;
+
     struct output *output = ((struct writer *)state)->output;
-    bool has_sched = report->totals->has_sched;
+    uint32_t measured = report->totals->measured;
 
     output_string(output, "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,"
                           "incomplete");
-    for (size_t i = 0; has_sched && i < sizeof keys / sizeof keys[0]; i++)
-        output_printf(output, ",%s", keys[i]);
-    output_string(output, has_sched ? ",sched_count," UNKNOWN_KEY ",async\n" : ",async\n");
+    EACH_MEASUREMENT (measured, which)
+        output_printf(output, ",%s%s", which == MEASUREMENT_UNKNOWN ? "sched_count," : "",
+                      measurement_types[which].key);
+    output_string(output, ",async\n");
     for (size_t i = 0; i < report->row_count; i++)
-        write_row(output, report->rows[i], has_sched);
+        write_row(output, report->rows[i], measured);
 }
 
 const struct format csv_format = {

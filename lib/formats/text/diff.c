@@ -1,7 +1,7 @@
 #include "lib/formats/text/diff.h"
 
 #include "lib/base/units.h"
-#include "lib/formats/text/title.h"
+#include "lib/formats/common/plain.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -27,8 +27,8 @@ static void write_blind_intervals(struct output *output, const struct report *re
 static void write_deaths(struct output *output, const struct report *report)
 {
     output_string(output, ",\n  \"deaths\": [");
-    for (size_t i = 0; i < report->deaths->listed_count; i++) {
-        const struct death *death = &report->deaths->listed[i];
+    for (size_t i = 0; i < report->deaths.listed_count; i++) {
+        const struct death *death = &report->deaths.listed[i];
         int status = death->wait_status;
 
         output_printf(output, "%s{\"pid\": %" PRIu32 ", \"time_ns\": %" PRIu64 ", \"%s\": %d}",
@@ -57,7 +57,7 @@ static void on_finish(void *state, const struct report *report)
         output_string(output, ",\n  \"options\": ");
         json_string(output, report->options);
     }
-    if (report->totals->has_sched)
+    if (totals_have_sched(report->totals))
         write_sched(output, report->totals);
     write_blind_intervals(output, report);
     write_deaths(output, report);

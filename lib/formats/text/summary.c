@@ -3,8 +3,9 @@
 
 #include "lib/base/units.h"
 #include "lib/base/wait_status.h"
+#include "lib/formats/common/plain.h"
 #include "lib/formats/common/writer.h"
-#include "lib/formats/text/explain.h"
+#include "lib/stream/source.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -12,41 +13,39 @@
 
 #define MAX_SHOWN_BLIND 5
 
-struct title summary_title(const struct row *row)
+static void write_measurements(struct output *output, const struct row *row, uint32_t measured)
 {
-    return title_make(row->name, row->group, row->has_namesake);
+    uint64_t scheduled = row->measured[MEASUREMENT_CPU].spans;
+
+    EACH_MEASUREMENT (measured, which) {
+        uint64_t sum = row->measured[which].sum;
+        struct figure figure = measurement_types[which].unit == UNIT_NANOSECONDS
+                                   ? format_time(sum)
+                                   : format_count(sum);
+
+        if (!measurement_types[which].is_usually_zero)
+            output_printf(output, " %8s", row->measured[which].spans ? figure.text : "-");
+    }
+    if (scheduled && scheduled < row->durations.count)
+        output_printf(output, "  (of %" PRIu64 ")", scheduled);
+    if (row->measured[MEASUREMENT_UNKNOWN].sum)
+        output_printf(output, "  (%s unknown)",
+                      format_time(row->measured[MEASUREMENT_UNKNOWN].sum).text);
 }
 
-static void write_sched(struct output *output, const struct row *row)
-{
-    const uint64_t times[] = {row->sched.cpu, row->sched.runnable, row->sched.blocked};
-
-    for (size_t i = 0; i < COUNT_OF(times); i++)
-        output_printf(output, " %8s", row->scheduled ? format_time(times[i]).text : "-");
-    output_printf(output, " %8s", row->scheduled ? format_count(row->sched.switches).text : "-");
-    if (row->scheduled && row->scheduled < row->durations.count)
-        output_printf(output, "  (of %" PRIu64 ")", row->scheduled);
-    if (row->sched.unknown)
-        output_printf(output, "  (%s unknown)", format_time(row->sched.unknown).text);
-}
-
-static void write_row(struct output *output, const struct row *row, int column, bool has_sched)
+static void write_row(struct output *output, const struct row *row, int column, uint32_t measured)
 {
     const struct histogram *durations = &row->durations;
-    const uint64_t times[] = {row->total,
-                              row->self,
-                              durations->count ? row->sum / durations->count : 0,
-                              row_percentile(row, 50),
-                              row_percentile(row, 99),
-                              durations->max};
-    struct title title = summary_title(row);
+    const uint64_t times[] = {
+        row->total,    row->self, row_mean(row), row_percentile(row, 50), row_percentile(row, 99),
+        durations->max};
+    struct title title = title_of_label(row->label);
 
     output_printf(output, "%s%*s %9" PRIu64, title.text,
                   title.width < column ? column - title.width : 0, "", durations->count);
     for (size_t i = 0; i < COUNT_OF(times); i++)
         output_printf(output, " %8s", durations->count ? format_known_time(times[i]).text : "-");
-    if (has_sched)
-        write_sched(output, row);
+    write_measurements(output, row, measured);
     if (row->incomplete)
         output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
     /* Or a hang would hide behind healthy figures. */
@@ -64,22 +63,24 @@ void summary_write_table(struct output *output, const struct report *report, siz
     if (shown == 0)
         return;
     for (size_t i = 0; i < shown; i++) {
-        int width = summary_title(report->rows[i]).width;
+        int width = title_of_label(report->rows[i]->label).width;
         if (width > column && width <= MAX_NAME_COLUMN)
             column = width;
     }
     output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s", column, "name", "count", "total",
                   "self", "mean", "p50", "p99", "max");
-    if (report->totals->has_sched)
-        output_printf(output, " %8s %8s %8s %8s", "cpu", "runnable", "blocked", "switches");
+    EACH_MEASUREMENT (report->totals->measured, which) {
+        if (!measurement_types[which].is_usually_zero)
+            output_printf(output, " %8s", measurement_types[which].title);
+    }
     output_string(output, "\n");
     for (size_t i = 0; i < shown; i++)
-        write_row(output, report->rows[i], column, report->totals->has_sched);
+        write_row(output, report->rows[i], column, report->totals->measured);
     if (shown < report->row_count)
         output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
                       report->row_count - shown);
-    explain_waits(output, report);
-    explain_slowest(output, report);
+    summary_write_waits(output, report);
+    summary_write_slowest(output, report);
     output_string(output, "\n");
 }
 
@@ -162,13 +163,13 @@ void summary_write_caveats(struct output *output, const struct report *report)
 
 static void write_unfired(struct output *output, const struct report *report)
 {
-    const struct unfired *unfired = report->unfired;
+    const struct unfired_event *unfired = &report->unfired;
     char list[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
 
-    if (!unfired || !unfired->size)
+    if (!unfired->list.size)
         return;
     output_printf(output, "Never fired%s: %s", report->totals->lost ? ", or lost" : "",
-                  text_printable((struct text){unfired->list, unfired->size}, list, sizeof list));
+                  text_printable(unfired->list, list, sizeof list));
     if (unfired->unlisted)
         output_printf(output, ", and %" PRIu64 " more", unfired->unlisted);
     output_string(output, ".\n");
@@ -176,16 +177,15 @@ static void write_unfired(struct output *output, const struct report *report)
 
 static void write_snapshots(struct output *output, const struct report *report)
 {
-    const struct snapshots *first = report->snapshots;
+    const struct snapshots *first = &report->snapshots;
     char reason[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
 
-    if (!first || !first->count)
+    if (!first->count)
         return;
     uint64_t start = report->totals->start;
     output_printf(output, "Snapshot at %s in pid %" PRIu32 ", tid %" PRIu32 ": %s",
                   format_time(first->time > start ? first->time - start : 0).text, first->pid,
-                  first->tid,
-                  text_printable((struct text){first->reason, first->size}, reason, sizeof reason));
+                  first->tid, text_printable(first->reason, reason, sizeof reason));
     if (first->count > 1)
         output_printf(output, "; and %s more", format_count(first->count - 1).text);
     output_string(output, ".\n");
@@ -193,7 +193,7 @@ static void write_snapshots(struct output *output, const struct report *report)
 
 void summary_write_deaths(struct output *output, const struct report *report, bool only_signals)
 {
-    const struct deaths *deaths = report->deaths;
+    const struct deaths *deaths = &report->deaths;
     char name[PRINTABLE_SIZE(TASK_NAME_MAX)];
 
     for (size_t i = 0; i < deaths->listed_count; i++) {
@@ -202,10 +202,9 @@ void summary_write_deaths(struct output *output, const struct report *report, bo
         if (only_signals && !WIFSIGNALED(death->wait_status))
             continue;
         output_printf(output, "Process %" PRIu32, death->pid);
-        if (death->name_size)
-            output_printf(
-                output, " (%s)",
-                text_printable((struct text){death->name, death->name_size}, name, sizeof name));
+        if (death->name.size)
+            output_printf(output, " (%s)",
+                          text_printable(task_name_text(&death->name), name, sizeof name));
         output_printf(output, " %s at %s.\n", wait_status_describe(death->wait_status).text,
                       format_time(death->time - report->totals->start).text);
     }

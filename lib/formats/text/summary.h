@@ -2,10 +2,8 @@
 #define LIB_FORMATS_TEXT_SUMMARY_H
 
 #include "lib/base/output.h"
-#include "lib/formats/text/title.h"
-#include "lib/model/sink.h"
 
-struct title summary_title(const struct row *row);
+#include "lib/stats/report.h"
 
 /* The table, cut to `max_rows`, and the slowest spans. */
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
@@ -15,5 +13,9 @@ void summary_write_totals(struct output *output, const struct report *report);
 void summary_write_caveats(struct output *output, const struct report *report);
 /* The processes that were killed, and unless `only_signals` those that failed. */
 void summary_write_deaths(struct output *output, const struct report *report, bool only_signals);
+
+/* In slowest.c. These two write nothing if the report has none. */
+void summary_write_waits(struct output *output, const struct report *report);
+void summary_write_slowest(struct output *output, const struct report *report);
 
 #endif

@@ -15,39 +15,41 @@
 const char *const column_names[COLUMN_COUNT] = {"rate", "total", "self", "p50",
                                                 "p99",  "max",   "lost", "name"};
 
-struct pen {
+struct line_buffer {
     void (*show)(void *context, const char *line, bool is_heading);
     void *context;
     char line[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 256];
     size_t used;
 };
 
-__attribute__((format(printf, 2, 3))) static void put(struct pen *pen, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void put(struct line_buffer *buffer,
+                                                      const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(pen->line + pen->used, sizeof pen->line - pen->used, format, arguments);
+    vsnprintf(buffer->line + buffer->used, sizeof buffer->line - buffer->used, format, arguments);
     va_end(arguments);
-    pen->used = strlen(pen->line);
+    buffer->used = strlen(buffer->line);
 }
 
-static void put_name(struct pen *pen, struct text name)
+static void put_name(struct line_buffer *buffer, struct text name)
 {
-    text_printable(name.size ? name : TEXT("(empty)"), pen->line + pen->used,
-                   sizeof pen->line - pen->used);
-    pen->used = strlen(pen->line);
+    text_printable(name.size ? name : TEXT("(empty)"), buffer->line + buffer->used,
+                   sizeof buffer->line - buffer->used);
+    buffer->used = strlen(buffer->line);
 }
 
-static void end_line(struct pen *pen, bool is_heading)
+static void end_line(struct line_buffer *buffer, bool is_heading)
 {
-    pen->show(pen->context, pen->line, is_heading);
-    pen->line[pen->used = 0] = 0;
+    buffer->show(buffer->context, buffer->line, is_heading);
+    buffer->line[buffer->used = 0] = 0;
 }
 
-static struct figure format_rate(uint64_t count, const struct sheet *sheet)
+static struct figure format_rate(uint64_t count, const struct top_snapshot *snapshot)
 {
-    double rate = (double)count * SECOND / (double)(sheet->end - sheet->begin);
+    double rate =
+        (double)count * SECOND / (double)(snapshot->end.elapsed - snapshot->begin.elapsed);
     struct figure figure = format_count((uint64_t)(rate + 0.5));
 
     if (count && rate < 9.95)
@@ -55,23 +57,16 @@ static struct figure format_rate(uint64_t count, const struct sheet *sheet)
     return figure;
 }
 
-static int order_of(struct text a, struct text b)
+static int compare_rows(const void *left, const void *right, void *context)
 {
-    int order = a.size && b.size ? memcmp(a.data, b.data, MIN(a.size, b.size)) : 0;
-
-    return order ? order : (int)a.size - (int)b.size;
-}
-
-static int compare_lines(const void *left, const void *right, void *context)
-{
-    const struct view *view = context;
-    const struct line *a = view->reversed ? right : left;
-    const struct line *b = view->reversed ? left : right;
+    const struct top_view *view = context;
+    const struct top_row *a = view->reversed ? right : left;
+    const struct top_row *b = view->reversed ? left : right;
 
     if (view->sort != COLUMN_NAME && a->figures[view->sort] != b->figures[view->sort])
         return a->figures[view->sort] < b->figures[view->sort] ? 1 : -1;
-    int order = order_of(a->name, b->name);
-    order = order ? order : order_of(a->group, b->group);
+    int order = text_compare(a->name, b->name);
+    order = order ? order : text_compare(a->group, b->group);
     order = order ? order : a->has_namesake - b->has_namesake;
     return order ? order : (a->pid > b->pid) - (a->pid < b->pid);
 }
@@ -82,82 +77,87 @@ static int width_of(enum column column)
 }
 
 /* A lost event has no name, so a name's row counts the spans that were cut, by a loss or not. */
-static const char *title_of(enum column column, const struct view *view)
+static const char *title_of(enum column column, const struct top_view *view)
 {
     if (view->by_process)
         return column == COLUMN_NAME ? "process" : column_names[column];
     return column == COLUMN_LOST ? "cut" : column_names[column];
 }
 
-static void draw_head(struct pen *pen, const struct view *view, const struct sheet *sheet)
+static void draw_head(struct line_buffer *buffer, const struct top_view *view,
+                      const struct top_snapshot *snapshot)
 {
-    put(pen, "At %.1f s: %s events/s, %s lost (%s in all), %s open", (double)sheet->end / SECOND,
-        format_rate(sheet->events, sheet).text, format_count(sheet->lost).text,
-        format_count(sheet->lost_in_all).text, format_count(sheet->open).text);
-    end_line(pen, false);
+    put(buffer, "At %.1f s: %s events/s, %s lost (%s in all), %s open",
+        (double)snapshot->end.elapsed / SECOND,
+        format_rate(snapshot->end.events - snapshot->begin.events, snapshot).text,
+        format_count(snapshot->end.lost - snapshot->begin.lost).text,
+        format_count(snapshot->end.lost).text, format_count(snapshot->open).text);
+    end_line(buffer, false);
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         bool is_name = column == COLUMN_NAME;
         char title[16];
 
-        if (is_name && sheet->has_sched)
-            put(pen, "cpu%% runq%% blk%% ");
+        if (is_name && snapshot->has_sched)
+            put(buffer, "cpu%% runq%% blk%% ");
         snprintf(title, sizeof title, "%s%s",
                  column == view->sort ? view->reversed ? "^" : "*" : "", title_of(column, view));
-        put(pen, is_name ? " %*s" : "%*s ", is_name ? 0 : width_of(column), title);
+        put(buffer, is_name ? " %*s" : "%*s ", is_name ? 0 : width_of(column), title);
     }
-    end_line(pen, true);
+    end_line(buffer, true);
 }
 
 /* As shares, since three more times would leave no room for the name. */
-static void put_split(struct pen *pen, const struct line *line)
+static void put_split(struct line_buffer *buffer, const struct top_row *row)
 {
-    const struct sched_times *times = &line->sched;
-    double percent = (double)(times->cpu + times->runnable + times->blocked) / 100;
+
+    double percent = (double)(row->cpu + row->runnable + row->blocked) / 100;
 
     if (percent > 0)
-        put(pen, "%4.0f %5.0f %4.0f%c", (double)times->cpu / percent,
-            (double)times->runnable / percent, (double)times->blocked / percent,
-            line->sched_is_partial ? '?' : ' ');
+        put(buffer, "%4.0f %5.0f %4.0f%c", (double)row->cpu / percent,
+            (double)row->runnable / percent, (double)row->blocked / percent,
+            row->sched_is_partial ? '?' : ' ');
     else
-        put(pen, "%4s %5s %4s ", "-", "-", "-");
+        put(buffer, "%4s %5s %4s ", "-", "-", "-");
 }
 
-static void draw_row(struct pen *pen, const struct line *line, const struct sheet *sheet)
+static void draw_row(struct line_buffer *buffer, const struct top_row *row,
+                     const struct top_snapshot *snapshot)
 {
     for (enum column column = 0; column < COLUMN_NAME; column++) {
-        uint64_t value = line->figures[column];
-        struct figure figure = column == COLUMN_RATE        ? format_rate(value, sheet)
-                               : column == COLUMN_LOST      ? format_count(value)
-                               : line->figures[COLUMN_RATE] ? format_known_time(value)
-                                                            : (struct figure){"-"};
+        uint64_t value = row->figures[column];
+        struct figure figure = column == COLUMN_RATE       ? format_rate(value, snapshot)
+                               : column == COLUMN_LOST     ? format_count(value)
+                               : row->figures[COLUMN_RATE] ? format_known_time(value)
+                                                           : (struct figure){"-"};
 
-        put(pen, "%*s ", width_of(column), figure.text);
+        put(buffer, "%*s ", width_of(column), figure.text);
     }
-    if (sheet->has_sched)
-        put_split(pen, line);
-    put(pen, " ");
-    if (line->pid)
-        put(pen, "%" PRIu32 " ", line->pid);
-    put_name(pen, line->name);
-    if (line->group.size && !text_equal(line->group, TEXT("Default"))) {
-        put(pen, " [");
-        put_name(pen, line->group);
-        put(pen, "]");
+    if (snapshot->has_sched)
+        put_split(buffer, row);
+    put(buffer, " ");
+    if (row->pid)
+        put(buffer, "%" PRIu32 " ", row->pid);
+    put_name(buffer, row->name);
+    if (row->group.size && !text_equal(row->group, TEXT("Default"))) {
+        put(buffer, " [");
+        put_name(buffer, row->group);
+        put(buffer, "]");
     }
-    if (line->has_namesake)
-        put(pen, " (async)");
-    end_line(pen, false);
+    if (row->has_namesake)
+        put(buffer, " (async)");
+    end_line(buffer, false);
 }
 
-static void draw_open(struct pen *pen, const struct sheet *sheet, size_t count)
+static void draw_open(struct line_buffer *buffer, const struct top_snapshot *snapshot, size_t count)
 {
-    put(pen, "%10s %8s %8s  %s", "open for", "pid", "tid", "longest spans still open");
-    end_line(pen, true);
-    for (const struct oldest *oldest = sheet->oldest; oldest < sheet->oldest + count; oldest++) {
-        put(pen, "%10s %8" PRIu32 " %8" PRIu32 "  ", format_time(oldest->age).text, oldest->pid,
+    put(buffer, "%10s %8s %8s  %s", "open for", "pid", "tid", "longest spans still open");
+    end_line(buffer, true);
+    for (const struct oldest_span *oldest = snapshot->oldest; oldest < snapshot->oldest + count;
+         oldest++) {
+        put(buffer, "%10s %8" PRIu32 " %8" PRIu32 "  ", format_time(oldest->age).text, oldest->pid,
             oldest->tid);
-        put_name(pen, (struct text){oldest->name, oldest->name_size});
-        end_line(pen, false);
+        put_name(buffer, (struct text){oldest->name, oldest->name_size});
+        end_line(buffer, false);
     }
 }
 
@@ -166,28 +166,28 @@ static size_t less(size_t count, size_t taken)
     return count > taken ? count - taken : 0;
 }
 
-void view_draw(struct view *view, struct sheet *sheet,
-               void (*show)(void *context, const char *line, bool is_heading), void *context)
+void top_draw(struct top_view *view, struct top_snapshot *snapshot,
+              void (*show)(void *context, const char *line, bool is_heading), void *context)
 {
-    struct pen pen = {.show = show, .context = context};
-    struct lines *lines = view->by_process ? &sheet->processes : &sheet->names;
+    struct line_buffer buffer = {.show = show, .context = context};
+    struct top_rows *rows = view->by_process ? &snapshot->processes : &snapshot->names;
     size_t room = view->height ? less(view->height, HEAD_LINES) : SIZE_MAX;
-    size_t open = MIN(sheet->oldest_count, less(room, MIN(lines->count, MIN_ROWS) + 1));
+    size_t open = MIN(snapshot->oldest_count, less(room, MIN(rows->count, MIN_ROWS) + 1));
 
     room -= open ? open + 1 : 0;
-    bool is_cut = lines->count > room && room > 1;
-    size_t shown = MIN(lines->count, room - is_cut);
-    view->first = MIN(view->first, lines->count - shown);
-    if (lines->count)
-        qsort_r(lines->lines, lines->count, sizeof *lines->lines, compare_lines, view);
-    draw_head(&pen, view, sheet);
+    bool is_cut = rows->count > room && room > 1;
+    size_t shown = MIN(rows->count, room - is_cut);
+    view->first = MIN(view->first, rows->count - shown);
+    if (rows->count)
+        qsort_r(rows->rows, rows->count, sizeof *rows->rows, compare_rows, view);
+    draw_head(&buffer, view, snapshot);
     for (size_t i = 0; i < shown; i++)
-        draw_row(&pen, &lines->lines[view->first + i], sheet);
+        draw_row(&buffer, &rows->rows[view->first + i], snapshot);
     if (is_cut) {
-        put(&pen, "%10s rows %zu to %zu of %zu", "...", view->first + 1, view->first + shown,
-            lines->count);
-        end_line(&pen, false);
+        put(&buffer, "%10s rows %zu to %zu of %zu", "...", view->first + 1, view->first + shown,
+            rows->count);
+        end_line(&buffer, false);
     }
     if (open)
-        draw_open(&pen, sheet, open);
+        draw_open(&buffer, snapshot, open);
 }

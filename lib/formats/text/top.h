@@ -1,21 +1,84 @@
-/* A sheet as lines of text, which hold nothing that a terminal would act on. */
+/* The table of `tracebpf top`: what ended in one interval, and what is still open. */
 #ifndef LIB_FORMATS_TEXT_TOP_H
 #define LIB_FORMATS_TEXT_TOP_H
 
-#include "lib/stats/board.h"
+#include "lib/pipeline/pipeline.h"
 
-struct view {
+#define MAX_OLDEST 5
+
+/* In the order of the table's columns. */
+enum column {
+    COLUMN_RATE,
+    COLUMN_TOTAL,
+    COLUMN_SELF,
+    COLUMN_P50,
+    COLUMN_P99,
+    COLUMN_MAX,
+    COLUMN_LOST, /* for a name, its incomplete spans */
+    COLUMN_NAME,
+    COLUMN_COUNT,
+};
+
+/* As --sort takes them. */
+extern const char *const column_names[COLUMN_COUNT];
+
+struct top_row {
+    uint64_t figures[COLUMN_NAME];   /* the rate is a count of spans */
+    uint64_t cpu, runnable, blocked; /* summed over the spans that have them */
+    bool sched_is_partial;           /* some have none */
+    bool has_namesake;               /* as in struct label */
+    uint32_t pid;                    /* 0 for a name's row */
+    struct text name, group; /* in one allocation, since a snapshot may outlast the pipeline */
+};
+
+struct top_rows {
+    struct top_row *rows;
+    size_t count;
+};
+
+struct oldest_span {
+    char name[NAME_MAX_BYTES];
+    size_t name_size;
+    uint64_t age;
+    uint32_t pid, tid;
+};
+
+/* Where an interval ends, and the next begins. Counts are since the start of the trace. */
+struct top_mark {
+    uint64_t elapsed, events, lost;
+};
+
+/* One finished interval. Starts zeroed. */
+struct top_snapshot {
+    struct top_mark begin, end;
+    struct top_rows names, processes;
+    struct oldest_span oldest[MAX_OLDEST]; /* longest first */
+    size_t oldest_count;
+    uint64_t open;
+    bool has_sched, lacks_memory;
+};
+
+/* The pipeline needs this among its sinks. */
+struct sink top_sink(void);
+
+/*
+ * Replaces the snapshot with the interval from `*mark` to `now`, and moves the mark there. Spans
+ * count as open up to `settled`. `lost` is the count since the start.
+ */
+void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
+                       struct top_mark *mark, uint64_t now, uint64_t settled, uint64_t lost);
+void top_free_snapshot(struct top_snapshot *snapshot);
+
+struct top_view {
     enum column sort;
     bool by_process, reversed;
     size_t first;  /* the first row to show; drawing keeps it in range */
     size_t height; /* in lines; 0 for no limit */
 };
 
-/* As --sort takes them. */
-extern const char *const column_names[COLUMN_COUNT];
-
-/* Sorts the sheet, and passes each line on, without a newline. */
-void view_draw(struct view *view, struct sheet *sheet,
-               void (*show)(void *context, const char *line, bool is_heading), void *context);
+/* Sorts the snapshot, and passes on each line, with no newline and nothing that a terminal acts on.
+ */
+void top_draw(struct top_view *view, struct top_snapshot *snapshot,
+              void (*show)(void *context, const char *line, bool is_heading), void *context);
 
 #endif

@@ -3,20 +3,14 @@
 #include "loader/sources/markers.h"
 #include "usdt/tracebpf/abi.h"
 
-#define MARKERS_A_CHECK 16
 #define AHEAD_WORDS 128
-#define STRINGS_SHIFT 9
+
 #define MAX_STRING_WORDS (TRACEBPF_RECORD_WORDS_ - 3)
 #define CLOCK_ERROR 1000000 /* ns: more than a conversion can be out, short of a jump */
 #define CLOCK_JUMP 100000000
 
-_Static_assert(TRACEBPF_HAS_NAME_ >> STRINGS_SHIFT == STRING_NAME &&
-                   TRACEBPF_HAS_GROUP_ >> STRINGS_SHIFT == STRING_GROUP &&
-                   TRACEBPF_HAS_TEXT_ >> STRINGS_SHIFT == STRING_TEXT,
-               "a head's strings are those of a marker_record");
-
-/* What is checked is what is used, since each word is read once. */
-struct marker {
+/* Where a marker is in its block, and when it fired. Each word is read once, so checks hold. */
+struct stamp {
     uint64_t head, time;
     uint32_t size, fixed; /* in words: all of it, and what comes before the strings */
 };
@@ -49,11 +43,10 @@ static void report_gap(struct block_reader *reader, uint32_t thread, uint64_t lo
 {
     reader->lost += lost;
     time = time < reader->until ? time : reader->until;
-    if (!reader->stopped)
-        builder_add(
-            reader->builder,
-            &(struct event){
-                .kind = EVENT_GAP, .thread = thread, .number = lost, .time = time, .until = time});
+    if (reader->batch)
+        batch_add(reader->batch,
+                  &(struct event){
+                      .kind = EVENT_GAP, .thread = thread, .time = time, .gap = {lost, time}});
 }
 
 /* How many markers are missing cannot be known. */
@@ -68,7 +61,7 @@ __attribute__((cold)) static void give_up(struct block_reader *reader, struct bl
 
 /* Leaves out the time. Fails at `end`, and at the fence of the next lease. */
 __attribute__((always_inline)) static inline bool
-peek_head(struct block_reader *reader, struct block *block, uint32_t end, struct marker *marker)
+peek_head(struct block_reader *reader, struct block *block, uint32_t end, struct stamp *stamp)
 {
     if (block->expects_fence && block->position < end) {
         block->expects_fence = false;
@@ -78,11 +71,11 @@ peek_head(struct block_reader *reader, struct block *block, uint32_t end, struct
     if (block->position >= end || block->damaged)
         return false;
     __builtin_prefetch(block->words + block->position + AHEAD_WORDS);
-    marker->head = word_at(block, block->position);
-    marker->size = (uint8_t)(marker->head >> TRACEBPF_WORDS_SHIFT_);
-    marker->fixed = (uint8_t)marker->head > TRACEBPF_END_ ? 3 : 2;
-    if (marker->size - marker->fixed > MAX_STRING_WORDS || marker->size > end - block->position) {
-        if (marker->head != TRACEBPF_FENCE_)
+    stamp->head = word_at(block, block->position);
+    stamp->size = (uint8_t)(stamp->head >> TRACEBPF_WORDS_SHIFT_);
+    stamp->fixed = (uint8_t)stamp->head > TRACEBPF_END_ ? 3 : 2;
+    if (stamp->size - stamp->fixed > MAX_STRING_WORDS || stamp->size > end - block->position) {
+        if (stamp->head != TRACEBPF_FENCE_)
             give_up(reader, block);
         return false;
     }
@@ -95,15 +88,15 @@ __attribute__((cold, noinline)) static void lose_lease(struct block_reader *read
 {
     uint64_t lost = 0;
 
-    for (struct marker marker; peek_head(reader, block, end, &marker); lost++)
-        block->position += marker.size;
+    for (struct stamp stamp; peek_head(reader, block, end, &stamp); lost++)
+        block->position += stamp.size;
     report_gap(reader, block->thread, lost, block->last);
 }
 
 __attribute__((always_inline)) static inline bool
-peek(struct block_reader *reader, struct block *block, uint32_t end, struct marker *marker)
+peek(struct block_reader *reader, struct block *block, uint32_t end, struct stamp *stamp)
 {
-    if (!peek_head(reader, block, end, marker))
+    if (!peek_head(reader, block, end, stamp))
         return false;
     uint64_t time = convert(&block->conversion, word_at(block, block->position + 1));
     if (time - (block->latest - CLOCK_JUMP) > 2 * (uint64_t)CLOCK_JUMP) {
@@ -111,132 +104,170 @@ peek(struct block_reader *reader, struct block *block, uint32_t end, struct mark
         return false;
     }
     time = time < block->latest ? time : block->latest;
-    marker->time = time > block->last ? time : block->last + 1;
+    stamp->time = time > block->last ? time : block->last + 1;
     return true;
 }
 
-/* Makes the record that the kernel would have sent, and returns its size. */
-static size_t rebuild(struct marker_record *record, char *strings, uint64_t head,
-                      const uint64_t *words, size_t count)
+/* Takes the next string from `*words`, of which `*count` are left, if the head says that it is
+ * there. */
+static struct text take_string(bool is_present, size_t max_words, const uint64_t **words,
+                               size_t *count)
 {
-    static const size_t limits[] = {TRACEBPF_NAME_WORDS_, TRACEBPF_NAME_WORDS_,
-                                    TRACEBPF_TEXT_WORDS_};
-    uint8_t kind = (uint8_t)head;
-    char *end = strings;
+    size_t size = (*count < max_words ? *count : max_words) * sizeof **words;
+    struct text text = {(const char *)*words, is_present ? strnlen((const char *)*words, size) : 0};
+    size_t used = text.size / sizeof **words + (text.size < size);
 
-    *record = (struct marker_record){
-        .kind = kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_ ? 0 : kind,
-        .flags = head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0,
-        .module = (uint16_t)((uint32_t)head >> TRACEBPF_MODULE_SHIFT_),
-        .origin = (uint32_t)(head >> 32),
-        .present = head >> STRINGS_SHIFT & (STRING_NAME | STRING_GROUP | STRING_TEXT)};
-    for (unsigned i = 0; i < 3; i++) {
-        if (!(record->present & 1U << i))
-            continue;
-        size_t room = count < limits[i] ? count : limits[i];
-        size_t size = strnlen((const char *)words, room * sizeof *words);
-        size_t used = size / sizeof *words + (size < room * sizeof *words);
-
-        end = mempcpy(end, words, size);
-        *end++ = 0;
-        words += used;
-        count -= used;
-    }
-    return (size_t)(end - strings);
+    if (!is_present)
+        return text_of(NULL);
+    *words += used;
+    *count -= used;
+    return text;
 }
 
-__attribute__((always_inline)) static inline void deliver(struct block_reader *reader,
-                                                          const struct block *block,
-                                                          const struct marker *marker,
-                                                          struct event *event)
+/* The marker points to `words`, which are a copy that the process cannot change. */
+static struct marker parse(uint64_t head, const uint64_t *words, size_t count)
 {
-    event->thread = block->thread;
-    event->time = marker->time;
-    event->paused = block->owner->paused;
-    if (marker->fixed == 3) {
-        event->number = word_at(block, block->position + 2);
-        if (event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END)
-            event->losses = block->owner->losses;
+    uint8_t kind = (uint8_t)head;
+    /* Only the kernel's word counts for a pause, so here one is an unknown marker. */
+    struct marker marker = {.kind = kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_ ? 0 : kind,
+                            .is_scoped = head & TRACEBPF_SCOPED_,
+                            .origin = (uint32_t)(head >> 32)};
+
+    marker.name = take_string(head & TRACEBPF_HAS_NAME_, TRACEBPF_NAME_WORDS_, &words, &count);
+    marker.group = take_string(head & TRACEBPF_HAS_GROUP_, TRACEBPF_NAME_WORDS_, &words, &count);
+    marker.text = take_string(head & TRACEBPF_HAS_TEXT_, TRACEBPF_TEXT_WORDS_, &words, &count);
+    return marker;
+}
+
+static struct event event_of(const struct block *block, const struct stamp *stamp,
+                             struct marker marker, struct shortened_strings *shortened)
+{
+    /* A kind with a value has no use for its origin, and an async one needs the losses there. */
+    if (stamp->fixed == 3) {
+        marker.value = word_at(block, block->position + 2);
+        marker.origin = block->owner->losses;
     }
-    builder_add(reader->builder, event);
+
+    struct event event = marker_to_event(&marker, shortened);
+    event.time = stamp->time;
+    event.thread = block->thread;
+    event.module = (uint16_t)((uint32_t)stamp->head >> TRACEBPF_MODULE_SHIFT_) % MAX_MODULES;
+    event.is_paused = block->owner->paused;
+    return event;
 }
 
 __attribute__((noinline)) static void
-deliver_long(struct block_reader *reader, const struct block *block, const struct marker *marker)
+add_unknown(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
 {
     uint64_t words[MAX_STRING_WORDS];
-    char strings[sizeof words + 3];
-    size_t count = marker->size - marker->fixed;
-    struct marker_record record;
-    struct cut_strings cut;
+    size_t count = stamp->size - stamp->fixed;
+    struct shortened_strings shortened;
 
-    memcpy(words, block->words + block->position + marker->fixed, count * sizeof *words);
-    size_t size = rebuild(&record, strings, marker->head, words, count);
-    struct event event = decode_marker(&record, (struct text){strings, size}, &cut);
-    deliver(reader, block, marker, &event);
+    memcpy(words, block->words + block->position + stamp->fixed, count * sizeof *words);
+
+    struct event event = event_of(block, stamp, parse(stamp->head, words, count), &shortened);
+    batch_add_copy(reader->batch, &event);
 }
 
-__attribute__((noinline)) static void learn(struct known_marker *known, uint64_t head,
-                                            const uint64_t *words, size_t count)
+/* A known marker's strings are too short to need shortening. */
+__attribute__((noinline)) static void add_with_value(struct block_reader *reader,
+                                                     const struct block *block,
+                                                     const struct stamp *stamp,
+                                                     const struct known_marker *known)
 {
-    struct marker_record record;
-    struct cut_strings unused; /* Nothing this short is cut. */
-    size_t size = rebuild(&record, known->strings, head, words, count);
+    struct shortened_strings unused;
+    struct event event = event_of(block, stamp, known->marker, &unused);
 
-    known->head = head;
-    memcpy(known->words, words, count * sizeof *words);
-    known->event = decode_marker(&record, (struct text){known->strings, size}, &unused);
-    known->memo = NULL;
-    known->event.memo = &known->memo;
+    batch_add(reader->batch, &event);
 }
 
-__attribute__((always_inline)) static inline struct event *
-recall(struct block_reader *reader, const struct block *block, const struct marker *marker)
+__attribute__((noinline)) static void learn(struct block_reader *reader, const struct block *block,
+                                            const struct stamp *stamp, const uint64_t *words,
+                                            struct known_marker *known)
+{
+    size_t count = stamp->size - stamp->fixed;
+    struct shortened_strings unused;
+
+    known->head = stamp->head;
+    memcpy(known->words, words, count * sizeof *words);
+    known->marker = parse(stamp->head, known->words, count);
+    known->has_value = stamp->fixed == 3 && known->marker.kind != TRACEBPF_INSTANT_ &&
+                       known->marker.kind != TRACEBPF_LOG_;
+    known->event = event_of(block, stamp, known->marker, &unused);
+    known->event.token = event_new_token(&reader->last_token);
+}
+
+/* Returns NULL if its place in the cache is taken by a marker that the batch still points to. */
+__attribute__((always_inline)) static inline const struct known_marker *
+recall(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
 {
     const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
-    uint32_t count = marker->size - marker->fixed;
+    uint32_t count = stamp->size - stamp->fixed;
     uint64_t words[KNOWN_WORDS];
-    uint64_t code = marker->head * mixer;
+    uint64_t code = stamp->head * mixer;
 
     for (uint32_t i = 0; i < count; i++) {
-        words[i] = word_at(block, block->position + marker->fixed + i);
+        words[i] = word_at(block, block->position + stamp->fixed + i);
         code = (code ^ words[i]) * mixer;
     }
+
     struct known_marker *known = &reader->known[(code >> 32) * KNOWN_MARKERS >> 32];
-    uint64_t difference = known->head ^ marker->head;
+    uint64_t difference =
+        (known->head ^ stamp->head) | (known->event.is_paused ^ block->owner->paused);
     for (uint32_t i = 0; i < count; i++)
         difference |= known->words[i] ^ words[i];
+    if (difference && known->used_in == reader->batch_number)
+        return NULL;
     if (difference)
-        learn(known, marker->head, words, count);
-    return &known->event;
+        learn(reader, block, stamp, words, known);
+    known->used_in = reader->batch_number;
+    return known;
 }
 
 __attribute__((always_inline)) static inline void
-take(struct block_reader *reader, struct block *block, const struct marker *marker)
+add(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
 {
-    if (!reader->stopped) {
-        if (marker->size - marker->fixed <= KNOWN_WORDS)
-            deliver(reader, block, marker, recall(reader, block, marker));
-        else
-            deliver_long(reader, block, marker);
-        if (++reader->markers % MARKERS_A_CHECK == 0 || !*reader->may_ask_seldom)
-            reader->stopped = !reader->may_continue(reader->context);
+    const struct known_marker *known =
+        stamp->size - stamp->fixed <= KNOWN_WORDS ? recall(reader, block, stamp) : NULL;
+    struct event *event;
+
+    if (!known) {
+        add_unknown(reader, block, stamp);
+    } else if (known->has_value) {
+        add_with_value(reader, block, stamp, known);
+    } else if ((event = batch_add(reader->batch, &known->event))) {
+        event->time = stamp->time;
+        event->thread = block->thread;
     }
-    block->last = marker->time;
-    block->position += marker->size;
+    reader->markers++;
+}
+
+__attribute__((always_inline)) static inline void
+take(struct block_reader *reader, struct block *block, const struct stamp *stamp)
+{
+    if (reader->batch)
+        add(reader, block, stamp);
+    block->last = stamp->time;
+    block->position += stamp->size;
+}
+
+void block_reader_use(struct block_reader *reader, struct batch *batch)
+{
+    reader->batch = batch;
+    reader->batch_number += !reader->batch_number || (batch && batch->count == 0);
 }
 
 uint64_t block_next(struct block_reader *reader, struct block *block)
 {
-    struct marker marker;
+    struct stamp stamp;
 
-    if (!block->thread || block->held || !peek(reader, block, block->end, &marker) ||
-        marker.time > reader->until)
-        return NO_MARKER;
-    return marker.time;
+    if (!block->thread || block->held || !peek(reader, block, block->end, &stamp) ||
+        stamp.time > reader->until)
+        return MERGE_NOTHING;
+    return stamp.time;
 }
 
-static bool is_own_affair(uint64_t head)
+static bool concerns_one_thread(uint64_t head)
 {
     uint8_t kind = (uint8_t)head;
 
@@ -245,30 +276,31 @@ static bool is_own_affair(uint64_t head)
 
 void block_take(struct block_reader *reader, struct block *block, uint64_t time, uint64_t others)
 {
-    struct marker marker;
+    struct stamp stamp;
 
     if (!block->thread || block->held)
         return;
-    while (peek(reader, block, block->end, &marker) && marker.time < time &&
-           marker.time <= reader->until && (marker.time <= others || is_own_affair(marker.head)))
-        take(reader, block, &marker);
+    while (!batch_is_full(reader->batch) && peek(reader, block, block->end, &stamp) &&
+           stamp.time < time && stamp.time <= reader->until &&
+           (stamp.time <= others || concerns_one_thread(stamp.head)))
+        take(reader, block, &stamp);
 }
 
 /* Counts the markers before `end`, whatever fences lie between them. */
 static uint64_t pass_over(struct block_reader *reader, struct block *block, uint32_t end)
 {
     uint64_t count = 0;
-    struct marker marker;
+    struct stamp stamp;
 
     block->expects_fence = false;
     while (block->position < end && !block->damaged) {
-        if (!peek_head(reader, block, end, &marker)) {
+        if (!peek_head(reader, block, end, &stamp)) {
             block->position++;
             continue;
         }
         count += convert(&block->owner->conversion, word_at(block, block->position + 1)) <=
                  reader->until;
-        block->position += marker.size;
+        block->position += stamp.size;
     }
     return count;
 }
@@ -277,13 +309,13 @@ static uint64_t pass_over(struct block_reader *reader, struct block *block, uint
 static bool take_up_to(struct block_reader *reader, struct block *block, uint32_t end,
                        uint64_t time)
 {
-    struct marker marker;
+    struct stamp stamp;
 
-    while (block->thread && peek(reader, block, end, &marker)) {
-        marker.time = marker.time < time ? marker.time : time;
-        if (marker.time > reader->until)
+    while (block->thread && peek(reader, block, end, &stamp)) {
+        stamp.time = stamp.time < time ? stamp.time : time;
+        if (stamp.time > reader->until)
             return false;
-        take(reader, block, &marker);
+        take(reader, block, &stamp);
     }
     return true;
 }

@@ -3,11 +3,11 @@
 #define LOADER_SOURCES_FAST_BLOCK_H
 
 #include "bpf/record.h"
-#include "lib/spans/builder.h"
+#include "lib/stream/merge.h"
 #include "loader/sources/fast/clock.h"
+#include "loader/sources/markers.h"
 #include "usdt/tracebpf/pool.h"
 
-#define NO_MARKER UINT64_MAX
 #define KNOWN_MARKERS 1024
 #define KNOWN_WORDS 7
 
@@ -21,6 +21,7 @@ struct owner {
 };
 
 struct block {
+    struct merge_input merged;
     uint32_t thread;        /* that has the lease, or 0 */
     uint32_t position, end; /* in words */
     bool expects_fence, damaged;
@@ -31,7 +32,7 @@ struct block {
 
     /* The merge's. */
     unsigned char *state;
-    bool listed, queued, held, closing;
+    bool listed, held, closing;
     bool foreign; /* a thread took it under an earlier tracer */
     bool seen_full;
     uint32_t seen_end;
@@ -42,31 +43,36 @@ struct block {
 /* A marker with short strings, decoded once for all that are like it. */
 struct known_marker {
     uint64_t head, words[KNOWN_WORDS];
-    struct event event;
-    void *memo;
-    char strings[KNOWN_WORDS * sizeof(uint64_t) + 3];
+    uint64_t used_in; /* the last batch whose events point to `words` */
+    bool has_value;
+    struct event event; /* unless it has a value */
+    struct marker marker;
 };
 
-/* Starts zeroed, but for the first five members. */
+/* Starts zeroed. */
 struct block_reader {
-    struct builder *builder;
-    /* Asked every few markers, or after each; once it says no, the rest are passed over. */
-    bool (*may_continue)(void *context);
-    void *context;
-    const bool *may_ask_seldom;
-    uint64_t until; /* later markers are passed over too */
-    bool stopped;
+    struct batch *batch; /* or NULL, to pass the markers over */
+    uint64_t batch_number;
+    uint32_t last_token;
+    uint64_t until; /* later markers are passed over */
+
     uint64_t markers, lost, damaged;
     struct known_marker known[KNOWN_MARKERS];
 };
+
+/* Says where events go from now on. */
+void block_reader_use(struct block_reader *reader, struct batch *batch);
 
 void block_lease(struct block *block, uint32_t thread, uint32_t position, uint64_t time);
 /* Finds how far it is written. */
 void block_refresh(struct block *block);
 
-/* The time of the next marker, or NO_MARKER if there is none under this lease. */
+/* The time of the next marker, or MERGE_NOTHING if there is none under this lease. */
 uint64_t block_next(struct block_reader *reader, struct block *block);
-/* Takes markers before `time`. Those that other threads could pair with wait for `others` too. */
+/*
+ * Takes markers before `time`, until the batch is full. Those that other threads could pair with
+ * wait for `others` too.
+ */
 void block_take(struct block_reader *reader, struct block *block, uint64_t time, uint64_t others);
 /* Takes the rest of the lease, all of which is known to precede `time`. */
 void block_take_all(struct block_reader *reader, struct block *block, uint64_t time);

@@ -79,7 +79,7 @@ void clients_drop(struct clients *clients, struct client *client, uint64_t time)
 {
     withdraw(clients, client->process, 0);
     if (client->source) {
-        merge_end(clients->merge, client->source, 0, time);
+        pool_merge_end(clients->merge, client->source, 0, time);
         pool_close(client->approvals.pool);
     }
     table_remove(&clients->by_process, client);
@@ -102,13 +102,13 @@ static void fail(struct clients *clients, const struct request_record *request, 
 static void admit(struct client *client, const struct request_record *request)
 {
     if (approve(&client->approvals, request))
-        merge_add_block(client->source);
+        pool_merge_add_block(client->source);
 }
 
 static void take_pool(struct clients *clients, struct client *client, const struct errand *errand)
 {
     bool is_wanted = client && client->image == errand->request.image && !client->source;
-    struct source *source = is_wanted ? calloc(1, sizeof *source) : NULL;
+    struct pool_blocks *source = is_wanted ? calloc(1, sizeof *source) : NULL;
 
     if (!source) {
         pool_close(errand->pool);
@@ -119,7 +119,7 @@ static void take_pool(struct clients *clients, struct client *client, const stru
     client->ahead = errand->request.ahead;
     client->approvals.pool = errand->pool;
     pool_clear(errand->pool);
-    merge_adopt(source, errand->pool, clients->program->ring_size / TRACEBPF_BLOCK_SIZE_);
+    pool_merge_adopt(source, errand->pool, clients->program->ring_size / TRACEBPF_BLOCK_SIZE_);
     beat(clients, client, clock_now());
     admit(client, &errand->request);
     log_debug("pid %u stamps its own markers", errand->request.pid);
@@ -256,7 +256,7 @@ void clients_finish(struct clients *clients)
 {
     withdraw(clients, 0, 0);
     TABLE_EACH (&clients->by_process, struct client, client)
-        clients_drop(clients, client, NO_MARKER);
+        clients_drop(clients, client, MERGE_NOTHING);
 }
 
 void clients_close(struct clients *clients)

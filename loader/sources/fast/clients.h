@@ -20,14 +20,14 @@ struct client {
     bool opening;
     uint64_t home, ahead;
     struct approvals approvals;
-    struct source *source; /* NULL until we have its pool */
+    struct pool_blocks *source; /* NULL until we have its pool */
 };
 
 /* Starts zeroed, but for the first three members. */
 struct clients {
     const struct program *program;
     struct doors *doors;
-    struct merge *merge;
+    struct pool_merge *merge;
     struct table by_process;
     int porter;
     size_t errands;

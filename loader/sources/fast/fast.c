@@ -11,24 +11,18 @@
 #define SURVEY_EVERY (250 * MILLISECOND)
 
 struct fast {
-    struct feed feed;
     uint64_t survey_at; /* 0 while a sweep is owed */
-    bool told_of_stray;
+    bool told_of_stray, is_finishing;
     struct clients clients;
-    struct merge merge;
+    struct pool_merge merge;
 };
 
-int fast_start(struct fast **started, const struct program *program, struct ring *ring,
-               struct feed feed)
+int fast_start(struct fast **started, const struct program *program, struct ring *ring)
 {
     struct fast *fast = *started = calloc(1, sizeof *fast);
 
     if (!fast)
         return -ENOMEM;
-    fast->feed = feed;
-    fast->merge.reader.may_continue = feed.may_continue;
-    fast->merge.reader.context = feed.context;
-    fast->merge.reader.may_ask_seldom = feed.may_ask_seldom;
     fast->clients.program = program;
     fast->clients.doors = program->doors;
     fast->clients.merge = &fast->merge;
@@ -36,47 +30,49 @@ int fast_start(struct fast **started, const struct program *program, struct ring
     return news < 0 ? news : ring_wake_on(ring, news);
 }
 
-uint64_t fast_poll(struct fast *fast)
+uint64_t fast_poll(struct fast *fast, struct batch *batch)
 {
     uint64_t now = clock_now();
 
-    fast->merge.reader.builder = *fast->feed.builder;
+    block_reader_use(&fast->merge.reader, batch);
     fast->merge.reader.until = fast->clients.program->shared->until;
-    fast->merge.reader.stopped = *fast->feed.stopped;
+
     clients_tend(&fast->clients, now);
-    merge_poll(&fast->merge, now);
+    pool_merge_poll(&fast->merge, now);
     if (!fast->survey_at || now < fast->survey_at)
         return now;
     fast->survey_at = 0;
     TABLE_EACH (&fast->clients.by_process, struct client, client) {
         if (client->source)
-            merge_survey(client->source);
+            pool_merge_survey(client->source);
     }
     return now;
 }
 
-void fast_advance(struct fast *fast, uint64_t time)
+bool fast_advance(struct fast *fast, uint64_t time, struct batch *batch)
 {
-    merge_advance(&fast->merge, time);
+    block_reader_use(&fast->merge.reader, batch);
+    if (!pool_merge_advance(&fast->merge, time))
+        return false;
     if (!fast->survey_at) {
         uint64_t now = clock_now();
 
         fast->survey_at = now + SURVEY_EVERY;
         TABLE_EACH (&fast->clients.by_process, struct client, client) {
             if (client->source)
-                merge_sweep(&fast->merge, client->source, now);
+                pool_merge_sweep(&fast->merge, client->source, now);
         }
     }
-    *fast->feed.stopped |= fast->merge.reader.stopped;
+    return true;
 }
 
 /* Such as the child of vfork, or a process whose pool a tracer in another container has. */
 static void hear_of_stray(struct fast *fast, const struct pool_record *record)
 {
-    builder_add(*fast->feed.builder, &(struct event){.kind = EVENT_GAP,
-                                                     .thread = record->head.thread,
-                                                     .time = record->head.time,
-                                                     .until = record->head.time + LEASE_NS});
+    batch_add(fast->merge.reader.batch, &(struct event){.kind = EVENT_GAP,
+                                                        .thread = record->head.thread,
+                                                        .time = record->head.time,
+                                                        .gap.until = record->head.time + LEASE_NS});
     if (!fast->told_of_stray)
         log_warn("a process stamped markers into memory that we do not read; each place is drawn "
                  "as a gap. Trace it without --fast");
@@ -91,7 +87,7 @@ static void hear_of_lease(struct fast *fast, struct client *client,
     if (record->leases) {
         owner->conversion =
             clients_conversion(&fast->clients, client, record->uses_vdso, record->head.time);
-        merge_lease(&fast->merge, client->source, record);
+        pool_merge_lease(&fast->merge, client->source, record);
     }
     owner->paused = record->head.flags & MARKER_PAUSED;
     owner->losses = record->head.origin;
@@ -106,7 +102,7 @@ static void hear_of_pool(struct fast *fast, const struct pool_record *record)
         if (record->leases && record->next)
             hear_of_stray(fast, record);
     } else if (record->head.kind == RECORD_VISIT) {
-        merge_visit(&fast->merge, client->source, record);
+        pool_merge_visit(&fast->merge, client->source, record);
     } else {
         hear_of_lease(fast, client, record);
     }
@@ -120,35 +116,51 @@ static void hear_of_task(struct fast *fast, const struct thread_record *record)
     if (client && record->kind != RECORD_THREAD_EXIT)
         clients_drop(&fast->clients, client, record->time);
     else if (client && client->source)
-        merge_end(&fast->merge, client->source, record->thread, record->time);
+        pool_merge_end(&fast->merge, client->source, record->thread, record->time);
 }
 
-bool fast_meet(struct fast *fast, const void *record)
+static bool is_about_task(const struct marker_record *head)
+{
+    return head->kind >= RECORD_THREAD && head->kind <= RECORD_PROCESS_EXIT;
+}
+
+bool fast_catch_up(struct fast *fast, const void *record, struct batch *batch)
 {
     const struct marker_record *head = record;
-    bool is_task = head->kind >= RECORD_THREAD && head->kind <= RECORD_PROCESS_EXIT;
 
-    merge_advance(&fast->merge,
-                  is_task ? ((const struct thread_record *)record)->time : head->time);
-    if (is_task)
+    block_reader_use(&fast->merge.reader, batch);
+    return pool_merge_advance(&fast->merge, is_about_task(head)
+                                                ? ((const struct thread_record *)record)->time
+                                                : head->time);
+}
+
+bool fast_handle(struct fast *fast, const void *record, struct batch *batch)
+{
+    const struct marker_record *head = record;
+
+    block_reader_use(&fast->merge.reader, batch);
+    if (is_about_task(head))
         hear_of_task(fast, record);
     else if (head->kind == RECORD_REQUEST)
         clients_hear(&fast->clients, record);
     else if (head->kind == RECORD_VISIT || head->kind == RECORD_LEASE)
         hear_of_pool(fast, record);
-    *fast->feed.stopped |= fast->merge.reader.stopped;
     return head->kind >= RECORD_REQUEST && head->kind <= RECORD_LEASE;
 }
 
-void fast_finish(struct fast *fast)
+bool fast_finish(struct fast *fast, struct batch *batch)
 {
-    fast_poll(fast);
-    merge_advance(&fast->merge, NO_MARKER);
+    block_reader_use(&fast->merge.reader, batch);
+    if (!fast->is_finishing)
+        fast_poll(fast, batch);
+    fast->is_finishing = true;
+    if (!pool_merge_advance(&fast->merge, MERGE_NOTHING))
+        return false;
     clients_finish(&fast->clients);
-    *fast->feed.stopped |= fast->merge.reader.stopped;
     if (fast->merge.reader.damaged)
         log_warn("a traced process overwrote the memory that --fast shares with it; each place "
                  "is drawn as a gap, but its markers could not be counted");
+    return true;
 }
 
 uint64_t fast_lost(const struct fast *fast)
@@ -165,8 +177,8 @@ void fast_free(struct fast *fast)
 {
     if (!fast)
         return;
-    fast->merge.reader.stopped = true;
+    block_reader_use(&fast->merge.reader, NULL);
     clients_close(&fast->clients);
-    merge_free(&fast->merge);
+    pool_merge_free(&fast->merge);
     free(fast);
 }

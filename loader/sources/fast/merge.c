@@ -8,46 +8,14 @@
 
 #define WITHHELD 3 /* a state of a block, beside the header's own: past --buffer-size */
 
-struct turn {
-    uint64_t time;
-    struct block *block;
-};
-
-static void sift_down(struct merge *merge, size_t at, struct turn turn)
-{
-    for (size_t child; (child = 2 * at + 1) < merge->waiting; at = child) {
-        child +=
-            child + 1 < merge->waiting && merge->heap[child + 1].time < merge->heap[child].time;
-        if (turn.time <= merge->heap[child].time)
-            break;
-        merge->heap[at] = merge->heap[child];
-    }
-    merge->heap[at] = turn;
-}
-
 /* Without memory, the block is left to a later poll or lease. */
-static void queue(struct merge *merge, struct block *block)
+static void queue(struct pool_merge *merge, struct block *block)
 {
-    uint64_t time = block->queued ? NO_MARKER : block_next(&merge->reader, block);
-    size_t at = merge->waiting;
-
-    if (time == NO_MARKER)
-        return;
-    if (at == merge->capacity) {
-        struct turn *larger = reallocarray(merge->heap, 2 * at + 1, sizeof *larger);
-        if (!larger)
-            return;
-        merge->heap = larger;
-        merge->capacity = 2 * at + 1;
-    }
-    for (; at && merge->heap[(at - 1) / 2].time > time; at = (at - 1) / 2)
-        merge->heap[at] = merge->heap[(at - 1) / 2];
-    merge->heap[at] = (struct turn){time, block};
-    merge->waiting++;
-    block->queued = true;
+    if (!block->merged.node.place)
+        merge_update(&merge->queue, block, block_next(&merge->reader, block));
 }
 
-void merge_adopt(struct source *source, struct tracebpf_pool_ *pool, size_t usable)
+void pool_merge_adopt(struct pool_blocks *source, struct tracebpf_pool_ *pool, size_t usable)
 {
     for (size_t i = 1; i < TRACEBPF_LETTERBOX_; i++) {
         struct block *block = &source->blocks[i];
@@ -64,7 +32,7 @@ void merge_adopt(struct source *source, struct tracebpf_pool_ *pool, size_t usab
     }
 }
 
-void merge_add_block(struct source *source)
+void pool_merge_add_block(struct pool_blocks *source)
 {
     for (size_t i = 1; i < TRACEBPF_LETTERBOX_; i++) {
         if (__sync_bool_compare_and_swap(source->blocks[i].state, WITHHELD, TRACEBPF_FREE_))
@@ -72,7 +40,7 @@ void merge_add_block(struct source *source)
     }
 }
 
-static void list(struct merge *merge, struct block *block, bool wanted)
+static void list(struct pool_merge *merge, struct block *block, bool wanted)
 {
     if (wanted && !block->listed)
         DL_APPEND(merge->leased, block);
@@ -87,7 +55,7 @@ static bool is_full(const struct block *block)
     return __atomic_load_n(block->state, __ATOMIC_ACQUIRE) == TRACEBPF_FULL_;
 }
 
-static void release(struct merge *merge, struct block *block)
+static void release(struct pool_merge *merge, struct block *block)
 {
     list(merge, block, false);
     block->thread = block->seen_end = block->end = 0;
@@ -98,7 +66,7 @@ static void release(struct merge *merge, struct block *block)
     __atomic_store_n(block->state, TRACEBPF_FREE_, __ATOMIC_RELEASE);
 }
 
-static void look_at(struct merge *merge, struct block *block)
+static void look_at(struct pool_merge *merge, struct block *block)
 {
     if (block->closing && is_full(block)) {
         release(merge, block);
@@ -108,7 +76,7 @@ static void look_at(struct merge *merge, struct block *block)
     queue(merge, block);
 }
 
-void merge_poll(struct merge *merge, uint64_t now)
+void pool_merge_poll(struct pool_merge *merge, uint64_t now)
 {
     for (struct block *block = merge->leased, *next; block; block = next) {
         next = block->next;
@@ -120,7 +88,7 @@ void merge_poll(struct merge *merge, uint64_t now)
     }
 }
 
-void merge_survey(struct source *source)
+void pool_merge_survey(struct pool_blocks *source)
 {
     for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
          block++) {
@@ -132,7 +100,7 @@ void merge_survey(struct source *source)
     }
 }
 
-void merge_sweep(struct merge *merge, struct source *source, uint64_t time)
+void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint64_t time)
 {
     for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
          block++) {
@@ -143,27 +111,30 @@ void merge_sweep(struct merge *merge, struct source *source, uint64_t time)
     }
 }
 
-void merge_advance(struct merge *merge, uint64_t time)
+static uint64_t take(void *reader, void *block, uint64_t until, uint64_t others,
+                     struct batch *batch)
 {
-    while (merge->waiting && merge->heap[0].time < time) {
-        struct block *block = merge->heap[0].block;
-
-        block->queued = false;
-        if (--merge->waiting)
-            sift_down(merge, 0, merge->heap[merge->waiting]);
-        block_take(&merge->reader, block, time, merge->waiting ? merge->heap[0].time : NO_MARKER);
-        queue(merge, block);
-    }
+    (void)batch; /* the reader has it */
+    block_take(reader, block, until, others);
+    return block_next(reader, block);
 }
 
-static struct block *find(struct source *source, unsigned index)
+bool pool_merge_advance(struct pool_merge *merge, uint64_t time)
+{
+    merge->queue.take = take;
+    merge->queue.context = &merge->reader;
+    return merge_until(&merge->queue, time, merge->reader.batch);
+}
+
+static struct block *find(struct pool_blocks *source, unsigned index)
 {
     bool exists = index && index < TRACEBPF_LETTERBOX_;
 
     return exists && !source->blocks[index].foreign ? &source->blocks[index] : NULL;
 }
 
-static void catch_up(struct merge *merge, struct block *block, const struct pool_record *record)
+static void catch_up(struct pool_merge *merge, struct block *block,
+                     const struct pool_record *record)
 {
     block_refresh(block);
     /* An interrupted marker may have moved on without saying so yet. */
@@ -172,7 +143,8 @@ static void catch_up(struct merge *merge, struct block *block, const struct pool
                 record->head.time, record->head.thread);
 }
 
-void merge_visit(struct merge *merge, struct source *source, const struct pool_record *record)
+void pool_merge_visit(struct pool_merge *merge, struct pool_blocks *source,
+                      const struct pool_record *record)
 {
     struct block *block = find(source, record->block);
 
@@ -180,11 +152,15 @@ void merge_visit(struct merge *merge, struct source *source, const struct pool_r
     if (!block || (record->interrupted && block->thread != record->head.thread))
         return;
     catch_up(merge, block, record);
-    /* Or the marker that it interrupted could land among the handler's. A visit will follow. */
+    /*
+     * A signal handler has interrupted a marker that is still to be written. Hold the block until
+     * the thread's next visit, or that marker could be placed among the handler's own.
+     */
     block->held = record->interrupted;
 }
 
-void merge_lease(struct merge *merge, struct source *source, const struct pool_record *record)
+void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
+                      const struct pool_record *record)
 {
     struct block *block = find(source, record->block);
     struct block *next = find(source, record->next);
@@ -204,25 +180,11 @@ void merge_lease(struct merge *merge, struct source *source, const struct pool_r
     look_at(merge, next);
 }
 
-static void unqueue(struct merge *merge, const struct source *source)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < merge->waiting; i++) {
-        if ((uintptr_t)merge->heap[i].block - (uintptr_t)source->blocks >= sizeof source->blocks)
-            merge->heap[kept++] = merge->heap[i];
-        else
-            merge->heap[i].block->queued = false;
-    }
-    merge->waiting = kept;
-    for (size_t i = kept / 2; i-- > 0;)
-        sift_down(merge, i, merge->heap[i]);
-}
-
-void merge_end(struct merge *merge, struct source *source, uint32_t thread, uint64_t time)
+void pool_merge_end(struct pool_merge *merge, struct pool_blocks *source, uint32_t thread,
+                    uint64_t time)
 {
     if (!thread)
-        merge_survey(source);
+        pool_merge_survey(source);
     for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
          block++) {
         if (thread && block->thread != thread)
@@ -236,12 +198,12 @@ void merge_end(struct merge *merge, struct source *source, uint32_t thread, uint
             block_flush(&merge->reader, block, block->end, time, block->thread);
         block->thread = 0;
         list(merge, block, false);
+        if (!thread)
+            merge_update(&merge->queue, block, MERGE_NOTHING);
     }
-    if (!thread)
-        unqueue(merge, source);
 }
 
-void merge_free(struct merge *merge)
+void pool_merge_free(struct pool_merge *merge)
 {
-    free(merge->heap);
+    heap_free(&merge->queue.heap);
 }

@@ -12,38 +12,41 @@
 #include "loader/sources/fast/block.h"
 
 /* The pool of one process. */
-struct source {
+struct pool_blocks {
     struct owner owner;
     struct block blocks[TRACEBPF_LETTERBOX_];
 };
 
-/* Starts zeroed, but for what the reader needs. */
-struct merge {
+/* Starts zeroed. */
+struct pool_merge {
     struct block_reader reader;
     struct block *leased; /* a list */
-    struct turn *heap;    /* blocks with markers to take, by the time of the next */
-    size_t waiting, capacity;
+    struct merge queue;   /* of the blocks with markers to take */
 };
 
 /* For a zeroed source, whose process has no leases. It may use `usable` blocks. */
-void merge_adopt(struct source *source, struct tracebpf_pool_ *pool, size_t usable);
+void pool_merge_adopt(struct pool_blocks *source, struct tracebpf_pool_ *pool, size_t usable);
 
-void merge_add_block(struct source *source);
+void pool_merge_add_block(struct pool_blocks *source);
 
 /* Looks for new markers, but not in blocks whose lease ended long ago. */
-void merge_poll(struct merge *merge, uint64_t now);
+void pool_merge_poll(struct pool_merge *merge, uint64_t now);
 /* Looks at every block. Sweep once the kernel's records up to now have been taken. */
-void merge_survey(struct source *source);
+void pool_merge_survey(struct pool_blocks *source);
 /* Takes, counts or frees what the survey saw and no record has accounted for. */
-void merge_sweep(struct merge *merge, struct source *source, uint64_t time);
-/* Takes the markers seen so far that are earlier than `time`. */
-void merge_advance(struct merge *merge, uint64_t time);
+void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint64_t time);
+/* Takes the markers seen so far that are before `time`. Returns false if the batch filled up first.
+ */
+bool pool_merge_advance(struct pool_merge *merge, uint64_t time);
 
-void merge_visit(struct merge *merge, struct source *source, const struct pool_record *record);
-void merge_lease(struct merge *merge, struct source *source, const struct pool_record *record);
+void pool_merge_visit(struct pool_merge *merge, struct pool_blocks *source,
+                      const struct pool_record *record);
+void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
+                      const struct pool_record *record);
 /* Takes the rest of what a thread wrote, or with 0 every thread, and forgets their blocks. */
-void merge_end(struct merge *merge, struct source *source, uint32_t thread, uint64_t time);
+void pool_merge_end(struct pool_merge *merge, struct pool_blocks *source, uint32_t thread,
+                    uint64_t time);
 
-void merge_free(struct merge *merge);
+void pool_merge_free(struct pool_merge *merge);
 
 #endif

@@ -61,7 +61,7 @@ static int hold_open(void *argument)
 
 static pid_t live_task(const struct invitation *invitation)
 {
-    struct process_state state;
+    struct traced_process state;
     struct process_info info;
     pid_t pid = (pid_t)invitation->request.pid;
 

@@ -37,21 +37,21 @@ static bool is_taken(const struct call_site *site, const struct firing_record *r
     return site->condition == ALWAYS || holds(site->condition, record->values[CALL_DECIDER]);
 }
 
-static bool is_same_call(const struct open_span *span, const struct firing_record *record)
+static bool is_same_call(const struct usdt_span *span, const struct firing_record *record)
 {
     return span->site->call.roles && span->stack == record->head.value &&
            span->name_hash == record->values[CALL_CALLER];
 }
 
 /* How many spans can still be open. With `goes_on`, those of this very call are among them. */
-static uint32_t count_alive(const struct open_span *open, uint32_t depth,
+static uint32_t count_alive(const struct usdt_span *open, uint32_t depth,
                             const struct firing_record *record, bool goes_on)
 {
     uint64_t stack = record->head.value;
     uint32_t kept = depth;
 
     for (; depth && kept - depth < MAX_SEARCH; depth--) {
-        const struct open_span *span = &open[depth - 1];
+        const struct usdt_span *span = &open[depth - 1];
 
         if (goes_on && is_same_call(span, record))
             return depth;
@@ -65,7 +65,7 @@ static uint32_t count_alive(const struct open_span *open, uint32_t depth,
     return kept;
 }
 
-struct call_step calls_enter(struct call_state *state, const struct open_span *open, uint32_t depth,
+struct call_step calls_enter(struct call_state *state, const struct usdt_span *open, uint32_t depth,
                              const struct call_site *site, const struct firing_record *record)
 {
     bool is_carried = state->carried == record->head.value;
@@ -84,7 +84,7 @@ struct call_step calls_enter(struct call_state *state, const struct open_span *o
     return step;
 }
 
-struct call_step calls_exit(struct call_state *state, const struct open_span *open, uint32_t depth,
+struct call_step calls_exit(struct call_state *state, const struct usdt_span *open, uint32_t depth,
                             const struct call_site *site, const struct firing_record *record)
 {
     struct call_step step = {.kept = depth};

@@ -1,6 +1,6 @@
 #include "loader/sources/usdt/shared_keys.h"
 
-#include "lib/spans/inspect.h"
+#include "lib/model/event.h"
 
 #include <stdlib.h>
 
@@ -48,28 +48,29 @@ static void note_begin(struct open_key *key, const struct event *begin)
 {
     if (!take_own(key, begin->thread) && key->count == MAX_OPENERS)
         take_opener(key, 0);
-    key->openers[key->count++] = (struct opener){begin->thread, begin->losses};
+    key->openers[key->count++] = (struct opener){begin->thread, begin->async.losses};
 }
 
 /* The newest, since an older one may have been given up without an end. */
-static void move_end(struct open_key *key, const struct builder *builder, struct event *end)
+static void move_end(struct open_key *key, const struct table *threads, struct event *end)
 {
     for (bool is_placed = take_own(key, end->thread); !is_placed && key->count;) {
         struct opener opener = take_opener(key, key->count - 1);
 
-        is_placed = builder_has_thread(builder, opener.thread);
+        is_placed = table_find(threads, &opener.thread, sizeof opener.thread);
         if (is_placed) {
             end->thread = opener.thread;
-            end->losses = opener.losses;
+            end->async.losses = opener.losses;
         }
     }
 }
 
-void shared_keys_route(struct table *keys, const struct builder *builder, struct event *event)
+void shared_keys_route(struct table *keys, const struct table *threads, struct event *event)
 {
-    uint64_t hash = XXH3_64bits_withSeed(event->name.data, event->name.size, event->number);
+    uint64_t hash = XXH3_64bits_withSeed(event->async.name.data, event->async.name.size,
+                                         (uint64_t)event->async.key.integer);
 
-    hash = XXH3_64bits_withSeed(event->text.data, event->text.size, hash);
+    hash = XXH3_64bits_withSeed(event->async.key.string.data, event->async.key.string.size, hash);
     struct open_key *key = table_find(keys, &hash, sizeof hash);
     if (!key && event->kind == EVENT_ASYNC_BEGIN) {
         if (table_count(keys) == MAX_KEYS)
@@ -81,7 +82,7 @@ void shared_keys_route(struct table *keys, const struct builder *builder, struct
     if (event->kind == EVENT_ASYNC_BEGIN)
         note_begin(key, event);
     else
-        move_end(key, builder, event);
+        move_end(key, threads, event);
     if (!key->count)
         drop_key(keys, key);
 }

@@ -6,9 +6,12 @@
 #define LOADER_SOURCES_USDT_SHARED_KEYS_H
 
 #include "lib/base/table.h"
-#include "lib/spans/builder.h"
+#include "lib/model/event.h"
 
-/* Notes an async begin, or moves an end. Empty the table after a loss, which may hide an end. */
-void shared_keys_route(struct table *keys, const struct builder *builder, struct event *event);
+/*
+ * Notes an async begin, or moves an end. `threads` has the serial numbers of those that still run.
+ * Empty `keys` after a loss, which may hide an end.
+ */
+void shared_keys_route(struct table *keys, const struct table *threads, struct event *event);
 
 #endif

@@ -14,6 +14,7 @@
 
 #include "lib/base/units.h"
 #include "loader/os/log.h"
+#include "loader/sources/markers.h"
 #include "loader/sources/usdt/calls.h"
 #include "loader/sources/usdt/shared_keys.h"
 #include "loader/sources/usdt/values.h"
@@ -33,19 +34,21 @@ struct track {
     uint32_t thread;
     uint32_t depth, capacity;
     uint32_t overflow; /* open spans above `open` that a cap dropped */
-    struct open_span *open;
+    struct usdt_span *open;
     struct firing_record *held; /* the last for-next probe; has room for MAX_RECORD */
     size_t held_size;
     struct call_state calls;
 };
 
-/* One probe's firing, on its way to the builder. */
+/* One probe's firing, on its way to becoming events. */
 struct firing {
-    struct builder *builder;
+    struct batch *batch;
     const struct site_meaning *site;
     const struct rule *rule;
     uint64_t stack;
-    struct event event; /* the one that counts */
+    struct event header; /* of the event that counts as the marker */
+    struct span_edge edge;
+    struct measurements readings;
     struct values values;
 };
 
@@ -82,37 +85,61 @@ static void drop_track(struct translator *translator, struct track *track)
 }
 
 /* An event that comes of the firing, but does not count as a marker. */
-static struct event extra_event(const struct firing *firing, enum event_kind kind, enum hint hint)
+static struct event derived_event(const struct firing *firing, enum event_kind kind)
 {
-    return (struct event){.kind = kind,
-                          .scoped = firing->event.scoped,
-                          .paused = firing->event.paused,
-                          .extra = true,
-                          .exact = true,
-                          .module = firing->event.module,
-                          .thread = firing->event.thread,
-                          .time = firing->event.time,
-                          .hint = hint};
+    struct event event = firing->header;
+
+    event.kind = kind;
+    event.is_derived = true;
+    event.shortened = 0;
+    return event;
 }
 
-static void send_arguments(const struct firing *firing, const struct values *values, enum hint hint)
+static struct event main_event(const struct firing *firing, enum event_kind kind)
+{
+    struct event event = firing->header;
+
+    event.kind = kind;
+    return event;
+}
+
+static void send_begin(const struct firing *firing, uint32_t depth)
+{
+    struct event event = main_event(firing, EVENT_PAIRED_BEGIN);
+
+    event.paired_begin = (struct paired_begin_event){firing->edge, .depth = depth};
+    batch_add_copy(firing->batch, &event);
+}
+
+static void send_end(const struct firing *firing, struct paired_end_event end)
+{
+    struct event event = main_event(firing, EVENT_PAIRED_END);
+
+    event.shortened = end.keeps_name ? 0 : event.shortened;
+    event.paired_end = end;
+    batch_add_copy(firing->batch, &event);
+}
+
+static void send_arguments(const struct firing *firing, const struct values *values,
+                           enum argument_owner owner)
 {
     char buffer[TEXT_MAX_BYTES];
 
     for (size_t i = 0; i < values->hook->binding_count; i++) {
         const struct binding *binding = &values->hook->bindings[i];
-        const struct value *value = &values->of[i];
+        const struct probe_value *value = &values->of[i];
 
         if (!value->present || binding->in_template ||
             (values != &firing->values && hook_binding(firing->site->hook, text_of(binding->key))))
             continue;
-        struct event event = extra_event(firing, EVENT_ARGUMENT, hint);
-        event.name = text_of(binding->key);
-        event.type = value->type;
-        event.number = value->type == VALUE_STRING ? 0 : value->number;
-        event.cut = value->was_cut;
-        event.text = text_cut(value->string, sizeof buffer, buffer);
-        builder_add(firing->builder, &event);
+        struct event event = derived_event(firing, EVENT_ARGUMENT);
+        event.shortened = value->was_cut;
+        event.argument = (struct argument_event){
+            text_of(binding->key),
+            {value->type, .integer = value->type == VALUE_STRING ? 0 : (int64_t)value->number,
+             .string = text_cut(value->string, sizeof buffer, buffer)},
+            owner};
+        batch_add_copy(firing->batch, &event);
     }
 }
 
@@ -120,16 +147,16 @@ static void send_arguments(const struct firing *firing, const struct values *val
 static void abandon(const struct firing *firing, struct track *track, uint32_t depth)
 {
     for (; track->depth > depth; track->depth--) {
-        struct event event = extra_event(firing, EVENT_END, HINT_NO_END);
+        struct event event = derived_event(firing, EVENT_PAIRED_END);
 
-        event.scoped = true;
-        event.origin = track->depth;
+        event.paired_end = (struct paired_end_event){
+            .depth = track->depth, .incomplete = NO_END, .keeps_name = true};
         event.time -= track->depth - depth; /* or the builder would nudge the real event */
-        builder_add(firing->builder, &event);
+        batch_add_copy(firing->batch, &event);
     }
 }
 
-static bool is_abandoned(const struct open_span *span, const struct firing *firing,
+static bool is_abandoned(const struct usdt_span *span, const struct firing *firing,
                          uint64_t name_hash)
 {
     const struct site_meaning *site = span->site;
@@ -146,7 +173,7 @@ static void close_abandoned(const struct firing *firing, struct track *track, ui
     uint32_t kept = track->depth;
 
     for (uint32_t depth = kept; depth && kept - depth < MAX_SEARCH; depth--) {
-        const struct open_span *span = &track->open[depth - 1];
+        const struct usdt_span *span = &track->open[depth - 1];
 
         if (is_abandoned(span, firing, name_hash))
             kept = depth - 1;
@@ -163,7 +190,7 @@ static bool make_room(struct translator *translator, struct track *track)
 
     if (track->depth < track->capacity)
         return true;
-    struct open_span *open = capacity > MAX_DEPTH
+    struct usdt_span *open = capacity > MAX_DEPTH
                                  ? NULL
                                  : resize(translator, track->open, track->capacity * sizeof *open,
                                           capacity * sizeof *open);
@@ -177,10 +204,10 @@ static bool make_room(struct translator *translator, struct track *track)
 /* The builder counts it as dropped by a cap. */
 static void send_capped(const struct firing *firing)
 {
-    builder_add(firing->builder, &(struct event){.kind = EVENT_UNKNOWN,
-                                                 .exact = true,
-                                                 .thread = firing->event.thread,
-                                                 .time = firing->event.time});
+    batch_add(firing->batch, &(struct event){.kind = EVENT_DROPPED,
+                                             .is_usdt = true,
+                                             .thread = firing->header.thread,
+                                             .time = firing->header.time});
 }
 
 static bool is_inside(const struct track *track, const struct rule *rule)
@@ -194,7 +221,7 @@ static bool is_inside(const struct track *track, const struct rule *rule)
 
 static void begin(struct translator *translator, struct firing *firing, struct track *track)
 {
-    uint64_t name_hash = XXH3_64bits(firing->event.name.data, firing->event.name.size);
+    uint64_t name_hash = XXH3_64bits(firing->edge.name.data, firing->edge.name.size);
     struct values held;
 
     close_abandoned(firing, track, name_hash);
@@ -204,16 +231,14 @@ static void begin(struct translator *translator, struct firing *firing, struct t
         return;
     }
     if (*firing->rule->inner && is_inside(track, firing->rule))
-        firing->event.name = text_of(firing->rule->inner);
-    track->open[track->depth++] = (struct open_span){firing->site, firing->stack, name_hash};
-    firing->event.kind = EVENT_BEGIN;
-    firing->event.origin = track->depth;
-    builder_add(firing->builder, &firing->event);
-    send_arguments(firing, &firing->values, HINT_NONE);
+        firing->edge.name = text_of(firing->rule->inner);
+    track->open[track->depth++] = (struct usdt_span){firing->site, firing->stack, name_hash};
+    send_begin(firing, track->depth);
+    send_arguments(firing, &firing->values, OWNER_OPEN_SPAN);
     if (track->held_size) {
         values_read(&held, book_site(translator->book, track->held->site), track->held,
                     track->held_size, translator->raw_sql);
-        send_arguments(firing, &held, HINT_NONE);
+        send_arguments(firing, &held, OWNER_OPEN_SPAN);
         track->held_size = 0;
     }
 }
@@ -224,7 +249,7 @@ static uint32_t find_begin(const struct firing *firing, const struct track *trac
     uint32_t innermost = 0;
 
     for (uint32_t depth = track->depth; depth; depth--) {
-        const struct open_span *span = &track->open[depth - 1];
+        const struct usdt_span *span = &track->open[depth - 1];
 
         if (span->site->hook->rule != firing->rule)
             continue;
@@ -245,48 +270,47 @@ static void end(struct firing *firing, struct track *track)
         return;
     }
     uint32_t depth = find_begin(firing, track);
+    bool keeps_name = false;
     if (depth) {
         abandon(firing, track, depth);
-        if (track->open[--track->depth].site->hook->names)
-            firing->event.hint = HINT_PAIRED;
+        keeps_name = track->open[--track->depth].site->hook->names;
     } else {
         close_abandoned(firing, track, 0);
     }
-    firing->event.kind = EVENT_END;
-    firing->event.origin = depth;
-    firing->event.cut = firing->event.hint ? 0 : firing->event.cut;
-    send_arguments(firing, &firing->values, HINT_FOR_NEXT);
-    builder_add(firing->builder, &firing->event);
+    send_arguments(firing, &firing->values, OWNER_NEXT_END_OR_INSTANT);
+    send_end(firing, (struct paired_end_event){firing->edge, depth, COMPLETE, keeps_name});
 }
 
 static void send_keyed(struct translator *translator, struct firing *firing, uint32_t losses)
 {
-    const struct value *number = values_sole_integer(&firing->values, firing->rule->key);
-    struct event *event = &firing->event;
+    const struct probe_value *number = values_sole_integer(&firing->values, firing->rule->key);
+    struct event event = main_event(
+        firing, firing->site->hook->role == ROLE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END);
     struct rendering key;
 
-    event->kind = firing->site->hook->role == ROLE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
-    event->losses = losses;
-    event->type = number ? VALUE_INT : VALUE_STRING;
+    event.async = (struct async_event){firing->edge.name, firing->edge.group, .losses = losses};
     if (number)
-        event->number = number->number;
+        event.async.key.integer = (int64_t)number->number;
     else
-        event->text =
-            values_render(&firing->values, firing->rule->key, TEXT_MAX_BYTES, &key, &event->cut);
+        event.async.key = (struct value){
+            VALUE_STRING, .string = values_render(&firing->values, firing->rule->key,
+                                                  TEXT_MAX_BYTES, &key, &event.shortened)};
     if (firing->rule->is_shared)
-        shared_keys_route(&translator->shared_keys, firing->builder, event);
-    send_arguments(firing, &firing->values, HINT_FOR_NEXT);
-    builder_add(firing->builder, event);
+        shared_keys_route(&translator->shared_keys, &translator->threads, &event);
+    /* The arguments go with the marker, which may now be another thread's. */
+    firing->header.thread = event.thread;
+    send_arguments(firing, &firing->values, OWNER_NEXT_ASYNC);
+    batch_add_copy(firing->batch, &event);
 }
 
-static void send_instant(struct firing *firing)
+static void send_instant(const struct firing *firing)
 {
-    firing->event.kind = EVENT_INSTANT;
-    if (firing->rule->for_next)
-        firing->event.hint = HINT_FOR_NEXT;
-    else
-        send_arguments(firing, &firing->values, HINT_FOR_NEXT);
-    builder_add(firing->builder, &firing->event);
+    struct event event = main_event(firing, firing->rule->for_next ? EVENT_SILENT : EVENT_INSTANT);
+
+    event.instant = (struct instant_event){firing->edge.name, firing->edge.group};
+    if (!firing->rule->for_next)
+        send_arguments(firing, &firing->values, OWNER_NEXT_END_OR_INSTANT);
+    batch_add_copy(firing->batch, &event);
 }
 
 static void hold(struct translator *translator, struct track *track,
@@ -300,45 +324,36 @@ static void hold(struct translator *translator, struct track *track,
 
 static void describe(struct firing *firing, const struct firing_record *record)
 {
-    const struct memory_record *memory = &record->memory;
-    bool is_keyed = *firing->rule->key;
-
     firing->stack = record->head.value;
-    firing->event = (struct event){.scoped = !is_keyed,
-                                   .paused = record->head.flags & MARKER_PAUSED,
-                                   .exact = true,
-                                   .module = record->head.module % MAX_MODULES,
-                                   .thread = record->head.thread,
-                                   .time = record->head.time,
-                                   .group = text_of(firing->rule->group)};
-    if (memory->max_rss_kb && !is_keyed && firing->site->hook->role != ROLE_INSTANT) {
-        firing->event.has_memory = true;
-        firing->event.memory =
-            (struct memory_use){memory->max_rss_kb, memory->minor_faults, memory->major_faults};
-    }
+    firing->header = (struct event){.time = record->head.time,
+                                    .thread = record->head.thread,
+                                    .module = record->head.module % MAX_MODULES,
+                                    .is_paused = record->head.flags & MARKER_PAUSED,
+                                    .is_usdt = true};
+    firing->edge =
+        (struct span_edge){.group = text_of(firing->rule->group),
+                           .readings = decode_readings(&record->memory, &firing->readings)};
 }
 
+/* If it `leaves`, it goes on where we cannot see it, so its time must not pass for the whole. */
 static void end_call(struct translator *translator, struct firing *firing, struct track *track,
                      bool leaves)
 {
-    struct event mark = extra_event(firing, EVENT_ARGUMENT, HINT_FOR_NEXT);
-    struct event event = firing->event;
+    struct paired_end_event end = {firing->edge, track->depth--, leaves ? NO_END : COMPLETE,
+                                   .keeps_name = true};
+    struct event mark = derived_event(firing, EVENT_ARGUMENT);
 
-    event.kind = EVENT_END;
-    /* The call goes on where we cannot see it, so its time so far must not pass for the whole. */
-    event.hint = leaves ? HINT_NO_END : HINT_PAIRED;
-    event.origin = track->depth--;
-    event.name = text_of(track->open[track->depth].site->call.name);
-    if (leaves && !translator->told_of_tail_call)
+    end.edge.name = text_of(track->open[track->depth].site->call.name);
+    if (leaves && !translator->warned_of_tail_call)
         log_warn("%s ends in a tail call through a pointer or into another file; such spans stop "
                  "at the jump and count as incomplete, so trace the function that it calls",
-                 event.name.data);
-    translator->told_of_tail_call |= leaves;
-    mark.name = TEXT("tail_call");
-    mark.number = 1;
+                 end.edge.name.data);
+    translator->warned_of_tail_call |= leaves;
+    mark.argument =
+        (struct argument_event){TEXT("tail_call"), {.integer = 1}, OWNER_NEXT_END_OR_INSTANT};
     if (leaves)
-        builder_add(firing->builder, &mark);
-    builder_add(firing->builder, &event);
+        batch_add(firing->batch, &mark);
+    send_end(firing, end);
 }
 
 static void translate_call(struct translator *translator, struct firing *firing,
@@ -347,15 +362,13 @@ static void translate_call(struct translator *translator, struct firing *firing,
     const struct call_site *site = &firing->site->call;
     struct call_step step = calls_enter(&track->calls, track->open, track->depth, site, record);
 
-    firing->event.name = text_of(site->name);
-    firing->event.group = text_of(site->group);
+    firing->edge.name = text_of(site->name);
+    firing->edge.group = text_of(site->group);
     abandon(firing, track, step.kept);
     if (step.begins && make_room(translator, track)) {
         track->open[track->depth++] =
-            (struct open_span){firing->site, firing->stack, record->values[CALL_CALLER]};
-        firing->event.kind = EVENT_BEGIN;
-        firing->event.origin = track->depth;
-        builder_add(firing->builder, &firing->event);
+            (struct usdt_span){firing->site, firing->stack, record->values[CALL_CALLER]};
+        send_begin(firing, track->depth);
     } else if (step.begins) {
         send_capped(firing);
     }
@@ -363,10 +376,8 @@ static void translate_call(struct translator *translator, struct firing *firing,
     abandon(firing, track, step.kept);
     while (step.ended--)
         end_call(translator, firing, track, step.leaves);
-    if (step.ends_unseen) {
-        firing->event.kind = EVENT_END;
-        builder_add(firing->builder, &firing->event);
-    }
+    if (step.ends_unseen)
+        send_end(firing, (struct paired_end_event){.edge = firing->edge});
 }
 
 static void translate_firing(struct translator *translator, struct firing *firing,
@@ -383,8 +394,8 @@ static void translate_firing(struct translator *translator, struct firing *firin
         return;
     }
     values_read(&firing->values, firing->site, record, size, translator->raw_sql);
-    firing->event.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
-                                       &firing->event.cut);
+    firing->edge.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
+                                      &firing->header.shortened);
     if (!track) {
         send_capped(firing);
     } else if (*firing->rule->key) {
@@ -413,7 +424,7 @@ static void follow_thread(struct translator *translator, const struct thread_rec
         drop_track(translator, track);
 }
 
-bool translate_record(struct translator *translator, struct builder *builder, const void *data,
+bool translate_record(struct translator *translator, struct batch *batch, const void *data,
                       size_t size)
 {
     const struct firing_record *record = data;
@@ -425,7 +436,7 @@ bool translate_record(struct translator *translator, struct builder *builder, co
         follow_thread(translator, data);
     if (record->head.kind != RECORD_FIRING)
         return false;
-    firing.builder = builder;
+    firing.batch = batch;
     firing.site = book_site(translator->book, record->site);
     if (firing.site) {
         firing.rule = firing.site->hook->rule;

@@ -2,10 +2,10 @@
 #ifndef LOADER_SOURCES_USDT_TRANSLATE_H
 #define LOADER_SOURCES_USDT_TRANSLATE_H
 
-#include "lib/spans/builder.h"
+#include "lib/stream/batch.h"
 #include "loader/probes/registry.h"
 
-struct open_span {
+struct usdt_span {
     const struct site_meaning *site;
     uint64_t stack;
     uint64_t name_hash; /* for a function, its return address */
@@ -18,11 +18,11 @@ struct translator {
     struct table threads;
     struct table shared_keys;
     size_t memory;
-    bool told_of_tail_call;
+    bool warned_of_tail_call;
 };
 
 /* Must see every record, in order. Returns false for those that are decode_record()'s. */
-bool translate_record(struct translator *translator, struct builder *builder, const void *data,
+bool translate_record(struct translator *translator, struct batch *batch, const void *data,
                       size_t size);
 
 void translator_free(struct translator *translator);

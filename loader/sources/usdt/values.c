@@ -16,7 +16,7 @@ static struct text take_string(struct text *rest, uint64_t size)
     return string;
 }
 
-static void read_number(struct value *value, const struct site_meaning *site, size_t field)
+static void read_number(struct probe_value *value, const struct site_meaning *site, size_t field)
 {
     float single;
 
@@ -32,7 +32,7 @@ static void read_number(struct value *value, const struct site_meaning *site, si
     }
 }
 
-static void redact(struct value *value, const struct rule *rule, char buffer[TEXT_MAX_BYTES])
+static void redact(struct probe_value *value, const struct rule *rule, char buffer[TEXT_MAX_BYTES])
 {
     enum sql_dialect dialect = strcmp(rule->provider, "postgresql") ? SQL_UNKNOWN : SQL_POSTGRES;
     char cut[TEXT_MAX_BYTES];
@@ -56,10 +56,10 @@ void values_read(struct values *values, const struct site_meaning *site,
     values->hook = site->hook;
     for (size_t i = 0; i < site->hook->binding_count; i++) {
         const struct binding *binding = &site->hook->bindings[i];
-        struct value *value = &values->of[i];
+        struct probe_value *value = &values->of[i];
         bool is_string = binding->type == FIELD_STRING || binding->type == FIELD_COUNTED;
 
-        *value = (struct value){.present = true, .type = VALUE_STRING};
+        *value = (struct probe_value){.present = true, .type = VALUE_STRING};
         value->number = i < sent ? record->values[i] : 0;
         if (binding->type == FIELD_LITERAL)
             value->string = text_of(binding->literal);
@@ -79,15 +79,16 @@ void values_read(struct values *values, const struct site_meaning *site,
     }
 }
 
-static const struct value *find(const struct values *values, struct text key)
+static const struct probe_value *find(const struct values *values, struct text key)
 {
     const struct binding *binding = hook_binding(values->hook, key);
-    const struct value *value = binding ? &values->of[binding - values->hook->bindings] : NULL;
+    const struct probe_value *value =
+        binding ? &values->of[binding - values->hook->bindings] : NULL;
 
     return value && value->present ? value : NULL;
 }
 
-static struct text spell(const struct value *value, char *digits, size_t size)
+static struct text spell(const struct probe_value *value, char *digits, size_t size)
 {
     if (!value)
         return TEXT("(unknown)");
@@ -121,11 +122,11 @@ struct text values_render(const struct values *values, const char *template, siz
                                    : text_cut(whole, limit, buffer->cut);
 }
 
-const struct value *values_sole_integer(const struct values *values, const char *template)
+const struct probe_value *values_sole_integer(const struct values *values, const char *template)
 {
     bool is_key;
     struct text key = template_next(&template, &is_key);
-    const struct value *value = is_key && !*template ? find(values, key) : NULL;
+    const struct probe_value *value = is_key && !*template ? find(values, key) : NULL;
 
     return value && value->type == VALUE_INT ? value : NULL;
 }

@@ -5,7 +5,7 @@
 #include "lib/model/event.h"
 #include "loader/probes/usdt.h"
 
-struct value {
+struct probe_value {
     bool present, was_cut;
     enum value_type type;
     union {
@@ -19,7 +19,7 @@ struct value {
 /* Strings point into the record, or into the values themselves. */
 struct values {
     const struct hook *hook;
-    struct value of[MAX_FIELDS];
+    struct probe_value of[MAX_FIELDS];
     char redacted[MAX_STRING_FIELDS][TEXT_MAX_BYTES];
 };
 
@@ -36,6 +36,6 @@ struct text values_render(const struct values *values, const char *template, siz
                           struct rendering *buffer, uint8_t *cuts);
 
 /* The integer that is the whole of the template, if there is one. */
-const struct value *values_sole_integer(const struct values *values, const char *template);
+const struct probe_value *values_sole_integer(const struct values *values, const char *template);
 
 #endif

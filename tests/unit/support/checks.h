@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SUPPORT_CHECKS_H
 #define TESTS_UNIT_SUPPORT_CHECKS_H
 
-#include "lib/formats/common/writer.h"
+#include "lib/formats/formats.h"
 #include "lib/model/sink.h"
 
 #include <stdio.h>

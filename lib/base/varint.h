@@ -1,0 +1,44 @@
+/* Unsigned LEB128 numbers, as captures and protobuf have them. */
+#ifndef LIB_BASE_VARINT_H
+#define LIB_BASE_VARINT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define VARINT_MAX_BYTES 10
+
+/* Returns the end of what it wrote. */
+static inline char *varint_put(char *cursor, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *cursor++ = (char)(number | 0x80);
+    *cursor = (char)number;
+    return cursor + 1;
+}
+
+/* Moves the cursor on. Fails if the number runs past `limit`, or is too long. */
+static inline bool varint_take(const char **cursor, const char *limit, uint64_t *number)
+{
+    *number = 0;
+    for (int i = 0; i < VARINT_MAX_BYTES && *cursor < limit; i++) {
+        uint64_t byte = (unsigned char)*(*cursor)++;
+
+        *number |= (byte & 0x7f) << 7 * i;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+/* Maps the differences 0, -1, 1, -2 to 0, 1, 2, 3, so that small ones take few bytes. */
+static inline uint64_t zigzag(uint64_t difference)
+{
+    return difference << 1 ^ -(difference >> 63);
+}
+
+static inline uint64_t unzigzag(uint64_t number)
+{
+    return number >> 1 ^ -(number & 1);
+}
+
+#endif

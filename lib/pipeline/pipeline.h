@@ -1,0 +1,66 @@
+/*
+ * All that follows a source, for live tracing and for `report` alike:
+ *
+ *   events --> limit --> -p --> taps --> builder --> statistics and the other sinks --> report
+ */
+#ifndef LIB_PIPELINE_PIPELINE_H
+#define LIB_PIPELINE_PIPELINE_H
+
+#include "lib/spans/inspect.h"
+#include "lib/stats/stats.h"
+#include "lib/stream/source.h"
+
+/* The one way in which a trace stops before its source does. */
+struct limit {
+    /*
+     * Optional. Is asked before an event, and returns a reason to stop there, or NULL. `backlog` is
+     * as builder_backlog() has it, and `stack_size` that of the event if it is a call stack. It may
+     * raise `*allowance`, from 1, to the number of events to pass before it is asked again.
+     */
+    const char *(*check)(void *context, uint64_t backlog, size_t stack_size, size_t *allowance);
+    void *context;
+};
+
+/* The filter and the sinks' states must outlive the pipeline. */
+struct pipeline_setup {
+    const struct filter *filter;
+    const struct sink *sinks; /* at most MAX_SINKS - 2 */
+    size_t sink_count;
+    struct limit limit;
+};
+
+struct pipeline;
+
+/* Returns NULL for lack of memory. */
+struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start);
+/* Takes NULL too. */
+void pipeline_free(struct pipeline *pipeline);
+
+/* Once it has stopped, it takes only what says how whole the trace is, and how it was made. */
+void pipeline_add(struct pipeline *pipeline, const struct event *event);
+/* Clears the batch too. */
+void pipeline_add_batch(struct pipeline *pipeline, struct batch *batch);
+
+/* Why it has stopped, or NULL. */
+const char *pipeline_stop_reason(const struct pipeline *pipeline);
+/* Asks the limit now, for a caller that may have no event to add. */
+void pipeline_check_limit(struct pipeline *pipeline);
+
+/*
+ * Closes what is still open, and gives the sinks their report. If it has stopped, the trace ends at
+ * its last marker, for the limit's reason. Returns 0 or -ENOMEM.
+ */
+int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_reason);
+
+/* Adds all of a source's events, and finishes. Returns as the source's `next` does, but 0 for
+ * success. */
+int pipeline_run(struct pipeline *pipeline, struct source *source, const struct observer *observer);
+
+const struct totals *pipeline_totals(const struct pipeline *pipeline);
+const struct builder *pipeline_builder(const struct pipeline *pipeline);
+struct stats *pipeline_stats(const struct pipeline *pipeline);
+
+/* As builder_checkpoint(), with the host and the options first. */
+bool pipeline_checkpoint(const struct pipeline *pipeline, const struct checkpoint_writer *writer);
+
+#endif

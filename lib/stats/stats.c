@@ -1,0 +1,266 @@
+#include "lib/stats/state.h"
+
+#include <stdlib.h>
+
+#define MAX_WAIT_SITES 16384
+#define MAX_WAIT_SITE_BYTES (8 * MIB)
+
+struct stats *stats_new(struct totals *totals, unsigned needs)
+{
+    struct stats *stats = calloc(1, sizeof *stats);
+
+    if (!stats)
+        return NULL;
+    stats->totals = totals;
+    stats->needs = needs;
+    for (size_t is_async = 0; is_async < COUNT_OF(stats->pooled); is_async++) {
+        stats->pooled_labels[is_async] = (struct label){.name = TEXT("(other names)"),
+                                                        .group = OWN_GROUP,
+                                                        .is_async = is_async,
+                                                        .has_namesake = is_async};
+        stats->pooled[is_async].label = label_hold(&stats->pooled_labels[is_async]);
+    }
+    return stats;
+}
+
+static void add_incomplete(struct row *row, const struct span *span)
+{
+    row->incomplete++;
+    row->cut += span->incomplete == ACROSS_GAP;
+    row->longest_open = later(row->longest_open, span->incomplete == NO_END ? span->duration : 0);
+}
+
+/* `counted` is what the row has of each already, or NULL. */
+__attribute__((noinline)) static void
+add_measurements(struct row *row, const struct measurements *measured, const uint64_t *counted)
+{
+    EACH_MEASUREMENT (measured->known, which) {
+        row->measured[which].sum += measured->values[which] - (counted ? counted[which] : 0);
+        row->measured[which].spans++;
+    }
+}
+
+static bool add_complete(struct row *row, const struct span *span,
+                         const struct recursive *recursive)
+{
+    if (!histogram_add(&row->durations, span->duration))
+        return false;
+    row->sum += span->duration;
+    row->total += span->duration - recursive->duration;
+    row->self += span->self;
+    if (span->measured)
+        add_measurements(row, span->measured, recursive->measured);
+    return true;
+}
+
+static struct process_row *get_process(struct stats *stats, uint32_t pid,
+                                       const struct task_name *name)
+{
+    struct process_row *process = table_find(&stats->processes, &pid, sizeof pid);
+
+    if (!process &&
+        (process = table_add_new(&stats->processes, sizeof *process, &pid, sizeof pid))) {
+        process->pid = pid;
+        process->name = *name;
+    }
+    return process;
+}
+
+/* Not only spans at the top, since one around a whole program ends in no interval. */
+static void add_if_outermost(struct process_row *process, const struct span *span)
+{
+    if (!process->outermost_depth || span->depth < process->outermost_depth) {
+        process->outermost_depth = span->depth;
+        process->outermost_count = 0;
+        memset(process->row.measured, 0, sizeof process->row.measured);
+    }
+    process->outermost_count += span->depth == process->outermost_depth;
+    if (span->depth == process->outermost_depth && span->measured)
+        add_measurements(&process->row, span->measured, NULL);
+}
+
+__attribute__((noinline)) static void add_to_interval(struct stats *stats, struct row *row,
+                                                      const struct span *span,
+                                                      const struct recursive *recursive)
+{
+    struct process_row *process = get_process(stats, span->pid, span->process_name);
+
+    if (!process || !row_get_interval(row))
+        return;
+    if (span->incomplete) {
+        add_incomplete(row->interval, span);
+        add_incomplete(&process->row, span);
+        return;
+    }
+    add_complete(row->interval, span, recursive);
+    histogram_add(&process->row.durations, span->duration);
+    process->row.total = process->row.self += span->self;
+    if (span->depth)
+        add_if_outermost(process, span);
+}
+
+static void add_span(struct stats *stats, struct row *row, const struct span *span,
+                     const struct recursive *recursive)
+{
+    struct ranking *slowest = &stats->slowest[span->depth == 0];
+    uint32_t capacity = row->durations.capacity;
+
+    if (stats->needs & NEEDS_ROW_RANKINGS)
+        rank_in_row(stats, row, span);
+    if (!add_complete(row, span, recursive)) {
+        count_capped(stats->totals, CAP_NAMES, 2);
+        return;
+    }
+    stats->buckets += row->durations.capacity - capacity;
+    if (span->duration >= slowest->slow_enough)
+        ranking_add(slowest, span);
+    if (stats->needs & NEEDS_ROW_SERIES && row->label == span->label &&
+        !series_add(&row->series, span->duration))
+        count_capped(stats->totals, CAP_NAMES, 2);
+}
+
+__attribute__((flatten)) static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct stats *stats = state;
+    struct recursive recursive;
+
+    if (!counts)
+        return;
+
+    struct row *row = span->label->row ? span->label->row : rows_get(stats, span->label);
+    if (stats->buckets > MAX_BUCKETS && !span->incomplete)
+        row = rows_reserve_bucket(stats, row);
+    if (row->label != span->label)
+        count_capped(stats->totals, CAP_NAMES, span->incomplete ? 1 : 2);
+    stats->totals->spans++;
+    stats->totals->measured |= measurements_known(span->measured);
+
+    if (span->depth && !span->incomplete)
+        recursion_account(stats, row, span, &recursive);
+    else
+        recursive = (struct recursive){0};
+    if (span->incomplete) {
+        stats->totals->incomplete++;
+        add_incomplete(row, span);
+    } else {
+        add_span(stats, row, span, &recursive);
+    }
+    if (stats->needs & NEEDS_INTERVALS)
+        add_to_interval(stats, row, span, &recursive);
+}
+
+static struct wait_site *get_wait_site(struct stats *stats, const struct wait *wait)
+{
+    const uint64_t key[] = {(uintptr_t)wait->label, wait->stack->id};
+    struct wait_site *site = table_find(&stats->wait_sites, key, sizeof key);
+
+    if (site || table_count(&stats->wait_sites) >= MAX_WAIT_SITES ||
+        stats->stack_bytes > MAX_WAIT_SITE_BYTES)
+        return site;
+    site = table_add_new(&stats->wait_sites, sizeof *site, key, sizeof key);
+    if (!site)
+        return NULL;
+    site->label = label_hold(wait->label);
+    site->stack = wait->stack;
+    site->stack->references++;
+    stats->stack_bytes += wait->stack->frames.size;
+    return site;
+}
+
+static void on_measure_wait(void *state, const struct wait *wait)
+{
+    struct stats *stats = state;
+    struct wait_site *site = wait->stack ? get_wait_site(stats, wait) : NULL;
+
+    stats->totals->waits++;
+    stats->totals->stacks_lost += !wait->stack;
+    if (!site)
+        return;
+    site->count++;
+    site->total += wait->end - wait->begin;
+    site->max = later(site->max, wait->end - wait->begin);
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    struct stats *stats = state;
+    struct process_row *process = band->kind == BAND_GAP && stats->needs & NEEDS_INTERVALS
+                                      ? get_process(stats, band->pid, band->process_name)
+                                      : NULL;
+
+    if (process)
+        process->lost += band->lost;
+}
+
+static void on_thread_end(void *state, uint32_t thread)
+{
+    recursion_end_thread(&((struct stats *)state)->recursion, thread);
+}
+
+struct sink stats_sink(struct stats *stats)
+{
+    static const struct sink_ops ops = {.band = on_band,
+                                        .measure = on_measure,
+                                        .measure_wait = on_measure_wait,
+                                        .thread_end = on_thread_end};
+
+    return (struct sink){&ops, stats};
+}
+
+static void rank_wait_sites(const struct stats *stats, struct report *report)
+{
+    const struct wait_site **top = report->wait_sites;
+
+    TABLE_EACH (&stats->wait_sites, const struct wait_site, site) {
+        size_t at = report->wait_site_count;
+
+        if (at == MAX_SLOWEST && site->total <= top[--at]->total)
+            continue;
+        report->wait_site_count = at + 1;
+        for (; at > 0 && top[at - 1]->total < site->total; at--)
+            top[at] = top[at - 1];
+        top[at] = site;
+    }
+}
+
+bool stats_fill_report(struct stats *stats, struct report *report)
+{
+    report->slowest_count = rankings_merge(&stats->slowest[0], &stats->slowest[1], report->slowest);
+    rank_wait_sites(stats, report);
+    return rows_sort(stats, report);
+}
+
+static void free_processes(struct stats *stats)
+{
+    TABLE_EACH (&stats->processes, struct process_row, process)
+        histogram_free(&process->row.durations);
+    table_free(&stats->processes);
+}
+
+void stats_end_interval(struct stats *stats, const struct interval_visitor *visitor)
+{
+    for (size_t i = 0; i < stats->row_count + COUNT_OF(stats->pooled); i++) {
+        struct row *row =
+            i < stats->row_count ? stats->rows[i] : &stats->pooled[i - stats->row_count];
+
+        if (row->interval)
+            visitor->name(visitor->context, row->interval);
+        row_drop_interval(row);
+    }
+    TABLE_EACH (&stats->processes, struct process_row, process)
+        visitor->process(visitor->context, process);
+    free_processes(stats);
+}
+
+void stats_free(struct stats *stats)
+{
+    if (!stats)
+        return;
+    for (size_t i = 0; i < COUNT_OF(stats->slowest); i++)
+        ranking_clear(&stats->slowest[i]);
+    recursion_free(&stats->recursion);
+    rows_free(stats);
+    free_processes(stats);
+    table_free(&stats->wait_sites);
+    free(stats);
+}
