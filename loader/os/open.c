@@ -5,8 +5,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 static uint64_t nanoseconds(struct statx_timestamp time)
 {
@@ -37,5 +40,24 @@ int open_regular(const char *path, struct stamp *stamp)
         result = result < 0 ? -errno : result;
     }
     close_fd(&handle);
+    return result;
+}
+
+int open_in_root(pid_t task, const char *path, bool follows_links, struct stat *status)
+{
+    struct open_how how = {
+        .flags = O_PATH | O_CLOEXEC,
+        .resolve = RESOLVE_IN_ROOT | (follows_links ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS)};
+    char root_path[32];
+    struct stamp stamp;
+
+    snprintf(root_path, sizeof root_path, "/proc/%d/root", task);
+    int root = open(task ? root_path : "/", O_PATH | O_CLOEXEC);
+    int handle = root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    int result = handle < 0 || fstat(handle, status) ? -errno
+                 : status->st_size                   ? open_regular(fd_path(handle).text, &stamp)
+                                                     : -ENOEXEC;
+    close_fd(&handle);
+    close_fd(&root);
     return result;
 }

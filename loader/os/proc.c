@@ -33,6 +33,13 @@ static const char *field(const char *status, const char *key)
     return found ? found + strlen(key) : "";
 }
 
+static unsigned long last_number(const char *line)
+{
+    const char *tab = memrchr(line, '\t', strcspn(line, "\n"));
+
+    return strtoul(tab ? tab : line, NULL, 10);
+}
+
 bool proc_info(pid_t id, struct process_info *info)
 {
     char path[32];
@@ -45,6 +52,8 @@ bool proc_info(pid_t id, struct process_info *info)
     const char *threads = field(status, "\nThreads:\t");
     *info = (struct process_info){.pid = (pid_t)strtol(field(status, "\nTgid:\t"), NULL, 10),
                                   .parent = (pid_t)strtol(field(status, "\nPPid:\t"), NULL, 10),
+                                  .inner_pid = (pid_t)last_number(field(status, "\nNStgid:\t")),
+                                  .user = (uid_t)last_number(field(status, "\nUid:\t")),
                                   .leader_exited = *field(status, "\nState:\t") == 'Z',
                                   .threads = (unsigned)strtoul(threads, NULL, 10)};
     snprintf(info->name, sizeof info->name, "%.*s", (int)strcspn(name, "\n"), name);

@@ -21,6 +21,8 @@ typedef void mapping_visitor(void *context, const struct mapping *mapping);
 struct process_info {
     pid_t pid; /* differs from the id asked for if that is a thread's */
     pid_t parent;
+    pid_t inner_pid; /* in its own PID namespace */
+    uid_t user;      /* as whom it makes files */
     bool leader_exited;
     unsigned threads;
     char name[64];
