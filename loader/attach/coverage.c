@@ -12,6 +12,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -234,11 +235,22 @@ void coverage_check_leaders(struct coverage *coverage)
     }
 }
 
+/* For -a: the tracer's executable has markers, and is mapped anew by each tbpf-symbols. */
+static bool is_own_executable(const struct mapping *mapping)
+{
+    char path[PATH_MAX] = "";
+    struct stamp own;
+
+    return stamp_of("/proc/self/exe", &own) == 0 && own.inode == mapping->inode &&
+           readlink("/proc/self/exe", path, sizeof path - 1) > 0 && !strcmp(path, mapping->path);
+}
+
 void coverage_add_mapping(void *context, const struct mapping *mapping)
 {
     struct coverage *coverage = context;
 
     if (mapping->pid == getpid() ||
+        (coverage->target->kind == TARGET_ALL && is_own_executable(mapping)) ||
         (coverage->start && mapping->time > coverage->program->shared->until))
         return;
     if (mapping->time > coverage->file.looked_at)
