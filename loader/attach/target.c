@@ -37,7 +37,7 @@ static bool check_file(const char *path)
                   fd == -ENOEXEC ? "not a regular file" : strerror(-fd));
         return false;
     }
-    probes_read(&probes, fd, NULL);
+    probes_read(&probes, fd, NULL, 0);
     close(fd);
     const char *problem = probes.problem;
     probes_free(&probes);

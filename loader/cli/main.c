@@ -3,6 +3,7 @@
 #include "loader/bpf/link.h"
 #include "loader/cli/commands.h"
 #include "loader/os/log.h"
+#include "loader/symbols/helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,6 +64,8 @@ int main(int argc, char **argv)
     char names[256];
     int status = EXIT_SUCCESS;
 
+    if (argc == 1 && strcmp(argv[0], HELPER_NAME) == 0)
+        return helper_main();
     fill_closed_streams();
     if (!options_parse(&options, argc - skip, argv + skip, command->takes,
                        list_commands(names, sizeof names)))

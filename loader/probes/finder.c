@@ -22,6 +22,7 @@ struct memory {
 struct job {
     char path[ROUTE_MAX];
     uint64_t inode; /* that the file must have, or 0 */
+    pid_t task;     /* that maps it, or 0 */
     bool stamp_only;
     const struct rules *rules;
     int error;
@@ -58,7 +59,7 @@ static void work(void *argument)
     if (!job->error && job->inode && job->file.stamp.inode != job->inode)
         job->error = -ESTALE;
     if (!job->error && !job->stamp_only)
-        probes_read(&job->file.probes, job->file.fd, job->rules);
+        probes_read(&job->file.probes, job->file.fd, job->rules, job->task);
 }
 
 static void discard(void *argument)
@@ -138,7 +139,7 @@ static bool is_unreachable(int error)
 /* map_files alone reaches a deleted file, but it needs a capability, and a live process. */
 static int try_routes(struct finder *finder, const struct mapping *mapping, void **value)
 {
-    struct job job = {.inode = 0};
+    struct job job = {.task = mapping->tid};
     int error;
 
     snprintf(job.path, sizeof job.path, "%s", proc_mapping_path(mapping).text);

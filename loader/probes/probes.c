@@ -237,7 +237,7 @@ static void drop_repeats(struct probes *probes)
     probes->count = kept;
 }
 
-void probes_read(struct probes *probes, int fd, const struct rules *rules)
+void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t task)
 {
     struct reader reader = {.probes = probes, .rules = rules};
     Elf_Scn *section = NULL;
@@ -260,7 +260,7 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules)
     }
     drop_repeats(probes);
     foreign_finish(&reader);
-    functions_add_sites(&probes->foreign, &reader.image, rules);
+    functions_add_sites(&probes->foreign, &reader.image, rules, task);
     image_close(&reader.image);
 }
 

@@ -5,6 +5,8 @@
 #include "loader/probes/operand.h"
 #include "loader/probes/usdt.h"
 
+#include <sys/types.h>
+
 #define MAX_SITES 32768
 
 enum probe {
@@ -39,8 +41,11 @@ struct probes {
     const char *problem; /* why the file could not be read at all; completes "the file ..." */
 };
 
-/* `rules` says which sites of other providers are wanted, and may be NULL. */
-void probes_read(struct probes *probes, int fd, const struct rules *rules);
+/*
+ * `rules` says which sites of other providers are wanted, and may be NULL. `task` is a thread that
+ * maps the file, in whose root a debug file may be, or 0.
+ */
+void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t task);
 /* Tells the user what will not be traced, and why. */
 void probes_warn(const struct probes *probes, const char *path);
 void probes_free(struct probes *probes);

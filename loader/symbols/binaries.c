@@ -1,136 +1,122 @@
 #include "loader/symbols/binaries.h"
 
 #include "lib/base/units.h"
+#include "loader/os/log.h"
+#include "loader/os/open.h"
 #include "loader/os/system.h"
 #include "loader/os/timeout.h"
+#include "loader/symbols/debug_file.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_BYTES (512 * MIB)
-#define BYTES_A_SECTION 512 /* generous for what libelf keeps of each */
+#define LOOKUP_TIMEOUT (5 * SECOND)
 
-/* These two run through patiently(). */
-struct opening {
-    struct mapping mapping;
-    char path[PATH_MAX];
+/* Each failure of the helper on a file takes that one step further. */
+enum binary_use {
+    USE_ALL,
+    USE_NO_DWARF,
+    USE_NOTHING
+};
+
+/* A copy of it goes through patiently() to be opened. */
+struct binary {
+    struct table_node node;
     struct stamp stamp;
-    int fd;
+    struct mapping mapping; /* the first that led to it */
+    char path[PATH_MAX];
+    int fds[HELPER_FDS];
+    uint64_t version;
+    struct image image; /* closed, and kept for its segments */
+    enum binary_use use;
 };
 
-struct reading {
-    int fd;
-    struct binary *binary;
-    size_t bytes;
-};
-
-static void close_opening(void *job)
+static void close_binary(void *job)
 {
-    close_fd(&((struct opening *)job)->fd);
+    for (int i = 0; i < HELPER_FDS; i++)
+        close_fd(&((struct binary *)job)->fds[i]);
 }
 
 /* Once the process has gone only the path is left, which may lead to another file by now. */
-static void open_mapping(void *job)
+static void open_binary(void *job)
 {
-    struct opening *opening = job;
+    struct binary *binary = job;
     char inside[PATH_MAX + 32];
-    struct mapping_path mapped = proc_mapping_path(&opening->mapping);
-    const char *paths[] = {mapped.text, inside, opening->path};
+    struct mapping_path mapped = proc_mapping_path(&binary->mapping);
+    const char *paths[] = {mapped.text, inside, binary->path};
 
-    snprintf(inside, sizeof inside, "/proc/%d/root%s", opening->mapping.tid, opening->path);
-    for (size_t i = 0; i < COUNT_OF(paths) && opening->fd < 0; i++) {
-        opening->fd = open_regular(paths[i], &opening->stamp);
-        if (opening->stamp.inode != opening->mapping.inode)
-            close_opening(opening);
+    snprintf(inside, sizeof inside, "/proc/%d/root%s", binary->mapping.tid, binary->path);
+    for (size_t i = 0; i < COUNT_OF(paths) && binary->fds[FILE_BINARY] < 0; i++) {
+        binary->fds[FILE_BINARY] = open_regular(paths[i], &binary->stamp);
+        if (binary->stamp.inode != binary->mapping.inode)
+            close_binary(binary);
     }
 }
 
-static void free_binary(struct binary *binary)
+/* The helper maps the files, so one that is overwritten in place would give another's names. */
+static uint64_t version_of(const struct binary *binary)
 {
-    if (!binary)
-        return;
-    frames_free(&binary->frames);
-    symbols_free(&binary->symbols);
-    image_close(&binary->image);
-    free(binary);
+    struct stamp stamp;
+    uint64_t sum = 0;
+
+    for (int i = 0; i < HELPER_FDS; i++) {
+        if (binary->fds[i] >= 0 && stamp_of(fd_path(binary->fds[i]).text, &stamp) == 0)
+            sum += stamp.size + stamp.modified;
+    }
+    return sum;
 }
 
-static void read_frames(struct binary *binary)
+static void open_debug_files(void *job)
 {
-    GElf_Shdr header;
-    const Elf_Data *data = image_data(image_section(&binary->image, NULL, ".eh_frame", &header));
+    struct binary *binary = job;
+    struct image debug = {0};
+    struct image shared = {0};
 
-    if (data)
-        frames_index(&binary->frames, (struct text){data->d_buf, data->d_size}, header.sh_addr);
+    if (image_open(&binary->image, binary->fds[FILE_BINARY])) {
+        close_binary(binary);
+        return;
+    }
+    binary->fds[FILE_DEBUG] = debug_file_open(&debug, &binary->image, binary->mapping.tid);
+    binary->fds[FILE_SHARED] =
+        debug_file_open_shared(&shared, debug.elf ? &debug : &binary->image, binary->mapping.tid);
+    binary->version = version_of(binary);
+    image_close(&shared);
+    image_close(&debug);
+    image_close(&binary->image);
 }
 
 /* A file that is of no use is kept too, so that it is not read again. */
-static void read_binary(void *job)
+static struct binary *add_binary(struct binaries *binaries, struct binary *opened)
 {
-    struct reading *reading = job;
-    struct binary *binary = reading->binary = calloc(1, sizeof *binary);
-    size_t sections = 0;
+    struct binary *binary = malloc(sizeof *binary);
 
-    reading->bytes = sizeof *binary;
-    if (binary && !image_open(&binary->image, reading->fd)) {
-        symbols_read_image(&binary->symbols, &binary->image);
-        read_frames(binary);
-        elf_getshdrnum(binary->image.elf, &sections);
-        reading->bytes += binary->frames.bytes + binary->symbols.bytes +
-                          binary->image.section_names->d_size + sections * BYTES_A_SECTION;
-        elf_cntl(binary->image.elf, ELF_C_FDDONE);
-    }
-    close_fd(&reading->fd);
-}
-
-static void discard_reading(void *job)
-{
-    free_binary(((struct reading *)job)->binary);
-}
-
-static struct binary *add_binary(struct binaries *binaries, struct opening *opening)
-{
-    struct reading reading = {.fd = opening->fd};
-    int error = patiently(read_binary, discard_reading, &reading, sizeof reading);
-
-    /* The descriptor is the job's, unless that never began. */
-    if (!error || error == -ETIMEDOUT)
-        opening->fd = -1;
-    struct binary *binary = error ? calloc(1, sizeof *binary) : reading.binary;
-    if (!binary)
-        return NULL;
-    binary->stamp = opening->stamp;
-    if (!table_add(&binaries->by_stamp, binary, &binary->stamp, sizeof binary->stamp)) {
-        free_binary(binary);
-        return NULL;
-    }
-    binaries->bytes += reading.bytes;
-    return binary;
+    /* A job that is too slow keeps the descriptor. */
+    if (patiently(open_debug_files, close_binary, opened, sizeof *opened) == -ETIMEDOUT)
+        opened->fds[FILE_BINARY] = -1;
+    if (binary)
+        *binary = *opened;
+    if (binary && table_add(&binaries->by_stamp, binary, &binary->stamp, sizeof binary->stamp))
+        return binary;
+    close_binary(opened);
+    free(binary);
+    return NULL;
 }
 
 struct binary *binaries_get(struct binaries *binaries, const struct mapping *mapping)
 {
-    struct opening opening = {.mapping = *mapping, .fd = -1};
+    struct binary opened = {.mapping = *mapping, .fds = {-1, -1, -1}};
 
-    snprintf(opening.path, sizeof opening.path, "%s", mapping->path);
-    opening.mapping.path = NULL;
-    if (patiently(open_mapping, close_opening, &opening, sizeof opening) || opening.fd < 0)
+    snprintf(opened.path, sizeof opened.path, "%s", mapping->path);
+    opened.mapping.path = NULL;
+    if (patiently(open_binary, close_binary, &opened, sizeof opened) || opened.fds[FILE_BINARY] < 0)
         return NULL;
-    struct binary *binary = table_find(&binaries->by_stamp, &opening.stamp, sizeof opening.stamp);
-    if (!binary && binaries->bytes < MAX_BYTES)
-        binary = add_binary(binaries, &opening);
-    close_opening(&opening);
-    return binary && binary->image.elf ? binary : NULL;
-}
-
-void binaries_free(struct binaries *binaries)
-{
-    TABLE_EACH (&binaries->by_stamp, struct binary, binary) {
-        table_remove(&binaries->by_stamp, binary);
-        free_binary(binary);
-    }
+    struct binary *binary = table_find(&binaries->by_stamp, &opened.stamp, sizeof opened.stamp);
+    if (!binary && table_count(&binaries->by_stamp) < MAX_HELPER_FILES)
+        binary = add_binary(binaries, &opened);
+    else
+        close_binary(&opened);
+    return binary && binary->image.segment_count ? binary : NULL;
 }
 
 bool binary_address(const struct binary *binary, uint64_t offset, uint64_t *address)
@@ -144,4 +130,39 @@ bool binary_address(const struct binary *binary, uint64_t offset, uint64_t *addr
         }
     }
     return false;
+}
+
+struct text binaries_look_up(struct binaries *binaries, struct binary *binary, uint64_t address)
+{
+    struct helper *helper = &binaries->helper;
+
+    while (binary->use != USE_NOTHING) {
+        struct lookup_request request = {(uintptr_t)binary, address, binary->use == USE_ALL};
+        bool was_running = helper->pid;
+        int error =
+            helper_run(helper, lookup_address, (struct text){(char *)&request, sizeof request},
+                       binary->fds, clock_now() + LOOKUP_TIMEOUT);
+
+        if (version_of(binary) != binary->version) {
+            log_warn("%s or its debug file was overwritten; its frames are now addresses",
+                     binary->path);
+            binary->use = USE_NOTHING;
+        } else if (!error) {
+            return (struct text){helper->reply, helper->reply_size};
+        } else if (error == -ETIMEDOUT || !was_running) {
+            /* Any other failure may be due to an earlier file, or to a limit for all of them. */
+            log_warn("%s: " HELPER_NAME " %s; %s", binary->path, helper_failure(error),
+                     ++binary->use == USE_NOTHING ? "its frames are now addresses"
+                                                  : "trying without its debug information");
+        }
+    }
+    return text_of(NULL);
+}
+
+void binaries_free(struct binaries *binaries)
+{
+    helper_stop(&binaries->helper);
+    TABLE_EACH (&binaries->by_stamp, struct binary, binary)
+        close_binary(binary);
+    table_free(&binaries->by_stamp);
 }

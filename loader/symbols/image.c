@@ -17,7 +17,7 @@ static void start_libelf(void)
 }
 
 /* libelf allocates for whatever counts the header claims, so they are checked first. */
-static const char *check_header(int fd)
+static const char *check_header(int fd, bool is_debug)
 {
     Elf64_Ehdr header;
 
@@ -29,7 +29,7 @@ static const char *check_header(int fd)
     if (header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_machine != OWN_MACHINE)
         return "is built for another architecture";
-    if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+    if (!is_debug && header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return "is not a linked executable or library";
     if (header.e_shnum == 0)
         return "has no section headers, which markers need";
@@ -49,10 +49,10 @@ static void read_segments(struct image *image)
     }
 }
 
-const char *image_open(struct image *image, int fd)
+static const char *open_as(struct image *image, int fd, bool is_debug)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *problem = check_header(fd);
+    const char *problem = check_header(fd, is_debug);
     size_t names;
 
     *image = (struct image){.fd = fd};
@@ -68,6 +68,16 @@ const char *image_open(struct image *image, int fd)
     }
     read_segments(image);
     return NULL;
+}
+
+const char *image_open(struct image *image, int fd)
+{
+    return open_as(image, fd, false);
+}
+
+const char *image_open_debug(struct image *image, int fd)
+{
+    return open_as(image, fd, true);
 }
 
 void image_close(struct image *image)

@@ -30,6 +30,8 @@ extern const char image_is_32_bit[];
 
 /* Returns NULL, or what is wrong with the file. The descriptor stays the caller's. */
 const char *image_open(struct image *image, int fd);
+/* Likewise for a debug file, which need not be linked. */
+const char *image_open_debug(struct image *image, int fd);
 void image_close(struct image *image);
 
 /* The first section of that name after `after`, which may be NULL. */

@@ -27,7 +27,7 @@ struct item {
     max_align_t data[];
 };
 
-struct queue {
+struct stack_queue {
     pthread_mutex_t lock;
     struct item *first, *last;
     size_t bytes;
@@ -35,7 +35,7 @@ struct queue {
 
 struct resolver {
     pthread_t thread;
-    struct queue added, ready;
+    struct stack_queue added, ready;
     _Atomic uint64_t caught_up_at, cpu_changes;
     atomic_bool finishing, done;
     atomic_bool released; /* by the first of the two threads to be through with it */
@@ -47,7 +47,7 @@ struct resolver {
 };
 
 /* What does not fit is dropped, and the builder counts it as lost. */
-static void put(struct queue *queue, const struct stack_record *stack, const void *data,
+static void put(struct stack_queue *queue, const struct stack_record *stack, const void *data,
                 size_t size)
 {
     struct item *item = malloc(sizeof *item + size);
@@ -68,7 +68,8 @@ static void put(struct queue *queue, const struct stack_record *stack, const voi
 }
 
 /* Empties the queue. `visit` may be NULL. */
-static void take_all(struct queue *queue, void (*visit)(void *, const struct item *), void *context)
+static void take_all(struct stack_queue *queue, void (*visit)(void *, const struct item *),
+                     void *context)
 {
     pthread_mutex_lock(&queue->lock);
     struct item *item = queue->first;
@@ -188,14 +189,14 @@ void resolver_add(struct resolver *resolver, const struct stack_record *stack)
     put(&resolver->added, stack, stack, sizeof *stack);
 }
 
-struct delivery {
+struct stack_delivery {
     stack_visitor *visit;
     void *context;
 };
 
 static void deliver_item(void *context, const struct item *item)
 {
-    const struct delivery *delivery = context;
+    const struct stack_delivery *delivery = context;
 
     delivery->visit(delivery->context, item->thread, item->pid, item->time,
                     (struct text){(const char *)item->data, item->size});
@@ -205,7 +206,7 @@ uint64_t resolver_deliver(struct resolver *resolver, stack_visitor *visit, void 
 {
     uint64_t caught_up_at = resolver->caught_up_at;
 
-    take_all(&resolver->ready, deliver_item, &(struct delivery){visit, context});
+    take_all(&resolver->ready, deliver_item, &(struct stack_delivery){visit, context});
     return caught_up_at;
 }
 

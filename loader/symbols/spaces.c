@@ -13,8 +13,8 @@
 #define MAX_BYTES (32 * MIB)
 #define MAX_REGIONS 4096 /* of one process */
 
-struct region {
-    struct region *next;
+struct mapped_file {
+    struct mapped_file *next;
     struct mapping mapping; /* its time is when it was made, or else when it was found */
     struct binary *binary;
     bool was_found, was_opened;
@@ -24,15 +24,16 @@ struct region {
 struct space {
     struct table_node node;
     pid_t pid;
+    uid_t user;
     uint32_t serial, count;
     uint64_t scanned_at;
-    struct region *regions; /* the newest first */
+    struct mapped_file *regions; /* the newest first */
 };
 
-static void drop_regions(struct spaces *spaces, struct space *space, struct region **from)
+static void drop_regions(struct spaces *spaces, struct space *space, struct mapped_file **from)
 {
     while (*from) {
-        struct region *region = *from;
+        struct mapped_file *region = *from;
 
         *from = region->next;
         spaces->bytes -= sizeof *region + strlen(region->path);
@@ -56,6 +57,7 @@ static struct space *get_space(struct spaces *spaces, pid_t pid)
         table_remove(&spaces->by_pid, space);
     } else if ((space = calloc(1, sizeof *space))) {
         space->pid = pid;
+        space->user = (uid_t)-1;
         spaces->bytes += sizeof *space;
     } else {
         return NULL;
@@ -72,7 +74,7 @@ static struct space *get_space(struct spaces *spaces, pid_t pid)
 
 static void drop_older_half(struct spaces *spaces, struct space *space)
 {
-    struct region **slot = &space->regions;
+    struct mapped_file **slot = &space->regions;
 
     for (uint32_t kept = 0; kept < MAX_REGIONS / 2 && *slot; kept++)
         slot = &(*slot)->next;
@@ -81,11 +83,11 @@ static void drop_older_half(struct spaces *spaces, struct space *space)
 }
 
 /* A scan finds again what is known, and the file may be out of reach by the time it is needed. */
-static void inherit_binary(struct region *region)
+static void inherit_binary(struct mapped_file *region)
 {
     const struct mapping *wanted = &region->mapping;
 
-    for (const struct region *old = region->next; old && !region->binary; old = old->next) {
+    for (const struct mapped_file *old = region->next; old && !region->binary; old = old->next) {
         if (old->mapping.start == wanted->start && old->mapping.inode == wanted->inode &&
             old->mapping.device == wanted->device)
             region->binary = old->binary;
@@ -98,13 +100,13 @@ void spaces_add(void *context, const struct mapping *mapping)
     struct spaces *spaces = context;
     struct space *space = get_space(spaces, mapping->pid);
     size_t size = strlen(mapping->path);
-    struct region *region = space ? malloc(sizeof *region + size + 1) : NULL;
+    struct mapped_file *region = space ? malloc(sizeof *region + size + 1) : NULL;
 
     if (!region)
         return;
     if (space->count == MAX_REGIONS)
         drop_older_half(spaces, space);
-    *region = (struct region){
+    *region = (struct mapped_file){
         .next = space->regions, .mapping = *mapping, .was_found = mapping->time == 0};
     region->mapping.path = memcpy(region->path, mapping->path, size + 1);
     region->mapping.time = mapping->time ? mapping->time : clock_now();
@@ -122,11 +124,14 @@ void spaces_doubt(struct spaces *spaces)
 
 static struct space *scan(struct spaces *spaces, pid_t pid)
 {
-    proc_each_mapping(pid, spaces_add, spaces);
+    struct process_info info;
 
+    proc_each_mapping(pid, spaces_add, spaces);
     struct space *space = get_space(spaces, pid);
     if (space)
         space->scanned_at = clock_now();
+    if (space && proc_info(pid, &info))
+        space->user = info.user;
     return space;
 }
 
@@ -139,13 +144,13 @@ void spaces_scan(struct spaces *spaces, pid_t pid, uint32_t serial)
 }
 
 /* Of those that cover the address, the last that is known to have been there by the time. */
-static struct region *choose(const struct space *space, uint64_t born, uint64_t time,
-                             uint64_t address)
+static struct mapped_file *choose(const struct space *space, uint64_t born, uint64_t time,
+                                  uint64_t address)
 {
-    struct region *before = NULL;
-    struct region *after = NULL;
+    struct mapped_file *before = NULL;
+    struct mapped_file *after = NULL;
 
-    for (struct region *region = space->regions; region; region = region->next) {
+    for (struct mapped_file *region = space->regions; region; region = region->next) {
         const struct mapping *mapping = &region->mapping;
 
         if (address < mapping->start || address >= mapping->end || mapping->time < born)
@@ -168,12 +173,13 @@ static struct space *scanned_space(struct spaces *spaces, pid_t pid, uint64_t bo
                : space;
 }
 
-static struct region *find_region(struct spaces *spaces, const struct stack_record *stack,
-                                  uint64_t address)
+static struct mapped_file *find_region(struct spaces *spaces, const struct stack_record *stack,
+                                       uint64_t address, uid_t *user)
 {
     uint64_t born = stack->process_born;
     struct space *space = scanned_space(spaces, (pid_t)stack->pid, born);
 
+    *user = space ? space->user : (uid_t)-1;
     if (space && space->regions && space->regions->mapping.time >= born)
         return choose(space, born, stack->time, address);
     space = stack->parent ? scanned_space(spaces, (pid_t)stack->parent, 1) : NULL;
@@ -183,16 +189,17 @@ static struct region *find_region(struct spaces *spaces, const struct stack_reco
 struct location spaces_locate(struct spaces *spaces, const struct stack_record *stack,
                               uint64_t address)
 {
-    struct region *region = find_region(spaces, stack, address);
+    uid_t user;
+    struct mapped_file *region = find_region(spaces, stack, address, &user);
 
     if (!region)
-        return (struct location){.address = address};
+        return (struct location){.address = address, .user = user};
     if (!region->was_opened)
         region->binary = binaries_get(&spaces->binaries, &region->mapping);
     region->was_opened = true;
 
     struct location location = {region->path, region->binary,
-                                address - region->mapping.start + region->mapping.offset};
+                                address - region->mapping.start + region->mapping.offset, user};
     if (location.binary && !binary_address(location.binary, location.address, &location.address))
         location.binary = NULL;
     return location;

@@ -18,6 +18,7 @@ struct location {
     const char *path;      /* NULL if no file does */
     struct binary *binary; /* NULL if it cannot be read */
     uint64_t address;      /* as the binary has it, or else the offset in the file */
+    uid_t user;            /* the process's when it was last seen alive, or -1 */
 };
 
 /* A mapping_visitor, for those that a watch hears of. */

@@ -1,140 +1,130 @@
 #include "loader/symbols/symbols.h"
 
-#include "loader/symbols/demangle.h"
-
+#include <ctype.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_KERNEL_FUNCTION 65536 /* the kernel lists no sizes */
+#define BYTES_A_SYMBOL 80         /* with its node in the tree, and without its name */
 
-struct symbol {
-    uint64_t start;
-    char *name;
-    uint32_t size;
-    bool owns_name, is_demangled;
+struct floor_search {
+    uint64_t address;
+    struct symbol *found;
 };
 
-static bool add(struct symbols *symbols, struct symbol symbol)
-{
-    if (symbols->count == symbols->capacity) {
-        size_t capacity = symbols->capacity ? 2 * symbols->capacity : 256;
-        struct symbol *all = reallocarray(symbols->all, capacity, sizeof *all);
-
-        if (!all)
-            return false;
-        symbols->all = all;
-        symbols->capacity = capacity;
-    }
-    symbols->all[symbols->count++] = symbol;
-    symbols->bytes += sizeof symbol;
-    return true;
-}
-
-/* Of aliases the last is used, so that is the one with the fewest leading underscores. */
+/* Both a symbol and a floor_search begin with their address. */
 static int compare(const void *left, const void *right)
 {
-    const struct symbol *a = left;
-    const struct symbol *b = right;
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
 
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    int order = (int)strspn(b->name, "_") - (int)strspn(a->name, "_");
-    return order ? order : strcmp(b->name, a->name);
+    return (a > b) - (a < b);
 }
 
-static void sort(struct symbols *symbols)
+static int compare_and_note(const void *search, const void *symbol)
 {
-    if (symbols->count)
-        qsort(symbols->all, symbols->count, sizeof *symbols->all, compare);
+    int order = compare(search, symbol);
+
+    if (order >= 0)
+        ((struct floor_search *)search)->found = (struct symbol *)symbol;
+    return order;
 }
 
-void symbols_read_image(struct symbols *symbols, const struct image *image)
+/* The last symbol that starts at or before the address. */
+static struct symbol *find_floor(const struct symbols *symbols, uint64_t address)
 {
-    Elf_Data *strings;
-    Elf_Data *table = image_symbols(image, &strings);
-    GElf_Sym symbol;
+    struct floor_search search = {address, NULL};
 
-    if (!table)
+    tfind(&search, &symbols->root, compare_and_note);
+    return search.found;
+}
+
+struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
+{
+    struct symbol *symbol = find_floor(symbols, address);
+
+    return symbol && address - symbol->start < symbol->size ? symbol : NULL;
+}
+
+static void drop(struct symbols *symbols, struct symbol *symbol)
+{
+    tdelete(symbol, &symbols->root, compare);
+    symbols->bytes -= BYTES_A_SYMBOL + strlen(symbol->name);
+    free(symbol);
+}
+
+static bool is_plainer(const char *name, const char *other)
+{
+    int order = (int)strspn(name, "_") - (int)strspn(other, "_");
+
+    return (order ?: (int)strlen(name) - (int)strlen(other) ?: strcmp(name, other)) < 0;
+}
+
+void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, struct text name)
+{
+    struct symbol *symbol = size && name.size ? calloc(1, sizeof *symbol + name.size + 1) : NULL;
+
+    if (!symbol)
         return;
-    symbols->bytes += table->d_size + strings->d_size;
-    for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-        const char *name = image_string(strings, symbol.st_name);
-
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && name &&
-            *name && symbol.st_size && symbol.st_size <= UINT32_MAX)
-            add(symbols, (struct symbol){.start = symbol.st_value,
-                                         .name = (char *)name,
-                                         .size = (uint32_t)symbol.st_size});
+    *symbol = (struct symbol){start, size, 0};
+    memcpy(symbol->name, name.data, name.size);
+    struct symbol **kept = tsearch(symbol, &symbols->root, compare);
+    if (kept && is_plainer(symbol->name, (*kept)->name)) {
+        drop(symbols, *kept);
+        kept = tsearch(symbol, &symbols->root, compare);
     }
-    sort(symbols);
+    if (kept && *kept == symbol)
+        symbols->bytes += BYTES_A_SYMBOL + strlen(symbol->name);
+    else
+        free(symbol);
 }
 
 /* A line is "address type name", with an address of 0 if we may not see it. */
-static void add_kernel_line(struct symbols *symbols, char *line)
-{
-    uint64_t start = strtoull(line, &line, 16);
-
-    if (!start || strnlen(line, 4) < 4 || !strchr("tTwW", line[1]) ||
-        strncmp(line + 3, "__pfx_", 6) == 0)
-        return;
-    struct symbol symbol = {start, strndup(line + 3, strcspn(line + 3, "\t\n")),
-                            MAX_KERNEL_FUNCTION, true, true};
-    if (symbol.name && !add(symbols, symbol))
-        free(symbol.name);
-}
-
-void symbols_read_kernel(struct symbols *symbols)
+void symbols_add_kernel(struct symbols *symbols)
 {
     FILE *file = fopen("/proc/kallsyms", "re");
-    char line[1024];
 
-    if (!file)
+    for (char line[1024], *at; file && fgets(line, sizeof line, file);) {
+        uint64_t start = strtoull(line, &at, 16);
+
+        if (start && strnlen(at, 4) == 4 && strchr("tTwW", at[1]) &&
+            strncmp(at + 3, "__pfx_", 6) != 0)
+            symbols_add(symbols, start, MAX_KERNEL_FUNCTION,
+                        (struct text){at + 3, strcspn(at + 3, "\t\n")});
+    }
+    if (file)
+        fclose(file);
+}
+
+/* A line is "start size name", with both numbers in hexadecimal. */
+static void add_perf_line(struct symbols *symbols, char *at, const char *newline)
+{
+    uint64_t start = isxdigit((unsigned char)*at) ? strtoull(at, &at, 16) : 0;
+    uint64_t size = *at == ' ' && isxdigit((unsigned char)at[1]) ? strtoull(at, &at, 16) : 0;
+
+    if (!start || start + size <= start || *at++ != ' ')
         return;
-    while (fgets(line, sizeof line, file))
-        add_kernel_line(symbols, line);
-    fclose(file);
-    sort(symbols);
+    for (struct symbol *old;
+         (old = find_floor(symbols, start + size - 1)) && old->start + old->size > start;)
+        drop(symbols, old);
+    symbols_add(symbols, start, size, (struct text){at, (size_t)(newline - at)});
 }
 
-static void demangle_once(struct symbol *symbol)
+size_t symbols_add_perf_map(struct symbols *symbols, struct text lines)
 {
-    char buffer[2 * NAME_MAX_BYTES];
-    char *name = demangle(symbol->name, buffer, sizeof buffer) == buffer ? strdup(buffer) : NULL;
+    size_t done = 0;
 
-    symbol->is_demangled = true;
-    if (name) {
-        symbol->name = name;
-        symbol->owns_name = true;
+    for (const char *newline; (newline = memchr(lines.data + done, '\n', lines.size - done));) {
+        if (symbols->bytes <= MAX_PERF_MAP_BYTES)
+            add_perf_line(symbols, (char *)lines.data + done, newline);
+        done = (size_t)(newline + 1 - lines.data);
     }
-}
-
-const char *symbols_find(struct symbols *symbols, uint64_t address, uint64_t *start)
-{
-    size_t after = 0;
-
-    for (size_t end = symbols->count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-
-        if (symbols->all[middle].start <= address)
-            after = middle + 1;
-        else
-            end = middle;
-    }
-    struct symbol *symbol = after ? &symbols->all[after - 1] : NULL;
-    if (!symbol || address - symbol->start >= symbol->size)
-        return NULL;
-    if (!symbol->is_demangled)
-        demangle_once(symbol);
-    *start = symbol->start;
-    return symbol->name;
+    return done;
 }
 
 void symbols_free(struct symbols *symbols)
 {
-    for (size_t i = 0; i < symbols->count; i++) {
-        if (symbols->all[i].owns_name)
-            free(symbols->all[i].name);
-    }
-    free(symbols->all);
+    tdestroy(symbols->root, free);
     *symbols = (struct symbols){0};
 }

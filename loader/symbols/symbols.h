@@ -1,22 +1,32 @@
-/* Functions by address: those of one file, or of the kernel. */
+/* Functions by address: those of one file, of the kernel, or of a perf map. */
 #ifndef LOADER_SYMBOLS_SYMBOLS_H
 #define LOADER_SYMBOLS_SYMBOLS_H
 
-#include "loader/symbols/image.h"
+#include "lib/base/text.h"
+
+#define MAX_PERF_MAP_BYTES (128 << 20) /* in a table; past it, lines are skipped */
+
+struct symbol {
+    uint64_t start, size;
+    uint64_t die; /* the offset of its DWARF entry, for whoever looks that up */
+    char name[];
+};
 
 /* Starts zeroed. */
 struct symbols {
-    struct symbol *all;
-    size_t count, capacity;
-    size_t bytes; /* of memory that it holds, or makes the image hold */
+    void *root; /* of tsearch() */
+    size_t bytes;
 };
 
-/* These two leave the table empty if there are none to be had. The image must stay open. */
-void symbols_read_image(struct symbols *symbols, const struct image *image);
-void symbols_read_kernel(struct symbols *symbols);
+/* Of two names for one address, keeps the one with fewer leading underscores, or the shorter. */
+void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, struct text name);
+/* Adds nothing if we may not see the kernel's addresses. */
+void symbols_add_kernel(struct symbols *symbols);
+/* Each line replaces what it overlaps. Returns the size of the lines that were complete. */
+size_t symbols_add_perf_map(struct symbols *symbols, struct text lines);
 
-/* The demangled name of the function around the address, or NULL. Sets its start. */
-const char *symbols_find(struct symbols *symbols, uint64_t address, uint64_t *start);
+/* The function around the address, or NULL. */
+struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
 void symbols_free(struct symbols *symbols);
 
 #endif

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(log_set_level(LEVEL_ERROR) && patterns_add(&rules, "*") &&
                 patterns_add(&rules, "missing"));
     REQUIRE(write(fd, data, size) == (ssize_t)size);
-    probes_read(&probes, fd, rules);
+    probes_read(&probes, fd, rules, 0);
     for (size_t i = 0; i < probes.foreign.count; i++)
         check_site(data, size, &probes.foreign.sites[i]);
     probes_free(&probes);

@@ -3,7 +3,7 @@
 FUZZ_SECONDS ?= 30
 FUZZ_SEED ?= 1
 FUZZ := $(BUILD)/fuzz
-FUZZ_TARGETS := notes specs sql functions frames records capture json pool
+FUZZ_TARGETS := notes specs sql functions perf_map records capture json pool
 FUZZ_FLAGS := -O1 -g $(SANITIZE)
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(UNIT_TESTED) tests/unit/support/checks.c \
 	tests/unit/support/forge.c)
@@ -21,6 +21,9 @@ $(FUZZ)/obj/%.o: %.c
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_OBJECTS)
 	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+
+$(FUZZ)/functions $(FUZZ)/notes: LIBS += -Wl,--wrap=helper_run,--wrap=cplus_demangle
+$(FUZZ)/functions $(FUZZ)/notes: $(FUZZ)/obj/tests/fuzz/no_helper.o
 
 # Each run starts from the seeds alone, so that FUZZ_SEED repeats it.
 # With length control, a short run would never get past a few records.

@@ -87,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct probes probes;
 
     REQUIRE(write(fd, data, size) == (ssize_t)size);
-    probes_read(&probes, fd, wanted());
+    probes_read(&probes, fd, wanted(), 0);
     check_foreign((struct text){(const char *)data, size}, &probes.foreign);
     check_listing(&probes.foreign);
     REQUIRE(probes.count <= MAX_SITES && !probes.rejected == !probes.rejection);

@@ -53,13 +53,6 @@ functions() {
     library shapes -D_GNU_SOURCE tests/programs/calls.c </dev/null
 }
 
-frames() {
-    functions
-    for name in exceptions shapes; do
-        objcopy -O binary --only-section=.eh_frame "$folder/$name"
-    done
-}
-
 # Takes the fields of struct step in records.c, up to the strings.
 step() {
     printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5)" 'a\0g\0t'
@@ -87,7 +80,7 @@ notes) notes ;;
 specs) specs ;;
 sql) echo "alter role \"a\" password E'b' /* c */; select \$x\$ d \$x\$, \$1, 2.5e-3 -- e" >"$folder/all" ;;
 functions) functions ;;
-frames) frames ;;
+perf_map) printf '1000 20 one\n0x1010 0x8 two words\n2000 1 cut' >"$folder/all" ;;
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;

@@ -57,7 +57,7 @@ static struct probes read_file(const struct file *file, size_t size)
     int fd = memfd_create("elf", 0);
 
     assert_int_equal(write(fd, file, size), size);
-    probes_read(&probes, fd, NULL);
+    probes_read(&probes, fd, NULL, 0);
     close(fd);
     return probes;
 }

@@ -1,119 +1,59 @@
-/* The parts of --stacks that read a target's names and tables. */
-#include "loader/symbols/demangle.h"
-#include "loader/symbols/frames.h"
-#include "loader/symbols/image.h"
+/* The table of functions by address, and the lines of a perf map. */
+#include "loader/symbols/symbols.h"
+
 #include "tests/unit/support/test.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-TEST(names_are_demangled_and_cut_to_fit)
+static const char *name_at(const struct symbols *symbols, uint64_t address)
 {
-    const char *plain = "main";
-    const char *broken = "_ZN4shop9";
-    char buffer[64];
+    const struct symbol *symbol = symbols_find(symbols, address);
 
-    assert_string_equal(demangle("_ZN4shop4Cart3payEi", buffer, sizeof buffer), "shop::Cart::pay");
-    assert_string_equal(demangle("_ZN4shop4Cart3payEi", buffer, 7), "shop::");
-    assert_ptr_equal(demangle(plain, buffer, sizeof buffer), plain);
-    assert_ptr_equal(demangle(broken, buffer, sizeof buffer), broken);
+    return symbol ? symbol->name : "none";
 }
 
-/* Each level names the one within it twice. */
-static void make_bomb(char *symbol, const char *prefix)
+TEST(a_symbol_covers_its_size_under_its_plainest_name)
 {
-    const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    const int levels = 70;
+    struct symbols symbols = {0};
 
-    symbol += sprintf(symbol, "_Z1fI%s1AI", prefix);
-    for (int i = 1; i < levels; i++)
-        symbol += sprintf(symbol, "S0_I");
-    symbol += sprintf(symbol, "iiE");
-    for (int i = 1; i < levels; i++)
-        symbol += sprintf(symbol, "S%c%c_E", digits[i / 36], digits[i % 36]);
-    sprintf(symbol, "Evv");
+    symbols_add(&symbols, 0x100, 0x10, TEXT("__read"));
+    symbols_add(&symbols, 0x100, 0x10, TEXT("read"));
+    symbols_add(&symbols, 0x100, 0x10, TEXT("_read"));
+    assert_string_equal(name_at(&symbols, 0xff), "none");
+    assert_string_equal(name_at(&symbols, 0x100), "read");
+    assert_string_equal(name_at(&symbols, 0x10f), "read");
+    assert_string_equal(name_at(&symbols, 0x110), "none");
+    symbols_free(&symbols);
 }
 
-TEST(a_name_that_doubles_at_every_level_is_cut_or_given_up)
+TEST(a_line_of_a_perf_map_replaces_all_that_it_overlaps)
 {
-    char symbol[1024];
-    char buffer[64];
+    struct symbols symbols = {0};
 
-    make_bomb(symbol, "");
-    assert_int_equal(strlen(demangle(symbol, buffer, sizeof buffer)), sizeof buffer - 1);
-    /* A pack expansion is searched before anything is printed. */
-    make_bomb(symbol, "Dp");
-    for (int i = 0; i < 2; i++)
-        assert_ptr_equal(demangle(symbol, buffer, sizeof buffer), symbol);
+    symbols_add_perf_map(&symbols, TEXT("100 10 before\n110 10 a\n120 10 b\n130 10 after\n"
+                                        "0x118 0x10 JS:*new file.js:1\n"));
+    assert_string_equal(name_at(&symbols, 0x10f), "before");
+    assert_string_equal(name_at(&symbols, 0x110), "none");
+    assert_string_equal(name_at(&symbols, 0x120), "JS:*new file.js:1");
+    assert_string_equal(name_at(&symbols, 0x128), "none");
+    assert_string_equal(name_at(&symbols, 0x130), "after");
+    symbols_free(&symbols);
 }
 
-/* Our own table, in memory that ends where it does. */
-static char *own_table(GElf_Shdr *header, uint64_t *main_address)
+TEST(bad_lines_are_skipped_and_an_unfinished_one_is_left_for_later)
 {
-    int fd = open("/proc/self/exe", O_RDONLY);
-    struct image image;
+    struct text lines = TEXT("\n100\n10 a\n100 \n100 10\n100 0 a\n-1 1 a\n"
+                             "100 ffffffffffffffff a\n100 10 unfini");
+    struct symbols symbols = {0};
 
-    assert_null(image_open(&image, fd));
-    assert_true(image_symbol(&image, TEXT("main"), main_address));
-    const Elf_Data *data = image_data(image_section(&image, NULL, ".eh_frame", header));
-    char *table = memcpy(malloc(header->sh_size), data->d_buf, header->sh_size);
-    image_close(&image);
-    close(fd);
-    return table;
-}
-
-TEST(a_function_starts_with_nothing_saved_and_then_has_a_frame)
-{
-    GElf_Shdr header;
-    uint64_t address;
-    char *table = own_table(&header, &address);
-    struct frames frames;
-    struct frame_rule first;
-    struct frame_rule later;
-
-    frames_index(&frames, (struct text){table, header.sh_size}, header.sh_addr);
-    assert_true(frames_find(&frames, address, &first));
-    assert_true(!first.base_from_fp && first.fp_at == 0 && first.base_offset == -first.return_at);
-    assert_true(frames_find(&frames, address + 32, &later));
-    assert_true(later.base_offset > first.base_offset && (int64_t)later.return_at < 0);
-    assert_false(frames_find(&frames, 1, &later));
-    frames_free(&frames);
-    free(table);
-}
-
-TEST(a_damaged_table_is_read_within_its_bounds)
-{
-    GElf_Shdr header;
-    uint64_t address;
-    char *table = own_table(&header, &address);
-    size_t found = 0;
-
-    for (uint64_t round = 0; round < 2000; round++) {
-        uint64_t seed = round;
-        size_t size = 1 + random_below(&seed, header.sh_size < 2048 ? header.sh_size : 2048);
-        char *damaged = memcpy(malloc(size), table, size);
-        struct frames frames;
-        struct frame_rule rule;
-
-        for (uint32_t i = random_below(&seed, 20); i > 0; i--)
-            damaged[random_below(&seed, size)] = (char)random_bits(&seed);
-        frames_index(&frames, (struct text){damaged, size}, header.sh_addr);
-        for (int i = 0; i < 50; i++)
-            found += frames_find(&frames, address - random_below(&seed, 4096), &rule);
-        frames_free(&frames);
-        free(damaged);
-    }
-    assert_true(found > 1000);
-    free(table);
+    assert_int_equal(symbols_add_perf_map(&symbols, lines), lines.size - strlen("100 10 unfini"));
+    assert_null(symbols.root);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(names_are_demangled_and_cut_to_fit),
-        cmocka_unit_test(a_name_that_doubles_at_every_level_is_cut_or_given_up),
-        cmocka_unit_test(a_function_starts_with_nothing_saved_and_then_has_a_frame),
-        cmocka_unit_test(a_damaged_table_is_read_within_its_bounds),
+        cmocka_unit_test(a_symbol_covers_its_size_under_its_plainest_name),
+        cmocka_unit_test(a_line_of_a_perf_map_replaces_all_that_it_overlaps),
+        cmocka_unit_test(bad_lines_are_skipped_and_an_unfinished_one_is_left_for_later),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

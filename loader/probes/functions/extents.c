@@ -2,13 +2,22 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/symbols/cursor.h"
+#include "loader/os/system.h"
+#include "loader/symbols/helper.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdlib.h>
 
 #define MAX_HANDLER_TABLE (4 * MIB)
+#define HELPER_TIMEOUT (3 * SECOND)
+#define FORMAT_BITS 0x0f /* of a pointer's encoding; the rest says what it counts from */
+
+/* Reads DWARF's numbers. Once it has failed it is empty, and gives zeros. */
+struct dwarf_cursor {
+    struct text rest;
+    bool failed;
+};
 
 /* How the entries of one CIE are encoded. */
 struct encodings {
@@ -17,17 +26,72 @@ struct encodings {
     bool usable;
 };
 
-static struct cursor cursor_over(const uint8_t *bytes, size_t size)
+struct unwind_entry {
+    uint64_t start, size, handlers;
+};
+
+static struct dwarf_cursor cursor_over(const uint8_t *bytes, size_t size)
 {
-    return (struct cursor){{(const char *)bytes, size}, false};
+    return (struct dwarf_cursor){{(const char *)bytes, size}, false};
+}
+
+static uint64_t cursor_fail(struct dwarf_cursor *cursor)
+{
+    cursor->rest.size = 0;
+    cursor->failed = true;
+    return 0;
+}
+
+static uint64_t cursor_fixed(struct dwarf_cursor *cursor, size_t size)
+{
+    uint64_t value = 0;
+
+    if (size > cursor->rest.size)
+        return cursor_fail(cursor);
+    memcpy(&value, cursor->rest.data, size);
+    cursor->rest = (struct text){cursor->rest.data + size, cursor->rest.size - size};
+    return value;
+}
+
+static uint64_t cursor_leb(struct dwarf_cursor *cursor)
+{
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = cursor_fixed(cursor, 1);
+
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    return cursor_fail(cursor);
+}
+
+/* A number in the format of a DW_EH_PE encoding. */
+static uint64_t cursor_encoded(struct dwarf_cursor *cursor, unsigned encoding)
+{
+    switch (encoding & FORMAT_BITS) {
+    case DW_EH_PE_uleb128:
+        return cursor_leb(cursor);
+    case DW_EH_PE_udata4:
+        return cursor_fixed(cursor, 4);
+    case DW_EH_PE_sdata4:
+        return (uint64_t)(int32_t)cursor_fixed(cursor, 4);
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+        return cursor_fixed(cursor, 8);
+    default:
+        return cursor_fail(cursor);
+    }
 }
 
 /* `bias` turns where the bytes are here into their address in the program. */
-static uint64_t take_address(struct cursor *cursor, unsigned encoding, uint64_t bias)
+static uint64_t take_address(struct dwarf_cursor *cursor, unsigned encoding, uint64_t bias)
 {
     uint64_t here = (uintptr_t)cursor->rest.data + bias;
     uint64_t value = cursor_encoded(cursor, encoding);
-    unsigned base = encoding & ~CURSOR_FORMAT_BITS;
+    unsigned base = encoding & ~FORMAT_BITS;
 
     if (base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel)
         return cursor_fail(cursor);
@@ -43,7 +107,7 @@ static struct encodings read_encodings(const unsigned char *ident, Elf_Data *dat
     if (dwarf_next_cfi(ident, data, true, offset, &next, &entry) || !dwarf_cfi_cie_p(&entry) ||
         entry.cie.augmentation[0] != 'z')
         return encodings;
-    struct cursor cursor =
+    struct dwarf_cursor cursor =
         cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
     for (const char *letter = entry.cie.augmentation + 1; *letter; letter++) {
         if (*letter == 'R')
@@ -69,24 +133,30 @@ void extents_add(struct extents *extents, struct extent extent)
     }
 }
 
-static void add_entry(struct extents *extents, struct cursor cursor, struct encodings encodings,
-                      uint64_t bias)
+static void write_entry(FILE *reply, struct dwarf_cursor cursor, struct encodings encodings,
+                        uint64_t bias)
 {
-    struct extent extent = {.start = take_address(&cursor, encodings.code, bias), .unwinds = true};
+    struct unwind_entry entry = {.start = take_address(&cursor, encodings.code, bias)};
 
-    extent.size = cursor_encoded(&cursor, encodings.code);
-    if (cursor_leb(&cursor, false) && encodings.handlers != DW_EH_PE_omit)
-        extent.handlers = take_address(&cursor, encodings.handlers, bias);
-    if (!cursor.failed && extent.start && extent.size)
-        extents_add(extents, extent);
+    entry.size = cursor_encoded(&cursor, encodings.code);
+    if (cursor_leb(&cursor) && encodings.handlers != DW_EH_PE_omit)
+        entry.handlers = take_address(&cursor, encodings.handlers, bias);
+    if (!cursor.failed && entry.start && entry.size)
+        fwrite(&entry, sizeof entry, 1, reply);
 }
 
-void extents_add_unwound(struct extents *extents, const struct image *image)
+/* A helper_job. */
+static void write_entries(struct text request, const int fds[HELPER_FDS], FILE *reply)
 {
-    const unsigned char *ident = (const unsigned char *)elf_getident(image->elf, NULL);
+    struct image image;
+
+    (void)request;
+    if (image_open(&image, fds[0]))
+        return;
+    const unsigned char *ident = (const unsigned char *)elf_getident(image.elf, NULL);
     struct encodings encodings = {.offset = (Dwarf_Off)-1};
     GElf_Shdr header;
-    Elf_Data *data = image_data(image_section(image, NULL, ".eh_frame", &header));
+    Elf_Data *data = image_data(image_section(&image, NULL, ".eh_frame", &header));
     Dwarf_CFI_Entry entry;
 
     for (Dwarf_Off at = 0, next;
@@ -95,11 +165,27 @@ void extents_add_unwound(struct extents *extents, const struct image *image)
             continue;
         if (entry.fde.CIE_pointer != encodings.offset && entry.fde.CIE_pointer < data->d_size)
             encodings = read_encodings(ident, data, entry.fde.CIE_pointer);
-        struct cursor cursor =
+        struct dwarf_cursor cursor =
             cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
         if (encodings.usable && entry.fde.CIE_pointer == encodings.offset)
-            add_entry(extents, cursor, encodings, header.sh_addr - (uintptr_t)data->d_buf);
+            write_entry(reply, cursor, encodings, header.sh_addr - (uintptr_t)data->d_buf);
     }
+    image_close(&image);
+}
+
+/* Probes rest on this reply, so the helper is a new one, which no other file can have subverted. */
+bool extents_add_unwound(struct extents *extents, const struct image *image)
+{
+    struct helper helper = {0};
+    int error = helper_run(&helper, write_entries, TEXT(""), (int[]){image->fd, -1, -1},
+                           clock_now() + HELPER_TIMEOUT);
+    const struct unwind_entry *entry = (const void *)helper.reply;
+
+    for (size_t left = helper.reply_size / sizeof *entry; left; left--, entry++)
+        extents_add(extents,
+                    (struct extent){entry->start, entry->size, entry->handlers, true, NULL});
+    helper_stop(&helper);
+    return !error;
 }
 
 static int compare_extents(const void *left, const void *right)
@@ -140,13 +226,13 @@ static uint64_t find_call_sites(const struct image *image, uint64_t *address, un
 
     while (size && !image_read(image, *address, head, size))
         size--;
-    struct cursor cursor = cursor_over(head, size);
+    struct dwarf_cursor cursor = cursor_over(head, size);
     if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
         return 0; /* The handlers count from somewhere else than the function's start. */
     if (cursor_fixed(&cursor, 1) != DW_EH_PE_omit)
-        cursor_leb(&cursor, false); /* where the types are */
+        cursor_leb(&cursor); /* where the types are */
     *encoding = (unsigned)cursor_fixed(&cursor, 1);
-    uint64_t table_size = cursor_leb(&cursor, false);
+    uint64_t table_size = cursor_leb(&cursor);
     *address += size - cursor.rest.size;
     return cursor.failed || table_size > MAX_HANDLER_TABLE ? 0 : table_size;
 }
@@ -161,11 +247,11 @@ void extent_each_handler(const struct extent *extent, const struct image *image,
 
     if (table && image_read(image, address, table, size)) {
         /* Each row has a range of calls, their handler, and what that catches. */
-        for (struct cursor cursor = cursor_over(table, size); cursor.rest.size;) {
+        for (struct dwarf_cursor cursor = cursor_over(table, size); cursor.rest.size;) {
             cursor_encoded(&cursor, encoding);
             cursor_encoded(&cursor, encoding);
             uint64_t handler = cursor_encoded(&cursor, encoding);
-            cursor_leb(&cursor, false);
+            cursor_leb(&cursor);
             if (handler && handler < extent->size && !cursor.failed)
                 visit(context, extent->start + handler);
         }

@@ -19,7 +19,8 @@ struct extents {
 };
 
 void extents_add(struct extents *extents, struct extent extent);
-void extents_add_unwound(struct extents *extents, const struct image *image);
+/* Has the helper read the unwind tables, and fails if that does. */
+bool extents_add_unwound(struct extents *extents, const struct image *image);
 void extents_sort(struct extents *extents);
 /* Once they are sorted. NULL if none holds the address. */
 struct extent *extents_find(const struct extents *extents, uint64_t address);

@@ -2,64 +2,78 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/symbols/demangle.h"
+#include "loader/os/system.h"
+#include "loader/symbols/debug_file.h"
+#include "loader/symbols/helper.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
+#include <libiberty/demangle.h>
 #include <stdlib.h>
 
-#define NAME_ROOM 16384
+#define MAX_NAME 16384
+#define MAX_LISTED (64 * MIB)
 #define MAX_COMPARED 20000 /* names of one file, in search of the nearest */
 #define HINT_SIZE 3
+#define DEMANGLE_TIMEOUT (2 * SECOND) /* for one file */
 
-/* A symbol, and the name that people know it by. */
-struct name {
-    const char *symbol;
-    bool is_ready;
-    char text[NAME_ROOM];
-};
-
-struct search {
+struct match_search {
     struct matches *matches;
     struct patterns *patterns;
     uint64_t applicable; /* a bit for each pattern that is for this file */
     Elf_Data *symbols, *strings;
+    bool is_debug_file;
+    struct helper helper;
+    uint64_t deadline;
+    int error; /* of the helper */
+    /* The symbols that are worth a look, and for each the name that people know it by. */
+    int *indexes;
+    size_t count;
+    char *names;
+    size_t names_size;
 };
 
-/* Takes out each [abi:TAG], which nobody writes and a glob could not match. */
-static void drop_tags(char *text)
+static bool is_mangled(const char *symbol)
 {
-    for (char *tag, *end; (tag = strstr(text, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end + 1) + 1);
+    return strncmp(symbol, "_Z", 2) == 0 || strncmp(symbol, "_R", 2) == 0;
+}
+
+/* A helper_job. It takes out each [abi:TAG], which nobody writes and a glob could not match. */
+static void demangle_all(struct text symbols, const int fds[HELPER_FDS], FILE *reply)
+{
+    (void)fds;
+    for (const char *at = symbols.data; at < symbols.data + symbols.size; at += strlen(at) + 1) {
+        char *name = is_mangled(at) ? cplus_demangle(at, DMGL_AUTO) : NULL;
+        const char *last_dot = strrchr(at, '.');
+
+        for (char *tag, *end; name && (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
+            memmove(tag, end + 1, strlen(end + 1) + 1);
+        fprintf(reply, "%.*s%s%c", MAX_NAME, name ?: at,
+                name && last_dot && strcmp(last_dot, ".part") == 0 ? last_dot : "", 0);
+        free(name);
+    }
+}
+
+/* Where the suffixes of compilers and linkers start. Within a Rust name, two dots stand for "::".
+ */
+static const char *suffix_of(const char *symbol)
+{
+    for (const char *dots; (dots = strstr(symbol, ".."));)
+        symbol = dots + 2;
+    return symbol + strcspn(symbol, ".@");
 }
 
 /* A clone such as f.isra.0 takes f's calls, and so its name; f.part.0 takes only some. */
-static const char *readable(struct name *name)
+static void write_without_suffix(FILE *list, const char *symbol)
 {
-    size_t size = strcspn(name->symbol, ".@");
-    const char *part = strstr(name->symbol + size, ".part.");
-    char base[NAME_ROOM];
+    const char *suffix = suffix_of(symbol);
+    const char *part = strstr(suffix, ".part.");
+    /* Go has dots within its names. */
+    bool is_clone = *suffix == '@' || strstr(suffix, ".isra.") || part ||
+                    strstr(suffix, ".constprop.") || strstr(suffix, ".lto_priv.") ||
+                    strstr(suffix, ".llvm.");
 
-    if (name->is_ready)
-        return name->text;
-    /* Rust and Go have dots within their names. */
-    bool is_clone = name->symbol[size] == '@' || strstr(name->symbol, ".isra.") || part ||
-                    strstr(name->symbol, ".constprop.") || strstr(name->symbol, ".lto_priv.") ||
-                    strstr(name->symbol, ".llvm.");
-    snprintf(base, sizeof base, "%.*s", is_clone ? (int)size : NAME_ROOM, name->symbol);
-    if (demangle(base, name->text, sizeof name->text) == base)
-        memcpy(name->text, base, strlen(base) + 1);
-    drop_tags(name->text);
-    size = strlen(name->text);
-    snprintf(name->text + size, sizeof name->text - size, "%s", part ? ".part" : "");
-    name->is_ready = true;
-    return name->text;
-}
-
-static bool is_match(const struct pattern *pattern, struct name *name)
-{
-    return strstr(name->symbol, pattern->clue) && (fnmatch(pattern->glob, readable(name), 0) == 0 ||
-                                                   fnmatch(pattern->glob, name->symbol, 0) == 0);
+    fprintf(list, "%.*s%s%c", is_clone ? (int)(suffix - symbol) : MAX_NAME, symbol,
+            part ? ".part" : "", 0);
 }
 
 /* A cold part is entered by a jump. Our own markers' functions would end the spans they begin. */
@@ -68,7 +82,72 @@ static bool is_callable(const GElf_Sym *symbol, const char *name)
     unsigned type = GELF_ST_TYPE(symbol->st_info);
 
     return (type == STT_FUNC || type == STT_GNU_IFUNC) && symbol->st_shndx != SHN_UNDEF && name &&
-           *name && !strstr(name, ".cold") && !strstr(name, "tracebpf_");
+           *name && !strstr(suffix_of(name), ".cold") && !strstr(name, "tracebpf_");
+}
+
+/* Demangling is slow, so a mangled symbol must share the start or the end of the clue. */
+static bool may_be_near(const struct pattern *pattern, const char *symbol)
+{
+    size_t size = strlen(pattern->clue);
+
+    return !is_mangled(symbol) || size < HINT_SIZE ||
+           memmem(symbol, strlen(symbol), pattern->clue, HINT_SIZE) ||
+           strstr(symbol, pattern->clue + size - HINT_SIZE);
+}
+
+/* A bit for each pattern whose clue the symbol has. */
+static uint64_t may_match(const struct match_search *search, const char *symbol)
+{
+    uint64_t patterns = 0;
+
+    for (size_t i = 0; i < search->patterns->count; i++)
+        patterns |= (uint64_t)(strstr(symbol, search->patterns->items[i].clue) != NULL) << i;
+    return patterns & search->applicable;
+}
+
+/* If the helper fails, the names stay mangled. */
+static void demangle_names(struct match_search *search)
+{
+    struct helper *helper = &search->helper;
+
+    search->error =
+        search->error
+            ?: helper_run(helper, demangle_all, (struct text){search->names, search->names_size},
+                          (int[]){-1, -1, -1}, search->deadline);
+    if (search->error)
+        return;
+    free(search->names);
+    search->names = helper->reply;
+    search->names_size = helper->reply_size;
+    helper->reply = NULL;
+}
+
+/* Lists the symbols that may match any pattern, or else those that may be near to `near`. */
+static void list_names(struct match_search *search, const struct pattern *near)
+{
+    bool any_mangled = false;
+    GElf_Sym symbol;
+
+    free(search->names);
+    search->names = NULL;
+    search->count = search->names_size = 0;
+    FILE *list = open_memstream(&search->names, &search->names_size);
+    for (int i = 0; list && gelf_getsym(search->symbols, i, &symbol); i++) {
+        const char *name = image_string(search->strings, symbol.st_name);
+
+        if (!is_callable(&symbol, name) ||
+            !(near ? search->count < MAX_COMPARED && may_be_near(near, name)
+                   : may_match(search, name)))
+            continue;
+        search->matches->too_many = ftell(list) > (long)MAX_LISTED;
+        if (search->matches->too_many)
+            break;
+        search->indexes[search->count++] = i;
+        write_without_suffix(list, name);
+        any_mangled |= is_mangled(name);
+    }
+    if (list && fclose(list) == 0 && any_mangled)
+        demangle_names(search);
 }
 
 static const char *problem_of(const GElf_Sym *symbol, const char *name)
@@ -120,91 +199,82 @@ void matches_add_call(struct matches *matches, const struct image *image, const 
     }
 }
 
-static void add_match(struct matches *matches, const GElf_Sym *symbol, struct name *name,
-                      uint64_t patterns)
+static void match_name(struct match_search *search, int index, const char *name)
 {
-    struct match *match = match_at(matches, symbol->st_value);
     char cut[NAME_MAX_BYTES];
+    GElf_Sym symbol;
+    uint64_t matched = 0;
 
+    gelf_getsym(search->symbols, index, &symbol);
+    const char *mangled = image_string(search->strings, symbol.st_name);
+    uint64_t possible = may_match(search, mangled);
+    for (size_t i = 0; i < search->patterns->count; i++) {
+        struct pattern *pattern = &search->patterns->items[i];
+
+        if (possible >> i & 1 &&
+            (fnmatch(pattern->glob, name, 0) == 0 || fnmatch(pattern->glob, mangled, 0) == 0)) {
+            pattern->matched = true;
+            matched |= UINT64_C(1) << i;
+        }
+    }
+    struct match *match = matched ? match_at(search->matches, symbol.st_value) : NULL;
     if (!match)
         return;
-    struct text text = text_shorten(text_of(readable(name)), cut);
-    if (!*match->name || is_better(readable(name), match->name))
+    struct text text = text_shorten(text_of(name), cut);
+    if (!*match->name || is_better(name, match->name))
         snprintf(match->name, sizeof match->name, "%.*s", (int)text.size, text.data);
-    match->patterns |= patterns;
-    match->problem = match->problem ? match->problem : problem_of(symbol, name->symbol);
+    match->patterns |= matched;
+    match->is_from_debug_file = search->is_debug_file;
+    match->problem = match->problem ? match->problem : problem_of(&symbol, mangled);
 }
 
-static void find(struct search *search, struct extents *extents)
+/* Goes through the names for matches, or else for those that are nearest to `near`. */
+static void find(struct match_search *search, struct pattern *near)
 {
-    struct name name;
-    GElf_Sym symbol;
+    struct nearest nearest = {.wanted = near ? near->glob : NULL};
 
-    for (int i = 0; !search->matches->too_many && gelf_getsym(search->symbols, i, &symbol); i++) {
-        uint64_t matched = 0;
-
-        name.symbol = image_string(search->strings, symbol.st_name);
-        name.is_ready = false;
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx && symbol.st_size)
-            extents_add(extents, (struct extent){.start = symbol.st_value, .size = symbol.st_size});
-        if (!is_callable(&symbol, name.symbol))
-            continue;
-        for (size_t j = 0; j < search->patterns->count; j++) {
-            if (search->applicable >> j & 1 && is_match(&search->patterns->items[j], &name)) {
-                search->patterns->items[j].matched = true;
-                matched |= UINT64_C(1) << j;
-            }
-        }
-        if (matched)
-            add_match(search->matches, &symbol, &name, matched);
+    list_names(search, near);
+    for (size_t i = 0, at = 0;
+         i < search->count && at < search->names_size && !search->matches->too_many; i++) {
+        if (near)
+            nearest_offer(&nearest, search->names + at);
+        else
+            match_name(search, search->indexes[i], search->names + at);
+        at += strlen(search->names + at) + 1;
     }
+    if (near)
+        patterns_offer(search->patterns, near, &nearest);
 }
 
-/* Demangling is slow, so a C++ symbol must share the start or the end of the clue. */
-static bool may_be_near(const struct pattern *pattern, const char *symbol)
+static void find_all(struct match_search *search, const char *file)
 {
-    size_t size = strlen(pattern->clue);
+    struct pattern *items = search->patterns->items;
 
-    return strncmp(symbol, "_Z", 2) != 0 || size < HINT_SIZE ||
-           memmem(symbol, strlen(symbol), pattern->clue, HINT_SIZE) ||
-           strstr(symbol, pattern->clue + size - HINT_SIZE);
-}
-
-static bool is_listed(const struct nearest *nearest, const char *name)
-{
-    for (size_t i = 0; i < NEAREST_COUNT; i++) {
-        if (nearest->names[i] == name)
-            return true;
+    search->indexes = calloc(search->symbols->d_size / sizeof(GElf_Sym) + 1, sizeof(int));
+    search->deadline = clock_now() + DEMANGLE_TIMEOUT;
+    if (!search->indexes)
+        return;
+    find(search, NULL);
+    if (search->error)
+        log_warn("%s: " HELPER_NAME " %s, so its C++ and Rust names match only as they are mangled",
+                 file, helper_failure(search->error));
+    for (size_t i = 0; i < search->patterns->count; i++) {
+        if (search->applicable >> i & 1 && !items[i].matched && !search->matches->too_many)
+            find(search, &items[i]);
     }
-    return false;
+    helper_stop(&search->helper);
+    free(search->names);
+    free(search->indexes);
 }
 
-static void find_nearest(const struct search *search, struct pattern *pattern)
-{
-    struct nearest nearest = {.wanted = pattern->glob};
-    struct name names[NEAREST_COUNT + 1]; /* so one is always free */
-    struct name *name = names;
-    size_t compared = 0;
-    GElf_Sym symbol;
-
-    for (int i = 0; compared < MAX_COMPARED && gelf_getsym(search->symbols, i, &symbol); i++) {
-        name->symbol = image_string(search->strings, symbol.st_name);
-        name->is_ready = false;
-        if (!is_callable(&symbol, name->symbol) || !may_be_near(pattern, name->symbol))
-            continue;
-        compared++;
-        nearest_offer(&nearest, readable(name));
-        for (name = names; is_listed(&nearest, name->text);)
-            name++;
-    }
-    patterns_offer(search->patterns, pattern, &nearest);
-}
-
+/* A debug file only names functions. Where code starts and ends is never taken from it. */
 void matches_find(struct matches *matches, struct extents *symbols, const struct image *image,
-                  struct patterns *patterns, const char *file)
+                  struct patterns *patterns, const char *file, pid_t task)
 {
-    struct search search = {.matches = matches, .patterns = patterns};
+    struct match_search search = {.matches = matches, .patterns = patterns};
+    struct image debug = {0};
     GElf_Shdr header;
+    GElf_Sym symbol;
 
     for (size_t i = 0; i < patterns->count; i++) {
         if (fnmatch(patterns->items[i].file, file, 0) == 0) {
@@ -214,15 +284,17 @@ void matches_find(struct matches *matches, struct extents *symbols, const struct
     }
     if (!search.applicable)
         return;
-    search.symbols = image_data(image_section(image, NULL, ".symtab", &header));
-    if (!search.symbols)
-        search.symbols = image_data(image_section(image, NULL, ".dynsym", &header));
-    search.strings = search.symbols ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
-    if (!search.strings)
-        return;
-    find(&search, symbols);
-    for (size_t i = 0; i < patterns->count; i++) {
-        if (search.applicable >> i & 1 && !patterns->items[i].matched && !matches->too_many)
-            find_nearest(&search, &patterns->items[i]);
+    search.symbols = image_symbols(image, &search.strings);
+    for (int i = 0; gelf_getsym(search.symbols, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx && symbol.st_size)
+            extents_add(symbols, (struct extent){.start = symbol.st_value, .size = symbol.st_size});
     }
+    int fd =
+        image_section(image, NULL, ".symtab", &header) ? -1 : debug_file_open(&debug, image, task);
+    search.is_debug_file = fd >= 0 && image_symbols(&debug, &search.strings);
+    search.symbols = image_symbols(search.is_debug_file ? &debug : image, &search.strings);
+    if (search.symbols)
+        find_all(&search, file);
+    image_close(&debug);
+    close_fd(&fd);
 }

@@ -12,6 +12,7 @@ struct match {
     uint64_t patterns;       /* a bit for each that it matches */
     const char *problem;     /* completes "it ..." */
     const struct rule *rule; /* the spec that asks for it, or NULL */
+    bool is_from_debug_file;
     char name[NAME_MAX_BYTES + 1];
 };
 
@@ -22,9 +23,9 @@ struct matches {
     bool too_many;
 };
 
-/* `file` is the last part of its path. Also gives the extents of all its function symbols. */
+/* `file` is the last part of its path. Also gives the extents of its own function symbols. */
 void matches_find(struct matches *matches, struct extents *symbols, const struct image *image,
-                  struct patterns *patterns, const char *file);
+                  struct patterns *patterns, const char *file, pid_t task);
 
 /* Adds the function of a call() spec, if the file has it. */
 void matches_add_call(struct matches *matches, const struct image *image, const struct rule *rule);

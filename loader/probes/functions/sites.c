@@ -180,8 +180,12 @@ static const char *analyse(struct job *job, struct foreign *foreign)
     struct match *end = job->matches.items + job->matches.count;
 
     if (!job->group || !code_open(&job->code))
-        return "the disassembler could not start";
+        return "its unwind tables could not be read, or the disassembler could not start";
     for (struct match *match = job->matches.items; match < end; match++) {
+        if (!match->problem && match->is_from_debug_file &&
+            !code_starts_function(&job->code, match->address))
+            match->problem =
+                "is named by a debug file, but no unwind table of the file itself starts there";
         if (!match->problem)
             match->problem = code_expect(&job->code, match->address);
     }
@@ -242,7 +246,7 @@ static bool has_provider(const struct foreign *foreign, const char *provider)
 }
 
 void functions_add_sites(struct foreign *foreign, const struct image *image,
-                         const struct rules *rules)
+                         const struct rules *rules, pid_t task)
 {
     if (!rules || (!rules->functions && !rules->calls))
         return;
@@ -250,7 +254,7 @@ void functions_add_sites(struct foreign *foreign, const struct image *image,
     const char *file = find_path(&job);
 
     if (job.patterns)
-        matches_find(&job.matches, &job.code.symbols, image, job.patterns, file);
+        matches_find(&job.matches, &job.code.symbols, image, job.patterns, file, task);
     /* Functions share exits, so if --function has any here, those of specs are as hot as its own.
      */
     job.rule = job.matches.count ? &job.patterns->rule : rules->calls;

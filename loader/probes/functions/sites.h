@@ -6,8 +6,8 @@
 #include "loader/probes/usdt.h"
 #include "loader/symbols/image.h"
 
-/* Adds to the file's sites, and warns of each match that it refuses. `patterns` may be NULL. */
+/* Adds to the file's sites, and warns of each match that it refuses. `rules` may be NULL. */
 void functions_add_sites(struct foreign *foreign, const struct image *image,
-                         const struct rules *rules);
+                         const struct rules *rules, pid_t task);
 
 #endif

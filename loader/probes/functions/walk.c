@@ -42,7 +42,8 @@ bool code_open(struct code *code)
 {
     GElf_Shdr header;
 
-    extents_add_unwound(&code->unwound, code->image);
+    if (!extents_add_unwound(&code->unwound, code->image))
+        return false;
     extents_sort(&code->unwound);
     extents_sort(&code->symbols);
     code->relocations = image_data(image_section(code->image, NULL, ".rela.dyn", &header));
@@ -69,6 +70,14 @@ static struct extent *extent_at(const struct code *code, uint64_t address)
     struct extent *extent = extents_find(&code->unwound, address);
 
     return extent ? extent : extents_find(&code->symbols, address);
+}
+
+bool code_starts_function(const struct code *code, uint64_t address)
+{
+    const struct extent *unwound = extents_find(&code->unwound, address);
+    const struct extent *symbol = extents_find(&code->symbols, address);
+
+    return (unwound && unwound->start == address) || (symbol && symbol->start == address);
 }
 
 /* The instruction is NULL unless one starts exactly there. */

@@ -17,6 +17,9 @@ struct code {
 bool code_open(struct code *code);
 void code_close(struct code *code);
 
+/* By the file's own unwind tables or symbols. */
+bool code_starts_function(const struct code *code, uint64_t address);
+
 /*
  * Call the first for every function, and then the second, which gives roles and names to its
  * instructions. Both return NULL, or why it cannot be traced, which completes "it ...".

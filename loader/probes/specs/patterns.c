@@ -9,12 +9,15 @@
 #define MAX_NAMES_KEPT 262144
 
 /* What a demangled name can hold that its symbol does not spell out. */
-#define UNSPELLED                                                                                 \
-    "std allocator basic_string basic_istream basic_ostream basic_iostream char_traits operator " \
-    "new delete co_await anonymous namespace lambda unnamed type default arg const volatile "     \
-    "restrict noexcept void bool unsigned short int long float double wchar_t char8_t char16_t "  \
-    "char32_t __int128 __float128 _Float16 _Complex __vector decltype nullptr auto true false "   \
-    "sizeof covariant return non virtual thunk to TLS init wrapper function for transaction clone"
+#define UNSPELLED                                                                                  \
+    "std allocator basic_string basic_istream basic_ostream basic_iostream char_traits operator "  \
+    "new delete co_await anonymous namespace lambda unnamed type default arg const volatile "      \
+    "restrict noexcept void bool unsigned short int long float double wchar_t char8_t char16_t "   \
+    "char32_t __int128 __float128 _Float16 _Complex __vector decltype nullptr auto true false "    \
+    "sizeof covariant return non virtual thunk to TLS init wrapper function for transaction "      \
+    "clone "                                                                                       \
+    "closure shim as dyn mut fn unsafe extern str isize usize i8 i16 i32 i64 i128 u8 u16 u32 u64 " \
+    "u128 f32 f64"
 
 struct kept_name {
     struct table_node node;

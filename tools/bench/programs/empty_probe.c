@@ -53,7 +53,7 @@ static int attach(struct links *links, int program, pid_t pid, const struct feat
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         err(1, "%s", path);
-    probes_read(&probes, file, &(struct rules){0});
+    probes_read(&probes, file, &(struct rules){0}, 0);
     if (probes.count != PROBE_COUNT)
         errx(1, "%s does not have just the sites of tracebpf.h", path);
     for (size_t i = 0; i < PROBE_FAST; i++) {
