@@ -9,9 +9,9 @@ packages_of() {
         libyajl-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest python3-pytest-xdist \
         bpftrace strace \
-        uftrace binutils-gold musl-tools tmux openssl cmake man-db zsh bash-completion ;;
+        uftrace binutils-gold dwz musl-tools tmux openssl cmake man-db zsh bash-completion ;;
     deb) echo dpkg-dev ;;
-    static) echo libzstd-dev ;; # newer releases' libelf needs it
+    static) echo libbz2-dev liblzma-dev libzstd-dev ;; # for the compressed files that elfutils reads
     roots) echo debootstrap git ;;
     viewers) echo nodejs chromium ;;
     presets) echo default-jdk-headless ;;
