@@ -55,7 +55,7 @@ struct firing_record {
     struct marker_record head; /* its value is the stack pointer */
     __u32 site;
     __u16 unreadable, null; /* a bit for each field */
-    struct memory_record memory;
+    __u64 readings[READING_COUNT];
     __u64 values[MAX_FIELDS]; /* for a string, its size */
 };
 

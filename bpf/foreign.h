@@ -163,8 +163,7 @@ static __noinline bool send_firing(struct registers *regs, const struct marker_r
 
     if (!layout)
         return false;
-    if (settings.memory)
-        read_memory(&record.memory);
+    take_readings(record.readings);
     __u64 count = 0;
     for (; count < MAX_FIELDS && count < layout->count; count++) {
         __u64 value = 0;
@@ -181,7 +180,7 @@ static __noinline bool send_firing(struct registers *regs, const struct marker_r
 }
 
 static __noinline struct traced_thread *enter_as(struct marker_record *head, __u64 cookie_bits,
-                                                bool flip)
+                                                 bool flip)
 {
     union site_cookie cookie = {.bits = cookie_bits};
 

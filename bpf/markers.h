@@ -9,8 +9,8 @@
 
 #include "bpf/faults.h"
 #include "bpf/leases.h"
-#include "bpf/memory.h"
 #include "bpf/preemption.h"
+#include "bpf/readings.h"
 #include "bpf/transitions.h"
 #include "usdt/tracebpf/abi.h"
 
@@ -27,17 +27,17 @@
 /* What follows the head of a record. */
 struct strings {
     const char *name, *group, *text;
-    struct memory_record memory;
+    const __u64 *readings;
 };
 
 struct inline_record {
     struct marker_record head;
-    __u64 name[TRACEBPF_INLINE_MAX_ / 8];
+    __u64 words[READING_COUNT + TRACEBPF_INLINE_MAX_ / 8]; /* its readings, and then the name */
 };
 
 struct short_record {
     struct marker_record head;
-    char strings[sizeof(struct memory_record) + SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
+    char strings[8 * READING_COUNT + SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
 };
 
 static __always_inline __u64 wake_flags(bool check)
@@ -70,15 +70,13 @@ static __always_inline __u64 copy_string(struct marker_record *head, __u8 which,
 }
 
 /* Returns where the strings go. */
-static __always_inline char *put_memory(struct marker_record *head, const struct strings *from)
+static __always_inline char *put_readings(struct marker_record *head, const struct strings *from)
 {
-    struct memory_record *memory = (void *)(head + 1);
+    __u64 *words = (__u64 *)(head + 1);
 
-    if (!settings.memory)
-        return (char *)memory;
-    head->flags |= MARKER_MEMORY;
-    *memory = from->memory;
-    return (char *)(memory + 1);
+    for (__u64 i = 0; i < READING_COUNT && i < reading_count(); i++)
+        words[i] = from->readings[i];
+    return (char *)(words + reading_count());
 }
 
 /* Returns as send_short() does. The verifier needs `name_room` to be a constant. */
@@ -90,13 +88,13 @@ static __always_inline int send_reserved(const struct marker_record *head,
     fault_in(from->name, name_room);
     fault_in(from->group, name_room);
     fault_in(from->text, LONG_TEXT);
-    record = bpf_ringbuf_reserve(
-        &ring, sizeof *record + sizeof from->memory + 2 * name_room + LONG_TEXT, 0);
+    record = bpf_ringbuf_reserve(&ring,
+                                 sizeof *record + 8 * READING_COUNT + 2 * name_room + LONG_TEXT, 0);
     if (!record)
         return false;
     *record = *head;
 
-    char *to = put_memory(record, from);
+    char *to = put_readings(record, from);
     __u64 name = copy_string(record, STRING_NAME, to, name_room, from->name);
     __u64 group = copy_string(record, STRING_GROUP, to + name, name_room, from->group);
     if (name_room == LONG_NAME && (name == LONG_NAME || group == LONG_NAME)) {
@@ -123,8 +121,8 @@ static __noinline int send_short(const struct marker_record *head, const struct 
                                  bool check_fill)
 {
     struct short_record record = {.head = *head};
-    __u64 fixed = sizeof *head + (settings.memory ? sizeof from->memory : 0);
-    char *to = put_memory(&record.head, from);
+    __u64 fixed = sizeof *head + 8 * reading_count();
+    char *to = put_readings(&record.head, from);
     __u64 name = copy_string(&record.head, STRING_NAME, to, SHORT_NAME, from->name);
     __u64 group = copy_string(&record.head, STRING_GROUP, to + name, SHORT_GROUP, from->group);
     __u64 text = copy_string(&record.head, STRING_TEXT, to + name + group, SHORT_TEXT, from->text);
@@ -146,7 +144,8 @@ static __always_inline bool send_strings(const struct marker_record *head,
     return sent < 0 ? send_huge(head, from) : sent;
 }
 
-static __always_inline bool was_renamed(const struct traced_thread *thread, struct task_struct *task)
+static __always_inline bool was_renamed(const struct traced_thread *thread,
+                                        struct task_struct *task)
 {
     const __u64 *name = (const __u64 *)task->comm;
 
@@ -213,16 +212,18 @@ static __always_inline void send(struct traced_thread *thread, struct inline_rec
                                  const struct strings *from)
 {
     bool check_fill = ++thread->sent % WAKE_CHECK_EVERY == 0;
+    __u64 fixed = sizeof record->head + 8 * reading_count();
     bool sent;
 
     if (thread->stale)
-        sent = false; /* No marker may overtake the news of a gap. */
+        sent = false; /* No marker may overtake the record of a gap. */
     else if (record->head.present)
-        sent = !bpf_ringbuf_output(&ring, record, sizeof *record, wake_flags(check_fill));
-    else if (from->name || from->group || from->text || settings.memory)
+        sent = !bpf_ringbuf_output(&ring, record, fixed + TRACEBPF_INLINE_MAX_,
+                                   wake_flags(check_fill));
+    else if (from->name || from->group || from->text)
         sent = send_strings(&record->head, from, check_fill);
     else
-        sent = !bpf_ringbuf_output(&ring, record, sizeof record->head, wake_flags(check_fill));
+        sent = !bpf_ringbuf_output(&ring, record, fixed, wake_flags(check_fill));
     if (!sent)
         count_loss(thread, record->head.time);
 }
@@ -232,6 +233,7 @@ static __always_inline void read_marker(struct registers *regs, struct inline_re
                                         struct strings *from)
 {
     __u64 head = ARGUMENT(regs, 1);
+    __u64 *name = record->words + reading_count();
 
     /* The target chooses the kind, and must not pass for a thread record. */
     record->head.kind = (__u8)head < RECORD_THREAD ? (__u8)head : 0;
@@ -239,12 +241,12 @@ static __always_inline void read_marker(struct registers *regs, struct inline_re
     record->head.present = head & TRACEBPF_INLINE_ ? STRING_NAME : 0;
     record->head.origin = head >> 32;
     record->head.value = ARGUMENT(regs, 2);
-    record->name[0] = ARGUMENT(regs, 3);
-    record->name[1] = ARGUMENT(regs, 4);
-    record->name[2] = ARGUMENT(regs, 5);
+    name[0] = ARGUMENT(regs, 3);
+    name[1] = ARGUMENT(regs, 4);
+    name[2] = ARGUMENT(regs, 5);
     from->name = (const char *)ARGUMENT(regs, 0);
-    from->group = (const char *)record->name[0];
-    from->text = (const char *)record->name[1];
+    from->group = (const char *)ARGUMENT(regs, 3);
+    from->text = (const char *)ARGUMENT(regs, 4);
 }
 
 static __always_inline __u64 read_register(struct registers *regs, __u64 number)
@@ -269,26 +271,15 @@ static __always_inline const char *read_operand(struct registers *regs, union si
     return (const char *)value;
 }
 
-/* An inline record has no room for it, so the name is read like any other. */
-static __always_inline void add_memory(struct marker_record *head, struct strings *from)
-{
-    if (head->kind != TRACEBPF_BEGIN_ && head->kind != TRACEBPF_END_)
-        return;
-    read_memory(&from->memory);
-    if (head->present)
-        from->group = from->text = NULL;
-    head->present = 0;
-}
-
 SEC("uprobe.s")
 int on_marker(struct registers *regs)
 {
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
-    struct inline_record record = {};
+    struct inline_record record = {.head.readings = reading_count()};
     struct traced_thread *thread = enter(&record.head, cookie.bits);
     bool knocks = settings.fast && cookie.mode == OPERAND_KNOCK;
     const void *knock = knocks ? (void *)ARGUMENT(regs, 5) : NULL;
-    struct strings from = {};
+    struct strings from = {.readings = record.words};
 
     stay_on_task_stack(regs);
     if (knocks)
@@ -303,8 +294,8 @@ int on_marker(struct registers *regs)
     }
     if (needs_process(record.head.kind))
         consult_process(&record.head, thread);
-    if (settings.memory)
-        add_memory(&record.head, &from);
+    if (record.head.kind == TRACEBPF_BEGIN_ || record.head.kind == TRACEBPF_END_)
+        take_readings(record.words);
     if (!knocks || (__u8)ARGUMENT(regs, 1))
         send(thread, &record, &from);
     if (settings.fast)

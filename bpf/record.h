@@ -28,7 +28,6 @@ enum record_kind {
 enum {
     MARKER_SCOPED = 1,
     MARKER_PAUSED = 2,
-    MARKER_MEMORY = 4, /* a memory_record comes before the strings */
 };
 
 enum {
@@ -37,7 +36,19 @@ enum {
     STRING_TEXT = 4,
 };
 
-/* Followed by the strings in `present`, each ended by a NUL or by the end of the record. */
+/*
+ * What is read at a span's begin and end. A record holds the first few, each as a word that is one
+ * more than its value, or 0 if it was not read.
+ */
+enum reading_word {
+    READING_MAX_RSS,
+    READING_MINOR_FAULTS,
+    READING_MAJOR_FAULTS,
+    READING_COUNT,
+};
+
+/* Followed by its readings, and the strings in `present`, each ended by a NUL or the record's end.
+ */
 struct marker_record {
     __u8 kind;
     __u8 flags;
@@ -48,12 +59,7 @@ struct marker_record {
     __u32 origin; /* the calling function; for async markers, the process's losses so far */
     __u8 present;
     __u8 unreadable;
-    __u16 unused;
-};
-
-/* All zero if it was not read. */
-struct memory_record {
-    __u64 max_rss_kb, minor_faults, major_faults;
+    __u16 readings; /* how many */
 };
 
 /* Threads and processes go by serial numbers, because the kernel reuses ids. */

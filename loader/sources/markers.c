@@ -77,14 +77,19 @@ struct event marker_to_event(const struct marker *marker, struct shortened_strin
     return event;
 }
 
-const struct measurements *decode_readings(const struct memory_record *record,
+const struct measurements *decode_readings(const __u64 *words, size_t count,
                                            struct measurements *storage)
 {
+    static const enum measurement measured_by[READING_COUNT] = {
+        [READING_MAX_RSS] = MEASUREMENT_MAX_RSS,
+        [READING_MINOR_FAULTS] = MEASUREMENT_MINOR_FAULTS,
+        [READING_MAJOR_FAULTS] = MEASUREMENT_MAJOR_FAULTS,
+    };
+
     storage->known = 0;
-    if (record->max_rss_kb) {
-        measurements_set(storage, MEASUREMENT_MAX_RSS, record->max_rss_kb);
-        measurements_set(storage, MEASUREMENT_MINOR_FAULTS, record->minor_faults);
-        measurements_set(storage, MEASUREMENT_MAJOR_FAULTS, record->major_faults);
+    for (size_t i = 0; i < count && i < READING_COUNT; i++) {
+        if (words[i])
+            measurements_set(storage, measured_by[i], words[i] - 1);
     }
     return storage->known ? storage : NULL;
 }
@@ -104,17 +109,16 @@ static struct text take_string(const struct marker_record *record, unsigned whic
 
 static void decode_marker(struct batch *batch, const struct marker_record *record, size_t size)
 {
-    struct text rest = {(const char *)(record + 1), size - sizeof *record};
+    const __u64 *words = (const __u64 *)(record + 1);
+    size_t readings = earlier(record->readings, (size - sizeof *record) / sizeof *words);
+    struct text rest = {(const char *)(words + readings),
+                        size - sizeof *record - readings * sizeof *words};
     struct marker marker = {record->kind, record->flags & MARKER_SCOPED, record->origin,
                             .value = record->value};
-    const struct memory_record *readings = NULL;
+
     struct shortened_strings shortened;
     struct measurements storage;
 
-    if (record->flags & MARKER_MEMORY && rest.size >= sizeof *readings) {
-        readings = (const void *)rest.data;
-        rest = (struct text){rest.data + sizeof *readings, rest.size - sizeof *readings};
-    }
     marker.name = take_string(record, STRING_NAME, &rest);
     marker.group = take_string(record, STRING_GROUP, &rest);
     marker.text = take_string(record, STRING_TEXT, &rest);
@@ -125,9 +129,9 @@ static void decode_marker(struct batch *batch, const struct marker_record *recor
     event.module = record->module % MAX_MODULES;
     event.is_paused = record->flags & MARKER_PAUSED;
     if (readings && (event.kind == EVENT_BEGIN || event.kind == EVENT_END))
-        event.edge.readings = decode_readings(readings, &storage);
+        event.edge.readings = decode_readings(words, readings, &storage);
     /* A record that is this short has no string that was shortened into `shortened`. */
-    if (readings || size - sizeof *record > NAME_MAX_BYTES)
+    if (event_readings(&event) || size - sizeof *record > NAME_MAX_BYTES)
         batch_add_copy(batch, &event);
     else
         batch_add(batch, &event);

@@ -22,8 +22,8 @@ struct shortened_strings {
 /* Leaves the time, thread, module and pause to the caller. Borrows from both arguments. */
 struct event marker_to_event(const struct marker *marker, struct shortened_strings *storage);
 
-/* Returns `storage`, or NULL if the record has no readings. */
-const struct measurements *decode_readings(const struct memory_record *record,
+/* Takes the words of a record. Returns `storage`, or NULL if none of them was read. */
+const struct measurements *decode_readings(const __u64 *words, size_t count,
                                            struct measurements *storage);
 
 /* The events borrow from `data`, which must be aligned to 8 bytes. */

@@ -46,7 +46,7 @@ $(BUILD)/clangs/%: $(VM)/clang-%/bin/clang $(BUILD)/tracebpf
 	$(CC) $(OWN_FLAGS) $(CPPFLAGS) -Wa,-I$(VM)/clang-$* -c -o $(VM)/clang-$*/program.o \
 		loader/bpf/program.c
 	$(CC) $(CFLAGS) $(LDFLAGS) -s -o $@ $(VM)/clang-$*/program.o $(LIB_OBJECTS) \
-		$(filter-out %/kernel/program.o,$(LOADER_OBJECTS)) $(LIBS)
+		$(filter-out %/bpf/program.o,$(LOADER_OBJECTS)) $(LIBS)
 
 arm64-programs: $(VM)/system-arm64
 	@$(MAKE) BUILD=$(BUILD)/arm64 CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_SYSTEM)' \

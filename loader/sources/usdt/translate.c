@@ -330,9 +330,9 @@ static void describe(struct firing *firing, const struct firing_record *record)
                                     .module = record->head.module % MAX_MODULES,
                                     .is_paused = record->head.flags & MARKER_PAUSED,
                                     .is_usdt = true};
-    firing->edge =
-        (struct span_edge){.group = text_of(firing->rule->group),
-                           .readings = decode_readings(&record->memory, &firing->readings)};
+    firing->edge = (struct span_edge){
+        .group = text_of(firing->rule->group),
+        .readings = decode_readings(record->readings, READING_COUNT, &firing->readings)};
 }
 
 /* If it `leaves`, it goes on where we cannot see it, so its time must not pass for the whole. */

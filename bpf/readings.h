@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* --memory: the figures that getrusage() would give the current process. */
-#ifndef BPF_MEMORY_H
-#define BPF_MEMORY_H
+/* The counters that are read at a span's begin and end. */
+#ifndef BPF_READINGS_H
+#define BPF_READINGS_H
 
 #include "bpf/targets.h"
 
@@ -56,7 +56,7 @@ static long add_faults(__u32 index, struct thread_walk *walk)
 }
 
 /* Faults are counted for each thread, and move to the process when the thread exits. */
-static __always_inline bool sum_faults(struct signal_struct *signal, struct memory_record *memory)
+static __always_inline bool sum_faults(struct signal_struct *signal, __u64 *readings)
 {
     struct list_head *head = (void *)signal + bpf_core_field_offset(signal->thread_head);
     __u64 of_exited = BPF_CORE_READ(signal, min_flt);
@@ -67,21 +67,34 @@ static __always_inline bool sum_faults(struct signal_struct *signal, struct memo
     /* We hold no lock, so a sum is void if a thread left in the meantime. */
     if (walk.next != head || BPF_CORE_READ(signal, min_flt) != of_exited)
         return false;
-    memory->minor_faults = walk.minor;
-    memory->major_faults = walk.major;
+    readings[READING_MINOR_FAULTS] = walk.minor + 1;
+    readings[READING_MAJOR_FAULTS] = walk.major + 1;
     return true;
 }
 
-/* Leaves `memory` zero if no consistent reading can be had. */
-static __noinline void read_memory(struct memory_record *memory)
+/* --memory: what getrusage() would give the current process, if a consistent reading can be had. */
+static __noinline void read_memory(__u64 *readings)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct signal_struct *signal = BPF_CORE_READ(task, signal);
 
-    for (int attempt = 0; attempt < 2 && !memory->max_rss_kb; attempt++) {
-        if (sum_faults(signal, memory))
-            memory->max_rss_kb = peak_pages(task) * settings.page_kb;
+    for (int attempt = 0; attempt < 2 && !readings[READING_MAX_RSS]; attempt++) {
+        if (sum_faults(signal, readings))
+            readings[READING_MAX_RSS] = peak_pages(task) * settings.page_kb + 1;
     }
+}
+
+/* How many words a marker's record has for them. To the verifier this is a constant. */
+static __always_inline __u64 reading_count(void)
+{
+    return settings.memory ? READING_COUNT : 0;
+}
+
+/* `readings` starts zeroed. Only the first reading_count() are touched. */
+static __always_inline void take_readings(__u64 *readings)
+{
+    if (settings.memory)
+        read_memory(readings);
 }
 
 #endif
