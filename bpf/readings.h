@@ -84,15 +84,26 @@ static __noinline void read_memory(__u64 *readings)
     }
 }
 
+/* Not with --fast, where only the few spans that go through the kernel would have them. */
+static __always_inline bool reads_page_faults(void)
+{
+    return settings.sched && !settings.fast;
+}
+
 /* How many words a marker's record has for them. To the verifier this is a constant. */
 static __always_inline __u64 reading_count(void)
 {
-    return settings.memory ? READING_COUNT : 0;
+    return settings.memory ? READING_COUNT : reads_page_faults() ? READING_PAGE_FAULTS + 1 : 0;
 }
 
 /* `readings` starts zeroed. Only the first reading_count() are touched. */
 static __always_inline void take_readings(__u64 *readings)
 {
+    if (reads_page_faults()) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        readings[READING_PAGE_FAULTS] = task->min_flt + task->maj_flt + 1;
+    }
     if (settings.memory)
         read_memory(readings);
 }

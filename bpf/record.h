@@ -41,6 +41,7 @@ enum {
  * more than its value, or 0 if it was not read.
  */
 enum reading_word {
+    READING_PAGE_FAULTS,
     READING_MAX_RSS,
     READING_MINOR_FAULTS,
     READING_MAJOR_FAULTS,

@@ -20,6 +20,7 @@ enum measurement {
     MEASUREMENT_MAX_RSS,
     MEASUREMENT_MINOR_FAULTS,
     MEASUREMENT_MAJOR_FAULTS,
+    MEASUREMENT_PAGE_FAULTS, /* of the thread, minor and major */
     MEASUREMENT_COUNT,
 };
 
@@ -54,6 +55,8 @@ static const struct measurement_type measurement_types[MEASUREMENT_COUNT] = {
                              .is_of_process = true},
     [MEASUREMENT_MINOR_FAULTS] = {"minor_faults", .unit = UNIT_COUNT, .is_of_process = true},
     [MEASUREMENT_MAJOR_FAULTS] = {"major_faults", .unit = UNIT_COUNT, .is_of_process = true},
+    [MEASUREMENT_PAGE_FAULTS] = {"page_faults", "faults", UNIT_COUNT, .singular = "page fault",
+                                 .plural = "page faults"},
 };
 
 /* Some of the measurements: of a span, or as they were read at one marker. */

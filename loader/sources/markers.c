@@ -81,6 +81,7 @@ const struct measurements *decode_readings(const __u64 *words, size_t count,
                                            struct measurements *storage)
 {
     static const enum measurement measured_by[READING_COUNT] = {
+        [READING_PAGE_FAULTS] = MEASUREMENT_PAGE_FAULTS,
         [READING_MAX_RSS] = MEASUREMENT_MAX_RSS,
         [READING_MINOR_FAULTS] = MEASUREMENT_MINOR_FAULTS,
         [READING_MAJOR_FAULTS] = MEASUREMENT_MAJOR_FAULTS,
