@@ -106,8 +106,10 @@ static __always_inline bool is_fatal(__u32 signal, const struct k_sigaction *act
 {
     bool spares =
         signal == SIGKILL || signal == SIGWINCH || (signal >= SIGCHLD && signal <= SIGURG);
+    void *handler = NULL;
 
-    return !spares && !(flags & SIGNAL_UNKILLABLE) && !BPF_CORE_READ(action, sa.sa_handler);
+    bpf_core_read(&handler, sizeof handler, &action->sa.sa_handler);
+    return !spares && !(flags & SIGNAL_UNKILLABLE) && !handler;
 }
 
 /* Runs with interrupts off, so a crash is known for one even if the exit hook is skipped. */

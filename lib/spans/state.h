@@ -17,6 +17,7 @@
 #define MAX_LABELS 50000
 #define MAX_BUCKETS (64 * MIB / sizeof(uint64_t)) /* in all histograms together */
 #define MAX_MEMOISED 8192
+#define MAX_RETIRED 256
 
 /*
  * A name and group. At the cap on names, eviction.c makes room. If it cannot, a label belongs to
@@ -134,6 +135,8 @@ struct builder {
     struct totals totals;
     struct table threads, processes, labels;
     struct thread *recent;
+    uint32_t retired[MAX_RETIRED]; /* the serials of the last processes to go, as a ring */
+    size_t retired_count;
     struct label *recent_labels[RECENT_SLOTS]; /* caches, since hashing would dominate */
     struct {
         const struct thread *thread;

@@ -24,6 +24,17 @@ static struct text rename_task(struct task_name *name, struct text wanted)
     return wanted;
 }
 
+/* A thread whose markers were all lost is first described at its exit, which can follow its
+ * process's. */
+static bool was_retired(const struct builder *builder, uint32_t serial)
+{
+    for (size_t i = 0; i < earlier(builder->retired_count, MAX_RETIRED); i++) {
+        if (builder->retired[i] == serial)
+            return true;
+    }
+    return false;
+}
+
 static struct process *get_process(struct builder *builder, const struct event *event)
 {
     struct process *process = table_find(&builder->processes, &event->process, sizeof(uint32_t));
@@ -42,7 +53,8 @@ static struct process *get_process(struct builder *builder, const struct event *
         free(process);
         return NULL;
     }
-    builder->totals.processes += !process->hidden;
+    process->exited = was_retired(builder, process->serial);
+    builder->totals.processes += !process->hidden && !process->exited;
     return process;
 }
 
@@ -145,6 +157,7 @@ static void retire_process(struct builder *builder, struct process *process, uin
         return;
     async_cut(builder, process, time);
     tasks_pause(builder, process, time, false);
+    builder->retired[builder->retired_count++ % MAX_RETIRED] = process->serial;
     table_remove(&builder->processes, process);
     free(process);
 }

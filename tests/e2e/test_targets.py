@@ -147,7 +147,7 @@ def test_a_run_of_a_new_file_that_the_tracer_was_too_late_for_is_reported(lab):
     missed = lab.start(path)
     missed.wait()
     tracer.send(signal.SIGCONT)
-    tracer.wait_for("has been replaced")
+    wait_until(lambda: b"(blind)" in tracer.file(".json").read_bytes(), "the run is reported")
     assert {blind["pid"] for blind in tracer.stop().stats["blind_intervals"]} == {missed.pid}
 
 

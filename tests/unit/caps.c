@@ -223,6 +223,18 @@ TEST(counters_must_be_finite)
     assert_capped(CAP_VALUES, 2);
 }
 
+TEST(a_thread_first_described_after_its_process_has_exited_adds_no_process)
+{
+    trace_start(NULL);
+    FIRE(THREAD_EXIT, 1);
+    FIRE(PROCESS_EXIT, 2, .process = 1);
+    add_thread(2, 1);
+    FIRE(THREAD_EXIT, 3, .thread = 2);
+    trace_finish(4);
+    assert_int_equal(trace.totals.processes, 1);
+    assert_int_equal(trace.totals.threads, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +250,7 @@ int main(void)
         cmocka_unit_test(markers_of_threads_past_the_cap_are_counted),
         cmocka_unit_test(recursion_needs_no_more_memory_as_it_goes_on),
         cmocka_unit_test(counters_must_be_finite),
+        cmocka_unit_test(a_thread_first_described_after_its_process_has_exited_adds_no_process),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
