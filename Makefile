@@ -9,7 +9,7 @@
 # make test-all      every test here and in those guests; run it after a change to bpf/ or usdt/
 # make test-install  prove the README and each way to install, in minimal Debian roots
 # make fuzz          fuzz each reader of untrusted bytes for FUZZ_SECONDS each
-# make lint          formatting, static analysis and warnings; `make format` mends the first
+# make lint          formatting, static analysis, warnings and layers; `make format` mends the first
 # make bench         measure the speed targets against other tracers
 #
 # All but `make`, `install` and `uninstall` first install the Debian packages that they lack.

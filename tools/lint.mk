@@ -1,4 +1,4 @@
-.PHONY: lint lint-format lint-scripts lint-warnings lint-tidy format
+.PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy format
 
 files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -type f \( $(1) \)))
 C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp')
@@ -6,7 +6,7 @@ TIDY_FILES = $(call files_named,-name '*.c' -o -name '*.cpp')
 
 lint:
 	@tools/packages.sh install build test lint
-	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-tidy
+	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-layers lint-tidy
 
 format:
 	clang-format -i $(C_FILES)
@@ -16,7 +16,7 @@ lint-format:
 
 lint-scripts:
 	shellcheck $(call files_named,-name '*.sh' -o -name run)
-	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench tools/examples
+	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench tools/examples tools/layers.py
 	$(PYTHON) -m flake8 $(call files_named,-name '*.py')
 
 lint-warnings:
@@ -24,6 +24,9 @@ lint-warnings:
 		$(MAKE) BUILD=$(BUILD)/lint-$$compiler CC=$$compiler CFLAGS=-O2 WERROR=-Werror \
 			all test-programs bench-programs || exit; \
 	done
+
+lint-layers: lint-warnings
+	$(PYTHON) tools/layers.py $(BUILD)/lint-gcc/obj
 
 lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
 

@@ -121,6 +121,8 @@ struct builder {
     struct sinks sinks;
 
     struct table threads, processes, labels;
+    uint32_t retired[256]; /* the serials of the last processes to go, as a ring */
+    size_t retired_count;
     size_t sweep_at; /* the count of labels at which to free those with no references */
     /* Caches, since hashing names would dominate. */
     struct label *labels_by_name[1 << LABEL_CACHE_BITS];

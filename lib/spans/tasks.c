@@ -15,6 +15,17 @@ static struct text rename_task(struct task_name *name, struct text wanted)
     return wanted;
 }
 
+/* A thread whose markers were all lost is first described at its exit, which can follow its
+ * process's. */
+static bool was_retired(const struct builder *builder, uint32_t serial)
+{
+    for (size_t i = 0; i < earlier(builder->retired_count, COUNT_OF(builder->retired)); i++) {
+        if (builder->retired[i] == serial)
+            return true;
+    }
+    return false;
+}
+
 static struct process *get_process(struct builder *builder, const struct event *event)
 {
     uint32_t serial = event->description.process;
@@ -29,7 +40,8 @@ static struct process *get_process(struct builder *builder, const struct event *
     process->pid = event->description.pid;
     process->born = later(builder->totals->start, event->time);
     process->paused_since = event->is_paused ? process->born : 0;
-    builder->totals->processes++;
+    process->exited = was_retired(builder, serial);
+    builder->totals->processes += !process->exited;
     return process;
 }
 
@@ -147,6 +159,7 @@ static void retire_process(struct builder *builder, struct process *process, uin
         return;
     async_cut(builder, process, time);
     tasks_pause(builder, process, time, false);
+    builder->retired[builder->retired_count++ % COUNT_OF(builder->retired)] = process->serial;
     table_remove(&builder->processes, process);
     free(process);
 }
