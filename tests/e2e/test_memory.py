@@ -1,4 +1,4 @@
-"""--memory gives what getrusage() does."""
+"""--memory, and the page faults of --sched, give what getrusage() does."""
 import pytest
 from traces import work
 
@@ -18,6 +18,17 @@ def test_spans_carry_the_peak_and_the_faults(lab):
         assert pages <= span["minor_faults"] <= usage["faults_after"] - usage["faults_before"]
         assert span["max_rss_kb"] == pytest.approx(usage["rss_after"], abs=SLACK_KB)
     assert readings(trace)[2][0]["max_rss_kb"] > 20011 * 4
+
+
+@pytest.mark.kernel
+def test_sched_gives_a_span_the_faults_of_its_own_thread(lab):
+    tracer = lab.perform("begin 0 outer", "touch 1009", "thread", "touch 2003", "leave", "end",
+                         options=["--sched"])
+    trace = tracer.whole(18)
+    for pages, (span, usage) in zip((1009, 2003), readings(trace), strict=True):
+        assert pages <= span["page_faults"] <= usage["faults_after"] - usage["faults_before"]
+    assert 1009 <= trace.named("outer")[0].args["page_faults"] < 2003
+    assert tracer.table["touch"]["page_faults"] == sum(span["page_faults"] for span, _ in readings(trace))
 
 
 def test_counters_cover_the_whole_process(lab):
