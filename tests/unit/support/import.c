@@ -19,17 +19,15 @@ static void on_message(__attribute__((unused)) void *context, enum message_kind 
 
 int import_bytes(const char *data, size_t size, const struct sink *sink)
 {
-    struct reading reading = {.filter = &trace.filter,
-                              .sinks = trace_open(NULL, sink, sink != NULL),
-                              .sink_count = 2 + (sink != NULL),
-                              .message = on_message};
+    struct reading reading = {.setup = trace_open(NULL, sink, sink != NULL),
+                              .observer.message = on_message};
     int fd = memfd_create("json", 0);
 
     import_messages[0] = 0;
     assert_int_equal(pwrite(fd, data, size, 0), size);
     int error = read_trace(fd, &reading);
     if (error)
-        free(reading.sinks[1].state);
+        free(reading.setup.sinks[1].state);
     trace_close();
     close(fd);
     return error;

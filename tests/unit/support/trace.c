@@ -1,6 +1,6 @@
 #include "tests/unit/support/trace.h"
 
-#define MAX_SINKS 8
+#include "lib/model/schema.h"
 
 struct trace trace;
 
@@ -23,12 +23,12 @@ static void print_arguments(const struct argument *argument)
     for (; argument; argument = argument->next) {
         fprintf(log_file, " %.*s=", (int)argument->key.size,
                 argument->key.size ? argument->key.data : "");
-        if (argument->type == VALUE_INT)
-            fprintf(log_file, "%" PRId64, argument->integer);
-        else if (argument->type == VALUE_DOUBLE)
-            fprintf(log_file, "%g", argument->real);
-        else if (argument->string.size)
-            fwrite(argument->string.data, 1, argument->string.size, log_file);
+        if (argument->value.type == VALUE_INT)
+            fprintf(log_file, "%" PRId64, argument->value.integer);
+        else if (argument->value.type == VALUE_DOUBLE)
+            fprintf(log_file, "%g", argument->value.real);
+        else if (argument->value.string.size)
+            fwrite(argument->value.string.data, 1, argument->value.string.size, log_file);
     }
 }
 
@@ -48,9 +48,13 @@ static void on_span(__attribute__((unused)) void *state, const struct span *span
     fprintf(log_file, " %" PRId64 "..%" PRId64, since_start(span->begin), since_start(span->end));
     if (!span->incomplete)
         fprintf(log_file, " self=%" PRIu64, span->self);
-    if (span->sched)
-        fprintf(log_file, " sched=%" PRIu64 "/%" PRIu64 "/%" PRIu64 "/%" PRIu64, span->sched->cpu,
-                span->sched->runnable, span->sched->blocked, span->sched->switches);
+    if (measurements_have(span->measured, MEASUREMENT_CPU)) {
+        const uint64_t *values = span->measured->values;
+
+        fprintf(log_file, " sched=%" PRIu64 "/%" PRIu64 "/%" PRIu64 "/%" PRIu64,
+                values[MEASUREMENT_CPU], values[MEASUREMENT_RUNNABLE], values[MEASUREMENT_BLOCKED],
+                values[MEASUREMENT_SWITCHES]);
+    }
     print_arguments(span->key);
     print_arguments(span->arguments);
     if (span->text.size)
@@ -63,7 +67,7 @@ static void on_point(__attribute__((unused)) void *state, const struct point *po
 {
     print_label(log_file, point->name, point->group);
     fprintf(log_file, " at %" PRId64, since_start(point->time));
-    print_arguments(point->value);
+    print_arguments(point->arguments);
     end_line(point->tid);
 }
 
@@ -86,8 +90,10 @@ static void on_band(__attribute__((unused)) void *state, const struct band *band
 
 static void on_wait(__attribute__((unused)) void *state, const struct wait *wait)
 {
+    struct text frames = wait->stack ? wait->stack->frames : TEXT("");
+
     fprintf(log_file, "wait %" PRId64 "..%" PRId64 " in %.*s", since_start(wait->begin),
-            since_start(wait->end), (int)wait->stack.size, wait->stack.data);
+            since_start(wait->end), (int)frames.size, frames.data);
     end_line(wait->tid);
 }
 
@@ -97,13 +103,14 @@ static void on_finish(__attribute__((unused)) void *state, const struct report *
     for (size_t i = 0; i < report->row_count; i++) {
         const struct row *row = report->rows[i];
 
-        print_label(rows_file, row->name, row->group);
+        print_label(rows_file, row->label->name, row->label->group);
         fprintf(rows_file, " count=%" PRIu64 " total=%" PRIu64 " self=%" PRIu64 "\n",
                 row->durations.count, row->total, row->self);
     }
 }
 
-const struct sink *trace_open(const struct filter *filter, const struct sink *sinks, size_t count)
+struct pipeline_setup trace_open(const struct filter *filter, const struct sink *sinks,
+                                 size_t count)
 {
     static const struct sink_ops ops = {.span = on_span,
                                         .instant = on_point,
@@ -124,7 +131,7 @@ const struct sink *trace_open(const struct filter *filter, const struct sink *si
     all[1] = nesting_sink();
     for (size_t i = 0; i < count; i++)
         all[2 + i] = sinks[i];
-    return all;
+    return (struct pipeline_setup){&trace.filter, all, .sink_count = 2 + count};
 }
 
 void trace_close(void)
@@ -135,9 +142,9 @@ void trace_close(void)
 
 void trace_start_with(const struct filter *filter, const struct sink *sinks, size_t count)
 {
-    const struct sink *all = trace_open(filter, sinks, count);
+    struct pipeline_setup setup = trace_open(filter, sinks, count);
 
-    trace.builder = builder_new(&trace.filter, all, 2 + count, START);
+    trace.pipeline = pipeline_new(&setup, START);
     add_thread(1, 1);
 }
 
@@ -148,32 +155,34 @@ void trace_start(const struct filter *filter)
 
 void trace_finish(uint64_t time)
 {
-    assert_int_equal(builder_finish(trace.builder, START + time, "test"), 0);
+    assert_int_equal(pipeline_finish(trace.pipeline, START + time, "test"), 0);
     trace_close();
-    assert_int_equal(builder_backlog(trace.builder), 0);
-    builder_free(trace.builder);
-    trace.builder = NULL;
+    assert_int_equal(builder_backlog(pipeline_builder(trace.pipeline)), 0);
+    pipeline_free(trace.pipeline);
+    trace.pipeline = NULL;
 }
 
 void trace_add(struct event event)
 {
     event.thread = event.thread ? event.thread : 1;
     event.time += START;
-    event.until += event.until ? START : 0;
-    builder_add(trace.builder, &event);
+    for (const struct member *member = schema_members(event.kind); member->type; member++) {
+        if (member->type == MEMBER_TIME && member_get(&event, member))
+            member_set(&event, member, member_get(&event, member) + START);
+    }
+    pipeline_add(trace.pipeline, &event);
 }
 
 void lose_switches(uint64_t time, uint64_t count)
 {
-    builder_add(trace.builder, &(struct event){.kind = EVENT_SWITCH_GAP,
-                                               .time = START + time,
-                                               .until = START + time,
-                                               .number = count});
+    pipeline_add(trace.pipeline, &(struct event){.kind = EVENT_SCHED_GAP,
+                                                 .time = START + time,
+                                                 .gap = {count, START + time}});
 }
 
 void add_thread(uint32_t thread, uint32_t process)
 {
-    FIRE(THREAD, 0, .thread = thread, .tid = thread, .process = process, .pid = process);
+    THREAD(0, thread, process);
 }
 
 size_t count_of(const char *string, const char *part)
