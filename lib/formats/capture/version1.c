@@ -253,6 +253,8 @@ void version1_add(struct version1 *state, struct event event, const struct event
     if (!thread && event.kind == EVENT_THREAD && event.description.is_imported &&
         table_count(imported) < MAX_IMPORTED)
         thread = table_add_new(imported, sizeof *thread, &event.thread, sizeof event.thread);
+    if (event.kind == EVENT_STACK_PENDING)
+        state->parts_to_come = 0;
     if (event.kind == EVENT_STACK)
         add_stack_part(state, event, fields->numbers[FIELD_NUMBER], batch);
     else if (thread)
