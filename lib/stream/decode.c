@@ -59,9 +59,11 @@ static enum decoded fill_member(struct event *event, const struct member *member
     return DECODED_EVENT;
 }
 
+/* The scheduler's measurements come only from its events, which keeps their sum right. */
 static void fill_readings(struct decoder_slot *slot, const uint64_t *numbers)
 {
-    slot->readings.known = numbers[FIELD_READINGS] & ((1U << MEASUREMENT_COUNT) - 1);
+    slot->readings.known =
+        numbers[FIELD_READINGS] & ((1U << MEASUREMENT_COUNT) - 1) & ~SCHED_MEASUREMENTS;
     if (!slot->readings.known)
         return;
     memcpy(slot->readings.values, numbers + FIELD_READINGS + 1, sizeof slot->readings.values);
