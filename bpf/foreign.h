@@ -181,7 +181,7 @@ static __noinline bool send_firing(struct registers *regs, const struct marker_r
 }
 
 static __noinline struct traced_thread *enter_as(struct marker_record *head, __u64 cookie_bits,
-                                                bool flip)
+                                                 bool flip)
 {
     union site_cookie cookie = {.bits = cookie_bits};
 

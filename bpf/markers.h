@@ -146,7 +146,8 @@ static __always_inline bool send_strings(const struct marker_record *head,
     return sent < 0 ? send_huge(head, from) : sent;
 }
 
-static __always_inline bool was_renamed(const struct traced_thread *thread, struct task_struct *task)
+static __always_inline bool was_renamed(const struct traced_thread *thread,
+                                        struct task_struct *task)
 {
     const __u64 *name = (const __u64 *)task->comm;
 

@@ -219,8 +219,8 @@ static __always_inline void name_thread(struct thread_record *record, struct tas
 }
 
 /* Tells the loader who the thread is and what it has lost. */
-static __noinline bool send_thread(struct traced_thread *thread, struct task_struct *task, __u8 kind,
-                                   __u64 now)
+static __noinline bool send_thread(struct traced_thread *thread, struct task_struct *task,
+                                   __u8 kind, __u64 now)
 {
     thread->record.kind = kind;
     thread->record.time = now;
