@@ -1,5 +1,8 @@
 #include "tests/unit/support/checks.h"
 
+#include "lib/model/schema.h"
+
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -118,6 +121,54 @@ bool is_safe_csv(const char *string)
         }
     }
     return is_safe_text(string);
+}
+
+void require_valid_event(const struct event *event)
+{
+    const struct member *member = schema_members(event->kind);
+
+    REQUIRE(member && event->module < MAX_MODULES && event->time <= INT64_MAX);
+    for (; member->type; member++) {
+        if (member->type == MEMBER_STRING) {
+            struct text text = *member_string(event, member);
+
+            REQUIRE(text.size <= member->limit);
+            REQUIRE(text.data ? !memchr(text.data, 0, text.size) : !text.size);
+        } else if (member->type == MEMBER_TIME) {
+            REQUIRE(member_get(event, member) <= INT64_MAX);
+        } else {
+            REQUIRE(!member->limit || member_get(event, member) <= member->limit);
+        }
+    }
+}
+
+_Static_assert(offsetof(struct event, description) == 24, "print_event() has the whole header");
+
+void print_event(FILE *file, const struct event *event)
+{
+    const struct measurements *readings = event_readings(event);
+
+    fprintf(file,
+            "kind %d at %" PRIu64 " in %" PRIu32 ", module %d, shortened %d%s%s%s%s:", event->kind,
+            event->time, event->thread, event->module, event->shortened,
+            event->is_paused ? ", paused" : "", event->is_derived ? ", derived" : "",
+            event->is_usdt ? ", usdt" : "", event->is_replayed ? ", replayed" : "");
+    for (const struct member *member = schema_members(event->kind); member->type; member++) {
+        const struct text *text =
+            member->type == MEMBER_STRING ? member_string(event, member) : NULL;
+
+        if (!text)
+            fprintf(file, " %" PRIu64, member_get(event, member));
+        else if (text->data)
+            fprintf(file, " '%.*s'", (int)text->size, text->data);
+        else
+            fputs(" -", file);
+    }
+    if (readings) {
+        EACH_MEASUREMENT (readings->known, which)
+            fprintf(file, " %s=%" PRIu64, measurement_types[which].key, readings->values[which]);
+    }
+    fputc('\n', file);
 }
 
 /* Something drawn that nothing encloses yet. */

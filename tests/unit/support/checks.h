@@ -19,8 +19,13 @@
 bool is_json(const char *string);
 /* Valid UTF-8, with no controls but line breaks and tabs. */
 bool is_safe_text(const char *string);
-/* Rows of 11 cells, or 16 with --sched, none of which a spreadsheet would run. */
+/* Rows of 12 cells, or 18 with --sched, none of which a spreadsheet would run. */
 bool is_safe_csv(const char *string);
+
+/* Aborts unless its strings, times and choices are within their limits. */
+void require_valid_event(const struct event *event);
+/* On one line: all that a capture keeps of it. */
+void print_event(FILE *file, const struct event *event);
 
 /* Aborts unless all that is drawn on a thread nests strictly. Finishing frees its state. */
 struct sink nesting_sink(void);
