@@ -1,18 +1,15 @@
 /* Async spans and timers. */
 #include "tests/unit/support/trace.h"
 
-#define JOB(id) .name = TEXT("job"), .number = (id)
-#define LOAD(key) .name = TEXT("load"), .type = VALUE_STRING, .text = TEXT(key)
-
 TEST(spans_overlap_and_cross_threads)
 {
     trace_start(NULL);
     add_thread(2, 1);
-    FIRE(ASYNC_BEGIN, 10, JOB(1));
-    FIRE(ASYNC_BEGIN, 20, JOB(2));
+    ASYNC(BEGIN, 10, "job", INT(1));
+    ASYNC(BEGIN, 20, "job", INT(2));
     FIRE(THREAD_EXIT, 25);
-    FIRE(ASYNC_END, 30, JOB(1), .thread = 2);
-    FIRE(ASYNC_END, 50, JOB(2), .thread = 2);
+    ASYNC(END, 30, "job", INT(1), .thread = 2);
+    ASYNC(END, 50, "job", INT(2), .thread = 2);
     trace_finish(60);
     assert_string_equal(trace.log, "0 job 10..30 self=20 id=1\n0 job 20..50 self=30 id=2\n");
     assert_string_equal(trace.rows, "job count=2 total=50 self=50\n");
@@ -22,10 +19,10 @@ TEST(pairs_need_the_same_process_name_and_kind_of_key)
 {
     trace_start(NULL);
     add_thread(2, 2);
-    FIRE(ASYNC_BEGIN, 10, JOB(0x6161616161616161));
-    FIRE(ASYNC_END, 20, JOB(0x6161616161616161), .thread = 2);
-    FIRE(ASYNC_END, 30, .name = TEXT("other"), .number = 0x6161616161616161);
-    FIRE(ASYNC_END, 40, .name = TEXT("job"), .type = VALUE_STRING, .text = TEXT("aaaaaaaa"));
+    ASYNC(BEGIN, 10, "job", INT(0x6161616161616161));
+    ASYNC(END, 20, "job", INT(0x6161616161616161), .thread = 2);
+    ASYNC(END, 30, "other", INT(0x6161616161616161));
+    ASYNC(END, 40, "job", STRING("aaaaaaaa"));
     trace_finish(60);
     assert_int_equal(count_of(trace.log, "(no begin)"), 3);
     assert_int_equal(count_of(trace.log, "(no end)"), 1);
@@ -34,10 +31,10 @@ TEST(pairs_need_the_same_process_name_and_kind_of_key)
 TEST(restarting_a_timer_flags_the_earlier_span)
 {
     trace_start(NULL);
-    FIRE(ASYNC_BEGIN, 10, LOAD("a.txt"));
-    FIRE(ASYNC_BEGIN, 20, LOAD("a.txt"));
-    FIRE(ASYNC_END, 30, LOAD("b.txt"));
-    FIRE(ASYNC_END, 40, LOAD("a.txt"));
+    ASYNC(BEGIN, 10, "load", STRING("a.txt"));
+    ASYNC(BEGIN, 20, "load", STRING("a.txt"));
+    ASYNC(END, 30, "load", STRING("b.txt"));
+    ASYNC(END, 40, "load", STRING("a.txt"));
     trace_finish(60);
     assert_string_equal(trace.log, "0 load 10..20 key=a.txt (no end)\n"
                                    "0 load 0..30 key=b.txt (no begin)\n"
@@ -47,11 +44,11 @@ TEST(restarting_a_timer_flags_the_earlier_span)
 TEST(a_loss_or_an_exec_in_between_is_flagged)
 {
     trace_start(NULL);
-    FIRE(ASYNC_BEGIN, 10, JOB(1));
-    FIRE(ASYNC_END, 20, JOB(1), .losses = 1);
-    FIRE(ASYNC_BEGIN, 30, JOB(1), .losses = 1);
+    ASYNC(BEGIN, 10, "job", INT(1));
+    ASYNC(END, 20, "job", INT(1), .async.losses = 1);
+    ASYNC(BEGIN, 30, "job", INT(1), .async.losses = 1);
     FIRE(EXEC, 40);
-    FIRE(ASYNC_END, 50, JOB(1), .losses = 1);
+    ASYNC(END, 50, "job", INT(1), .async.losses = 1);
     trace_finish(60);
     assert_string_equal(trace.log, "0 job 10..20 id=1 (gap)\n"
                                    "0 job 30..40 id=1 (no end)\n"
@@ -61,10 +58,10 @@ TEST(a_loss_or_an_exec_in_between_is_flagged)
 TEST(a_process_may_be_reported_gone_before_its_last_thread)
 {
     trace_start(NULL);
-    FIRE(ASYNC_BEGIN, 10, JOB(1));
-    FIRE(ASYNC_BEGIN, 15, JOB(2));
-    FIRE(PROCESS_EXIT, 20, .process = 1);
-    FIRE(ASYNC_END, 25, JOB(1));
+    ASYNC(BEGIN, 10, "job", INT(1));
+    ASYNC(BEGIN, 15, "job", INT(2));
+    FIRE(PROCESS_EXIT, 20, .process_exit.process = 1);
+    ASYNC(END, 25, "job", INT(1));
     FIRE(THREAD_EXIT, 30);
     trace_finish(60);
     assert_string_equal(trace.log, "0 job 10..25 self=15 id=1\n0 job 15..30 id=2 (no end)\n");
@@ -74,13 +71,13 @@ TEST(an_argument_outside_any_span_goes_to_the_threads_latest_async_span_or_is_co
 {
     trace_start(NULL);
     add_thread(2, 1);
-    FIRE(ASYNC_BEGIN, 10, JOB(1));
-    FIRE(ASYNC_BEGIN, 20, JOB(2));
-    FIRE(ARGUMENT, 21, .name = TEXT("size"), .number = 7);
-    FIRE(ARGUMENT, 22, .name = TEXT("elsewhere"), .thread = 2);
-    FIRE(ASYNC_END, 30, JOB(2), .thread = 2);
-    FIRE(ARGUMENT, 31, .name = TEXT("late"));
-    FIRE(ASYNC_END, 40, JOB(1));
+    ASYNC(BEGIN, 10, "job", INT(1));
+    ASYNC(BEGIN, 20, "job", INT(2));
+    ARGUMENT(21, "size", INT(7));
+    ARGUMENT(22, "elsewhere", INT(0), .thread = 2);
+    ASYNC(END, 30, "job", INT(2), .thread = 2);
+    ARGUMENT(31, "late", INT(0));
+    ASYNC(END, 40, "job", INT(1));
     trace_finish(60);
     assert_string_equal(trace.log, "0 job 20..30 self=10 id=2 size=7\n0 job 10..40 self=30 id=1\n");
     assert_int_equal(trace.totals.stray_arguments, 2);

@@ -9,7 +9,7 @@ static const struct rule rule;
 static const struct hook hook = {.rule = &rule};
 static const struct site_meaning entry = {
     .hook = &hook, .framed = true, .call = {.name = "f", .roles = CALL_ENTER, .condition = ALWAYS}};
-static const struct open_span open_call[] = {{&entry, 1000, CALLER}};
+static const struct usdt_span open_call[] = {{&entry, 1000, CALLER}};
 
 static struct call_step leave(struct call_site site, uint64_t stack, uint64_t caller,
                               uint64_t decider)

@@ -1,7 +1,5 @@
 #include "tests/unit/support/written.h"
 
-#define LOG(when, line, ...) FIRE(LOG, when, .text = TEXT(line), __VA_ARGS__)
-
 static void open_thing(void)
 {
     BEGIN(US(1), "OpenThing");
@@ -10,7 +8,7 @@ static void open_thing(void)
     LOG(US(11), "deep");
     leaf(US(20), US(21), "quick");
     END(US(510));
-    FIRE(INSTANT, US(600), .name = TEXT("tick"));
+    INSTANT(US(600), "tick");
     END(US(1205));
 }
 
@@ -63,10 +61,10 @@ TEST(held_lines_of_two_threads_come_out_in_time_order)
 TEST(cut_spans_and_gaps_are_shown)
 {
     written_start(&calltree_format, NULL);
-    END(US(1), .name = TEXT("early"));
+    END_AS(US(1), "early");
     BEGIN(US(2), "cut\n\x1b");
-    FIRE(GAP, US(3), .until = US(4), .number = 3);
-    END(US(5), .name = TEXT("late"));
+    GAP(US(3), US(4), 3);
+    END_AS(US(5), "late");
     assert_string_equal(written_finish(US(6)),
                         "Thread 1 Leave: early. (incomplete: no begin)\n"
                         "Thread 1 Enter: cut\\x0a\\x1b.\n"
@@ -79,9 +77,9 @@ TEST(a_span_renamed_across_a_filter_has_both_lines)
 {
     written_start(&calltree_format, &(struct filter){.exclude = {(const char *[]){"out"}, 1}});
     BEGIN(US(1), "in");
-    END(US(2), .name = TEXT("out"));
+    END_AS(US(2), "out");
     BEGIN(US(3), "out");
-    END(US(5), .name = TEXT("in"));
+    END_AS(US(5), "in");
     assert_string_equal(written_finish(US(6)),
                         "Thread 1 Enter: in.\nThread 1 Leave: out. (0.001 ms)\n"
                         "Thread 1 Enter: in.\nThread 1 Leave: in. (0.002 ms)\n");

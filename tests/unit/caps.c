@@ -1,8 +1,14 @@
 /* A broken or hostile process gets a bounded share, and what it loses is counted. */
 #include "lib/spans/state.h"
+#include "lib/stats/state.h"
 #include "tests/unit/support/trace.h"
 
 #include <math.h>
+
+static const struct builder *builder(void)
+{
+    return pipeline_builder(trace.pipeline);
+}
 
 static struct text numbered(uint64_t number)
 {
@@ -29,7 +35,7 @@ static uint64_t now;
 
 static void add_span(struct text name, uint64_t duration)
 {
-    FIRE(BEGIN, now += 5, .name = name);
+    BEGIN(now += 5, name);
     END(now += duration);
 }
 
@@ -56,7 +62,9 @@ TEST(frequent_and_costly_names_outlast_any_number_of_one_off_names)
             add_span(TEXT("frequent"), 1);
     }
     add_span(TEXT("late"), 9);
-    assert_in_range(table_count(&trace.builder->labels), 1, 50000);
+    assert_in_range(pipeline_stats(trace.pipeline)->row_count, 1, 50000);
+    /* Each row holds a label, and as many again may await a sweep. */
+    assert_in_range(table_count(&builder()->labels), 1, 2 * 50000 + 1);
     END(++now);
     trace_finish(SECOND);
     assert_contains(trace.rows, "\ncostly count=1 total=500 ");
@@ -86,11 +94,11 @@ TEST(histograms_stop_growing_at_their_budget)
     trace_start(NULL);
     for (uint64_t i = 1; i <= 4; i++) {
         if (i == 3)
-            trace.builder->buckets = 64 * MIB;
-        FIRE(BEGIN, 10 * i, .name = TEXT("a"));
+            pipeline_stats(trace.pipeline)->buckets = 64 * MIB;
+        BEGIN(10 * i, "a");
         END(10 * i + i);
     }
-    assert_int_equal(trace.builder->buckets, 64 * MIB + 2);
+    assert_int_equal(pipeline_stats(trace.pipeline)->buckets, 64 * MIB + 2);
     trace_finish(SECOND);
     assert_contains(trace.rows, "a count=2 total=3 self=3\n");
     assert_contains(trace.rows, "(other names)[tracebpf] count=2 total=7 self=7\n");
@@ -115,9 +123,9 @@ TEST(the_oldest_async_span_makes_way)
 {
     start_undrawn();
     for (uint64_t i = 0; i < 131072 + 10; i++)
-        FIRE(ASYNC_BEGIN, i + 1, .name = TEXT("job"), .number = i);
-    FIRE(ASYNC_END, 200011, .name = TEXT("job"), .number = 10);
-    FIRE(ASYNC_END, 200012, .name = TEXT("job"), .number = 9);
+        ASYNC(BEGIN, i + 1, "job", INT(i));
+    ASYNC(END, 200011, "job", INT(10));
+    ASYNC(END, 200012, "job", INT(9));
     trace_finish(300000);
     assert_string_equal(trace.rows, "job count=1 total=200000 self=200000\n");
     assert_capped(CAP_OPEN_SPANS, 10);
@@ -128,8 +136,8 @@ TEST(a_span_holds_64_keys)
     trace_start(NULL);
     BEGIN(1, "a");
     for (uint64_t i = 0; i < 70; i++)
-        FIRE(ARGUMENT, 2, .name = numbered(i));
-    FIRE(ARGUMENT, 3, .name = numbered(63), .number = 5);
+        ARGUMENT(2, numbered(i), INT(0));
+    ARGUMENT(3, numbered(63), INT(5));
     END(4);
     trace_finish(5);
     assert_contains(trace.log, " n62=0 n63=5\n");
@@ -144,13 +152,13 @@ TEST(a_greedy_process_does_not_starve_another)
     trace_start(&(struct filter){.depth = 1});
     add_thread(2, 2);
     for (uint64_t i = 1; i <= 60000; i++)
-        BEGIN(i, "greedy", .text = {filler, sizeof filler});
-    assert_in_range(trace.builder->memory, 40 * MIB, 48 * MIB);
-    BEGIN(10, "modest", .thread = 2, .text = TEXT("kept"));
+        BEGIN(i, "greedy", .begin.edge.text = {filler, sizeof filler});
+    assert_in_range(builder()->memory, 40 * MIB, 48 * MIB);
+    BEGIN(10, "modest", .thread = 2, .begin.edge.text = TEXT("kept"));
     END(20, .thread = 2);
     FIRE(THREAD_EXIT, 70000);
     FIRE(THREAD_EXIT, 70000, .thread = 2);
-    assert_int_equal(trace.builder->memory, 0);
+    assert_int_equal(builder()->memory, 0);
     trace_finish(SECOND);
     assert_contains(trace.log, "1 modest 10..20 self=10 text=kept tid=2\n");
     assert_true(trace.totals.capped > 10000);
@@ -162,10 +170,10 @@ TEST(flows_that_nobody_receives_are_forgotten)
     trace_start(&(struct filter){.exclude = {(const char *[]){"hidden"}, 1}});
     for (uint64_t i = 0; i < 65536 + 10; i++) {
         BEGIN(10 * i + 1, i < 7 ? "send" : "hidden");
-        FIRE(FLOW_OUT, 10 * i + 2, .number = i);
+        FIRE(FLOW_OUT, 10 * i + 2, .flow.id = i);
         END(10 * i + 3);
     }
-    assert_int_equal(trace.builder->flow_ends, 65536);
+    assert_int_equal(builder()->flow_ends, 65536);
     trace_finish(SECOND);
     assert_capped(CAP_FLOWS, 7);
 }
@@ -175,10 +183,10 @@ TEST(an_endless_span_holds_few_flows)
     trace_start(NULL);
     BEGIN(1, "loop");
     for (uint64_t i = 1; i <= 5000; i++) {
-        FIRE(FLOW_OUT, 10 * i, .number = i);
-        FIRE(FLOW_IN, 10 * i + 5, .number = i);
+        FIRE(FLOW_OUT, 10 * i, .flow.id = i);
+        FIRE(FLOW_IN, 10 * i + 5, .flow.id = i);
     }
-    assert_in_range(trace.builder->flow_ends, 0, 2048);
+    assert_in_range(builder()->flow_ends, 0, 2048);
     trace_finish(SECOND);
     assert_int_equal(count_of(trace.log, "arrow"), 5000);
 }
@@ -207,7 +215,8 @@ TEST(recursion_needs_no_more_memory_as_it_goes_on)
         END(time + 2);
         END(time + 3);
     }
-    assert_in_range(trace.builder->memory, 0, KIB);
+    assert_in_range(builder()->memory, 0, KIB);
+    assert_in_range(pipeline_stats(trace.pipeline)->recursion.bytes, 0, KIB);
     trace_finish(SECOND);
     assert_contains(trace.rows, "inner count=5000 total=5000 self=5000\n");
 }
@@ -215,9 +224,9 @@ TEST(recursion_needs_no_more_memory_as_it_goes_on)
 TEST(counters_must_be_finite)
 {
     trace_start(NULL);
-    FIRE(COUNTER, 1, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = NAN);
-    FIRE(COUNTER, 2, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = INFINITY);
-    FIRE(COUNTER, 3, .name = TEXT("c"), .type = VALUE_DOUBLE, .real = 1.5);
+    COUNTER(1, "c", REAL(NAN));
+    COUNTER(2, "c", REAL(INFINITY));
+    COUNTER(3, "c", REAL(1.5));
     trace_finish(4);
     assert_string_equal(trace.log, "c at 3 value=1.5\n");
     assert_capped(CAP_VALUES, 2);

@@ -3,7 +3,7 @@
 
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/forge.h"
-#include "tests/unit/support/test.h"
+#include "tests/unit/support/random.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,48 +25,104 @@
         .kind = EVENT_UNKNOWN, .time = 0 \
     }
 
+#define MEMORY(rss, minor, major)                     \
+    &(const struct measurements)                      \
+    {                                                 \
+        7U << MEASUREMENT_MAX_RSS,                    \
+        {                                             \
+            [MEASUREMENT_MAX_RSS] = rss, minor, major \
+        }                                             \
+    }
+
 /* The content of tests/data/version1.tbpf, so never to be changed. */
 static const struct event sample[] = {
-    AT(HOST, 0, .name = LITERAL("host"), .text = LITERAL("6.1.0"), .number = 1700000000000000000),
-    AT(THREAD, 0, .thread = 1, .process = 1, .pid = 70, .tid = 70, .name = LITERAL("main"),
-       .group = LITERAL("server")),
-    AT(THREAD, 5, .thread = 2, .process = 1, .pid = 70, .tid = 71, .name = LITERAL("worker"),
-       .group = LITERAL("server")),
-    AT(BEGIN, 1000, .thread = 1, .name = LITERAL("outer"), .group = LITERAL("net"),
-       .text = LITERAL("caf\xc3\xa9"), .origin = 0xfedcba98, .module = 4095, .cut = 1),
-    AT(ASYNC_BEGIN, 1100, .thread = 1, .name = LITERAL("job"), .number = UINT64_MAX, .losses = 3),
-    AT(FLOW_OUT, 1200, .thread = 1, .number = 9),
+    AT(HOST, 0, .host = {LITERAL("host"), LITERAL("6.1.0"), .wall = 1700000000000000000}),
+    AT(THREAD, 0, .thread = 1,
+       .description = {LITERAL("main"), LITERAL("server"), .process = 1, .pid = 70, .tid = 70}),
+    AT(THREAD, 5, .thread = 2,
+       .description = {LITERAL("worker"), LITERAL("server"), .process = 1, .pid = 70, .tid = 71}),
+    AT(BEGIN, 1000, .thread = 1, .module = 4095, .shortened = 1,
+       .begin = {{LITERAL("outer"), LITERAL("net"), .text = LITERAL("caf\xc3\xa9")},
+                 .origin = 0xfedcba98}),
+    AT(ASYNC_BEGIN, 1100, .thread = 1, .async = {LITERAL("job"), .key.integer = -1, .losses = 3}),
+    AT(FLOW_OUT, 1200, .thread = 1, .flow.id = 9),
     FLUSH,
-    AT(BEGIN, 2000, .thread = 1, .name = LITERAL("inner"), .scoped = true, .origin = 7,
-       .has_memory = true, .memory = {2048, 100, 1}),
-    AT(ARGUMENT, 2100, .thread = 1, .name = LITERAL("ratio"), .type = VALUE_DOUBLE, .real = -0.25),
-    AT(ARGUMENT, 2200, .thread = 1, .name = LITERAL("s"), .type = VALUE_STRING,
-       .text = LITERAL("")),
-    AT(COUNTER, 2150, .thread = 2, .name = LITERAL("queue"), .number = (uint64_t)-5),
-    AT(END, 5000, .thread = 1, .name = LITERAL("inner"), .scoped = true, .origin = 7,
-       .has_memory = true, .memory = {4096, 150, 1}),
+    AT(BEGIN, 2000, .thread = 1,
+       .begin = {{LITERAL("inner"), .readings = MEMORY(2048, 100, 1)},
+                 .origin = 7,
+                 .is_scope = true}),
+    AT(ARGUMENT, 2100, .thread = 1,
+       .argument = {LITERAL("ratio"), .value = {VALUE_DOUBLE, .real = -0.25}}),
+    AT(ARGUMENT, 2200, .thread = 1,
+       .argument = {LITERAL("s"), .value = {VALUE_STRING, .string = LITERAL("")}}),
+    AT(COUNTER, 2150, .thread = 2, .counter = {LITERAL("queue"), .value.integer = -5}),
+    AT(END, 5000, .thread = 1,
+       .end = {{LITERAL("inner"), .readings = MEMORY(4096, 150, 1)},
+               .origin = 7,
+               .is_scope = true}),
     FLUSH,
-    AT(FLOW_IN, 6000, .thread = 2, .number = 9),
-    AT(ASYNC_END, 6100, .thread = 2, .name = LITERAL("job"), .number = UINT64_MAX, .losses = 3),
-    AT(LOG, 6200, .thread = 1, .type = VALUE_STRING, .text = LITERAL("line")),
-    AT(END, 8000, .thread = 1, .origin = 0xfedcba98, .module = 4095),
-    AT(BEGIN, 9000, .thread = 2, .name = LITERAL("late")),
+    AT(FLOW_IN, 6000, .thread = 2, .flow.id = 9),
+    AT(ASYNC_END, 6100, .thread = 2, .async = {LITERAL("job"), .key.integer = -1, .losses = 3}),
+    AT(LOG, 6200, .thread = 1, .log = LITERAL("line")),
+    AT(END, 8000, .thread = 1, .module = 4095, .end.origin = 0xfedcba98),
+    AT(BEGIN, 9000, .thread = 2, .edge.name = LITERAL("late")),
     AT(END, 9500, .thread = 2),
     FLUSH,
     AT(PAUSE, 10000, .thread = 1),
-    AT(INSTANT, 10100, .thread = 1, .name = LITERAL("hidden"), .paused = true),
+    AT(INSTANT, 10100, .thread = 1, .is_paused = true, .instant.name = LITERAL("hidden")),
     AT(RESUME, 10200, .thread = 1),
-    AT(SNAPSHOT, 10300, .thread = 1, .name = LITERAL("why")),
+    AT(SNAPSHOT, 10300, .thread = 1, .snapshot = LITERAL("why")),
     AT(UNKNOWN, 10400, .thread = 1),
-    AT(GAP, 11000, .thread = 2, .number = 13, .until = START + 12000),
-    AT(BLIND, 12000, .pid = 70, .module = 2, .name = LITERAL("/lib/a.so"), .text = LITERAL("late"),
-       .until = START + 13000),
+    AT(GAP, 11000, .thread = 2, .gap = {13, START + 12000}),
+    AT(BLIND, 12000, .module = 2,
+       .blind = {LITERAL("/lib/a.so"), LITERAL("late"), START + 13000, .pid = 70}),
     AT(THREAD_EXIT, 14000, .thread = 2),
     AT(EXEC, 15000, .thread = 1),
-    AT(PROCESS_EXIT, 16000, .thread = 1, .process = 1),
+    AT(PROCESS_EXIT, 16000, .thread = 1, .process_exit.process = 1),
 };
 
-/* All that a builder was given and gave, as text. */
+/* With `sample` before it, the content of tests/data/version2.tbpf, which has every kind. */
+static const struct event more_kinds[] = {
+    AT(OPTIONS, 20000, .options = LITERAL("--stacks")),
+    AT(THREAD, 20000, .thread = 3,
+       .description = {LITERAL("io"), LITERAL("db"), LITERAL("far"), 2, 80, 81, 8, 9, 1,
+                       .has_sched = true, .is_named = true}),
+    AT(SLICE_CHECKPOINT, 20100, .thread = 3,
+       .slice_checkpoint = {{5, 6, 7}, 500, START + 20050, 2, .is_inferred = true}),
+    AT(PAIRED_BEGIN, 20200, .thread = 3, .is_replayed = true,
+       .paired_begin = {{.name = LITERAL("query")}, 40, 1}),
+    AT(SPAN_CHECKPOINT, 20200, .thread = 3, .span_checkpoint = {{1, 2, 3}, 4, true}),
+    AT(TICK, 21000, .thread = 3, .tick = {1400}),
+    AT(OFF_CPU, 22000, .thread = 3, .cpu_switch = {2400, 2, ACTIVITY_SLEEPING}),
+    AT(STACK_PENDING, 22000, .thread = 3, .stack.pid = 80),
+    AT(STACK, 22000, .thread = 3, .stack = {LITERAL("read\nmain"), 80}),
+    AT(WAIT, 22000, .thread = 3, .wait = {START + 23000}),
+    AT(WAKE, 23000, .thread = 3, .waker = {70, 71, 3, LITERAL("worker")}),
+    AT(ON_CPU, 23500, .thread = 3, .cpu_switch = {2400, .cpu = 3}),
+    AT(SILENT, 23600, .thread = 3, .is_usdt = true),
+    AT(ARGUMENT, 24000, .thread = 3, .is_usdt = true, .is_derived = true,
+       .argument = {LITERAL("rows"), {.integer = 2}, OWNER_NEXT_END_OR_INSTANT}),
+    AT(PAIRED_END, 24000, .thread = 3, .is_usdt = true,
+       .paired_end = {.depth = 1, .keeps_name = true}),
+    AT(DROPPED, 24100, .thread = 3, .is_usdt = true),
+    AT(SCHED_GAP, 24200, .gap = {2, START + 24200}),
+    AT(THREAD, 25000, .thread = 4, .description = {.process = 3, .tid = 90, .is_imported = true}),
+    AT(THREAD_NAME, 25100, .thread = 4, .thread_name = LITERAL("chosen")),
+    AT(BEGIN, 25200, .thread = 4, .begin = {{.name = LITERAL("range")}, .is_scope = true}),
+    AT(MAKE_ASYNC, 25300, .thread = 4, .async = {LITERAL("range"), .key.integer = 1}),
+    AT(ASYNC_SPAN, 26000, .thread = 4,
+       .async_span = {LITERAL("load"),
+                      LITERAL("disk"),
+                      {VALUE_STRING, .string = LITERAL("a.ts")},
+                      START + 25400,
+                      NO_END}),
+    AT(THREAD_EXIT, 27000, .thread = 4, .thread_exit.is_inferred = true),
+    AT(PROCESS_EXIT, 27000, .process_exit = {2, 80, 11}),
+    AT(UNFIRED, 28000, .unfired = {LITERAL("app:start"), 2}),
+    AT(SKIPPED, 28000, .skipped = {3, 4}),
+};
+
+/* All that a pipeline was given and gave, as text. */
 struct notes {
     FILE *stream;
     char *text;
@@ -82,44 +138,12 @@ struct file {
     size_t chunk_count;
 };
 
-static void note_text(FILE *stream, struct text text)
-{
-    if (text.data)
-        fprintf(stream, " '%.*s'", (int)text.size, text.data);
-    else
-        fputs(" -", stream);
-}
-
-static void note_event(void *state, const struct event *e)
+static void note_event(void *state, const struct event *event)
 {
     const struct notes *notes = state;
-    const uint64_t numbers[] = {e->kind,
-                                e->type,
-                                e->scoped,
-                                e->paused,
-                                e->has_memory,
-                                e->cut,
-                                e->module,
-                                e->thread,
-                                e->origin,
-                                e->time,
-                                e->number,
-                                e->process,
-                                e->pid,
-                                e->tid,
-                                e->until,
-                                e->memory.max_rss_kb,
-                                e->memory.minor_faults,
-                                e->memory.major_faults};
 
-    if (!notes->with_events)
-        return;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        fprintf(notes->stream, "%" PRIu64 " ", numbers[i]);
-    note_text(notes->stream, e->name);
-    note_text(notes->stream, e->group);
-    note_text(notes->stream, e->text);
-    fputc('\n', notes->stream);
+    if (notes->with_events)
+        print_event(notes->stream, event);
 }
 
 static void note_span(void *state, const struct span *span)
@@ -184,16 +208,17 @@ static void record(const struct event *events, size_t count)
     const struct filter filter = {.depth = 0};
     struct captured captured;
     struct sink sinks[] = {capture_start(&captured, &capture_format), start_notes(&live, true)};
-    struct builder *builder = builder_new(&filter, sinks, COUNT_OF(sinks), START);
+    struct pipeline *pipeline = pipeline_new(
+        &(struct pipeline_setup){&filter, sinks, .sink_count = COUNT_OF(sinks)}, START);
 
     for (size_t i = 0; i < count; i++) {
         if (events[i].time)
-            builder_add(builder, &events[i]);
+            pipeline_add(pipeline, &events[i]);
         else
             output_flush(&captured.output);
     }
-    assert_int_equal(builder_finish(builder, END, "exit"), 0);
-    builder_free(builder);
+    assert_int_equal(pipeline_finish(pipeline, END, "exit"), 0);
+    pipeline_free(pipeline);
     fclose(live.stream);
     output_flush(&captured.output);
     free(file.data);
@@ -206,78 +231,45 @@ static void record(const struct event *events, size_t count)
 static int replay(const char *data, size_t size, bool with_events)
 {
     struct sink sink = start_notes(&replayed, with_events);
-    int error = read_bytes(data, size,
-                           &(struct reading){.filter = &(struct filter){.depth = 0},
-                                             .sinks = &sink,
-                                             .sink_count = 1,
-                                             .context = &replayed,
-                                             .message = note_message});
+    struct reading reading = {.setup = {&(struct filter){.depth = 0}, &sink, .sink_count = 1},
+                              .observer = {note_message, .context = &replayed}};
+    int error = read_bytes(data, size, &reading);
 
     fclose(replayed.stream);
     return error;
 }
 
-TEST(version_1_is_read_for_good)
+static struct event many[40000];
+
+static void check_kept_file(const char *path, const struct event *events, size_t count)
 {
-    int fd = open("tests/data/version1.tbpf", O_RDONLY);
+    int fd = open(path, O_RDONLY);
     size_t size;
 
+    record(events, count);
     assert_true(fd >= 0);
+
     char *kept = read_whole(fd, &size);
-    record(sample, COUNT_OF(sample));
     assert_int_equal(replay(kept, size, true), 0);
     assert_string_equal(replayed.text, live.text);
-    assert_contains(replayed.text, "outer in 70: whole\narrow 70->71\n");
-    assert_contains(replayed.text, "job in 70: whole\n");
     free(kept);
     close(fd);
 }
 
-static struct text random_text(uint64_t *seed, size_t limit)
+TEST(version_1_is_read_for_good)
 {
-    static char bytes[2 * TEXT_MAX_BYTES];
-
-    for (size_t i = 0; !bytes[sizeof bytes - 1]; i++)
-        bytes[i] = (char)(1 + random_below(seed, 255));
-    uint32_t roll = random_below(seed, 20);
-    if (roll < 18)
-        return (struct text){roll % 3 ? bytes : NULL, roll % 3 ? roll / 3 : 0};
-    return (struct text){bytes + random_below(seed, TEXT_MAX_BYTES), limit - roll % 2};
+    check_kept_file("tests/data/version1.tbpf", sample, COUNT_OF(sample));
+    assert_contains(replayed.text, "outer in 70: whole\narrow 70->71\n");
+    assert_contains(replayed.text, "job in 70: whole\n");
 }
 
-static uint64_t random_number(uint64_t *seed)
+TEST(version_2_is_read_for_good)
 {
-    return random_below(seed, 2) ? 0 : random_bits(seed) >> random_below(seed, 64);
+    memcpy(many, sample, sizeof sample);
+    memcpy(many + COUNT_OF(sample), more_kinds, sizeof more_kinds);
+    check_kept_file("tests/data/version2.tbpf", many, COUNT_OF(sample) + COUNT_OF(more_kinds));
+    assert_contains(replayed.text, "query in 81: whole\n");
 }
-
-static struct event random_event(uint64_t *seed)
-{
-    struct event event = {.kind = random_below(seed, EVENT_SWITCH_GAP + 1)};
-
-    event.type = random_below(seed, event.kind == EVENT_COUNTER ? 2 : 3);
-    event.scoped = random_below(seed, 2);
-    event.paused = random_below(seed, 2);
-    event.has_memory = random_below(seed, 2);
-    event.cut = (uint8_t)random_number(seed);
-    event.module = random_number(seed) % MAX_MODULES;
-    event.thread = random_below(seed, 2) ? random_below(seed, 4) : (uint32_t)random_number(seed);
-    event.origin = (uint32_t)random_number(seed);
-    event.time = START + random_number(seed) / 4;
-    event.number = random_number(seed);
-    event.name = random_text(seed, event.kind == EVENT_BLIND ? TEXT_MAX_BYTES : NAME_MAX_BYTES);
-    event.group = random_text(seed, NAME_MAX_BYTES);
-    event.text = random_text(seed, TEXT_MAX_BYTES);
-    event.memory.max_rss_kb = random_number(seed);
-    event.memory.minor_faults = random_number(seed);
-    event.memory.major_faults = random_number(seed);
-    event.process = (uint32_t)random_number(seed);
-    event.pid = (uint32_t)random_number(seed);
-    event.tid = (uint32_t)random_number(seed);
-    event.until = random_number(seed) / 2;
-    return event;
-}
-
-static struct event many[40000];
 
 static void check_round_trip(size_t count)
 {
@@ -290,10 +282,13 @@ static void check_round_trip(size_t count)
 TEST(every_field_of_any_event_comes_back)
 {
     for (uint64_t run = 1; run <= 3; run++) {
+        static struct measurements readings[8000];
         uint64_t seed = run;
 
-        for (size_t i = 0; i < 8000; i++)
-            many[i] = random_event(&seed);
+        for (size_t i = 0; i < 8000; i++) {
+            many[i] = random_event(&seed, random_kind(&seed), &readings[i]);
+            many[i].time += START;
+        }
         check_round_trip(8000);
         assert_true(file.chunk_count > 3);
     }
@@ -302,7 +297,7 @@ TEST(every_field_of_any_event_comes_back)
 TEST(more_kinds_of_event_than_slots)
 {
     for (uint32_t i = 0; i < COUNT_OF(many); i++)
-        many[i] = (struct event){.time = START, .origin = i};
+        many[i] = (struct event){.kind = EVENT_END, .time = START, .end.origin = i};
     check_round_trip(COUNT_OF(many));
 }
 
@@ -310,14 +305,30 @@ TEST(spans_on_interleaved_threads_take_few_bytes)
 {
     uint64_t seed = 1;
 
-    for (uint32_t i = 0; i < COUNT_OF(many); i++)
+    for (uint32_t i = 0; i < COUNT_OF(many); i++) {
+        struct span_edge edge = {.name = TEXT("a_rather_long_name_for_a_function")};
+        uint32_t origin = 0xabcdef00 + i / 16 % 100;
+
         many[i] = (struct event){.kind = i / 8 % 2 ? EVENT_END : EVENT_BEGIN,
                                  .time = START + 5000 * i + random_below(&seed, 4000),
-                                 .thread = 1 + i % 8,
-                                 .origin = 0xabcdef00 + i / 16 % 100,
-                                 .name = TEXT("a_rather_long_name_for_a_function")};
+                                 .thread = 1 + i % 8};
+        if (many[i].kind == EVENT_BEGIN)
+            many[i].begin = (struct begin_event){edge, .origin = origin};
+        else
+            many[i].end = (struct end_event){edge, .origin = origin};
+    }
     check_round_trip(COUNT_OF(many));
     assert_in_range(file.size, 1, 8 * COUNT_OF(many));
+}
+
+TEST(the_longest_call_stack_comes_back_whole)
+{
+    static char frames[MAX_STACK_BYTES + 1];
+
+    memset(frames, 'f', MAX_STACK_BYTES);
+    many[0] = (struct event){.kind = EVENT_STACK, .time = START, .stack.frames = text_of(frames)};
+    check_round_trip(1);
+    assert_contains(replayed.text, frames);
 }
 
 /* Markers in each chunk of the sample, the first of which is empty. */
@@ -392,7 +403,7 @@ TEST(a_chunk_alone_knows_its_host_and_threads)
     remove_bytes(file.chunks[4], file.size);
     remove_bytes(file.chunks[0], file.chunks[3]);
     assert_int_equal(replay(file.data, file.size, true), 0);
-    assert_contains(replayed.text, "'host' - '6.1.0'");
+    assert_contains(replayed.text, "'host' '6.1.0'");
     assert_contains(replayed.text, "'worker' 'server'");
     assert_contains(replayed.text, "late in 71: whole\n");
 }
@@ -413,15 +424,15 @@ TEST(a_repeated_chunk_is_used_once)
 TEST(a_newer_version_is_refused_by_name)
 {
     record(sample, COUNT_OF(sample));
-    file.data[offsetof(struct capture_header, version)] = 2;
+    file.data[offsetof(struct capture_header, version)] = 3;
     assert_int_equal(replay(file.data, file.size, true), -ENOTSUP);
-    assert_contains(replayed.text, "error: it is a capture of format version 2,");
+    assert_contains(replayed.text, "error: it is a capture of format version 3,");
 }
 
 TEST(a_newer_chunk_among_ours_is_skipped)
 {
     record(sample, COUNT_OF(sample));
-    file.data[file.chunks[2] + offsetof(struct chunk_header, version)] = 2;
+    file.data[file.chunks[2] + offsetof(struct chunk_header, version)] = 3;
     forge_checksums(file.data, file.size);
     assert_int_equal(replay(file.data, file.size, false), 0);
     assert_contains(replayed.text, "lost 5 events");
@@ -445,7 +456,7 @@ static void replay_with(struct text records)
 
 TEST(invalid_records_count_as_damage)
 {
-    char long_name[6 + 256] = "\x11\0\x80\x01\x81\x04";
+    char long_name[6 + 256 + 1] = "\x11\0\x80\x05\x81\x04";
     const struct text invalid[] = {
         TEXT("\x12\0"),                                         /* a slot out of turn */
         TEXT("\x10"),                                           /* no time */
@@ -462,6 +473,7 @@ TEST(invalid_records_count_as_damage)
     };
 
     memset(long_name + 6, 'n', 256);
+    long_name[6 + 256] = 2 * EVENT_BEGIN;
     record(sample, COUNT_OF(sample));
     for (size_t i = 0; i < COUNT_OF(invalid); i++) {
         replay_with(invalid[i]);
@@ -475,7 +487,7 @@ TEST(later_records_kinds_and_fields_are_passed_over)
     record(sample, COUNT_OF(sample));
     replay_with(TEXT("\x05\x02zz"                                 /* record 5 */
                      "\x11\0\x80\x04\x3c"                         /* kind 30 */
-                     "\x13\0\x80\x80\x40\x07"                     /* field 20 */
+                     "\x13\0\x80\x80\x80\x80\x80\x20\x07"         /* field 40 */
                      "\x13\0\x80\x80\x80\x80\x80\x80\x40\x03z")); /* field 48 */
     assert_contains(replayed.text, "skipped 2 records of an unknown kind");
     assert_null(strstr(replayed.text, "damaged"));
@@ -487,9 +499,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_is_read_for_good),
+        cmocka_unit_test(version_2_is_read_for_good),
         cmocka_unit_test(every_field_of_any_event_comes_back),
         cmocka_unit_test(more_kinds_of_event_than_slots),
         cmocka_unit_test(spans_on_interleaved_threads_take_few_bytes),
+        cmocka_unit_test(the_longest_call_stack_comes_back_whole),
         cmocka_unit_test(a_cut_anywhere_keeps_the_chunks_before_it),
         cmocka_unit_test(a_flipped_byte_costs_only_its_chunk),
         cmocka_unit_test(a_damaged_file_header_costs_nothing),

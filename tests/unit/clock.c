@@ -66,11 +66,6 @@ TEST(a_jump_of_the_counter_bends_no_conversion)
     }
 }
 
-static bool go_on(void *unused)
-{
-    return !unused;
-}
-
 TEST(markers_stamped_after_an_unseen_jump_are_lost_and_not_misplaced)
 {
     const uint64_t jumps[] = {0, 3600 * SECOND, -(3600 * SECOND)};
@@ -78,6 +73,7 @@ TEST(markers_stamped_after_an_unseen_jump_are_lost_and_not_misplaced)
     const struct owner owner = {.conversion = {.ns_a_tick = UINT64_C(1) << 32}};
     static uint64_t words[TRACEBPF_BLOCK_WORDS_];
     static struct block_reader reader;
+    static struct batch batch;
 
     for (size_t i = 0; i < COUNT_OF(jumps); i++) {
         const uint64_t stamps[] = {6,
@@ -89,13 +85,13 @@ TEST(markers_stamped_after_an_unseen_jump_are_lost_and_not_misplaced)
         struct block block = {.words = memcpy(words, stamps, sizeof stamps), .owner = &owner};
 
         trace_start(NULL);
-        reader = (struct block_reader){.builder = trace.builder,
-                                       .may_continue = go_on,
-                                       .may_ask_seldom = &(bool){true},
-                                       .until = NO_MARKER};
+        reader = (struct block_reader){.until = UINT64_MAX};
+        block_reader_use(&reader, &batch);
         block_lease(&block, 1, 1, START + 1);
         block_refresh(&block);
         block_take_all(&reader, &block, START + 40);
+        pipeline_add_batch(trace.pipeline, &batch);
+        batch_free(&batch);
         trace_finish(50);
         assert_int_equal(reader.lost, jumps[i] ? 2 : 0);
         assert_int_equal(count_of(trace.log, "10..30 self=20"), !jumps[i]);

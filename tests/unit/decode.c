@@ -9,6 +9,15 @@
 #define SEND(what, when, strings, ...) \
     send_marker((struct marker_record){.kind = what, .time = START + when, __VA_ARGS__}, strings)
 
+static void send_record(const void *record, size_t size)
+{
+    struct batch batch = {0};
+
+    decode_record(&batch, record, size);
+    pipeline_add_batch(trace.pipeline, &batch);
+    batch_free(&batch);
+}
+
 /* In a block of its exact size, so that ASan sees any read past the end. */
 static void send_marker(struct marker_record head, struct text strings)
 {
@@ -17,7 +26,7 @@ static void send_marker(struct marker_record head, struct text strings)
     head.thread = 1;
     memcpy(record, &head, sizeof head);
     memcpy(record + sizeof head, strings.data, strings.size);
-    decode_record(trace.builder, record, sizeof head + strings.size);
+    send_record(record, sizeof head + strings.size);
     free(record);
 }
 
@@ -64,10 +73,10 @@ TEST(an_exit_that_is_noticed_late_proves_nothing_about_open_spans)
             .kind = RECORD_THREAD_EXIT, .thread = 1, .time = START + 40, .is_late = is_late};
 
         trace_start(NULL);
-        BEGIN(10, "f", .origin = F);
-        BEGIN(20, "g", .origin = G);
-        END(30, .origin = F);
-        decode_record(trace.builder, &record, sizeof record);
+        BEGIN(10, "f", .begin.origin = F);
+        BEGIN(20, "g", .begin.origin = G);
+        END(30, .end.origin = F);
+        send_record(&record, sizeof record);
         trace_finish(50);
         assert_int_equal(count_of(trace.log, "1 f 10..30 self="), !is_late);
     }
@@ -107,7 +116,7 @@ TEST(a_thread_record_reports_its_gap_before_its_exit)
 
     trace_start(NULL);
     BEGIN(10, "a");
-    decode_record(trace.builder, &record, sizeof record);
+    send_record(&record, sizeof record);
     BEGIN(3000, "after the exit");
     trace_finish(4000);
     assert_string_equal(trace.log, "1 a 10..100 (gap)\ngap 101..749\n");
@@ -120,10 +129,10 @@ TEST(short_and_unknown_records_are_ignored)
     struct marker_record marker = {.kind = TRACEBPF_BEGIN_, .thread = 1};
 
     trace_start(NULL);
-    decode_record(trace.builder, &marker, sizeof marker - 1);
-    decode_record(trace.builder, &record, sizeof record - 1);
+    send_record(&marker, sizeof marker - 1);
+    send_record(&record, sizeof record - 1);
     record.kind = 255;
-    decode_record(trace.builder, &record, sizeof record);
+    send_record(&record, sizeof record);
     trace_finish(1);
     assert_int_equal(trace.totals.events, 0);
     assert_int_equal(trace.totals.threads, 1);

@@ -58,14 +58,12 @@ static double normal(uint64_t *seed)
     return radius * cos(2 * M_PI * uniform(seed));
 }
 
-static void add_spans(struct profile *profile, struct row *row, const struct shape *shape,
-                      struct fault fault, uint64_t *seed)
+static void add_spans(struct row *row, const struct shape *shape, struct fault fault,
+                      uint64_t *seed)
 {
-    struct sink sink = profile_sink(profile);
     double scale = 1e5 * (1 + shape->drift * (2 * uniform(seed) - 1));
     double level = normal(seed);
     uint32_t stall = random_below(seed, shape->count);
-    struct span span = {.name = row->name, .group = row->group, .row = row};
 
     for (uint32_t i = 0; i < shape->count; i++) {
         level = shape->correlation * level + sqrt(1 - pow(shape->correlation, 2)) * normal(seed);
@@ -75,10 +73,9 @@ static void add_spans(struct profile *profile, struct row *row, const struct sha
         duration *= shape->pareto ? pow(uniform(seed), -1 / shape->pareto) : 1;
         duration *= shape->stalls && i - stall < shape->count / 20 ? 5 : 1;
         duration *= uniform(seed) < fault.share ? fault.factor : 1;
-        span.duration = (uint64_t)duration;
-        sink.ops->measure(sink.state, &span, true);
-        assert_true(histogram_add(&row->durations, span.duration));
-        row->total = row->self = row->sum += span.duration;
+        assert_true(series_add(&row->series, (uint64_t)duration));
+        assert_true(histogram_add(&row->durations, (uint64_t)duration));
+        row->total = row->self = row->sum += (uint64_t)duration;
     }
 }
 
@@ -86,21 +83,25 @@ static void make_profile(struct profile *profile, const struct shape *shape, str
                          uint64_t *seed)
 {
     static struct row rows[MAX_NAMES];
+    static struct label labels[MAX_NAMES];
     static char names[MAX_NAMES][16];
     const struct row *listed[MAX_NAMES];
 
     *profile = (struct profile){0};
     for (uint32_t i = 0; i < shape->names; i++) {
         snprintf(names[i], sizeof names[i], "%" PRIu32, i);
-        rows[i] = (struct row){.name = text_of(names[i]), .group = TEXT("Default")};
+        labels[i] = (struct label){.name = text_of(names[i]), .group = TEXT("Default")};
+        rows[i] = (struct row){.label = &labels[i]};
         listed[i] = &rows[i];
-        add_spans(profile, &rows[i], shape, i ? (struct fault){0} : fault, seed);
+        add_spans(&rows[i], shape, i ? (struct fault){0} : fault, seed);
     }
     profile_sink(profile).ops->finish(
         profile,
         &(struct report){.totals = &(struct totals){0}, .rows = listed, .row_count = shape->names});
-    for (uint32_t i = 0; i < shape->names; i++)
+    for (uint32_t i = 0; i < shape->names; i++) {
         histogram_free(&rows[i].durations);
+        series_free(&rows[i].series);
+    }
 }
 
 struct outcome {

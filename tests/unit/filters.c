@@ -15,10 +15,10 @@ static void run(struct filter filter)
     trace_start(&filter);
     BEGIN(10, "a");
     BEGIN(20, "draft");
-    FIRE(ARGUMENT, 25, .name = TEXT("n"));
+    ARGUMENT(25, "n", INT(0));
     BEGIN(30, "c");
     END(40);
-    END(60, .name = TEXT("b"), .group = TEXT("io"));
+    END_AS(60, "b", .end.edge.group = TEXT("io"));
     END(100);
     trace_finish(200);
 }
@@ -65,7 +65,7 @@ TEST(leaving_out_a_point_moves_no_span_on_a_coarse_clock)
     for (size_t i = 0; i < COUNT_OF(filters); i++) {
         trace_start(&filters[i]);
         BEGIN(10, "a");
-        FIRE(INSTANT, 20, .name = TEXT("tick"));
+        INSTANT(20, "tick");
         END(20);
         trace_finish(30);
         assert_string_equal(trace.rows, "a count=1 total=10 self=10\n");
@@ -77,10 +77,10 @@ TEST(a_log_line_goes_with_its_span_and_a_snapshot_stays)
 {
     trace_start(&(struct filter){.only = GLOBS("a")});
     BEGIN(10, "a");
-    FIRE(LOG, 15, .text = TEXT("kept"));
+    LOG(15, "kept");
     BEGIN(20, "b");
-    FIRE(LOG, 25, .text = TEXT("dropped"));
-    FIRE(SNAPSHOT, 26, .name = TEXT("why"));
+    LOG(25, "dropped");
+    FIRE(SNAPSHOT, 26, .snapshot = TEXT("why"));
     END(30);
     END(40);
     trace_finish(50);
@@ -94,13 +94,13 @@ TEST(a_pause_drops_what_begins_in_it)
     trace_start(NULL);
     BEGIN(10, "before");
     FIRE(PAUSE, 20);
-    FIRE(PAUSE, 25, .paused = true);
-    END(30, .paused = true);
-    BEGIN(40, "during", .paused = true);
-    FIRE(INSTANT, 41, .paused = true);
-    FIRE(LOG, 42, .paused = true);
-    FIRE(COUNTER, 43, .paused = true);
-    FIRE(RESUME, 50, .paused = true);
+    FIRE(PAUSE, 25, .is_paused = true);
+    END(30, .is_paused = true);
+    BEGIN(40, "during", .is_paused = true);
+    INSTANT(41, NULL, .is_paused = true);
+    LOG(42, NULL, .is_paused = true);
+    COUNTER(43, NULL, INT(0), .is_paused = true);
+    FIRE(RESUME, 50, .is_paused = true);
     BEGIN(60, "after");
     END(70);
     END(80);
@@ -117,9 +117,9 @@ TEST(a_span_from_before_attach_outlives_a_pause)
 {
     trace_start(NULL);
     FIRE(PAUSE, 20);
-    END(30, .name = TEXT("old"), .paused = true);
-    FIRE(THREAD, 35, .thread = 2, .tid = 2, .process = 2, .pid = 2, .paused = true);
-    END(38, .name = TEXT("inherited"), .thread = 2, .paused = true);
+    END_AS(30, "old", .is_paused = true);
+    THREAD(35, 2, 2, .is_paused = true);
+    END_AS(38, "inherited", .thread = 2, .is_paused = true);
     trace_finish(40);
     assert_string_equal(trace.log, "1 old -1..30 (no begin)\npause 20..40\npause 35..40 tid=2\n");
 }

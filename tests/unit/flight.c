@@ -1,4 +1,4 @@
-/* The flight recorder, on a clock of our own. A dump is played into the logging builder. */
+/* The flight recorder, on a clock of our own. A dump is played into the logging pipeline. */
 #include "lib/flight/recorder.h"
 #include "tests/unit/support/trace.h"
 
@@ -18,15 +18,16 @@ static void start(uint64_t length, uint64_t memory, const char *trigger)
     recorder_free(recorder);
     recorder = recorder_new(&rules);
     sink = recorder_sink(recorder);
-    const struct sink *sinks = trace_open(NULL, &sink, 1);
-    trace.builder = builder_new(&trace.filter, sinks, 3, START);
-    recorder_start(recorder, trace.builder);
+
+    struct pipeline_setup setup = trace_open(NULL, &sink, 1);
+    trace.pipeline = pipeline_new(&setup, START);
+    recorder_start(recorder, trace.pipeline);
     add_thread(1, 1);
 }
 
-static struct dump *tend(uint64_t time)
+static struct dump *poll_at(uint64_t time)
 {
-    recorder_tend(recorder, START + time, 0);
+    recorder_poll(recorder, START + time, 0);
     return recorder_take(recorder);
 }
 
@@ -34,9 +35,10 @@ static struct dump *tend(uint64_t time)
 static void play(struct dump *dump)
 {
     assert_non_null(dump);
-    const struct sink *sinks = trace_open(NULL, NULL, 0);
-    trace.builder = builder_new(&trace.filter, sinks, 2, dump->clip.start);
-    assert_int_equal(dump_play(dump, trace.builder), 0);
+
+    struct pipeline_setup setup = trace_open(NULL, NULL, 0);
+    trace.pipeline = pipeline_new(&setup, dump->clip.start);
+    assert_int_equal(dump_play(dump, trace.pipeline), 0);
     trace_finish(dump->end - START);
     recorder_done(recorder, dump);
 }
@@ -67,65 +69,23 @@ TEST(triggers_are_parsed_or_their_problem_named)
     assert_contains(trigger_parse(&trigger, "request>"), "no valid time");
 }
 
-static struct text random_text(uint64_t *seed)
-{
-    static const char letters[TEXT_MAX_BYTES] = "abcdefgh";
-    uint32_t roll = random_below(seed, 5);
-
-    return roll ? (struct text){letters + (roll == 1), roll == 4 ? sizeof letters : roll - 1}
-                : text_of(NULL);
-}
-
-TEST(packing_keeps_every_byte_of_any_event)
-{
-    static struct packing packer, unpacker;
-    static char bytes[500 * MAX_PACKED];
-    char *end = bytes;
-    const char *cursor = bytes;
-    uint64_t seed = 1;
-    struct event event = {0};
-
-    for (int i = 0; i < 500; i++) {
-        for (uint32_t count = random_below(&seed, 200); count; count--)
-            ((char *)&event)[random_below(&seed, sizeof event)] = (char)random_bits(&seed);
-        event.kind = random_below(&seed, EVENT_HOST);
-        event.memo = (void **)&seed;
-        event.name = random_text(&seed);
-        event.group = random_text(&seed);
-        event.text = random_text(&seed);
-        end = pack_event(&packer, end, &event);
-        struct event copy;
-        memcpy(&copy, unpack_event(&unpacker, &cursor), sizeof copy);
-        assert_ptr_equal(cursor, end);
-        assert_true(text_equal(copy.name, event.name) && text_equal(copy.group, event.group) &&
-                    text_equal(copy.text, event.text) && !copy.text.data == !event.text.data);
-        assert_null(copy.memo);
-        copy.memo = event.memo;
-        copy.name = event.name;
-        copy.group = event.group;
-        copy.text = event.text;
-        assert_memory_equal(&copy, &event, sizeof event);
-    }
-}
-
 TEST(an_old_span_keeps_its_begin_arguments_and_self_time)
 {
     start(10 * MS, MIB, NULL);
-    BEGIN(100, "old", .text = TEXT("why"));
-    FIRE(ARGUMENT, 110, .name = TEXT("n"), .number = 7);
+    BEGIN(100, "old", .begin.edge.text = TEXT("why"));
+    ARGUMENT(110, "n", INT(7));
     pair(200, "forgotten", 50);
     add_thread(2, 1);
-    FIRE(ARGUMENT, 300, .thread = 2, .name = TEXT("a"), .number = 1, .hint = HINT_FOR_NEXT);
-    FIRE(ASYNC_BEGIN, 300, .thread = 2, .name = TEXT("job"), .type = VALUE_STRING,
-         .text = TEXT("k"));
+    ARGUMENT(300, "a", INT(1), .thread = 2, .argument.owner = OWNER_NEXT_ASYNC);
+    ASYNC(BEGIN, 300, "job", STRING("k"), .thread = 2);
     FIRE(THREAD_EXIT, 400, .thread = 2);
     FIRE(PAUSE, 500);
-    FIRE(ARGUMENT, 600, .name = TEXT("b"), .number = 2, .hint = HINT_FOR_NEXT);
-    assert_null(tend(SECOND));
+    ARGUMENT(600, "b", INT(2), .argument.owner = OWNER_NEXT_END_OR_INSTANT);
+    assert_null(poll_at(SECOND));
     FIRE(RESUME, SECOND);
-    FIRE(INSTANT, SECOND + 5, .name = TEXT("tick"));
+    INSTANT(SECOND + 5, "tick");
     pair(SECOND + 10, "kept", 20);
-    FIRE(ASYNC_END, SECOND + 50, .name = TEXT("job"), .type = VALUE_STRING, .text = TEXT("k"));
+    ASYNC(END, SECOND + 50, "job", STRING("k"));
     END(SECOND + 100);
     finish_and_play(SECOND + 200);
     assert_contains(trace.log, "1 old 100..1000000100 self=999999930 n=7 text=why\n");
@@ -143,15 +103,15 @@ TEST(a_slow_span_triggers_with_a_tail_and_then_a_cool_down)
     start(100 * MS, MIB, "re*>5ms");
     pair(MS, "request", 5 * MS);
     pair(10 * MS, "other", 9 * MS);
-    assert_null(tend(60 * MS));
+    assert_null(poll_at(60 * MS));
     pair(60 * MS, "request", 6 * MS);
-    assert_null(tend(70 * MS));
+    assert_null(poll_at(70 * MS));
     pair(80 * MS, "after", 10);
-    struct dump *dump = tend(100 * MS);
+    struct dump *dump = poll_at(100 * MS);
     pair(110 * MS, "request", 7 * MS);
     assert_int_equal(recorder_counts(recorder)->skipped, 1);
     pair(200 * MS, "request", 8 * MS);
-    assert_null(tend(300 * MS)); /* the first is still out */
+    assert_null(poll_at(300 * MS)); /* the first is still out */
     assert_int_equal(recorder_counts(recorder)->dumps, 2);
     trace_finish(300 * MS);
     play(dump);
@@ -166,10 +126,10 @@ TEST(an_open_span_triggers_once)
 {
     start(100 * MS, MIB, "stuck>50ms");
     BEGIN(MS, "stuck");
-    assert_null(tend(51 * MS));
-    assert_null(tend(110 * MS));
-    struct dump *dump = tend(200 * MS);
-    assert_null(tend(SECOND));
+    assert_null(poll_at(51 * MS));
+    assert_null(poll_at(110 * MS));
+    struct dump *dump = poll_at(200 * MS);
+    assert_null(poll_at(SECOND));
     END(2 * SECOND);
     trace_finish(3 * SECOND);
     assert_int_equal(recorder_counts(recorder)->dumps, 1);
@@ -187,7 +147,7 @@ TEST(a_flood_shortens_the_window_but_spares_the_cause)
     for (uint64_t i = 1; i < 200000 && !dump; i++) {
         pair(100 * i, "flood", 50);
         if (i == 150000)
-            FIRE(SNAPSHOT, 100 * i + 60, .name = TEXT("here"));
+            FIRE(SNAPSHOT, 100 * i + 60, .snapshot = TEXT("here"));
         dump = recorder_take(recorder);
     }
     trace_finish(SECOND);
@@ -203,7 +163,7 @@ TEST(a_flood_shortens_the_window_but_spares_the_cause)
     assert_in_range(trace.totals.incomplete, 0, 1);
 }
 
-TEST(a_stack_too_large_to_restate_is_cut_by_a_gap)
+TEST(a_stack_too_large_for_a_checkpoint_is_cut_by_a_gap)
 {
     char name[NAME_MAX_BYTES];
 
@@ -212,11 +172,38 @@ TEST(a_stack_too_large_to_restate_is_cut_by_a_gap)
         snprintf(name, sizeof name, "%0200d", i);
         BEGIN(10 + 10 * i, name);
     }
-    assert_null(tend(SECOND));
+    assert_null(poll_at(SECOND));
     END(2 * SECOND);
     finish_and_play(2 * SECOND + 10);
     assert_int_equal(trace.totals.spans, trace.totals.incomplete);
     assert_int_equal(trace.totals.gaps, 1);
+}
+
+TEST(a_segment_may_hold_more_names_than_there_are_slots)
+{
+    const int count = MAX_SLOTS + 4000;
+    char name[16], line[64];
+
+    start(SECOND, 64 * MIB, NULL);
+    for (int i = 0; i < 2 * count; i++) {
+        snprintf(name, sizeof name, "n%d", i % count);
+        pair(10 + 10 * i, name, 5);
+    }
+    recorder_signal(recorder, START + MS);
+    trace_finish(MS);
+
+    struct dump *dump = recorder_take(recorder);
+    assert_int_equal(dump->clip.count, 1);
+    play(dump);
+
+    const char *at = trace.log;
+    for (int i = 0; i < 2 * count; i++) {
+        int size = snprintf(line, sizeof line, "1 n%d %d..%d self=5\n", i % count, 10 + 10 * i,
+                            15 + 10 * i);
+
+        assert_memory_equal(at, line, size);
+        at += size;
+    }
 }
 
 struct task {
@@ -231,27 +218,27 @@ static void fire_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
     uint32_t thread = 1 + random_below(seed, THREADS);
     uint32_t *depth = &tasks[thread - 1].depth;
     uint32_t roll = random_below(seed, 100);
-    struct event event = {.thread = thread, .time = time, .name = text_of(names[roll % 3])};
+    const char *name = names[roll % 3];
 
     if (tasks[thread - 1].activity != ACTIVITY_RUNNING)
         return;
-    if (roll < 65) {
-        bool begins = roll < 33 || *depth == 0;
-
-        *depth += begins;
-        event.kind = begins ? EVENT_BEGIN : EVENT_END;
-        event.origin = *depth;
-        event.scoped = *depth % 3 == 0;
-        event.text = begins && roll % 4 == 0 ? TEXT("text") : text_of(NULL);
-        *depth -= !begins;
+    if (roll < 33 || (roll < 65 && *depth == 0)) {
+        ++*depth;
+        BEGIN(time, name, .thread = thread, .begin.origin = *depth,
+              .begin.is_scope = *depth % 3 == 0,
+              .begin.edge.text = text_of(roll % 4 ? NULL : "text"));
+    } else if (roll < 65) {
+        END_AS(time, name, .thread = thread, .end.origin = *depth, .end.is_scope = *depth % 3 == 0);
+        --*depth;
     } else if (roll == 65 && *depth % 3 == 2) {
         --*depth; /* skips an end */
-        return;
+    } else if (roll < 80) {
+        ARGUMENT(time, name, INT(random_below(seed, 5)), .thread = thread);
+    } else if (roll < 90) {
+        ASYNC(BEGIN, time, name, INT(random_below(seed, 5)), .thread = thread);
     } else {
-        event.kind = roll < 80 ? EVENT_ARGUMENT : roll < 90 ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END;
-        event.number = random_below(seed, 5);
+        ASYNC(END, time, name, INT(random_below(seed, 5)), .thread = thread);
     }
-    trace_add(event);
 }
 
 /* Returns how many complete spans that end after `from` there are. Each must be in `other`. */
@@ -286,13 +273,16 @@ static void switch_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
         task->runtime += (time - task->since) / (1 + random_below(seed, 2));
         task->activity = sleeps ? ACTIVITY_SLEEPING : ACTIVITY_RUNNABLE;
         event.kind = EVENT_OFF_CPU;
-        event.hint = sleeps ? HINT_SLEEPS : HINT_NONE;
+        event.cpu_switch.next = task->activity;
     } else {
         event.kind = task->activity == ACTIVITY_SLEEPING ? EVENT_WAKE : EVENT_ON_CPU;
         task->activity = event.kind == EVENT_WAKE ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
     }
     task->since = time;
-    event.number = task->runtime;
+    if (event.kind == EVENT_TICK)
+        event.tick.cpu_time = task->runtime;
+    else if (event.kind != EVENT_WAKE)
+        event.cpu_switch.cpu_time = task->runtime;
     if (random_below(seed, 1000) == 0)
         lose_switches(time, 1);
     else if (event.kind != EVENT_ON_CPU || random_below(seed, 20))
@@ -301,8 +291,7 @@ static void switch_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
 
 static void add_scheduled(uint32_t thread)
 {
-    FIRE(THREAD, 0, .thread = thread, .tid = thread, .process = 1 + thread % 2,
-         .pid = 1 + thread % 2, .hint = HINT_SCHEDULED);
+    THREAD(0, thread, 1 + thread % 2, .description.has_sched = true);
 }
 
 TEST(a_dump_has_the_same_spans_and_times_as_the_whole_trace)
@@ -323,7 +312,7 @@ TEST(a_dump_has_the_same_spans_and_times_as_the_whole_trace)
             fire_at_random(&seed, time += 1000 + random_below(&seed, MS / 4), tasks);
             if (i % 2)
                 switch_at_random(&seed, time += 1000 + random_below(&seed, MS / 2), tasks);
-            assert_null(tend(time));
+            assert_null(poll_at(time));
         }
         recorder_signal(recorder, START + time);
         trace_finish(time);
@@ -347,21 +336,21 @@ static void trigger_with_a_stack_pending(void)
     rules.has_stacks = true;
     add_scheduled(2);
     BEGIN(MS, "job", .thread = 2);
-    FIRE(OFF_CPU, 2 * MS, .thread = 2, .hint = HINT_SLEEPS);
-    FIRE(WAIT, 2 * MS, .thread = 2, .until = 70 * MS);
+    FIRE(OFF_CPU, 2 * MS, .thread = 2, .cpu_switch.next = ACTIVITY_SLEEPING);
+    FIRE(WAIT, 2 * MS, .thread = 2, .wait.until = 70 * MS);
     FIRE(WAKE, 70 * MS, .thread = 2);
     FIRE(ON_CPU, 72 * MS, .thread = 2);
     END(73 * MS, .thread = 2);
-    assert_null(tend(200 * MS));
+    assert_null(poll_at(200 * MS));
     assert_true(recorder_wants_stacks(recorder));
 }
 
 TEST(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited)
 {
     trigger_with_a_stack_pending();
-    assert_null(tend(300 * MS));
-    FIRE(STACK, 2 * MS, .thread = 2, .text = TEXT("lock"));
-    struct dump *dump = tend(310 * MS);
+    assert_null(poll_at(300 * MS));
+    STACK(2 * MS, "lock", .thread = 2);
+    struct dump *dump = poll_at(310 * MS);
     trace_finish(SECOND);
     play(dump);
     assert_contains(trace.log, "sched=2000000/2000000/68000000/1");
@@ -372,9 +361,9 @@ TEST(a_dump_waits_for_slow_symbols_but_not_for_a_lost_stack)
 {
     trigger_with_a_stack_pending();
     recorder_resolved(recorder, START + 60 * MS);
-    assert_null(tend(10 * SECOND));
+    assert_null(poll_at(10 * SECOND));
     recorder_resolved(recorder, START + 10 * SECOND);
-    struct dump *dump = tend(10 * SECOND + MS);
+    struct dump *dump = poll_at(10 * SECOND + MS);
     assert_non_null(dump);
     trace_finish(11 * SECOND);
     play(dump);
@@ -389,20 +378,21 @@ TEST(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack)
     BEGIN(100, "job", .thread = 2);
     FIRE(OFF_CPU, 200, .thread = 2);
     FIRE(ON_CPU, 500, .thread = 2);
-    FIRE(ARGUMENT, 550, .thread = 2, .name = TEXT("n"));
-    FIRE(OFF_CPU, 600, .thread = 2, .number = 100, .hint = HINT_SLEEPS);
+    ARGUMENT(550, "n", INT(0), .thread = 2);
+    FIRE(OFF_CPU, 600, .thread = 2, .cpu_switch.cpu_time = 100,
+         .cpu_switch.next = ACTIVITY_SLEEPING);
     for (uint64_t second = 1; second <= 2; second++) {
-        assert_null(tend(second * SECOND));
+        assert_null(poll_at(second * SECOND));
         recorder_signal(recorder, START + second * SECOND);
-        assert_null(tend(second * SECOND + 10 * MS));
+        assert_null(poll_at(second * SECOND + 10 * MS));
         assert_true(recorder_wants_stacks(recorder) && !recorder_wants_stacks(recorder));
-        FIRE(STACK, 600, .thread = 2, .number = 1);
-        assert_null(tend(second * SECOND + 20 * MS));
-        FIRE(STACK, 600, .thread = 2, .text = TEXT("lock"));
+        FIRE(STACK_PENDING, 600, .thread = 2);
+        assert_null(poll_at(second * SECOND + 20 * MS));
+        STACK(600, "lock", .thread = 2);
         if (second == 1)
-            recorder_done(recorder, tend(SECOND + 30 * MS));
+            recorder_done(recorder, poll_at(SECOND + 30 * MS));
     }
-    struct dump *dump = tend(2 * SECOND + 30 * MS);
+    struct dump *dump = poll_at(2 * SECOND + 30 * MS);
     trace_finish(3 * SECOND);
     play(dump);
     assert_contains(trace.log, "sched=200/300/2029999400/2");
@@ -414,14 +404,32 @@ TEST(a_stack_from_before_the_window_finds_its_wait)
     start(10 * MS, MIB, NULL);
     add_scheduled(2);
     BEGIN(100, "job", .thread = 2);
-    FIRE(OFF_CPU, 200, .thread = 2, .hint = HINT_SLEEPS);
-    FIRE(STACK, 200, .thread = 2, .text = TEXT("lo"), .number = 1);
-    assert_null(tend(SECOND));
-    FIRE(STACK, 200, .thread = 2, .text = TEXT("ck"));
-    FIRE(WAIT, 200, .thread = 2, .until = SECOND);
+    FIRE(OFF_CPU, 200, .thread = 2, .cpu_switch.next = ACTIVITY_SLEEPING);
+    STACK(200, "lock", .thread = 2);
+    assert_null(poll_at(SECOND));
+    FIRE(WAIT, 200, .thread = 2, .wait.until = SECOND);
     FIRE(WAKE, SECOND, .thread = 2);
     finish_and_play(SECOND + 10);
     assert_contains(trace.log, "wait 200..1000000000 in lock");
+}
+
+TEST(the_longest_call_stacks_come_through_a_checkpoint_and_a_segment)
+{
+    static char frames[2][MAX_STACK_BYTES + 1];
+
+    memset(frames[0], 'a', MAX_STACK_BYTES);
+    memset(frames[1], 'b', MAX_STACK_BYTES);
+    start(10 * MS, MIB, NULL);
+    add_scheduled(2);
+    BEGIN(100, "job", .thread = 2);
+    STACK(200, frames[0], .thread = 2);
+    assert_null(poll_at(SECOND));
+    FIRE(WAIT, 200, .thread = 2, .wait.until = SECOND);
+    FIRE(WAIT, SECOND + 10, .thread = 2, .wait.until = SECOND + 20);
+    STACK(SECOND + 10, frames[1], .thread = 2);
+    finish_and_play(SECOND + 30);
+    assert_contains(trace.log, frames[0]);
+    assert_contains(trace.log, frames[1]);
 }
 
 static void keep_name(void *name, const struct thread_names *names)
@@ -436,16 +444,17 @@ TEST(a_name_that_the_program_chose_outlasts_the_window)
     const struct sink names = {&(struct sink_ops){.names = keep_name}, name};
 
     start(10 * MS, MIB, NULL);
-    FIRE(INSTANT, 100, .scoped = true, .name = TEXT("chosen"));
-    assert_null(tend(SECOND));
-    FIRE(THREAD, SECOND, .tid = 1, .process = 1, .pid = 1, .name = TEXT("comm"));
+    FIRE(THREAD_NAME, 100, .thread_name = TEXT("chosen"));
+    assert_null(poll_at(SECOND));
+    THREAD(SECOND, 1, 1, .description.name = TEXT("comm"));
     recorder_signal(recorder, START + SECOND);
     trace_finish(SECOND);
     struct dump *dump = recorder_take(recorder);
-    struct builder *builder = builder_new(&trace.filter, &names, 1, dump->clip.start);
+    struct pipeline *pipeline = pipeline_new(
+        &(struct pipeline_setup){&trace.filter, &names, .sink_count = 1}, dump->clip.start);
     dump->causes[0].thread = 1;
-    assert_int_equal(dump_play(dump, builder), 0);
-    builder_free(builder);
+    assert_int_equal(dump_play(dump, pipeline), 0);
+    pipeline_free(pipeline);
     recorder_done(recorder, dump);
     assert_string_equal(name, "chosen");
 }
@@ -456,15 +465,15 @@ TEST(a_dump_that_a_flood_cut_short_still_waits_for_its_stacks)
     rules.has_stacks = true;
     add_scheduled(2);
     BEGIN(10, "lock", .thread = 2);
-    FIRE(WAIT, 20, .thread = 2, .until = 30);
+    FIRE(WAIT, 20, .thread = 2, .wait.until = 30);
     END(40, .thread = 2);
     FIRE(SNAPSHOT, 50);
     for (uint64_t i = 1; i < 100000; i++)
         pair(100 * i, "flood", 50);
     assert_true(recorder_wants_stacks(recorder));
-    assert_null(tend(20 * MS));
-    FIRE(STACK, 20, .thread = 2, .text = TEXT("take_lock"));
-    struct dump *dump = tend(21 * MS);
+    assert_null(poll_at(20 * MS));
+    STACK(20, "take_lock", .thread = 2);
+    struct dump *dump = poll_at(21 * MS);
     trace_finish(SECOND);
     play(dump);
     assert_true(trace.totals.waits == 1 && trace.totals.stacks_lost == 0);
@@ -474,17 +483,18 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(triggers_are_parsed_or_their_problem_named),
-        cmocka_unit_test(packing_keeps_every_byte_of_any_event),
         cmocka_unit_test(an_old_span_keeps_its_begin_arguments_and_self_time),
         cmocka_unit_test(a_slow_span_triggers_with_a_tail_and_then_a_cool_down),
         cmocka_unit_test(an_open_span_triggers_once),
         cmocka_unit_test(a_flood_shortens_the_window_but_spares_the_cause),
-        cmocka_unit_test(a_stack_too_large_to_restate_is_cut_by_a_gap),
+        cmocka_unit_test(a_stack_too_large_for_a_checkpoint_is_cut_by_a_gap),
+        cmocka_unit_test(a_segment_may_hold_more_names_than_there_are_slots),
         cmocka_unit_test(a_dump_has_the_same_spans_and_times_as_the_whole_trace),
         cmocka_unit_test(a_mark_does_not_wake_its_thread_and_a_late_stack_is_awaited),
         cmocka_unit_test(a_dump_waits_for_slow_symbols_but_not_for_a_lost_stack),
         cmocka_unit_test(a_thread_that_has_hung_since_before_the_window_has_times_and_a_stack),
         cmocka_unit_test(a_stack_from_before_the_window_finds_its_wait),
+        cmocka_unit_test(the_longest_call_stacks_come_through_a_checkpoint_and_a_segment),
         cmocka_unit_test(a_name_that_the_program_chose_outlasts_the_window),
         cmocka_unit_test(a_dump_that_a_flood_cut_short_still_waits_for_its_stacks),
     };

@@ -3,7 +3,7 @@
 static void span_with(enum event_kind kind, uint64_t time, const char *name, uint32_t thread)
 {
     BEGIN(time, name, .thread = thread);
-    trace_add((struct event){.kind = kind, .time = time + 5, .number = 7, .thread = thread});
+    trace_add((struct event){.kind = kind, .time = time + 5, .flow.id = 7, .thread = thread});
     END(time + 9, .thread = thread);
 }
 
@@ -17,7 +17,7 @@ TEST(an_arrow_follows_both_of_its_spans)
 {
     start(NULL);
     BEGIN(10, "send");
-    FIRE(FLOW_OUT, 15, .number = 7);
+    FIRE(FLOW_OUT, 15, .flow.id = 7);
     span_with(EVENT_FLOW_IN, 20, "take", 2);
     END(40);
     trace_finish(50);
@@ -31,7 +31,7 @@ TEST(the_receiver_may_fire_first)
     start(NULL);
     BEGIN(10, "send");
     span_with(EVENT_FLOW_IN, 20, "take", 2);
-    FIRE(FLOW_OUT, 35, .number = 7);
+    FIRE(FLOW_OUT, 35, .flow.id = 7);
     END(40);
     trace_finish(50);
     assert_contains(trace.log, "arrow 35->25 tid=2\n");
@@ -55,8 +55,8 @@ TEST(an_id_feeds_many_and_means_its_latest_sender)
 TEST(an_instant_stands_in_for_a_missing_span)
 {
     start(NULL);
-    FIRE(FLOW_OUT, 10, .number = 7);
-    FIRE(FLOW_IN, 20, .number = 7);
+    FIRE(FLOW_OUT, 10, .flow.id = 7);
+    FIRE(FLOW_IN, 20, .flow.id = 7);
     trace_finish(30);
     assert_string_equal(trace.log,
                         "(flow)[tracebpf] at 10\n(flow)[tracebpf] at 20\narrow 10->20\n");
@@ -80,7 +80,7 @@ TEST(no_arrow_crosses_a_loss)
 {
     start(NULL);
     span_with(EVENT_FLOW_OUT, 10, "send", 1);
-    FIRE(GAP, 100, .until = 1000, .number = 1);
+    GAP(100, 1000, 1);
     span_with(EVENT_FLOW_IN, 2000, "take", 2);
     trace_finish(3000);
     assert_null(strstr(trace.log, "arrow"));

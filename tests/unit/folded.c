@@ -8,7 +8,7 @@ static void two_requests(void)
         leaf(at + 110, at + 117, "read");
         END(at + 150);
         leaf(at + 200, at + 230, "read");
-        END(at + 500, .name = TEXT("request"));
+        END_AS(at + 500, "request");
     }
 }
 
@@ -34,10 +34,10 @@ TEST(cut_spans_are_marked_and_enclose_nothing_across_a_gap)
 {
     written_start(&folded_format, NULL);
     leaf(10, 11, "a");
-    END(20, .name = TEXT("early"));
-    FIRE(GAP, 1000, .until = 2000, .number = 1);
+    END_AS(20, "early");
+    GAP(1000, 2000, 1);
     leaf(3000, 3002, "b");
-    END(3010, .name = TEXT("late"));
+    END_AS(3010, "late");
     BEGIN(3020, "open");
     leaf(3030, 3033, "c");
     assert_string_equal(written_finish(4000), "early (incomplete);a 1\nlate (incomplete);b 2\n"

@@ -6,13 +6,13 @@
 
 static void use_everywhere(struct text text)
 {
-    FIRE(THREAD, 0, .tid = 1, .name = text, .group = text);
+    THREAD(0, 1, 1, .description.name = text, .description.process_name = text);
     BEGIN(1, "run");
-    FIRE(BEGIN, 2, .name = text, .group = text, .text = text);
-    FIRE(LOG, 3, .text = text);
-    FIRE(COUNTER, 4, .name = text);
-    FIRE(ASYNC_BEGIN, 5, .name = text, .type = VALUE_STRING, .text = text);
-    FIRE(ASYNC_END, 6, .name = text, .type = VALUE_STRING, .text = text);
+    BEGIN(2, text, .begin.edge.group = text, .begin.edge.text = text);
+    LOG(3, text);
+    COUNTER(4, text, INT(0));
+    ASYNC(BEGIN, 5, text, STRING(text));
+    ASYNC(END, 6, text, STRING(text));
     END(7);
 }
 
@@ -67,10 +67,11 @@ TEST(a_writer_can_be_freed_unfinished)
     for (const struct format *const *format = formats; *format; format++) {
         struct sink sink = capture_start(&written.captured, *format);
 
-        trace.builder = builder_new(&filter, &sink, 1, START);
+        trace.pipeline =
+            pipeline_new(&(struct pipeline_setup){&filter, &sink, .sink_count = 1}, START);
         add_thread(1, 1);
         use_everywhere(TEXT("name"));
-        builder_free(trace.builder);
+        pipeline_free(trace.pipeline);
         assert_int_equal(close_output(), 0);
     }
 }

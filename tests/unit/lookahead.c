@@ -4,9 +4,9 @@
 /* f() begins a span, g() begins another, and f() ends one. */
 static void raise_doubt(uint64_t time)
 {
-    BEGIN(time, "f", .origin = F);
-    BEGIN(time + 10, "g", .origin = G);
-    END(time + 20, .origin = F);
+    BEGIN(time, "f", .begin.origin = F);
+    BEGIN(time + 10, "g", .begin.origin = G);
+    END(time + 20, .end.origin = F);
 }
 
 static void exit_at(uint64_t time)
@@ -18,9 +18,9 @@ static void exit_at(uint64_t time)
 TEST(the_exit_of_the_thread_shows_a_missing_end)
 {
     trace_start(NULL);
-    BEGIN(5, "main", .origin = MAIN);
+    BEGIN(5, "main", .begin.origin = MAIN);
     raise_doubt(10);
-    END(50, .origin = MAIN);
+    END(50, .end.origin = MAIN);
     exit_at(60);
     assert_string_equal(trace.log,
                         "3 g 20..29 (no end)\n2 f 10..30 self=20\n1 main 5..50 self=25\n");
@@ -41,11 +41,11 @@ TEST(two_spans_from_one_function_do_not_hide_a_missing_end)
 {
     for (uint32_t caller = MAIN; caller <= F; caller++) {
         trace_start(NULL);
-        BEGIN(1, "outer", .origin = caller);
-        BEGIN(5, "inner", .origin = caller);
+        BEGIN(1, "outer", .begin.origin = caller);
+        BEGIN(5, "inner", .begin.origin = caller);
         raise_doubt(10);
-        END(40, .origin = caller);
-        END(50, .origin = caller);
+        END(40, .end.origin = caller);
+        END(50, .end.origin = caller);
         exit_at(60);
         assert_string_equal(trace.log, "4 g 20..29 (no end)\n"
                                        "3 f 10..30 self=20\n"
@@ -56,13 +56,13 @@ TEST(two_spans_from_one_function_do_not_hide_a_missing_end)
 
 TEST(a_faulty_loop_keeps_its_own_spans)
 {
-    for (uint64_t turns = 2; turns <= 20000; turns *= 100) {
+    for (uint64_t rounds = 2; rounds <= 20000; rounds *= 100) {
         trace_start(NULL);
-        for (uint64_t i = 0; i < turns; i++)
+        for (uint64_t i = 0; i < rounds; i++)
             raise_doubt(100 * i + 10);
-        exit_at(100 * turns);
-        assert_int_equal(count_of(trace.log, "self=20\n"), turns);
-        assert_int_equal(trace.totals.incomplete, turns);
+        exit_at(100 * rounds);
+        assert_int_equal(count_of(trace.log, "self=20\n"), rounds);
+        assert_int_equal(trace.totals.incomplete, rounds);
     }
 }
 
@@ -71,18 +71,18 @@ TEST(a_known_fault_is_not_waited_for_again)
     trace_start(NULL);
     for (uint64_t i = 0; i < 2000; i++)
         raise_doubt(100 * i + 10);
-    assert_int_equal(builder_totals(trace.builder)->spans, 2 * 1999);
+    assert_int_equal(pipeline_totals(trace.pipeline)->spans, 2 * 1999);
     trace_finish(200000);
 }
 
 TEST(a_helper_may_leave_a_span_open)
 {
     trace_start(NULL);
-    BEGIN(5, "main", .origin = MAIN);
+    BEGIN(5, "main", .begin.origin = MAIN);
     raise_doubt(10);
-    FIRE(LOG, 35, .text = TEXT("held"));
-    END(40, .origin = F);
-    assert_int_equal(builder_totals(trace.builder)->spans, 2);
+    LOG(35, "held");
+    END(40, .end.origin = F);
+    assert_int_equal(pipeline_totals(trace.pipeline)->spans, 2);
     exit_at(60);
     assert_string_equal(trace.log, "3 g 20..30 self=10\n"
                                    "log[tracebpf] at 35 text=held\n"
@@ -95,8 +95,8 @@ TEST(recursion_is_not_taken_for_a_faulty_loop)
     trace_start(NULL);
     raise_doubt(10);
     raise_doubt(40);
-    END(70, .origin = F);
-    END(80, .origin = F);
+    END(70, .end.origin = F);
+    END(80, .end.origin = F);
     exit_at(90);
     assert_string_equal(trace.log, "2 g 20..30 self=10\n"
                                    "3 g 50..60 self=10\n"
@@ -117,8 +117,8 @@ TEST(the_wait_is_bounded)
     trace_start(NULL);
     raise_doubt(10);
     for (uint64_t i = 0; i < 5000; i++)
-        FIRE(INSTANT, 100 + i, .name = TEXT("tick"));
-    assert_int_equal(builder_totals(trace.builder)->spans, 1);
+        INSTANT(100 + i, "tick");
+    assert_int_equal(pipeline_totals(trace.pipeline)->spans, 1);
     trace_finish(6000);
     assert_int_equal(count_of(trace.log, "tick"), 5000);
 }
@@ -145,12 +145,13 @@ static void call(struct program *program, unsigned depth)
     uint32_t opener = origin_of(program, function, OPENER);
     uint32_t closer = origin_of(program, function, MAIN + random_below(&program->seed, CLOSER));
 
-    BEGIN(program->time += 10, name, .scoped = scoped, .origin = scoped ? function : opener);
+    BEGIN(program->time += 10, name, .begin.is_scope = scoped,
+          .begin.origin = scoped ? function : opener);
     if (!scoped && ++program->spans == program->faulty)
-        BEGIN(program->time += 10, "faulty", .origin = OPENER);
+        BEGIN(program->time += 10, "faulty", .begin.origin = OPENER);
     while (depth < 6 && random_below(&program->seed, 5) < 3)
         call(program, depth + 1);
-    END(program->time += 10, .scoped = scoped, .origin = scoped ? function : closer);
+    END(program->time += 10, .end.is_scope = scoped, .end.origin = scoped ? function : closer);
 }
 
 static void run(struct program program)

@@ -2,6 +2,7 @@
  */
 #include "lib/formats/reader.h"
 
+#include "tests/unit/support/random.h"
 #include "tests/unit/support/written.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@ static char messages[4096];
 static void record(const char *host, int64_t after_noon)
 {
     written_start(&capture_format, NULL);
-    FIRE(HOST, 0, .name = text_of(host), .number = NOON + (uint64_t)after_noon);
+    FIRE(HOST, 0, .host.name = text_of(host), .host.wall = NOON + (uint64_t)after_noon);
     inputs[input_count] = (struct saved_trace){.name = host, .fd = memfd_create(host, 0)};
 }
 
@@ -36,8 +37,8 @@ static void on_message(__attribute__((unused)) void *context,
 
 static int merge_into(struct reading reading)
 {
-    reading.filter = &trace.filter;
-    reading.message = on_message;
+    reading.setup.filter = &trace.filter;
+    reading.observer.message = on_message;
     messages[0] = 0;
     int error = merge_traces(inputs, input_count, &reading);
 
@@ -48,8 +49,7 @@ static int merge_into(struct reading reading)
 
 static const char *merge_with(const struct sink *sink)
 {
-    size_t count = sink != NULL;
-    struct reading reading = {.sinks = trace_open(NULL, sink, count), .sink_count = 2 + count};
+    struct reading reading = {.setup = trace_open(NULL, sink, sink != NULL)};
 
     assert_int_equal(merge_into(reading), 0);
     trace_close();
@@ -64,14 +64,14 @@ static const char *merge(void)
 static void flow_in_span(enum event_kind kind, uint64_t time, uint64_t id)
 {
     BEGIN(time - 5, kind == EVENT_FLOW_OUT ? "send" : "receive");
-    trace_add((struct event){.kind = kind, .time = time, .number = id});
+    trace_add((struct event){.kind = kind, .time = time, .flow.id = id});
     END(time + 5);
 }
 
 TEST(cut_spans_stop_at_the_bounds_of_their_own_trace)
 {
     record("late", 5000);
-    END(100, .name = TEXT("was open"));
+    END_AS(100, "was open");
     BEGIN(200, "stays open");
     save(300);
     record("early", 0);
@@ -87,9 +87,9 @@ TEST(cut_spans_stop_at_the_bounds_of_their_own_trace)
 TEST(the_end_of_a_trace_is_no_evidence_of_a_missing_end)
 {
     record("a", 0);
-    BEGIN(10, "outer", .origin = F);
-    BEGIN(20, "inner", .origin = G);
-    END(30, .origin = F);
+    BEGIN(10, "outer", .begin.origin = F);
+    BEGIN(20, "inner", .begin.origin = G);
+    END(30, .end.origin = F);
     save(40);
     char *alone = strdup(trace.log);
     record("b", 0);
@@ -105,7 +105,7 @@ TEST(one_hosts_blind_file_is_not_anothers)
     END(20, .module = 1);
     save(30);
     record("b", 0);
-    FIRE(BLIND, 1, .until = 25, .module = 1);
+    BLIND(1, 25, .module = 1);
     save(30);
     merge();
     assert_contains(trace.log, "1 whole 10..20 self=10\n");
@@ -163,7 +163,7 @@ static void check_order(void *state, const struct event *event)
 {
     uint64_t *last = state;
 
-    if (event->kind >= EVENT_THREAD)
+    if (!event_is_marker(event))
         return;
     assert_true(event->time >= *last);
     *last = event->time;
@@ -179,18 +179,19 @@ static void record_at_random(uint64_t *seed, struct totals *sum)
         uint32_t choice = random_below(seed, 100);
 
         time += random_below(seed, 5000);
-        FIRE(THREAD, time, .thread = thread, .process = thread / 3, .pid = thread / 3,
-             .tid = thread + left * 20000);
-        trace_add((struct event){.kind = choice < 2    ? EVENT_THREAD_EXIT
-                                         : choice < 3  ? EVENT_PROCESS_EXIT
-                                         : choice < 60 ? EVENT_BEGIN + choice % 2
-                                                       : EVENT_ARGUMENT + choice % 8,
-                                 .time = time,
-                                 .thread = thread,
-                                 .process = thread / 3,
-                                 .number = random_below(seed, 4),
-                                 .origin = random_below(seed, 3),
-                                 .name = TEXT("name")});
+        FIRE(THREAD, time, .thread = thread,
+             .description = {
+                 .process = thread / 3, .pid = thread / 3, .tid = thread + left * 20000});
+
+        struct event event = random_small_event(seed, choice < 2    ? EVENT_THREAD_EXIT
+                                                      : choice < 3  ? EVENT_PROCESS_EXIT
+                                                      : choice < 60 ? EVENT_BEGIN + choice % 2
+                                                                    : EVENT_ARGUMENT + choice % 8);
+        event.time = time;
+        event.thread = thread;
+        if (event.kind == EVENT_PROCESS_EXIT)
+            event.process_exit.process = thread / 3;
+        trace_add(event);
     }
     save(time);
     sum->events += trace.totals.events;
@@ -260,53 +261,53 @@ TEST(a_hosted_name_fits_and_comes_apart_again)
     assert_true(text_equal(hosted_bare_name(TEXT("(a:(")), TEXT("(a:(")));
 }
 
-static void print_stint(void *text, const struct stint *stint)
+static void print_state(void *text, const struct thread_state *state)
 {
-    if (stint->activity == ACTIVITY_RUNNING)
-        sprintf(strchr(text, 0), "%" PRIu32 " ran on %" PRIu32 "\n", stint->tid, stint->cpu);
-    else if (stint->waker)
-        sprintf(strchr(text, 0), "%" PRIu32 " woke on %" PRIu32 "\n", stint->waker->tid,
-                stint->waker->cpu);
+    if (state->activity == ACTIVITY_RUNNING)
+        sprintf(strchr(text, 0), "%" PRIu32 " ran on %" PRIu32 "\n", state->tid, state->cpu);
+    else if (state->waker)
+        sprintf(strchr(text, 0), "%" PRIu32 " woke on %" PRIu32 "\n", state->waker->tid,
+                state->waker->cpu);
 }
 
 TEST(each_host_keeps_its_cpus_wakers_stacks_and_lost_switches)
 {
-    char stints[1024] = "";
+    char states[1024] = "";
 
     for (int host = 0; host < 3; host++) {
         record(host == 0 ? "a" : host == 1 ? "b" : "c", 0);
-        FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+        THREAD(0, 2, 1, .description.has_sched = true);
         BEGIN(100, "job", .thread = 2);
-        FIRE(OFF_CPU, 200, .thread = 2, .cpu = 1, .hint = HINT_SLEEPS);
+        FIRE(OFF_CPU, 200, .thread = 2, .cpu_switch.cpu = 1, .cpu_switch.next = ACTIVITY_SLEEPING);
         if (host == 2)
             lose_switches(300, 7);
-        FIRE(WAIT, 200, .thread = 2, .until = 500);
-        FIRE(WAKE, 500, .thread = 2, .pid = 9, .tid = 9, .name = TEXT("waker"));
-        FIRE(ON_CPU, 700, .thread = 2, .cpu = 300);
+        FIRE(WAIT, 200, .thread = 2, .wait.until = 500);
+        FIRE(WAKE, 500, .thread = 2, .waker.pid = 9, .waker.tid = 9, .waker.name = TEXT("waker"));
+        FIRE(ON_CPU, 700, .thread = 2, .cpu_switch.cpu = 300);
         END(800, .thread = 2);
-        FIRE(STACK, 200, .thread = 2, .pid = 1, .text = text_of(inputs[host].name));
+        STACK(200, inputs[host].name, .thread = 2, .stack.pid = 1);
         save(1000);
     }
-    merge_with(&(struct sink){&(struct sink_ops){.stint = print_stint}, stints});
+    merge_with(&(struct sink){&(struct sink_ops){.thread_state = print_state}, states});
     assert_int_equal(count_of(trace.log, "sched=200/200/300/1"), 2);
     assert_true(trace.totals.unscheduled == 1 && trace.totals.switches_lost == 7);
     assert_contains(trace.log, "wait 200..500 in b tid=10000002\n");
-    assert_contains(stints, "2 ran on 1\n10000002 ran on 301\n");
-    assert_contains(stints, "9 woke on 0\n10000009 woke on 300\n");
-    assert_contains(stints, "2 ran on 1023\n10000002 ran on 1022\n");
+    assert_contains(states, "2 ran on 1\n10000002 ran on 301\n");
+    assert_contains(states, "9 woke on 0\n10000009 woke on 300\n");
+    assert_contains(states, "2 ran on 1023\n10000002 ran on 1022\n");
 }
 
 TEST(a_stack_finds_its_wait_from_before_its_thread_or_after_its_exit)
 {
     record("a", 0);
-    FIRE(STACK, 200, .thread = 2, .text = TEXT("early"));
-    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+    STACK(200, "early", .thread = 2);
+    THREAD(0, 2, 1, .description.has_sched = true);
     BEGIN(100, "job", .thread = 2);
-    FIRE(WAIT, 200, .thread = 2, .until = 300);
-    FIRE(WAIT, 400, .thread = 2, .until = 500);
+    FIRE(WAIT, 200, .thread = 2, .wait.until = 300);
+    FIRE(WAIT, 400, .thread = 2, .wait.until = 500);
     END(600, .thread = 2);
     FIRE(THREAD_EXIT, 700, .thread = 2);
-    FIRE(STACK, 400, .thread = 2, .text = TEXT("late"));
+    STACK(400, "late", .thread = 2);
     save(800);
     record("b", 0);
     save(900);

@@ -59,7 +59,7 @@ static void invent_call(const struct call *parent, uint32_t thread, int64_t *tim
                         bool skips_end)
 {
     struct call *call = &world.calls[world.count++];
-    size_t room = thread * MAX_CALLS / THREADS;
+    size_t limit = thread * MAX_CALLS / THREADS;
 
     *call = (struct call){.parent = parent, .thread = thread, .skips_end = skips_end};
     call->begin = *time += STEP * (1 + roll(3));
@@ -67,9 +67,9 @@ static void invent_call(const struct call *parent, uint32_t thread, int64_t *tim
     call->name = call->first_name = roll(NAMES);
     if (!call->scoped && !skips_end && roll(4) == 0)
         call->name = roll(NAMES);
-    while (world.count < room && depth < 9 && roll(5) < 3)
+    while (world.count < limit && depth < 9 && roll(5) < 3)
         invent_call(call, thread, time, depth + 1, false);
-    if (world.count < room && (call->scoped || skips_end) && roll(4) == 0)
+    if (world.count < limit && (call->scoped || skips_end) && roll(4) == 0)
         invent_call(call, thread, time, depth + 1, true);
     call->end = *time + STEP;
     *time += skips_end ? 0 : STEP;
@@ -242,7 +242,7 @@ static void on_finish(__attribute__((unused)) void *state, const struct report *
     actual.filtered = report->totals->filtered;
     for (size_t i = 0; i < report->row_count; i++) {
         const struct row *row = report->rows[i];
-        unsigned name = name_number(row->name);
+        unsigned name = name_number(row->label->name);
 
         actual.rows[name].count = row->durations.count;
         actual.rows[name].total = row->total;
@@ -256,19 +256,14 @@ static void fire_markers_at(int64_t time)
     for (const struct call *call = world.calls; call < world.calls + world.count; call++) {
         if ((time != call->begin && time != call->end) || !stretch_of(call, time))
             continue;
-        struct event event = {.kind = EVENT_BEGIN,
-                              .time = (uint64_t)time,
-                              .thread = call->thread,
-                              .scoped = call->scoped,
-                              .origin = call->scoped ? F + call->name : MAIN,
-                              .name = text_of(names[call->first_name])};
+        uint32_t origin = call->scoped ? F + call->name : MAIN;
 
-        if (time == call->end) {
-            event.kind = EVENT_END;
-            event.name = text_of(end_has_name(call) ? names[call->name] : NULL);
-        }
-        if (time == call->begin || !call->skips_end)
-            trace_add(event);
+        if (time == call->begin)
+            BEGIN((uint64_t)time, names[call->first_name], .thread = call->thread,
+                  .begin.origin = origin, .begin.is_scope = call->scoped);
+        else if (!call->skips_end)
+            END_AS((uint64_t)time, end_has_name(call) ? names[call->name] : NULL,
+                   .thread = call->thread, .end.origin = origin, .end.is_scope = call->scoped);
     }
 }
 
@@ -284,8 +279,7 @@ static void run_builder(void)
         fire_markers_at(time);
         for (uint32_t thread = 1; thread <= THREADS; thread++) {
             if (time == world.gap_from[thread])
-                FIRE(GAP, (uint64_t)time, .thread = thread,
-                     .until = (uint64_t)world.gap_until[thread]);
+                GAP((uint64_t)time, (uint64_t)world.gap_until[thread], 0, .thread = thread);
         }
     }
     trace_finish((uint64_t)world.stop);

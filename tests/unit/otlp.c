@@ -2,6 +2,7 @@
 #include "lib/formats/otlp/write.h"
 
 #include "lib/formats/otlp/state.h"
+#include "tests/unit/support/random.h"
 #include "tests/unit/support/written.h"
 
 static uint64_t spans_written(void)
@@ -21,12 +22,12 @@ TEST(no_span_is_lost_whatever_the_markers)
             uint32_t choice = random_below(&seed, 100);
 
             time += random_below(&seed, 100) ? random_below(&seed, 50) : 4 * SECOND;
-            trace_add((struct event){.kind = choice < 50 ? EVENT_BEGIN + choice % 2
-                                                         : EVENT_ARGUMENT + choice % 8,
-                                     .time = time,
-                                     .thread = 1 + random_below(&seed, 4),
-                                     .number = random_below(&seed, 9),
-                                     .name = TEXT("name")});
+
+            struct event event = random_small_event(
+                &seed, choice < 50 ? EVENT_BEGIN + choice % 2 : EVENT_ARGUMENT + choice % 8);
+            event.time = time;
+            event.thread = 1 + random_below(&seed, 4);
+            trace_add(event);
         }
         written_finish(time);
         size_t stand_ins = 0;
@@ -46,8 +47,8 @@ TEST(spans_whose_flows_never_come_are_not_held_for_ever)
     otlp = written.captured.sink.state;
     memset(text, 't', sizeof text);
     for (uint64_t i = 1; i <= 20011; i++) {
-        BEGIN(10 * i, "waits", .text = {text, sizeof text});
-        FIRE(FLOW_IN, 10 * i + 1, .number = i);
+        BEGIN(10 * i, "waits", .begin.edge.text = {text, sizeof text});
+        FIRE(FLOW_IN, 10 * i + 1, .flow.id = i);
         END(10 * i + 2);
         assert_true(otlp->held_bytes < 17 * MIB);
     }

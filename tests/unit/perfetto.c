@@ -135,8 +135,8 @@ TEST(a_flush_writes_whole_packets_and_names_are_sent_once)
     leaf(10, 20, "a\xff");
     assert_string_equal(read_file(written_so_far()), "B 10 0 a\ufffd\nE 20 0 \n");
     leaf(30, 40, "a\xff");
-    FIRE(INSTANT, 50, .name = TEXT("tick"));
-    FIRE(COUNTER, 60, .name = TEXT("queue"));
+    INSTANT(50, "tick");
+    COUNTER(60, "queue", INT(0));
     assert_string_equal(read_file(written_finish(100)),
                         "B 10 0 a\ufffd\nE 20 0 \nB 30 0 a\ufffd\nE 40 0 \nI 50 0 tick\nC 60 2 \n");
     assert_int_equal(seen.definitions, 3); /* with the group */
@@ -145,12 +145,12 @@ TEST(a_flush_writes_whole_packets_and_names_are_sent_once)
 TEST(overlapping_async_spans_take_separate_tracks)
 {
     written_start(&perfetto_format, NULL);
-    FIRE(ASYNC_BEGIN, 10, .name = TEXT("job"), .number = 1);
-    FIRE(ASYNC_BEGIN, 20, .name = TEXT("job"), .number = 2);
-    FIRE(ASYNC_END, 30, .name = TEXT("job"), .number = 1);
-    FIRE(ASYNC_BEGIN, 35, .name = TEXT("job"), .number = 3);
-    FIRE(ASYNC_END, 40, .name = TEXT("job"), .number = 2);
-    FIRE(ASYNC_END, 50, .name = TEXT("job"), .number = 3);
+    ASYNC(BEGIN, 10, "job", INT(1));
+    ASYNC(BEGIN, 20, "job", INT(2));
+    ASYNC(END, 30, "job", INT(1));
+    ASYNC(BEGIN, 35, "job", INT(3));
+    ASYNC(END, 40, "job", INT(2));
+    ASYNC(END, 50, "job", INT(3));
     assert_string_equal(read_file(written_finish(100)),
                         "B 10 1 job\nE 30 1 \nB 20 2 job\nE 40 2 \nB 35 1 job\nE 50 1 \n");
 }

@@ -10,8 +10,8 @@ TEST(threads_rise_and_columns_line_up)
     BEGIN(100, "draft");
     leaf(200, 300, "");
     END(350, .thread = 10);
-    END(1500, .name = TEXT("load scene"), .group = TEXT("I\tO\u3000"));
-    FIRE(ASYNC_BEGIN, 1600, .name = TEXT("not a marker"));
+    END_AS(1500, "load scene", .end.edge.group = TEXT("I\tO\u3000"));
+    ASYNC(BEGIN, 1600, "not a marker", INT(0));
     assert_string_equal(written_finish(2000),
                         "=====Perfmarker Output=====\n1\n4\n"
                         "clBeginPerfMarker   load&nbsp;scene                                   "
@@ -29,9 +29,9 @@ TEST(unbalanced_threads_are_mended_and_named)
 {
     written_start(&perfmarker_format, NULL);
     add_thread(7, 1);
-    END(10, .name = TEXT("early"), .thread = 7);
+    END_AS(10, "early", .thread = 7);
     BEGIN(20, "open");
-    FIRE(GAP, 1000, .until = 2000, .number = 1, .thread = 7);
+    GAP(1000, 2000, 1, .thread = 7);
     written_finish(3000);
     assert_contains(written.file, "\n1\n2\nclBeginPerfMarker   open&nbsp;(no&nbsp;end) ");
     assert_contains(written.file, "1003000\n7\n4\nclBeginPerfMarker   early&nbsp;(no&nbsp;begin) ");

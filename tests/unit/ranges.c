@@ -6,20 +6,20 @@ TEST(keeps_whole_what_overlaps_the_range)
     trace_start(&(struct filter){.from = 100, .until = 200});
     BEGIN(10, "outer");
     BEGIN(20, "before");
-    FIRE(INSTANT, 25, .name = TEXT("early"));
+    INSTANT(25, "early");
     END(30);
-    FIRE(ASYNC_BEGIN, 35, .name = TEXT("long"), .number = 1);
-    FIRE(ASYNC_BEGIN, 36, .name = TEXT("short"), .number = 2);
-    FIRE(ASYNC_END, 37, .name = TEXT("short"), .number = 2);
+    ASYNC(BEGIN, 35, "long", INT(1));
+    ASYNC(BEGIN, 36, "short", INT(2));
+    ASYNC(END, 37, "short", INT(2));
     FIRE(PAUSE, 40);
     FIRE(RESUME, 50);
     BEGIN(90, "edge");
     END(110);
-    FIRE(COUNTER, 150, .name = TEXT("n"), .number = 1);
-    FIRE(COUNTER, 201, .name = TEXT("n"), .number = 2);
+    COUNTER(150, "n", INT(1));
+    COUNTER(201, "n", INT(2));
     BEGIN(210, "after");
     END(220);
-    FIRE(ASYNC_END, 250, .name = TEXT("long"), .number = 1);
+    ASYNC(END, 250, "long", INT(1));
     END(300);
     trace_finish(400);
     assert_string_equal(trace.log, "2 edge 90..110 self=20\n"
@@ -33,8 +33,8 @@ TEST(keeps_whole_what_overlaps_the_range)
 TEST(an_end_with_no_begin_outside_the_range_hides_no_later_one)
 {
     trace_start(&(struct filter){.from = 100});
-    END(10, .name = TEXT("inner"));
-    END(150, .name = TEXT("outer"));
+    END_AS(10, "inner");
+    END_AS(150, "outer");
     trace_finish(200);
     assert_string_equal(trace.log, "1 outer -1..150 (no begin)\n");
 }
@@ -46,11 +46,11 @@ TEST(other_processes_vanish)
     BEGIN(10, "hidden");
     BEGIN(20, "shown", .thread = 2);
     FIRE(PAUSE, 21);
-    FIRE(GAP, 22, .until = 1000, .number = 5);
-    FIRE(BLIND, 23, .until = 24, .pid = 1, .name = TEXT("file"));
+    GAP(22, 1000, 5);
+    BLIND(23, 24, .blind.pid = 1, .blind.file = TEXT("file"));
     END(30, .thread = 2);
     FIRE(THREAD_EXIT, 2000);
-    FIRE(PROCESS_EXIT, 2000, .process = 1);
+    FIRE(PROCESS_EXIT, 2000, .process_exit.process = 1);
     trace_finish(3000);
     assert_string_equal(trace.log, "1 shown 20..30 self=10 tid=2\n");
     assert_int_equal(trace.totals.events, 2);

@@ -1,17 +1,27 @@
 /* The snpe and markdown formats: runs, ops and backends. */
 #include "tests/unit/support/written.h"
 
-#define MEMORY(rss, faults) .has_memory = true, .memory = {rss, faults, 0}
+#define MEMORY(rss, faults) memory_readings(&(struct measurements){0}, rss, faults)
+
+static const struct measurements *memory_readings(struct measurements *readings, uint64_t rss,
+                                                  uint64_t faults)
+{
+    measurements_set(readings, MEASUREMENT_MAX_RSS, rss);
+    measurements_set(readings, MEASUREMENT_MINOR_FAULTS, faults);
+    measurements_set(readings, MEASUREMENT_MAJOR_FAULTS, 0);
+    return readings;
+}
 
 static void two_runs(void)
 {
-    BEGIN(US(100), "infer", MEMORY(5000, 200));
-    BEGIN(US(200), "Resize", .group = TEXT("cpu"), MEMORY(5000, 210));
-    END(US(500) + 900, MEMORY(5300, 270));
-    END(US(1000), MEMORY(5400, 280));
+    BEGIN(US(100), "infer", .begin.edge.readings = MEMORY(5000, 200));
+    BEGIN(US(200), "Resize", .begin.edge.group = TEXT("cpu"),
+          .begin.edge.readings = MEMORY(5000, 210));
+    END(US(500) + 900, .edge.readings = MEMORY(5300, 270));
+    END(US(1000), .edge.readings = MEMORY(5400, 280));
     BEGIN(US(2000), "infer");
-    BEGIN(US(2100), "Resize", .group = TEXT("cpu"));
-    BEGIN(US(2100) + 10, "$0 subgraph $3 ADD", .group = TEXT("gpu"));
+    BEGIN(US(2100), "Resize", .begin.edge.group = TEXT("cpu"));
+    BEGIN(US(2100) + 10, "$0 subgraph $3 ADD", .begin.edge.group = TEXT("gpu"));
     END(US(2150) + 10);
     END(US(2419) + 200);
     END(US(3000));
@@ -55,7 +65,7 @@ TEST(snpe_keys_are_unique)
     written_start(&snpe_format, NULL);
     BEGIN(1, "run");
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        BEGIN(US(i + 1), groups[i], .group = text_of(groups[i]));
+        BEGIN(US(i + 1), groups[i], .begin.edge.group = text_of(groups[i]));
         END(US(i + 1) + 5);
     }
     END(US(9));
@@ -73,7 +83,7 @@ TEST(snpe_leaves_out_cut_spans_and_says_so)
     written_start(&snpe_format, NULL);
     BEGIN(1, "run");
     BEGIN(2, "op");
-    FIRE(GAP, US(5), .until = US(6), .number = 7);
+    GAP(US(5), US(6), 7);
     assert_string_equal(snpe_finish(US(10)),
                         "{\n  'Execution_Data': {\n    'memory': {},\n    'runtime': {}},\n"
                         "  'tracebpf': {'lost': 7, 'capped': 0, 'blind': 0, 'incomplete': 2, "
@@ -129,7 +139,7 @@ TEST(markdown_keeps_threads_apart_and_flags_cut_runs)
     BEGIN(US(3), "of_first", .thread = 2);
     END(US(4), .thread = 2);
     END(US(5));
-    FIRE(GAP, US(6), .until = US(7), .number = 1, .thread = 2);
+    GAP(US(6), US(7), 1, .thread = 2);
     assert_string_equal(written_finish(US(9)),
                         "# first, run 0\n" RUN "| incomplete (gap) | - | - | - | - |\n" OPS
                         "| of_first | Default | 1 | - | - | - | - | - |\n"

@@ -1,12 +1,12 @@
 /* --sched, --stacks and the slowest spans, from hand-fed events. */
+#include "tests/unit/support/random.h"
 #include "tests/unit/support/written.h"
 
-#define OFF(when, runtime, ...) FIRE(OFF_CPU, when, .number = runtime, __VA_ARGS__)
-#define SLEEP(when, runtime) OFF(when, runtime, .hint = HINT_SLEEPS)
-#define ON(when, runtime) FIRE(ON_CPU, when, .number = runtime)
-#define TICK(when, runtime) FIRE(TICK, when, .number = runtime)
-#define WAKE(when) FIRE(WAKE, when, .name = TEXT("friend"), .pid = 9, .tid = 9)
-#define STACK(when, frames, more) FIRE(STACK, when, .text = TEXT(frames), .number = more)
+#define OFF(when, runtime) FIRE(OFF_CPU, when, .cpu_switch = {runtime, .next = ACTIVITY_RUNNABLE})
+#define SLEEP(when, runtime) FIRE(OFF_CPU, when, .cpu_switch = {runtime, .next = ACTIVITY_SLEEPING})
+#define ON(when, runtime) FIRE(ON_CPU, when, .cpu_switch.cpu_time = runtime)
+#define TICK(when, runtime) FIRE(TICK, when, .tick.cpu_time = runtime)
+#define WAKE(when) FIRE(WAKE, when, .waker = {9, 9, .name = TEXT("friend")})
 #define SCHEDULED 2 /* the thread that the macros mean, by way of add() */
 
 static void add(struct event event)
@@ -19,7 +19,7 @@ static void add(struct event event)
 static void start(const struct format *format, const struct filter *filter)
 {
     written_start(format, filter);
-    FIRE(THREAD, 0, .tid = 2, .process = 1, .pid = 1, .name = TEXT("main"), .hint = HINT_SCHEDULED);
+    THREAD(0, 2, 1, .description.name = TEXT("main"), .description.has_sched = true);
 }
 
 static void assert_times(const char *name, uint64_t cpu, uint64_t runnable, uint64_t blocked,
@@ -36,7 +36,7 @@ static void assert_times(const char *name, uint64_t cpu, uint64_t runnable, uint
     free(line);
 }
 
-TEST(the_first_turn_goes_by_the_clock_and_later_ones_by_the_kernel)
+TEST(the_first_time_slice_goes_by_the_clock_and_later_ones_by_the_kernel)
 {
     start(&csv_format, NULL);
     BEGIN(100, "job");
@@ -101,7 +101,7 @@ TEST(a_tick_tells_of_stolen_time_before_any_switch_does)
     assert_times("spared", US(500), 0, 0, 0);
 }
 
-TEST(ticks_place_stolen_time_in_a_long_turn_even_the_first)
+TEST(ticks_place_stolen_time_in_a_long_time_slice_even_the_first)
 {
     start(&csv_format, NULL);
     BEGIN(0, "whole");
@@ -192,14 +192,14 @@ TEST(a_sleep_whose_wake_up_went_unreported_is_still_blocked_time)
 TEST(switches_wait_behind_a_doubtful_end)
 {
     start(&csv_format, NULL);
-    BEGIN(10, "outer", .origin = F);
-    BEGIN(20, "inner", .origin = G);
-    END(30, .origin = F);
+    BEGIN(10, "outer", .begin.origin = F);
+    BEGIN(20, "inner", .begin.origin = G);
+    END(30, .end.origin = F);
     for (uint64_t i = 0; i < 5000; i++) {
         OFF(100 + 10 * i, i);
         ON(109 + 10 * i, i);
     }
-    END(60000, .origin = F);
+    END(60000, .end.origin = F);
     written_finish(70000);
     assert_times("inner", 10, 0, 0, 0);
     assert_int_equal(trace.totals.incomplete, 0);
@@ -230,7 +230,7 @@ TEST(a_cut_span_has_times_and_one_without_a_begin_has_none)
     start(&chrome_format, NULL);
     END(50);
     BEGIN(100, "stuck");
-    FIRE(ARGUMENT, 110, .name = TEXT("cpu_ns"), .number = 5);
+    ARGUMENT(110, "cpu_ns", INT(5));
     SLEEP(200, 0);
     written_finish(1000);
     assert_int_equal(count_of(written.file, "blocked_ns"), 1);
@@ -241,17 +241,16 @@ TEST(a_cut_span_has_times_and_one_without_a_begin_has_none)
 TEST(a_stack_may_come_before_or_after_its_wait_or_never)
 {
     start(&summary_format, NULL);
-    FIRE(WAIT, 10, .until = 50);
-    STACK(10, "idle", 0);
+    FIRE(WAIT, 10, .wait.until = 50);
+    STACK(10, "idle");
     BEGIN(100, "job");
-    STACK(200, "schedule\nlo", 1);
-    STACK(200, "ck\x1b", 0);
-    FIRE(WAIT, 200, .until = 300);
-    FIRE(WAIT, 400, .until = 700);
-    FIRE(WAIT, 800, .until = 900);
+    STACK(200, "schedule\nlock\x1b");
+    FIRE(WAIT, 200, .wait.until = 300);
+    FIRE(WAIT, 400, .wait.until = 700);
+    FIRE(WAIT, 800, .wait.until = 900);
     END(1000);
     FIRE(THREAD_EXIT, 1100);
-    STACK(400, "schedule\nlock\x1b", 0);
+    STACK(400, "schedule\nlock\x1b");
     written_finish(2000);
     assert_contains(written.file, "400 ns  job, in 2 waits of at most 300 ns\n"
                                   "           schedule\n           lock\\x1b\n\nSlowest");
@@ -262,15 +261,15 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
 {
     start(&summary_format, NULL);
     for (uint64_t i = 1; i <= 9; i++) {
-        BEGIN(US(i), "job", .text = TEXT("a\nb"));
-        FIRE(ARGUMENT, US(i) + 1, .name = TEXT("size"), .number = i);
+        BEGIN(US(i), "job", .begin.edge.text = TEXT("a\nb"));
+        ARGUMENT(US(i) + 1, "size", INT(i));
         BEGIN(US(i) + 10, "big");
         END(US(i) + 40);
         BEGIN(US(i) + 50, "small");
         END(US(i) + 60);
         END(US(i) + 100 + i);
-        FIRE(ASYNC_BEGIN, US(i) + 200, .name = TEXT("call"), .number = i);
-        FIRE(ASYNC_END, US(i) + 700 + i, .name = TEXT("call"), .number = i);
+        ASYNC(BEGIN, US(i) + 200, "call", INT(i));
+        ASYNC(END, US(i) + 700 + i, "call", INT(i));
     }
     written_finish(US(20));
     assert_contains(written.file, "id=5\n   109 ns  job, at 9.00 us in pid 1, tid 2\n"
@@ -284,13 +283,13 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
 TEST(the_biggest_child_is_found_through_an_incomplete_span)
 {
     start(&summary_format, NULL);
-    BEGIN(100, "job", .scoped = true);
+    BEGIN(100, "job", .begin.is_scope = true);
     BEGIN(110, "small");
     END(120);
     BEGIN(130, "abandoned");
     BEGIN(140, "big");
     END(840);
-    END(900, .scoped = true, .name = TEXT("job"));
+    END_AS(900, "job", .end.is_scope = true);
     written_finish(1000);
     assert_contains(written.file, "1 span incomplete");
     assert_contains(written.file, "biggest child: big, 700 ns\n");
@@ -298,32 +297,44 @@ TEST(the_biggest_child_is_found_through_an_incomplete_span)
 
 static void check_sum(void *count, const struct span *span)
 {
-    if (!span->sched)
+    if (!span->measured)
         return;
-    assert_true(span->sched->cpu <= span->duration && span->sched->blocked <= span->duration);
-    assert_int_equal(span->sched->cpu + span->sched->runnable + span->sched->blocked +
-                         span->sched->unknown,
+
+    const uint64_t *values = span->measured->values;
+    assert_int_equal(span->measured->known, SCHED_MEASUREMENTS);
+    assert_true(values[MEASUREMENT_CPU] <= span->duration &&
+                values[MEASUREMENT_BLOCKED] <= span->duration);
+    assert_int_equal(values[MEASUREMENT_CPU] + values[MEASUREMENT_RUNNABLE] +
+                         values[MEASUREMENT_BLOCKED] + values[MEASUREMENT_UNKNOWN],
                      span->duration);
     ++*(size_t *)count;
 }
 
 static void add_random(uint64_t *seed, uint64_t now)
 {
-    static const enum event_kind kinds[] = {EVENT_BEGIN,     EVENT_END,  EVENT_BEGIN, EVENT_END,
-                                            EVENT_ON_CPU,    EVENT_WAKE, EVENT_TICK,  EVENT_STACK,
-                                            EVENT_OFF_CPU,   EVENT_WAIT, EVENT_GAP,   EVENT_EXEC,
-                                            EVENT_SWITCH_GAP};
+    static const enum event_kind kinds[] = {EVENT_BEGIN,    EVENT_END,  EVENT_BEGIN, EVENT_END,
+                                            EVENT_ON_CPU,   EVENT_WAKE, EVENT_TICK,  EVENT_STACK,
+                                            EVENT_OFF_CPU,  EVENT_WAIT, EVENT_GAP,   EVENT_EXEC,
+                                            EVENT_SCHED_GAP};
     uint32_t choices = COUNT_OF(kinds) - (random_below(seed, 20) ? 3 : 0);
-    struct event event = {.kind = kinds[random_below(seed, choices)],
-                          .time = now + US(100) * random_below(seed, 4),
-                          .until = now + random_below(seed, 300),
-                          .origin = random_below(seed, 3),
-                          .number = random_bits(seed) >> random_below(seed, 64),
-                          .name = TEXT("name"),
-                          .text = TEXT("frame")};
+    struct event event = random_small_event(seed, kinds[random_below(seed, choices)]);
+    uint64_t until = now + random_below(seed, 300);
+    uint64_t cpu_time = random_bits(seed);
 
-    if (event.kind == EVENT_OFF_CPU)
-        event.hint = (uint8_t)random_below(seed, HINT_COUNT);
+    cpu_time >>= random_below(seed, 64);
+    event.time = now + US(100) * random_below(seed, 4);
+    if (event.kind == EVENT_BEGIN)
+        event.begin.is_scope = false;
+    else if (event.kind == EVENT_END)
+        event.end.is_scope = false;
+    else if (event.kind == EVENT_ON_CPU || event.kind == EVENT_OFF_CPU)
+        event.cpu_switch.cpu_time = cpu_time;
+    else if (event.kind == EVENT_TICK)
+        event.tick.cpu_time = cpu_time;
+    else if (event.kind == EVENT_WAIT)
+        event.wait.until = until;
+    else if (event.kind == EVENT_GAP || event.kind == EVENT_SCHED_GAP)
+        event.gap.until = until;
     add(event);
 }
 
@@ -341,7 +352,7 @@ TEST(any_order_of_events_gives_times_that_add_up_and_valid_files)
                                capture_start(&perfetto, &perfetto_format)};
 
         trace_start_with(NULL, sinks, COUNT_OF(sinks));
-        FIRE(THREAD, 0, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+        THREAD(0, 2, 1, .description.has_sched = true);
         for (uint64_t i = 0; i < 300; i++)
             add_random(&seed, US(100) * i);
         trace_finish(US(40000));
@@ -428,12 +439,12 @@ TEST(recursion_counts_once_in_the_times_of_a_row)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_first_turn_goes_by_the_clock_and_later_ones_by_the_kernel),
+        cmocka_unit_test(the_first_time_slice_goes_by_the_clock_and_later_ones_by_the_kernel),
         cmocka_unit_test(a_marker_that_was_preempted_counts_from_its_own_time),
         cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
         cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
         cmocka_unit_test(a_tick_tells_of_stolen_time_before_any_switch_does),
-        cmocka_unit_test(ticks_place_stolen_time_in_a_long_turn_even_the_first),
+        cmocka_unit_test(ticks_place_stolen_time_in_a_long_time_slice_even_the_first),
         cmocka_unit_test(a_marker_that_a_tick_overtook_counts_from_its_own_time),
         cmocka_unit_test(stolen_time_does_not_break_a_running_state),
         cmocka_unit_test(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch),

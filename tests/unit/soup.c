@@ -1,44 +1,45 @@
 /* Events in no sensible order. The sink that support/trace.c always adds checks the nesting. */
 #include "lib/spans/state.h"
+#include "lib/stats/state.h"
+#include "tests/unit/support/random.h"
 #include "tests/unit/support/trace.h"
 
 #define THREADS 3
 #define EVENTS 1500
 #define SEEDS 60
 
-static struct text random_text(uint64_t *seed)
-{
-    const char *const strings[] = {NULL, "", "a", "b", "c"};
-
-    return text_of(strings[random_below(seed, COUNT_OF(strings))]);
-}
-
-static struct event random_event(uint64_t *seed, uint64_t time, uint32_t begins)
+static struct event next_event(uint64_t *seed, uint64_t time, uint32_t begins)
 {
     uint32_t roll = random_below(seed, 100);
-    struct event event = {.time = time, .thread = 1 + random_below(seed, THREADS)};
+    enum event_kind kind = roll < begins ? EVENT_BEGIN
+                           : roll < 70   ? EVENT_END
+                                         : random_below(seed, EVENT_DROPPED + 1);
 
-    event.kind = roll < begins ? EVENT_BEGIN
-                 : roll < 70   ? EVENT_END
-                               : random_below(seed, EVENT_THREAD);
     if (random_below(seed, 300) == 0)
-        event.kind = (enum event_kind[]){EVENT_GAP, EVENT_EXEC, EVENT_BLIND}[roll % 3];
-    event.type = event.kind == EVENT_COUNTER ? VALUE_INT : random_below(seed, 3);
-    event.scoped = random_below(seed, 8) == 0;
-    event.paused = random_below(seed, 16) == 0;
+        kind = (enum event_kind[]){EVENT_GAP, EVENT_EXEC, EVENT_BLIND}[roll % 3];
+
+    struct event event = random_small_event(seed, kind);
+    bool is_scope = random_below(seed, 8) == 0;
+    event.time = time;
+    event.thread = 1 + random_below(seed, THREADS);
     event.module = (uint16_t)random_below(seed, 2);
-    event.origin = random_below(seed, 4);
-    event.number = random_below(seed, 4);
-    event.until = time + random_below(seed, 600);
-    event.name = random_text(seed);
-    event.group = random_text(seed);
-    event.text = random_text(seed);
-    if (event.kind == EVENT_END && random_below(seed, 2))
-        event.name = event.group = event.text = text_of(NULL);
+    event.is_paused = random_below(seed, 16) == 0;
+    if (kind == EVENT_BEGIN)
+        event.begin.is_scope = is_scope;
+    else if (kind == EVENT_END)
+        event.end.is_scope = is_scope;
+    else if (kind == EVENT_ASYNC_SPAN)
+        event.async_span.begin = 1 + random_below(seed, time + 1);
+    else if (kind == EVENT_GAP)
+        event.gap.until = time + random_below(seed, 600);
+    else if (kind == EVENT_BLIND)
+        event.blind.until = time + random_below(seed, 600);
+    if (kind == EVENT_END && random_below(seed, 2))
+        event.edge = (struct span_edge){0};
     return event;
 }
 
-static bool without_short_cut;
+static bool without_fast_path;
 
 static void run(uint64_t seed, const struct filter *filter)
 {
@@ -48,22 +49,24 @@ static void run(uint64_t seed, const struct filter *filter)
     uint64_t markers = 0;
 
     trace_start(filter);
-    trace.builder->allows_express = !without_short_cut;
+
+    struct builder *builder = (struct builder *)pipeline_builder(trace.pipeline);
+    builder->allows_fast_path = !without_fast_path;
     for (uint32_t thread = 2; thread <= THREADS; thread++)
         add_thread(thread, thread - 1);
     for (int i = 0; i < EVENTS; i++) {
         time += random_below(&seed, step);
-        struct event event = random_event(&seed, time, begins);
+        struct event event = next_event(&seed, time, begins);
 
-        markers += event.kind < EVENT_THREAD;
+        markers += event_markers(&event);
         trace_add(event);
     }
     for (uint32_t thread = 1; thread <= THREADS; thread++) {
         FIRE(THREAD_EXIT, time, .thread = thread);
-        FIRE(PROCESS_EXIT, time, .process = thread);
+        FIRE(PROCESS_EXIT, time, .process_exit.process = thread);
     }
-    assert_int_equal(trace.builder->memory, 0);
-    assert_int_equal(trace.builder->recursion_entries, 0);
+    assert_int_equal(builder->memory, 0);
+    assert_int_equal(pipeline_stats(trace.pipeline)->recursion.entries, 0);
     trace_finish(time);
     assert_int_equal(trace.totals.events, markers);
     assert_in_range(trace.totals.filtered + trace.totals.capped, 0, markers);
@@ -94,17 +97,17 @@ TEST(excluding_a_name_changes_no_other_row)
     }
 }
 
-TEST(the_short_cut_changes_nothing)
+TEST(the_fast_path_changes_nothing)
 {
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct filter filter = {.min_duration = seed % 3 * 5, .depth = seed % 5};
 
-        without_short_cut = true;
+        without_fast_path = true;
         run(seed, &filter);
         struct trace slow = {
             .totals = trace.totals, .log = strdup(trace.log), .rows = strdup(trace.rows)};
 
-        without_short_cut = false;
+        without_fast_path = false;
         run(seed, &filter);
         assert_string_equal(trace.log, slow.log);
         assert_string_equal(trace.rows, slow.rows);
@@ -118,7 +121,7 @@ TEST(the_short_cut_changes_nothing)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_short_cut_changes_nothing),
+        cmocka_unit_test(the_fast_path_changes_nothing),
         cmocka_unit_test(thinning_changes_no_statistic),
         cmocka_unit_test(excluding_a_name_changes_no_other_row),
     };

@@ -6,7 +6,7 @@ TEST(nests_and_takes_children_from_self_time)
     BEGIN(10, "a");
     ENTER(20, "b", F);
     LEAVE(50, "b", F);
-    BEGIN(60, "c", .group = TEXT("io"), .text = TEXT("hello"));
+    BEGIN(60, "c", .begin.edge.group = TEXT("io"), .begin.edge.text = TEXT("hello"));
     END(70);
     END(100);
     trace_finish(200);
@@ -31,7 +31,7 @@ TEST(breaks_ties_in_time)
 TEST(flags_spans_cut_by_attach_and_detach)
 {
     trace_start(NULL);
-    FIRE(ARGUMENT, 5, .name = TEXT("n"), .number = 1);
+    ARGUMENT(5, "n", INT(1));
     END(10);
     LEAVE(20, "outer", F);
     BEGIN(30, "open");
@@ -47,7 +47,7 @@ TEST(never_pairs_across_a_gap)
 {
     trace_start(NULL);
     BEGIN(10, "a");
-    FIRE(GAP, 100, .until = 1000, .number = 7);
+    GAP(100, 1000, 7);
     END(1100);
     trace_finish(2000);
     assert_string_equal(trace.log,
@@ -71,7 +71,7 @@ TEST(a_stray_end_does_not_close_a_scope)
 {
     trace_start(NULL);
     ENTER(10, "scope", F);
-    END(20, .origin = F);
+    END(20, .end.origin = F);
     LEAVE(30, "scope", F);
     trace_finish(40);
     assert_string_equal(trace.log, "2 (unknown) 11..20 (no begin)\n1 scope 10..30 self=20\n");
@@ -96,12 +96,12 @@ TEST(a_scope_survives_missing_inner_ends)
 TEST(ends_from_a_library_armed_late_spare_the_caller)
 {
     trace_start(NULL);
-    BEGIN(10, "caller", .origin = MAIN);
-    FIRE(BLIND, 20, .until = 30, .module = 1, .pid = 1);
-    END(40, .origin = G, .module = 1);
-    BEGIN(45, "left", .origin = G, .module = 1);
-    END(50, .name = TEXT("scope"), .scoped = true, .origin = F, .module = 1);
-    END(60, .origin = MAIN);
+    BEGIN(10, "caller", .begin.origin = MAIN);
+    BLIND(20, 30, .module = 1, .blind.pid = 1);
+    END(40, .end.origin = G, .module = 1);
+    BEGIN(45, "left", .begin.origin = G, .module = 1);
+    END_AS(50, "scope", .end.is_scope = true, .end.origin = F, .module = 1);
+    END(60, .end.origin = MAIN);
     trace_finish(70);
     assert_string_equal(trace.log, "blind 20..30\n"
                                    "2 (unknown) 11..40 (no begin)\n"
@@ -112,15 +112,15 @@ TEST(ends_from_a_library_armed_late_spare_the_caller)
 
 TEST(an_end_replaces_only_the_fields_that_it_has)
 {
-    const struct event ends[] = {{.name = TEXT("new")},
-                                 {.group = TEXT("other")},
-                                 {.group = TEXT(""), .text = TEXT("")},
-                                 {.text = TEXT("late")}};
+    const struct span_edge ends[] = {{.name = TEXT("new")},
+                                     {.group = TEXT("other")},
+                                     {.group = TEXT(""), .text = TEXT("")},
+                                     {.text = TEXT("late")}};
 
     trace_start(NULL);
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
-        BEGIN(10 * i + 10, "old", .group = TEXT("g"), .text = TEXT("t"));
-        END(10 * i + 15, .name = ends[i].name, .group = ends[i].group, .text = ends[i].text);
+        BEGIN(10 * i + 10, "old", .begin.edge.group = TEXT("g"), .begin.edge.text = TEXT("t"));
+        END(10 * i + 15, .edge = ends[i]);
     }
     trace_finish(50);
     assert_string_equal(trace.log, "1 new[g] 10..15 self=5 text=t\n"
@@ -133,12 +133,12 @@ TEST(arguments_go_to_the_innermost_span_and_the_last_value_wins)
 {
     trace_start(NULL);
     BEGIN(10, "a");
-    FIRE(ARGUMENT, 11, .name = TEXT("x"), .number = 1);
-    FIRE(ARGUMENT, 12, .name = TEXT("y"), .type = VALUE_DOUBLE, .real = 0.5);
+    ARGUMENT(11, "x", INT(1));
+    ARGUMENT(12, "y", REAL(0.5));
     BEGIN(20, "b");
-    FIRE(ARGUMENT, 21, .name = TEXT("x"), .number = (uint64_t)-2);
+    ARGUMENT(21, "x", INT(-2));
     END(30);
-    FIRE(ARGUMENT, 31, .name = TEXT("x"), .type = VALUE_STRING, .text = TEXT("last"));
+    ARGUMENT(31, "x", STRING("last"));
     END(40);
     trace_finish(50);
     assert_string_equal(trace.log, "2 b 20..30 self=10 x=-2\n1 a 10..40 self=20 x=last y=0.5\n");
@@ -178,7 +178,7 @@ TEST(recursion_counts_once_by_final_name)
     END(50);
     BEGIN(60, "a");
     END(70);
-    END(110, .name = TEXT("a"));
+    END_AS(110, "a");
     trace_finish(200);
     assert_string_equal(trace.rows, "a count=3 total=100 self=80\nb count=1 total=30 self=20\n");
 }

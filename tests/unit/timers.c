@@ -1,8 +1,6 @@
 #include "tests/unit/support/written.h"
 
-#define TIMER(what, us, title, file, ...)                                                        \
-    FIRE(ASYNC_##what, US(us), .name = TEXT(title), .type = VALUE_STRING, .text = text_of(file), \
-         __VA_ARGS__)
+#define TIMER(edge, us, title, file, ...) ASYNC(edge, US(us), title, STRING(file), __VA_ARGS__)
 
 #define FILES "------------- Compilation time consumption of each file: ----------------\n"
 #define SUMS "------------- Compilation time consumption summed up: -------------------\n"
@@ -45,8 +43,8 @@ TEST(each_incomplete_record_has_its_reason)
     TIMER(END, 3, "T", "b");
     TIMER(BEGIN, 4, "T", "b");
     TIMER(BEGIN, 5, "T", "c");
-    FIRE(GAP, US(6), .until = US(7), .number = 2);
-    TIMER(END, 8, "T", "c", .losses = 1);
+    GAP(US(6), US(7), 2);
+    TIMER(END, 8, "T", "c", .async.losses = 1);
     BEGIN(US(9), "T");
     assert_string_equal(written_finish(US(10)),
                         FILES "T, Incomplete records:\n  (no key): Lack of end time\n"

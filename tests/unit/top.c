@@ -2,29 +2,28 @@
 #include "lib/formats/text/top.h"
 #include "tests/unit/support/trace.h"
 
-static struct board board;
-static struct sheet sheet;
+static struct top_mark mark;
+static struct top_snapshot snapshot;
 static char screen[4096];
 
 static void start(void)
 {
-    struct sink sink = board_sink(&board);
+    struct sink sink = top_sink();
 
-    board = (struct board){0};
+    mark = (struct top_mark){0};
     trace_start_with(NULL, &sink, 1);
-    board.builder = trace.builder;
 }
 
 static void finish(void)
 {
     trace_finish(10 * SECOND);
-    board_free(&board);
-    sheet_free(&sheet);
+    top_free_snapshot(&snapshot);
 }
 
-static void turn(uint64_t time, uint64_t lost)
+static void take_snapshot(uint64_t time, uint64_t lost)
 {
-    assert_true(board_turn(&board, START + time, START + time, lost, &sheet));
+    top_take_snapshot(&snapshot, trace.pipeline, &mark, START + time, START + time, lost);
+    assert_false(snapshot.lacks_memory);
 }
 
 /* Squeezes runs of spaces. */
@@ -43,24 +42,24 @@ static void show(__attribute__((unused)) void *context, const char *line,
 static const char *draw(struct top_view view)
 {
     screen[0] = 0;
-    view_draw(&view, &sheet, show, NULL);
+    top_draw(&view, &snapshot, show, NULL);
     return screen;
 }
 
 TEST(each_interval_has_its_own_figures)
 {
     start();
-    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 2, .pid = 2, .group = TEXT("other"));
+    THREAD(0, 2, 2, .description.process_name = TEXT("other"));
     BEGIN(100, "recurse");
     BEGIN(110, "recurse");
     END(130);
     END(160);
-    BEGIN(200, "\033[2J", .thread = 2, .group = TEXT("io"));
+    BEGIN(200, "\033[2J", .thread = 2, .begin.edge.group = TEXT("io"));
     END(290, .thread = 2);
     BEGIN(300, "cut", .thread = 2);
-    FIRE(GAP, 400, .thread = 2, .until = 900, .number = 5);
+    GAP(400, 900, 5, .thread = 2);
     BEGIN(SECOND, "stuck");
-    turn(2 * SECOND, 5);
+    take_snapshot(2 * SECOND, 5);
     assert_string_equal(draw((struct top_view){.sort = COLUMN_TOTAL}),
                         "At 2.0 s: 4.0 events/s, 5 lost (5 in all), 1 open\n"
                         "rate *total self p50 p99 max cut name\n"
@@ -73,7 +72,7 @@ TEST(each_interval_has_its_own_figures)
                     "*lost process\n0.5 90 ns 90 ns ? ? 90 ns 5 2 other\n1.0 60 ns");
     BEGIN(2 * SECOND, "recurse");
     END(2 * SECOND + 7);
-    turn(3 * SECOND, 5);
+    take_snapshot(3 * SECOND, 5);
     assert_contains(draw((struct top_view){0}),
                     "0 lost (5 in all), 1 open\n*rate total self p50 p99 max cut name\n"
                     "1.0 7 ns 7 ns 7 ns 7 ns 7 ns 0 recurse\nopen for");
@@ -87,16 +86,17 @@ TEST(the_table_fits_any_height_and_scrolls)
     for (int i = 0; i < 26; i++) {
         char letter = (char)('a' + i);
 
-        FIRE(ASYNC_BEGIN, 10 * letter, .name = {&letter, 1});
-        FIRE(BEGIN, 10 * letter, .name = {&letter, 1});
+        ASYNC(BEGIN, 10 * letter, ((struct text){&letter, 1}), INT(0));
+        BEGIN(10 * letter, ((struct text){&letter, 1}));
         END(10 * letter + 5);
     }
-    turn(SECOND, 0);
+    take_snapshot(SECOND, 0);
     for (size_t height = 2; height < 35; height++)
         assert_int_equal(count_of(draw((struct top_view){.height = height}), "\n"), height);
     assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .height = 12, .first = 99}),
                     " z\n... rows 24 to 26 of 26\n");
-    assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .reversed = true}), "0 b\n1.0 5 ns");
+    assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .reversed = true}),
+                    "0 b\n1.0 5 ns");
     assert_contains(screen, "still open\n1.00 s 1 1 a\n1.00 s 1 1 b\n");
     finish();
 }
@@ -104,7 +104,7 @@ TEST(the_table_fits_any_height_and_scrolls)
 TEST(shares_that_leave_spans_out_are_marked)
 {
     start();
-    FIRE(THREAD, 0, .thread = 2, .tid = 2, .process = 1, .pid = 1, .hint = HINT_SCHEDULED);
+    THREAD(0, 2, 1, .description.has_sched = true);
     BEGIN(100, "job", .thread = 2);
     BEGIN(110, "whole", .thread = 2);
     END(120, .thread = 2);
@@ -112,14 +112,14 @@ TEST(shares_that_leave_spans_out_are_marked)
     BEGIN(300, "job", .thread = 2);
     FIRE(OFF_CPU, 400, .thread = 2);
     END(900, .thread = 2);
-    turn(SECOND, 0);
+    take_snapshot(SECOND, 0);
     assert_contains(draw((struct top_view){0}), " 100 0 0? job\n");
     assert_contains(screen, " 100 0 0 whole\n");
     assert_contains(draw((struct top_view){.by_process = true}), " 100 0 0? 1");
     finish();
 }
 
-TEST(a_costly_name_keeps_its_line_after_a_flood_of_others)
+TEST(a_costly_name_keeps_its_row_after_a_flood_of_others)
 {
     char name[16];
     uint64_t spans = 0;
@@ -131,13 +131,14 @@ TEST(a_costly_name_keeps_its_line_after_a_flood_of_others)
         BEGIN(100 * i + 1, i < 59990 ? name : "checkout");
         END(100 * i + 6);
     }
-    turn(SECOND, 0);
-    for (const struct line *line = sheet.names.lines; line < sheet.names.lines + sheet.names.count;
-         line++) {
-        spans += line->figures[COLUMN_RATE];
-        checkouts += text_equal(line->name, TEXT("checkout")) ? line->figures[COLUMN_RATE] : 0;
+    take_snapshot(SECOND, 0);
+    for (size_t i = 0; i < snapshot.names.count; i++) {
+        const struct top_row *row = &snapshot.names.rows[i];
+
+        spans += row->figures[COLUMN_RATE];
+        checkouts += text_equal(row->name, TEXT("checkout")) ? row->figures[COLUMN_RATE] : 0;
     }
-    assert_true(spans == 60000 && checkouts == 10 && sheet.names.count <= 50000);
+    assert_true(spans == 60000 && checkouts == 10 && snapshot.names.count <= 50000);
     finish();
 }
 
@@ -147,7 +148,7 @@ int main(void)
         cmocka_unit_test(each_interval_has_its_own_figures),
         cmocka_unit_test(the_table_fits_any_height_and_scrolls),
         cmocka_unit_test(shares_that_leave_spans_out_are_marked),
-        cmocka_unit_test(a_costly_name_keeps_its_line_after_a_flood_of_others),
+        cmocka_unit_test(a_costly_name_keeps_its_row_after_a_flood_of_others),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

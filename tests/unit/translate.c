@@ -1,4 +1,4 @@
-/* Records of foreign probes, through the translator and the builder. */
+/* Records of other providers' probes, through the translator and the pipeline. */
 #include "loader/sources/usdt/translate.h"
 #include "loader/sources/markers.h"
 #include "loader/sources/usdt/shared_keys.h"
@@ -20,6 +20,7 @@ enum {
 static struct rules rules;
 static struct book book;
 static struct translator translator = {.book = &book};
+static struct batch batch;
 
 static int set_up(__attribute__((unused)) void **state)
 {
@@ -41,6 +42,7 @@ static int set_up(__attribute__((unused)) void **state)
 
 static int tear_down(__attribute__((unused)) void **state)
 {
+    batch_free(&batch);
     book_free(&book);
     rules_free(&rules);
     return 0;
@@ -53,7 +55,8 @@ static void fire(uint32_t site, uint64_t time, uint64_t stack, uint64_t first, u
         .site = site,
         .values = {first, second}};
 
-    assert_true(translate_record(&translator, trace.builder, &record, sizeof record));
+    assert_true(translate_record(&translator, &batch, &record, sizeof record));
+    pipeline_add_batch(trace.pipeline, &batch);
 }
 
 static void finish(uint64_t time)
@@ -89,9 +92,9 @@ TEST(spans_that_cross_are_flagged_and_spare_the_one_around_them)
 {
     trace_start(NULL);
     fire(A_BEGIN, 10, 900, 0, 0);
-    BEGIN(20, "own", .origin = F);
+    BEGIN(20, "own", .begin.origin = F);
     fire(B_BEGIN, 30, 800, 0, 0);
-    END(40, .origin = F);
+    END(40, .end.origin = F);
     fire(B_END, 50, 800, 7, 0);
     fire(A_END, 60, 900, 0, 0);
     finish(70);
@@ -120,12 +123,13 @@ static void lose_one(uint64_t time)
                                    .gap_from = START + time,
                                    .gap_until = START + time};
 
-    assert_false(translate_record(&translator, trace.builder, &record, sizeof record));
-    decode_record(trace.builder, &record, sizeof record);
+    assert_false(translate_record(&translator, &batch, &record, sizeof record));
+    decode_record(&batch, &record, sizeof record);
+    pipeline_add_batch(trace.pipeline, &batch);
 }
 
 /* The trace's own checks abort unless all that is drawn nests. */
-TEST(any_order_nests_and_counts_each_firing_once)
+TEST(any_order_nests_and_counts_each_probe_hit_once)
 {
     for (uint64_t round = 0; round < 300; round++) {
         const struct filter none_kept = {.min_duration = UINT64_MAX};
@@ -135,11 +139,8 @@ TEST(any_order_nests_and_counts_each_firing_once)
         trace_start(round % 2 ? &none_kept : NULL);
         for (uint64_t time = 1000; time < 200000; time += 1000) {
             uint32_t choice = random_below(&seed, SITES + 5);
-            struct event own = {.kind = choice % 2 ? EVENT_BEGIN : EVENT_END,
-                                .time = time,
-                                .name = TEXT("own"),
-                                .scoped = random_below(&seed, 2),
-                                .origin = 1 + random_below(&seed, 3)};
+            bool is_scope = random_below(&seed, 2);
+            uint32_t origin = 1 + random_below(&seed, 3);
 
             fired += choice != SITES;
             if (choice < SITES)
@@ -147,8 +148,10 @@ TEST(any_order_nests_and_counts_each_firing_once)
                      1);
             else if (choice == SITES)
                 lose_one(time);
+            else if (choice % 2)
+                BEGIN(time, "own", .begin.is_scope = is_scope, .begin.origin = origin);
             else
-                trace_add(own);
+                END_AS(time, "own", .end.is_scope = is_scope, .end.origin = origin);
         }
         finish(300000);
         assert_int_equal(trace.totals.events, fired);
@@ -157,27 +160,31 @@ TEST(any_order_nests_and_counts_each_firing_once)
     }
 }
 
-static void route(struct table *keys, enum event_kind kind, uint64_t time, uint32_t thread)
+static void route(struct table *keys, const struct table *threads, enum event_kind kind,
+                  uint64_t time, uint32_t thread)
 {
-    struct event event = {.kind = kind, .thread = thread, .time = time, .name = TEXT("read")};
+    struct event event = {.kind = kind, .thread = thread, .time = time, .async.name = TEXT("read")};
 
-    shared_keys_route(keys, trace.builder, &event);
+    shared_keys_route(keys, threads, &event);
     trace_add(event);
 }
 
 TEST(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin)
 {
-    struct table keys = {0};
+    struct table keys = {0}, threads = {0};
 
     trace_start(NULL);
-    for (uint32_t task = 2; task <= 4; task++)
+    for (uint32_t task = 1; task <= 4; task++) {
         add_thread(task, task);
+        table_add_new(&threads, sizeof(struct table_node), &task, sizeof task);
+    }
     for (uint32_t task = 1; task <= 3; task++)
-        route(&keys, EVENT_ASYNC_BEGIN, 10 * (uint64_t)task, task);
-    route(&keys, EVENT_ASYNC_END, 40, 2);
-    route(&keys, EVENT_ASYNC_END, 55, 4);
+        route(&keys, &threads, EVENT_ASYNC_BEGIN, 10 * (uint64_t)task, task);
+    route(&keys, &threads, EVENT_ASYNC_END, 40, 2);
+    route(&keys, &threads, EVENT_ASYNC_END, 55, 4);
     finish(60);
     table_free(&keys);
+    table_free(&threads);
     assert_string_equal(trace.log,
                         "0 read 20..40 self=20 id=0 tid=2\n0 read 30..55 self=25 id=0 tid=3\n"
                         "0 read 10..60 id=0 (no end)\n");
@@ -190,7 +197,7 @@ int main(void)
         cmocka_unit_test(any_probe_from_higher_on_the_stack_reveals_a_missing_end),
         cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
         cmocka_unit_test(floating_arguments),
-        cmocka_unit_test(any_order_nests_and_counts_each_firing_once),
+        cmocka_unit_test(any_order_nests_and_counts_each_probe_hit_once),
         cmocka_unit_test(
             an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
     };

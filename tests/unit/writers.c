@@ -42,19 +42,20 @@ static void finish(void)
 static void run_known_trace(void)
 {
     start();
-    FIRE(THREAD, 0, .tid = 1, .name = TEXT("worker"), .group = TEXT("app"));
-    BEGIN(749, "request", .text = TEXT("GET"));
-    FIRE(ARGUMENT, 750, .name = TEXT("n"), .number = (uint64_t)-3);
-    BEGIN(1000, "read", .group = TEXT("io"));
+    THREAD(0, 1, 1, .description.name = TEXT("worker"), .description.process_name = TEXT("app"));
+    BEGIN(749, "request", .begin.edge.text = TEXT("GET"));
+    ARGUMENT(750, "n", INT(-3));
+    BEGIN(1000, "read", .begin.edge.group = TEXT("io"));
     END(1040);
-    BEGIN(1100, "read", .group = TEXT("io"));
+    BEGIN(1100, "read", .begin.edge.group = TEXT("io"));
     END(1160);
     END(2749);
-    FIRE(COUNTER, 3749, .name = TEXT("queue"), .number = 4);
-    FIRE(INSTANT, 4749, .name = TEXT("tick"));
-    FIRE(ASYNC_BEGIN, 5749, .name = TEXT("job"), .number = 9);
-    FIRE(GAP, 6749, .until = 8000, .number = 5);
-    FIRE(BLIND, 100, .until = 300, .pid = 1, .name = TEXT("lib.so"), .text = TEXT("came late"));
+    COUNTER(3749, "queue", INT(4));
+    INSTANT(4749, "tick");
+    ASYNC(BEGIN, 5749, "job", INT(9));
+    GAP(6749, 8000, 5);
+    BLIND(100, 300, .blind.pid = 1, .blind.file = TEXT("lib.so"),
+          .blind.reason = TEXT("came late"));
     finish();
 }
 
@@ -96,10 +97,10 @@ TEST(chrome_arrows_bind_to_their_own_spans)
 {
     start();
     BEGIN(748, "send");
-    FIRE(FLOW_OUT, 800, .number = 1);
+    FIRE(FLOW_OUT, 800, .flow.id = 1);
     END(900);
     BEGIN(1000, "take");
-    FIRE(FLOW_IN, 1749, .number = 1);
+    FIRE(FLOW_IN, 1749, .flow.id = 1);
     END(2000);
     finish();
     assert_contains(files[CHROME], "\"ts\":1.000,\"id\":1}");
@@ -111,11 +112,11 @@ TEST(chrome_values_are_exact_and_cannot_pass_for_flags)
     const double reals[] = {2, 0.1, 0.1 + 0.2, 1e300, NAN, -INFINITY};
 
     start();
-    BEGIN(1, "a", .text = TEXT("ours"));
+    BEGIN(1, "a", .begin.edge.text = TEXT("ours"));
     for (size_t i = 0; i < COUNT_OF(reals); i++)
-        FIRE(ARGUMENT, 2, .name = {&"abcdef"[i], 1}, .type = VALUE_DOUBLE, .real = reals[i]);
-    FIRE(ARGUMENT, 3, .name = TEXT("incomplete"), .number = UINT64_C(1) << 63);
-    FIRE(ARGUMENT, 4, .name = TEXT("text"));
+        ARGUMENT(2, ((struct text){&"abcdef"[i], 1}), REAL(reals[i]));
+    ARGUMENT(3, "incomplete", INT(UINT64_C(1) << 63));
+    ARGUMENT(4, "text", INT(0));
     END(5);
     finish();
     assert_contains(files[CHROME],
@@ -174,11 +175,11 @@ TEST(the_summary_has_the_table_and_the_caveats)
 static void run_with_string(struct text text)
 {
     start();
-    FIRE(THREAD, 0, .tid = 1, .name = text, .group = text);
-    FIRE(BEGIN, 1, .name = text, .group = text, .text = text);
-    FIRE(ARGUMENT, 2, .name = text, .type = VALUE_STRING, .text = text);
+    THREAD(0, 1, 1, .description.name = text, .description.process_name = text);
+    BEGIN(1, text, .begin.edge.group = text, .begin.edge.text = text);
+    ARGUMENT(2, text, STRING(text));
     END(3);
-    FIRE(BLIND, 4, .until = 5, .name = text, .text = text);
+    BLIND(4, 5, .blind.file = text, .blind.reason = text);
     finish();
 }
 
@@ -217,13 +218,13 @@ TEST(no_two_arguments_share_a_key)
                                 "caf\xe9", "caf\xe8",   "caf\\xe8",   "lone\xff"};
 
     start();
-    BEGIN(1, "a", .text = TEXT("ours"));
+    BEGIN(1, "a", .begin.edge.text = TEXT("ours"));
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        FIRE(ARGUMENT, 2, .name = text_of(keys[i]), .number = i);
+        ARGUMENT(2, keys[i], INT(i));
     END(5);
-    FIRE(ASYNC_BEGIN, 6, .name = TEXT("job"), .number = 9);
-    FIRE(ARGUMENT, 7, .name = TEXT("id"), .number = 1);
-    FIRE(ASYNC_END, 8, .name = TEXT("job"), .number = 9);
+    ASYNC(BEGIN, 6, "job", INT(9));
+    ARGUMENT(7, "id", INT(1));
+    ASYNC(END, 8, "job", INT(9));
     finish();
     assert_contains(files[CHROME],
                     "{\"user_user_text\":0,\"user_text\":1,\"user_user_incomplete\":2,"
@@ -235,10 +236,10 @@ TEST(no_two_arguments_share_a_key)
 TEST(async_and_stack_spans_of_one_name_have_a_row_each)
 {
     start();
-    FIRE(ASYNC_BEGIN, 10, .name = TEXT("job"));
+    ASYNC(BEGIN, 10, "job", INT(0));
     BEGIN(20, "job");
     END(30);
-    FIRE(ASYNC_END, 40, .name = TEXT("job"));
+    ASYNC(END, 40, "job", INT(0));
     finish();
     assert_contains(files[CSV], "\njob,Default,1,30,30,30,30,30,30,30,0,1\n"
                                 "job,Default,1,10,10,10,10,10,10,10,0,0\n");
@@ -253,7 +254,7 @@ TEST(a_percentile_that_cut_spans_could_change_is_not_shown)
         END(100 * i + 51);
     }
     BEGIN(3000, "request");
-    FIRE(GAP, 3010, .until = 4000, .number = 1);
+    GAP(3010, 4000, 1);
     finish();
     assert_contains(files[CSV], "\nrequest,Default,20,1000,1000,50,50,,50,50,1,0\n");
     assert_contains(files[SUMMARY], "50 ns        ?    50 ns  +1 incomplete");
@@ -262,10 +263,12 @@ TEST(a_percentile_that_cut_spans_could_change_is_not_shown)
 TEST(deaths_are_listed_and_a_signal_is_never_crowded_out)
 {
     start();
-    FIRE(THREAD, 0, .tid = 1, .name = TEXT("main"), .group = TEXT("app\x1b"));
+    THREAD(0, 1, 1, .description.name = TEXT("main"), .description.process_name = TEXT("app\x1b"));
     for (uint32_t pid = 10; pid < 30; pid++)
-        FIRE(PROCESS_EXIT, pid, .process = pid, .pid = pid, .number = pid % 2 << 8);
-    FIRE(PROCESS_EXIT, 50, .process = 1, .pid = 1, .number = SIGSEGV);
+        FIRE(PROCESS_EXIT, pid, .process_exit.process = pid, .process_exit.pid = pid,
+             .process_exit.wait_status = pid % 2 << 8);
+    FIRE(PROCESS_EXIT, 50, .process_exit.process = 1, .process_exit.pid = 1,
+         .process_exit.wait_status = SIGSEGV);
     finish();
     assert_contains(files[SUMMARY], "Process 23 exited with status 1 at 23 ns.\n"
                                     "Process 1 (app\\x1b) was killed by SIGSEGV at 50 ns.\n"

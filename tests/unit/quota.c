@@ -65,6 +65,15 @@ static void close_files(struct outputs *outputs, uint64_t backlog)
     free(outputs);
 }
 
+/* Returns how many events may pass before the next check, or 0 if the run must stop. */
+static size_t ask(struct outputs *outputs, uint64_t backlog)
+{
+    struct limit limit = quota_limit(outputs);
+    size_t allowance = 1;
+
+    return limit.check(limit.context, backlog, 0, &allowance) ? 0 : allowance;
+}
+
 static void check_run(uint64_t seed)
 {
     size_t count = 1 + random_below(&seed, MAX_FILES);
@@ -73,7 +82,7 @@ static void check_run(uint64_t seed)
     uint32_t left_open = random_below(&seed, 3);
     uint64_t backlog = 0;
 
-    while (outputs_room(outputs, backlog) == QUOTA_LEFT) {
+    while (ask(outputs, backlog)) {
         uint32_t size = random_below(&seed, longest);
 
         if (random_below(&seed, 2) < left_open)
@@ -94,12 +103,15 @@ TEST(a_run_ends_just_short_of_the_reserve_however_it_is_flushed)
 TEST(every_event_is_checked_only_near_the_reserve)
 {
     struct outputs *outputs = open_files(1, 256 * MIB);
+    size_t last = 0;
 
-    assert_int_equal(outputs_room(outputs, 0), QUOTA_LEFT);
-    assert_true(outputs->has_ample_space);
-    while (outputs_room(outputs, 0) == QUOTA_LEFT)
-        write_event(outputs, MAX_EVENT, false);
-    assert_false(outputs->has_ample_space);
+    assert_true(ask(outputs, 0) > 1);
+    for (size_t allowance; (allowance = ask(outputs, 0));) {
+        for (last = allowance; allowance; allowance--)
+            write_event(outputs, MAX_EVENT, false);
+    }
+    assert_int_equal(last, 1);
+    assert_int_equal(outputs->quota, QUOTA_RESERVE);
     close_files(outputs, 0);
     assert_in_range(disk_size - disk_used, disk_size / 20, disk_size / 20 + 128 * KIB);
 }
