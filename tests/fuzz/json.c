@@ -13,17 +13,9 @@ static void on_message(void *errors, enum message_kind kind, const char *text)
     *(int *)errors += kind == MESSAGE_ERROR;
 }
 
-static void check_text(struct text text, size_t limit)
-{
-    REQUIRE(text.size <= limit && (!text.size || !memchr(text.data, 0, text.size)));
-}
-
 static void on_event(__attribute__((unused)) void *state, const struct event *event)
 {
-    check_text(event->name, event->kind == EVENT_BLIND ? TEXT_MAX_BYTES : NAME_MAX_BYTES);
-    check_text(event->group, NAME_MAX_BYTES);
-    check_text(event->text, TEXT_MAX_BYTES);
-    REQUIRE(event->time <= INT64_MAX && event->until <= INT64_MAX);
+    require_valid_event(event);
 }
 
 static void on_span(__attribute__((unused)) void *state, const struct span *span)
@@ -38,11 +30,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct sink sinks[] = {
         capture_start(&chrome, &chrome_format), capture_start(&csv, &csv_format), {&checks, NULL}};
     int errors = 0;
-    struct reading reading = {.filter = &(struct filter){.depth = 0},
-                              .sinks = sinks,
-                              .sink_count = 3,
-                              .context = &errors,
-                              .message = on_message};
+    struct reading reading = {.setup = {&(struct filter){.depth = 0}, sinks, .sink_count = 3},
+                              .observer = {on_message, .context = &errors}};
     int fd = memfd_create("json", 0);
 
     REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size);

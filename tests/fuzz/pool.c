@@ -1,5 +1,6 @@
 /* Plays a process that writes anything to its pool, and tells the kernel anything, at any time. */
 #include "lib/formats/formats.h"
+#include "lib/pipeline/pipeline.h"
 #include "loader/sources/fast/approvals.h"
 #include "loader/sources/fast/merge.h"
 #include "tests/unit/support/checks.h"
@@ -18,6 +19,8 @@ struct step {
 };
 
 struct world {
+    struct pipeline *pipeline;
+    struct batch batch;
     struct tracebpf_pool_ *pool;
     struct pool_merge merge;
     struct pool_blocks source;
@@ -25,10 +28,19 @@ struct world {
     uint64_t time;
 };
 
-static bool always(void *unused)
+/* Checks the events only now, when any that points into the cache of markers may be stale. */
+static void deliver(struct world *world)
 {
-    (void)unused;
-    return true;
+    for (size_t i = 0; i < world->batch.count; i++)
+        require_valid_event(&world->batch.events[i]);
+    pipeline_add_batch(world->pipeline, &world->batch);
+    block_reader_use(&world->merge.reader, &world->batch);
+}
+
+static void advance(struct world *world)
+{
+    while (!pool_merge_advance(&world->merge, world->time))
+        deliver(world);
 }
 
 /* Mostly the first few, and else any at all. */
@@ -52,7 +64,7 @@ static void append(const struct world *world, uint64_t *block, const struct step
     block[0] = at + size;
 }
 
-static void hear(struct world *world, const uint64_t *block, const struct step *step)
+static void send_record(struct world *world, const uint64_t *block, const struct step *step)
 {
     struct pool_record record = {
         .head = {.thread = 1 + step->thread % THREADS, .time = world->time},
@@ -61,7 +73,7 @@ static void hear(struct world *world, const uint64_t *block, const struct step *
         .next = block_of(step->next),
         .interrupted = step->flags & 2};
 
-    pool_merge_advance(&world->merge, world->time);
+    advance(world);
     (step->flags & 4 ? pool_merge_visit : pool_merge_lease)(&world->merge, &world->source, &record);
 }
 
@@ -80,7 +92,7 @@ static void take_step(struct world *world, const struct step *step)
         break;
     case 2:
         pool_merge_poll(&world->merge, world->time);
-        pool_merge_advance(&world->merge, world->time);
+        advance(world);
         break;
     case 3:
         if (step->flags & 1)
@@ -100,29 +112,27 @@ static void take_step(struct world *world, const struct step *step)
     case 6:
     case 7:
     case 8:
-        hear(world, block, step);
+        send_record(world, block, step);
         break;
     default:
         append(world, block, step);
     }
 }
 
-static void begin(struct world *world, struct builder *builder)
+static void begin(struct world *world, const struct pipeline_setup *setup)
 {
-    static const bool may_ask_seldom = true;
-
+    world->pipeline = pipeline_new(setup, START);
     world->pool = world->approvals.pool =
         mmap(NULL, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     world->time = START;
-    world->merge.reader.builder = builder;
-    world->merge.reader.may_continue = always;
-    world->merge.reader.may_ask_seldom = &may_ask_seldom;
+    block_reader_use(&world->merge.reader, &world->batch);
     world->merge.reader.until = START + 20ULL * LEASE_NS;
     world->source.owner.conversion.ns_a_tick = 1ULL << 32;
     pool_merge_adopt(&world->source, world->pool, BLOCKS);
     for (uint32_t thread = 1; thread <= THREADS; thread++)
-        builder_add(builder,
-                    &(struct event){.kind = EVENT_THREAD, .thread = thread, .tid = thread});
+        pipeline_add(
+            world->pipeline,
+            &(struct event){.kind = EVENT_THREAD, .thread = thread, .description.tid = thread});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -131,20 +141,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct captured captured;
     struct sink sinks[] = {capture_start(&captured, &chrome_format), nesting_sink()};
     const struct filter filter = {0};
-    struct builder *builder = builder_new(&filter, sinks, 2, START);
     struct step step;
 
-    begin(world, builder);
+    begin(world, &(struct pipeline_setup){&filter, sinks, .sink_count = 2});
     for (size_t at = 0; at + sizeof step <= size; at += sizeof step)
         take_step(world, memcpy(&step, data + at, sizeof step));
     pool_merge_end(&world->merge, &world->source, 0, MERGE_NOTHING);
-    REQUIRE(!world->merge.leased && !world->merge.waiting);
-    REQUIRE(builder_finish(builder, world->time, "fuzz") == 0);
-    REQUIRE(builder_totals(builder)->events == world->merge.reader.markers);
-    REQUIRE(builder_totals(builder)->lost == world->merge.reader.lost);
-    REQUIRE(builder_totals(builder)->capped_by[CAP_THREADS] == 0);
-    REQUIRE(builder_totals(builder)->end <= world->time + 2ULL * LEASE_NS);
-    builder_free(builder);
+    deliver(world);
+    REQUIRE(!world->merge.leased && !heap_first(&world->merge.queue.heap));
+    REQUIRE(pipeline_finish(world->pipeline, world->time, "fuzz") == 0);
+
+    const struct totals *totals = pipeline_totals(world->pipeline);
+    REQUIRE(totals->events == world->merge.reader.markers);
+    REQUIRE(totals->lost == world->merge.reader.lost);
+    REQUIRE(totals->capped_by[CAP_THREADS] == 0);
+    REQUIRE(totals->end <= world->time + 2ULL * LEASE_NS);
+    pipeline_free(world->pipeline);
+    batch_free(&world->batch);
 
     char *file = capture_finish(&captured);
     REQUIRE(is_json(file) && is_safe_text(file));

@@ -1,16 +1,17 @@
 /*
- * Records through the decoder and the builder to every writer. As in a real trace, the input
+ * Records through the decoder and the pipeline to every writer. As in a real trace, the input
  * chooses kinds, flags, strings and values, while times and thread records stay plausible.
  */
 #include "bpf/record.h"
 #include "lib/base/units.h"
+#include "lib/pipeline/pipeline.h"
 #include "loader/sources/markers.h"
 #include "tests/unit/support/checks.h"
 
 #define THREADS 4
 #define MAX_FORMATS 16
-#define KINDS 24 /* the markers, one that is unknown, and from FIRST_NEWS the kernel's records */
-#define FIRST_NEWS 20
+#define KINDS 24 /* the markers, one that is unknown, and then the kernel's records */
+#define FIRST_METADATA 20
 #define LONG_STRINGS 240 /* a size from here up stands for a longer run of the same bytes */
 
 /* The input is a series of these, each followed by its strings. */
@@ -21,17 +22,26 @@ struct step {
 };
 
 struct kernel {
-    struct builder *builder;
+    struct pipeline *pipeline;
+    struct batch batch;
     uint64_t time, markers;
     uint32_t serial;
     struct thread_record threads[THREADS];
 };
 
-static void send_news(struct kernel *kernel, struct thread_record *thread, uint8_t kind)
+static void send_record(struct kernel *kernel, const void *record, size_t size)
+{
+    decode_record(&kernel->batch, record, size);
+    for (size_t i = 0; i < kernel->batch.count; i++)
+        require_valid_event(&kernel->batch.events[i]);
+    pipeline_add_batch(kernel->pipeline, &kernel->batch);
+}
+
+static void send_metadata(struct kernel *kernel, struct thread_record *thread, uint8_t kind)
 {
     thread->kind = kind;
     thread->time = kernel->time;
-    decode_record(kernel->builder, thread, sizeof *thread);
+    send_record(kernel, thread, sizeof *thread);
     thread->lost = thread->gap_from = 0;
     if (kind == RECORD_THREAD_EXIT)
         thread->thread = 0;
@@ -49,12 +59,12 @@ static struct thread_record *thread_of(struct kernel *kernel, const struct step 
                                          .pid = slot / 2 + 1,
                                          .tid = serial,
                                          .born = kernel->time};
-        send_news(kernel, thread, RECORD_THREAD);
+        send_metadata(kernel, thread, RECORD_THREAD);
     }
     return thread;
 }
 
-static void take_news(struct kernel *kernel, const struct step *step, struct text strings)
+static void take_metadata(struct kernel *kernel, const struct step *step, struct text strings)
 {
     struct thread_record *thread = thread_of(kernel, step);
 
@@ -66,7 +76,7 @@ static void take_news(struct kernel *kernel, const struct step *step, struct tex
         thread->gap_from = kernel->time;
         thread->gap_until = kernel->time += 4U * step->delay;
     }
-    send_news(kernel, thread, RECORD_THREAD + step->kind % KINDS - FIRST_NEWS);
+    send_metadata(kernel, thread, RECORD_THREAD + step->kind % KINDS - FIRST_METADATA);
 }
 
 /* In a block of its exact size, so that ASan sees any read past the end. */
@@ -87,7 +97,7 @@ static void take_marker(struct kernel *kernel, const struct step *step, struct t
     memcpy(&record->value, step->value, sizeof record->value);
     for (size_t i = 0; i < size; i++)
         ((char *)(record + 1))[i] = strings.data[i % strings.size];
-    decode_record(kernel->builder, record, sizeof *record + size);
+    send_record(kernel, record, sizeof *record + size);
     kernel->markers++;
     free(record);
 }
@@ -101,7 +111,7 @@ static void take_steps(struct kernel *kernel, struct text input)
         struct text strings = {(const char *)(step + 1), size < left ? size : left};
 
         kernel->time += step->delay < 250 ? step->delay : SECOND;
-        (step->kind % KINDS < FIRST_NEWS ? take_marker : take_news)(kernel, step, strings);
+        (step->kind % KINDS < FIRST_METADATA ? take_marker : take_metadata)(kernel, step, strings);
         input = (struct text){strings.data + strings.size, left - strings.size};
     }
 }
@@ -131,12 +141,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (; formats[count]; count++)
         sinks[count] = capture_start(&captured[count], formats[count]);
     sinks[count] = nesting_sink();
-    kernel.builder = builder_new(&filters[size % 2], sinks, count + 1, kernel.time);
+    kernel.pipeline = pipeline_new(
+        &(struct pipeline_setup){&filters[size % 2], sinks, .sink_count = count + 1}, kernel.time);
     take_steps(&kernel, (struct text){(const char *)data, size});
-    REQUIRE(builder_finish(kernel.builder, kernel.time, "fuzz") == 0);
-    REQUIRE(builder_totals(kernel.builder)->events == kernel.markers);
-    REQUIRE(builder_backlog(kernel.builder) == 0);
-    builder_free(kernel.builder);
+    REQUIRE(pipeline_finish(kernel.pipeline, kernel.time, "fuzz") == 0);
+    REQUIRE(pipeline_totals(kernel.pipeline)->events == kernel.markers);
+    REQUIRE(builder_backlog(pipeline_builder(kernel.pipeline)) == 0);
+    pipeline_free(kernel.pipeline);
+    batch_free(&kernel.batch);
     for (size_t i = 0; i < count; i++)
         check_file(formats[i], &captured[i]);
     return 0;

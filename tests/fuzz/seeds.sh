@@ -80,6 +80,15 @@ pool() {
     done >"$folder/span"
 }
 
+# Bytes after the completion record are ignored, but the size says how capture.c reads a file.
+capture() {
+    for file in tests/data/*.tbpf; do
+        for padding in '' . ..; do
+            { cat "$file" && printf %s "$padding"; } >"$folder/${file##*/}${#padding}"
+        done
+    done
+}
+
 folder=$2
 mkdir -p "$folder"
 case $1 in
@@ -91,6 +100,6 @@ frames) frames ;;
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;
-capture) cp tests/data/*.tbpf "$folder" ;;
+capture) capture ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
 esac
