@@ -10,11 +10,11 @@ STRINGS = 2, 7, 8
 
 
 def chunks_of(data):
-    assert data[:12] == b"\x89TBPF\r\n\x1a\x01\0\0\0"
+    assert data[:12] == b"\x89TBPF\r\n\x1a\x02\0\0\0"
     at = 12
     while at < len(data):
         magic, version, size, *_, payload_sum, header_sum = CHUNK.unpack_from(data, at)
-        assert (magic, version, header_sum) == (b"\x89CHK", 1, zlib.crc32(data[at:at + 44]))
+        assert (magic, version, header_sum) == (b"\x89CHK", 2, zlib.crc32(data[at:at + 44]))
         assert payload_sum == zlib.crc32(data[at + 48:at + 48 + size])
         yield at
         at += 48 + size
