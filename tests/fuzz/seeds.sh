@@ -73,6 +73,15 @@ pool() {
     done >"$folder/span"
 }
 
+# Bytes after the completion record are ignored, but the size says how capture.c reads a file.
+capture() {
+    for file in tests/data/*.tbpf; do
+        for padding in '' . ..; do
+            { cat "$file" && printf %s "$padding"; } >"$folder/${file##*/}${#padding}"
+        done
+    done
+}
+
 folder=$2
 mkdir -p "$folder"
 case $1 in
@@ -84,6 +93,6 @@ perf_map) printf '1000 20 one\n0x1010 0x8 two words\n2000 1 cut' >"$folder/all" 
 records) records ;;
 pool) pool ;;
 json) cp tests/fuzz/json-seeds/* "$folder" ;;
-capture) cp tests/data/*.tbpf "$folder" ;;
+capture) capture ;;
 *) echo "seeds.sh: no target is named $1" >&2 && exit 2 ;;
 esac
