@@ -65,7 +65,7 @@ static const struct event sample[] = {
     AT(ASYNC_END, 6100, .thread = 2, .async = {LITERAL("job"), .key.integer = -1, .losses = 3}),
     AT(LOG, 6200, .thread = 1, .log = LITERAL("line")),
     AT(END, 8000, .thread = 1, .module = 4095, .end.origin = 0xfedcba98),
-    AT(BEGIN, 9000, .thread = 2, .edge.name = LITERAL("late")),
+    AT(BEGIN, 9000, .thread = 2, .begin.edge.name = LITERAL("late")),
     AT(END, 9500, .thread = 2),
     FLUSH,
     AT(PAUSE, 10000, .thread = 1),

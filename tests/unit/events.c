@@ -217,8 +217,9 @@ TEST(a_record_cannot_pass_the_schedulers_times_off_as_readings)
 
     encoder_start(&encoder);
 
-    char *end = encode_event(&encoder, payload, payload,
-                             &(struct event){.kind = EVENT_END, .edge.readings = &readings}, false);
+    char *end =
+        encode_event(&encoder, payload, payload,
+                     &(struct event){.kind = EVENT_END, .end.edge.readings = &readings}, false);
     decoder_start(&decoder, payload, (size_t)(end - payload));
     assert_int_equal(decoder_next(&decoder, &slot), DECODED_EVENT);
     assert_int_equal(slot->event.edge.readings->known, readings.known & ~SCHED_MEASUREMENTS);

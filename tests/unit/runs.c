@@ -17,8 +17,8 @@ static void two_runs(void)
     BEGIN(US(100), "infer", .begin.edge.readings = MEMORY(5000, 200));
     BEGIN(US(200), "Resize", .begin.edge.group = TEXT("cpu"),
           .begin.edge.readings = MEMORY(5000, 210));
-    END(US(500) + 900, .edge.readings = MEMORY(5300, 270));
-    END(US(1000), .edge.readings = MEMORY(5400, 280));
+    END(US(500) + 900, .end.edge.readings = MEMORY(5300, 270));
+    END(US(1000), .end.edge.readings = MEMORY(5400, 280));
     BEGIN(US(2000), "infer");
     BEGIN(US(2100), "Resize", .begin.edge.group = TEXT("cpu"));
     BEGIN(US(2100) + 10, "$0 subgraph $3 ADD", .begin.edge.group = TEXT("gpu"));

@@ -120,7 +120,7 @@ TEST(an_end_replaces_only_the_fields_that_it_has)
     trace_start(NULL);
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         BEGIN(10 * i + 10, "old", .begin.edge.group = TEXT("g"), .begin.edge.text = TEXT("t"));
-        END(10 * i + 15, .edge = ends[i]);
+        END(10 * i + 15, .end.edge = ends[i]);
     }
     trace_finish(50);
     assert_string_equal(trace.log, "1 new[g] 10..15 self=5 text=t\n"

@@ -336,7 +336,7 @@ TEST(an_imported_threads_spans_are_paired_and_keep_their_flags)
         NEW(PAIRED_BEGIN, .thread = 1, .paired_begin = {{.name = TEXT("a")}, .depth = depth});
     }
     OLD(BEGIN, .thread = 2, .name = "a");
-    NEW(BEGIN, .thread = 2, .edge.name = TEXT("a"));
+    NEW(BEGIN, .thread = 2, .begin.edge.name = TEXT("a"));
     OLD(END, .thread = 1);
     NEW(PAIRED_END, .thread = 1, .paired_end.depth = 5);
     OLD(END, .thread = 1, .hint = LACKS_BEGIN);

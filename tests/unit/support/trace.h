@@ -56,7 +56,8 @@ static inline struct text text_itself(struct text text)
 
 /*
  * Each of these takes further members of struct event. Name those by way of the kind's own struct,
- * as in `.begin.edge.group`, since naming another member of the union clears the first.
+ * as in `.begin.edge.group`: only the union's last named member is initialised, so `.edge` is not
+ * enough.
  */
 #define FIRE(what, when, ...) \
     trace_add((struct event){.kind = EVENT_##what, .time = when, __VA_ARGS__})
