@@ -13,7 +13,6 @@
 void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag)
 {
     if (!thread->is_imported)
-
         thread->clock = thread->now = later(thread->now, time);
     thread->unseen = (struct frame){
         .begin = later(thread->now, time), .fired = thread->clock, .first_child = UINT64_MAX};
