@@ -24,7 +24,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 PYTHON := /usr/bin/python3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
 OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
-LIBS := -lbpf -lcapstone -ldw -lelf -liberty -lyajl -lz -lm -pthread
+LIBS := -lbpf -lcapstone -ldw -lelf -liberty -ljson-c -lz -lm -pthread
 
 MACHINE := $(shell uname -m)
 BPF_ARCH ?= $(if $(filter aarch64,$(MACHINE)),arm64,x86)

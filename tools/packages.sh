@@ -6,7 +6,7 @@ set -eu
 packages_of() {
     case $1 in
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
-        libyajl-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
+        libjson-c-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest python3-pytest-xdist \
         bpftrace strace \
         uftrace binutils-gold musl-tools tmux openssl cmake man-db zsh bash-completion ;;

@@ -42,7 +42,7 @@ def link(lab, library, compiler, *arguments):
      ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in TWINS], set()),
     ("libtracebpf.so.1",
      ["TRACEBPF_1"] + [f"tracebpf_{name}@@TRACEBPF_1" for name in ("read_fd", "read_file", "version")],
-     {"libz", "libyajl", "libm"}),
+     {"libz", "libjson-c", "libm"}),
 ])
 def test_exports(lab, soname, exports, needs):
     path = BUILD / soname.removesuffix(".1")

@@ -73,7 +73,7 @@ check_accounts() {
 
 use_static() {
     cp shipped/tracebpf-static shipped/app .
-    expect "$(/sbin/ldconfig -p | grep -E 'lib(bpf|elf|yajl)' || command -v cc)" ''
+    expect "$(/sbin/ldconfig -p | grep -E 'lib(bpf|elf|json-c)' || command -v cc)" ''
     sudo ./tracebpf-static doctor
     expect "$(count work ./tracebpf-static -- ./app)" 7
     expect "$(count work ./tracebpf-static --fast -- ./app)" 7

@@ -33,7 +33,7 @@ static:
 # The usual objects, but without what loads code at run time: libcurl, and glibc's user look-up.
 STATIC_OBJECTS := $(filter-out %/otlp/http.o,$(LOADER_OBJECTS)) $(LIB_OBJECTS) \
 	$(BUILD)/obj/loader/output/otlp/http-static.o $(call objects,$(STATIC_SOURCES))
-STATIC_LIBS = $(LIBS:-lyajl=-lyajl_s) $(shell pkg-config --static --libs libelf)
+STATIC_LIBS = $(LIBS) $(shell pkg-config --static --libs libelf)
 
 $(BUILD)/obj/loader/output/otlp/http-static.o: FILE_FLAGS := -UHAVE_CURL
 $(BUILD)/obj/loader/output/otlp/http-static.o: loader/output/otlp/http.c

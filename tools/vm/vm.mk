@@ -11,7 +11,7 @@ export GUEST_SECONDS ?= 900
 CLANGS ?= $(if $(CI)$(shell command -v micromamba),newest)
 ALL_CLANGS := $(if $(CLANGS),15 16 17 18 19 20 21 22 newest)
 GUEST_PACKAGES := busybox-static dash mount util-linux python3-pytest libstdc++6 \
-	libbpf-dev libcapstone-dev libdw-dev libiberty-dev libyajl-dev libxxhash-dev uthash-dev \
+	libbpf-dev libcapstone-dev libdw-dev libiberty-dev libjson-c-dev libxxhash-dev uthash-dev \
 	systemtap-sdt-dev
 ARM64_SYSTEM := $(abspath $(VM)/system-arm64)
 

@@ -1,38 +1,34 @@
 /*
- * Gathers yajl's tokens into one event at a time. Events are the objects in a top-level array or
+ * Gathers keys and values into one event at a time. Events are the objects in a top-level array or
  * in "traceEvents", or else the top-level objects themselves.
  */
 #include "lib/formats/chrome/import.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 static enum json_key field_named(struct text key)
 {
-#define KEY(literal)                 \
-    {                                \
-        literal, sizeof(literal) - 1 \
-    }
     static const struct text keys[KEY_OTHER] = {
-        [KEY_PH] = KEY("ph"),
-        [KEY_TS] = KEY("ts"),
-        [KEY_PID] = KEY("pid"),
-        [KEY_TID] = KEY("tid"),
-        [KEY_NAME] = KEY("name"),
-        [KEY_CAT] = KEY("cat"),
-        [KEY_DUR] = KEY("dur"),
-        [KEY_ID] = KEY("id"),
-        [KEY_SCOPE] = KEY("scope"),
-        [KEY_BP] = KEY("bp"),
-        [KEY_BIND_ID] = KEY("bind_id"),
-        [KEY_FLOW_IN] = KEY("flow_in"),
-        [KEY_FLOW_OUT] = KEY("flow_out"),
-        [KEY_ARGS] = KEY("args"),
-        [KEY_ID2] = KEY("id2"),
-        [KEY_EVENTS] = KEY("traceEvents"),
-        [KEY_SAMPLES] = KEY("samples"),
+        [KEY_PH] = TEXT("ph"),
+        [KEY_TS] = TEXT("ts"),
+        [KEY_PID] = TEXT("pid"),
+        [KEY_TID] = TEXT("tid"),
+        [KEY_NAME] = TEXT("name"),
+        [KEY_CAT] = TEXT("cat"),
+        [KEY_DUR] = TEXT("dur"),
+        [KEY_ID] = TEXT("id"),
+        [KEY_SCOPE] = TEXT("scope"),
+        [KEY_BP] = TEXT("bp"),
+        [KEY_BIND_ID] = TEXT("bind_id"),
+        [KEY_FLOW_IN] = TEXT("flow_in"),
+        [KEY_FLOW_OUT] = TEXT("flow_out"),
+        [KEY_ARGS] = TEXT("args"),
+        [KEY_ID2] = TEXT("id2"),
+        [KEY_EVENTS] = TEXT("traceEvents"),
+        [KEY_SAMPLES] = TEXT("samples"),
     };
-#undef KEY
 
     for (int field = 0; key.size && field < KEY_OTHER; field++) {
         if (keys[field].size == key.size && keys[field].data[0] == key.data[0] &&
@@ -58,8 +54,7 @@ static struct text keep(struct json_event *fields, struct text text, size_t limi
 
 static void extend_path(struct json_walk *walk, struct text part)
 {
-    size_t room = sizeof walk->path - walk->path_size;
-    size_t size = part.size < room ? part.size : room;
+    size_t size = MIN(part.size, sizeof walk->path - walk->path_size);
 
     memcpy(walk->path + walk->path_size, part.data, size);
     walk->path_size += size;
@@ -96,7 +91,7 @@ static void add_argument(struct import *import, struct text text, bool is_number
     arguments_add(&fields->arguments, &argument);
 }
 
-static int on_value(struct import *import, struct text text, bool is_number)
+void fields_scalar(struct import *import, struct text text, bool is_number)
 {
     const struct json_walk *walk = &import->walk;
     struct json_event *fields = &import->fields;
@@ -104,41 +99,17 @@ static int on_value(struct import *import, struct text text, bool is_number)
                           : walk->in_id2 && walk->depth == walk->event_depth + 1 ? walk->id_field
                                                                                  : KEY_OTHER;
 
-    if (walk->depth == 0)
-        return false;
     if (walk->args_depth)
         add_argument(import, text.data ? text : TEXT("null"), is_number);
     else if (walk->depth == walk->list_depth)
         import->oddities[ODD_PHASE]++;
     else if (field < KEY_COUNT && text.data)
         fields->value[field] = keep(fields, text, NAME_MAX_BYTES, fields->storage[field]);
-    return true;
 }
 
-static int on_null(void *import)
+void fields_key(struct import *import, struct text key)
 {
-    return on_value(import, text_of(NULL), false);
-}
-
-static int on_boolean(void *import, int value)
-{
-    return on_value(import, value ? TEXT("true") : TEXT("false"), false);
-}
-
-static int on_number(void *import, const char *digits, size_t size)
-{
-    return on_value(import, (struct text){digits, size}, true);
-}
-
-static int on_string(void *import, const unsigned char *string, size_t size)
-{
-    return on_value(import, (struct text){(const char *)string, size}, false);
-}
-
-static int on_key(void *context, const unsigned char *string, size_t size)
-{
-    struct json_walk *walk = &((struct import *)context)->walk;
-    struct text key = {(const char *)string, size};
+    struct json_walk *walk = &import->walk;
 
     if (walk->args_depth) {
         walk->path_size = walk->levels[walk->depth].path_size;
@@ -152,73 +123,44 @@ static int on_key(void *context, const unsigned char *string, size_t size)
                          : text_equal(key, TEXT("global")) ? KEY_GLOBAL_ID
                                                            : KEY_OTHER;
     }
-    return true;
 }
 
-static void start_event(struct import *import)
+void fields_open(struct import *import, bool is_array)
 {
-    struct json_event *fields = &import->fields;
-
-    import->walk.event_depth = import->walk.depth + 1;
-    import->walk.has_keys = false;
-    memset(fields->value, 0, sizeof fields->value);
-    fields->cut = 0;
-    fields->arguments.size = fields->arguments.count = 0;
-}
-
-static int descend(struct json_walk *walk, bool is_array)
-{
-    if (walk->depth == MAX_JSON_DEPTH)
-        return false;
-    if (walk->args_depth && walk->depth >= walk->args_depth)
-        name_element(walk);
-    walk->depth++;
-    walk->levels[walk->depth].path_size = (uint32_t)walk->path_size;
-    walk->levels[walk->depth].index = 0;
-    walk->levels[walk->depth].is_array = is_array;
-    return true;
-}
-
-static int on_object(void *context)
-{
-    struct import *import = context;
     struct json_walk *walk = &import->walk;
+    bool in_top_object = walk->depth == 1 && !walk->list_depth;
 
-    import->samples += walk->depth == 2 && !walk->list_depth && walk->field == KEY_SAMPLES;
-    if (walk->depth == 0 || walk->depth == walk->list_depth) {
-        start_event(import);
+    import->samples +=
+        !is_array && walk->depth == 2 && !walk->list_depth && walk->field == KEY_SAMPLES;
+    if (is_array && (walk->depth == 0 || (in_top_object && walk->field == KEY_EVENTS))) {
+        walk->list_depth = walk->depth + 1;
+        walk->event_depth = 0;
+        walk->is_wrapper = in_top_object;
+        walk->has_list = true;
+    } else if (is_array) {
+        import->oddities[ODD_PHASE] += walk->depth == walk->list_depth;
+    } else if (walk->depth == 0 || walk->depth == walk->list_depth) { /* an event */
+        walk->event_depth = walk->depth + 1;
+        walk->has_keys = false;
+        memset(import->fields.value, 0, sizeof import->fields.value);
+        import->fields.cut = 0;
+        import->fields.arguments.size = import->fields.arguments.count = 0;
     } else if (walk->depth == walk->event_depth) {
         walk->in_id2 = walk->field == KEY_ID2;
         walk->args_depth = walk->field == KEY_ARGS ? walk->depth + 1 : 0;
         walk->path_size = 0;
     }
-    return descend(walk, false);
+    if (walk->args_depth && walk->depth >= walk->args_depth)
+        name_element(walk);
+    walk->levels[++walk->depth] = (struct json_level){(uint32_t)walk->path_size, 0, is_array};
 }
 
-static int on_array(void *context)
+void fields_close(struct import *import)
 {
-    struct import *import = context;
-    struct json_walk *walk = &import->walk;
-    bool in_top_object = walk->depth == 1 && !walk->list_depth;
-
-    if (walk->depth == 0 || (in_top_object && walk->field == KEY_EVENTS)) {
-        walk->list_depth = walk->depth + 1;
-        walk->event_depth = 0;
-        walk->is_wrapper = in_top_object;
-        walk->has_list = true;
-    } else if (walk->depth == walk->list_depth) {
-        import->oddities[ODD_PHASE]++;
-    }
-    return descend(walk, true);
-}
-
-static int on_close(void *context)
-{
-    struct import *import = context;
     struct json_walk *walk = &import->walk;
 
     if (walk->depth == walk->event_depth) {
-        if (walk->has_keys)
+        if (walk->has_keys && !import->error)
             records_add(import);
         walk->event_depth = 0;
     } else if (walk->depth == walk->event_depth + 1) {
@@ -228,17 +170,48 @@ static int on_close(void *context)
     if (walk->depth == walk->list_depth)
         walk->list_depth = 0;
     walk->is_wrapper &= --walk->depth > 0;
-    return !import->error;
 }
 
-const yajl_callbacks field_callbacks = {
-    .yajl_null = on_null,
-    .yajl_boolean = on_boolean,
-    .yajl_number = on_number,
-    .yajl_string = on_string,
-    .yajl_start_map = on_object,
-    .yajl_map_key = on_key,
-    .yajl_end_map = on_close,
-    .yajl_start_array = on_array,
-    .yajl_end_array = on_close,
-};
+/* json-c keeps no text for an integer, and takes several times as long to print one. */
+static void add_integer(struct import *import, int64_t number)
+{
+    char digits[sizeof "-9223372036854775808"];
+    char *end = digits + sizeof digits;
+    char *start = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+
+    do
+        *--start = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--start = '-';
+    fields_scalar(import, (struct text){start, (size_t)(end - start)}, true);
+}
+
+void fields_value(struct import *import, struct json_object *value)
+{
+    enum json_type type = json_object_get_type(value);
+    struct json_object_iter member;
+
+    if (type == json_type_object) {
+        fields_open(import, false);
+        json_object_object_foreachC (value, member) {
+            fields_key(import, text_of(member.key));
+            fields_value(import, member.val);
+        }
+        fields_close(import);
+    } else if (type == json_type_array) {
+        fields_open(import, true);
+        for (size_t i = 0; i < json_object_array_length(value); i++)
+            fields_value(import, json_object_array_get_idx(value, i));
+        fields_close(import);
+    } else if (type == json_type_int) {
+        add_integer(import, json_object_get_int64(value));
+    } else {
+        /* A real number's user data is its text in the file. NaN, true and null have none. */
+        const char *text = json_object_get_userdata(value) ?: json_object_get_string(value);
+        size_t size = type == json_type_string ? (size_t)json_object_get_string_len(value)
+                                               : text_of(text).size;
+        fields_scalar(import, (struct text){text, size}, type == json_type_double);
+    }
+}

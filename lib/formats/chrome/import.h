@@ -1,8 +1,8 @@
 /*
  * What the parts of the Chrome JSON reader offer each other. An event passes through them in order:
  *
- *   input    bytes to yajl, with bounds and small repairs
- *   fields   yajl's tokens to the fields of one event
+ *   input    bytes to json-c, in pieces of bounded size
+ *   fields   json-c's values to the fields of one event
  *   records  those fields to a record in a sorter, on a lane (a thread)
  *   pairs    begins and ends, sorted by lane or by id, to finished spans
  *   replay   everything, sorted by time, to a stack on each lane
@@ -18,7 +18,7 @@
 #include "lib/model/sink.h"
 #include "lib/stream/merge.h"
 
-#include <yajl/yajl_parse.h>
+#include <json-c/json.h>
 
 #define MAX_LANES 65536
 #define MAX_JSON_DEPTH 1000
@@ -83,7 +83,7 @@ struct json_walk {
     bool is_wrapper;           /* the present top-level object holds that array */
     char path[MAX_PATH_BYTES]; /* the key of the present argument */
     size_t path_size;
-    struct {
+    struct json_level {
         uint32_t path_size, index;
         bool is_array;
     } levels[MAX_JSON_DEPTH + 1];
@@ -236,8 +236,12 @@ void import_progress(struct import *import, double share);
 /* input.c */
 void input_parse(struct import *import);
 
-/* fields.c. Their context is the import. */
-extern const yajl_callbacks field_callbacks;
+/* fields.c. Its caller keeps to JSON's grammar and to MAX_JSON_DEPTH. */
+void fields_open(struct import *import, bool is_array);
+void fields_close(struct import *import);
+void fields_key(struct import *import, struct text key);
+void fields_scalar(struct import *import, struct text text, bool is_number);
+void fields_value(struct import *import, struct json_object *value);
 
 /* values.c */
 bool value_time(struct text microseconds, int64_t *ns);

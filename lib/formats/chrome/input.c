@@ -1,302 +1,332 @@
 /*
- * Feeds the file to yajl, and says where it went wrong.
+ * Hands the file to json-c one event at a time, and says where it went wrong.
  *
- * yajl holds a whole token in memory, and takes only strict JSON. So a scan runs ahead of it, which
- * shortens long strings, blanks trailing commas, and quotes the NaN and Infinity that Python
- * writes.
+ * json-c builds a tree in memory, so it cannot be given the whole file. It gets one piece: a small
+ * value, which nearly every event is. For a larger array or object we step over the brackets and
+ * separators, and try each member as a piece. We do the same where a tree may differ from its text:
+ * json-c clamps integers to 64 bits, ends a key at a NUL, and keeps one value for a repeated key.
  */
+#include "lib/base/varint.h"
 #include "lib/formats/chrome/import.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #define CHUNK (64 * KIB)
 #define CHUNKS_PER_PROGRESS 16
+#define MAX_PIECE (16 * KIB)   /* its tree can take 300 times as much */
+#define MAX_PIECE_DEPTH 16     /* a tree is read and freed by recursion */
 #define MAX_STRING (256 * KIB) /* far more than we keep, since a long name is told by all of it */
-#define MAX_NUMBER 8192
+#define MAX_ESCAPE 6
 #define PERFETTO_SNIFF 256
+#define SPACE " \n\r\t"
 
-enum place {
-    OUTSIDE,
-    IN_STRING,
-    IN_EXCESS, /* the part of a string that yajl does not get */
-    IN_WORD,
+/* What comes next in the innermost array or object that we have stepped into. */
+enum json_place {
+    AT_MEMBER,
+    AT_COLON,
+    AT_VALUE,
+    AT_COMMA,
 };
 
 struct json_input {
     struct import *import;
-    yajl_handle parser;
-    bool stopped;
-    char *fed, *end;       /* yajl has had the chunk up to `fed` */
-    uint64_t line, column; /* of the chunk's start, from 0 */
-    enum place place;
-    size_t token_size;
-    bool escaped;
-    unsigned hex_digits; /* still to come in a \u escape */
-    char previous;       /* the last byte outside strings that is no white space */
-    char *comma;         /* that byte, if it is a comma in this chunk */
-    bool owes_comma;     /* it is a comma that an earlier chunk held back */
-    char chunk[CHUNK + 2];
+    struct json_tokener *tokener;
+    locale_t c_locale;
+    struct json_object *piece; /* from the latest parse(); NULL is also JSON's null */
+    size_t piece_size;         /* or the offset of its error */
+    enum json_tokener_error status;
+    enum json_place place;
+    bool stopped, drained;
+    uint64_t chunks;
+    uint64_t line, column; /* of the buffer's start, from 0 */
+    char *at, *end;        /* what is still to be parsed, with a NUL after it */
+    char buffer[1 + MAX_STRING + MAX_ESCAPE + CHUNK];
 };
 
-struct position {
-    uint64_t line, column;
-};
-
-static struct position position_of(const struct json_input *input, const char *at)
+/* Drops what has been parsed from the buffer. */
+static void shift(struct json_input *input)
 {
-    struct position position = {input->line, input->column};
-    const char *from = input->chunk;
+    const char *from = input->buffer;
+    size_t left = (size_t)(input->end - input->at);
 
-    for (const char *found; (found = memchr(from, '\n', (size_t)(at - from))); from = found + 1)
-        position = (struct position){position.line + 1, 0};
-    position.column += (uint64_t)(at - from);
-    return position;
+    for (const char *found; (found = memchr(from, '\n', (size_t)(input->at - from)));) {
+        from = found + 1;
+        input->line++;
+        input->column = 0;
+    }
+    input->column += (uint64_t)(input->at - from);
+    input->at = memmove(input->buffer, input->at, left + 1);
+    input->end = input->at + left;
 }
 
-static void stop(struct json_input *input, const char *at, enum message_kind kind,
-                 const char *cause, const char *remedy)
+/* Reads on until `size` bytes lie ahead, or the file ends. */
+static void look_ahead(struct json_input *input, size_t size)
+{
+    struct import *import = input->import;
+
+    while ((size_t)(input->end - input->at) < size && !input->drained && !import->error) {
+        shift(input);
+        ssize_t count = file_read(import->file, input->end, CHUNK);
+        if (count < 0)
+            import->error = (int)count;
+        input->drained = count <= 0;
+        input->end += MAX(count, 0);
+        *input->end = 0;
+        if (++input->chunks % CHUNKS_PER_PROGRESS == 0) {
+            double share = file_share(import->file);
+            import_progress(import, share < 0 ? share : share / 2);
+        }
+    }
+}
+
+static void stop(struct json_input *input, enum message_kind kind, const char *cause,
+                 const char *remedy)
 {
     const struct json_walk *walk = &input->import->walk;
-    struct position position = position_of(input, at);
 
     if (input->stopped || input->import->error)
         return;
+    shift(input);
     observer_say(input->import->file->observer, kind,
-                 "line %" PRIu64 ", column %" PRIu64 ": %s; %s", position.line + 1,
-                 position.column + 1, cause, remedy);
+                 "line %" PRIu64 ", column %" PRIu64 ": %s; %s", input->line + 1, input->column + 1,
+                 cause, remedy);
     input->stopped = true;
     /* A bare array may lack its closing bracket, which is how many tools write one. */
     input->import->is_cut =
-        walk->event_depth || (walk->depth && (walk->is_wrapper || at < input->end));
+        walk->event_depth || (walk->depth && (walk->is_wrapper || input->at < input->end));
     if (kind == MESSAGE_ERROR)
         input->import->error = -EINVAL;
 }
 
-static void refuse(struct json_input *input, const char *at, const char *cause)
+static void refuse(struct json_input *input, const char *cause)
 {
     const struct import *import = input->import;
 
     if (!import->events)
-        stop(input, at, MESSAGE_ERROR, cause,
+        stop(input, MESSAGE_ERROR, cause,
              "this is not a trace: give a .tbpf capture or Chrome JSON");
     else if (!import->walk.depth && import->walk.has_list)
-        stop(input, at, MESSAGE_WARNING, "text follows the end of the trace", "ignoring it");
-    else if (at < input->end && *at == 0) /* as a crash can leave a file's last blocks */
-        stop(input, at, MESSAGE_WARNING, "it breaks off into zero bytes",
+        stop(input, MESSAGE_WARNING, "text follows the end of the trace", "ignoring it");
+    else if (!*input->at) /* as a crash can leave a file's last blocks */
+        stop(input, MESSAGE_WARNING, "it breaks off into zero bytes",
              "using the events before that");
     else
-        stop(input, at, MESSAGE_ERROR, cause, "mend the file there, or cut it off before that");
+        stop(input, MESSAGE_ERROR, cause, "mend the file there, or cut it off before that");
 }
 
-static void explain(struct json_input *input, yajl_status status, const char *at)
+/* A file that merely ends too soon is left to check_end(). */
+static void refuse_syntax(struct json_input *input, const char *detail)
 {
-    char cause[256];
+    char cause[128];
 
-    if (status == yajl_status_client_canceled) {
-        refuse(input, at,
-               input->import->walk.depth ? "the JSON nests more than 1,000 levels deep"
-                                         : "expected [ or {");
-        return;
+    snprintf(cause, sizeof cause, "invalid JSON (%s)", detail);
+    if (input->at < input->end)
+        refuse(input, cause);
+}
+
+/* Parses the first value in the next `size` bytes, or up to the NUL that ends the buffer. */
+static bool parse(struct json_input *input, size_t size)
+{
+    json_object_put(input->piece);
+    input->piece = NULL;
+    if (!input->tokener && !(input->tokener = json_tokener_new_ex(MAX_PIECE_DEPTH))) {
+        import_fail(input->import, -ENOMEM);
+        return false;
     }
-    unsigned char *error = yajl_get_error(input->parser, 0, NULL, 0);
-    const char *detail = error ? strstr((const char *)error, ": ") : NULL;
-    detail = detail ? detail + 2 : "unknown cause";
-    snprintf(cause, sizeof cause, "invalid JSON (%.*s)", (int)strcspn(detail, ".\n"), detail);
-    yajl_free_error(input->parser, error);
-    refuse(input, at, cause);
-}
-
-/* `at` is where the bytes stand in the chunk, or would. */
-static void parse(struct json_input *input, const char *bytes, size_t size, const char *at)
-{
-    if (input->stopped || input->import->error || size == 0)
-        return;
-    yajl_status status = yajl_parse(input->parser, (const unsigned char *)bytes, size);
-    if (status == yajl_status_ok)
-        return;
-    size_t used = bytes == at ? yajl_get_bytes_consumed(input->parser) : 0;
-    /* yajl stops on or just after the byte at fault. */
-    if (used && (used >= size || at[used]))
-        used--;
-    explain(input, status, at + (used < size ? used : size));
-}
-
-static void feed(struct json_input *input, char *until)
-{
-    parse(input, input->fed, (size_t)(until - input->fed), input->fed);
-    input->fed = until;
-}
-
-static void insert(struct json_input *input, char *at, const char *byte)
-{
-    feed(input, at);
-    parse(input, byte, 1, at);
-}
-
-/* Each of these scans on from `at`, and returns where it left off. */
-static char *scan_string(struct json_input *input, char *at)
-{
-    if (input->escaped || input->hex_digits) {
-        input->hex_digits = input->escaped ? (*at == 'u' ? 4 : 0) : input->hex_digits - 1;
-        input->escaped = false;
-        input->token_size++;
-        return at + 1;
+    /* json-c copies the thread's locale in each call, unless that is the C locale. */
+    locale_t locale = uselocale(input->c_locale);
+    size = MIN(size, (size_t)(input->end + 1 - input->at));
+    input->piece = json_tokener_parse_ex(input->tokener, input->at, (int)size);
+    uselocale(locale);
+    input->status = json_tokener_get_error(input->tokener);
+    input->piece_size = json_tokener_get_parse_end(input->tokener);
+    /* It stops just after a NUL, and in a comment it then passes an inner value off as whole. */
+    if (input->piece_size && !input->at[input->piece_size - 1]) {
+        input->piece_size--;
+        input->status = json_tokener_error_parse_eof;
     }
-    if (input->place == IN_STRING && input->token_size > MAX_STRING) {
-        feed(input, at);
-        input->place = IN_EXCESS;
-    }
-    char *from = at;
-    /* The chunk ends with a quote of our own. */
-    while (*at != '"' && *at != '\\' && *at != '\t')
-        at++;
-    input->token_size += (size_t)(at - from) + 1;
-    if (at == input->end)
-        return at;
-    if (*at == '\t')
-        *at = ' ';
-    input->escaped = *at == '\\';
-    if (*at == '"') {
-        input->fed = input->place == IN_EXCESS ? at : input->fed;
-        input->place = OUTSIDE;
-        input->token_size = 0;
-    }
-    return at + 1;
+    if (input->status == json_tokener_success)
+        return true;
+    /* json_tokener_reset() would keep half of a surrogate pair, and spoil the next escape. */
+    json_tokener_free(input->tokener);
+    input->tokener = NULL;
+    return false;
 }
 
-static char *scan_word(struct json_input *input, char *at)
+/* Counts off the keys of a tree, and fails at an integer that may have been clamped. */
+static bool check_tree(struct json_object *value, size_t *keys)
 {
-    if (isalpha((unsigned char)*at) && ++input->token_size < sizeof "Infinity")
-        return at + 1;
-    insert(input, at, "\"");
-    input->place = OUTSIDE;
+    enum json_type type = json_object_get_type(value);
+    int64_t number = type == json_type_int ? json_object_get_int64(value) : 0;
+    bool is_whole = number != INT64_MIN && number != INT64_MAX;
+    struct json_object_iter member;
+
+    for (size_t i = 0; type == json_type_array && i < json_object_array_length(value); i++)
+        is_whole &= check_tree(json_object_array_get_idx(value, i), keys);
+    if (type == json_type_object) {
+        json_object_object_foreachC (value, member)
+            is_whole &= check_tree(member.val, keys);
+        *keys -= (size_t)json_object_object_length(value);
+    }
+    return is_whole;
+}
+
+/* A tree lost a repeated key if its text has more keys. Counting too many there only costs time. */
+static bool is_exact(const struct json_input *input)
+{
+    const char *end = input->at + input->piece_size;
+    bool has_nul = memchr(input->at, '\\', input->piece_size) &&
+                   memmem(input->at, input->piece_size, "\\u0000", MAX_ESCAPE);
+    size_t keys = 0;
+
+    for (const char *at = input->at + 1; (at = memchr(at, ':', (size_t)(end - at))); at++)
+        keys += at[-1] == '"' || strchr(SPACE "'/", at[-1]);
+    return !has_nul && check_tree(input->piece, &keys) && keys == 0;
+}
+
+static void refuse_piece(struct json_input *input)
+{
+    input->at = MIN(input->at + input->piece_size, input->end);
+    refuse_syntax(input, json_tokener_error_desc(input->status));
+}
+
+/* Stepping into a piece that has an error keeps the events before that error. */
+static void take_container(struct json_input *input)
+{
+    struct import *import = input->import;
+
+    if (import->walk.depth + MAX_PIECE_DEPTH <= MAX_JSON_DEPTH && parse(input, MAX_PIECE) &&
+        is_exact(input)) {
+        fields_value(import, input->piece);
+        input->at += input->piece_size;
+    } else if (import->walk.depth < MAX_JSON_DEPTH) {
+        fields_open(import, *input->at++ == '[');
+        input->place = AT_MEMBER;
+    } else {
+        refuse(input, "the JSON nests more than 1,000 levels deep");
+    }
+}
+
+/* A number, or a word such as null, in a container that we have stepped into. */
+static void take_scalar(struct json_input *input)
+{
+    struct text digits = {input->at, strspn(input->at, "-0123456789")};
+
+    if (parse(input, MAX_PIECE)) {
+        if (json_object_is_type(input->piece, json_type_int))
+            fields_scalar(input->import, digits, true);
+        else
+            fields_value(input->import, input->piece);
+        input->at += input->piece_size;
+    } else if (input->status == json_tokener_continue) {
+        refuse(input, "a number or a comment is 16 KiB long or more");
+    } else {
+        refuse_piece(input);
+    }
+}
+
+/* Goes on to a string's closing quote, a NUL, or the first place past `size` outside an escape. */
+static char *skip_string(char *at, size_t size)
+{
+    for (const char *limit = at + size; at < limit && *at && *at != '"';)
+        at += *at == '\\' ? strnlen(at, at[1] == 'u' ? MAX_ESCAPE : 2) : 1;
     return at;
 }
 
-static void settle_comma(struct json_input *input, char *at)
+/* json-c would hold all of a string, so a quote of ours closes a long one early. */
+static void take_string(struct json_input *input, bool is_key)
 {
-    bool trails = *at == ']' || *at == '}';
+    look_ahead(input, 1 + MAX_STRING + MAX_ESCAPE);
+    char *end = skip_string(input->at + 1, MAX_STRING);
+    char displaced = *end;
 
-    if (trails && input->comma)
-        *input->comma = ' ';
-    if (!trails && input->owes_comma)
-        insert(input, at, ",");
-    input->comma = NULL;
-    input->owes_comma = false;
+    *end = '"';
+    bool is_valid = parse(input, (size_t)(end + 1 - input->at));
+    *end = displaced;
+    if (!is_valid) {
+        refuse_piece(input);
+        return;
+    }
+    struct text text = {json_object_get_string(input->piece),
+                        (size_t)json_object_get_string_len(input->piece)};
+    if (is_key)
+        fields_key(input->import, text);
+    else
+        fields_scalar(input->import, text, false);
+    for (input->at = end; *input->at && *input->at != '"' && !input->import->error;) {
+        look_ahead(input, CHUNK + MAX_ESCAPE);
+        input->at = skip_string(input->at, CHUNK);
+    }
+    input->at += *input->at == '"';
 }
 
-static bool starts_word(const struct json_input *input, const char *at)
+static void take_next(struct json_input *input)
 {
-    return (*at == 'N' || *at == 'I' || (*at == '-' && at[1] == 'I')) &&
-           (input->previous == ':' || input->previous == ',' || input->previous == '[');
-}
+    const struct json_walk *walk = &input->import->walk;
+    enum json_place place = walk->depth ? input->place : AT_VALUE;
+    bool in_array = walk->levels[walk->depth].is_array;
+    bool is_key = place == AT_MEMBER && !in_array;
+    char byte = *input->at;
 
-static char *scan_outside(struct json_input *input, char *at)
-{
-    for (; at < input->end && input->place == OUTSIDE; at++) {
-        char byte = *at;
-
-        if (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t')
-            continue;
-        if (input->previous == ',')
-            settle_comma(input, at);
-        if (byte == '"') {
-            input->place = IN_STRING;
-            input->token_size = 0;
-        } else if (byte == ',') {
-            input->comma = at;
-            input->token_size = 0;
-        } else if (starts_word(input, at)) {
-            insert(input, at, "\"");
-            input->place = IN_WORD;
-            input->token_size = 0;
-        } else if (byte == '}' || byte == ']') {
-            input->token_size = 0;
-        } else if (++input->token_size == MAX_NUMBER) {
-            feed(input, at);
-            refuse(input, at, "a number is thousands of digits long");
-        }
-        input->previous = byte;
+    input->place = is_key ? AT_COLON : AT_COMMA;
+    if (byte && byte <= ' ' && strchr(SPACE, byte)) {
+        input->at += strspn(input->at, SPACE);
+        input->place = place;
+    } else if (byte == (in_array ? ']' : '}') && (place == AT_MEMBER || place == AT_COMMA)) {
+        fields_close(input->import);
+        input->at++;
+        input->place = AT_COMMA;
+    } else if ((place == AT_COMMA && byte == ',') || (place == AT_COLON && byte == ':')) {
+        input->at++;
+        input->place = byte == ',' ? AT_MEMBER : AT_VALUE;
+    } else if (place == AT_COMMA || place == AT_COLON) {
+        refuse_syntax(input, place == AT_COLON ? "expected :" : "expected , or a closing bracket");
+    } else if (walk->depth && byte == '"') {
+        take_string(input, is_key);
+    } else if (is_key || byte == '/') {
+        refuse_syntax(input, is_key ? "expected a key in double quotes" : "a comment or a stray /");
+    } else if (byte == '[' || byte == '{') {
+        take_container(input);
+    } else if (walk->depth) {
+        take_scalar(input);
+    } else if (byte == ',' && input->at + 1 + strspn(input->at + 1, SPACE) == input->end) {
+        input->at = input->end; /* a trailing comma after the last top-level value */
+    } else {
+        refuse_syntax(input, "expected [ or {");
     }
-    return at;
-}
-
-static void scan_chunk(struct json_input *input)
-{
-    *input->end = '"';
-    for (char *at = input->fed; at < input->end;) {
-        at = input->place == OUTSIDE   ? scan_outside(input, at)
-             : input->place == IN_WORD ? scan_word(input, at)
-                                       : scan_string(input, at);
-    }
-    if (input->comma) {
-        *input->comma = ' ';
-        input->comma = NULL;
-        input->owes_comma = true;
-    }
-    if (input->place != IN_EXCESS)
-        feed(input, input->end);
-}
-
-static bool read_chunk(struct json_input *input)
-{
-    struct trace_file *file = input->import->file;
-    struct position position = position_of(input, input->end);
-    ssize_t size = file_read(file, input->chunk, CHUNK);
-
-    /* The scan looks one byte past a minus. */
-    if (size > 0 && input->chunk[size - 1] == '-') {
-        ssize_t more = file_read(file, input->chunk + size, 1);
-        size = more < 0 ? more : size + more;
-    }
-    if (size < 0)
-        input->import->error = (int)size;
-    input->line = position.line;
-    input->column = position.column;
-    input->fed = input->chunk;
-    input->end = input->chunk + (size > 0 ? size : 0);
-    return size > 0;
 }
 
 /*
  * Each of its packets starts with a line feed and a size. JSON can start so too, but has no control
  * characters, which a packet's tags and small numbers are.
  */
-static bool is_perfetto(struct text start)
+static bool is_perfetto(const char *start, const char *end)
 {
-    const unsigned char *bytes = (const unsigned char *)start.data;
+    const char *packet = start + 1;
     bool is_binary = false;
-    size_t next = 0;
-    size_t at = 1;
+    uint64_t size;
 
-    if (start.size < 3 || bytes[0] != '\n')
+    if (end - start < 3 || *start != '\n' || !varint_take(&packet, end, &size))
         return false;
-    for (bool goes_on = true; goes_on && at < MIN(start.size, 5); at++) {
-        next |= (size_t)(bytes[at] & 0x7f) << 7 * (at - 1);
-        goes_on = bytes[at] & 0x80;
-    }
-    next += at;
-    for (size_t i = 1; i < MIN(start.size, PERFETTO_SNIFF); i++)
-        is_binary |= bytes[i] && bytes[i] < ' ' && !isspace(bytes[i]);
-    return is_binary && (next >= start.size || bytes[next] == '\n');
+    for (const char *at = start; at < MIN(end, start + PERFETTO_SNIFF); at++)
+        is_binary |= *at && (unsigned char)*at < ' ' && !isspace(*at);
+    return is_binary && (size >= (uint64_t)(end - packet) || packet[size] == '\n');
 }
 
 static void check_encoding(struct json_input *input)
 {
-    size_t size = (size_t)(input->end - input->chunk);
-
-    if (size >= 3 && memcmp(input->chunk, "\xef\xbb\xbf", 3) == 0)
-        input->fed += 3;
-    else if (size >= 2 &&
-             (memcmp(input->chunk, "\xff\xfe", 2) == 0 || memcmp(input->chunk, "\xfe\xff", 2) == 0))
-        stop(input, input->chunk, MESSAGE_ERROR, "it is UTF-16 text",
+    if (strncmp(input->at, "\xef\xbb\xbf", 3) == 0)
+        input->at += 3;
+    else if (strncmp(input->at, "\xff\xfe", 2) == 0 || strncmp(input->at, "\xfe\xff", 2) == 0)
+        stop(input, MESSAGE_ERROR, "it is UTF-16 text",
              "convert it with: iconv -f UTF-16 -t UTF-8");
-    else if (is_perfetto((struct text){input->chunk, size}))
-        stop(input, input->chunk, MESSAGE_ERROR, "it is a Perfetto trace, which is not read here",
+    else if (is_perfetto(input->at, input->end))
+        stop(input, MESSAGE_ERROR, "it is a Perfetto trace, which is not read here",
              "convert it with Perfetto's `traceconv json IN OUT.json`, or with \"Convert to "
              ".json\" at https://ui.perfetto.dev");
 }
@@ -308,49 +338,36 @@ static void check_end(struct json_input *input)
     bool is_empty_list = walk->has_list && !walk->depth && !import->oddities[ODD_PHASE];
 
     if (!import->events && !is_empty_list)
-        refuse(input, input->end,
-               walk->depth      ? "it ends before its first event does"
-               : walk->has_list ? "nothing in its array has a \"ph\""
-                                : "found no \"traceEvents\" and no array of events");
+        refuse(input, walk->depth      ? "it ends before its first event does"
+                      : walk->has_list ? "nothing in its array has a \"ph\""
+                                       : "found no \"traceEvents\" and no array of events");
     else if (walk->depth)
-        stop(input, input->end, MESSAGE_WARNING,
+        stop(input, MESSAGE_WARNING,
              walk->event_depth ? "it is cut short in the middle of an event"
                                : "it ends without its closing bracket",
              "using every whole event");
 }
 
-static void parse_chunks(struct json_input *input)
-{
-    struct import *import = input->import;
-
-    input->end = input->chunk;
-    for (uint64_t count = 0; !input->stopped && !import->error && read_chunk(input); count++) {
-        if (count == 0)
-            check_encoding(input);
-        scan_chunk(input);
-        if (count % CHUNKS_PER_PROGRESS == CHUNKS_PER_PROGRESS - 1) {
-            double share = file_share(import->file);
-            import_progress(import, share < 0 ? share : share / 2);
-        }
-    }
-    check_end(input);
-}
-
 void input_parse(struct import *import)
 {
     struct json_input *input = calloc(1, sizeof *input);
-    yajl_handle parser = yajl_alloc(&field_callbacks, NULL, import);
 
-    if (input && parser) {
-        input->import = import;
-        input->parser = parser;
-        yajl_config(parser, yajl_dont_validate_strings, 1);
-        yajl_config(parser, yajl_allow_multiple_values, 1);
-        parse_chunks(input);
-    } else {
+    if (!input || !(input->c_locale = newlocale(LC_ALL_MASK, "C", NULL))) {
         import_fail(import, -ENOMEM);
+        free(input);
+        return;
     }
-    if (parser)
-        yajl_free(parser);
+    input->import = import;
+    input->at = input->end = input->buffer;
+    look_ahead(input, MAX_PIECE);
+    check_encoding(input);
+    for (; input->at < input->end && !input->stopped && !import->error;
+         look_ahead(input, MAX_PIECE))
+        take_next(input);
+    check_end(input);
+    json_object_put(input->piece);
+    if (input->tokener)
+        json_tokener_free(input->tokener);
+    freelocale(input->c_locale);
     free(input);
 }
