@@ -50,7 +50,7 @@ def test_exports(lab, soname, exports, needs):
     assert sorted(symbols.split()) == sorted(exports)
     dynamic = lab.run("readelf", "--dynamic", path).stdout
     assert re.findall(r"SONAME.*\[(.*)\]", dynamic) == [soname]
-    assert set(re.findall(r"NEEDED.*\[(lib\w+)", dynamic)) <= needs | {"libc"}
+    assert set(re.findall(r"NEEDED.*\[(lib[\w-]+)", dynamic)) <= needs | {"libc"}
     # Static thread-local storage could make dlopen fail.
     assert "STATIC_TLS" not in dynamic
 
