@@ -236,7 +236,7 @@ TEST(a_thread_first_described_after_its_process_has_exited_adds_no_process)
 {
     trace_start(NULL);
     FIRE(THREAD_EXIT, 1);
-    FIRE(PROCESS_EXIT, 2, .process = 1);
+    FIRE(PROCESS_EXIT, 2, .process_exit.process = 1);
     add_thread(2, 1);
     FIRE(THREAD_EXIT, 3, .thread = 2);
     trace_finish(4);
