@@ -20,9 +20,9 @@ enum record_kind {
     RECORD_PROCESS_EXIT,
 
     /* For --fast. */
-    RECORD_REQUEST = 192, /* a thread lacks something that it needs to stamp its own markers */
-    RECORD_VISIT,         /* its next marker follows what its block holds so far */
-    RECORD_LEASE,         /* it will write after the next fence in a block */
+    RECORD_APPROVAL = 192, /* a thread needs a pool, or approval to stamp markers in it */
+    RECORD_POSITION,       /* how full a thread's block is, at a marker that takes the slow path */
+    RECORD_LEASE,          /* a thread will write after the next fence in a block */
 };
 
 enum {
@@ -48,8 +48,7 @@ enum reading_word {
     READING_COUNT,
 };
 
-/* Followed by its readings, and the strings in `present`, each ended by a NUL or the record's end.
- */
+/* Followed by its readings, and then the strings in `present`. The last may lack its NUL. */
 struct marker_record {
     __u8 kind;
     __u8 flags;
@@ -96,18 +95,18 @@ enum refusal {
     REFUSED_RAW_THREAD, /* so no thread of the process can be told from another */
 };
 
-/* Fields that are also in struct tracebpf_knock_ come from there, so may hold anything. */
-struct request_record {
+/* Fields that are also in struct tracebpf_request_ come from there, so may hold anything. */
+struct approval_record {
     struct marker_record head;
-    __u64 home, candidate, self;
-    __u64 range; /* around its string, as in struct tracebpf_pool_, or 0 */
+    __u64 process_state, candidate, self;
+    __u64 range; /* the mapping around its string, as in struct tracebpf_pool_, or 0 */
     __u64 vdso;
-    __u64 ahead; /* how far its time namespace is */
+    __u64 clock_offset; /* of its time namespace */
     __u32 process, pid, tid;
     __u32 own_id;
     __s32 identity;
-    __u32 ticket;
-    __u16 lane;
+    __u32 module_id;
+    __u16 slot;
     __u8 wide;
     __u8 refusal;
     __u32 image;
@@ -124,8 +123,8 @@ struct pool_record {
 
 struct traced_thread {
     struct thread_record record;
-    __u64 asked[2], asked_at; /* its latest requests */
-    __u32 visited;            /* the block and fill that the loader last heard of */
+    __u64 asked[2], asked_at; /* digests of its latest approval records */
+    __u32 reported_fill;      /* the block and fill in its last position record */
     __u32 epoch;
     __u32 exec_id;
     __u32 sent;
@@ -137,7 +136,7 @@ struct traced_process {
     __u32 serial;
     __u32 losses;
     __u64 leader_exit;
-    __u32 markers; /* until it is busy enough for --fast */
+    __u32 markers; /* counted until there are enough to be worth a pool */
     __u32 image;   /* how many times it has called exec */
     __u32 exec_id; /* the kernel's own count of that, or 0 until we see one of its tasks */
     __u8 has_raw_thread;
@@ -164,9 +163,9 @@ struct settings {
     __u32 memory;
     __u32 fast;
     __u32 sched, stacks;
-    __u32 foreign;
+    __u32 usdt;
     __u32 page_kb;
-    __u32 probes_share_lock;    /* see faults.h */
+    __u32 probes_share_lock;    /* see user_memory.h */
     __s32 preempt_count_offset; /* from a CPU's run queue, or 0; see interrupts.h */
     __u32 never;                /* see preemption.h */
 };
@@ -189,7 +188,7 @@ struct shared {
     __u64 stack_threshold; /* 0 without --stacks */
 
     __u64 lost __attribute__((aligned(64)));
-    __u64 untracked; /* of `lost`, for want of room in the thread or process table */
+    __u64 untracked; /* of `lost`, because the thread or process table was full */
     __u64 switches_lost, unwatched_blocks;
     __u64 unfollowed;
     __u64 forks;
@@ -201,8 +200,8 @@ struct shared {
     /* For --fast. */
     __u32 no_counter_flag; /* of a thread that may not read the CPU's counter */
     __u32 uses_vdso;
-    __u32 inviting;
-    __u32 holds; /* rises when every invitation must be withdrawn at once */
+    __u32 setups_under_way;
+    __u32 holds; /* rises when every setup semaphore must be lowered at once */
     __u64 finished_blocks;
 
     __u64 serials[1 << SERIAL_BITS] __attribute__((aligned(64))); /* see serials.h */
@@ -221,9 +220,9 @@ enum control {
 
 enum operand_mode {
     OPERAND_NONE,
-    OPERAND_VALUE,  /* base + index * scale + offset */
-    OPERAND_MEMORY, /* the 8 bytes at that address */
-    OPERAND_KNOCK,  /* not an operand: the site is tracebpf:fast */
+    OPERAND_VALUE,     /* base + index * scale + offset */
+    OPERAND_MEMORY,    /* the 8 bytes at that address */
+    OPERAND_SLOW_PATH, /* not an operand: the site is tracebpf:fast */
 };
 
 #define NO_REGISTER 63

@@ -24,12 +24,12 @@ struct cached {
 
 static __always_inline struct cached cache_of(const struct task_struct *task)
 {
-    __u64 place = (__u64)task;
+    __u64 address = (__u64)task;
 
     /* The verifier allows no arithmetic on a pointer, but any on the difference of two. */
-    asm("%0 -= %1" : "+r"(place) : "r"(&shared));
-    __u32 tag = place >> (TASK_SHIFT + SERIAL_BITS);
-    __u64 slot = (place >> TASK_SHIFT) + (tag * 0x9e3779b1U >> (32 - SERIAL_BITS));
+    asm("%0 -= %1" : "+r"(address) : "r"(&shared));
+    __u32 tag = address >> (TASK_SHIFT + SERIAL_BITS);
+    __u64 slot = (address >> TASK_SHIFT) + (tag * 0x9e3779b1U >> (32 - SERIAL_BITS));
 
     return (struct cached){&shared.serials[slot % (1 << SERIAL_BITS)], tag};
 }

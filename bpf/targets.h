@@ -36,7 +36,7 @@ struct {
     __type(value, struct traced_process);
 } processes SEC(".maps");
 
-/* Recent targets, so that the loader can account for one that it only hears of after its exit. */
+/* Targets that have lately exited, for those that the loader learns of only afterwards. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __type(key, __u32);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
  * What an exec or an exit does to the state of threads and processes. The kernel may skip the hooks
- * for both (see lifecycle.h), so other programs call these too, when they find the state outdated.
+ * for both (see lifecycle.bpf.c), so other programs call these too, when they find the state
+ * outdated.
  */
 #ifndef BPF_TRANSITIONS_H
 #define BPF_TRANSITIONS_H

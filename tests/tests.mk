@@ -9,7 +9,7 @@ WORKERS ?= $(shell echo $$((2 * $$(nproc))))
 PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath $(BUILD)) \
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
-test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter foreign \
+test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter own_probes \
 	witness churn pager leaser) $(BUILD)/demo
 
 $(PROGRAMS)/puppet-lld: PROGRAM_FLAGS += -fuse-ld=lld
@@ -40,7 +40,7 @@ $(addprefix $(PROGRAMS)/,stock witness leaser): $(PROGRAMS)/%: tests/programs/%.
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $<
 
-$(PROGRAMS)/foreign: tests/programs/foreign.c tests/programs/warm_up.h $(HEADER)
+$(PROGRAMS)/own_probes: tests/programs/own_probes.c tests/programs/warm_up.h $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
 

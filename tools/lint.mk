@@ -2,7 +2,8 @@
 
 files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -type f \( $(1) \)))
 C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp')
-TIDY_FILES = $(call files_named,-name '*.c' -o -name '*.cpp')
+# The other BPF files are parts of tracer.bpf.c.
+TIDY_FILES = $(filter-out %.bpf.c,$(call files_named,-name '*.c' -o -name '*.cpp')) bpf/tracer.bpf.c
 
 lint:
 	@tools/packages.sh install build test lint
@@ -33,6 +34,7 @@ lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
 $(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt -Ilib/include
 $(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Iusdt -Ilib/include
 $(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/bpf/tracer.bpf.c: $(wildcard bpf/*.bpf.c)
 $(BUILD)/tidy/%: % .clang-tidy $(call files_named,-name '*.h')
 	@mkdir -p $(@D)
 	clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>$@.log || { cat $@.log; false; }

@@ -126,7 +126,7 @@ tracebpf_ignore_(const char *format, ...)
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "tracebpf/knock.h"
+#include "tracebpf/slow_path.h"
 
 #define TRACEBPF_ENABLED_() __builtin_expect(tracebpf_v1_semaphore != 0, 0)
 #define TRACEBPF_IS_REAL_(value) (__builtin_classify_type(value) == __builtin_classify_type(0.0))
@@ -145,7 +145,7 @@ tracebpf_ignore_(const char *format, ...)
     __attribute__((cleanup(tracebpf_leave_), unused)) struct tracebpf_scope_ TRACEBPF_UNIQUE_( \
         __COUNTER__) = {(TRACEBPF_ENABLED_() ? enter : (void)0, __func__), name, group, flags}
 
-/* All constants, so an optimising compiler stores none of it. */
+/* A scope's guard. Its members are constants, so an optimising compiler stores none of them. */
 struct tracebpf_scope_ {
     const char *origin, *name, *group;
     unsigned flags;
@@ -197,7 +197,7 @@ TRACEBPF_COLD_ void tracebpf_fire_(unsigned kind, const char *origin, const char
     const uint32_t wanted = tracebpf_v1_semaphore;
     if ((wanted & TRACEBPF_FAST_SITE_) &&
         !tracebpf_settle_(tracebpf_stamp_(0, kind, origin, name, group, text, value)))
-        tracebpf_enter_(kind, origin, name, group, text, value);
+        tracebpf_slow_path_(kind, origin, name, group, text, value);
     if (wanted & TRACEBPF_PUBLIC_SITES_)
         tracebpf_publish_(kind, origin, name, group, text, value);
 }
@@ -223,7 +223,7 @@ TRACEBPF_QUICK_ void tracebpf_short_named_(unsigned kind, const char *origin, co
         tracebpf_short_(kind, origin, name);
 }
 
-/* The commonest markers, with fewer arguments to set up at each call. */
+/* Begins, ends and instants with only a name, which have fewer arguments to set up at each call. */
 TRACEBPF_COLD_ void tracebpf_named_(unsigned kind, const char *origin, const char *name)
 {
     if ((tracebpf_v1_semaphore & TRACEBPF_PUBLIC_SITES_) || (kind & 0xff) > TRACEBPF_END_)

@@ -18,7 +18,7 @@ $(BUILD)/libCXLActivityLogger.so: $(call objects,$(wildcard usdt/amd/*.c)) usdt/
 $(BUILD)/libtracebpf-inject.so: $(call objects,$(wildcard usdt/inject/*.c)) usdt/inject/exports.map
 	$(LINK_SHARED) -Wl,-z,nodelete -pthread -ldl
 
-$(BUILD)/libtracebpf-markers.so.1: $(call objects,usdt/twins/twins.c) usdt/twins/exports.map
+$(BUILD)/libtracebpf-markers.so.1: $(call objects,usdt/ffi/markers.c) usdt/ffi/exports.map
 	$(LINK_SHARED)
 
 $(BUILD)/libtracebpf-markers.so: %: %.1

@@ -18,37 +18,37 @@
 
 #define POLL_MILLISECONDS 100
 
-static void enter_phase(struct scout *scout, enum scout_phase phase)
+static void enter_phase(struct attacher *attacher, enum attacher_phase phase)
 {
-    scout->phase = phase;
-    eventfd_write(scout->progress, 1);
+    attacher->phase = phase;
+    eventfd_write(attacher->progress, 1);
 }
 
-static void serve_gate(struct scout *scout)
+static void serve_gate(struct attacher *attacher)
 {
-    for (int fd; scout->gate->socket >= 0 && (fd = gate_next(scout->gate)) >= 0;) {
+    for (int fd; attacher->gate->socket >= 0 && (fd = gate_next(attacher->gate)) >= 0;) {
         char path[PATH_MAX] = "";
 
-        overwrite_tend(&scout->coverage);
+        overwrite_tend(&attacher->coverage);
         if (readlink(fd_path(fd).text, path, sizeof path - 1) > 0)
-            coverage_add_file(&scout->coverage, fd_path(fd).text, path);
+            coverage_add_file(&attacher->coverage, fd_path(fd).text, path);
         close(fd); /* First, or the command would be refused a lease on it. */
-        gate_release(scout->gate);
+        gate_release(attacher->gate);
     }
 }
 
-static bool is_over(const struct scout *scout)
+static bool is_over(const struct attacher *attacher)
 {
-    return scout->cancelled ||
-           (scout->coverage.start && clock_now() > scout->coverage.program->shared->until);
+    return attacher->cancelled ||
+           (attacher->coverage.start && clock_now() > attacher->coverage.program->shared->until);
 }
 
-static void report_unwatched(struct scout *scout, int error, uint64_t since)
+static void report_unwatched(struct attacher *attacher, int error, uint64_t since)
 {
     log_warn("cannot watch for new processes and libraries: %s; %s", strerror(-error),
              diagnose(error));
     notices_post(
-        &scout->coverage.notices,
+        &attacher->coverage.notices,
         &(struct blind){0, 0, since, TO_THE_END, "", "files mapped later were not watched for"});
 }
 
@@ -59,18 +59,18 @@ static void note_leader_exit(void *context, pid_t pid, uint64_t time)
     exits_note_leader(coverage->program, pid, time);
 }
 
-static void read_watch(struct scout *scout)
+static void read_watch(struct attacher *attacher)
 {
     static const struct watch_visitors visitors = {coverage_add_mapping, hot_cover_child,
                                                    note_leader_exit};
-    struct coverage *coverage = &scout->coverage;
-    uint64_t since = scout->watch_read_at;
+    struct coverage *coverage = &attacher->coverage;
+    uint64_t since = attacher->watch_read_at;
 
-    scout->watch_read_at = clock_now();
+    attacher->watch_read_at = clock_now();
     enum watch_result result =
-        watch_read(&scout->watch, coverage->program->shared->cpu_changes, &visitors, coverage);
+        watch_read(&attacher->watch, coverage->program->shared->cpu_changes, &visitors, coverage);
     if (result == WATCH_FAILED_CPU)
-        report_unwatched(scout, -errno, since);
+        report_unwatched(attacher, -errno, since);
     if (result != WATCH_WHOLE)
         coverage_rescan(coverage, since,
                         result == WATCH_OVERFLOWED
@@ -78,26 +78,26 @@ static void read_watch(struct scout *scout)
                             : "a CPU came online, and was not yet watched");
 }
 
-static void keep_watch(struct scout *scout)
+static void keep_watch(struct attacher *attacher)
 {
-    struct coverage *coverage = &scout->coverage;
+    struct coverage *coverage = &attacher->coverage;
     struct exit_sweep sweep = {0};
 
     for (bool over = false; !over;) {
-        struct pollfd sources[] = {{scout->wake, POLLIN, 0},
+        struct pollfd sources[] = {{attacher->wake, POLLIN, 0},
                                    {coverage->modules.inotify, POLLIN, 0},
                                    {coverage->modules.lease_signals, POLLIN, 0},
                                    {coverage->file.inotify, POLLIN, 0},
-                                   {scout->gate->socket, POLLIN, 0},
-                                   {scout->watch.epoll, POLLIN, 0}};
+                                   {attacher->gate->socket, POLLIN, 0},
+                                   {attacher->watch.epoll, POLLIN, 0}};
 
         poll(sources, COUNT_OF(sources), POLL_MILLISECONDS);
-        over = is_over(scout);
+        over = is_over(attacher);
         overwrite_tend(coverage);
-        serve_gate(scout);
+        serve_gate(attacher);
         if (file_watch_is_due(&coverage->file))
             coverage_follow_path(coverage);
-        read_watch(scout);
+        read_watch(attacher);
         coverage_check_leaders(coverage);
         exits_sweep(&sweep, coverage->program);
         hot_tend(coverage, over);
@@ -105,74 +105,76 @@ static void keep_watch(struct scout *scout)
 }
 
 /* The watch comes first, so that no mapping falls between it and the scan. */
-static void open_watch(struct scout *scout)
+static void open_watch(struct attacher *attacher)
 {
-    int error = watch_open(&scout->watch);
+    int error = watch_open(&attacher->watch);
 
     if (!error)
         return;
-    watch_close(&scout->watch);
-    report_unwatched(scout, error, 0);
+    watch_close(&attacher->watch);
+    report_unwatched(attacher, error, 0);
 }
 
 static void *run(void *argument)
 {
-    struct scout *scout = argument;
-    const struct program *program = scout->coverage.program;
+    struct attacher *attacher = argument;
+    const struct program *program = attacher->coverage.program;
 
-    open_watch(scout);
-    if (coverage_begin(&scout->coverage) && verdict_on_start(&scout->coverage)) {
-        enter_phase(scout, SCOUT_READY);
+    open_watch(attacher);
+    if (coverage_begin(&attacher->coverage) && verdict_on_start(&attacher->coverage)) {
+        enter_phase(attacher, ATTACHER_READY);
         if (!program->shared->follow)
-            scout->untraced_children = family_count_outsiders(program);
-        keep_watch(scout);
+            attacher->untraced_children = family_count_outsiders(program);
+        keep_watch(attacher);
     }
-    enter_phase(scout, SCOUT_SETTLED);
-    close_fd(&scout->gate->socket);
-    coverage_end(&scout->coverage);
-    watch_close(&scout->watch);
+    enter_phase(attacher, ATTACHER_SETTLED);
+    close_fd(&attacher->gate->socket);
+    coverage_end(&attacher->coverage);
+    watch_close(&attacher->watch);
     return NULL;
 }
 
-int scout_start(struct scout *scout, const struct target *target, const struct program *program,
-                struct gate *gate)
+int attacher_start(struct attacher *attacher, const struct target *target,
+                   const struct program *program, struct gate *gate)
 {
-    *scout = (struct scout){
-        .coverage = {.target = target, .program = program, .book = {.rules = target->rules}},
+    *attacher = (struct attacher){
+        .coverage = {.target = target, .program = program, .registry = {.rules = target->rules}},
         .gate = gate,
         .wake = eventfd(0, EFD_CLOEXEC),
         .progress = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    int error =
-        scout->wake < 0 || scout->progress < 0 ? -errno : thread_start(&scout->thread, run, scout);
-    scout->running = !error;
+    int error = attacher->wake < 0 || attacher->progress < 0
+                    ? -errno
+                    : thread_start(&attacher->thread, run, attacher);
+    attacher->running = !error;
     return error;
 }
 
-enum scout_phase scout_wait(struct scout *scout, enum scout_phase phase, int milliseconds)
+enum attacher_phase attacher_wait(struct attacher *attacher, enum attacher_phase phase,
+                                  int milliseconds)
 {
     eventfd_t count;
 
-    eventfd_read(scout->progress, &count);
-    if (scout->phase <= phase)
-        poll(&(struct pollfd){scout->progress, POLLIN, 0}, 1, milliseconds);
-    return scout->phase;
+    eventfd_read(attacher->progress, &count);
+    if (attacher->phase <= phase)
+        poll(&(struct pollfd){attacher->progress, POLLIN, 0}, 1, milliseconds);
+    return attacher->phase;
 }
 
-void scout_cancel(struct scout *scout)
+void attacher_cancel(struct attacher *attacher)
 {
-    scout->cancelled = true;
-    eventfd_write(scout->wake, 1);
+    attacher->cancelled = true;
+    eventfd_write(attacher->wake, 1);
 }
 
-void scout_join(struct scout *scout)
+void attacher_join(struct attacher *attacher)
 {
-    if (!scout->running)
+    if (!attacher->running)
         return;
-    scout_cancel(scout);
-    pthread_join(scout->thread, NULL);
-    notices_deliver(&scout->coverage.notices, NULL, TO_THE_END);
-    book_free(&scout->coverage.book);
-    close_fd(&scout->wake);
-    close_fd(&scout->progress);
-    scout->running = false;
+    attacher_cancel(attacher);
+    pthread_join(attacher->thread, NULL);
+    notices_deliver(&attacher->coverage.notices, NULL, TO_THE_END);
+    registry_free(&attacher->coverage.registry);
+    close_fd(&attacher->wake);
+    close_fd(&attacher->progress);
+    attacher->running = false;
 }

@@ -9,13 +9,13 @@
 #include "loader/attach/gate.h"
 #include "loader/os/watch.h"
 
-enum scout_phase {
-    SCOUT_STARTING,
-    SCOUT_READY,   /* all that is present has its probes */
-    SCOUT_SETTLED, /* it has stopped, or failed to start, and will post no more notices */
+enum attacher_phase {
+    ATTACHER_STARTING,
+    ATTACHER_READY,   /* all that is present has its probes */
+    ATTACHER_SETTLED, /* it has stopped, or failed to start, and will post no more notices */
 };
 
-struct scout {
+struct attacher {
     struct coverage coverage;
     struct watch watch;
     uint64_t watch_read_at;
@@ -23,20 +23,21 @@ struct scout {
     pthread_t thread;
     bool running;
     int wake, progress; /* eventfds */
-    _Atomic enum scout_phase phase;
+    _Atomic enum attacher_phase phase;
     atomic_bool cancelled;
     atomic_size_t untraced_children; /* of plain -p targets, at the start */
 };
 
 /* Returns 0 or a negative errno. */
-int scout_start(struct scout *scout, const struct target *target, const struct program *program,
-                struct gate *gate);
+int attacher_start(struct attacher *attacher, const struct target *target,
+                   const struct program *program, struct gate *gate);
 
 /* Returns the phase, once it is past `phase`, a signal arrives or the time is up. */
-enum scout_phase scout_wait(struct scout *scout, enum scout_phase phase, int milliseconds);
+enum attacher_phase attacher_wait(struct attacher *attacher, enum attacher_phase phase,
+                                  int milliseconds);
 
-void scout_cancel(struct scout *scout);
+void attacher_cancel(struct attacher *attacher);
 /* Waits until everything is detached. */
-void scout_join(struct scout *scout);
+void attacher_join(struct attacher *attacher);
 
 #endif

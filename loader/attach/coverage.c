@@ -367,7 +367,7 @@ bool coverage_begin(struct coverage *coverage)
     const struct target *target = coverage->target;
     volatile struct shared *shared = coverage->program->shared;
 
-    modules_init(&coverage->modules, coverage->program, &coverage->book,
+    modules_init(&coverage->modules, coverage->program, &coverage->registry,
                  target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND);
     file_watch_open(&coverage->file, target->kind == TARGET_FILE ? target->file : NULL);
     coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);

@@ -18,7 +18,7 @@
 struct coverage {
     const struct target *target;
     const struct program *program;
-    struct book book;
+    struct site_registry registry;
     struct modules modules;
     struct notices notices;
     _Atomic uint64_t start; /* when markers were switched on, or 0 */

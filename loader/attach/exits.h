@@ -1,6 +1,6 @@
 /*
- * Finds the exits for which the kernel skipped our hook (see bpf/lifecycle.h). Without this, the
- * tracer would wait for ever for a target that has gone.
+ * Finds the exits for which the kernel skipped our hook (see bpf/lifecycle.bpf.c). Without this,
+ * the tracer would wait for ever for a target that has gone.
  */
 #ifndef LOADER_ATTACH_EXITS_H
 #define LOADER_ATTACH_EXITS_H

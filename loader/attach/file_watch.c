@@ -108,7 +108,7 @@ int file_watch_look(struct file_watch *watch)
     if (watch->current)
         lookup.stamp = watch->current->stamp;
     watch->looked_at = clock_now();
-    int error = patiently(look_up, discard, &lookup, sizeof lookup);
+    int error = run_with_timeout(look_up, discard, &lookup, sizeof lookup);
     if (error)
         return error;
     if (lookup.fd >= 0)

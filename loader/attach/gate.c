@@ -67,13 +67,13 @@ static bool is_local_storage(const struct mntent *mount)
     return false;
 }
 
-static void mark_mounts(const struct gatekeeper *keeper)
+static void mark_mounts(const struct gatekeeper *repair)
 {
-    rewind(keeper->mounts);
-    for (const struct mntent *mount; (mount = getmntent(keeper->mounts));) {
+    rewind(repair->mounts);
+    for (const struct mntent *mount; (mount = getmntent(repair->mounts));) {
         if (is_local_storage(mount))
-            fanotify_mark(keeper->fanotify, FAN_MARK_ADD | FAN_MARK_MOUNT | FAN_MARK_DONT_FOLLOW,
-                          GATED, keeper->root, mount->mnt_dir[1] ? mount->mnt_dir + 1 : ".");
+            fanotify_mark(repair->fanotify, FAN_MARK_ADD | FAN_MARK_MOUNT | FAN_MARK_DONT_FOLLOW,
+                          GATED, repair->root, mount->mnt_dir[1] ? mount->mnt_dir + 1 : ".");
     }
 }
 
@@ -83,9 +83,9 @@ static void mark_mounts(const struct gatekeeper *keeper)
  */
 static void ignore_until_executed(void *context, const char *path)
 {
-    const struct gatekeeper *keeper = context;
+    const struct gatekeeper *repair = context;
 
-    fanotify_mark(keeper->fanotify, IGNORE | FAN_MARK_IGNORED_SURV_MODIFY, FAN_OPEN_PERM, AT_FDCWD,
+    fanotify_mark(repair->fanotify, IGNORE | FAN_MARK_IGNORED_SURV_MODIFY, FAN_OPEN_PERM, AT_FDCWD,
                   path);
 }
 
@@ -99,18 +99,18 @@ static bool may_become_code(int fd)
 }
 
 /* A file that is `settled` passes freely until it is written to. */
-static void allow(const struct gatekeeper *keeper, int fd, bool settled)
+static void allow(const struct gatekeeper *repair, int fd, bool settled)
 {
     struct fanotify_response response = {fd, FAN_ALLOW};
 
     if (settled) {
         /* Any mark from when it was data would survive the next write. */
-        fanotify_mark(keeper->fanotify, FAN_MARK_REMOVE | FAN_MARK_IGNORED_MASK, GATED, fd, NULL);
-        fanotify_mark(keeper->fanotify, IGNORE, GATED, fd, NULL);
+        fanotify_mark(repair->fanotify, FAN_MARK_REMOVE | FAN_MARK_IGNORED_MASK, GATED, fd, NULL);
+        fanotify_mark(repair->fanotify, IGNORE, GATED, fd, NULL);
     }
     /* No write lease is granted while we have the file open, but the number names the event. */
-    dup2(keeper->root, fd);
-    if (write(keeper->fanotify, &response, sizeof response) < 0 && errno != ENOENT)
+    dup2(repair->root, fd);
+    if (write(repair->fanotify, &response, sizeof response) < 0 && errno != ENOENT)
         _exit(1); /* Closing the group allows everything. */
     close(fd);
 }
@@ -128,105 +128,105 @@ static bool send_fd(int socket, int fd)
     return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
-static void handle_open(struct gatekeeper *keeper, int fd, pid_t opener)
+static void handle_open(struct gatekeeper *repair, int fd, pid_t opener)
 {
     /* A tracer that has once been too slow gets no more time until it has caught up. */
-    bool may_hold = opener != keeper->tracer && keeper->released == keeper->answered;
+    bool may_hold = opener != repair->tracer && repair->released == repair->answered;
     char magic[SELFMAG] = "";
     ssize_t size = pread(fd, magic, sizeof magic, 0);
     bool is_elf = memcmp(magic, ELFMAG, SELFMAG) == 0;
 
     if (!is_elf && !may_become_code(fd)) {
-        ignore_until_executed(keeper, fd_path(fd).text);
-        allow(keeper, fd, false);
+        ignore_until_executed(repair, fd_path(fd).text);
+        allow(repair, fd, false);
     } else if (!is_elf) {
-        allow(keeper, fd, size == sizeof magic && magic[0]); /* Else a linker may be at work. */
-    } else if (may_hold && keeper->sent - keeper->answered < MAX_HELD &&
-               send_fd(keeper->socket, fd)) {
-        keeper->held[keeper->sent++ % MAX_HELD] = (struct held){fd, clock_now()};
+        allow(repair, fd, size == sizeof magic && magic[0]); /* Else a linker may be at work. */
+    } else if (may_hold && repair->sent - repair->answered < MAX_HELD &&
+               send_fd(repair->socket, fd)) {
+        repair->held[repair->sent++ % MAX_HELD] = (struct held){fd, clock_now()};
     } else {
-        allow(keeper, fd, false);
+        allow(repair, fd, false);
     }
 }
 
 /* There are several readers, so that one that waits for a lease delays no other file. */
 static void *read_opens(void *argument)
 {
-    struct gatekeeper *keeper = argument;
+    struct gatekeeper *repair = argument;
     struct fanotify_event_metadata event;
 
-    while (poll(&(struct pollfd){keeper->fanotify, POLLIN, 0}, 1, -1) >= 0) {
-        pthread_rwlock_rdlock(&keeper->reading);
-        ssize_t size = read(keeper->fanotify, &event, sizeof event);
-        pthread_rwlock_unlock(&keeper->reading);
+    while (poll(&(struct pollfd){repair->fanotify, POLLIN, 0}, 1, -1) >= 0) {
+        pthread_rwlock_rdlock(&repair->reading);
+        ssize_t size = read(repair->fanotify, &event, sizeof event);
+        pthread_rwlock_unlock(&repair->reading);
         if (size == sizeof event && event.fd >= 0 &&
-            write(keeper->opens[1], &event, sizeof event) < 0)
+            write(repair->opens[1], &event, sizeof event) < 0)
             break;
     }
     _exit(1);
 }
 
-static bool start_readers(struct gatekeeper *keeper)
+static bool start_readers(struct gatekeeper *repair)
 {
     pthread_t thread;
-    int error = pipe(keeper->opens);
+    int error = pipe(repair->opens);
 
     /* Each open in the pipe holds a descriptor, and the kernel denies one that it has none for. */
-    fcntl(keeper->opens[1], F_SETPIPE_SZ, PIPE_BUF);
+    fcntl(repair->opens[1], F_SETPIPE_SZ, PIPE_BUF);
     raise_file_limit();
     for (int i = 0; !error && i < READERS; i++)
-        error = thread_start(&thread, read_opens, keeper);
+        error = thread_start(&thread, read_opens, repair);
     return !error;
 }
 
-static void take_open(struct gatekeeper *keeper)
+static void take_open(struct gatekeeper *repair)
 {
     struct fanotify_event_metadata event;
 
-    if (read(keeper->opens[0], &event, sizeof event) == sizeof event)
-        handle_open(keeper, event.fd, event.pid);
+    if (read(repair->opens[0], &event, sizeof event) == sizeof event)
+        handle_open(repair, event.fd, event.pid);
 }
 
-static void release_up_to(struct gatekeeper *keeper, uint64_t count, bool settled)
+static void release_up_to(struct gatekeeper *repair, uint64_t count, bool settled)
 {
-    for (; keeper->released < count; keeper->released++)
-        allow(keeper, keeper->held[keeper->released % MAX_HELD].fd, settled);
+    for (; repair->released < count; repair->released++)
+        allow(repair, repair->held[repair->released % MAX_HELD].fd, settled);
 }
 
 /* Returns the milliseconds until the oldest hold runs out, or -1 if there is none. */
-static int release_overdue(struct gatekeeper *keeper)
+static int release_overdue(struct gatekeeper *repair)
 {
-    if (keeper->released == keeper->sent)
+    if (repair->released == repair->sent)
         return -1;
-    uint64_t waited = clock_now() - keeper->held[keeper->released % MAX_HELD].since;
+    uint64_t waited = clock_now() - repair->held[repair->released % MAX_HELD].since;
     if (waited < HOLD_LIMIT)
         return (int)((HOLD_LIMIT - waited) / MILLISECOND) + 1;
-    release_up_to(keeper, keeper->sent, false);
+    release_up_to(repair, repair->sent, false);
     return -1;
 }
 
-static void serve(struct gatekeeper *keeper)
+static void serve(struct gatekeeper *repair)
 {
-    struct pollfd sources[] = {{keeper->socket, POLLIN, 0},
-                               {fileno(keeper->mounts), POLLPRI, 0},
-                               {keeper->opens[0], POLLIN, 0}};
+    struct pollfd sources[] = {{repair->socket, POLLIN, 0},
+                               {fileno(repair->mounts), POLLPRI, 0},
+                               {repair->opens[0], POLLIN, 0}};
     char answer;
 
-    while (poll(sources, COUNT_OF(sources), release_overdue(keeper)) >= 0) {
-        if (sources[0].revents && read(keeper->socket, &answer, 1) != 1)
+    while (poll(sources, COUNT_OF(sources), release_overdue(repair)) >= 0) {
+        if (sources[0].revents && read(repair->socket, &answer, 1) != 1)
             return;
         if (sources[0].revents)
-            release_up_to(keeper, ++keeper->answered, true);
+            release_up_to(repair, ++repair->answered, true);
         if (sources[1].revents)
-            mark_mounts(keeper);
+            mark_mounts(repair);
         if (sources[2].revents)
-            take_open(keeper);
+            take_open(repair);
     }
 }
 
 static void run_gate(int fanotify, int socket, pid_t command)
 {
-    struct gatekeeper keeper = {.fanotify = fanotify,
+    struct gatekeeper repair = {.fanotify = fanotify,
                                 .socket = socket,
                                 .tracer = getppid(),
                                 .reading = PTHREAD_RWLOCK_INITIALIZER};
@@ -234,19 +234,19 @@ static void run_gate(int fanotify, int socket, pid_t command)
 
     setsid(); /* Out of reach of job control. */
     snprintf(path, sizeof path, "/proc/%d/root", command);
-    keeper.root = open(path, O_PATH | O_DIRECTORY);
+    repair.root = open(path, O_PATH | O_DIRECTORY);
     snprintf(path, sizeof path, "/proc/%d/mounts", command);
-    keeper.mounts = setmntent(path, "r");
-    if (keeper.root >= 0 && keeper.mounts && start_readers(&keeper)) {
-        file_lease_each(ignore_until_executed, &keeper);
-        mark_mounts(&keeper);
+    repair.mounts = setmntent(path, "r");
+    if (repair.root >= 0 && repair.mounts && start_readers(&repair)) {
+        file_lease_each(ignore_until_executed, &repair);
+        mark_mounts(&repair);
         if (write(socket, "", 1) == 1)
-            serve(&keeper);
+            serve(&repair);
     }
     fanotify_mark(fanotify, FAN_MARK_FLUSH | FAN_MARK_MOUNT, 0, AT_FDCWD, NULL);
-    release_up_to(&keeper, keeper.sent, false);
+    release_up_to(&repair, repair.sent, false);
     /* A read that our exit interrupted would deny the command its file. */
-    pthread_rwlock_wrlock(&keeper.reading);
+    pthread_rwlock_wrlock(&repair.reading);
     _exit(0);
 }
 

@@ -19,7 +19,7 @@
 
 static size_t count_sites(const struct probes *probes)
 {
-    return probes->count + probes->foreign.count;
+    return probes->count + probes->usdt.count;
 }
 
 void module_disarm(struct module *module, struct arming *arming, struct links *closing)
@@ -37,8 +37,8 @@ static void detach(struct modules *modules, struct module *module, struct links 
 {
     while (module->armings)
         module_disarm(module, module->armings, closing);
-    if (modules->program->doors) {
-        doors_set(modules->program->doors, module->id, (struct door){0});
+    if (modules->program->setup_probes) {
+        setup_probes_set(modules->program->setup_probes, module->id, (struct setup_probe){0});
         __sync_fetch_and_add(&modules->program->shared->holds, 1);
     }
 }
@@ -113,14 +113,14 @@ static struct module *add_module(struct modules *modules, struct found_file *fil
 static int keep_file(void *context, struct found_file *file, const char *path, void **value)
 {
     struct modules *modules = context;
-    const struct foreign *foreign = &file->probes.foreign;
+    const struct usdt_probes *usdt = &file->probes.usdt;
     uint64_t inodes[2];
 
-    book_add_offers(modules->book, foreign);
-    if (foreign->refused) {
-        log_error("refusing to trace %s:%s, as %s %s", foreign->refused->provider,
-                  foreign->refused->hooks[0].probe, path, foreign->refusal);
-        modules->book->refused = true;
+    registry_add_offers(modules->registry, usdt);
+    if (usdt->refused) {
+        log_error("refusing to trace %s:%s, as %s %s", usdt->refused->provider,
+                  usdt->refused->hooks[0].probe, path, usdt->refusal);
+        modules->registry->refused = true;
     }
     if (count_sites(&file->probes) == 0)
         return 0;
@@ -149,16 +149,16 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
     return error;
 }
 
-void modules_init(struct modules *modules, const struct program *program, struct book *book,
-                  bool hot_apart)
+void modules_init(struct modules *modules, const struct program *program,
+                  struct site_registry *registry, bool hot_apart)
 {
-    *modules =
-        (struct modules){.program = program,
-                         .book = book,
-                         .hot_apart = hot_apart,
-                         .finder = {.keep = keep_file, .context = modules, .rules = book->rules},
-                         .inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK),
-                         .lease_signals = file_lease_signals()};
+    *modules = (struct modules){
+        .program = program,
+        .registry = registry,
+        .hot_apart = hot_apart,
+        .finder = {.keep = keep_file, .context = modules, .rules = registry->rules},
+        .inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK),
+        .lease_signals = file_lease_signals()};
 }
 
 struct arming *module_arming(const struct module *module, pid_t pid, bool hot)
@@ -175,7 +175,7 @@ static bool choose_fast(const struct modules *modules, const struct module *modu
 {
     const struct probes *probes = &module->file.probes;
 
-    if (!modules->program->doors || !probes->count)
+    if (!modules->program->setup_probes || !probes->count)
         return false;
     const struct arming *earlier = module->armings;
     while (earlier && earlier->hot)
@@ -187,12 +187,13 @@ static bool choose_fast(const struct modules *modules, const struct module *modu
                      module->path);
         return false;
     }
-    bool is_ours = doors_claim(module->file.fd, pid);
+    bool is_ours = setup_probes_claim(module->file.fd, pid);
     if (!pid && earlier)
         return earlier->fast;
     if (is_ours)
-        doors_set(modules->program->doors, module->id,
-                  (struct door){module->file.fd, probes->door.offset, probes->door.semaphore});
+        setup_probes_set(modules->program->setup_probes, module->id,
+                         (struct setup_probe){module->file.fd, probes->setup_probe.offset,
+                                              probes->setup_probe.semaphore});
     else
         log_warn("%s is traced through the kernel: another tracer is using --fast on it",
                  module->path);
@@ -257,7 +258,7 @@ bool modules_landed(const struct modules *modules, const struct module *module,
 
     if (site.offset < mapping->offset || peek.address >= mapping->end)
         return true;
-    return patiently(peek_at_site, NULL, &peek, sizeof peek) != 0 || !peek.unchanged;
+    return run_with_timeout(peek_at_site, NULL, &peek, sizeof peek) != 0 || !peek.unchanged;
 }
 
 void modules_close(struct modules *modules)

@@ -34,7 +34,7 @@ struct module {
     bool was_file_wide;     /* before it was yielded */
     uint64_t yielded_until; /* at the least */
     int watch;
-    uint32_t first_site; /* the book's number for its first foreign site */
+    uint32_t first_site; /* the site registry's number for its first USDT site */
     size_t cold_count, hot_count;
     struct found_file file;
     struct arming *armings;
@@ -43,7 +43,7 @@ struct module {
 
 struct modules {
     const struct program *program;
-    struct book *book;
+    struct site_registry *registry;
     bool hot_apart; /* hot sites get armings of their own */
     struct finder finder;
     struct table by_inode;
@@ -53,8 +53,8 @@ struct modules {
     atomic_bool has_fast_sites[MAX_MODULES]; /* by id, for advice from another thread */
 };
 
-void modules_init(struct modules *modules, const struct program *program, struct book *book,
-                  bool hot_apart);
+void modules_init(struct modules *modules, const struct program *program,
+                  struct site_registry *registry, bool hot_apart);
 
 /* A PID of 0 means every process. NULL if that has not been tried. */
 struct arming *module_arming(const struct module *module, pid_t pid, bool hot);

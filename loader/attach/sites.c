@@ -16,7 +16,7 @@ struct batch {
     size_t count;
 };
 
-static bool is_apart(const struct modules *modules, const struct foreign_site *site)
+static bool is_apart(const struct modules *modules, const struct usdt_site *site)
 {
     return modules->hot_apart && site->meaning.hook->rule->hot;
 }
@@ -38,28 +38,28 @@ size_t sites_count(const struct module *module, const struct arming *arming)
 
 int sites_register(const struct modules *modules, struct module *module)
 {
-    struct foreign *foreign = &module->file.probes.foreign;
-    struct book *book = modules->book;
+    struct usdt_probes *usdt = &module->file.probes.usdt;
+    struct site_registry *registry = modules->registry;
     int error = 0;
 
-    for (size_t i = 0; !error && i < foreign->count; i++) {
-        struct foreign_site *site = &foreign->sites[i];
+    for (size_t i = 0; !error && i < usdt->count; i++) {
+        struct usdt_site *site = &usdt->sites[i];
 
         module->hot_count += is_apart(modules, site);
-        if (i && site->layout && site[-1].layout &&
-            layouts_compare(site->layout, site[-1].layout) == 0) {
-            site->layout_number = site[-1].layout_number;
+        if (i && site->usdt_spec && site[-1].usdt_spec &&
+            usdt_specs_compare(site->usdt_spec, site[-1].usdt_spec) == 0) {
+            site->usdt_spec_number = site[-1].usdt_spec_number;
             continue;
         }
-        if (site->layout && book->layout_count == MAX_LAYOUTS - 1)
+        if (site->usdt_spec && registry->usdt_spec_count == MAX_USDT_SPECS - 1)
             return -E2BIG;
-        site->layout_number = site->layout ? ++book->layout_count : 0;
-        if (site->layout)
-            error = bpf_map_update_elem(modules->program->layouts, &site->layout_number,
-                                        site->layout, BPF_ANY);
+        site->usdt_spec_number = site->usdt_spec ? ++registry->usdt_spec_count : 0;
+        if (site->usdt_spec)
+            error = bpf_map_update_elem(modules->program->usdt_specs, &site->usdt_spec_number,
+                                        site->usdt_spec, BPF_ANY);
     }
-    module->cold_count = module->file.probes.count + foreign->count - module->hot_count;
-    return error ? error : book_add_sites(book, foreign, &module->first_site);
+    module->cold_count = module->file.probes.count + usdt->count - module->hot_count;
+    return error ? error : registry_add_sites(registry, usdt, &module->first_site);
 }
 
 static uint64_t probe_offset(const struct modules *modules, const struct site *site)
@@ -72,7 +72,7 @@ static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uin
     cookie.stock = site->stock;
     cookie.is_end = site->probe == PROBE_END;
     cookie.mode = site->name.offset <= INT32_MAX ? site->name.mode : OPERAND_NONE;
-    cookie.mode = site->probe == PROBE_FAST ? OPERAND_KNOCK : cookie.mode;
+    cookie.mode = site->probe == PROBE_FAST ? OPERAND_SLOW_PATH : cookie.mode;
     cookie.base = site->name.base;
     cookie.index = site->name.index;
     cookie.shift = site->name.shift;
@@ -99,20 +99,20 @@ static void add_own(struct batch *batch, const struct modules *modules, const st
     }
 }
 
-static void add_foreign(struct batch *batch, const struct modules *modules,
-                        const struct module *module, union foreign_cookie cookie)
+static void add_usdt(struct batch *batch, const struct modules *modules,
+                     const struct module *module, union usdt_cookie cookie)
 {
-    const struct foreign *foreign = &module->file.probes.foreign;
+    const struct usdt_probes *usdt = &module->file.probes.usdt;
 
     for (enum role role = ROLE_SILENT; role < ROLE_COUNT; role++) {
-        for (size_t i = 0; i < foreign->count; i++) {
-            const struct foreign_site *site = &foreign->sites[i];
+        for (size_t i = 0; i < usdt->count; i++) {
+            const struct usdt_site *site = &usdt->sites[i];
 
             if (site->meaning.hook->role != role || is_apart(modules, site) != cookie.hot)
                 continue;
             cookie.keyed = *site->meaning.hook->rule->key != 0;
             cookie.silent = role == ROLE_SILENT;
-            cookie.layout = site->layout_number;
+            cookie.usdt_spec = site->usdt_spec_number;
             cookie.site = module->first_site + i;
             add(batch, site->offset, site->semaphore, cookie.bits);
         }
@@ -149,9 +149,9 @@ int sites_attach(const struct modules *modules, const struct module *module, str
     add_own(&batch, modules, &module->file.probes, arming, cookie);
     int error = attach(&batch, request, &arming->links);
 
-    add_foreign(&batch, modules, module,
-                (union foreign_cookie){.common = cookie.bits, .hot = arming->hot});
-    request.program = program->on_foreign;
+    add_usdt(&batch, modules, module,
+             (union usdt_cookie){.common = cookie.bits, .hot = arming->hot});
+    request.program = program->on_usdt;
     error = error ? error : attach(&batch, request, &arming->links);
     if (error)
         links_close(&arming->links);
@@ -170,8 +170,8 @@ struct sample_site sites_sample(const struct modules *modules, const struct modu
         if (is_wanted(site, arming))
             return (struct sample_site){offset, NOP_START(offset != site->offset)};
     }
-    for (size_t i = 0; i < probes->foreign.count; i++) {
-        const struct foreign_site *site = &probes->foreign.sites[i];
+    for (size_t i = 0; i < probes->usdt.count; i++) {
+        const struct usdt_site *site = &probes->usdt.sites[i];
         const struct call_site *call = &site->meaning.call;
 
         if (is_apart(modules, site) == arming->hot)

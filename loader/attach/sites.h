@@ -4,7 +4,7 @@
 
 #include "loader/attach/modules.h"
 
-/* Gives a new module's foreign sites their numbers and layouts. Returns 0 or a negative errno. */
+/* Gives a new module's USDT sites their numbers and USDT specs. Returns 0 or a negative errno. */
 int sites_register(const struct modules *modules, struct module *module);
 
 size_t sites_count(const struct module *module, const struct arming *arming);

@@ -9,7 +9,8 @@ static bool check_rules(struct coverage *coverage, bool is_final)
 {
     if (coverage->target->kind == TARGET_ALL)
         return true;
-    return !coverage->book.refused && advise_unknown(&coverage->book, LEVEL_ERROR, is_final);
+    return !coverage->registry.refused &&
+           advise_unknown(&coverage->registry, LEVEL_ERROR, is_final);
 }
 
 bool verdict_on_start(struct coverage *coverage)
@@ -41,6 +42,6 @@ bool verdict_on_start(struct coverage *coverage)
     else if (target->kind != TARGET_COMMAND)
         log_info("No markers so far; waiting for a process or a library that has some.");
     if (target->kind != TARGET_COMMAND)
-        advise_alternatives(&coverage->book);
+        advise_alternatives(&coverage->registry);
     return !is_final;
 }

@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define INODE_PATIENCE (5 * SECOND)
+#define INODE_TIMEOUT (5 * SECOND)
 #define INODE_RETRY_US 100
 #define DEPARTED_KEPT 4096
 #define LRU_CPU_RESERVE 128 /* entries that each CPU may take for itself */
@@ -46,13 +46,13 @@ static int map_fd(const struct program *program, const char *name)
     return bpf_object__find_map_fd_by_name(program->object, name);
 }
 
-static void prepare_foreign(const struct program *program, bool wanted)
+static void prepare_usdt(const struct program *program, bool wanted)
 {
-    bpf_program__set_autoload(named(program, "on_foreign"), wanted);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "layouts"), wanted);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "drafts"), wanted);
+    bpf_program__set_autoload(named(program, "on_usdt"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "usdt_specs"), wanted);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "usdt_scratch"), wanted);
     if (program->features.multi)
-        bpf_program__set_expected_attach_type(named(program, "on_foreign"), ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(named(program, "on_usdt"), ATTACH_UPROBE_MULTI);
 }
 
 static void prepare_scheduler(const struct program *program, bool sched, bool stacks)
@@ -75,9 +75,9 @@ static int load_object(struct program *program)
         return -errno;
     if (program->features.multi) {
         bpf_program__set_expected_attach_type(named(program, "on_marker"), ATTACH_UPROBE_MULTI);
-        bpf_program__set_expected_attach_type(named(program, "on_door"), ATTACH_UPROBE_MULTI);
+        bpf_program__set_expected_attach_type(named(program, "on_setup"), ATTACH_UPROBE_MULTI);
     }
-    prepare_foreign(program, program->settings.foreign);
+    prepare_usdt(program, program->settings.usdt);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
                              (uint32_t)program->ring_size);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "departed"),
@@ -92,9 +92,9 @@ static int load_object(struct program *program)
 static void find_descriptors(struct program *program)
 {
     program->on_marker = bpf_program__fd(named(program, "on_marker"));
-    program->on_door = bpf_program__fd(named(program, "on_door"));
-    program->on_foreign = bpf_program__fd(named(program, "on_foreign"));
-    program->layouts = map_fd(program, "layouts");
+    program->on_setup = bpf_program__fd(named(program, "on_setup"));
+    program->on_usdt = bpf_program__fd(named(program, "on_usdt"));
+    program->usdt_specs = map_fd(program, "usdt_specs");
     program->control = bpf_program__fd(named(program, "control"));
     program->ring = map_fd(program, "ring");
     program->threads = map_fd(program, "threads");
@@ -174,8 +174,9 @@ int program_load(struct program *program, size_t ring_size, struct settings sett
     *program = (struct program){.ring_size = ring_size, .settings = settings};
     program->settings.page_kb = (uint32_t)(sysconf(_SC_PAGESIZE) / KIB);
     libbpf_set_print(on_libbpf_message);
-    program->doors = settings.fast ? calloc(1, sizeof *program->doors) : NULL;
-    int error = settings.fast && !program->doors ? -ENOMEM : features_detect(&program->features);
+    program->setup_probes = settings.fast ? calloc(1, sizeof *program->setup_probes) : NULL;
+    int error =
+        settings.fast && !program->setup_probes ? -ENOMEM : features_detect(&program->features);
     if (!error && types_forbid_tracing())
         error = -EDEADLK;
     program->settings.probes_share_lock = !program->features.multi;
@@ -195,7 +196,7 @@ void program_close(struct program *program)
     if (program->shared)
         munmap((void *)program->shared, sizeof *program->shared);
     bpf_object__close(program->object);
-    free(program->doors);
+    free(program->setup_probes);
     *program = (struct program){0};
 }
 
@@ -239,7 +240,7 @@ bool program_was_target(const struct program *program, pid_t pid, struct traced_
 /* BPF cannot wait for the lock on our mappings, which even another tracer's attach may hold. */
 static int find_inodes(const struct program *program, const void *page, int fd)
 {
-    uint64_t deadline = clock_now() + INODE_PATIENCE;
+    uint64_t deadline = clock_now() + INODE_TIMEOUT;
 
     while (run_control(program, CONTROL_INODES, (uintptr_t)page, (uint64_t)fd)) {
         if (clock_now() > deadline)

@@ -15,9 +15,9 @@ struct program {
     volatile struct shared *shared;
     struct links hooks;
     size_t ring_size;
-    struct doors *doors; /* with --fast */
-    int on_marker, on_door, control;
-    int on_foreign, layouts; /* with settings.foreign */
+    struct setup_probes *setup_probes; /* with --fast */
+    int on_marker, on_setup, control;
+    int on_usdt, usdt_specs; /* with settings.usdt */
     int ring, threads, processes, departed, bystanders, overflow;
 };
 

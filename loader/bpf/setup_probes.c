@@ -11,20 +11,22 @@
 #define FIRST_LOCK ((off_t)0x7462 << 48)
 #define MAX_PID ((off_t)1 << 32)
 
-void doors_set(struct doors *doors, uint16_t module, struct door door)
+void setup_probes_set(struct setup_probes *setup_probes, uint16_t module,
+                      struct setup_probe setup_probe)
 {
-    pthread_mutex_lock(&doors->lock);
-    doors->known[module] = door;
-    pthread_mutex_unlock(&doors->lock);
+    pthread_mutex_lock(&setup_probes->lock);
+    setup_probes->known[module] = setup_probe;
+    pthread_mutex_unlock(&setup_probes->lock);
 }
 
-bool doors_open(struct doors *doors, uint16_t module, struct door *door)
+bool setup_probes_open(struct setup_probes *setup_probes, uint16_t module,
+                       struct setup_probe *setup_probe)
 {
-    pthread_mutex_lock(&doors->lock);
-    *door = doors->known[module % MAX_MODULES];
-    door->fd = door->semaphore ? fcntl(door->fd, F_DUPFD_CLOEXEC, 0) : -1;
-    pthread_mutex_unlock(&doors->lock);
-    return door->fd >= 0;
+    pthread_mutex_lock(&setup_probes->lock);
+    *setup_probe = setup_probes->known[module % MAX_MODULES];
+    setup_probe->fd = setup_probe->semaphore ? fcntl(setup_probe->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    pthread_mutex_unlock(&setup_probes->lock);
+    return setup_probe->fd >= 0;
 }
 
 /* The id in the process's own namespace, which every tracer that can see it agrees on. */
@@ -65,12 +67,12 @@ static void try_claim(void *argument)
     close_fd(&claim->fd);
 }
 
-bool doors_claim(int fd, pid_t pid)
+bool setup_probes_claim(int fd, pid_t pid)
 {
     struct claim claim = {.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
                           .range = {.l_whence = SEEK_SET,
                                     .l_start = FIRST_LOCK + (pid ? innermost_id(pid) : 0),
                                     .l_len = pid ? 1 : MAX_PID}};
 
-    return patiently(try_claim, NULL, &claim, sizeof claim) == 0 && !claim.is_taken;
+    return run_with_timeout(try_claim, NULL, &claim, sizeof claim) == 0 && !claim.is_taken;
 }

@@ -62,7 +62,7 @@ static bool check_probes(void)
 {
     struct program program;
     int error =
-        program_load(&program, TRIAL_RING_SIZE, (struct settings){.memory = true, .foreign = true});
+        program_load(&program, TRIAL_RING_SIZE, (struct settings){.memory = true, .usdt = true});
     struct features features = program.features;
 
     program_close(&program);

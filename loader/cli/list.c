@@ -14,7 +14,7 @@ struct listed_file {
     struct listed_file *next;
     pid_t shown_for;
     size_t own[PROBE_COUNT], stock[PROBE_COUNT];
-    struct foreign foreign;
+    struct usdt_probes usdt;
 };
 
 struct listing {
@@ -30,7 +30,7 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
     struct listing *listing = context;
 
     (void)path;
-    if (listing->is_brief && !file->probes.count && !offers_stand_out(&file->probes.foreign))
+    if (listing->is_brief && !file->probes.count && !offers_stand_out(&file->probes.usdt))
         return 0;
     struct listed_file *listed = calloc(1, sizeof *listed);
     if (!listed)
@@ -39,8 +39,8 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
         const struct site *site = &file->probes.sites[i];
         (site->stock ? listed->stock : listed->own)[site->probe]++;
     }
-    listed->foreign = file->probes.foreign;
-    file->probes.foreign = (struct foreign){0};
+    listed->usdt = file->probes.usdt;
+    file->probes.usdt = (struct usdt_probes){0};
     listed->next = listing->files;
     *value = listing->files = listed;
     return 0;
@@ -63,7 +63,7 @@ static void print_file(struct listing *listing, const struct listed_file *file, 
     printf("%s%s\n", indent, text_printable(text_of(path), printable, sizeof printable));
     print_sites(file->own, indent, "tracebpf.h");
     print_sites(file->stock, indent, "sys/sdt.h");
-    (listing->is_brief ? offers_print_briefly : offers_print)(stdout, &file->foreign, indent);
+    (listing->is_brief ? offers_print_briefly : offers_print)(stdout, &file->usdt, indent);
     listing->shown++;
 }
 
@@ -143,7 +143,7 @@ static int run_command(struct options *options)
     finder_clear(&listing.finder);
     for (struct listed_file *next; listing.files; listing.files = next) {
         next = listing.files->next;
-        foreign_free(&listing.files->foreign);
+        usdt_free(&listing.files->usdt);
         free(listing.files);
     }
     return conclude(&listing, target);

@@ -281,19 +281,19 @@ static bool set_stacks(struct parser *parser)
 
 static bool add_span(struct parser *parser)
 {
-    parser->options->settings.foreign = true;
+    parser->options->settings.usdt = true;
     return specs_add_span(&parser->options->target.rules, parser->value);
 }
 
 static bool add_preset(struct parser *parser)
 {
-    parser->options->settings.foreign = true;
+    parser->options->settings.usdt = true;
     return specs_add_preset(&parser->options->target.rules, parser->value);
 }
 
 static bool add_function(struct parser *parser)
 {
-    parser->options->settings.foreign = true;
+    parser->options->settings.usdt = true;
     return patterns_add(&parser->options->target.rules, parser->value);
 }
 

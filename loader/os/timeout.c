@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-#define PATIENCE_SECONDS 3
+#define TIMEOUT_SECONDS 3
 #define MAX_STUCK 64
 
 struct errand {
@@ -34,7 +34,7 @@ static void *run(void *argument)
     return NULL;
 }
 
-int patiently(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size)
+int run_with_timeout(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size)
 {
     struct errand *errand = stuck < MAX_STUCK ? malloc(sizeof *errand + size) : NULL;
     struct timespec deadline;
@@ -46,7 +46,7 @@ int patiently(void (*work)(void *job), void (*discard)(void *job), void *job, si
     memcpy(errand->job, job, size);
     int error = thread_start(&thread, run, errand);
     clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
+    deadline.tv_sec += TIMEOUT_SECONDS;
     if (!error && pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline)) {
         if (!atomic_exchange(&errand->claimed, true)) {
             stuck++;

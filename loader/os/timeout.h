@@ -9,6 +9,6 @@
  * few seconds with -ETIMEDOUT; then `discard`, if not NULL, is passed the copy should it finish.
  * The job must not point to anything that the caller may free.
  */
-int patiently(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size);
+int run_with_timeout(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size);
 
 #endif

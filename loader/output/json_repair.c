@@ -16,35 +16,35 @@ static void keep(int pipe, const struct output *output, const volatile uint64_t 
     _exit(0);
 }
 
-void keeper_start(struct keeper *keeper, struct output *output)
+void repair_start(struct repair *repair, struct output *output)
 {
     int ends[2];
 
     if (!output->rewritable || !output->trailer || output->gzip)
         return;
-    void *shared = mmap(NULL, sizeof *keeper->whole_to, PROT_READ | PROT_WRITE,
+    void *shared = mmap(NULL, sizeof *repair->whole_to, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return;
-    keeper->whole_to = output->whole_to = shared;
+    repair->whole_to = output->whole_to = shared;
     if (pipe2(ends, O_CLOEXEC))
         return;
-    keeper->pid = helper_fork("tbpf-keeper", (const int[]){ends[0], output->fd}, 2);
-    if (keeper->pid == 0)
+    repair->pid = helper_fork("tbpf-repair", (const int[]){ends[0], output->fd}, 2);
+    if (repair->pid == 0)
         keep(ends[0], output, shared);
     close(ends[0]);
-    keeper->pipe = ends[1];
+    repair->pipe = ends[1];
 }
 
-void keeper_dismiss(struct keeper *keeper)
+void repair_dismiss(struct repair *repair)
 {
-    if (!keeper->whole_to)
+    if (!repair->whole_to)
         return;
-    *keeper->whole_to = 0;
-    if (keeper->pid)
-        close(keeper->pipe);
-    if (keeper->pid > 0)
-        child_wait(keeper->pid);
-    munmap((void *)keeper->whole_to, sizeof *keeper->whole_to);
-    *keeper = (struct keeper){0};
+    *repair->whole_to = 0;
+    if (repair->pid)
+        close(repair->pipe);
+    if (repair->pid > 0)
+        child_wait(repair->pid);
+    munmap((void *)repair->whole_to, sizeof *repair->whole_to);
+    *repair = (struct repair){0};
 }

@@ -1,6 +1,6 @@
 /*
- * SIGKILL can cut a write short, and leave a file that no viewer opens. The keeper is a process
- * that outlives the tracer just long enough to cut the file back to its last whole flush.
+ * SIGKILL can cut a write short, and leave a file that no viewer opens. The repair process is a
+ * process that outlives the tracer just long enough to cut the file back to its last whole flush.
  */
 #ifndef LOADER_OUTPUT_JSON_REPAIR_H
 #define LOADER_OUTPUT_JSON_REPAIR_H
@@ -10,14 +10,14 @@
 #include <sys/types.h>
 
 /* Starts zeroed. */
-struct keeper {
+struct repair {
     pid_t pid;
     int pipe;
     volatile uint64_t *whole_to;
 };
 
 /* Does nothing for an output that it could not mend. */
-void keeper_start(struct keeper *keeper, struct output *output);
-void keeper_dismiss(struct keeper *keeper);
+void repair_start(struct repair *repair, struct output *output);
+void repair_dismiss(struct repair *repair);
 
 #endif

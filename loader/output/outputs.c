@@ -210,7 +210,7 @@ static bool begin_file(struct output_file *file, const struct identity *user)
         log_error("cannot empty %s: %s; choose another file with -o", path, strerror(errno));
         return false;
     }
-    keeper_start(&file->keeper, &file->output);
+    repair_start(&file->repair, &file->output);
     return true;
 }
 
@@ -283,7 +283,7 @@ static void close_file(struct output_file *file, struct writer *writer, bool beg
         file->output.error = ECANCELED;
     int error = output_finish(&file->output);
 
-    keeper_dismiss(&file->keeper);
+    repair_dismiss(&file->repair);
     int close_error = create_close(&file->created, !begun);
     if (writer && writer->warning[0])
         log_warn("%s: %s", url_shown(file->destination.path).text, writer->warning);

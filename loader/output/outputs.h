@@ -13,7 +13,7 @@ struct output_file {
     struct destination destination;
     struct created created;
     struct output output;
-    struct keeper keeper;
+    struct repair repair;
     struct sender *sender;    /* for a URL, which has no descriptor */
     struct delivery delivery; /* set once the sender has finished */
     struct spool *spool;      /* for a stream in a live trace; outputs to one stream share it */

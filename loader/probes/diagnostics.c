@@ -8,39 +8,41 @@
 
 #define LINE_SIZE 800
 
-static bool has_seen_provider(const struct book *book, const char *provider)
+static bool has_seen_provider(const struct site_registry *registry, const char *provider)
 {
     size_t size = strlen(provider);
 
-    TABLE_EACH (&book->seen, struct seen_probe, seen) {
+    TABLE_EACH (&registry->seen, struct seen_probe, seen) {
         if (strncmp(seen->name, provider, size) == 0 && seen->name[size] == ':')
             return true;
     }
     return false;
 }
 
-static bool is_known(const struct book *book, const struct hook *hook)
+static bool is_known(const struct site_registry *registry, const struct hook *hook)
 {
-    return book->found[hook->number] || book_has_seen(book, hook->rule->provider, hook->probe);
+    return registry->found[hook->number] ||
+           registry_has_seen(registry, hook->rule->provider, hook->probe);
 }
 
 /* Versions of a program differ in their probes, so a preset needs only one whole spec. */
-static bool has_whole_rule(const struct book *book, const struct rules *rules, const char *preset)
+static bool has_whole_rule(const struct site_registry *registry, const struct rules *rules,
+                           const char *preset)
 {
     for (const struct rule *rule = rules->first; rule; rule = rule->next) {
         size_t known = 0;
 
         for (size_t i = 0; rule->preset == preset && i < rule->hook_count; i++)
-            known += book_has_seen(book, rule->provider, rule->hooks[i].probe) ||
-                     (rules == book->rules && book->found[rule->hooks[i].number]);
+            known += registry_has_seen(registry, rule->provider, rule->hooks[i].probe) ||
+                     (rules == registry->rules && registry->found[rule->hooks[i].number]);
         if (known == rule->hook_count)
             return true;
     }
     return false;
 }
 
-static void explain_unknown(const struct book *book, const struct hook *hook, enum log_level level,
-                            const char *unfit_preset)
+static void explain_unknown(const struct site_registry *registry, const struct hook *hook,
+                            enum log_level level, const char *unfit_preset)
 {
     char wanted[2 * (MAX_WORD + 1)];
     char preset[256] = "";
@@ -49,7 +51,7 @@ static void explain_unknown(const struct book *book, const struct hook *hook, en
     snprintf(wanted, sizeof wanted, "%s:%s", hook->rule->provider, hook->probe);
     if (unfit_preset)
         snprintf(preset, sizeof preset, "the preset %s does not fit: ", unfit_preset);
-    TABLE_EACH (&book->seen, struct seen_probe, seen)
+    TABLE_EACH (&registry->seen, struct seen_probe, seen)
         nearest_offer(&nearest, seen->name);
     if (nearest.names[0])
         log_line(level, "%sthe target has no probe %s; the nearest are %s", preset, wanted,
@@ -71,75 +73,78 @@ static bool is_built_in(const char *name)
 }
 
 /* What a user's own preset lacks may be a typing error, and so is worth a warning. */
-static bool is_excused(const struct book *book, const char *preset, enum log_level level)
+static bool is_excused(const struct site_registry *registry, const char *preset,
+                       enum log_level level)
 {
     return preset && (level == LEVEL_ERROR || is_built_in(preset)) &&
-           has_whole_rule(book, book->rules, preset);
+           has_whole_rule(registry, registry->rules, preset);
 }
 
-bool advise_unknown(struct book *book, enum log_level level, bool is_final)
+bool advise_unknown(struct site_registry *registry, enum log_level level, bool is_final)
 {
     const char *told = NULL;
     bool all_known = true;
 
-    if (!book->rules)
+    if (!registry->rules)
         return true;
-    pthread_mutex_lock(&book->lock);
-    EACH_HOOK (book->rules, hook) {
+    pthread_mutex_lock(&registry->lock);
+    EACH_HOOK (registry->rules, hook) {
         const char *preset = hook->rule->preset;
 
-        if (is_known(book, hook) || (!is_final && !has_seen_provider(book, hook->rule->provider)) ||
-            (preset && preset == told) || is_excused(book, preset, level))
+        if (is_known(registry, hook) ||
+            (!is_final && !has_seen_provider(registry, hook->rule->provider)) ||
+            (preset && preset == told) || is_excused(registry, preset, level))
             continue;
-        told = preset && !has_whole_rule(book, book->rules, preset) ? preset : NULL;
-        explain_unknown(book, hook, level, told);
+        told = preset && !has_whole_rule(registry, registry->rules, preset) ? preset : NULL;
+        explain_unknown(registry, hook, level, told);
         all_known = false;
     }
-    pthread_mutex_unlock(&book->lock);
-    return (!is_final || patterns_advise(book->rules->functions, level)) && all_known;
+    pthread_mutex_unlock(&registry->lock);
+    return (!is_final || patterns_advise(registry->rules->functions, level)) && all_known;
 }
 
-struct fitting advise_presets(struct book *book)
+struct fitting advise_presets(struct site_registry *registry)
 {
     struct fitting fitting = {""};
     struct spec_error error;
 
-    pthread_mutex_lock(&book->lock);
-    for (const struct preset *preset = presets; book->seen.first && preset->name; preset++) {
+    pthread_mutex_lock(&registry->lock);
+    for (const struct preset *preset = presets; registry->seen.first && preset->name; preset++) {
         struct rules rules = {0};
         size_t used = strlen(fitting.text);
 
         if (rules_add_file(&rules, text_of(preset->text), preset->name, &error) &&
-            has_whole_rule(book, &rules, preset->name))
+            has_whole_rule(registry, &rules, preset->name))
             snprintf(fitting.text + used, sizeof fitting.text - used, "%s--preset %s%s",
                      used ? ", " : "", preset->name, rules.first->hot ? " (hot)" : "");
         rules_free(&rules);
     }
-    pthread_mutex_unlock(&book->lock);
+    pthread_mutex_unlock(&registry->lock);
     return fitting;
 }
 
-void advise_alternatives(struct book *book)
+void advise_alternatives(struct site_registry *registry)
 {
-    struct fitting fitting = advise_presets(book);
+    struct fitting fitting = advise_presets(registry);
 
     if (*fitting.text)
         log_warn("the target has probes of its own; trace them with %s", fitting.text);
 }
 
-void advise_unfired(struct book *book, uint64_t time, struct batch *batch)
+void advise_unfired(struct site_registry *registry, uint64_t time, struct batch *batch)
 {
     char line[LINE_SIZE] = "";
     const char *provider = "";
     size_t unlisted = 0;
 
-    if (!book->rules)
+    if (!registry->rules)
         return;
-    pthread_mutex_lock(&book->lock);
-    EACH_HOOK (book->rules, hook) {
+    pthread_mutex_lock(&registry->lock);
+    EACH_HOOK (registry->rules, hook) {
         size_t used = strlen(line);
 
-        if (hook->role == ROLE_SILENT || !book->found[hook->number] || book->fired[hook->number])
+        if (hook->role == ROLE_SILENT || !registry->found[hook->number] ||
+            registry->fired[hook->number])
             continue;
         if (used + 2 * (size_t)(MAX_WORD + 2) > sizeof line) {
             unlisted++;
@@ -150,16 +155,16 @@ void advise_unfired(struct book *book, uint64_t time, struct batch *batch)
         snprintf(line + used, sizeof line - used, "%s%s%s%s", used ? ", " : "",
                  is_new ? provider : "", is_new ? ":" : "", hook->probe);
     }
-    pthread_mutex_unlock(&book->lock);
+    pthread_mutex_unlock(&registry->lock);
     if (*line)
         batch_add_copy(batch, &(struct event){.kind = EVENT_UNFIRED,
                                               .time = time,
                                               .unfired = {text_of(line), unlisted}});
 }
 
-void advise_at_end(struct book *book, bool wants_alternatives)
+void advise_at_end(struct site_registry *registry, bool wants_alternatives)
 {
-    advise_unknown(book, LEVEL_WARN, true);
+    advise_unknown(registry, LEVEL_WARN, true);
     if (wants_alternatives)
-        advise_alternatives(book);
+        advise_alternatives(registry);
 }

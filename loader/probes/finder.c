@@ -74,7 +74,7 @@ static int run(struct job *job, bool stamp_only)
 {
     job->stamp_only = stamp_only;
     job->file = (struct found_file){.fd = -1};
-    int error = patiently(work, discard, job, sizeof *job);
+    int error = run_with_timeout(work, discard, job, sizeof *job);
     return error ? error : job->error;
 }
 
@@ -90,7 +90,7 @@ static int read_file(struct finder *finder, struct job *job, const char *shown_a
         log_warn("%s %s", shown_as, probes->problem);
         finder->met_32_bit = true;
     }
-    if (!error && (probes->count || probes->foreign.count || probes->foreign.offer_count))
+    if (!error && (probes->count || probes->usdt.count || probes->usdt.offer_count))
         error = finder->keep(finder->context, &job->file, shown_as, value);
     if (!error)
         remember(&finder->by_stamp, &job->file.stamp, *value, false);

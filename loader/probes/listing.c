@@ -54,7 +54,7 @@ static void print_spec(FILE *out, const struct offer *begin, const char *end, co
     rules_free(&rules);
 }
 
-static void print_pair(FILE *out, const struct foreign *foreign, const struct offer *begin,
+static void print_pair(FILE *out, const struct usdt_probes *usdt, const struct offer *begin,
                        const char *indent)
 {
     static const char *const begins[] = {"start", "begin", "entry", "enter"};
@@ -72,61 +72,58 @@ static void print_pair(FILE *out, const struct foreign *foreign, const struct of
         size_t used = strlen(list);
 
         snprintf(name, sizeof name, "%.*s%s", (int)stem, begin->name, ends[i]);
-        if (foreign_offers(foreign, begin->provider, name) &&
-            used + strlen(name) + 2 <= sizeof list)
+        if (usdt_offers(usdt, begin->provider, name) && used + strlen(name) + 2 <= sizeof list)
             stpcpy(stpcpy(list + used, used ? "|" : ""), name);
     }
     if (*list)
         print_spec(out, begin, list, indent);
 }
 
-static void print_presets(FILE *out, const struct foreign *foreign, const char *indent)
+static void print_presets(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
-    struct book *book = calloc(1, sizeof *book);
+    struct site_registry *registry = calloc(1, sizeof *registry);
 
-    if (!book)
+    if (!registry)
         return;
-    book_add_offers(book, foreign);
-    struct fitting fitting = advise_presets(book);
+    registry_add_offers(registry, usdt);
+    struct fitting fitting = advise_presets(registry);
     if (*fitting.text)
         fprintf(out, "%s  fits: %s\n", indent, fitting.text);
-    book_free(book);
-    free(book);
+    registry_free(registry);
+    free(registry);
 }
 
-void offers_print(FILE *out, const struct foreign *foreign, const char *indent)
+void offers_print(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
-    for (size_t i = 0; i < foreign->offer_count; i++)
-        print_probe(out, &foreign->offers[i], indent);
-    for (size_t i = 0; i < foreign->offer_count; i++)
-        print_pair(out, foreign, &foreign->offers[i], indent);
-    print_presets(out, foreign, indent);
+    for (size_t i = 0; i < usdt->offer_count; i++)
+        print_probe(out, &usdt->offers[i], indent);
+    for (size_t i = 0; i < usdt->offer_count; i++)
+        print_pair(out, usdt, &usdt->offers[i], indent);
+    print_presets(out, usdt, indent);
 }
 
-void offers_print_briefly(FILE *out, const struct foreign *foreign, const char *indent)
+void offers_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
-    const struct offer *offers = foreign->offers;
+    const struct offer *offers = usdt->offers;
 
-    for (size_t first = 0, end = 0; first < foreign->offer_count; first = end) {
-        while (end < foreign->offer_count &&
-               strcmp(offers[end].provider, offers[first].provider) == 0)
+    for (size_t first = 0, end = 0; first < usdt->offer_count; first = end) {
+        while (end < usdt->offer_count && strcmp(offers[end].provider, offers[first].provider) == 0)
             end++;
         fprintf(out, "%s  %s:*  %zu probe%s\n", indent, show(offers[first].provider).text,
                 end - first, plural(end - first));
     }
-    print_presets(out, foreign, indent);
+    print_presets(out, usdt, indent);
 }
 
-bool offers_stand_out(const struct foreign *foreign)
+bool offers_stand_out(const struct usdt_probes *usdt)
 {
     static const char *const runtime[] = {"libc", "libm",   "libpthread",
                                           "rtld", "libgcc", "libstdcxx"};
 
-    for (size_t i = 0; i < foreign->offer_count; i++) {
+    for (size_t i = 0; i < usdt->offer_count; i++) {
         size_t known = 0;
 
-        while (known < COUNT_OF(runtime) &&
-               strcmp(foreign->offers[i].provider, runtime[known]) != 0)
+        while (known < COUNT_OF(runtime) && strcmp(usdt->offers[i].provider, runtime[known]) != 0)
             known++;
         if (known == COUNT_OF(runtime))
             return true;

@@ -27,9 +27,9 @@ const char *note_locate(struct reader *reader, const struct note *note, struct s
 /* Parses the first of `arguments`, and adds its symbol's address. */
 struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments);
 
-/* foreign.c: takes a note of another provider, and returns as note_locate() does. */
-const char *foreign_add_note(struct reader *reader, const struct note *note);
+/* usdt.c: takes a note of another provider, and returns as note_locate() does. */
+const char *usdt_add_note(struct reader *reader, const struct note *note);
 /* After the last note. */
-void foreign_finish(struct reader *reader);
+void usdt_finish(struct reader *reader);
 
 #endif

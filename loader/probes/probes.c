@@ -122,16 +122,18 @@ struct operand note_operand(struct reader *reader, const struct note *note, cons
     return operand;
 }
 
-static const char *locate_door(struct reader *reader, const struct note *note)
+static const char *locate_setup_probe(struct reader *reader, const struct note *note)
 {
-    struct site door = {.probe = PROBE_FAST};
-    const char *problem = locate_site(&reader->image, note->address + TRACEBPF_DOOR_OFFSET_, &door);
+    struct site setup_probe = {.probe = PROBE_FAST};
+    const char *problem =
+        locate_site(&reader->image, note->address + TRACEBPF_SETUP_PROBE_OFFSET_, &setup_probe);
 
     if (!problem)
-        problem = locate_semaphore(reader, note->semaphore + TRACEBPF_INVITATION_OFFSET_, &door);
+        problem = locate_semaphore(reader, note->semaphore + TRACEBPF_SETUP_SEMAPHORE_OFFSET_,
+                                   &setup_probe);
     /* With ThinLTO, the copy that the program uses is the first. */
     if (!problem && !reader->probes->has_fast)
-        reader->probes->door = door;
+        reader->probes->setup_probe = setup_probe;
     return problem;
 }
 
@@ -149,7 +151,7 @@ static const char *check_note(struct reader *reader, const struct note *note, st
         return "is neither tracebpf:begin nor tracebpf:end";
     problem = note_locate(reader, note, site);
     if (!problem && site->probe == PROBE_FAST)
-        problem = locate_door(reader, note);
+        problem = locate_setup_probe(reader, note);
     if (!problem && site->stock && site->probe == PROBE_BEGIN) {
         site->name = note_operand(reader, note, note->arguments);
         reader->probes->nameless += site->name.mode == OPERAND_NONE;
@@ -190,7 +192,7 @@ static void add_note(struct reader *reader, struct note *note)
         note->semaphore += note->semaphore ? reader->base - note->base : 0;
     }
     const char *problem = strcmp(note->provider, "tracebpf") == 0 ? add_own_note(reader, note)
-                                                                  : foreign_add_note(reader, note);
+                                                                  : usdt_add_note(reader, note);
     if (problem && probes->rejected++ == 0)
         probes->rejection = problem;
 }
@@ -259,8 +261,8 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t
             probes->problem = "has a damaged note section";
     }
     drop_repeats(probes);
-    foreign_finish(&reader);
-    functions_add_sites(&probes->foreign, &reader.image, rules, task);
+    usdt_finish(&reader);
+    functions_add_sites(&probes->usdt, &reader.image, rules, task);
     image_close(&reader.image);
 }
 
@@ -277,12 +279,12 @@ void probes_warn(const struct probes *probes, const char *path)
         log_warn("%s: the linker put its semaphores on a page that is mapped twice, so processes "
                  "that start later may fire nothing; use tracebpf.h, or link with -z norelro",
                  path);
-    foreign_warn(&probes->foreign, path);
+    usdt_warn(&probes->usdt, path);
 }
 
 void probes_free(struct probes *probes)
 {
     free(probes->sites);
-    foreign_free(&probes->foreign);
+    usdt_free(&probes->usdt);
     *probes = (struct probes){0};
 }

@@ -31,12 +31,12 @@ struct site {
 struct probes {
     struct site *sites; /* by rising offset */
     size_t count;
-    struct foreign foreign;
+    struct usdt_probes usdt;
     size_t rejected;
-    const char *rejection; /* why the first was; completes "the note ..." */
-    size_t nameless;       /* stock begins whose argument we cannot read */
-    bool has_fast;         /* a tracebpf:fast of a version that we trust */
-    struct site door;      /* that goes with it */
+    const char *rejection;   /* why the first was; completes "the note ..." */
+    size_t nameless;         /* stock begins whose argument we cannot read */
+    bool has_fast;           /* a tracebpf:fast of a version that we trust */
+    struct site setup_probe; /* that goes with it */
     bool shares_semaphore_page;
     const char *problem; /* why the file could not be read at all; completes "the file ..." */
 };

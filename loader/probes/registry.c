@@ -18,59 +18,61 @@ static struct full_name full_name(const char *provider, const char *probe)
     return name;
 }
 
-bool book_has_seen(const struct book *book, const char *provider, const char *probe)
+bool registry_has_seen(const struct site_registry *registry, const char *provider,
+                       const char *probe)
 {
     struct full_name name = full_name(provider, probe);
 
-    return table_find(&book->seen, name.text, strlen(name.text)) != NULL;
+    return table_find(&registry->seen, name.text, strlen(name.text)) != NULL;
 }
 
-static void add_offer(struct book *book, const struct offer *offer)
+static void add_offer(struct site_registry *registry, const struct offer *offer)
 {
     struct full_name name = full_name(offer->provider, offer->name);
     size_t size = strlen(name.text);
     struct seen_probe *seen = calloc(1, sizeof *seen + size + 1);
 
-    if (seen && !table_add(&book->seen, seen, memcpy(seen->name, name.text, size), size))
+    if (seen && !table_add(&registry->seen, seen, memcpy(seen->name, name.text, size), size))
         free(seen);
 }
 
-void book_add_offers(struct book *book, const struct foreign *foreign)
+void registry_add_offers(struct site_registry *registry, const struct usdt_probes *usdt)
 {
-    pthread_mutex_lock(&book->lock);
-    for (size_t i = 0; i < foreign->offer_count && table_count(&book->seen) < MAX_SEEN; i++) {
-        if (!book_has_seen(book, foreign->offers[i].provider, foreign->offers[i].name))
-            add_offer(book, &foreign->offers[i]);
+    pthread_mutex_lock(&registry->lock);
+    for (size_t i = 0; i < usdt->offer_count && table_count(&registry->seen) < MAX_SEEN; i++) {
+        if (!registry_has_seen(registry, usdt->offers[i].provider, usdt->offers[i].name))
+            add_offer(registry, &usdt->offers[i]);
     }
-    pthread_mutex_unlock(&book->lock);
+    pthread_mutex_unlock(&registry->lock);
 }
 
-int book_add_sites(struct book *book, const struct foreign *foreign, uint32_t *first)
+int registry_add_sites(struct site_registry *registry, const struct usdt_probes *usdt,
+                       uint32_t *first)
 {
-    *first = book->site_count;
-    if (*first + foreign->count > MAX_BOOKED_SITES)
+    *first = registry->site_count;
+    if (*first + usdt->count > MAX_REGISTERED_SITES)
         return -E2BIG;
     /* It never moves, so it needs no lock; pages that stay untouched cost nothing. */
-    if (foreign->count && !book->sites &&
-        !(book->sites = calloc(MAX_BOOKED_SITES, sizeof *book->sites)))
+    if (usdt->count && !registry->sites &&
+        !(registry->sites = calloc(MAX_REGISTERED_SITES, sizeof *registry->sites)))
         return -ENOMEM;
-    for (size_t i = 0; i < foreign->count; i++) {
-        book->sites[*first + i] = foreign->sites[i].meaning;
-        book->found[foreign->sites[i].meaning.hook->number] = true;
+    for (size_t i = 0; i < usdt->count; i++) {
+        registry->sites[*first + i] = usdt->sites[i].meaning;
+        registry->found[usdt->sites[i].meaning.hook->number] = true;
     }
-    book->site_count += (unsigned)foreign->count;
+    registry->site_count += (unsigned)usdt->count;
     return 0;
 }
 
-const struct site_meaning *book_site(const struct book *book, uint32_t number)
+const struct site_meaning *registry_site(const struct site_registry *registry, uint32_t number)
 {
-    return number < book->site_count ? &book->sites[number] : NULL;
+    return number < registry->site_count ? &registry->sites[number] : NULL;
 }
 
-void book_free(struct book *book)
+void registry_free(struct site_registry *registry)
 {
-    table_free(&book->seen);
-    free(book->sites);
-    book->sites = NULL;
-    book->site_count = 0;
+    table_free(&registry->seen);
+    free(registry->sites);
+    registry->sites = NULL;
+    registry->site_count = 0;
 }

@@ -1,5 +1,5 @@
 /*
- * What one trace has learnt of other providers' probes. The scout writes it; the drain reads a
+ * What one trace has learnt of other providers' probes. The attacher writes it; the drain reads a
  * site only after a record has named it, and so after it was written.
  */
 #ifndef LOADER_PROBES_REGISTRY_H
@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#define MAX_BOOKED_SITES 262144
+#define MAX_REGISTERED_SITES 262144
 
 struct seen_probe {
     struct table_node node;
@@ -19,11 +19,11 @@ struct seen_probe {
 };
 
 /* Starts zeroed, but for `rules`, which may be NULL. */
-struct book {
+struct site_registry {
     const struct rules *rules;
     struct site_meaning *sites;
     atomic_uint site_count;
-    unsigned layout_count;
+    unsigned usdt_spec_count;
     atomic_bool found[MAX_HOOKS]; /* it has a site in some file */
     bool fired[MAX_HOOKS];
     atomic_bool refused;
@@ -32,15 +32,17 @@ struct book {
 };
 
 /* Remembers the names, for advice. */
-void book_add_offers(struct book *book, const struct foreign *foreign);
+void registry_add_offers(struct site_registry *registry, const struct usdt_probes *usdt);
 /* The caller holds the lock. */
-bool book_has_seen(const struct book *book, const char *provider, const char *probe);
+bool registry_has_seen(const struct site_registry *registry, const char *provider,
+                       const char *probe);
 
 /* Numbers the sites from `*first` on. Returns 0 or a negative errno. */
-int book_add_sites(struct book *book, const struct foreign *foreign, uint32_t *first);
+int registry_add_sites(struct site_registry *registry, const struct usdt_probes *usdt,
+                       uint32_t *first);
 /* NULL if there is no such site. */
-const struct site_meaning *book_site(const struct book *book, uint32_t number);
+const struct site_meaning *registry_site(const struct site_registry *registry, uint32_t number);
 
-void book_free(struct book *book);
+void registry_free(struct site_registry *registry);
 
 #endif

@@ -9,20 +9,20 @@
 #define MAX_ARGUMENTS_SIZE 1024
 #define FIRST_SAFE_PYTHON 0x030b0200 /* Py_Version itself is new in 3.11 */
 
-static void add_offer(struct foreign *foreign, const struct note *note)
+static void add_offer(struct usdt_probes *usdt, const struct note *note)
 {
     size_t provider = strlen(note->provider) + 1;
     size_t name = strlen(note->name) + 1;
     size_t arguments = strnlen(note->arguments, MAX_ARGUMENTS_SIZE);
 
-    if (foreign->offer_count == MAX_SITES || provider > MAX_WORD + 1 || name > MAX_WORD + 1)
+    if (usdt->offer_count == MAX_SITES || provider > MAX_WORD + 1 || name > MAX_WORD + 1)
         return;
-    struct offer *offers = array_grow(foreign->offers, foreign->offer_count, sizeof *offers);
+    struct offer *offers = array_grow(usdt->offers, usdt->offer_count, sizeof *offers);
     char *strings = offers ? calloc(1, provider + name + arguments + 1) : NULL;
-    foreign->offers = offers ? offers : foreign->offers;
+    usdt->offers = offers ? offers : usdt->offers;
     if (!strings)
         return;
-    offers[foreign->offer_count++] = (struct offer){
+    offers[usdt->offer_count++] = (struct offer){
         memcpy(strings, note->provider, provider), memcpy(strings + provider, note->name, name),
         memcpy(strings + provider + name, note->arguments, arguments), 1};
 }
@@ -36,51 +36,51 @@ static struct operand argument_of(struct reader *reader, const struct note *note
     return note_operand(reader, note, arguments);
 }
 
-static struct place place_of(struct operand operand)
+static struct arg_location location_of(struct operand operand)
 {
-    return (struct place){operand.offset, operand.mode, operand.base,     operand.index,
-                          operand.shift,  operand.size, operand.is_signed};
+    return (struct arg_location){operand.offset, operand.mode, operand.base,     operand.index,
+                                 operand.shift,  operand.size, operand.is_signed};
 }
 
-static struct fetch plan_fetch(struct reader *reader, const struct note *note,
-                               const struct binding *binding, struct site_meaning *meaning)
+static struct arg_spec plan_arg(struct reader *reader, const struct note *note,
+                                const struct binding *binding, struct site_meaning *meaning)
 {
     uint8_t bit = (uint8_t)(1U << (binding - meaning->hook->bindings));
     struct operand value = argument_of(reader, note, binding->argument);
-    struct fetch fetch = {.kind = binding->type == FIELD_STRING    ? FETCH_STRING
-                                  : binding->type == FIELD_COUNTED ? FETCH_COUNTED
-                                                                   : FETCH_NUMBER};
+    struct arg_spec arg = {.kind = binding->type == FIELD_STRING    ? ARG_STRING
+                                   : binding->type == FIELD_COUNTED ? ARG_COUNTED
+                                                                    : ARG_NUMBER};
 
     /* Where a pointer decays from an array, the note has the size of the array. */
     if (binding->type != FIELD_INTEGER)
         value.size = sizeof(void *);
     else if (value.is_real)
         *(value.size == sizeof(float) ? &meaning->floats : &meaning->doubles) |= bit;
-    fetch.value = place_of(value);
-    if (fetch.kind == FETCH_COUNTED)
-        fetch.length = place_of(argument_of(reader, note, binding->length));
-    if (!fetch.value.mode || (fetch.kind == FETCH_COUNTED && !fetch.length.mode)) {
+    arg.value = location_of(value);
+    if (arg.kind == ARG_COUNTED)
+        arg.length = location_of(argument_of(reader, note, binding->length));
+    if (!arg.value.mode || (arg.kind == ARG_COUNTED && !arg.length.mode)) {
         meaning->lacking |= bit;
-        return (struct fetch){.kind = FETCH_NOTHING};
+        return (struct arg_spec){.kind = ARG_NOTHING};
     }
-    return fetch;
+    return arg;
 }
 
-static struct layout *plan_layout(struct reader *reader, const struct note *note,
-                                  struct site_meaning *meaning)
+static struct usdt_spec *plan_usdt_spec(struct reader *reader, const struct note *note,
+                                        struct site_meaning *meaning)
 {
     const struct hook *hook = meaning->hook;
-    struct layout *layout = calloc(1, sizeof *layout);
+    struct usdt_spec *usdt_spec = calloc(1, sizeof *usdt_spec);
 
-    for (; layout && layout->count < hook->binding_count; layout->count++) {
-        const struct binding *binding = &hook->bindings[layout->count];
-        struct fetch *fetch = &layout->fetches[layout->count];
+    for (; usdt_spec && usdt_spec->count < hook->binding_count; usdt_spec->count++) {
+        const struct binding *binding = &hook->bindings[usdt_spec->count];
+        struct arg_spec *arg = &usdt_spec->args[usdt_spec->count];
 
         if (binding->type != FIELD_LITERAL)
-            *fetch = plan_fetch(reader, note, binding, meaning);
-        layout->has_strings |= fetch->kind >= FETCH_STRING;
+            *arg = plan_arg(reader, note, binding, meaning);
+        usdt_spec->has_strings |= arg->kind >= ARG_STRING;
     }
-    return layout;
+    return usdt_spec;
 }
 
 /* Of the rules that apply to this file, the last has replaced the others. */
@@ -101,31 +101,30 @@ static const struct hook *find_hook(struct reader *reader, const struct note *no
     return found;
 }
 
-const char *foreign_add_note(struct reader *reader, const struct note *note)
+const char *usdt_add_note(struct reader *reader, const struct note *note)
 {
-    struct foreign *foreign = &reader->probes->foreign;
+    struct usdt_probes *usdt = &reader->probes->usdt;
     const struct hook *hook = find_hook(reader, note);
     struct site place = {0};
 
-    add_offer(foreign, note);
+    add_offer(usdt, note);
     if (!hook)
         return NULL;
-    if (foreign->count + reader->probes->rejected >= MAX_SITES)
+    if (usdt->count + reader->probes->rejected >= MAX_SITES)
         return "is past the limit of 32,768 for one file";
     const char *problem = note_locate(reader, note, &place);
-    struct foreign_site *sites =
-        problem ? NULL : array_grow(foreign->sites, foreign->count, sizeof *sites);
+    struct usdt_site *sites = problem ? NULL : array_grow(usdt->sites, usdt->count, sizeof *sites);
     if (!sites)
         return problem ? problem : "did not fit in memory";
-    foreign->sites = sites;
-    struct foreign_site *site = &sites[foreign->count];
-    *site = (struct foreign_site){
+    usdt->sites = sites;
+    struct usdt_site *site = &sites[usdt->count];
+    *site = (struct usdt_site){
         .meaning = {.hook = hook, .function = image_function(&reader->image, note->address)},
         .offset = place.offset,
         .semaphore = place.semaphore};
-    if (hook->binding_count && !(site->layout = plan_layout(reader, note, &site->meaning)))
+    if (hook->binding_count && !(site->usdt_spec = plan_usdt_spec(reader, note, &site->meaning)))
         return "did not fit in memory";
-    foreign->count++;
+    usdt->count++;
     return NULL;
 }
 
@@ -138,52 +137,52 @@ static int compare_offers(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-bool foreign_offers(const struct foreign *foreign, const char *provider, const char *name)
+bool usdt_offers(const struct usdt_probes *usdt, const char *provider, const char *name)
 {
     struct offer wanted = {.provider = (char *)provider, .name = name};
 
-    return foreign->offer_count &&
-           bsearch(&wanted, foreign->offers, foreign->offer_count, sizeof wanted, compare_offers);
+    return usdt->offer_count &&
+           bsearch(&wanted, usdt->offers, usdt->offer_count, sizeof wanted, compare_offers);
 }
 
-static void merge_offers(struct foreign *foreign)
+static void merge_offers(struct usdt_probes *usdt)
 {
     size_t kept = 0;
 
-    if (foreign->offer_count)
-        qsort(foreign->offers, foreign->offer_count, sizeof *foreign->offers, compare_offers);
-    for (size_t i = 0; i < foreign->offer_count; i++) {
-        if (kept && compare_offers(&foreign->offers[kept - 1], &foreign->offers[i]) == 0) {
-            foreign->offers[kept - 1].sites++;
-            free(foreign->offers[i].provider);
+    if (usdt->offer_count)
+        qsort(usdt->offers, usdt->offer_count, sizeof *usdt->offers, compare_offers);
+    for (size_t i = 0; i < usdt->offer_count; i++) {
+        if (kept && compare_offers(&usdt->offers[kept - 1], &usdt->offers[i]) == 0) {
+            usdt->offers[kept - 1].sites++;
+            free(usdt->offers[i].provider);
         } else {
-            foreign->offers[kept++] = foreign->offers[i];
+            usdt->offers[kept++] = usdt->offers[i];
         }
     }
-    foreign->offer_count = kept;
+    usdt->offer_count = kept;
 }
 
 /* Whoever wrote the spec, we do not raise a semaphore that is known to crash the program. */
 static void refuse_hazards(struct reader *reader)
 {
-    struct foreign *foreign = &reader->probes->foreign;
+    struct usdt_probes *usdt = &reader->probes->usdt;
     const struct hook *line = rules_find(reader->rules, "python", "line");
     uint64_t address;
     uint32_t version;
 
-    if (line && foreign->count && image_symbol(&reader->image, TEXT("Py_Version"), &address) &&
+    if (line && usdt->count && image_symbol(&reader->image, TEXT("Py_Version"), &address) &&
         image_read(&reader->image, address, &version, sizeof version) &&
         version < FIRST_SAFE_PYTHON) {
-        foreign->refused = line->rule;
-        foreign->refusal = "is a Python 3.11 before 3.11.2, which python:line can crash; use a "
-                           "later 3.11, or --preset python";
+        usdt->refused = line->rule;
+        usdt->refusal = "is a Python 3.11 before 3.11.2, which python:line can crash; use a "
+                        "later 3.11, or --preset python";
     }
 }
 
 static int compare_sites(const void *left, const void *right)
 {
-    const struct foreign_site *a = left;
-    const struct foreign_site *b = right;
+    const struct usdt_site *a = left;
+    const struct usdt_site *b = right;
 
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
@@ -191,29 +190,29 @@ static int compare_sites(const void *left, const void *right)
 /* Keeps one note for each site, and none where the linker has folded different probes. */
 static void drop_unusable(struct probes *probes)
 {
-    struct foreign *foreign = &probes->foreign;
-    struct foreign_site *sites = foreign->sites;
+    struct usdt_probes *usdt = &probes->usdt;
+    struct usdt_site *sites = usdt->sites;
     size_t kept = 0;
 
-    for (size_t i = 0, next; i < foreign->count; i = next) {
+    for (size_t i = 0, next; i < usdt->count; i = next) {
         bool is_ambiguous = false;
 
-        for (next = i + 1; next < foreign->count && sites[next].offset == sites[i].offset; next++) {
+        for (next = i + 1; next < usdt->count && sites[next].offset == sites[i].offset; next++) {
             is_ambiguous |= sites[next].meaning.hook != sites[i].meaning.hook;
-            free(sites[next].layout);
+            free(sites[next].usdt_spec);
         }
         if (is_ambiguous && probes->rejected++ == 0)
             probes->rejection = "shares its site with another probe; link without --icf";
-        if (is_ambiguous || sites[i].meaning.hook->rule == foreign->refused)
-            free(sites[i].layout);
+        if (is_ambiguous || sites[i].meaning.hook->rule == usdt->refused)
+            free(sites[i].usdt_spec);
         else
             sites[kept++] = sites[i];
     }
-    foreign->count = kept;
+    usdt->count = kept;
 }
 
 /* The sites of one function are neighbours. */
-static void mark_framed(struct foreign_site *sites, size_t count)
+static void mark_framed(struct usdt_site *sites, size_t count)
 {
     uint8_t roles[MAX_HOOKS] = {0};
     const unsigned both = 1U << ROLE_BEGIN | 1U << ROLE_END;
@@ -223,33 +222,33 @@ static void mark_framed(struct foreign_site *sites, size_t count)
 
         for (end = first; end < count && sites[end].meaning.function == function; end++)
             roles[sites[end].meaning.hook->rule->hooks[0].number] = 0;
-        for (struct foreign_site *site = sites + first; site < sites + end; site++)
+        for (struct usdt_site *site = sites + first; site < sites + end; site++)
             roles[site->meaning.hook->rule->hooks[0].number] |= 1U << site->meaning.hook->role;
-        for (struct foreign_site *site = sites + first; site < sites + end; site++)
+        for (struct usdt_site *site = sites + first; site < sites + end; site++)
             site->meaning.framed =
                 function && (roles[site->meaning.hook->rule->hooks[0].number] & both) == both;
     }
 }
 
-void foreign_finish(struct reader *reader)
+void usdt_finish(struct reader *reader)
 {
-    struct foreign *foreign = &reader->probes->foreign;
+    struct usdt_probes *usdt = &reader->probes->usdt;
 
-    merge_offers(foreign);
-    if (!foreign->count)
+    merge_offers(usdt);
+    if (!usdt->count)
         return;
     refuse_hazards(reader);
-    qsort(foreign->sites, foreign->count, sizeof *foreign->sites, compare_sites);
+    qsort(usdt->sites, usdt->count, sizeof *usdt->sites, compare_sites);
     drop_unusable(reader->probes);
-    mark_framed(foreign->sites, foreign->count);
+    mark_framed(usdt->sites, usdt->count);
 }
 
-void foreign_warn(const struct foreign *foreign, const char *path)
+void usdt_warn(const struct usdt_probes *usdt, const char *path)
 {
     uint8_t told[MAX_HOOKS] = {0};
 
-    for (size_t i = 0; i < foreign->count; i++) {
-        const struct site_meaning *meaning = &foreign->sites[i].meaning;
+    for (size_t i = 0; i < usdt->count; i++) {
+        const struct site_meaning *meaning = &usdt->sites[i].meaning;
         const struct hook *hook = meaning->hook;
 
         for (size_t field = 0; field < hook->binding_count; field++) {
@@ -262,12 +261,12 @@ void foreign_warn(const struct foreign *foreign, const char *path)
     }
 }
 
-void foreign_free(struct foreign *foreign)
+void usdt_free(struct usdt_probes *usdt)
 {
-    for (size_t i = 0; i < foreign->offer_count; i++)
-        free(foreign->offers[i].provider);
-    for (size_t i = 0; i < foreign->count; i++)
-        free(foreign->sites[i].layout);
-    free(foreign->offers);
-    free(foreign->sites);
+    for (size_t i = 0; i < usdt->offer_count; i++)
+        free(usdt->offers[i].provider);
+    for (size_t i = 0; i < usdt->count; i++)
+        free(usdt->sites[i].usdt_spec);
+    free(usdt->offers);
+    free(usdt->sites);
 }

@@ -22,32 +22,32 @@ struct site_meaning {
     struct call_site call;
 };
 
-struct foreign_site {
+struct usdt_site {
     struct site_meaning meaning;
-    uint64_t offset, semaphore; /* in the file; the latter may be 0 */
-    struct layout *layout;      /* NULL if there is nothing to read */
-    uint32_t layout_number;     /* in the kernel's map, once it is there */
+    uint64_t offset, semaphore;  /* in the file; the latter may be 0 */
+    struct usdt_spec *usdt_spec; /* NULL if there is nothing to read */
+    uint32_t usdt_spec_number;   /* in the kernel's map, once it is there */
 };
 
-struct foreign {
+struct usdt_probes {
     struct offer *offers; /* by provider and name */
     size_t offer_count;
-    struct foreign_site *sites; /* probes by rising offset, then functions */
+    struct usdt_site *sites; /* probes by rising offset, then functions */
     size_t count;
     const struct rule *refused; /* it would harm this program, so has no sites */
     const char *refusal;
 };
 
 /* By their bytes, so each must have been zeroed and then filled in. */
-static inline int layouts_compare(const struct layout *a, const struct layout *b)
+static inline int usdt_specs_compare(const struct usdt_spec *a, const struct usdt_spec *b)
 {
     return memcmp((const char *)a, (const char *)b, sizeof *a);
 }
 
-bool foreign_offers(const struct foreign *foreign, const char *provider, const char *name);
+bool usdt_offers(const struct usdt_probes *usdt, const char *provider, const char *name);
 
 /* Names each value that will be missing. */
-void foreign_warn(const struct foreign *foreign, const char *path);
-void foreign_free(struct foreign *foreign);
+void usdt_warn(const struct usdt_probes *usdt, const char *path);
+void usdt_free(struct usdt_probes *usdt);
 
 #endif

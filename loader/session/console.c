@@ -19,7 +19,7 @@
 
 static const struct target *target_of(const struct console *console)
 {
-    return console->scout->coverage.target;
+    return console->attacher->coverage.target;
 }
 
 void console_begin(struct console *console, uint64_t duration)
@@ -101,7 +101,7 @@ static void name_bystanders(struct console *console)
 
 static bool has_functions(const struct console *console)
 {
-    const struct rules *rules = console->scout->coverage.book.rules;
+    const struct rules *rules = console->attacher->coverage.registry.rules;
 
     return rules && rules->functions;
 }
@@ -110,7 +110,7 @@ static bool has_functions(const struct console *console)
 static bool would_fast_help(const struct console *console, const struct totals *totals)
 {
     return !console->fast && !console->program->settings.memory && !totals->busiest.is_usdt &&
-           console->scout->coverage.modules.has_fast_sites[totals->busiest.module];
+           console->attacher->coverage.modules.has_fast_sites[totals->busiest.module];
 }
 
 static void advise(struct console *console, const struct totals *totals)
@@ -119,7 +119,7 @@ static void advise(struct console *console, const struct totals *totals)
     uint64_t percent = totals->busiest.rate * console->program->features.marker_cost * 100 / SECOND;
 
     if (!console->told_of_forks && !shared->follow &&
-        (shared->forks || console->scout->untraced_children)) {
+        (shared->forks || console->attacher->untraced_children)) {
         log_warn("the target has child processes, which are not traced; add -f to follow them");
         console->told_of_forks = true;
     }
@@ -198,11 +198,12 @@ static void explain_silence(const struct console *console, const struct totals *
                      ? ", and that the program reaches TRACEBPF_RESUME()"
                      : "");
     if (totals->events || totals->lost ||
-        (has_functions(console) && !console->scout->coverage.armed))
+        (has_functions(console) && !console->attacher->coverage.armed))
         return;
-    if (console->scout->coverage.armed == 0 && console->scout->coverage.modules.finder.met_32_bit)
+    if (console->attacher->coverage.armed == 0 &&
+        console->attacher->coverage.modules.finder.met_32_bit)
         log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
-    else if (console->scout->coverage.armed == 0)
+    else if (console->attacher->coverage.armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
                  "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "
                  "with --function GLOB");
@@ -228,7 +229,7 @@ void console_end(struct console *console, const struct totals *totals)
                  format_count(earlier(fast_markers(console->fast), totals->events)).text,
                  format_count(totals->events).text);
     explain_silence(console, totals);
-    advise_at_end(&console->scout->coverage.book,
-                  !console->scout->coverage.armed && target_of(console)->kind == TARGET_COMMAND);
+    advise_at_end(&console->attacher->coverage.registry,
+                  !console->attacher->coverage.armed && target_of(console)->kind == TARGET_COMMAND);
     outputs_list(console->outputs);
 }

@@ -9,7 +9,7 @@
 struct console {
     const struct program *program;
     const struct fast *fast; /* or NULL */
-    struct scout *scout;
+    struct attacher *attacher;
     const struct outputs *outputs;
     bool has_status_line;
     uint64_t last_time, last_events;

@@ -166,7 +166,7 @@ int launch_prepare(struct launch *launch, char **command, const struct identity 
     else
         close_fd(&fanotify);
     if (status == 0)
-        witness_start(&launch->witness);
+        sentinel_start(&launch->sentinel);
     if (status == 0 && word.own_mounts)
         mounts_open(&launch->mounts, launch->pid);
     return status;
@@ -199,7 +199,7 @@ void launch_tend(struct launch *launch)
     if (launch->pid < 0 || launch->exited)
         return;
     for (int signal; (signal = signals_take());) {
-        if (!witness_saw(&launch->witness, signal))
+        if (!sentinel_saw(&launch->sentinel, signal))
             kill(launch->pid, signal);
     }
     pid_t reaped = waitpid(launch->pid, &status, WNOHANG);
@@ -222,7 +222,7 @@ void launch_finish(struct launch *launch)
     gate_stop(&launch->gate);
     for (launch_tend(launch); launch->pid > 0 && !launch->exited; launch_tend(launch))
         poll(NULL, 0, TEND_MILLISECONDS);
-    witness_stop(&launch->witness);
+    sentinel_stop(&launch->sentinel);
     mounts_compare(&launch->mounts);
     mounts_close(&launch->mounts);
 }

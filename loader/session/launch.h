@@ -21,7 +21,7 @@ struct launch {
     int socket;
     char path[PATH_MAX];
     struct gate gate;
-    struct witness witness;
+    struct sentinel sentinel;
     struct mounts mounts;
     bool exited;
     int wait_status;
@@ -29,7 +29,7 @@ struct launch {
 };
 
 #define LAUNCH_INIT \
-    ((struct launch){.pid = -1, .socket = -1, .gate = {-1, -1}, .witness = {-1, -1}})
+    ((struct launch){.pid = -1, .socket = -1, .gate = {-1, -1}, .sentinel = {-1, -1}})
 
 /*
  * Both return 0, or say what is wrong and return an exit status. The first forks a process that

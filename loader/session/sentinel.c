@@ -23,35 +23,35 @@ static void answer_questions(int socket)
     _exit(0);
 }
 
-void witness_start(struct witness *witness)
+void sentinel_start(struct sentinel *sentinel)
 {
     int ends[2] = {-1, -1};
 
-    witness->pid = -1;
+    sentinel->pid = -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
-        witness->pid = helper_fork("tbpf-witness", &ends[1], 1);
-    if (witness->pid == 0)
+        sentinel->pid = helper_fork("tbpf-sentinel", &ends[1], 1);
+    if (sentinel->pid == 0)
         answer_questions(ends[1]);
     close_fd(&ends[1]);
-    witness->socket = ends[0];
+    sentinel->socket = ends[0];
 }
 
-bool witness_saw(const struct witness *witness, int signal)
+bool sentinel_saw(const struct sentinel *sentinel, int signal)
 {
     bool seen = false;
 
-    if (witness->pid <= 0 || send(witness->socket, &signal, sizeof signal, MSG_NOSIGNAL) < 0)
+    if (sentinel->pid <= 0 || send(sentinel->socket, &signal, sizeof signal, MSG_NOSIGNAL) < 0)
         return false;
-    kill(witness->pid, SIGCONT); /* It may have been stopped with the group. */
-    return TEMP_FAILURE_RETRY(read(witness->socket, &seen, sizeof seen)) > 0 && seen;
+    kill(sentinel->pid, SIGCONT); /* It may have been stopped with the group. */
+    return TEMP_FAILURE_RETRY(read(sentinel->socket, &seen, sizeof seen)) > 0 && seen;
 }
 
-void witness_stop(struct witness *witness)
+void sentinel_stop(struct sentinel *sentinel)
 {
-    close_fd(&witness->socket);
-    if (witness->pid > 0) {
-        kill(witness->pid, SIGKILL);
-        child_wait(witness->pid);
+    close_fd(&sentinel->socket);
+    if (sentinel->pid > 0) {
+        kill(sentinel->pid, SIGKILL);
+        child_wait(sentinel->pid);
     }
-    witness->pid = -1;
+    sentinel->pid = -1;
 }

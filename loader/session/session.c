@@ -22,8 +22,8 @@
 #define POLL_MILLISECONDS 20
 #define TICK (250 * MILLISECOND)
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
-#define HURRIED_SETTLE (300 * MILLISECOND)
-#define PATIENT_SETTLE (10 * SECOND)
+#define SETTLE_TIMEOUT_ON_STOP (300 * MILLISECOND)
+#define SETTLE_TIMEOUT (10 * SECOND)
 #define COMMIT_TIMEOUT (200 * MILLISECOND) /* for a preempted thread to finish its last record */
 #define IN_TRANSIT (100 * MILLISECOND)     /* from a marker's timestamp until we can read it */
 #define ENOUGH_FOR_FAST 100000             /* events, by which --fast would have stamped some */
@@ -38,7 +38,7 @@ struct session {
     struct sink sinks[MAX_OUTPUTS + 2];
     struct launch launch;
     struct program program;
-    struct scout scout;
+    struct attacher attacher;
     struct drain drain;
     struct scheduler scheduler;
     struct console console;
@@ -83,7 +83,7 @@ static bool load(struct session *session)
     /* Without multi-links, each probe site takes a descriptor. */
     raise_file_limit();
     session->drain = (struct drain){.program = &session->program};
-    session->drain.translator.book = &session->scout.coverage.book;
+    session->drain.translator.registry = &session->attacher.coverage.registry;
     session->drain.translator.raw_sql = options->live.raw_sql;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
     if (!error && options->settings.sched)
@@ -93,8 +93,8 @@ static bool load(struct session *session)
         error = drain_open(&session->drain);
     if (!error) {
         session->program.shared->start_paused = session->options->live.start_paused;
-        error = scout_start(&session->scout, &session->target, &session->program,
-                            &session->launch.gate);
+        error = attacher_start(&session->attacher, &session->target, &session->program,
+                               &session->launch.gate);
     }
     if (error)
         log_error("cannot load the BPF programs: %s; %s", strerror(-error), diagnose(error));
@@ -103,13 +103,13 @@ static bool load(struct session *session)
 
 static bool await_probes(struct session *session)
 {
-    enum scout_phase phase = SCOUT_STARTING;
+    enum attacher_phase phase = ATTACHER_STARTING;
 
-    while (phase == SCOUT_STARTING && !signals_stop_wanted())
-        phase = scout_wait(&session->scout, SCOUT_STARTING, POLL_MILLISECONDS);
+    while (phase == ATTACHER_STARTING && !signals_stop_wanted())
+        phase = attacher_wait(&session->attacher, ATTACHER_STARTING, POLL_MILLISECONDS);
     if (signals_stop_wanted())
         log_error("interrupted before tracing began");
-    return phase == SCOUT_READY && !signals_stop_wanted();
+    return phase == ATTACHER_READY && !signals_stop_wanted();
 }
 
 static void describe_host(struct pipeline *pipeline)
@@ -147,7 +147,7 @@ static struct live live_view(struct session *session, uint64_t now, uint64_t set
 {
     return (struct live){.pipeline = session->pipeline,
                          .batch = &session->batch,
-                         .notices = &session->scout.coverage.notices,
+                         .notices = &session->attacher.coverage.notices,
                          .scheduler = &session->scheduler,
                          .now = now,
                          .settled = settled,
@@ -194,9 +194,9 @@ static bool begin(struct session *session, int *status)
     uint64_t start = clock_now();
     session->program.shared->until =
         options->live.duration ? start + options->live.duration : UINT64_MAX;
-    session->scout.coverage.start = start;
+    session->attacher.coverage.start = start;
     session->console = (struct console){.program = &session->program,
-                                        .scout = &session->scout,
+                                        .attacher = &session->attacher,
                                         .outputs = outputs,
                                         .fast = session->drain.fast};
     if (is_launch)
@@ -259,7 +259,7 @@ static bool take_round(struct session *session)
     /* Any notice that these records need was posted before they were. */
     uint64_t end = ring_end(&drain->ring);
 
-    notices_deliver(&session->scout.coverage.notices, batch, 0);
+    notices_deliver(&session->attacher.coverage.notices, batch, 0);
     scheduler_deliver(&session->scheduler, batch);
     drain_begin_round(drain, end, batch);
     while (drain_next(drain, batch))
@@ -317,15 +317,17 @@ static const char *trace(struct session *session)
     }
 }
 
-/* The scout may still owe news of files that came too late. */
+/* The attacher may still owe news of files that came too late. */
 static void collect_last_notices(struct session *session, uint64_t end)
 {
-    struct notices *notices = &session->scout.coverage.notices;
+    struct notices *notices = &session->attacher.coverage.notices;
     uint64_t since = clock_now();
     uint64_t unfollowed = session->program.shared->unfollowed;
 
-    while (scout_wait(&session->scout, SCOUT_READY, POLL_MILLISECONDS) != SCOUT_SETTLED) {
-        if (clock_now() - since > (signals_stop_wanted() ? HURRIED_SETTLE : PATIENT_SETTLE)) {
+    while (attacher_wait(&session->attacher, ATTACHER_READY, POLL_MILLISECONDS) !=
+           ATTACHER_SETTLED) {
+        if (clock_now() - since >
+            (signals_stop_wanted() ? SETTLE_TIMEOUT_ON_STOP : SETTLE_TIMEOUT)) {
             notices_post(notices,
                          &(struct blind){0, 0, end - 1, end, "",
                                          "the trace ended while files were being attached"});
@@ -346,13 +348,13 @@ static bool finish(struct session *session, const char *reason)
     uint64_t end = shared->until = now < shared->until ? now : shared->until;
 
     log_status(NULL);
-    scout_cancel(&session->scout);
+    attacher_cancel(&session->attacher);
     take_rest(session);
     if (pipeline_stop_reason(session->pipeline))
         end = totals->end; /* where the files end */
     scheduler_finish(&session->scheduler, &session->batch, end);
     collect_last_notices(session, end);
-    advise_unfired(&session->scout.coverage.book, totals->end, &session->batch);
+    advise_unfired(&session->attacher.coverage.registry, totals->end, &session->batch);
     pipeline_add_batch(session->pipeline, &session->batch);
     if (session->drain.fast && !fast_markers(session->drain.fast) &&
         totals->events > ENOUGH_FOR_FAST)
@@ -379,7 +381,7 @@ static void clean_up(struct session *session)
         session->program.shared->until = 0;
     outputs_close(&session->outputs);
     signals_calm();
-    scout_join(&session->scout);
+    attacher_join(&session->attacher);
     pipeline_free(session->pipeline);
     batch_free(&session->batch);
     drain_close(&session->drain);

@@ -20,7 +20,7 @@ enum binary_use {
     USE_NOTHING
 };
 
-/* A copy of it goes through patiently() to be opened. */
+/* A copy of it goes through run_with_timeout() to be opened. */
 struct binary {
     struct table_node node;
     struct stamp stamp;
@@ -92,7 +92,7 @@ static struct binary *add_binary(struct binaries *binaries, struct binary *opene
     struct binary *binary = malloc(sizeof *binary);
 
     /* A job that is too slow keeps the descriptor. */
-    if (patiently(open_debug_files, close_binary, opened, sizeof *opened) == -ETIMEDOUT)
+    if (run_with_timeout(open_debug_files, close_binary, opened, sizeof *opened) == -ETIMEDOUT)
         opened->fds[FILE_BINARY] = -1;
     if (binary)
         *binary = *opened;
@@ -109,7 +109,8 @@ struct binary *binaries_get(struct binaries *binaries, const struct mapping *map
 
     snprintf(opened.path, sizeof opened.path, "%s", mapping->path);
     opened.mapping.path = NULL;
-    if (patiently(open_binary, close_binary, &opened, sizeof opened) || opened.fds[FILE_BINARY] < 0)
+    if (run_with_timeout(open_binary, close_binary, &opened, sizeof opened) ||
+        opened.fds[FILE_BINARY] < 0)
         return NULL;
     struct binary *binary = table_find(&binaries->by_stamp, &opened.stamp, sizeof opened.stamp);
     if (!binary && table_count(&binaries->by_stamp) < MAX_HELPER_FILES)

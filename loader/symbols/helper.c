@@ -246,7 +246,7 @@ void helper_stop(struct helper *helper)
         close(helper->socket);
         kill(helper->pid, SIGKILL);
         /* Even SIGKILL does not end a wait for a FUSE server. */
-        patiently(reap, NULL, &helper->pid, sizeof helper->pid);
+        run_with_timeout(reap, NULL, &helper->pid, sizeof helper->pid);
     }
     free(helper->reply);
     *helper = (struct helper){0};

@@ -14,7 +14,7 @@
 #define MAX_FILE_SIZE (64 * MIB)
 #define MAX_BYTES (256 * MIB)
 
-/* A copy of it goes through patiently() to be read. */
+/* A copy of it goes through run_with_timeout() to be read. */
 struct perf_map_file {
     pid_t pid;
     uid_t user;
@@ -93,7 +93,7 @@ static void refresh(struct perf_map *map)
     struct perf_map_file *file = &map->file;
 
     map->read_at = clock_now();
-    int error = patiently(read_map, discard_text, file, sizeof *file);
+    int error = run_with_timeout(read_map, discard_text, file, sizeof *file);
     if (file->done == 0)
         symbols_free(&map->symbols);
     if (file->text) {

@@ -15,7 +15,7 @@
 
 #define POLL_MILLISECONDS 20
 #define SCAN_EVERY (100 * MILLISECOND)
-#define FINISH_PATIENCE (30 * SECOND)
+#define FINISH_TIMEOUT (30 * SECOND)
 #define MAX_QUEUED (32 * MIB)
 
 /* A stack_record, or its text. */
@@ -166,7 +166,7 @@ int resolver_start(struct resolver **started, int ring, int targets)
         return -ENOMEM;
     *started = resolver;
     resolver->targets = targets;
-    /* The scout warns if there can be no watch; /proc then has to do. */
+    /* The attacher warns if there can be no watch; /proc then has to do. */
     if (watch_open(&resolver->watch))
         watch_close(&resolver->watch);
     int error = ring_open(&resolver->ring, ring, STACK_RING_SIZE);
@@ -212,7 +212,7 @@ uint64_t resolver_deliver(struct resolver *resolver, stack_visitor *visit, void 
 
 void resolver_finish(struct resolver *resolver, stack_visitor *visit, void *context)
 {
-    uint64_t deadline = clock_now() + FINISH_PATIENCE;
+    uint64_t deadline = clock_now() + FINISH_TIMEOUT;
 
     resolver->finishing = true;
     while (!resolver->done && clock_now() < deadline) {

@@ -4,7 +4,7 @@ import json
 import os
 import select
 
-from harness import PATIENCE
+from harness import TIMEOUT
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync",
            "--no-first-run", "--no-pings", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -29,7 +29,7 @@ class Browser:
 
     def receive(self):
         while b"\0" not in self.unread:
-            assert select.select([self.process.stdout], [], [], 2 * PATIENCE)[0], "Chromium is silent"
+            assert select.select([self.process.stdout], [], [], 2 * TIMEOUT)[0], "Chromium is silent"
             data = os.read(self.process.stdout.fileno(), 1 << 20)
             assert data, "Chromium has gone"
             self.unread += data
@@ -60,7 +60,7 @@ class Browser:
     def close(self):
         self.session = {}
         self.call("Browser.close")
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
 
     def evaluate(self, expression):
         answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)

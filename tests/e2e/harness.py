@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests" / "programs"
 BUILD = Path(os.environ.get("TRACEBPF_BUILD", ROOT / "build"))
 TRACEBPF = BUILD / "tracebpf"
-PATIENCE = int(os.environ.get("TRACEBPF_TEST_PATIENCE", "30"))
+TIMEOUT = int(os.environ.get("TRACEBPF_TEST_TIMEOUT", "30"))
 ATTEMPTS = 10
 NOBODY = 65534
 STATE_TID = 1_000_000_000
@@ -41,7 +41,7 @@ Answer = namedtuple("Answer", "pid tid result")
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
         select.select([], [], [], 0.005)
@@ -95,7 +95,7 @@ class Puppet:
         self.pid = self.hear().pid
 
     def hear(self):
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], "the puppet is silent"
+        assert select.select([self.process.stdout], [], [], TIMEOUT)[0], "the puppet is silent"
         line = self.process.stdout.readline()
         assert line, "the puppet has gone"
         return Answer(*map(int, line.split()))
@@ -115,7 +115,7 @@ class Puppet:
 
     def finish(self):
         self.process.stdin.close()
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TIMEOUT)
 
 
 class Tracer:
@@ -155,8 +155,8 @@ class Tracer:
         wait_until(lambda: is_stopped(self.pid), "the tracer stops")
 
     def wait(self, status=0):
-        self.process.wait(PATIENCE)
-        self.reader.join(PATIENCE)
+        self.process.wait(TIMEOUT)
+        self.reader.join(TIMEOUT)
         assert self.process.returncode == status, self.messages
         return self
 
@@ -230,7 +230,7 @@ class Lab:
     def start(self, *command, env=None, **options):
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True,
                    **options}
-        env = {**({"PUPPET_WARM_UP_MS": str(50 * PATIENCE)} if self.fast else {}), **(env or {})}
+        env = {**({"PUPPET_WARM_UP_MS": str(50 * TIMEOUT)} if self.fast else {}), **(env or {})}
         process = subprocess.Popen([str(word) for word in command], cwd=self.folder, bufsize=0,
                                    env={**os.environ, **env}, **options)
         self.processes.append(process)
@@ -238,7 +238,7 @@ class Lab:
 
     def run(self, *command, **options):
         process = self.start(*command, stderr=subprocess.PIPE, **options)
-        out, err = process.communicate(timeout=PATIENCE)
+        out, err = process.communicate(timeout=TIMEOUT)
         return subprocess.CompletedProcess(command, process.returncode, (out or b"").decode(),
                                            err.decode())
 

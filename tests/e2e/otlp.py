@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
-from harness import PATIENCE
+from harness import TIMEOUT
 from protobuf import take_field
 
 PACKAGE = "opentelemetry-proto=1.45.1"
@@ -75,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
         server.requests.append(Request(self.path, self.headers, body))
-        server.may_answer.wait(PATIENCE)
+        server.may_answer.wait(TIMEOUT)
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
         server.answered += 1
         if reply is HANG_UP:

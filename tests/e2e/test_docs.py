@@ -9,7 +9,7 @@ import subprocess
 from collections import namedtuple
 
 import pytest
-from harness import BUILD, PATIENCE, ROOT, SOURCES, TRACEBPF, Tracer
+from harness import BUILD, TIMEOUT, ROOT, SOURCES, TRACEBPF, Tracer
 from otlp import Receiver, encoded_spans
 from test_inject import vendors  # noqa: F401 (a fixture)
 from test_presets import own_postgres  # noqa: F401 (a fixture)
@@ -175,11 +175,11 @@ class Reader:
         process = self.lab.start("sh", "-c", f"exec {line} >&2", env=self.env, stderr=subprocess.PIPE)
         tracer = Tracer(process, None).wait_for(pattern)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(PATIENCE) in (0, 128 + signal.SIGINT), tracer.messages
+        assert process.wait(TIMEOUT) in (0, 128 + signal.SIGINT), tracer.messages
 
     def run(self, line):
         process = self.lab.start("sh", "-c", line, env=self.env, stderr=subprocess.STDOUT)
-        output = process.communicate(b"\n" * REQUESTS, timeout=PATIENCE)[0].decode()
+        output = process.communicate(b"\n" * REQUESTS, timeout=TIMEOUT)[0].decode()
         # A busy machine decides whether the regression stands out from the noise.
         assert process.returncode in ((0, 3) if "--fail-above" in line else (0,)), f"{line}\n{output}"
         return output

@@ -41,7 +41,7 @@ def test_a_signal_under_a_flood_finishes_the_files(lab, number):
     assert puppet.do("enabled").result == 0 and puppet.do("ebb").result * 4 >= tracer.stats["events"]
 
 
-def kill_and_wait_for_keeper(tracer):
+def kill_and_wait_for_repair(tracer):
     keepers = [os.pidfd_open(pid) for pid in children_of(tracer.pid)]
     os.killpg(tracer.pid, signal.SIGKILL)
     tracer.wait(-signal.SIGKILL)
@@ -53,7 +53,7 @@ def test_a_killed_tracer_leaves_all_but_the_last_moment(lab):
     puppet, tracer = lab.attach()
     puppet.do("spans 7")
     wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 7, "an idle flush")
-    kill_and_wait_for_keeper(tracer)
+    kill_and_wait_for_repair(tracer)
     assert tracer.trace.paths() == work(7) and not tracer.trace.is_complete
     assert puppet.do("spans 1", "enabled").result == 0
 
@@ -66,7 +66,7 @@ def test_a_write_that_the_kill_cut_short_is_mended(lab):
     with tracer.file(".json").open("r+b") as file:
         file.seek(-2, os.SEEK_END)
         file.write(b',\n{"ph":"X","na')
-    kill_and_wait_for_keeper(tracer)
+    kill_and_wait_for_repair(tracer)
     assert tracer.trace.paths() == work(7)
 
 

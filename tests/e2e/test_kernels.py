@@ -24,11 +24,11 @@ NO_HOOKS = {"TRACEBPF_NO_FEATURES": "exit-hook,exec-hook"}
 
 @pytest.mark.kernel
 def test_no_program_that_can_be_preempted_uses_anything_per_cpu(lab):
-    tracer = lab.tracer("--fast=force", *EVERY_PROGRAM, "--", lab.program("foreign"))
+    tracer = lab.tracer("--fast=force", *EVERY_PROGRAM, "--", lab.program("own_probes"))
     programs = programs_of(tracer.pid)
     private = {one.name for one in programs if PRIVATE_STACK in one.machine_code}
     per_cpu = {one.name for one in programs if one.map_types & PER_CPU_MAPS}
-    assert {"on_marker", "on_foreign", "on_door", "on_exec"} <= {one.name for one in programs}
+    assert {"on_marker", "on_usdt", "on_setup", "on_exec"} <= {one.name for one in programs}
     assert (private | per_cpu) - MAY_BE_PER_CPU == set()
     # The hook that rightly has both shows that we can still see them.
     assert "on_switch" in per_cpu

@@ -6,7 +6,7 @@ import select
 import signal
 
 import pytest
-from harness import PATIENCE, TRACEBPF, with_capabilities
+from harness import TIMEOUT, TRACEBPF, with_capabilities
 
 LAUNCH = ["--", "touch", "launched"]
 
@@ -140,9 +140,9 @@ def test_the_status_line_is_only_for_terminals(lab):
     process = lab.start(TRACEBPF, "-p", puppet.pid, stderr=slave, env={"TERM": "xterm"})
     screen = b""
     while not re.search(rb"\r\x1b\[K[\d.]+ s  [1-9][\d,]* events/s  0 lost  [\d.]+ \w+ written", screen):
-        assert select.select([master], [], [], PATIENCE)[0]
+        assert select.select([master], [], [], TIMEOUT)[0]
         screen += os.read(master, 4096)
         puppet.do("spans 1")
     process.send_signal(signal.SIGINT)
-    assert process.wait(PATIENCE) == 0
+    assert process.wait(TIMEOUT) == 0
     os.close(master), os.close(slave)

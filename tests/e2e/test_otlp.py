@@ -9,7 +9,7 @@ import time
 from collections import Counter
 
 import pytest
-from harness import BUILD, PATIENCE, ROOT, TRACEBPF, Tracer, process_status, wait_until
+from harness import BUILD, TIMEOUT, ROOT, TRACEBPF, Tracer, process_status, wait_until
 from otlp import HANG_UP, Receiver, Reply, decode, encoded_spans
 from protobuf import field
 from test_hosts import two_hosts
@@ -264,7 +264,7 @@ def test_a_report_waits_for_a_slow_receiver(lab, receiver, interrupt):
     server.may_answer.clear()
     path = capture(lab, "spans 50021")
     run = Tracer(lab.start(TRACEBPF, "report", path, "-o", server.output, stderr=subprocess.PIPE,
-                           env={f"{OTLP}TIMEOUT": str(1000 * PATIENCE)}), None)
+                           env={f"{OTLP}TIMEOUT": str(1000 * TIMEOUT)}), None)
     wait_until(lambda: server.requests and process_status(run.pid)["State"][0] == "S", "its queue is full")
     if interrupt:
         run.send(signal.SIGINT)

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PATIENCE, ROOT, SOURCES, TRACEBPF, Lab, wait_until
+from harness import BUILD, TIMEOUT, ROOT, SOURCES, TRACEBPF, Lab, wait_until
 
 pytestmark = pytest.mark.host
 
@@ -72,7 +72,7 @@ def serve(root):
             server = Postgres(lab, *root)
             yield server
             server.process.send_signal(signal.SIGQUIT)
-            server.process.wait(PATIENCE)
+            server.process.wait(TIMEOUT)
         finally:
             lab.clean_up()
 
@@ -169,7 +169,7 @@ def test_postgres_buffers_agree_with_explain_in_a_new_backend(lab, postgres):
     backend = int(client.stdout.readline())
     tracer.wait_for(f"hot sites for pid {backend}: Success")
     query = b"explain (analyze, buffers, format json) table cold;\n"
-    answers = client.communicate(2 * query, timeout=PATIENCE)[0].replace(b"]\n[", b",")
+    answers = client.communicate(2 * query, timeout=TIMEOUT)[0].replace(b"]\n[", b",")
     hits, misses = (sum(answer["Plan"][f"Shared {kind} Blocks"] for answer in json.loads(answers))
                     for kind in ("Hit", "Read"))
     reads = [span for span in tracer.stop().trace.named("buffer read") if span.args.get("relation") == relation]

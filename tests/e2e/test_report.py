@@ -13,7 +13,7 @@ from itertools import zip_longest
 
 import pytest
 from captures import BEGIN, END, chunks_of, events_of
-from harness import PATIENCE, ROOT, TRACEBPF, wait_until, with_capabilities
+from harness import TIMEOUT, ROOT, TRACEBPF, wait_until, with_capabilities
 from protobuf import take_field
 from traces import Trace, parse, work
 
@@ -233,7 +233,7 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops(lab):
 
     wait_until(trickle, "the terminal shows something")
     process.send_signal(signal.SIGINT)
-    assert process.wait(PATIENCE) == 1
+    assert process.wait(TIMEOUT) == 1
     shown = os.read(ours, 65536)
     assert b"Reading: " in shown and b"interrupted; the outputs are incomplete" in shown
     assert not Trace((lab.folder / "a.json").read_bytes()).is_complete

@@ -1,4 +1,4 @@
-"""--span, on a program with stock probes of its own: tests/programs/foreign.c."""
+"""--span, on a program with stock probes of its own: tests/programs/own_probes.c."""
 import os
 import re
 import signal
@@ -21,7 +21,7 @@ def spans(*specs):
 
 
 def launch(lab, *options):
-    tracer = lab.tracer(*options, "--", lab.program("foreign"))
+    tracer = lab.tracer(*options, "--", lab.program("own_probes"))
     return Puppet(tracer.process), tracer
 
 
@@ -120,7 +120,7 @@ def test_probes_in_helpers_nest_by_name_or_on_request(lab):
 
 
 def test_attaching_inside_a_span(lab):
-    shop = lab.puppet(lab.program("foreign"))
+    shop = lab.puppet(lab.program("own_probes"))
     assert shop.do("enter 1").result == 0
     tracer = lab.tracer("-p", shop.pid, "-o", "t.txt", "-o", "t.tbpf",
                         *spans("shop:call__entry,call__return", PACK))
@@ -133,7 +133,7 @@ def test_attaching_inside_a_span(lab):
 
 
 def test_losses_are_counted_in_probes_and_break_no_later_span(lab):
-    shop = lab.puppet(lab.program("foreign"))
+    shop = lab.puppet(lab.program("own_probes"))
     tracer = lab.tracer("-p", shop.pid, "--buffer-size", "4K", *spans(ORDER, PACK))
     tracer.freeze()
     shop.do("orders 101")
@@ -158,7 +158,7 @@ def test_a_capture_gives_the_same_trace(lab):
 @pytest.mark.parametrize("option", ["--sched", "--fast"])
 def test_specs_mix_with_other_options(lab, option):
     lab.fast = option == "--fast"
-    trace = lab.undisturbed("foreign", lambda: perform(
+    trace = lab.undisturbed("own_probes", lambda: perform(
         lab, [ORDER, PACK], "warm", *101 * ["mixed 0"], options=[option])).whole(events=606)
     assert [trace.paths()[path] for path in ("own", "own/order", "own/order/pack")] == [101] * 3
     assert all(("cpu_ns" in span.args) == (option == "--sched") for span in trace.named("pack"))
@@ -166,12 +166,12 @@ def test_specs_mix_with_other_options(lab, option):
 
 def test_top_shows_specs(lab):
     run = lab.run(TRACEBPF, "top", "--interval", "1h", *spans(PACK + " name=wrapping"), "--", "sh", "-c",
-                  f"echo orders 7 | {lab.program('foreign')} >/dev/null")
+                  f"echo orders 7 | {lab.program('own_probes')} >/dev/null")
     assert run.returncode == 0 and "wrapping" in run.stdout
 
 
 def test_the_flight_recorder_keeps_a_span_that_began_before_its_window(lab):
-    shop = lab.puppet(lab.program("foreign"))
+    shop = lab.puppet(lab.program("own_probes"))
     call = "shop:call__entry(n=arg0),call__return"
     tracer = lab.tracer("-p", shop.pid, *spans(call, ORDER), "--flight", "1s")
     shop.do("enter 5")
@@ -191,7 +191,7 @@ def test_filters_count_probes(lab):
 
 @pytest.mark.kernel
 def test_hot_probes_spare_bystanders_and_reach_children_late(lab):
-    bystander = lab.puppet(lab.program("foreign"))
+    bystander = lab.puppet(lab.program("own_probes"))
     shop, tracer = launch(lab, "-v", *spans(ORDER, PACK + " hot"))
     assert bystander.do("order 0").result == 0
     shop.do("order 0")
@@ -210,7 +210,7 @@ def test_hot_probes_spare_bystanders_and_reach_children_late(lab):
 
 
 def test_hot_probes_are_ready_in_a_file_that_a_script_runs(lab):
-    tracer = lab.tracer(*spans(PACK + " hot"), "--", "sh", "-c", f"exec {lab.program('foreign')}")
+    tracer = lab.tracer(*spans(PACK + " hot"), "--", "sh", "-c", f"exec {lab.program('own_probes')}")
     shop = Puppet(tracer.process)
     shop.do("orders 2")
     shop.finish()
@@ -219,8 +219,8 @@ def test_hot_probes_are_ready_in_a_file_that_a_script_runs(lab):
 
 @pytest.mark.parametrize("target", ["-p", "-fp", "-x"])
 def test_hot_probes_of_running_processes(lab, target):
-    shop, other = (lab.puppet(lab.program("foreign")) for _ in range(2))
-    tracer = lab.tracer(target, lab.program("foreign") if target == "-x" else shop.pid, *spans(PACK + " hot"))
+    shop, other = (lab.puppet(lab.program("own_probes")) for _ in range(2))
+    tracer = lab.tracer(target, lab.program("own_probes") if target == "-x" else shop.pid, *spans(PACK + " hot"))
     shop.do("orders 2")
     assert bool(other.do("orders 3").result) == (target == "-x")
     assert tracer.stop().whole(events=10 if target == "-x" else 4).paths(shop.pid) == {"pack": 2}
@@ -236,7 +236,7 @@ def test_a_preset_file_and_a_spec_that_overrides_it(lab):
 
 
 def test_list_shows_arguments_and_pairs(lab):
-    listed = lab.run(TRACEBPF, "list", lab.program("foreign")).stdout
+    listed = lab.run(TRACEBPF, "list", lab.program("own_probes")).stdout
     assert "  shop:parcel__start(arg0 i64, arg1 u64)  1 site\n" in listed
     assert "  shop:odd(arg0 unreadable, " in listed and "tracebpf:begin" in listed
     assert re.findall("--span '(shop.*)'", listed) == [
@@ -256,13 +256,13 @@ def test_list_shows_arguments_and_pairs(lab):
 ])
 def test_bad_specs(lab, arguments, status, message):
     (lab.folder / "bad").write_text("shop:gate\nshop:a,b\n  nmae=x\n")
-    run = lab.run(TRACEBPF, *arguments, "-p", lab.puppet(lab.program("foreign")).pid)
+    run = lab.run(TRACEBPF, *arguments, "-p", lab.puppet(lab.program("own_probes")).pid)
     assert run.returncode == status and re.search(message, run.stderr), run.stderr
     assert not (lab.folder / "trace.json").exists()
 
 
 def test_an_unknown_probe_stops_a_launch_only_if_its_provider_is_there(lab):
-    run = lab.run(TRACEBPF, *spans("shop:pack"), "--", lab.program("foreign"))
+    run = lab.run(TRACEBPF, *spans("shop:pack"), "--", lab.program("own_probes"))
     assert (run.returncode, run.stdout) == (125, "") and "the nearest are shop:pack__" in run.stderr
     assert "warning: the target has no probe later:on" in perform(lab, ["later:on"], "mixed 0").messages
 

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import (NEW_PID_NAMESPACE, NOBODY, PATIENCE, children_of, process_status, wait_until,
+from harness import (NEW_PID_NAMESPACE, NOBODY, TIMEOUT, children_of, process_status, wait_until,
                      with_capabilities)
 
 pytestmark = [pytest.mark.host,
@@ -206,7 +206,7 @@ def test_a_perf_map_must_be_the_processs_own(lab):
 
 
 def has_ended(pidfd):
-    return bool(select.select([pidfd], [], [], PATIENCE)[0])
+    return bool(select.select([pidfd], [], [], TIMEOUT)[0])
 
 
 @pytest.mark.parametrize("as_root", [True, False])

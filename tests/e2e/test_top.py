@@ -6,7 +6,7 @@ import subprocess
 import termios
 
 import pytest
-from harness import PATIENCE, TRACEBPF, children_of, process_status, wait_until
+from harness import TIMEOUT, TRACEBPF, children_of, process_status, wait_until
 
 ROW = r"^ *[\d,.]+ +(?:[\d.]+ \w?s +){5}0  "
 
@@ -96,7 +96,7 @@ class Screen:
 
     def tmux(self, *arguments):
         return subprocess.run([*self.command, *arguments], check=True, capture_output=True,
-                              timeout=PATIENCE).stdout.decode()
+                              timeout=TIMEOUT).stdout.decode()
 
     def ask(self, question):
         return self.tmux("display-message", "-p", question).strip()

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from harness import BUILD, PATIENCE, TRACEBPF, wait_until
+from harness import BUILD, TIMEOUT, TRACEBPF, wait_until
 from traces import parse
 
 OUTPUTS = ["t.pftrace", "t.snpe.json", "t.md", "timers:t.timers", "calltree:t.tree",
@@ -85,7 +85,7 @@ def test_calltree_appears_live(lab):
     tracer = lab.tracer("-p", puppet.pid, "-o", "calltree:-")
 
     def next_line():
-        assert select.select([tracer.process.stdout], [], [], PATIENCE)[0], "nothing was written"
+        assert select.select([tracer.process.stdout], [], [], TIMEOUT)[0], "nothing was written"
         return tracer.process.stdout.readline().decode()
 
     puppet.do("begin 0 open")

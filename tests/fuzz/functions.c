@@ -6,12 +6,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void check_site(const uint8_t *data, size_t size, const struct foreign_site *site)
+static void check_site(const uint8_t *data, size_t size, const struct usdt_site *site)
 {
     const struct call_site *call = &site->meaning.call;
 
     REQUIRE(site->offset < size && (char)data[site->offset] == call->first_byte);
-    REQUIRE(call->roles && call->after && site->layout);
+    REQUIRE(call->roles && call->after && site->usdt_spec);
     REQUIRE(!(call->roles & CALL_ENTER) || call->name);
     REQUIRE(!(call->roles & CALL_RETURN) || call->condition == ALWAYS);
     /* Neither a call, nor AVX, nor a lock. */
@@ -29,8 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 patterns_add(&rules, "missing"));
     REQUIRE(write(fd, data, size) == (ssize_t)size);
     probes_read(&probes, fd, rules, 0);
-    for (size_t i = 0; i < probes.foreign.count; i++)
-        check_site(data, size, &probes.foreign.sites[i]);
+    for (size_t i = 0; i < probes.usdt.count; i++)
+        check_site(data, size, &probes.usdt.sites[i]);
     probes_free(&probes);
     close(fd);
     return 0;

@@ -46,25 +46,25 @@ static void check_site(struct text file, const struct site *site)
     }
 }
 
-static void check_foreign(struct text file, const struct foreign *foreign)
+static void check_usdt(struct text file, const struct usdt_probes *usdt)
 {
-    for (size_t i = 0; i < foreign->count; i++) {
-        const struct foreign_site *site = &foreign->sites[i];
+    for (size_t i = 0; i < usdt->count; i++) {
+        const struct usdt_site *site = &usdt->sites[i];
         size_t fields = site->meaning.hook->binding_count;
 
         check_site(file, &(struct site){.offset = site->offset, .semaphore = site->semaphore});
         REQUIRE(i == 0 || site[-1].offset < site->offset);
-        REQUIRE(fields ? site->layout->count == fields : !site->layout);
+        REQUIRE(fields ? site->usdt_spec->count == fields : !site->usdt_spec);
     }
 }
 
-static void check_listing(const struct foreign *foreign)
+static void check_listing(const struct usdt_probes *usdt)
 {
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    offers_print(out, foreign, "");
+    offers_print(out, usdt, "");
     fclose(out);
     REQUIRE(is_safe_text(text));
     free(text);
@@ -88,8 +88,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     REQUIRE(write(fd, data, size) == (ssize_t)size);
     probes_read(&probes, fd, wanted(), 0);
-    check_foreign((struct text){(const char *)data, size}, &probes.foreign);
-    check_listing(&probes.foreign);
+    check_usdt((struct text){(const char *)data, size}, &probes.usdt);
+    check_listing(&probes.usdt);
     REQUIRE(probes.count <= MAX_SITES && !probes.rejected == !probes.rejection);
     for (size_t i = 0; i < probes.count; i++) {
         check_site((struct text){(const char *)data, size}, &probes.sites[i]);

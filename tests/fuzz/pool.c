@@ -46,7 +46,7 @@ static void advance(struct world *world)
 /* Mostly the first few, and else any at all. */
 static uint16_t block_of(uint8_t choice)
 {
-    return choice < 240 ? choice % BLOCKS : (uint16_t)(TRACEBPF_LETTERBOX_ + choice - 243);
+    return choice < 240 ? choice % BLOCKS : (uint16_t)(TRACEBPF_MAILBOX_ + choice - 243);
 }
 
 /* A fence or a marker at the block's end, with a head that is plausible unless the flags say not.
@@ -74,7 +74,8 @@ static void send_record(struct world *world, const uint64_t *block, const struct
         .interrupted = step->flags & 2};
 
     advance(world);
-    (step->flags & 4 ? pool_merge_visit : pool_merge_lease)(&world->merge, &world->source, &record);
+    (step->flags & 4 ? pool_merge_position : pool_merge_lease)(&world->merge, &world->source,
+                                                               &record);
 }
 
 static void take_step(struct world *world, const struct step *step)
@@ -88,7 +89,7 @@ static void take_step(struct world *world, const struct step *step)
         block[step->position % TRACEBPF_BLOCK_WORDS_] = step->word;
         break;
     case 1:
-        world->pool->states[step->block % BLOCKS] = step->flags % 4;
+        world->pool->block_states[step->block % BLOCKS] = step->flags % 4;
         break;
     case 2:
         pool_merge_poll(&world->merge, world->time);
@@ -104,10 +105,10 @@ static void take_step(struct world *world, const struct step *step)
         pool_merge_end(&world->merge, &world->source, 1 + step->thread % THREADS, world->time);
         break;
     case 5:
-        approve(&world->approvals, &(struct request_record){.self = 1,
-                                                            .range = step->word,
-                                                            .ticket = (uint32_t)step->word,
-                                                            .lane = step->position});
+        approve(&world->approvals, &(struct approval_record){.self = 1,
+                                                             .range = step->word,
+                                                             .module_id = (uint32_t)step->word,
+                                                             .slot = step->position});
         break;
     case 6:
     case 7:

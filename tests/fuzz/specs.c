@@ -5,7 +5,7 @@
 static void check_hook(const struct hook *hook)
 {
     const struct rule *rule = hook->rule;
-    struct firing_record record = {.values = {1, 2, 3, 4, 5, 6, 7, UINT64_MAX}};
+    struct probe_hit_record record = {.values = {1, 2, 3, 4, 5, 6, 7, UINT64_MAX}};
     struct values values;
     struct rendering buffer;
     uint8_t cuts = 0;

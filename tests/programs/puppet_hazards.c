@@ -46,7 +46,7 @@ ACT(sandbox)
     return 0;
 }
 
-/* Whether the tracer's invitation to make a pool is up. */
+/* Whether the tracer's setup to make a pool is up. */
 ACT(invited)
 {
     return tracebpf_v1_invitation != 0;
@@ -234,13 +234,13 @@ ACT(lock_memory)
 /* Overwrites the blocks of the pool, as a wild pointer would. */
 ACT(scribble)
 {
-    memset(tracebpf_block_(tracebpf_v1_module.home, 1), (int)number, 8UL * TRACEBPF_BLOCK_SIZE_);
+    memset(tracebpf_block_(tracebpf_v1_module.state, 1), (int)number, 8UL * TRACEBPF_BLOCK_SIZE_);
     return 0;
 }
 
 ACT(has_pool)
 {
-    return tracebpf_usable_(tracebpf_v1_module.home) != NULL;
+    return tracebpf_usable_(tracebpf_v1_module.state) != NULL;
 }
 
 const struct act hazard_acts[] = {

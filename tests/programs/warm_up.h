@@ -9,10 +9,10 @@
 
 static inline int has_lease(void)
 {
-    struct tracebpf_home_ *home = tracebpf_v1_module.home;
-    tracebpf_lane_pointer_ lane = home ? tracebpf_find_lane_(home, tracebpf_self_()) : NULL;
+    struct tracebpf_state_ *state = tracebpf_v1_module.state;
+    tracebpf_slot_pointer_ slot = state ? tracebpf_find_slot_(state, tracebpf_self_()) : NULL;
 
-    return lane && lane->lease;
+    return slot && slot->lease;
 }
 
 /*
@@ -22,12 +22,12 @@ static inline int has_lease(void)
 static inline void warm_up(void)
 {
     static pid_t waited;
-    const char *patience = getenv("PUPPET_WARM_UP_MS");
-    long left = patience && waited != getpid() ? strtol(patience, NULL, 10) : 0;
+    const char *timeout = getenv("PUPPET_WARM_UP_MS");
+    long left = timeout && waited != getpid() ? strtol(timeout, NULL, 10) : 0;
 
     waited = tracebpf_v1_semaphore & TRACEBPF_FAST_SITE_ ? getpid() : 0;
-    for (int visits = 0; patience && waited; visits++) {
-        tracebpf_enter_(0, NULL, NULL, NULL, NULL, 0);
+    for (int visits = 0; timeout && waited; visits++) {
+        tracebpf_slow_path_(0, NULL, NULL, NULL, NULL, 0);
         if (has_lease() || (visits > 100 && (left-- <= 0 || poll(NULL, 0, 1))))
             break;
     }

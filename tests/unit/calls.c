@@ -15,7 +15,7 @@ static struct call_step leave(struct call_site site, uint64_t stack, uint64_t ca
                               uint64_t decider)
 {
     struct call_state state = {.highest = 1000};
-    struct firing_record record = {.head.value = stack, .values = {caller, decider, 500}};
+    struct probe_hit_record record = {.head.value = stack, .values = {caller, decider, 500}};
 
     return calls_exit(&state, open_call, 1, &site, &record);
 }

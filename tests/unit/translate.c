@@ -18,8 +18,8 @@ enum {
 };
 
 static struct rules rules;
-static struct book book;
-static struct translator translator = {.book = &book};
+static struct site_registry registry;
+static struct translator translator = {.registry = &registry};
 static struct batch batch;
 
 static int set_up(__attribute__((unused)) void **state)
@@ -27,7 +27,7 @@ static int set_up(__attribute__((unused)) void **state)
     struct text specs = TEXT("p:a,a_end group=Default\np:b,b_end(v=arg0) group=Default\n"
                              "p:k(i=arg0),k_end(i=arg0, v=arg1) key={i}\n"
                              "p:point(d=arg0, f=arg1)\np:note(n=arg0) for-next");
-    struct foreign_site sites[SITES] = {0};
+    struct usdt_site sites[SITES] = {0};
     struct spec_error error;
     uint32_t first;
 
@@ -37,21 +37,22 @@ static int set_up(__attribute__((unused)) void **state)
             (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, 0, 0, 0, {0}};
     sites[POINT].meaning.doubles = 1;
     sites[POINT].meaning.floats = 2;
-    return book_add_sites(&book, &(struct foreign){.sites = sites, .count = SITES}, &first);
+    return registry_add_sites(&registry, &(struct usdt_probes){.sites = sites, .count = SITES},
+                              &first);
 }
 
 static int tear_down(__attribute__((unused)) void **state)
 {
     batch_free(&batch);
-    book_free(&book);
+    registry_free(&registry);
     rules_free(&rules);
     return 0;
 }
 
 static void fire(uint32_t site, uint64_t time, uint64_t stack, uint64_t first, uint64_t second)
 {
-    struct firing_record record = {
-        .head = {.kind = RECORD_FIRING, .thread = 1, .time = START + time, .value = stack},
+    struct probe_hit_record record = {
+        .head = {.kind = RECORD_PROBE_HIT, .thread = 1, .time = START + time, .value = stack},
         .site = site,
         .values = {first, second}};
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-PATIENCE = 120.0
+TIMEOUT = 120.0
 GRACE = 5.0
 WATCH_INTERVAL = 0.001
 
@@ -74,7 +74,7 @@ class Child:
 
     def expect(self, prefix: str, skipping: int = 0) -> str:
         """Waits for a line that starts with `prefix`, and gives the rest of it."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while True:
             lines = self.output.decode(errors="replace").split("\n")[:-1]
             found = [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
@@ -88,7 +88,7 @@ class Child:
         self._input.write(b"\n")
 
     def wait_until_asleep(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while "State:\tS" not in Path(f"/proc/{self.pid}/status").read_text():
             if time.monotonic() > deadline or not self._read(WATCH_INTERVAL):
                 raise self.failure("never went to sleep")
@@ -99,7 +99,7 @@ class Child:
     def finish(self, watch: Callable[[], None] | None = None) -> str:
         """Closes its input and waits for it to succeed, calling `watch` often meanwhile."""
         self._input.close()
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self._read(WATCH_INTERVAL if watch else deadline - time.monotonic()):
             if time.monotonic() > deadline:
                 raise self.failure("did not exit")

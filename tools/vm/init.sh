@@ -5,7 +5,7 @@
 /bin/busybox --install -s /applets
 export PATH=/usr/bin:/bin:/applets CI=true TRACEBPF_BUILD=/build TRACEBPF_TEST_EVIDENCE=/evidence
 # Emulation is some fifty times slower than a real machine.
-export TRACEBPF_TEST_PATIENCE=180 TRACEBPF_TEST_CYCLES=10 TRACEBPF_TEST_CLOCK_SLACK=100000
+export TRACEBPF_TEST_TIMEOUT=180 TRACEBPF_TEST_CYCLES=10 TRACEBPF_TEST_CLOCK_SLACK=100000
 
 chmod 755 /
 mount -t proc none /proc

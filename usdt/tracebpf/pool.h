@@ -8,26 +8,30 @@
 
 #define TRACEBPF_FAST_VERSION_ 2U /* in the last argument of tracebpf:fast */
 
-/* A nop this far after that site has a semaphore of its own, which invites the making of a pool. */
-#define TRACEBPF_DOOR_OFFSET_ 16U
-#define TRACEBPF_INVITATION_OFFSET_ 2U
+/*
+ * The setup probe is a nop this far after that site. Its semaphore, this far after that site's,
+ * asks a module to make a pool.
+ */
+#define TRACEBPF_SETUP_PROBE_OFFSET_ 16U
+#define TRACEBPF_SETUP_SEMAPHORE_OFFSET_ 2U
 
 typedef unsigned long long tracebpf_word_;
 
 /*
- * A process maps its private home, and right after it the pool, which the tracer maps too. The
- * pool's first block is its header. Its last is the letterbox, which forked children do not get.
+ * A process maps a private area, the process state, and right after it the pool, which the tracer
+ * maps too. The pool's first block is its header. Its last block is the mailbox, in which the
+ * tracer answers during setup, and which forked children do not inherit.
  */
-#define TRACEBPF_HOME_SIZE_ 0x10000U
+#define TRACEBPF_STATE_SIZE_ 0x10000U
 #define TRACEBPF_BLOCK_SIZE_ 0x10000U
 #define TRACEBPF_POOL_SIZE_ 0x2000000U
-#define TRACEBPF_LETTERBOX_ 511U
+#define TRACEBPF_MAILBOX_ 511U
 #define TRACEBPF_POOL_MAGIC_ 0x316c6f6f70666274ULL
 
-#define TRACEBPF_LANE_BITS_ 8
-#define TRACEBPF_LANE_CHOICES_ 8
-#define TRACEBPF_LANES_ ((1 << TRACEBPF_LANE_BITS_) + TRACEBPF_LANE_CHOICES_)
-#define TRACEBPF_PASSES_ 256
+#define TRACEBPF_SLOT_BITS_ 8
+#define TRACEBPF_SLOT_CHOICES_ 8
+#define TRACEBPF_SLOTS_ ((1 << TRACEBPF_SLOT_BITS_) + TRACEBPF_SLOT_CHOICES_)
+#define TRACEBPF_GRANTS_ 256
 #define TRACEBPF_RANGES_ 64
 #define TRACEBPF_RANGE_SHIFT_ 28
 #define TRACEBPF_SMALLEST_PAGE_ 4096U
@@ -37,27 +41,27 @@ typedef unsigned long long tracebpf_word_;
 #define TRACEBPF_HELD_ 1
 #define TRACEBPF_FULL_ 2 /* the tracer's to free */
 
-/* The tracer writes all of this but the states, which both do. */
+/* The pool's header. The tracer writes all of it, and threads write only `block_states`. */
 struct tracebpf_pool_ {
-    unsigned generation;     /* never 0; a change ends every lease and approval */
-    unsigned uses_vdso;      /* rather than the CPU's counter; times below are on that clock */
-    tracebpf_word_ length;   /* of a lease; 0 while no tracer reads the pool */
-    tracebpf_word_ deadline; /* for new leases, in case the tracer is stopped */
-    tracebpf_word_ beat;     /* rises at intervals longer than a lease */
+    unsigned generation;      /* never 0; a change ends every lease and approval */
+    unsigned uses_vdso;       /* rather than the CPU's counter; times below are on that clock */
+    tracebpf_word_ length;    /* of a lease; 0 while no tracer reads the pool */
+    tracebpf_word_ deadline;  /* for new leases, in case the tracer is stopped */
+    tracebpf_word_ heartbeat; /* rises at intervals longer than a lease */
     tracebpf_word_ unused[4];
     /* Mappings that strings may be read from, up to the first 0: first page, then page count. */
     tracebpf_word_ readable[TRACEBPF_RANGES_];
-    /* For each lane: where libc keeps the id from the thread pointer, then the approved id. */
-    tracebpf_word_ threads[TRACEBPF_LANES_];
-    /* For approved executables and libraries: the ticket, then the bits to put in each head. */
-    tracebpf_word_ passes[TRACEBPF_PASSES_];
-    unsigned char states[TRACEBPF_LETTERBOX_ + 1];
+    /* By thread slot: the offset of libc's thread id from the thread pointer, then that id. */
+    tracebpf_word_ threads[TRACEBPF_SLOTS_];
+    /* For each approved module: its module id, then the bits to put in each record's head. */
+    tracebpf_word_ grants[TRACEBPF_GRANTS_];
+    unsigned char block_states[TRACEBPF_MAILBOX_ + 1];
 };
 
-struct tracebpf_letterbox_ {
+struct tracebpf_mailbox_ {
     tracebpf_word_ magic;
     tracebpf_word_ vdso_clock; /* the address of clock_gettime(), or 0 */
-    tracebpf_word_ verdict;    /* the home that the whole process is to use: this, or an older */
+    tracebpf_word_ chosen;     /* the process state to use: this one, or an older */
     tracebpf_word_ decided;    /* set last */
 };
 
@@ -79,21 +83,24 @@ struct tracebpf_letterbox_ {
 #define TRACEBPF_MODULE_SHIFT_ 20 /* 12 bits */
 #define TRACEBPF_FENCE_ (1U << TRACEBPF_WORDS_SHIFT_)
 
-/* tracebpf:fast takes (name, head, value, group, text, knock, version). Kind 0 is no marker. */
-struct tracebpf_knock_ {
-    tracebpf_word_ home;       /* the one that this module uses, or 0 */
-    tracebpf_word_ candidate;  /* one that it has made, and awaits a verdict on */
-    tracebpf_word_ invitation; /* if it is about to make system calls: where that semaphore is */
-    tracebpf_word_ self;       /* the thread pointer, if the thread has a lane */
-    tracebpf_word_ string;     /* one that is not a literal, or 0 */
-    unsigned ticket;           /* tells the module from others in the process */
-    unsigned short lane;
-    unsigned short block, used; /* the lane's block, and how many words of it are written */
+/*
+ * A slow-path request: what a thread tells the kernel with a marker that it cannot stamp itself.
+ * tracebpf:fast takes (name, head, value, group, text, request, version). Kind 0 is no marker.
+ */
+struct tracebpf_request_ {
+    tracebpf_word_ state;           /* the process state that this module uses, or 0 */
+    tracebpf_word_ candidate;       /* one that it has made, which the tracer has yet to accept */
+    tracebpf_word_ setup_semaphore; /* its address, if system calls for setup are to follow */
+    tracebpf_word_ self;            /* the thread pointer, if the thread has a slot */
+    tracebpf_word_ string;          /* a string of the marker that is not a literal, or 0 */
+    unsigned module_id;             /* tells the module from others in the process */
+    unsigned short slot;
+    unsigned short block, used; /* the slot's block, and how many words of it are written */
     unsigned short next;        /* the block to go on in, which may be the same, or 0 */
     unsigned char leases;       /* the thread will now write a fence there, and markers */
     unsigned char uses_vdso;
-    unsigned char lacks;       /* the thread, the module or the string is not yet approved */
-    unsigned char interrupted; /* this is a signal handler, in the middle of a marker */
+    unsigned char needs_approval; /* the thread, the module or the string is not yet approved */
+    unsigned char interrupted;    /* this is a signal handler, in the middle of a marker */
 };
 
 #endif

@@ -108,12 +108,12 @@ __asm__(
 
 /* What --fast keeps for each executable or library. */
 struct tracebpf_module_ {
-    struct tracebpf_home_ *home;
-    uint64_t pass; /* the generation that approved it, then the bits to put in each head */
-    struct tracebpf_home_ *candidate;
-    unsigned ticket;
-    unsigned seeking; /* a lock on the candidate */
-    unsigned tried;   /* and failed, under the present invitation */
+    struct tracebpf_state_ *state;
+    uint64_t grant; /* the generation that approved it, then the bits to put in each head */
+    struct tracebpf_state_ *candidate;
+    unsigned module_id;
+    unsigned setup_lock; /* guards `candidate` */
+    unsigned tried;      /* mapping failed, since the setup semaphore was last raised */
 };
 
 #ifdef __cplusplus

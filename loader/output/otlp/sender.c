@@ -20,8 +20,8 @@
 #define SIGNAL_CHECK (100 * MILLISECOND)
 #define FIRST_BACKOFF (200 * MILLISECOND)
 #define MAX_BACKOFF (5 * SECOND)
-#define TIMEOUTS_OF_PATIENCE 3
-#define THROTTLED_PATIENCE (300 * SECOND)
+#define RETRY_FOR_TIMEOUTS 3
+#define THROTTLED_TIMEOUT (300 * SECOND)
 
 struct sender {
     struct shown_url url;
@@ -103,7 +103,7 @@ static struct answer try_once(struct sender *sender, struct text body, uint64_t 
     return answer;
 }
 
-static struct answer try_patiently(struct sender *sender, struct text body)
+static struct answer try_until_timeout(struct sender *sender, struct text body)
 {
     const struct answer earlier_failure = sender->failure;
     uint64_t began = own_clock();
@@ -115,8 +115,8 @@ static struct answer try_patiently(struct sender *sender, struct text body)
         uint64_t now = own_clock();
         /* The clock's last digits are random enough for jitter. */
         uint64_t next = now + (asked ? asked : backoff / 2 + now % 1021 * (backoff / 2) / 1021);
-        uint64_t patience =
-            asked ? THROTTLED_PATIENCE : TIMEOUTS_OF_PATIENCE * sender->settings.timeout;
+        uint64_t timeout =
+            asked ? THROTTLED_TIMEOUT : RETRY_FOR_TIMEOUTS * sender->settings.timeout;
 
         /* What a retry has overcome does not explain spans that go unsent later. */
         if (answer.verdict == VERDICT_ACCEPTED)
@@ -124,9 +124,9 @@ static struct answer try_patiently(struct sender *sender, struct text body)
         if (answer.verdict != VERDICT_RETRY)
             return answer;
         /* A report would otherwise wait as long again for each batch. */
-        if (next - began > patience && waits(sender))
+        if (next - began > timeout && waits(sender))
             abandon(sender);
-        if (!await_retry(sender, next) || next - began > patience)
+        if (!await_retry(sender, next) || next - began > timeout)
             return answer;
     }
 }
@@ -149,7 +149,7 @@ static void send_request(struct sender *sender, struct output *request, const st
 
     struct answer answer = {.verdict = VERDICT_REFUSED, .reason = "out of memory, or a disk error"};
     if (is_ready && taken->is_whole)
-        answer = try_patiently(sender, (struct text){packed.data, packed.used});
+        answer = try_until_timeout(sender, (struct text){packed.data, packed.used});
     else
         sender->failure = answer;
     free(packed.data);

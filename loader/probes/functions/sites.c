@@ -23,7 +23,7 @@ struct job {
     const struct rule *rule;   /* whose hooks the sites get */
     struct code code;
     struct matches matches;
-    struct foreign_site *sites;
+    struct usdt_site *sites;
     size_t count;
     const char *group;
     char path[PATH_MAX];
@@ -63,16 +63,17 @@ static const char *problem_of_file(const struct job *job)
     return NULL;
 }
 
-static struct fetch fetch_register(enum operand_mode mode, uint8_t number)
+static struct arg_spec arg_in_register(enum operand_mode mode, uint8_t number)
 {
-    return (struct fetch){.value = {.mode = mode, .base = number, .index = NO_REGISTER, .size = 8},
-                          .kind = FETCH_NUMBER};
+    return (struct arg_spec){
+        .value = {.mode = mode, .base = number, .index = NO_REGISTER, .size = 8},
+        .kind = ARG_NUMBER};
 }
 
-/* Padding included, as equal layouts are known by their bytes. */
-static void set_fetch(struct layout *layout, struct fetch from)
+/* Padding included, as equal USDT specs are known by their bytes. */
+static void add_arg(struct usdt_spec *usdt_spec, struct arg_spec from)
 {
-    struct fetch *to = &layout->fetches[layout->count++];
+    struct arg_spec *to = &usdt_spec->args[usdt_spec->count++];
 
     to->kind = from.kind;
     to->value.offset = from.value.offset;
@@ -83,24 +84,25 @@ static void set_fetch(struct layout *layout, struct fetch from)
     to->value.size = from.value.size;
 }
 
-static struct layout *plan_layout(struct job *job, const struct region *region,
-                                  const struct instruction *instruction)
+static struct usdt_spec *plan_usdt_spec(struct job *job, const struct region *region,
+                                        const struct instruction *instruction)
 {
-    struct layout *layout = calloc(1, sizeof *layout);
+    struct usdt_spec *usdt_spec = calloc(1, sizeof *usdt_spec);
 
-    if (!layout)
+    if (!usdt_spec)
         return NULL;
-    set_fetch(layout, fetch_register(OPERAND_MEMORY, REGISTER_SP));
+    add_arg(usdt_spec, arg_in_register(OPERAND_MEMORY, REGISTER_SP));
     if (instruction->roles & CALL_SWITCH) {
         struct operand from = region_pointer(job->code.decoder, region, instruction);
-        struct place target = {from.offset, from.mode, from.base, from.index, from.shift, 8, 0};
+        struct arg_location target = {from.offset, from.mode, from.base, from.index,
+                                      from.shift,  8,         0};
 
-        set_fetch(layout, (struct fetch){.value = target, .kind = FETCH_NUMBER});
-        set_fetch(layout, fetch_register(OPERAND_VALUE, REGISTER_IP));
+        add_arg(usdt_spec, (struct arg_spec){.value = target, .kind = ARG_NUMBER});
+        add_arg(usdt_spec, arg_in_register(OPERAND_VALUE, REGISTER_IP));
     } else if (instruction->condition != ALWAYS) {
-        set_fetch(layout, fetch_register(OPERAND_VALUE, REGISTER_FLAGS));
+        add_arg(usdt_spec, arg_in_register(OPERAND_VALUE, REGISTER_FLAGS));
     }
-    return layout;
+    return usdt_spec;
 }
 
 /* A spec's name is known by its address. */
@@ -118,14 +120,14 @@ static bool add_site(struct job *job, const struct region *region,
 {
     const struct extent *extent = region->extent;
     const GElf_Phdr *segment = image_segment(job->code.image, extent->start, extent->size, PF_X);
-    struct foreign_site *sites =
+    struct usdt_site *sites =
         job->count < MAX_SITES ? array_grow(job->sites, job->count, sizeof *sites) : NULL;
     uint32_t before = (uint32_t)(instruction->address - extent->start);
 
     if (!sites)
         return false;
     job->sites = sites;
-    sites[job->count] = (struct foreign_site){
+    sites[job->count] = (struct usdt_site){
         .meaning = {.hook = &job->rule->hooks[instruction->roles & CALL_ENTER],
                     .function = extent->start,
                     .framed = true,
@@ -133,8 +135,8 @@ static bool add_site(struct job *job, const struct region *region,
                              (uint32_t)extent->size - before, instruction->roles,
                              instruction->condition, (char)region_byte(region, instruction)}},
         .offset = instruction->address - segment->p_vaddr + segment->p_offset,
-        .layout = plan_layout(job, region, instruction)};
-    return sites[job->count++].layout != NULL;
+        .usdt_spec = plan_usdt_spec(job, region, instruction)};
+    return sites[job->count++].usdt_spec != NULL;
 }
 
 static bool collect_sites(struct job *job, const struct extents *extents)
@@ -150,32 +152,31 @@ static bool collect_sites(struct job *job, const struct extents *extents)
     return true;
 }
 
-static int compare_layouts(const void *left, const void *right)
+static int compare_usdt_specs(const void *left, const void *right)
 {
-    const struct foreign_site *a = left;
-    const struct foreign_site *b = right;
+    const struct usdt_site *a = left;
+    const struct usdt_site *b = right;
 
-    return layouts_compare(a->layout, b->layout);
+    return usdt_specs_compare(a->usdt_spec, b->usdt_spec);
 }
 
-/* Neighbours with equal layouts share one in the kernel. */
-static bool hand_over(struct job *job, struct foreign *foreign)
+/* Neighbours with equal USDT specs share one in the kernel. */
+static bool hand_over(struct job *job, struct usdt_probes *usdt)
 {
     if (!job->count)
         return true;
-    struct foreign_site *all =
-        reallocarray(foreign->sites, foreign->count + job->count, sizeof *all);
+    struct usdt_site *all = reallocarray(usdt->sites, usdt->count + job->count, sizeof *all);
     if (!all)
         return false;
-    qsort(job->sites, job->count, sizeof *job->sites, compare_layouts);
-    memcpy(all + foreign->count, job->sites, job->count * sizeof *all);
-    foreign->sites = all;
-    foreign->count += job->count;
+    qsort(job->sites, job->count, sizeof *job->sites, compare_usdt_specs);
+    memcpy(all + usdt->count, job->sites, job->count * sizeof *all);
+    usdt->sites = all;
+    usdt->count += job->count;
     job->count = 0;
     return true;
 }
 
-static const char *analyse(struct job *job, struct foreign *foreign)
+static const char *analyse(struct job *job, struct usdt_probes *usdt)
 {
     struct match *end = job->matches.items + job->matches.count;
 
@@ -199,7 +200,7 @@ static const char *analyse(struct job *job, struct foreign *foreign)
                 name ? code_walk(&job->code, match->address, name) : "is past the limit on names";
     }
     if (!collect_sites(job, &job->code.unwound) || !collect_sites(job, &job->code.symbols) ||
-        !hand_over(job, foreign))
+        !hand_over(job, usdt))
         return "the matches need more than 32,768 probes; narrow the glob";
     return NULL;
 }
@@ -236,16 +237,16 @@ static const char *find_path(struct job *job)
     return strrchr(job->path, '/') ? strrchr(job->path, '/') + 1 : job->path;
 }
 
-static bool has_provider(const struct foreign *foreign, const char *provider)
+static bool has_provider(const struct usdt_probes *usdt, const char *provider)
 {
-    for (size_t i = 0; i < foreign->offer_count; i++) {
-        if (strcmp(foreign->offers[i].provider, provider) == 0)
+    for (size_t i = 0; i < usdt->offer_count; i++) {
+        if (strcmp(usdt->offers[i].provider, provider) == 0)
             return true;
     }
     return false;
 }
 
-void functions_add_sites(struct foreign *foreign, const struct image *image,
+void functions_add_sites(struct usdt_probes *usdt, const struct image *image,
                          const struct rules *rules, pid_t task)
 {
     if (!rules || (!rules->functions && !rules->calls))
@@ -260,19 +261,19 @@ void functions_add_sites(struct foreign *foreign, const struct image *image,
     job.rule = job.matches.count ? &job.patterns->rule : rules->calls;
     job.group = job.matches.count ? patterns_keep(job.patterns, file) : "";
     for (const struct rule *rule = rules->calls; rule; rule = rule->next) {
-        if (has_provider(foreign, rule->provider))
+        if (has_provider(usdt, rule->provider))
             matches_add_call(&job.matches, image, rule);
     }
     if (job.matches.count) {
         const char *problem = problem_of_file(&job);
-        problem = problem ? problem : analyse(&job, foreign);
+        problem = problem ? problem : analyse(&job, usdt);
         if (problem)
             log_warn("%s: not tracing its functions, as %s", job.path, problem);
         else
             report(&job);
     }
     while (job.count)
-        free(job.sites[--job.count].layout);
+        free(job.sites[--job.count].usdt_spec);
     free(job.sites);
     free(job.matches.items);
     code_close(&job.code);

@@ -7,7 +7,7 @@
 #include "loader/symbols/image.h"
 
 /* Adds to the file's sites, and warns of each match that it refuses. `rules` may be NULL. */
-void functions_add_sites(struct foreign *foreign, const struct image *image,
+void functions_add_sites(struct usdt_probes *usdt, const struct image *image,
                          const struct rules *rules, pid_t task);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef LOADER_PROBES_SPECS_RULES_H
 #define LOADER_PROBES_SPECS_RULES_H
 
-#include "bpf/firing.h"
+#include "bpf/usdt_record.h"
 #include "lib/base/text.h"
 
 #define MAX_WORD 127

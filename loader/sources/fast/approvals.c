@@ -4,9 +4,9 @@
 
 #define RANGE_LIFE (200 * MILLISECOND)
 
-static void publish(uint64_t value, tracebpf_word_ *place)
+static void publish(uint64_t value, tracebpf_word_ *word)
 {
-    __atomic_store_n(place, value, __ATOMIC_RELEASE);
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
 static void forget_range(struct approvals *approvals, size_t index)
@@ -30,7 +30,7 @@ void approve_range(struct approvals *approvals, uint64_t range, uint64_t time)
 
     if (!range)
         return;
-    /* A mapping that has shrunk or been replaced takes the place of what it was. */
+    /* A range that overlaps a known one means that the mapping has changed, so replaces it. */
     while (index < approvals->readable_count && approvals->readable[index].range != range) {
         uint64_t known = approvals->readable[index].range;
 
@@ -48,22 +48,22 @@ void approve_range(struct approvals *approvals, uint64_t range, uint64_t time)
     approvals->readable[index].seen = time;
 }
 
-bool approve(struct approvals *approvals, const struct request_record *request)
+bool approve(struct approvals *approvals, const struct approval_record *request)
 {
     struct tracebpf_pool_ *pool = approvals->pool;
 
     approve_range(approvals, request->range, request->head.time);
-    publish((uint64_t)request->ticket << 32 | (uint32_t)request->head.module
-                                                  << TRACEBPF_MODULE_SHIFT_,
-            &pool->passes[request->ticket % TRACEBPF_PASSES_]);
-    if (!request->self || request->lane >= TRACEBPF_LANES_)
+    publish((uint64_t)request->module_id << 32 | (uint32_t)request->head.module
+                                                     << TRACEBPF_MODULE_SHIFT_,
+            &pool->grants[request->module_id % TRACEBPF_GRANTS_]);
+    if (!request->self || request->slot >= TRACEBPF_SLOTS_)
         return false;
-    bool is_new = !pool->threads[request->lane];
-    publish((uint64_t)request->identity << 32 | request->own_id, &pool->threads[request->lane]);
+    bool is_new = !pool->threads[request->slot];
+    publish((uint64_t)request->identity << 32 | request->own_id, &pool->threads[request->slot]);
     return is_new;
 }
 
-void approvals_beat(struct approvals *approvals, const struct terms *terms, uint64_t now)
+void approvals_heartbeat(struct approvals *approvals, const struct terms *terms, uint64_t now)
 {
     struct tracebpf_pool_ *pool = approvals->pool;
 
@@ -75,7 +75,7 @@ void approvals_beat(struct approvals *approvals, const struct terms *terms, uint
     }
     publish(terms->length, &pool->length);
     publish(terms->deadline, &pool->deadline);
-    publish(pool->beat + 1, &pool->beat);
+    publish(pool->heartbeat + 1, &pool->heartbeat);
     for (size_t i = approvals->readable_count; i-- > 0;) {
         if (now > approvals->readable[i].seen + RANGE_LIFE)
             forget_range(approvals, i);

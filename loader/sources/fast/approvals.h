@@ -22,10 +22,10 @@ struct terms {
     uint64_t length, deadline;
 };
 
-/* Returns whether the lane is new. */
-bool approve(struct approvals *approvals, const struct request_record *request);
+/* Approves the thread, module and string of the record. Returns whether the thread slot is new. */
+bool approve(struct approvals *approvals, const struct approval_record *request);
 void approve_range(struct approvals *approvals, uint64_t range, uint64_t time);
 /* Renews the terms, and withdraws ranges that the kernel has not seen lately. */
-void approvals_beat(struct approvals *approvals, const struct terms *terms, uint64_t now);
+void approvals_heartbeat(struct approvals *approvals, const struct terms *terms, uint64_t now);
 
 #endif

@@ -49,7 +49,7 @@ static void report_gap(struct block_reader *reader, uint32_t thread, uint64_t lo
                       .kind = EVENT_GAP, .thread = thread, .time = time, .gap = {lost, time}});
 }
 
-/* How many markers are missing cannot be known. */
+/* Stops reading a damaged block. How many markers are missing cannot be known. */
 __attribute__((cold)) static void give_up(struct block_reader *reader, struct block *block)
 {
     if (block->damaged)
@@ -108,8 +108,7 @@ peek(struct block_reader *reader, struct block *block, uint32_t end, struct stam
     return true;
 }
 
-/* Takes the next string from `*words`, of which `*count` are left, if the head says that it is
- * there. */
+/* If `is_present`, takes the next string from `*words`, of which `*count` are left. */
 static struct text take_string(bool is_present, size_t max_words, const uint64_t **words,
                                size_t *count)
 {
@@ -128,7 +127,7 @@ static struct text take_string(bool is_present, size_t max_words, const uint64_t
 static struct marker parse(uint64_t head, const uint64_t *words, size_t count)
 {
     uint8_t kind = (uint8_t)head;
-    /* Only the kernel's word counts for a pause, so here one is an unknown marker. */
+    /* Only the kernel may change the pause, so a stamped one counts as an unknown marker. */
     struct marker marker = {.kind = kind == TRACEBPF_PAUSE_ || kind == TRACEBPF_RESUME_ ? 0 : kind,
                             .is_scoped = head & TRACEBPF_SCOPED_,
                             .origin = (uint32_t)(head >> 32)};
@@ -197,7 +196,7 @@ __attribute__((noinline)) static void learn(struct block_reader *reader, const s
     known->event.token = event_new_token(&reader->last_token);
 }
 
-/* Returns NULL if its place in the cache is taken by a marker that the batch still points to. */
+/* Returns NULL if its slot in the cache holds a marker that the batch still points to. */
 __attribute__((always_inline)) static inline const struct known_marker *
 recall(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
 {

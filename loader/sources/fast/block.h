@@ -30,10 +30,10 @@ struct block {
     struct conversion conversion;
     uint64_t last, latest; /* the next marker's time lies between these */
 
-    /* The merge's. */
+    /* The rest belongs to merge.c. */
     unsigned char *state;
     bool listed, held, closing;
-    bool foreign; /* a thread took it under an earlier tracer */
+    bool inherited; /* a thread took it under an earlier tracer */
     bool seen_full;
     uint32_t seen_end;
     uint64_t polled;

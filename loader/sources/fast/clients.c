@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BEAT_EVERY (50 * MILLISECOND)
-#define UNWATCHED SECOND /* for which a clock can be followed without samples */
+#define HEARTBEAT_EVERY (50 * MILLISECOND)
+#define CONVERSION_LIFE SECOND /* how long a conversion of the clock holds without samples */
 #define FIRST_RETRY (100 * MILLISECOND)
 #define MAX_DOUBLINGS 7
 #define IGNORED_AFTER (500 * MILLISECOND)
-#define PERF_INVITATIONS 4 /* The kernel takes 0.1 s to close each, one after another. */
+#define MAX_PERF_SETUPS 4 /* The kernel takes 0.1 s to close each, one after another. */
 
 static void choose_clock(struct clients *clients)
 {
@@ -36,7 +36,7 @@ int clients_start(struct clients *clients)
         usleep(SAMPLE_EVERY / MICROSECOND);
         samples_add(&clients->samples, sample_take());
     }
-    return clients->porter = porter_start();
+    return clients->opener = pool_opener_start();
 }
 
 struct client *clients_find(struct clients *clients, uint32_t process)
@@ -47,31 +47,30 @@ struct client *clients_find(struct clients *clients, uint32_t process)
 struct conversion clients_conversion(const struct clients *clients, const struct client *client,
                                      bool uses_vdso, uint64_t time)
 {
-    return uses_vdso ? (struct conversion){{0, client->ahead}, UINT64_C(1) << 32}
+    return uses_vdso ? (struct conversion){{0, client->clock_offset}, UINT64_C(1) << 32}
                      : samples_conversion(&clients->samples, time);
 }
 
-static void beat(struct clients *clients, struct client *client, uint64_t now)
+static void heartbeat(struct clients *clients, struct client *client, uint64_t now)
 {
     bool uses_vdso = clients->clock == CLOCK_OF_VDSO;
     struct conversion conversion = clients_conversion(clients, client, uses_vdso, now);
     uint64_t ticks = convert_back(&conversion, now);
     uint64_t length = convert_back(&conversion, now + LEASE_NS) - ticks;
 
-    approvals_beat(&client->approvals,
-                   &(struct terms){uses_vdso, clients->clock == CLOCK_OF_KERNEL ? 0 : length,
-                                   ticks + length * (UNWATCHED / LEASE_NS)},
-                   now);
+    approvals_heartbeat(&client->approvals,
+                        &(struct terms){uses_vdso, clients->clock == CLOCK_OF_KERNEL ? 0 : length,
+                                        ticks + length * (CONVERSION_LIFE / LEASE_NS)},
+                        now);
     client->source->owner.conversion = conversion;
 }
 
 static void withdraw(struct clients *clients, uint32_t process, uint16_t module)
 {
-    for (struct invitation *sent = clients->invitations;
-         sent < clients->invitations + MAX_INVITATIONS; sent++) {
-        if (sent->program && (!process || sent->request.process == process) &&
-            (!module || sent->request.head.module == module))
-            sent->withdrawn = true;
+    for (struct setup *setup = clients->setups; setup < clients->setups + MAX_SETUPS; setup++) {
+        if (setup->program && (!process || setup->request.process == process) &&
+            (!module || setup->request.head.module == module))
+            setup->withdrawn = true;
     }
 }
 
@@ -87,7 +86,7 @@ void clients_drop(struct clients *clients, struct client *client, uint64_t time)
     free(client);
 }
 
-static void fail(struct clients *clients, const struct request_record *request, int error)
+static void fail(struct clients *clients, const struct approval_record *request, int error)
 {
     struct client *client = clients_find(clients, request->process);
 
@@ -98,72 +97,71 @@ static void fail(struct clients *clients, const struct request_record *request, 
     client->failures += client->failures < MAX_DOUBLINGS;
 }
 
-/* A lane keeps a block even while its thread is idle, so each brings one more into use. */
-static void admit(struct client *client, const struct request_record *request)
+/* A thread slot keeps its block while the thread is idle, so each new slot adds a block. */
+static void admit(struct client *client, const struct approval_record *request)
 {
     if (approve(&client->approvals, request))
         pool_merge_add_block(client->source);
 }
 
-static void take_pool(struct clients *clients, struct client *client, const struct errand *errand)
+static void take_pool(struct clients *clients, struct client *client, const struct pool_job *job)
 {
-    bool is_wanted = client && client->image == errand->request.image && !client->source;
+    bool is_wanted = client && client->image == job->request.image && !client->source;
     struct pool_blocks *source = is_wanted ? calloc(1, sizeof *source) : NULL;
 
     if (!source) {
-        pool_close(errand->pool);
+        pool_close(job->pool);
         return;
     }
     client->source = source;
-    client->home = errand->request.home;
-    client->ahead = errand->request.ahead;
-    client->approvals.pool = errand->pool;
-    pool_clear(errand->pool);
-    pool_merge_adopt(source, errand->pool, clients->program->ring_size / TRACEBPF_BLOCK_SIZE_);
-    beat(clients, client, clock_now());
-    admit(client, &errand->request);
-    log_debug("pid %u stamps its own markers", errand->request.pid);
+    client->process_state = job->request.process_state;
+    client->clock_offset = job->request.clock_offset;
+    client->approvals.pool = job->pool;
+    pool_clear(job->pool);
+    pool_merge_adopt(source, job->pool, clients->program->ring_size / TRACEBPF_BLOCK_SIZE_);
+    heartbeat(clients, client, clock_now());
+    admit(client, &job->request);
+    log_debug("pid %u stamps its own markers", job->request.pid);
 }
 
-static void finish_errands(struct clients *clients)
+static void finish_jobs(struct clients *clients)
 {
-    struct errand errand;
+    struct pool_job job;
 
-    for (; clients->errands && porter_receive(clients->porter, &errand); clients->errands--) {
-        struct client *client = clients_find(clients, errand.request.process);
+    for (; clients->jobs && pool_opener_receive(clients->opener, &job); clients->jobs--) {
+        struct client *client = clients_find(clients, job.request.process);
 
-        if (client && errand.request.home)
+        if (client && job.request.process_state)
             client->opening = false;
-        if (errand.error)
-            fail(clients, &errand.request, errand.error);
-        else if (errand.pool)
-            take_pool(clients, client, &errand);
+        if (job.error)
+            fail(clients, &job.request, job.error);
+        else if (job.pool)
+            take_pool(clients, client, &job);
     }
 }
 
-static void finish_invitations(struct clients *clients)
+static void finish_setups(struct clients *clients)
 {
-    for (struct invitation *sent = clients->invitations;
-         sent < clients->invitations + MAX_INVITATIONS; sent++) {
-        if (!sent->program || !sent->over)
+    for (struct setup *setup = clients->setups; setup < clients->setups + MAX_SETUPS; setup++) {
+        if (!setup->program || !setup->over)
             continue;
-        bool was_taken_up = sent->withdrawn;
-        int error = invitation_end(sent);
+        bool was_taken_up = setup->withdrawn;
+        int error = setup_end(setup);
 
         if (error || !was_taken_up)
-            fail(clients, &sent->request, error);
+            fail(clients, &setup->request, error);
     }
 }
 
-void clients_tend(struct clients *clients, uint64_t now)
+void clients_poll(struct clients *clients, uint64_t now)
 {
     if (samples_due(&clients->samples, now))
         samples_add(&clients->samples, sample_take());
-    finish_errands(clients);
-    finish_invitations(clients);
-    if (now < clients->beat_at + BEAT_EVERY)
+    finish_jobs(clients);
+    finish_setups(clients);
+    if (now < clients->heartbeat_at + HEARTBEAT_EVERY)
         return;
-    clients->beat_at = now;
+    clients->heartbeat_at = now;
     if (!clients->has_read && clients->merge->reader.markers) {
         log_debug("the first stamped markers have been read");
         clients->has_read = true;
@@ -171,50 +169,49 @@ void clients_tend(struct clients *clients, uint64_t now)
     choose_clock(clients);
     TABLE_EACH (&clients->by_process, struct client, client) {
         if (client->source)
-            beat(clients, client, now);
+            heartbeat(clients, client, now);
     }
 }
 
-static void invite(struct clients *clients, const struct request_record *request)
+static void start_setup(struct clients *clients, const struct approval_record *request)
 {
-    size_t slots = clients->program->features.multi ? MAX_INVITATIONS : PERF_INVITATIONS;
-    struct invitation *vacant = NULL;
-    struct door door;
+    size_t slots = clients->program->features.multi ? MAX_SETUPS : MAX_PERF_SETUPS;
+    struct setup *vacant = NULL;
+    struct setup_probe setup_probe;
 
-    for (struct invitation *sent = clients->invitations; sent < clients->invitations + slots;
-         sent++) {
-        if (!sent->program) {
-            vacant = sent;
-        } else if (sent->request.process == request->process && !sent->withdrawn &&
-                   sent->request.head.module == request->head.module) {
-            if (sent->raised_at && request->head.time > sent->raised_at + IGNORED_AFTER &&
-                !sent->over)
+    for (struct setup *setup = clients->setups; setup < clients->setups + slots; setup++) {
+        if (!setup->program) {
+            vacant = setup;
+        } else if (setup->request.process == request->process && !setup->withdrawn &&
+                   setup->request.head.module == request->head.module) {
+            if (setup->raised_at && request->head.time > setup->raised_at + IGNORED_AFTER &&
+                !setup->over)
                 note_failure(&clients->notes, request, -ENOMEM);
             return;
         }
     }
-    if (vacant && doors_open(clients->doors, request->head.module, &door))
-        invitation_send(vacant, clients->program, request, door);
+    if (vacant && setup_probes_open(clients->setup_probes, request->head.module, &setup_probe))
+        setup_start(vacant, clients->program, request, setup_probe);
 }
 
-static bool send_errand(struct clients *clients, const struct request_record *request)
+static bool send_job(struct clients *clients, const struct approval_record *request)
 {
     bool has_clock = request->vdso && clients->vdso_offset;
-    struct errand errand = {.request = *request,
-                            .vdso_clock = has_clock ? request->vdso + clients->vdso_offset : 0};
-    bool sent = porter_send(clients->porter, &errand);
+    struct pool_job job = {.request = *request,
+                           .vdso_clock = has_clock ? request->vdso + clients->vdso_offset : 0};
+    bool sent = pool_opener_send(clients->opener, &job);
 
-    clients->errands += sent;
+    clients->jobs += sent;
     return sent;
 }
 
-static struct client *get_client(struct clients *clients, const struct request_record *request)
+static struct client *get_client(struct clients *clients, const struct approval_record *request)
 {
     struct client *client = clients_find(clients, request->process);
 
     if (client && client->image == request->image)
         return client;
-    /* No record tells of an exec by a thread that never fired. */
+    /* An exec by a thread that never fired a marker sends no record, and shows only here. */
     if (client)
         clients_drop(clients, client, request->head.time);
     client = calloc(1, sizeof *client);
@@ -228,28 +225,28 @@ static struct client *get_client(struct clients *clients, const struct request_r
     return NULL;
 }
 
-void clients_hear(struct clients *clients, const struct request_record *request)
+void clients_handle(struct clients *clients, const struct approval_record *request)
 {
     struct client *client = clients->clock == CLOCK_OF_KERNEL ? NULL : get_client(clients, request);
 
     if (!client)
         return;
-    if (request->home)
+    if (request->process_state)
         withdraw(clients, request->process, request->head.module);
     if (request->refusal == REFUSED_RAW_THREAD && client->source)
         pool_revoke(client->approvals.pool);
     if (request->refusal && !request->candidate)
         note_refusal(&clients->notes, request);
-    else if (request->home && request->home == client->home)
+    else if (request->process_state && request->process_state == client->process_state)
         admit(client, request);
-    else if (request->candidate && !request->home)
-        send_errand(clients, request);
+    else if (request->candidate && !request->process_state)
+        send_job(clients, request);
     else if (request->head.time < client->retry_at)
         return;
-    else if (!request->home)
-        invite(clients, request);
+    else if (!request->process_state)
+        start_setup(clients, request);
     else if (!client->source && !client->opening)
-        client->opening = send_errand(clients, request);
+        client->opening = send_job(clients, request);
 }
 
 void clients_finish(struct clients *clients)
@@ -262,7 +259,7 @@ void clients_finish(struct clients *clients)
 void clients_close(struct clients *clients)
 {
     clients_finish(clients);
-    for (size_t i = 0; i < MAX_INVITATIONS; i++)
-        invitation_end(&clients->invitations[i]);
-    close_fd(&clients->porter);
+    for (size_t i = 0; i < MAX_SETUPS; i++)
+        setup_end(&clients->setups[i]);
+    close_fd(&clients->opener);
 }

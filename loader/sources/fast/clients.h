@@ -1,4 +1,4 @@
-/* Leads each busy process from its first request to a pool that we read, and keeps that alive. */
+/* The processes under --fast: takes each through setup, opens its pool, and renews its leases. */
 #ifndef LOADER_SOURCES_FAST_CLIENTS_H
 #define LOADER_SOURCES_FAST_CLIENTS_H
 
@@ -9,7 +9,7 @@
 #include "loader/sources/fast/notes.h"
 #include "loader/sources/fast/setup.h"
 
-#define MAX_INVITATIONS 16
+#define MAX_SETUPS 16
 
 struct client {
     struct table_node node;
@@ -18,7 +18,7 @@ struct client {
     uint64_t retry_at; /* after a failure */
     unsigned failures;
     bool opening;
-    uint64_t home, ahead;
+    uint64_t process_state, clock_offset;
     struct approvals approvals;
     struct pool_blocks *source; /* NULL until we have its pool */
 };
@@ -26,32 +26,32 @@ struct client {
 /* Starts zeroed, but for the first three members. */
 struct clients {
     const struct program *program;
-    struct doors *doors;
+    struct setup_probes *setup_probes;
     struct pool_merge *merge;
     struct table by_process;
-    int porter;
-    size_t errands;
-    struct invitation invitations[MAX_INVITATIONS];
+    int opener;
+    size_t jobs;
+    struct setup setups[MAX_SETUPS];
     struct notes notes;
     enum stamp_clock clock;
-    uint64_t vdso_offset, beat_at;
+    uint64_t vdso_offset, heartbeat_at;
     struct samples samples;
-    bool has_read; /* a stamped marker, and said so */
+    bool has_read; /* whether the first stamped marker has been logged */
 };
 
 /* Takes 10 ms. Returns a descriptor that is readable when there is work, or a negative errno. */
 int clients_start(struct clients *clients);
-/* Call it often: leases stop after a second without. */
-void clients_tend(struct clients *clients, uint64_t now);
+/* Call it often: after a second without a call, processes take no more leases. */
+void clients_poll(struct clients *clients, uint64_t now);
 
 struct client *clients_find(struct clients *clients, uint32_t process);
-void clients_hear(struct clients *clients, const struct request_record *request);
+void clients_handle(struct clients *clients, const struct approval_record *request);
 struct conversion clients_conversion(const struct clients *clients, const struct client *client,
                                      bool uses_vdso, uint64_t time);
 /* Takes the rest of its markers, which precede `time`, and frees it. */
 void clients_drop(struct clients *clients, struct client *client, uint64_t time);
 
-/* Drops them all, and withdraws the invitations without waiting. */
+/* Drops every client, and ends the setups without waiting. */
 void clients_finish(struct clients *clients);
 void clients_close(struct clients *clients);
 

@@ -11,8 +11,8 @@
 #define SURVEY_EVERY (250 * MILLISECOND)
 
 struct fast {
-    uint64_t survey_at; /* 0 while a sweep is owed */
-    bool told_of_stray, is_finishing;
+    uint64_t survey_at; /* 0 between a survey and its sweep */
+    bool has_warned_of_stray, is_finishing;
     struct clients clients;
     struct pool_merge merge;
 };
@@ -24,10 +24,10 @@ int fast_start(struct fast **started, const struct program *program, struct ring
     if (!fast)
         return -ENOMEM;
     fast->clients.program = program;
-    fast->clients.doors = program->doors;
+    fast->clients.setup_probes = program->setup_probes;
     fast->clients.merge = &fast->merge;
-    int news = clients_start(&fast->clients);
-    return news < 0 ? news : ring_wake_on(ring, news);
+    int wake_fd = clients_start(&fast->clients);
+    return wake_fd < 0 ? wake_fd : ring_wake_on(ring, wake_fd);
 }
 
 uint64_t fast_poll(struct fast *fast, struct batch *batch)
@@ -37,7 +37,7 @@ uint64_t fast_poll(struct fast *fast, struct batch *batch)
     block_reader_use(&fast->merge.reader, batch);
     fast->merge.reader.until = fast->clients.program->shared->until;
 
-    clients_tend(&fast->clients, now);
+    clients_poll(&fast->clients, now);
     pool_merge_poll(&fast->merge, now);
     if (!fast->survey_at || now < fast->survey_at)
         return now;
@@ -66,21 +66,20 @@ bool fast_advance(struct fast *fast, uint64_t time, struct batch *batch)
     return true;
 }
 
-/* Such as the child of vfork, or a process whose pool a tracer in another container has. */
-static void hear_of_stray(struct fast *fast, const struct pool_record *record)
+/* A lease in a pool that we do not read: in the child of vfork, or under another tracer. */
+static void handle_stray(struct fast *fast, const struct pool_record *record)
 {
     batch_add(fast->merge.reader.batch, &(struct event){.kind = EVENT_GAP,
                                                         .thread = record->head.thread,
                                                         .time = record->head.time,
                                                         .gap.until = record->head.time + LEASE_NS});
-    if (!fast->told_of_stray)
+    if (!fast->has_warned_of_stray)
         log_warn("a process stamped markers into memory that we do not read; each place is drawn "
                  "as a gap. Trace it without --fast");
-    fast->told_of_stray = true;
+    fast->has_warned_of_stray = true;
 }
 
-static void hear_of_lease(struct fast *fast, struct client *client,
-                          const struct pool_record *record)
+static void handle_lease(struct fast *fast, struct client *client, const struct pool_record *record)
 {
     struct owner *owner = &client->source->owner;
 
@@ -94,21 +93,21 @@ static void hear_of_lease(struct fast *fast, struct client *client,
     approve_range(&client->approvals, record->head.value, record->head.time);
 }
 
-static void hear_of_pool(struct fast *fast, const struct pool_record *record)
+static void handle_pool(struct fast *fast, const struct pool_record *record)
 {
     struct client *client = clients_find(&fast->clients, record->process);
 
     if (!client || !client->source) {
         if (record->leases && record->next)
-            hear_of_stray(fast, record);
-    } else if (record->head.kind == RECORD_VISIT) {
-        pool_merge_visit(&fast->merge, client->source, record);
+            handle_stray(fast, record);
+    } else if (record->head.kind == RECORD_POSITION) {
+        pool_merge_position(&fast->merge, client->source, record);
     } else {
-        hear_of_lease(fast, client, record);
+        handle_lease(fast, client, record);
     }
 }
 
-static void hear_of_task(struct fast *fast, const struct thread_record *record)
+static void handle_task(struct fast *fast, const struct thread_record *record)
 {
     struct client *client =
         record->kind == RECORD_THREAD ? NULL : clients_find(&fast->clients, record->process);
@@ -140,12 +139,12 @@ bool fast_handle(struct fast *fast, const void *record, struct batch *batch)
 
     block_reader_use(&fast->merge.reader, batch);
     if (is_about_task(head))
-        hear_of_task(fast, record);
-    else if (head->kind == RECORD_REQUEST)
-        clients_hear(&fast->clients, record);
-    else if (head->kind == RECORD_VISIT || head->kind == RECORD_LEASE)
-        hear_of_pool(fast, record);
-    return head->kind >= RECORD_REQUEST && head->kind <= RECORD_LEASE;
+        handle_task(fast, record);
+    else if (head->kind == RECORD_APPROVAL)
+        clients_handle(&fast->clients, record);
+    else if (head->kind == RECORD_POSITION || head->kind == RECORD_LEASE)
+        handle_pool(fast, record);
+    return head->kind >= RECORD_APPROVAL && head->kind <= RECORD_LEASE;
 }
 
 bool fast_finish(struct fast *fast, struct batch *batch)

@@ -20,7 +20,7 @@ int fast_start(struct fast **started, const struct program *program, struct ring
 uint64_t fast_poll(struct fast *fast, struct batch *batch);
 /* Takes the markers that come before one of the kernel's records. Returns whether it is done. */
 bool fast_catch_up(struct fast *fast, const void *record, struct batch *batch);
-/* Must then see that record. Returns whether it concerns --fast alone. */
+/* Handles that record. Returns whether it concerns --fast alone. */
 bool fast_handle(struct fast *fast, const void *record, struct batch *batch);
 /* For when the kernel's ring holds nothing before `time`. Returns whether it is done. */
 bool fast_advance(struct fast *fast, uint64_t time, struct batch *batch);

@@ -6,7 +6,7 @@
 /* A lease may be taken up late, and a thread may be preempted in the middle of a marker. */
 #define LONG_AGO (10 * (uint64_t)LEASE_NS)
 
-#define WITHHELD 3 /* a state of a block, beside the header's own: past --buffer-size */
+#define WITHHELD 3 /* a state of a block that only we use: it is past --buffer-size */
 
 /* Without memory, the block is left to a later poll or lease. */
 static void queue(struct pool_merge *merge, struct block *block)
@@ -17,24 +17,24 @@ static void queue(struct pool_merge *merge, struct block *block)
 
 void pool_merge_adopt(struct pool_blocks *source, struct tracebpf_pool_ *pool, size_t usable)
 {
-    for (size_t i = 1; i < TRACEBPF_LETTERBOX_; i++) {
+    for (size_t i = 1; i < TRACEBPF_MAILBOX_; i++) {
         struct block *block = &source->blocks[i];
 
         block->words = (uint64_t *)pool + i * TRACEBPF_BLOCK_WORDS_;
-        block->state = &pool->states[i];
+        block->state = &pool->block_states[i];
         block->owner = &source->owner;
         block->position = 1;
         /* A thread may still be in the middle of a marker there. */
-        block->foreign = __atomic_load_n(block->state, __ATOMIC_ACQUIRE) == TRACEBPF_HELD_;
-        if (!block->foreign)
+        block->inherited = __atomic_load_n(block->state, __ATOMIC_ACQUIRE) == TRACEBPF_HELD_;
+        if (!block->inherited)
             *block->state = usable ? TRACEBPF_FREE_ : WITHHELD;
-        usable -= usable && !block->foreign;
+        usable -= usable && !block->inherited;
     }
 }
 
 void pool_merge_add_block(struct pool_blocks *source)
 {
-    for (size_t i = 1; i < TRACEBPF_LETTERBOX_; i++) {
+    for (size_t i = 1; i < TRACEBPF_MAILBOX_; i++) {
         if (__sync_bool_compare_and_swap(source->blocks[i].state, WITHHELD, TRACEBPF_FREE_))
             return;
     }
@@ -60,7 +60,7 @@ static void release(struct pool_merge *merge, struct block *block)
     list(merge, block, false);
     block->thread = block->seen_end = block->end = 0;
     block->position = 1;
-    block->closing = block->foreign = block->seen_full = block->damaged = false;
+    block->closing = block->inherited = block->seen_full = block->damaged = false;
     block->words[0] = 0;
     /* We must be done reading before another thread may take it. */
     __atomic_store_n(block->state, TRACEBPF_FREE_, __ATOMIC_RELEASE);
@@ -90,10 +90,10 @@ void pool_merge_poll(struct pool_merge *merge, uint64_t now)
 
 void pool_merge_survey(struct pool_blocks *source)
 {
-    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
+    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_MAILBOX_;
          block++) {
         block->seen_full = is_full(block);
-        if (!block->foreign && (block->seen_full || *block->state == TRACEBPF_HELD_)) {
+        if (!block->inherited && (block->seen_full || *block->state == TRACEBPF_HELD_)) {
             block_refresh(block);
             block->seen_end = block->end;
         }
@@ -102,7 +102,7 @@ void pool_merge_survey(struct pool_blocks *source)
 
 void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint64_t time)
 {
-    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
+    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_MAILBOX_;
          block++) {
         if (block->position < block->seen_end)
             block_flush(&merge->reader, block, block->seen_end, time, block->thread);
@@ -128,9 +128,9 @@ bool pool_merge_advance(struct pool_merge *merge, uint64_t time)
 
 static struct block *find(struct pool_blocks *source, unsigned index)
 {
-    bool exists = index && index < TRACEBPF_LETTERBOX_;
+    bool exists = index && index < TRACEBPF_MAILBOX_;
 
-    return exists && !source->blocks[index].foreign ? &source->blocks[index] : NULL;
+    return exists && !source->blocks[index].inherited ? &source->blocks[index] : NULL;
 }
 
 static void catch_up(struct pool_merge *merge, struct block *block,
@@ -143,18 +143,18 @@ static void catch_up(struct pool_merge *merge, struct block *block,
                 record->head.time, record->head.thread);
 }
 
-void pool_merge_visit(struct pool_merge *merge, struct pool_blocks *source,
-                      const struct pool_record *record)
+void pool_merge_position(struct pool_merge *merge, struct pool_blocks *source,
+                         const struct pool_record *record)
 {
     struct block *block = find(source, record->block);
 
-    /* A handler that interrupts a knock may name a block that the thread has just left. */
+    /* A signal handler that interrupts a request may name a block that the thread just left. */
     if (!block || (record->interrupted && block->thread != record->head.thread))
         return;
     catch_up(merge, block, record);
     /*
      * A signal handler has interrupted a marker that is still to be written. Hold the block until
-     * the thread's next visit, or that marker could be placed among the handler's own.
+     * the thread's next position record, or that marker could be placed among the handler's own.
      */
     block->held = record->interrupted;
 }
@@ -185,13 +185,13 @@ void pool_merge_end(struct pool_merge *merge, struct pool_blocks *source, uint32
 {
     if (!thread)
         pool_merge_survey(source);
-    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_LETTERBOX_;
+    for (struct block *block = source->blocks + 1; block < source->blocks + TRACEBPF_MAILBOX_;
          block++) {
         if (thread && block->thread != thread)
             continue;
         if (block->thread)
             block_refresh(block);
-        /* Past a fence may be the next holder's, unless that is gone too. */
+        /* Markers past a fence belong to the block's next thread, unless the process has ended. */
         if (thread)
             block_take_all(&merge->reader, block, time);
         else

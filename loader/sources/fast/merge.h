@@ -1,9 +1,10 @@
 /*
- * Puts the markers in processes' blocks in order among the kernel's records.
+ * Puts the markers in the pools' blocks in order among the kernel's records.
  *
- * The kernel says who may write where, so nothing in a block is trusted for identity or order.
- * Each thread's order is exact: its visits to the kernel and the fences in its block interlock.
- * Between threads, time decides.
+ * Only the kernel's lease records say which thread writes where, so nothing in a block is trusted
+ * for identity or order. Each thread's order is exact: a position record precedes each marker that
+ * goes through the kernel, and a fence in the block starts each lease. Between threads, time
+ * decides.
  */
 #ifndef LOADER_SOURCES_FAST_MERGE_H
 #define LOADER_SOURCES_FAST_MERGE_H
@@ -14,7 +15,7 @@
 /* The pool of one process. */
 struct pool_blocks {
     struct owner owner;
-    struct block blocks[TRACEBPF_LETTERBOX_];
+    struct block blocks[TRACEBPF_MAILBOX_];
 };
 
 /* Starts zeroed. */
@@ -24,23 +25,22 @@ struct pool_merge {
     struct merge queue;   /* of the blocks with markers to take */
 };
 
-/* For a zeroed source, whose process has no leases. It may use `usable` blocks. */
+/* Starts on a pool with no leases, of which the process may use `usable` blocks. */
 void pool_merge_adopt(struct pool_blocks *source, struct tracebpf_pool_ *pool, size_t usable);
 
 void pool_merge_add_block(struct pool_blocks *source);
 
 /* Looks for new markers, but not in blocks whose lease ended long ago. */
 void pool_merge_poll(struct pool_merge *merge, uint64_t now);
-/* Looks at every block. Sweep once the kernel's records up to now have been taken. */
+/* Notes how far every block is filled, to find markers whose lease record was lost. */
 void pool_merge_survey(struct pool_blocks *source);
-/* Takes, counts or frees what the survey saw and no record has accounted for. */
+/* Once the kernel's records up to the survey are handled, takes, counts or frees what it saw. */
 void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint64_t time);
-/* Takes the markers seen so far that are before `time`. Returns false if the batch filled up first.
- */
+/* Takes the markers seen so far that precede `time`. Returns false if the batch fills first. */
 bool pool_merge_advance(struct pool_merge *merge, uint64_t time);
 
-void pool_merge_visit(struct pool_merge *merge, struct pool_blocks *source,
-                      const struct pool_record *record);
+void pool_merge_position(struct pool_merge *merge, struct pool_blocks *source,
+                         const struct pool_record *record);
 void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
                       const struct pool_record *record);
 /* Takes the rest of what a thread wrote, or with 0 every thread, and forgets their blocks. */

@@ -5,23 +5,24 @@
 
 #include <errno.h>
 
-static void tell(struct notes *notes, const struct request_record *request, const char *reason)
+static void warn_once(struct notes *notes, const struct approval_record *request,
+                      const char *reason)
 {
     for (size_t i = 0; i < notes->count && i < MAX_NOTES; i++) {
-        if (notes->told[i].process == request->process && notes->told[i].reason == reason)
+        if (notes->warned[i].process == request->process && notes->warned[i].reason == reason)
             return;
     }
     if (notes->count < MAX_NOTES) {
         log_warn("pid %u is traced through the kernel: %s", request->pid, reason);
-        notes->told[notes->count].process = request->process;
-        notes->told[notes->count].reason = reason;
+        notes->warned[notes->count].process = request->process;
+        notes->warned[notes->count].reason = reason;
     } else if (notes->count == MAX_NOTES) {
         log_warn("more processes are traced through the kernel as well");
     }
     notes->count++;
 }
 
-void note_refusal(struct notes *notes, const struct request_record *request)
+void note_refusal(struct notes *notes, const struct approval_record *request)
 {
     static const char *const reasons[] = {
         [REFUSED_SANDBOX] =
@@ -37,21 +38,23 @@ void note_refusal(struct notes *notes, const struct request_record *request)
     };
 
     if (request->refusal && request->refusal < COUNT_OF(reasons))
-        tell(notes, request, reasons[request->refusal]);
+        warn_once(notes, request, reasons[request->refusal]);
 }
 
-void note_failure(struct notes *notes, const struct request_record *request, int error)
+void note_failure(struct notes *notes, const struct approval_record *request, int error)
 {
     if (error == -EWOULDBLOCK)
-        tell(notes, request, "another tracer is using --fast on it");
+        warn_once(notes, request, "another tracer is using --fast on it");
     else if (error == -EMFILE)
-        tell(notes, request, "--fast serves 1,024 processes at a time");
+        warn_once(notes, request, "--fast serves 1,024 processes at a time");
     else if (error == -ENOMEM)
-        tell(notes, request, "it could not map the 32 MiB that --fast needs; raise its limits");
+        warn_once(notes, request,
+                  "it could not map the 32 MiB that --fast needs; raise its limits");
     else if (error == -EDQUOT)
-        tell(notes, request, "its unloaded libraries or its ancestors left too many pools in it");
+        warn_once(notes, request,
+                  "its unloaded libraries or its ancestors left too many pools in it");
     else if (error == -EPERM || error == -EACCES)
-        tell(notes, request, "we may not open its shared memory; use sudo");
+        warn_once(notes, request, "we may not open its shared memory; use sudo");
     else if (error && error != -ENOENT && error != -ESRCH)
-        tell(notes, request, "its shared memory could not be set up");
+        warn_once(notes, request, "its shared memory could not be set up");
 }

@@ -13,12 +13,12 @@ struct notes {
     struct {
         __u32 process;
         const char *reason;
-    } told[MAX_NOTES];
+    } warned[MAX_NOTES];
     size_t count;
 };
 
-void note_refusal(struct notes *notes, const struct request_record *request);
-/* For a negative errno from a pool or an invitation. */
-void note_failure(struct notes *notes, const struct request_record *request, int error);
+void note_refusal(struct notes *notes, const struct approval_record *request);
+/* For a negative errno from opening a pool, or from a setup. */
+void note_failure(struct notes *notes, const struct approval_record *request, int error);
 
 #endif

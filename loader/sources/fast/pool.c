@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define ANONYMOUS_NAME "/dev/zero (deleted)"
-#define LETTERBOX_AT ((off_t)TRACEBPF_LETTERBOX_ * TRACEBPF_BLOCK_SIZE_)
+#define MAILBOX_AT ((off_t)TRACEBPF_MAILBOX_ * TRACEBPF_BLOCK_SIZE_)
 
 static _Atomic uintptr_t mapped[MAX_POOLS];
 
@@ -74,10 +74,13 @@ static bool is_anonymous(int handle)
     return is;
 }
 
-/* Through the letterbox, which a forked child lacks. Returns a descriptor or a negative errno. */
-static int open_memory(pid_t task, uint64_t home, struct tracebpf_letterbox_ *letterbox)
+/*
+ * Opens the pool's memory by the mapping of its mailbox, which a forked child lacks, so that a
+ * child cannot pass off its parent's pool as its own. Returns a descriptor or a negative errno.
+ */
+static int open_memory(pid_t task, uint64_t process_state, struct tracebpf_mailbox_ *mailbox)
 {
-    uint64_t start = home + TRACEBPF_HOME_SIZE_ + LETTERBOX_AT;
+    uint64_t start = process_state + TRACEBPF_STATE_SIZE_ + MAILBOX_AT;
     char path[96];
 
     snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, start,
@@ -90,25 +93,25 @@ static int open_memory(pid_t task, uint64_t home, struct tracebpf_letterbox_ *le
     if (!error && fd < 0)
         error = -errno;
     close(handle);
-    if (!error && (pread(fd, letterbox, sizeof *letterbox, LETTERBOX_AT) != sizeof *letterbox ||
-                   letterbox->magic != TRACEBPF_POOL_MAGIC_))
+    if (!error && (pread(fd, mailbox, sizeof *mailbox, MAILBOX_AT) != sizeof *mailbox ||
+                   mailbox->magic != TRACEBPF_POOL_MAGIC_))
         error = -EINVAL;
     if (error)
         close_fd(&fd);
     return error ? error : fd;
 }
 
-static bool is_chosen(pid_t task, uint64_t home)
+static bool is_chosen(pid_t task, uint64_t process_state)
 {
-    struct tracebpf_letterbox_ letterbox = {0};
-    int fd = open_memory(task, home, &letterbox);
-    bool chosen = fd >= 0 && letterbox.decided && letterbox.verdict == home;
+    struct tracebpf_mailbox_ mailbox = {0};
+    int fd = open_memory(task, process_state, &mailbox);
+    bool chosen = fd >= 0 && mailbox.decided && mailbox.chosen == process_state;
 
     close_fd(&fd);
     return chosen;
 }
 
-struct census {
+struct pool_search {
     pid_t task;
     unsigned count;
     bool seeks_chosen;
@@ -117,26 +120,27 @@ struct census {
 
 static void count_pool(void *context, char *line)
 {
-    struct census *census = context;
+    struct pool_search *search = context;
     char *dash;
     uint64_t start = strtoull(line, &dash, 16);
 
-    if (strtoull(dash + 1, NULL, 16) - start != LETTERBOX_AT || !strstr(line, ANONYMOUS_NAME))
+    if (strtoull(dash + 1, NULL, 16) - start != MAILBOX_AT || !strstr(line, ANONYMOUS_NAME))
         return;
-    census->count++;
-    if (census->seeks_chosen && is_chosen(census->task, start - TRACEBPF_HOME_SIZE_))
-        census->chosen = start - TRACEBPF_HOME_SIZE_;
+    search->count++;
+    if (search->seeks_chosen && is_chosen(search->task, start - TRACEBPF_STATE_SIZE_))
+        search->chosen = start - TRACEBPF_STATE_SIZE_;
 }
 
-/* Counts the pools. Unless `chosen` is NULL, also finds the home that a tracer chose, if any. */
+/* Counts the pools. Unless `chosen` is NULL, also finds the process state that a tracer chose, if
+ * any. */
 static unsigned survey(pid_t task, uint64_t *chosen)
 {
-    struct census census = {.task = task, .seeks_chosen = chosen != NULL};
+    struct pool_search search = {.task = task, .seeks_chosen = chosen != NULL};
 
-    each_map_line(task, count_pool, &census);
-    if (chosen && census.chosen)
-        *chosen = census.chosen;
-    return census.count;
+    each_map_line(task, count_pool, &search);
+    if (chosen && search.chosen)
+        *chosen = search.chosen;
+    return search.count;
 }
 
 unsigned pool_count(pid_t task)
@@ -144,21 +148,21 @@ unsigned pool_count(pid_t task)
     return survey(task, NULL);
 }
 
-/* The candidate is opened first, so that after an exec the verdict reaches no one. */
-int pool_give_verdict(pid_t task, uint64_t candidate, uint64_t vdso_clock)
+/* The candidate is opened first, so that after an exec the answer reaches no one. */
+int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock)
 {
-    const size_t before_flag = offsetof(struct tracebpf_letterbox_, decided);
-    struct tracebpf_letterbox_ letterbox = {0};
-    int fd = open_memory(task, candidate, &letterbox);
+    const size_t before_flag = offsetof(struct tracebpf_mailbox_, decided);
+    struct tracebpf_mailbox_ mailbox = {0};
+    int fd = open_memory(task, candidate, &mailbox);
     uint64_t chosen = candidate;
     int error = fd < 0 ? fd : 0;
 
-    if (!error && !letterbox.decided && !survey(task, &chosen))
+    if (!error && !mailbox.decided && !survey(task, &chosen))
         error = -ESRCH;
-    if (!error && !letterbox.decided) {
-        letterbox = (struct tracebpf_letterbox_){TRACEBPF_POOL_MAGIC_, vdso_clock, chosen, 1};
-        if (pwrite(fd, &letterbox, before_flag, LETTERBOX_AT) != (ssize_t)before_flag ||
-            pwrite(fd, &letterbox.decided, 1, LETTERBOX_AT + (off_t)before_flag) != 1)
+    if (!error && !mailbox.decided) {
+        mailbox = (struct tracebpf_mailbox_){TRACEBPF_POOL_MAGIC_, vdso_clock, chosen, 1};
+        if (pwrite(fd, &mailbox, before_flag, MAILBOX_AT) != (ssize_t)before_flag ||
+            pwrite(fd, &mailbox.decided, 1, MAILBOX_AT + (off_t)before_flag) != 1)
             error = -EIO;
     }
     close_fd(&fd);
@@ -168,16 +172,16 @@ int pool_give_verdict(pid_t task, uint64_t candidate, uint64_t vdso_clock)
 void pool_revoke_stale(pid_t task)
 {
     struct tracebpf_pool_ *pool = NULL;
-    uint64_t home = 0;
+    uint64_t process_state = 0;
 
-    survey(task, &home);
-    if (home && pool_open(&pool, task, home) == 0 && pool)
+    survey(task, &process_state);
+    if (process_state && pool_open(&pool, task, process_state) == 0 && pool)
         pool_close(pool);
 }
 
-int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t home)
+int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state)
 {
-    int fd = open_memory(task, home, &(struct tracebpf_letterbox_){0});
+    int fd = open_memory(task, process_state, &(struct tracebpf_mailbox_){0});
 
     if (fd < 0)
         return fd;
@@ -202,7 +206,7 @@ void pool_revoke(struct tracebpf_pool_ *pool)
 
     memset(pool->readable, 0, sizeof pool->readable);
     memset(pool->threads, 0, sizeof pool->threads);
-    memset(pool->passes, 0, sizeof pool->passes);
+    memset(pool->grants, 0, sizeof pool->grants);
     /* Whoever sees the new generation must see no old approval. */
     __atomic_store_n(&pool->generation, generation ? generation : 1, __ATOMIC_RELEASE);
 }
@@ -210,7 +214,7 @@ void pool_revoke(struct tracebpf_pool_ *pool)
 void pool_clear(struct tracebpf_pool_ *pool)
 {
     pool_revoke(pool);
-    madvise((char *)pool + TRACEBPF_BLOCK_SIZE_, LETTERBOX_AT - TRACEBPF_BLOCK_SIZE_, MADV_REMOVE);
+    madvise((char *)pool + TRACEBPF_BLOCK_SIZE_, MAILBOX_AT - TRACEBPF_BLOCK_SIZE_, MADV_REMOVE);
 }
 
 void pool_close(struct tracebpf_pool_ *pool)

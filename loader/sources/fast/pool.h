@@ -10,16 +10,16 @@
 
 #define MAX_POOLS 1024
 
-/* Those that take `task`, which is any live thread of the process, may have to wait for it. */
+/* `task` is any live thread of the process. A function that takes one may block on the process. */
 
-/* How many it has mapped, those that it inherited or gave up included. */
+/* How many pools the process has mapped, inherited and abandoned ones included. */
 unsigned pool_count(pid_t task);
-/* Tells a module which home to use. Returns 0 or a negative errno. */
-int pool_give_verdict(pid_t task, uint64_t candidate, uint64_t vdso_clock);
+/* Writes in the candidate's mailbox which process state to use. Returns 0 or a negative errno. */
+int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock);
 /* Ends the leases and approvals that a killed tracer left behind. */
 void pool_revoke_stale(pid_t task);
 /* Returns 0 or a negative errno; -EWOULDBLOCK means that another tracer has the pool. */
-int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t home);
+int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state);
 
 /* Ends every lease and approval. */
 void pool_revoke(struct tracebpf_pool_ *pool);

@@ -6,33 +6,33 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static bool run_errand(struct errand *errand, pid_t task)
+static bool run_job(struct pool_job *job, pid_t task)
 {
-    const struct request_record *request = &errand->request;
+    const struct approval_record *request = &job->request;
 
-    errand->error = request->home ? pool_open(&errand->pool, task, request->home)
-                                  : pool_give_verdict(task, request->candidate, errand->vdso_clock);
-    return errand->error != -ENOENT && errand->error != -ESRCH;
+    job->error = request->process_state
+                     ? pool_open(&job->pool, task, request->process_state)
+                     : pool_choose_state(task, request->candidate, job->vdso_clock);
+    return job->error != -ENOENT && job->error != -ESRCH;
 }
 
 static void *serve(void *argument)
 {
     int socket = (int)(intptr_t)argument;
-    struct errand errand;
+    struct pool_job job;
 
-    while (recv(socket, &errand, sizeof errand, 0) == sizeof errand) {
+    while (recv(socket, &job, sizeof job, 0) == sizeof job) {
         /* Either the main thread or the one that asked may have exited. */
-        if (!run_errand(&errand, (pid_t)errand.request.pid) &&
-            errand.request.tid != errand.request.pid)
-            run_errand(&errand, (pid_t)errand.request.tid);
-        if (send(socket, &errand, sizeof errand, MSG_NOSIGNAL) < 0 && errand.pool)
-            pool_close(errand.pool);
+        if (!run_job(&job, (pid_t)job.request.pid) && job.request.tid != job.request.pid)
+            run_job(&job, (pid_t)job.request.tid);
+        if (send(socket, &job, sizeof job, MSG_NOSIGNAL) < 0 && job.pool)
+            pool_close(job.pool);
     }
     close(socket);
     return NULL;
 }
 
-int porter_start(void)
+int pool_opener_start(void)
 {
     pthread_t thread;
     int ends[2];
@@ -49,12 +49,12 @@ int porter_start(void)
     return ends[0];
 }
 
-bool porter_send(int porter, const struct errand *errand)
+bool pool_opener_send(int opener, const struct pool_job *job)
 {
-    return send(porter, errand, sizeof *errand, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof *errand;
+    return send(opener, job, sizeof *job, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof *job;
 }
 
-bool porter_receive(int porter, struct errand *errand)
+bool pool_opener_receive(int opener, struct pool_job *job)
 {
-    return recv(porter, errand, sizeof *errand, MSG_DONTWAIT) == sizeof *errand;
+    return recv(opener, job, sizeof *job, MSG_DONTWAIT) == sizeof *job;
 }

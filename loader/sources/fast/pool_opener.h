@@ -7,19 +7,18 @@
 
 #include <stdbool.h>
 
-/* For a request with a home, opens its pool; for one with a candidate, gives the verdict. */
-struct errand {
-    struct request_record request;
+/* Opens the pool of a request that names a process state, or else answers for its candidate. */
+struct pool_job {
+    struct approval_record request;
     uint64_t vdso_clock;
     struct tracebpf_pool_ *pool;
     int error;
 };
 
-/* Returns a socket that is readable when an errand is done, or a negative errno. Close it to end.
- */
-int porter_start(void);
-/* Neither waits. */
-bool porter_send(int porter, const struct errand *errand);
-bool porter_receive(int porter, struct errand *errand);
+/* Returns a socket that is readable when a job is done, or a negative errno. Close it to stop. */
+int pool_opener_start(void);
+/* Neither of these blocks. */
+bool pool_opener_send(int opener, const struct pool_job *job);
+bool pool_opener_receive(int opener, struct pool_job *job);
 
 #endif

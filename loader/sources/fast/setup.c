@@ -13,104 +13,104 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LIFE (2 * SECOND)
+#define SETUP_TIMEOUT (2 * SECOND)
 #define STACK_SIZE 65536
-#define LOOK_EVERY_US 1000
+#define POLL_EVERY_US 1000
 
 /*
- * A forked child inherits the semaphore. Under file-wide links BPF sees it ask. Otherwise only a
- * perf uprobe will do, which the kernel takes out of the child as soon as it passes the door.
+ * A forked child inherits the raised semaphore. Under file-wide links, BPF sees the child's
+ * requests and can hold it back. Otherwise it takes a perf uprobe, which the kernel removes from
+ * the child, semaphore and all, at the child's first hit.
  */
-static int raise_semaphore(struct invitation *invitation, struct links *links)
+static int raise_semaphore(struct setup *setup, struct links *links)
 {
-    const struct program *program = invitation->program;
-    bool multi = program->features.multi && invitation->request.wide &&
-                 invitation->task == (pid_t)invitation->request.pid;
+    const struct program *program = setup->program;
+    bool multi =
+        program->features.multi && setup->request.wide && setup->task == (pid_t)setup->request.pid;
 
-    return links_attach(links, &(struct link_request){.program = multi ? program->on_door : -1,
-                                                      .file = invitation->door.fd,
-                                                      .pid = invitation->task,
+    return links_attach(links, &(struct link_request){.program = multi ? program->on_setup : -1,
+                                                      .file = setup->setup_probe.fd,
+                                                      .pid = setup->task,
                                                       .multi = multi,
                                                       .count = 1,
-                                                      .offsets = &invitation->door.offset,
-                                                      .semaphores = &invitation->door.semaphore,
+                                                      .offsets = &setup->setup_probe.offset,
+                                                      .semaphores = &setup->setup_probe.semaphore,
                                                       .cookies = &(uint64_t){0}});
 }
 
 /* Runs in a process that shares our memory but is not stopped with us, so it must take no lock. */
-static int hold_open(void *argument)
+static int hold_link(void *argument)
 {
-    struct invitation *invitation = argument;
-    volatile struct shared *shared = invitation->program->shared;
+    struct setup *setup = argument;
+    volatile struct shared *shared = setup->program->shared;
     uint32_t holds = shared->holds;
     int link = -1;
 
-    prctl(PR_SET_NAME, "tbpf-invite");
+    prctl(PR_SET_NAME, "tbpf-setup");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setsid();
-    __sync_fetch_and_add(&shared->inviting, 1);
-    invitation->error = raise_semaphore(invitation, &(struct links){&link, 0, 1});
-    invitation->raised_at = clock_now();
-    while (!invitation->error && !invitation->withdrawn && shared->holds == holds &&
-           clock_now() < invitation->raised_at + LIFE)
-        usleep(LOOK_EVERY_US);
+    __sync_fetch_and_add(&shared->setups_under_way, 1);
+    setup->error = raise_semaphore(setup, &(struct links){&link, 0, 1});
+    setup->raised_at = clock_now();
+    while (!setup->error && !setup->withdrawn && shared->holds == holds &&
+           clock_now() < setup->raised_at + SETUP_TIMEOUT)
+        usleep(POLL_EVERY_US);
     close_fd(&link);
-    __sync_fetch_and_sub(&shared->inviting, 1);
+    __sync_fetch_and_sub(&shared->setups_under_way, 1);
     return 0;
 }
 
-static pid_t live_task(const struct invitation *invitation)
+static pid_t live_task(const struct setup *setup)
 {
     struct traced_process state;
     struct process_info info;
-    pid_t pid = (pid_t)invitation->request.pid;
+    pid_t pid = (pid_t)setup->request.pid;
 
-    if (!program_is_target(invitation->program, pid, &state) ||
-        state.serial != invitation->request.process)
+    if (!program_is_target(setup->program, pid, &state) || state.serial != setup->request.process)
         return 0;
-    return proc_info(pid, &info) && info.leader_exited ? (pid_t)invitation->request.tid : pid;
+    return proc_info(pid, &info) && info.leader_exited ? (pid_t)setup->request.tid : pid;
 }
 
 static void *run(void *argument)
 {
-    struct invitation *invitation = argument;
+    struct setup *setup = argument;
     _Alignas(16) char stack[STACK_SIZE];
 
-    invitation->task = live_task(invitation);
-    if (!invitation->task) {
-        invitation->error = -ESRCH;
-    } else if (pool_count(invitation->task) >= MAX_POOLS_A_PROCESS) {
-        invitation->error = -EDQUOT;
+    setup->task = live_task(setup);
+    if (!setup->task) {
+        setup->error = -ESRCH;
+    } else if (pool_count(setup->task) >= MAX_POOLS_A_PROCESS) {
+        setup->error = -EDQUOT;
     } else {
-        int child = clone(hold_open, stack + sizeof stack, CLONE_VM | CLONE_FILES, invitation);
+        int child = clone(hold_link, stack + sizeof stack, CLONE_VM | CLONE_FILES, setup);
 
         /* Not waitpid(), which would use the thread-local data that the child has borrowed. */
         if (child < 0)
-            invitation->error = -errno;
+            setup->error = -errno;
         else
             syscall(SYS_wait4, child, NULL, __WALL, NULL);
     }
-    invitation->over = true;
+    setup->over = true;
     return NULL;
 }
 
-void invitation_send(struct invitation *invitation, const struct program *program,
-                     const struct request_record *request, struct door door)
+void setup_start(struct setup *setup, const struct program *program,
+                 const struct approval_record *request, struct setup_probe setup_probe)
 {
-    *invitation = (struct invitation){.program = program, .request = *request, .door = door};
-    if (thread_start(&invitation->thread, run, invitation)) {
-        close_fd(&invitation->door.fd);
-        invitation->program = NULL;
+    *setup = (struct setup){.program = program, .request = *request, .setup_probe = setup_probe};
+    if (thread_start(&setup->thread, run, setup)) {
+        close_fd(&setup->setup_probe.fd);
+        setup->program = NULL;
     }
 }
 
-int invitation_end(struct invitation *invitation)
+int setup_end(struct setup *setup)
 {
-    if (!invitation->program)
+    if (!setup->program)
         return 0;
-    invitation->withdrawn = true;
-    pthread_join(invitation->thread, NULL);
-    close_fd(&invitation->door.fd);
-    invitation->program = NULL;
-    return invitation->error;
+    setup->withdrawn = true;
+    pthread_join(setup->thread, NULL);
+    close_fd(&setup->setup_probe.fd);
+    setup->program = NULL;
+    return setup->error;
 }

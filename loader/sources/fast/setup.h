@@ -1,6 +1,7 @@
 /*
- * Invites one module of one process to make a pool, by raising a semaphore for a short while.
- * Each has a process of its own, so that it is withdrawn on time even if the tracer is stopped.
+ * Asks one module of one process to make a pool, by raising its setup semaphore for a short while.
+ * A helper process holds the link, so that the semaphore is lowered on time even if the tracer is
+ * stopped.
  */
 #ifndef LOADER_SOURCES_FAST_SETUP_H
 #define LOADER_SOURCES_FAST_SETUP_H
@@ -13,10 +14,10 @@
 #define MAX_POOLS_A_PROCESS 8
 
 /* Starts zeroed. */
-struct invitation {
+struct setup {
     const struct program *program; /* NULL while this is not in use */
-    struct request_record request;
-    struct door door;
+    struct approval_record request;
+    struct setup_probe setup_probe;
     pid_t task;
     pthread_t thread;
     atomic_bool withdrawn, over;
@@ -24,10 +25,10 @@ struct invitation {
     int error; /* -EDQUOT if the process has too many pools */
 };
 
-/* Takes over the door's descriptor. */
-void invitation_send(struct invitation *invitation, const struct program *program,
-                     const struct request_record *request, struct door door);
-/* Withdraws it, waits for the kernel, and returns its error. */
-int invitation_end(struct invitation *invitation);
+/* Takes over the descriptor of the probe. */
+void setup_start(struct setup *setup, const struct program *program,
+                 const struct approval_record *request, struct setup_probe setup_probe);
+/* Lowers the semaphore, waits for the kernel, and returns the error of the setup. */
+int setup_end(struct setup *setup);
 
 #endif

@@ -29,7 +29,7 @@ static bool holds(unsigned condition, uint64_t flags)
     return tests[condition / 2 % 8] != (condition & 1);
 }
 
-static bool is_taken(const struct call_site *site, const struct firing_record *record)
+static bool is_taken(const struct call_site *site, const struct probe_hit_record *record)
 {
     if (site->roles & CALL_SWITCH)
         return record->values[CALL_DECIDER] - (record->values[CALL_POSITION] - site->before) >=
@@ -37,7 +37,7 @@ static bool is_taken(const struct call_site *site, const struct firing_record *r
     return site->condition == ALWAYS || holds(site->condition, record->values[CALL_DECIDER]);
 }
 
-static bool is_same_call(const struct usdt_span *span, const struct firing_record *record)
+static bool is_same_call(const struct usdt_span *span, const struct probe_hit_record *record)
 {
     return span->site->call.roles && span->stack == record->head.value &&
            span->name_hash == record->values[CALL_CALLER];
@@ -45,7 +45,7 @@ static bool is_same_call(const struct usdt_span *span, const struct firing_recor
 
 /* How many spans can still be open. With `goes_on`, those of this very call are among them. */
 static uint32_t count_alive(const struct usdt_span *open, uint32_t depth,
-                            const struct firing_record *record, bool goes_on)
+                            const struct probe_hit_record *record, bool goes_on)
 {
     uint64_t stack = record->head.value;
     uint32_t kept = depth;
@@ -66,7 +66,7 @@ static uint32_t count_alive(const struct usdt_span *open, uint32_t depth,
 }
 
 struct call_step calls_enter(struct call_state *state, const struct usdt_span *open, uint32_t depth,
-                             const struct call_site *site, const struct firing_record *record)
+                             const struct call_site *site, const struct probe_hit_record *record)
 {
     bool is_carried = state->carried == record->head.value;
     struct call_step step = {.kept = depth};
@@ -85,7 +85,7 @@ struct call_step calls_enter(struct call_state *state, const struct usdt_span *o
 }
 
 struct call_step calls_exit(struct call_state *state, const struct usdt_span *open, uint32_t depth,
-                            const struct call_site *site, const struct firing_record *record)
+                            const struct call_site *site, const struct probe_hit_record *record)
 {
     struct call_step step = {.kept = depth};
 

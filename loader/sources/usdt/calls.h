@@ -21,8 +21,8 @@ struct call_step {
 
 /* Both, in this order, for each record of a call site. `open` may have changed in between. */
 struct call_step calls_enter(struct call_state *state, const struct usdt_span *open, uint32_t depth,
-                             const struct call_site *site, const struct firing_record *record);
+                             const struct call_site *site, const struct probe_hit_record *record);
 struct call_step calls_exit(struct call_state *state, const struct usdt_span *open, uint32_t depth,
-                            const struct call_site *site, const struct firing_record *record);
+                            const struct call_site *site, const struct probe_hit_record *record);
 
 #endif

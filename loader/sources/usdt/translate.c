@@ -27,7 +27,7 @@
 #define MAX_DEPTH 65536
 #define MAX_SEARCH 256
 #define MAX_MEMORY (64 * MIB)
-#define MAX_RECORD (sizeof(struct firing_record) + MAX_STRING_FIELDS * (size_t)STRING_ROOM)
+#define MAX_RECORD (sizeof(struct probe_hit_record) + MAX_STRING_FIELDS * (size_t)STRING_CAPACITY)
 
 struct track {
     struct table_node node;
@@ -35,13 +35,13 @@ struct track {
     uint32_t depth, capacity;
     uint32_t overflow; /* open spans above `open` that a cap dropped */
     struct usdt_span *open;
-    struct firing_record *held; /* the last for-next probe; has room for MAX_RECORD */
+    struct probe_hit_record *held; /* the last for-next probe; has room for MAX_RECORD */
     size_t held_size;
     struct call_state calls;
 };
 
-/* One probe's firing, on its way to becoming events. */
-struct firing {
+/* One probe's probe hit, on its way to becoming events. */
+struct hit {
     struct batch *batch;
     const struct site_meaning *site;
     const struct rule *rule;
@@ -84,10 +84,10 @@ static void drop_track(struct translator *translator, struct track *track)
     free(track);
 }
 
-/* An event that comes of the firing, but does not count as a marker. */
-static struct event derived_event(const struct firing *firing, enum event_kind kind)
+/* An event that comes of the probe hit, but does not count as a marker. */
+static struct event derived_event(const struct hit *hit, enum event_kind kind)
 {
-    struct event event = firing->header;
+    struct event event = hit->header;
 
     event.kind = kind;
     event.is_derived = true;
@@ -95,32 +95,32 @@ static struct event derived_event(const struct firing *firing, enum event_kind k
     return event;
 }
 
-static struct event main_event(const struct firing *firing, enum event_kind kind)
+static struct event main_event(const struct hit *hit, enum event_kind kind)
 {
-    struct event event = firing->header;
+    struct event event = hit->header;
 
     event.kind = kind;
     return event;
 }
 
-static void send_begin(const struct firing *firing, uint32_t depth)
+static void send_begin(const struct hit *hit, uint32_t depth)
 {
-    struct event event = main_event(firing, EVENT_PAIRED_BEGIN);
+    struct event event = main_event(hit, EVENT_PAIRED_BEGIN);
 
-    event.paired_begin = (struct paired_begin_event){firing->edge, .depth = depth};
-    batch_add_copy(firing->batch, &event);
+    event.paired_begin = (struct paired_begin_event){hit->edge, .depth = depth};
+    batch_add_copy(hit->batch, &event);
 }
 
-static void send_end(const struct firing *firing, struct paired_end_event end)
+static void send_end(const struct hit *hit, struct paired_end_event end)
 {
-    struct event event = main_event(firing, EVENT_PAIRED_END);
+    struct event event = main_event(hit, EVENT_PAIRED_END);
 
     event.shortened = end.keeps_name ? 0 : event.shortened;
     event.paired_end = end;
-    batch_add_copy(firing->batch, &event);
+    batch_add_copy(hit->batch, &event);
 }
 
-static void send_arguments(const struct firing *firing, const struct values *values,
+static void send_arguments(const struct hit *hit, const struct values *values,
                            enum argument_owner owner)
 {
     char buffer[TEXT_MAX_BYTES];
@@ -130,58 +130,57 @@ static void send_arguments(const struct firing *firing, const struct values *val
         const struct probe_value *value = &values->of[i];
 
         if (!value->present || binding->in_template ||
-            (values != &firing->values && hook_binding(firing->site->hook, text_of(binding->key))))
+            (values != &hit->values && hook_binding(hit->site->hook, text_of(binding->key))))
             continue;
-        struct event event = derived_event(firing, EVENT_ARGUMENT);
+        struct event event = derived_event(hit, EVENT_ARGUMENT);
         event.shortened = value->was_cut;
         event.argument = (struct argument_event){
             text_of(binding->key),
             {value->type, .integer = value->type == VALUE_STRING ? 0 : (int64_t)value->number,
              .string = text_cut(value->string, sizeof buffer, buffer)},
             owner};
-        batch_add_copy(firing->batch, &event);
+        batch_add_copy(hit->batch, &event);
     }
 }
 
 /* Closes the spans above `depth`, and flags them. */
-static void abandon(const struct firing *firing, struct track *track, uint32_t depth)
+static void abandon(const struct hit *hit, struct track *track, uint32_t depth)
 {
     for (; track->depth > depth; track->depth--) {
-        struct event event = derived_event(firing, EVENT_PAIRED_END);
+        struct event event = derived_event(hit, EVENT_PAIRED_END);
 
         event.paired_end = (struct paired_end_event){
             .depth = track->depth, .incomplete = NO_END, .keeps_name = true};
         event.time -= track->depth - depth; /* or the builder would nudge the real event */
-        batch_add_copy(firing->batch, &event);
+        batch_add_copy(hit->batch, &event);
     }
 }
 
-static bool is_abandoned(const struct usdt_span *span, const struct firing *firing,
-                         uint64_t name_hash)
+static bool is_abandoned(const struct usdt_span *span, const struct hit *hit, uint64_t name_hash)
 {
     const struct site_meaning *site = span->site;
 
-    if (site->hook->rule->nested || firing->stack < span->stack)
+    if (site->hook->rule->nested || hit->stack < span->stack)
         return false;
-    if (site == firing->site)
+    if (site == hit->site)
         return site->framed || span->name_hash == name_hash;
-    return site->framed && firing->stack > span->stack && site->function != firing->site->function;
+    return site->framed && hit->stack > span->stack && site->function != hit->site->function;
 }
 
-static void close_abandoned(const struct firing *firing, struct track *track, uint64_t name_hash)
+static void close_abandoned(const struct hit *hit, struct track *track, uint64_t name_hash)
 {
     uint32_t kept = track->depth;
 
     for (uint32_t depth = kept; depth && kept - depth < MAX_SEARCH; depth--) {
         const struct usdt_span *span = &track->open[depth - 1];
 
-        if (is_abandoned(span, firing, name_hash))
+        if (is_abandoned(span, hit, name_hash))
             kept = depth - 1;
-        else if (span->site->framed && span->stack > firing->stack)
+        else if (span->site->framed && span->stack > hit->stack)
             break; /* We are inside its call, and so inside all before it. */
     }
     track->overflow = kept < track->depth ? 0 : track->overflow;
-    abandon(firing, track, kept);
+    abandon(hit, track, kept);
 }
 
 static bool make_room(struct translator *translator, struct track *track)
@@ -202,12 +201,12 @@ static bool make_room(struct translator *translator, struct track *track)
 }
 
 /* The builder counts it as dropped by a cap. */
-static void send_capped(const struct firing *firing)
+static void send_capped(const struct hit *hit)
 {
-    batch_add(firing->batch, &(struct event){.kind = EVENT_DROPPED,
-                                             .is_usdt = true,
-                                             .thread = firing->header.thread,
-                                             .time = firing->header.time});
+    batch_add(hit->batch, &(struct event){.kind = EVENT_DROPPED,
+                                          .is_usdt = true,
+                                          .thread = hit->header.thread,
+                                          .time = hit->header.time});
 }
 
 static bool is_inside(const struct track *track, const struct rule *rule)
@@ -219,102 +218,102 @@ static bool is_inside(const struct track *track, const struct rule *rule)
     return false;
 }
 
-static void begin(struct translator *translator, struct firing *firing, struct track *track)
+static void begin(struct translator *translator, struct hit *hit, struct track *track)
 {
-    uint64_t name_hash = XXH3_64bits(firing->edge.name.data, firing->edge.name.size);
+    uint64_t name_hash = XXH3_64bits(hit->edge.name.data, hit->edge.name.size);
     struct values held;
 
-    close_abandoned(firing, track, name_hash);
+    close_abandoned(hit, track, name_hash);
     if (track->overflow || !make_room(translator, track)) {
         track->overflow++;
-        send_capped(firing);
+        send_capped(hit);
         return;
     }
-    if (*firing->rule->inner && is_inside(track, firing->rule))
-        firing->edge.name = text_of(firing->rule->inner);
-    track->open[track->depth++] = (struct usdt_span){firing->site, firing->stack, name_hash};
-    send_begin(firing, track->depth);
-    send_arguments(firing, &firing->values, OWNER_OPEN_SPAN);
+    if (*hit->rule->inner && is_inside(track, hit->rule))
+        hit->edge.name = text_of(hit->rule->inner);
+    track->open[track->depth++] = (struct usdt_span){hit->site, hit->stack, name_hash};
+    send_begin(hit, track->depth);
+    send_arguments(hit, &hit->values, OWNER_OPEN_SPAN);
     if (track->held_size) {
-        values_read(&held, book_site(translator->book, track->held->site), track->held,
+        values_read(&held, registry_site(translator->registry, track->held->site), track->held,
                     track->held_size, translator->raw_sql);
-        send_arguments(firing, &held, OWNER_OPEN_SPAN);
+        send_arguments(hit, &held, OWNER_OPEN_SPAN);
         track->held_size = 0;
     }
 }
 
 /* The depth of the rule's span that began in this very call, or else of its innermost, or 0. */
-static uint32_t find_begin(const struct firing *firing, const struct track *track)
+static uint32_t find_begin(const struct hit *hit, const struct track *track)
 {
     uint32_t innermost = 0;
 
     for (uint32_t depth = track->depth; depth; depth--) {
         const struct usdt_span *span = &track->open[depth - 1];
 
-        if (span->site->hook->rule != firing->rule)
+        if (span->site->hook->rule != hit->rule)
             continue;
-        if (firing->rule->nested || !firing->site->framed || span->stack == firing->stack)
+        if (hit->rule->nested || !hit->site->framed || span->stack == hit->stack)
             return depth;
         innermost = innermost ? innermost : depth;
-        if (span->stack > firing->stack)
+        if (span->stack > hit->stack)
             break;
     }
     return innermost;
 }
 
-static void end(struct firing *firing, struct track *track)
+static void end(struct hit *hit, struct track *track)
 {
     if (track->overflow) {
         track->overflow--;
-        send_capped(firing);
+        send_capped(hit);
         return;
     }
-    uint32_t depth = find_begin(firing, track);
+    uint32_t depth = find_begin(hit, track);
     bool keeps_name = false;
     if (depth) {
-        abandon(firing, track, depth);
+        abandon(hit, track, depth);
         keeps_name = track->open[--track->depth].site->hook->names;
     } else {
-        close_abandoned(firing, track, 0);
+        close_abandoned(hit, track, 0);
     }
-    send_arguments(firing, &firing->values, OWNER_NEXT_END_OR_INSTANT);
-    send_end(firing, (struct paired_end_event){firing->edge, depth, COMPLETE, keeps_name});
+    send_arguments(hit, &hit->values, OWNER_NEXT_END_OR_INSTANT);
+    send_end(hit, (struct paired_end_event){hit->edge, depth, COMPLETE, keeps_name});
 }
 
-static void send_keyed(struct translator *translator, struct firing *firing, uint32_t losses)
+static void send_keyed(struct translator *translator, struct hit *hit, uint32_t losses)
 {
-    const struct probe_value *number = values_sole_integer(&firing->values, firing->rule->key);
-    struct event event = main_event(
-        firing, firing->site->hook->role == ROLE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END);
+    const struct probe_value *number = values_sole_integer(&hit->values, hit->rule->key);
+    struct event event =
+        main_event(hit, hit->site->hook->role == ROLE_BEGIN ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END);
     struct rendering key;
 
-    event.async = (struct async_event){firing->edge.name, firing->edge.group, .losses = losses};
+    event.async = (struct async_event){hit->edge.name, hit->edge.group, .losses = losses};
     if (number)
         event.async.key.integer = (int64_t)number->number;
     else
         event.async.key = (struct value){
-            VALUE_STRING, .string = values_render(&firing->values, firing->rule->key,
-                                                  TEXT_MAX_BYTES, &key, &event.shortened)};
-    if (firing->rule->is_shared)
+            VALUE_STRING, .string = values_render(&hit->values, hit->rule->key, TEXT_MAX_BYTES,
+                                                  &key, &event.shortened)};
+    if (hit->rule->is_shared)
         shared_keys_route(&translator->shared_keys, &translator->threads, &event);
     /* The arguments go with the marker, which may now be another thread's. */
-    firing->header.thread = event.thread;
-    send_arguments(firing, &firing->values, OWNER_NEXT_ASYNC);
-    batch_add_copy(firing->batch, &event);
+    hit->header.thread = event.thread;
+    send_arguments(hit, &hit->values, OWNER_NEXT_ASYNC);
+    batch_add_copy(hit->batch, &event);
 }
 
-static void send_instant(const struct firing *firing)
+static void send_instant(const struct hit *hit)
 {
-    struct event event = main_event(firing, firing->rule->for_next ? EVENT_SILENT : EVENT_INSTANT);
+    struct event event = main_event(hit, hit->rule->for_next ? EVENT_SILENT : EVENT_INSTANT);
 
-    event.instant = (struct instant_event){firing->edge.name, firing->edge.group};
-    if (!firing->rule->for_next)
-        send_arguments(firing, &firing->values, OWNER_NEXT_END_OR_INSTANT);
-    batch_add_copy(firing->batch, &event);
+    event.instant = (struct instant_event){hit->edge.name, hit->edge.group};
+    if (!hit->rule->for_next)
+        send_arguments(hit, &hit->values, OWNER_NEXT_END_OR_INSTANT);
+    batch_add_copy(hit->batch, &event);
 }
 
 static void hold(struct translator *translator, struct track *track,
-                 const struct firing_record *record, size_t size)
+                 const struct probe_hit_record *record, size_t size)
 {
     track->held = track->held ? track->held : resize(translator, NULL, 0, MAX_RECORD);
     track->held_size = track->held && size <= MAX_RECORD ? size : 0;
@@ -322,26 +321,26 @@ static void hold(struct translator *translator, struct track *track,
         memcpy(track->held, record, size);
 }
 
-static void describe(struct firing *firing, const struct firing_record *record)
+static void describe(struct hit *hit, const struct probe_hit_record *record)
 {
-    firing->stack = record->head.value;
-    firing->header = (struct event){.time = record->head.time,
-                                    .thread = record->head.thread,
-                                    .module = record->head.module % MAX_MODULES,
-                                    .is_paused = record->head.flags & MARKER_PAUSED,
-                                    .is_usdt = true};
-    firing->edge = (struct span_edge){
-        .group = text_of(firing->rule->group),
-        .readings = decode_readings(record->readings, READING_COUNT, &firing->readings)};
+    hit->stack = record->head.value;
+    hit->header = (struct event){.time = record->head.time,
+                                 .thread = record->head.thread,
+                                 .module = record->head.module % MAX_MODULES,
+                                 .is_paused = record->head.flags & MARKER_PAUSED,
+                                 .is_usdt = true};
+    hit->edge = (struct span_edge){
+        .group = text_of(hit->rule->group),
+        .readings = decode_readings(record->readings, READING_COUNT, &hit->readings)};
 }
 
 /* If it `leaves`, it goes on where we cannot see it, so its time must not pass for the whole. */
-static void end_call(struct translator *translator, struct firing *firing, struct track *track,
+static void end_call(struct translator *translator, struct hit *hit, struct track *track,
                      bool leaves)
 {
-    struct paired_end_event end = {firing->edge, track->depth--, leaves ? NO_END : COMPLETE,
+    struct paired_end_event end = {hit->edge, track->depth--, leaves ? NO_END : COMPLETE,
                                    .keeps_name = true};
-    struct event mark = derived_event(firing, EVENT_ARGUMENT);
+    struct event mark = derived_event(hit, EVENT_ARGUMENT);
 
     end.edge.name = text_of(track->open[track->depth].site->call.name);
     if (leaves && !translator->warned_of_tail_call)
@@ -352,64 +351,64 @@ static void end_call(struct translator *translator, struct firing *firing, struc
     mark.argument =
         (struct argument_event){TEXT("tail_call"), {.integer = 1}, OWNER_NEXT_END_OR_INSTANT};
     if (leaves)
-        batch_add(firing->batch, &mark);
-    send_end(firing, end);
+        batch_add(hit->batch, &mark);
+    send_end(hit, end);
 }
 
-static void translate_call(struct translator *translator, struct firing *firing,
-                           struct track *track, const struct firing_record *record)
+static void translate_call(struct translator *translator, struct hit *hit, struct track *track,
+                           const struct probe_hit_record *record)
 {
-    const struct call_site *site = &firing->site->call;
+    const struct call_site *site = &hit->site->call;
     struct call_step step = calls_enter(&track->calls, track->open, track->depth, site, record);
 
-    firing->edge.name = text_of(site->name);
-    firing->edge.group = text_of(site->group);
-    abandon(firing, track, step.kept);
+    hit->edge.name = text_of(site->name);
+    hit->edge.group = text_of(site->group);
+    abandon(hit, track, step.kept);
     if (step.begins && make_room(translator, track)) {
         track->open[track->depth++] =
-            (struct usdt_span){firing->site, firing->stack, record->values[CALL_CALLER]};
-        send_begin(firing, track->depth);
+            (struct usdt_span){hit->site, hit->stack, record->values[CALL_CALLER]};
+        send_begin(hit, track->depth);
     } else if (step.begins) {
-        send_capped(firing);
+        send_capped(hit);
     }
     step = calls_exit(&track->calls, track->open, track->depth, site, record);
-    abandon(firing, track, step.kept);
+    abandon(hit, track, step.kept);
     while (step.ended--)
-        end_call(translator, firing, track, step.leaves);
+        end_call(translator, hit, track, step.leaves);
     if (step.ends_unseen)
-        send_end(firing, (struct paired_end_event){.edge = firing->edge});
+        send_end(hit, (struct paired_end_event){.edge = hit->edge});
 }
 
-static void translate_firing(struct translator *translator, struct firing *firing,
-                             const struct firing_record *record, size_t size)
+static void translate_hit(struct translator *translator, struct hit *hit,
+                          const struct probe_hit_record *record, size_t size)
 {
     struct track *track = find_track(translator, record->head.thread, true);
-    const struct hook *hook = firing->site->hook;
+    const struct hook *hook = hit->site->hook;
     struct rendering name;
 
-    translator->book->fired[hook->number] = true;
-    describe(firing, record);
-    if (track && firing->site->call.roles) {
-        translate_call(translator, firing, track, record);
+    translator->registry->fired[hook->number] = true;
+    describe(hit, record);
+    if (track && hit->site->call.roles) {
+        translate_call(translator, hit, track, record);
         return;
     }
-    values_read(&firing->values, firing->site, record, size, translator->raw_sql);
-    firing->edge.name = values_render(&firing->values, firing->rule->name, NAME_MAX_BYTES, &name,
-                                      &firing->header.shortened);
+    values_read(&hit->values, hit->site, record, size, translator->raw_sql);
+    hit->edge.name =
+        values_render(&hit->values, hit->rule->name, NAME_MAX_BYTES, &name, &hit->header.shortened);
     if (!track) {
-        send_capped(firing);
-    } else if (*firing->rule->key) {
-        close_abandoned(firing, track, 0);
-        send_keyed(translator, firing, record->head.origin);
+        send_capped(hit);
+    } else if (*hit->rule->key) {
+        close_abandoned(hit, track, 0);
+        send_keyed(translator, hit, record->head.origin);
     } else if (hook->role == ROLE_BEGIN) {
-        begin(translator, firing, track);
+        begin(translator, hit, track);
     } else if (hook->role == ROLE_END) {
-        end(firing, track);
+        end(hit, track);
     } else {
-        close_abandoned(firing, track, 0);
-        if (firing->rule->for_next)
+        close_abandoned(hit, track, 0);
+        if (hit->rule->for_next)
             hold(translator, track, record, size);
-        send_instant(firing);
+        send_instant(hit);
     }
 }
 
@@ -427,20 +426,20 @@ static void follow_thread(struct translator *translator, const struct thread_rec
 bool translate_record(struct translator *translator, struct batch *batch, const void *data,
                       size_t size)
 {
-    const struct firing_record *record = data;
-    struct firing firing;
+    const struct probe_hit_record *record = data;
+    struct hit hit;
 
-    if (size < offsetof(struct firing_record, values) || record->head.kind < RECORD_THREAD)
+    if (size < offsetof(struct probe_hit_record, values) || record->head.kind < RECORD_THREAD)
         return false;
     if (record->head.kind <= RECORD_THREAD_EXIT && size >= sizeof(struct thread_record))
         follow_thread(translator, data);
-    if (record->head.kind != RECORD_FIRING)
+    if (record->head.kind != RECORD_PROBE_HIT)
         return false;
-    firing.batch = batch;
-    firing.site = book_site(translator->book, record->site);
-    if (firing.site) {
-        firing.rule = firing.site->hook->rule;
-        translate_firing(translator, &firing, record, size);
+    hit.batch = batch;
+    hit.site = registry_site(translator->registry, record->site);
+    if (hit.site) {
+        hit.rule = hit.site->hook->rule;
+        translate_hit(translator, &hit, record, size);
     }
     return true;
 }

@@ -13,7 +13,7 @@ struct usdt_span {
 
 /* Starts zeroed, but for the first two members. */
 struct translator {
-    struct book *book;
+    struct site_registry *registry;
     bool raw_sql;
     struct table threads;
     struct table shared_keys;

@@ -45,10 +45,10 @@ static void redact(struct probe_value *value, const struct rule *rule, char buff
 }
 
 void values_read(struct values *values, const struct site_meaning *site,
-                 const struct firing_record *record, size_t size, bool raw_sql)
+                 const struct probe_hit_record *record, size_t size, bool raw_sql)
 {
     size_t redacted = 0;
-    size_t sent = (size - offsetof(struct firing_record, values)) / sizeof record->values[0];
+    size_t sent = (size - offsetof(struct probe_hit_record, values)) / sizeof record->values[0];
     struct text rest = size > sizeof *record
                            ? (struct text){(const char *)(record + 1), size - sizeof *record}
                            : TEXT("");

@@ -1,4 +1,4 @@
-/* The values in the record of a foreign probe, and the names that are made of them. */
+/* The values in the record of a USDT probe, and the names that are made of them. */
 #ifndef LOADER_SOURCES_USDT_VALUES_H
 #define LOADER_SOURCES_USDT_VALUES_H
 
@@ -25,10 +25,10 @@ struct values {
 
 /* Takes any size from that of a record without values on. */
 void values_read(struct values *values, const struct site_meaning *site,
-                 const struct firing_record *record, size_t size, bool raw_sql);
+                 const struct probe_hit_record *record, size_t size, bool raw_sql);
 
 struct rendering {
-    char whole[MAX_STRING_FIELDS * STRING_ROOM + MAX_WORD], cut[TEXT_MAX_BYTES];
+    char whole[MAX_STRING_FIELDS * STRING_CAPACITY + MAX_WORD], cut[TEXT_MAX_BYTES];
 };
 
 /* Fills in a template. Adds one to `cuts` if the result had to be cut to `limit`. */

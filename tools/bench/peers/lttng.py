@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..child import PATIENCE, Child, Word, check_count, output_of
+from ..child import TIMEOUT, Child, Word, check_count, output_of
 from ..settings import Settings, scratch
 from ..workload import SPAN_NAME, run
 
@@ -33,7 +33,7 @@ def daemon(home: Path) -> Iterator[list[Word]]:
     ready = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: ready.set())
     with Child(*environment, *ISOLATED, DAEMON) as child:
-        if not ready.wait(PATIENCE):
+        if not ready.wait(TIMEOUT):
             child.finish()
             raise child.failure("never became ready")
         yield [*environment, "nsenter", "--target", child.pid, "--mount", "--net"]

@@ -1,12 +1,8 @@
-/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * --sched: a running thread's CPU time at each timer tick, which shows what a hypervisor or
  * interrupts took from it. The tick has no tracepoint, so look for a timer that updates the count.
  */
-#ifndef BPF_TICK_H
-#define BPF_TICK_H
-
-#include "bpf/sched.h"
 
 struct timer_start {
     __u64 timer, runtime;
@@ -47,7 +43,7 @@ int after_timer(const __u64 *ctx)
 
     if (!thread || now > shared.until)
         return 0;
-    struct marker_record *record = reserve_news(sizeof *record);
+    struct marker_record *record = reserve_sched_record(sizeof *record);
 
     if (!record)
         return 0;
@@ -55,5 +51,3 @@ int after_timer(const __u64 *ctx)
     bpf_ringbuf_submit(record, wake_flags(true));
     return 0;
 }
-
-#endif

@@ -1,22 +1,18 @@
-/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * The programs that run at probe sites. Helper calls dominate their cost, so the common marker
  * makes as few as it can. They are sleepable only to fault in strings on untouched pages, and
  * never sleep while they hold space in the ring, which would stall every other thread's records.
  */
-#ifndef BPF_MARKERS_H
-#define BPF_MARKERS_H
-
-#include "bpf/faults.h"
-#include "bpf/leases.h"
 #include "bpf/preemption.h"
 #include "bpf/readings.h"
 #include "bpf/transitions.h"
+#include "bpf/user_memory.h"
 #include "usdt/tracebpf/abi.h"
 
 #define WAKE_CHECK_EVERY 32
 
-/* Room for strings, with the NUL. Short ones are gathered on the 512-byte BPF stack. */
+/* Buffer sizes for strings, with the NUL. Short ones are gathered on the 512-byte BPF stack. */
 #define SHORT_NAME 96
 #define SHORT_GROUP 40
 #define SHORT_TEXT 72
@@ -48,21 +44,21 @@ static __always_inline __u64 wake_flags(bool check)
     return wake_now();
 }
 
-/* Returns the bytes used, with the NUL; `room` of them means that the string may go on. */
+/* Returns the bytes used, with the NUL; `capacity` of them means that the string may go on. */
 static __always_inline __u64 copy_string(struct marker_record *head, __u8 which, char *to,
-                                         __u64 room, const char *from)
+                                         __u64 capacity, const char *from)
 {
     __u64 size;
 
     if (!from)
         return 0;
     head->present |= which;
-    size = bpf_probe_read_user_str(to, room, from);
+    size = bpf_probe_read_user_str(to, capacity, from);
     /* Older kernels do not count the NUL of an empty string. */
     size = size ? size : 1;
     /* One unsigned test, which errors fail too, on this very register: 6.1's verifier needs it. */
     PIN(size);
-    if (size <= room)
+    if (size <= capacity)
         return size;
     head->unreadable |= which;
     *to = 0;
@@ -79,25 +75,25 @@ static __always_inline char *put_readings(struct marker_record *head, const stru
     return (char *)(words + reading_count());
 }
 
-/* Returns as send_short() does. The verifier needs `name_room` to be a constant. */
+/* Returns as send_short() does. The verifier needs `name_capacity` to be a constant. */
 static __always_inline int send_reserved(const struct marker_record *head,
-                                         const struct strings *from, __u64 name_room)
+                                         const struct strings *from, __u64 name_capacity)
 {
     struct marker_record *record;
 
-    fault_in(from->name, name_room);
-    fault_in(from->group, name_room);
+    fault_in(from->name, name_capacity);
+    fault_in(from->group, name_capacity);
     fault_in(from->text, LONG_TEXT);
-    record = bpf_ringbuf_reserve(&ring,
-                                 sizeof *record + 8 * READING_COUNT + 2 * name_room + LONG_TEXT, 0);
+    record = bpf_ringbuf_reserve(
+        &ring, sizeof *record + 8 * READING_COUNT + 2 * name_capacity + LONG_TEXT, 0);
     if (!record)
         return false;
     *record = *head;
 
     char *to = put_readings(record, from);
-    __u64 name = copy_string(record, STRING_NAME, to, name_room, from->name);
-    __u64 group = copy_string(record, STRING_GROUP, to + name, name_room, from->group);
-    if (name_room == LONG_NAME && (name == LONG_NAME || group == LONG_NAME)) {
+    __u64 name = copy_string(record, STRING_NAME, to, name_capacity, from->name);
+    __u64 group = copy_string(record, STRING_GROUP, to + name, name_capacity, from->group);
+    if (name_capacity == LONG_NAME && (name == LONG_NAME || group == LONG_NAME)) {
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
         return -1;
     }
@@ -116,7 +112,7 @@ static __noinline int send_huge(const struct marker_record *head, const struct s
     return send_reserved(head, from, HUGE_NAME);
 }
 
-/* Returns whether it was sent, or -1 if the strings need more room. */
+/* Returns whether it was sent, or -1 if the strings are too long. */
 static __noinline int send_short(const struct marker_record *head, const struct strings *from,
                                  bool check_fill)
 {
@@ -133,7 +129,7 @@ static __noinline int send_short(const struct marker_record *head, const struct 
                               wake_flags(check_fill)) == 0;
 }
 
-/* One after another, since their frames together would not fit the stack. */
+/* Tries each size in turn. Nested, their frames would not fit the stack. */
 static __always_inline bool send_strings(const struct marker_record *head,
                                          const struct strings *from, bool check_fill)
 {
@@ -153,7 +149,8 @@ static __always_inline bool was_renamed(const struct traced_thread *thread,
 }
 
 /* Returns the state of the current thread, or NULL if this marker is not ours to record. */
-static __always_inline struct traced_thread *enter(struct marker_record *head, __u64 cookie_bits)
+static __always_inline struct traced_thread *traced_thread_at(struct marker_record *head,
+                                                              __u64 cookie_bits)
 {
     union site_cookie cookie = {.bits = cookie_bits};
     struct task_struct *task = bpf_get_current_task_btf();
@@ -276,14 +273,14 @@ int on_marker(struct registers *regs)
 {
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
     struct inline_record record = {.head.readings = reading_count()};
-    struct traced_thread *thread = enter(&record.head, cookie.bits);
-    bool knocks = settings.fast && cookie.mode == OPERAND_KNOCK;
-    const void *knock = knocks ? (void *)ARGUMENT(regs, 5) : NULL;
+    struct traced_thread *thread = traced_thread_at(&record.head, cookie.bits);
+    bool is_slow_path = settings.fast && cookie.mode == OPERAND_SLOW_PATH;
+    const void *request = is_slow_path ? (void *)ARGUMENT(regs, 5) : NULL;
     struct strings from = {.readings = record.words};
 
     stay_on_task_stack(regs);
-    if (knocks)
-        before_knock(knock, thread, &record.head);
+    if (is_slow_path)
+        before_request(request, thread, &record.head);
     if (!thread)
         return 0;
     if (cookie.stock) {
@@ -296,11 +293,9 @@ int on_marker(struct registers *regs)
         consult_process(&record.head, thread);
     if (record.head.kind == TRACEBPF_BEGIN_ || record.head.kind == TRACEBPF_END_)
         take_readings(record.words);
-    if (!knocks || (__u8)ARGUMENT(regs, 1))
+    if (!is_slow_path || (__u8)ARGUMENT(regs, 1))
         send(thread, &record, &from);
     if (settings.fast)
-        after_knock(knock, thread, &record.head, changes_pause(record.head.kind));
+        after_request(request, thread, &record.head, changes_pause(record.head.kind));
     return 0;
 }
-
-#endif

@@ -1,13 +1,9 @@
-/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * --sched and --stacks. These run at every context switch and wake-up on the machine, so they are
  * loaded only on request, and send nothing for untraced threads. Markers do nothing for them.
  */
-#ifndef BPF_SCHED_H
-#define BPF_SCHED_H
-
 #include "bpf/interrupts.h"
-#include "bpf/markers.h"
 #include "bpf/sched_record.h"
 
 #define TASK_UNINTERRUPTIBLE 0x2
@@ -75,7 +71,7 @@ static __always_inline __u32 serial_of(struct task_struct *task, bool is_current
 }
 
 /* Records are written in place, which saves a copy. */
-static __always_inline void *reserve_news(__u64 size)
+static __always_inline void *reserve_sched_record(__u64 size)
 {
     void *record = bpf_ringbuf_reserve(&ring, size, 0);
 
@@ -107,7 +103,7 @@ static __always_inline void submit_switch(void *record, struct task_struct *task
 static __always_inline void send_switch(__u32 thread, struct task_struct *task, __u8 kind,
                                         __u8 flags, __u64 now)
 {
-    struct marker_record *record = reserve_news(sizeof *record);
+    struct marker_record *record = reserve_sched_record(sizeof *record);
 
     if (!record)
         return;
@@ -119,7 +115,7 @@ static __always_inline void send_switch(__u32 thread, struct task_struct *task, 
 static __always_inline void send_handover(__u32 leaving, struct task_struct *from, __u8 reason,
                                           __u32 arriving, struct task_struct *to, __u64 now)
 {
-    struct handover_record *record = reserve_news(sizeof *record);
+    struct handover_record *record = reserve_sched_record(sizeof *record);
 
     if (!record)
         return;
@@ -268,7 +264,7 @@ int on_waking(__u64 *ctx)
     if (now > shared.until)
         return 0;
     since = settings.stacks ? send_stack(thread, now) : 0;
-    record = reserve_news(sizeof *record);
+    record = reserve_sched_record(sizeof *record);
     if (!record)
         return 0;
     *record = (struct wake_record){.head = {.kind = RECORD_WAKE,
@@ -284,5 +280,3 @@ int on_waking(__u64 *ctx)
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
     return 0;
 }
-
-#endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* Reads the target's memory where it may not be resident: a marker's only wait for I/O. */
-#ifndef BPF_FAULTS_H
-#define BPF_FAULTS_H
+#ifndef BPF_USER_MEMORY_H
+#define BPF_USER_MEMORY_H
 
 #include "bpf/targets.h"
 

@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * Keeps the set of targets true through fork, exec and exit, and at the loader's request.
  *
@@ -7,10 +7,6 @@
  * for forks does, and clears what a skipped exit has left at the new task's address or PID. A
  * skipped exec is noticed at the next marker or fork, and loader/attach/exits.c does the rest.
  */
-#ifndef BPF_LIFECYCLE_H
-#define BPF_LIFECYCLE_H
-
-#include "bpf/leases.h"
 #include "bpf/preemption.h"
 #include "bpf/transitions.h"
 
@@ -112,7 +108,7 @@ static __always_inline bool is_fatal(__u32 signal, const struct k_sigaction *act
     return !spares && !(flags & SIGNAL_UNKILLABLE) && !handler;
 }
 
-/* Runs with interrupts off, so a crash is known for one even if the exit hook is skipped. */
+/* Runs with interrupts off, so a fatal signal is recorded even if the exit hook is skipped. */
 SEC("raw_tp/signal_deliver")
 int on_signal(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -197,5 +193,3 @@ int control(struct bpf_raw_tracepoint_args *ctx)
         widen_process(process);
     return 0;
 }
-
-#endif
