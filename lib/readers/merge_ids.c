@@ -43,15 +43,28 @@ static struct serial *add(struct table *table, uint32_t own, uint32_t merged)
     return NULL;
 }
 
-static struct serial *add_absent(struct ids *ids, uint32_t own, uint32_t merged)
+/* Adds to a table of absent threads or processes, which keeps only the newest. */
+static struct serial *add_absent(struct table *absent, uint32_t own, uint32_t merged)
 {
-    if (table_count(&ids->absent) >= MAX_ABSENT) {
-        struct serial *oldest = table_oldest(&ids->absent);
+    if (table_count(absent) >= MAX_ABSENT) {
+        struct serial *oldest = table_oldest(absent);
 
-        table_remove(&ids->absent, oldest);
+        table_remove(absent, oldest);
         free(oldest);
     }
-    return add(&ids->absent, own, merged);
+    return add(absent, own, merged);
+}
+
+/* Removes an absent thread or process. Returns its merged serial, or 0 if it had none. */
+static uint32_t take_absent(struct table *absent, uint32_t own)
+{
+    struct serial *serial = find(absent, own);
+    uint32_t merged = serial ? serial->merged : 0;
+
+    if (serial)
+        table_remove(absent, serial);
+    free(serial);
+    return merged;
 }
 
 /* A stack is resolved apart from its thread's events, so can come before or after all of them. */
@@ -60,7 +73,7 @@ static uint32_t absent_serial(struct input *input, uint32_t own)
     const struct serial *thread = find(&input->ids.absent, own);
 
     if (!thread && input->merge->last_serial < UNKNOWN_SERIAL - 2)
-        thread = add_absent(&input->ids, own, ++input->merge->last_serial);
+        thread = add_absent(&input->ids.absent, own, ++input->merge->last_serial);
     return thread ? thread->merged : UNKNOWN_SERIAL;
 }
 
@@ -136,15 +149,16 @@ static struct serial *add_thread(struct input *input, const struct event *event)
         (event->tid && !merged_id(input, event->tid)))
         return NULL;
     if (!process) {
-        process = add(&ids->processes, event->process, ++*last);
+        uint32_t exited = take_absent(&ids->exited, event->process);
+
+        process = add(&ids->processes, event->process, exited ? exited : ++*last);
+        if (process)
+            process->exited = exited != 0;
         check_overlap(input, event->pid);
     }
-    struct serial *absent = find(&ids->absent, event->thread);
+    uint32_t absent = take_absent(&ids->absent, event->thread);
     struct serial *thread =
-        process ? add(&ids->threads, event->thread, absent ? absent->merged : ++*last) : NULL;
-    if (absent)
-        table_remove(&ids->absent, absent);
-    free(absent);
+        process ? add(&ids->threads, event->thread, absent ? absent : ++*last) : NULL;
     if (thread) {
         thread->process = process;
         process->threads++;
@@ -157,6 +171,7 @@ static void retire(struct ids *ids, struct serial *process)
 {
     if (!process->exited || process->threads)
         return;
+    add_absent(&ids->exited, process->own, process->merged);
     table_remove(&ids->processes, process);
     free(process);
 }
@@ -165,7 +180,7 @@ static void remove_thread(struct ids *ids, struct serial *thread)
 {
     thread->process->threads--;
     retire(ids, thread->process);
-    add_absent(ids, thread->own, thread->merged);
+    add_absent(&ids->absent, thread->own, thread->merged);
     table_remove(&ids->threads, thread);
     free(thread);
     ids->recent = NULL;
@@ -250,4 +265,5 @@ void ids_free(struct input *input)
     table_free(&input->ids.processes);
     table_free(&input->ids.large);
     table_free(&input->ids.absent);
+    table_free(&input->ids.exited);
 }

@@ -40,6 +40,7 @@ struct feed {
 struct ids {
     struct table threads, processes, large;
     struct table absent; /* threads that have exited or are yet to come, whose stacks can be here */
+    struct table exited; /* processes, of which a thread can still be described late */
     struct serial *recent;
     uint16_t modules[MAX_MODULES];
 };
