@@ -8,6 +8,14 @@
 bool log_set_level(enum log_level level);
 bool log_enabled(enum log_level level);
 
+/* Takes the messages in place of standard error, unless it is zeroed. */
+struct log_writer {
+    void (*write)(void *context, const char *text);
+    void *context;
+};
+
+void log_set_writer(struct log_writer wanted);
+
 /* Each prints one line. */
 __attribute__((format(printf, 2, 3))) void log_line(enum log_level level, const char *format, ...);
 #define log_error(...) log_line(LEVEL_ERROR, __VA_ARGS__)

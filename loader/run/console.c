@@ -5,6 +5,7 @@
 #include "loader/fast/fast.h"
 #include "loader/foreign/advice.h"
 #include "loader/log.h"
+#include "loader/outputs/spool.h"
 #include "loader/system.h"
 
 #include <bpf/bpf.h>
@@ -22,6 +23,27 @@ static const struct target *target_of(const struct console *console)
     return console->scout->coverage.target;
 }
 
+static void spool_message(void *spool, const char *text)
+{
+    spool_add(spool, text_of(text));
+}
+
+/* A terminal that is stopped with Ctrl-S, or a pipe to a pager, must not hold up the drain. */
+static void spool_messages(struct console *console)
+{
+    console->messages = console->shares_terminal ? NULL : spool_new(STDERR_FILENO);
+    if (console->messages)
+        log_set_writer((struct log_writer){spool_message, console->messages});
+}
+
+void console_flush(struct console *console)
+{
+    log_set_writer((struct log_writer){0});
+    if (console->messages)
+        spool_finish(console->messages, false);
+    console->messages = NULL;
+}
+
 void console_begin(struct console *console, uint64_t duration)
 {
     const struct target *target = target_of(console);
@@ -33,12 +55,18 @@ void console_begin(struct console *console, uint64_t duration)
         snprintf(ending, sizeof ending, " for %s", format_time(duration).text);
     else if (!is_launch)
         snprintf(ending, sizeof ending, "; press Ctrl-C to stop");
+    if (!is_launch)
+        spool_messages(console);
     /* Even -q keeps this line where a script may be waiting for it. */
     if (log_enabled(LEVEL_INFO) || !is_launch)
         log_always("Tracing %s%s%s.", target->kind == TARGET_FILE ? "processes that map " : "",
                    target_describe(target, description, sizeof description), ending);
+    /* That line comes before a launched command's output, and the command waits for it. */
+    if (is_launch)
+        spool_messages(console);
     /* A launched command has the terminal to itself. */
-    console->has_status_line = !is_launch && outputs_leave_status_line(console->outputs);
+    console->has_status_line =
+        !is_launch && !console->shares_terminal && outputs_leave_status_line(console->outputs);
     console->last_time = clock_now();
 }
 
@@ -217,6 +245,7 @@ void console_end(struct console *console, const struct totals *totals)
 {
     const volatile struct shared *shared = console->program->shared;
 
+    console_flush(console);
     output_finish(&console->summary);
     advise(console, totals);
     if (shared->untracked)

@@ -11,6 +11,8 @@ struct console {
     const struct fast *fast; /* or NULL */
     struct scout *scout;
     const struct outputs *outputs;
+    bool shares_terminal; /* with `top`, which holds messages back by itself */
+    struct spool *messages;
     bool has_status_line;
     uint64_t last_time, last_events;
     bool told_of_forks, told_of_cost, told_of_loss;
@@ -26,6 +28,8 @@ void console_begin(struct console *console, uint64_t duration);
 void console_update(struct console *console, const struct totals *totals);
 /* A sink that takes the final report. */
 struct sink console_sink(struct console *console);
+/* Waits until the messages so far are written, and prints later ones directly. */
+void console_flush(struct console *console);
 /* After the outputs are closed. */
 void console_end(struct console *console, const struct totals *totals);
 

@@ -200,10 +200,12 @@ static bool begin(struct session *session, int *status)
     session->program.shared->until =
         options->live.duration ? start + options->live.duration : UINT64_MAX;
     session->scout.coverage.start = start;
-    session->console = (struct console){.program = &session->program,
-                                        .scout = &session->scout,
-                                        .outputs = outputs,
-                                        .fast = session->drain.fast};
+    session->console =
+        (struct console){.program = &session->program,
+                         .scout = &session->scout,
+                         .outputs = outputs,
+                         .fast = session->drain.fast,
+                         .shares_terminal = session->mode && session->mode->takes_terminal};
     if (is_launch)
         launch_commit(&session->launch);
     console_begin(&session->console, options->live.duration);
@@ -212,7 +214,7 @@ static bool begin(struct session *session, int *status)
     *status = failure ? failure : *status;
     if (failure || (is_launch && !outputs_begin(outputs, &session->invoker)))
         return false;
-    session->console.has_status_line &= !(session->mode && session->mode->takes_terminal);
+
     return start_builder(session, start);
 }
 
@@ -351,6 +353,7 @@ static void clean_up(struct session *session)
     if (session->program.shared)
         session->program.shared->until = 0;
     outputs_close(&session->outputs);
+    console_flush(&session->console);
     signals_calm();
     scout_join(&session->scout);
     builder_free(session->drain.builder);

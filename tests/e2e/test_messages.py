@@ -1,12 +1,14 @@
 """Bad input gets its own message and exit status, and costs the user nothing."""
+import fcntl
 import os
+
 import pty
 import re
 import select
 import signal
 
 import pytest
-from harness import PATIENCE, TRACEBPF, with_capabilities
+from harness import PATIENCE, TRACEBPF, wait_until, with_capabilities
 
 LAUNCH = ["--", "touch", "launched"]
 
@@ -146,3 +148,30 @@ def test_the_status_line_is_only_for_terminals(lab):
     process.send_signal(signal.SIGINT)
     assert process.wait(PATIENCE) == 0
     os.close(master), os.close(slave)
+
+
+def test_a_stalled_standard_error_does_not_hold_up_the_trace(lab):
+    puppet = lab.puppet()
+    reader, writer = os.pipe()
+    filling = b"." * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)
+    os.write(writer, filling)
+    process = lab.start(TRACEBPF, "-p", puppet.pid, "-o", "t.json", stderr=writer)
+    os.close(writer)
+
+    def written(name):
+        path = lab.folder / "t.json"
+        return path.read_text().count(f'"name":"{name}"') if path.exists() else 0
+
+    def is_tracing():
+        puppet.do("begin 0 probe", "end")
+        return written("probe")
+
+    wait_until(is_tracing, "the first span is written")
+    puppet.do("spans 101")
+    wait_until(lambda: written("work") == 101, "every span is written")
+    with open(reader, "rb") as messages:
+        assert messages.read(len(filling)) == filling
+        process.send_signal(signal.SIGINT)
+        said = messages.read().decode()
+    assert process.wait(PATIENCE) == 0
+    assert said.startswith("Tracing ") and "t.json" in said
