@@ -22,6 +22,7 @@ typedef __int128 wide_time;
 struct id_map {
     struct table threads, processes, large;
     struct table absent; /* threads that have exited or are yet to come, whose stacks can be here */
+    struct table exited; /* processes, of which a thread can still be described late */
     struct serial *recent;
     uint16_t modules[MAX_MODULES];
     uint16_t cpus[MERGED_CPUS]; /* each one's merged number plus one, or 0 */

@@ -195,10 +195,12 @@ static bool begin(struct session *session, int *status)
     session->program.shared->until =
         options->live.duration ? start + options->live.duration : UINT64_MAX;
     session->attacher.coverage.start = start;
-    session->console = (struct console){.program = &session->program,
-                                        .attacher = &session->attacher,
-                                        .outputs = outputs,
-                                        .fast = session->drain.fast};
+    session->console =
+        (struct console){.program = &session->program,
+                         .attacher = &session->attacher,
+                         .outputs = outputs,
+                         .fast = session->drain.fast,
+                         .shares_terminal = session->mode && session->mode->takes_terminal};
     if (is_launch)
         launch_commit(&session->launch);
     console_begin(&session->console, options->live.duration);
@@ -207,7 +209,7 @@ static bool begin(struct session *session, int *status)
     *status = failure ? failure : *status;
     if (failure || (is_launch && !outputs_begin(outputs, &session->invoker)))
         return false;
-    session->console.has_status_line &= !(session->mode && session->mode->takes_terminal);
+
     return start_pipeline(session, start);
 }
 
@@ -380,6 +382,7 @@ static void clean_up(struct session *session)
     if (session->program.shared)
         session->program.shared->until = 0;
     outputs_close(&session->outputs);
+    console_flush(&session->console);
     signals_calm();
     attacher_join(&session->attacher);
     pipeline_free(session->pipeline);
