@@ -1,13 +1,21 @@
-/* Arrays that keep no capacity beside their count. */
-#ifndef LIB_BASE_ARRAY_H
-#define LIB_BASE_ARRAY_H
+/* Arrays that grow. */
+#pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Makes room for one more item in an array that only this function has sized. */
-void *array_grow(void *items, size_t count, size_t size);
+/*
+ * Adds an item to the array at `*items`, which only this function has sized, and which so needs no
+ * capacity beside its count. Returns the item's place, or NULL for lack of memory.
+ */
+void *array_push(void *items, size_t *count, size_t size);
+#define ARRAY_PUSH(items, count) \
+    ((__typeof__(items))array_push(&(items), &(count), sizeof *(items)))
+/* Makes the array at `*items` hold an item after its first `count`. Fails for lack of memory. */
+bool array_reserve(void *items, uint32_t *capacity, size_t count, size_t size);
+
+/* For qsort() and the like: orders numbers, or structs by their first member. */
+int compare_uint64(const void *left, const void *right);
 /* Sorts the values, and returns the one that `rank` others precede. */
 uint64_t array_select(uint64_t *values, size_t count, size_t rank);
-
-#endif

@@ -1,12 +1,10 @@
 #include "lib/base/disk.h"
 
+#include "lib/base/output.h"
 #include "lib/base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -21,24 +19,19 @@ struct disk disk_of(int fd)
     if (fstatvfs(fd, &system) || system.f_blocks == 0)
         return (struct disk){UINT64_MAX, 0};
     uint64_t share = (uint64_t)system.f_blocks * system.f_frsize / RESERVE_SHARE;
-    return (struct disk){(uint64_t)system.f_bavail * system.f_frsize,
-                         share < MAX_RESERVE ? share : MAX_RESERVE};
+
+    return (struct disk){(uint64_t)system.f_bavail * system.f_frsize, earlier(share, MAX_RESERVE)};
 }
 
+/* Not O_TMPFILE, which some file systems lack. */
 static int open_in(const char *folder)
 {
-    char path[PATH_MAX];
-    int fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+    struct string path = string_format("%s/tracebpf-XXXXXX", folder);
+    int fd = mkostemp(path.text, O_CLOEXEC);
 
-    if (fd >= 0)
-        return fd;
-    /* Some file systems have no unnamed files. */
-    if (snprintf(path, sizeof path, "%s/tracebpf-XXXXXX", folder) >= (int)sizeof path)
-        return -ENAMETOOLONG;
-    fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return -errno;
-    unlink(path);
+    unlink(path.text);
     return fd;
 }
 
@@ -56,14 +49,5 @@ int disk_append(int fd, const void *data, size_t size)
 {
     struct disk disk = disk_of(fd);
 
-    if (disk.free < disk.reserve + size)
-        return -ENOSPC;
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(fd, (const char *)data + done, size - done);
-
-        if (written < 0 && errno != EINTR)
-            return -errno;
-        done += written < 0 ? 0 : (size_t)written;
-    }
-    return 0;
+    return disk.free < disk.reserve + size ? -ENOSPC : -output_write_all(fd, data, size);
 }

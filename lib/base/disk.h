@@ -1,6 +1,5 @@
 /* How much of a file system we may fill, and scratch files that keep within that. */
-#ifndef LIB_BASE_DISK_H
-#define LIB_BASE_DISK_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ struct disk disk_of(int fd);
 /* A file with no name. This and the next return a negative errno if they fail. */
 int disk_open_scratch(void);
 int disk_append(int fd, const void *data, size_t size);
-
-#endif

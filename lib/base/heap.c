@@ -1,5 +1,7 @@
 #include "lib/base/heap.h"
 
+#include "lib/base/array.h"
+
 #include <stdlib.h>
 
 static bool precedes(const struct heap *heap, const struct heap_node *a, const struct heap_node *b)
@@ -32,15 +34,9 @@ bool heap_set(struct heap *heap, void *node, uint64_t key)
 {
     struct heap_node *moved = node;
 
-    if (!moved->place && heap->count + 1 >= heap->capacity) {
-        size_t capacity = 2 * heap->capacity + 8;
-        struct heap_node **nodes = reallocarray(heap->nodes, capacity, sizeof(void *));
-
-        if (!nodes)
-            return false;
-        heap->nodes = nodes;
-        heap->capacity = capacity;
-    }
+    if (!moved->place &&
+        !array_reserve(&heap->nodes, &heap->capacity, heap->count + 1, sizeof node))
+        return false;
     moved->key = key;
     sift(heap, moved, moved->place ? moved->place : ++heap->count);
     return true;

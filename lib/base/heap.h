@@ -1,6 +1,5 @@
 /* A binary min-heap of nodes that callers embed, first, in their own structs. */
-#ifndef LIB_BASE_HEAP_H
-#define LIB_BASE_HEAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,7 +13,7 @@ struct heap_node {
 /* Starts zeroed. */
 struct heap {
     struct heap_node **nodes; /* from index 1 */
-    size_t count, capacity;
+    uint32_t count, capacity;
     bool (*wins_tie)(const void *node, const void *other); /* optional: orders equal keys */
 };
 
@@ -31,5 +30,3 @@ static inline void *heap_first(const struct heap *heap)
 {
     return heap->count ? heap->nodes[1] : NULL;
 }
-
-#endif

@@ -1,7 +1,9 @@
 #include "lib/base/histogram.h"
 
+#include "lib/base/array.h"
+#include "lib/base/text.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 /* 64 buckets for each power of two: a bucket's middle is within 1/128 of all its values. */
 #define PRECISION 6
@@ -32,15 +34,8 @@ static uint32_t position_of(const struct histogram *histogram, uint64_t key)
 
 static bool insert(struct histogram *histogram, uint32_t at, uint64_t key)
 {
-    if (histogram->used == histogram->capacity) {
-        uint32_t capacity = histogram->capacity ? 2 * histogram->capacity : 2;
-        uint64_t *buckets = realloc(histogram->buckets, capacity * sizeof *buckets);
-
-        if (!buckets)
-            return false;
-        histogram->buckets = buckets;
-        histogram->capacity = capacity;
-    }
+    if (!array_reserve(&histogram->buckets, &histogram->capacity, histogram->used, sizeof key))
+        return false;
     memmove(histogram->buckets + at + 1, histogram->buckets + at,
             (histogram->used++ - at) * sizeof key);
     histogram->buckets[at] = key;
@@ -53,7 +48,7 @@ static bool is_at(const struct histogram *histogram, uint32_t at, uint64_t key)
 }
 
 /* Adds the bucket if need be. Returns its position, or -1 for lack of memory. */
-__attribute__((noinline)) static int64_t find_bucket(struct histogram *histogram, uint64_t bucket)
+NOINLINE static int64_t find_bucket(struct histogram *histogram, uint64_t bucket)
 {
     uint64_t key = bucket << COUNT_BITS;
     uint32_t at = position_of(histogram, key);
@@ -67,7 +62,7 @@ __attribute__((noinline)) static int64_t find_bucket(struct histogram *histogram
 }
 
 /* A busy histogram gets every bucket around its median, so that those need no search. */
-__attribute__((noinline)) static void open_window(struct histogram *histogram)
+NOINLINE static void open_window(struct histogram *histogram)
 {
     uint64_t median = bucket_of(histogram_percentile(histogram, 50));
     uint64_t first = median > WINDOW / 3 ? median - WINDOW / 3 : 0;

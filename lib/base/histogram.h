@@ -1,6 +1,5 @@
 /* Percentiles within 1%, in at most 32 KiB however many values are added. */
-#ifndef LIB_BASE_HISTOGRAM_H
-#define LIB_BASE_HISTOGRAM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,5 +32,3 @@ uint64_t histogram_percentile_despite(const struct histogram *histogram, unsigne
 /* Fails for lack of memory, and then has added only some. */
 bool histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_free(struct histogram *histogram);
-
-#endif

@@ -9,7 +9,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#define NUMBER_ROOM 32
+#define MAX_NUMBER_SIZE 32
 #define GZIP_WINDOW (15 + 16)
 
 /* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
@@ -32,7 +32,7 @@ void output_init(struct output *output, int fd, bool gzip)
         fail(output, ENOMEM);
 }
 
-__attribute__((noinline)) bool output_grow(struct output *output, size_t size)
+NOINLINE bool output_grow(struct output *output, size_t size)
 {
     size_t capacity = 2 * (output->used + size) + 4096;
     char *data = realloc(output->data, capacity);
@@ -122,7 +122,7 @@ static bool keeps_trailer(const struct output *output)
     return output->trailer && output->rewritable && !output->gzip;
 }
 
-__attribute__((noinline)) void output_flush(struct output *output)
+NOINLINE void output_flush(struct output *output)
 {
     if (output->seal)
         output->seal(output->sealer);
@@ -157,7 +157,7 @@ int output_finish(struct output *output)
     return -output->error;
 }
 
-/* Eight digit values, the first in the lowest byte, found by halving all lanes at once. */
+/* The values of eight digits, the first in the lowest byte, all computed at once. */
 static uint64_t eight_digits(uint64_t number)
 {
     uint64_t fours = number / 10000 | number % 10000 << 32;
@@ -194,7 +194,7 @@ static inline char *put_number(char *to, uint64_t number)
 
 void output_number(struct output *output, uint64_t number)
 {
-    char *cursor = output_reserve(output, NUMBER_ROOM);
+    char *cursor = output_reserve(output, MAX_NUMBER_SIZE);
 
     if (cursor)
         output->used = (size_t)(put_number(cursor, number) - output->data);
@@ -202,7 +202,7 @@ void output_number(struct output *output, uint64_t number)
 
 void output_thousandths(struct output *output, uint64_t number)
 {
-    char *cursor = output_reserve(output, NUMBER_ROOM);
+    char *cursor = output_reserve(output, MAX_NUMBER_SIZE);
     uint32_t rest = number % 1000;
     uint32_t tens = rest / 10;
     uint32_t decimals = htole32(0x3030302e | tens / 10 << 8 | tens % 10 << 16 | rest % 10 << 24);
@@ -214,7 +214,6 @@ void output_thousandths(struct output *output, uint64_t number)
     output->used = (size_t)(cursor + sizeof decimals - output->data);
 }
 
-/* Four bytes are stored for each group of digits, and the next overwrites what is spare. */
 void output_printf(struct output *output, const char *format, ...)
 {
     va_list arguments;

@@ -2,8 +2,7 @@
  * A buffered file, plain or gzip. Bytes reach the file only at record boundaries, so that a file
  * with a trailer is well-formed after every flush. After an error, writes are discarded.
  */
-#ifndef LIB_BASE_OUTPUT_H
-#define LIB_BASE_OUTPUT_H
+#pragma once
 
 #include "lib/base/text.h"
 
@@ -46,7 +45,7 @@ void output_thousandths(struct output *output, uint64_t number);
 __attribute__((format(printf, 2, 3))) void output_printf(struct output *output, const char *format,
                                                          ...);
 
-/* Room for `size` more bytes, or NULL. The caller adds those that it fills to `used`. */
+/* Space for `size` more bytes, or NULL. The caller adds those that it fills to `used`. */
 static inline char *output_reserve(struct output *output, size_t size)
 {
     if (output->capacity - output->used <= size && !output_grow(output, size))
@@ -56,17 +55,24 @@ static inline char *output_reserve(struct output *output, size_t size)
 
 static inline void output_write(struct output *output, const void *data, size_t size)
 {
-    char *room = output_reserve(output, size);
+    char *space = output_reserve(output, size);
 
-    if (!room)
+    if (!space)
         return;
-    memcpy(room, data, size);
+    memcpy(space, data, size);
     output->used += size;
 }
 
 static inline void output_string(struct output *output, const char *string)
 {
     output_write(output, string, strlen(string));
+}
+
+/* A prefix, such as a separator or a key, and then a number. */
+static inline void output_field(struct output *output, const char *prefix, uint64_t number)
+{
+    output_string(output, prefix);
+    output_number(output, number);
 }
 
 /* Call between records. */
@@ -76,4 +82,9 @@ static inline void output_boundary(struct output *output)
         output_flush(output);
 }
 
-#endif
+/* Writes what ends a record, such as a line feed, which is then a boundary. */
+static inline void output_end_record(struct output *output, const char *ending)
+{
+    output_string(output, ending);
+    output_boundary(output);
+}

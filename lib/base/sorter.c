@@ -5,13 +5,13 @@
  */
 #include "lib/base/sorter.h"
 
+#include "lib/base/array.h"
 #include "lib/base/disk.h"
 #include "lib/base/heap.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -128,31 +128,26 @@ static int append(struct sorter *sorter, const struct sort_header *header, const
 static int spill(struct sorter *sorter)
 {
     const struct sort_header *headers = sorter->memory;
-    struct sorted_run *runs = reallocarray(sorter->runs, sorter->run_count + 1, sizeof *runs);
+    struct sorted_run *run = ARRAY_PUSH(sorter->runs, sorter->run_count);
     uint64_t at = sorter->file_size;
 
-    if (!runs)
+    if (!run)
         return -ENOMEM;
-    sorter->runs = runs;
     int error = sorter->fd < 0 ? open_file(sorter) : 0;
     sort_memory(sorter);
     for (size_t i = 0; i < sorter->count && !error; i++)
         error = append(sorter, &headers[i], (char *)sorter->memory + headers[i].at);
-    runs[sorter->run_count++] = (struct sorted_run){at, sorter->file_size};
+    *run = (struct sorted_run){at, sorter->file_size};
     sorter->count = sorter->used = 0;
-    return error ? error : flush(sorter);
+    return error ?: flush(sorter);
 }
 
+/* A regular file gives all that it has at once. */
 static int read_at(int fd, void *buffer, size_t size, uint64_t at)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(fd, (char *)buffer + done, size - done, (off_t)(at + done));
+    ssize_t got = TEMP_FAILURE_RETRY(pread(fd, buffer, size, (off_t)at));
 
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return got ? -errno : -EIO;
-        done += got < 0 ? 0 : (size_t)got;
-    }
-    return 0;
+    return got < 0 ? -errno : (size_t)got < size ? -EIO : 0;
 }
 
 /* Points `*data` at bytes of the cursor's run, which must be asked for in rising order. */
@@ -234,7 +229,7 @@ static int merge_next(struct sorter *sorter, const void **data)
         return error;
     struct run_cursor *top = heap_first(&sorter->heap);
     error = view(sorter, top, top->run.at + sizeof top->header, padded(top->header.size), data);
-    return error ? error : 1;
+    return error ?: 1;
 }
 
 /* Replaces `count` runs, from `first` on, by one. */
@@ -254,7 +249,7 @@ static int combine(struct sorter *sorter, size_t first, size_t count)
     runs[0] = (struct sorted_run){at, sorter->file_size};
     memmove(runs + 1, runs + count, (sorter->run_count - first - count) * sizeof *runs);
     sorter->run_count -= count - 1;
-    return result ? result : flush(sorter);
+    return result ?: flush(sorter);
 }
 
 static int start_draining(struct sorter *sorter)
@@ -272,7 +267,7 @@ static int start_draining(struct sorter *sorter)
             first = 0;
         error = combine(sorter, first, count);
     }
-    return error ? error : start_merge(sorter, sorter->runs, sorter->run_count);
+    return error ?: start_merge(sorter, sorter->runs, sorter->run_count);
 }
 
 struct sorter *sorter_new(void)
@@ -294,18 +289,18 @@ struct sorter *sorter_new(void)
 int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, size_t size)
 {
     struct sort_header *headers = sorter->memory;
-    size_t room = padded(size ? size : 1);
+    size_t space = padded(size ? size : 1);
 
     if (!sorter->error && (size > SORTER_MAX_RECORD || sorter->draining))
         sorter->error = -EINVAL;
     if (!sorter->error &&
-        (sorter->count + 1) * sizeof *headers + sorter->used + room > SORTER_MEMORY)
+        (sorter->count + 1) * sizeof *headers + sorter->used + space > SORTER_MEMORY)
         sorter->error = spill(sorter);
     if (sorter->error)
         return sorter->error;
-    sorter->used += room;
+    sorter->used += space;
     size_t at = SORTER_MEMORY - sorter->used;
-    memset((char *)sorter->memory + at + room - 8, 0, 8); /* the padding may go to the file */
+    memset((char *)sorter->memory + at + space - 8, 0, 8); /* the padding may go to the file */
     if (size)
         memcpy((char *)sorter->memory + at, data, size);
     if (sorter->count && compare_keys(&headers[sorter->count - 1].key, &key) > 0)
@@ -314,7 +309,7 @@ int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, siz
     return 0;
 }
 
-int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, size_t *size)
+int sorter_next(struct sorter *sorter, struct sorted *record)
 {
     const struct sort_header *header;
 
@@ -323,18 +318,18 @@ int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, 
     if (sorter->error)
         return sorter->error;
     if (sorter->run_count) {
-        int result = merge_next(sorter, data);
+        int result = merge_next(sorter, &record->data);
         if (result <= 0)
             return sorter->error = result;
         header = first_header(sorter);
     } else if (sorter->taken < sorter->count) {
         header = (struct sort_header *)sorter->memory + sorter->taken++;
-        *data = (char *)sorter->memory + header->at;
+        record->data = (char *)sorter->memory + header->at;
     } else {
         return 0;
     }
-    *key = header->key;
-    *size = header->size;
+    record->key = header->key;
+    record->size = header->size;
     return 1;
 }
 

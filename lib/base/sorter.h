@@ -1,6 +1,5 @@
 /* Sorts any number of records in a few MiB, by spilling to unnamed files in $TMPDIR. */
-#ifndef LIB_BASE_SORTER_H
-#define LIB_BASE_SORTER_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,17 +11,19 @@ struct sort_key {
     uint64_t word[3];
 };
 
+struct sorted {
+    struct sort_key key;
+    const void *data; /* aligned to 8 bytes, and valid until the next call */
+    size_t size;
+};
+
 struct sorter;
 
 /* NULL for lack of memory. */
 struct sorter *sorter_new(void);
 /* Returns 0 or a negative errno. An error is final: later calls return it too. */
 int sorter_add(struct sorter *sorter, struct sort_key key, const void *data, size_t size);
-/*
- * After the last sorter_add(): returns 1 with the next record, 0 at the end, or a negative errno.
- * `*data` is aligned to 8 bytes, and valid until the next call.
+/* After the last sorter_add(): returns 1 with the next record, 0 at the end, or a negative errno.
  */
-int sorter_next(struct sorter *sorter, struct sort_key *key, const void **data, size_t *size);
+int sorter_next(struct sorter *sorter, struct sorted *record);
 void sorter_free(struct sorter *sorter);
-
-#endif

@@ -1,7 +1,5 @@
 #include "lib/base/table.h"
 
-#include <stdint.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -11,7 +9,7 @@ static unsigned hash(const struct table *table, const void *key, size_t size)
     return (unsigned)XXH3_64bits_withSeed(key, size, (uintptr_t)table);
 }
 
-__attribute__((noinline)) void *table_find(const struct table *table, const void *key, size_t size)
+NOINLINE void *table_find(const struct table *table, const void *key, size_t size)
 {
     struct table_node *node = NULL;
     unsigned code = hash(table, key, size);
@@ -40,6 +38,28 @@ void *table_add_new(struct table *table, size_t size, const void *key, size_t ke
     }
     free(node);
     return NULL;
+}
+
+void *table_get(struct table *table, size_t limit, size_t size, const void *key, size_t key_size)
+{
+    void *node = table_find(table, key, key_size);
+
+    return node || table_count(table) >= limit ? node : table_add_new(table, size, key, key_size);
+}
+
+void *table_put(struct table *table, size_t limit, size_t size, const void *key, size_t key_size)
+{
+    table_delete(table, table_find(table, key, key_size));
+    if (table_count(table) >= limit)
+        table_delete(table, table_oldest(table));
+    return table_add_new(table, size, key, key_size);
+}
+
+void table_delete(struct table *table, void *node)
+{
+    if (node)
+        table_remove(table, node);
+    free(node);
 }
 
 void table_remove(struct table *table, void *node)

@@ -1,6 +1,7 @@
 #include "lib/base/text.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #define XXH_INLINE_ALL
@@ -127,4 +128,23 @@ const char *text_printable(struct text text, char *buffer, size_t size)
     }
     *cursor = 0;
     return buffer;
+}
+
+struct string printable(struct text text)
+{
+    struct string string;
+
+    text_printable(text, string.text, sizeof string.text);
+    return string;
+}
+
+struct string string_format(const char *format, ...)
+{
+    struct string string;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(string.text, sizeof string.text, format, arguments);
+    va_end(arguments);
+    return string;
 }

@@ -1,11 +1,14 @@
 /* Strings from traced programs: any bytes but NUL, and not to be trusted. */
-#ifndef LIB_BASE_TEXT_H
-#define LIB_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+#define UNUSED __attribute__((unused))
 
 #define NAME_MAX_BYTES 255
 #define TEXT_MAX_BYTES 1023
@@ -25,7 +28,7 @@ static inline struct text text_of(const char *string)
     return (struct text){string, string ? strlen(string) : 0};
 }
 
-__attribute__((always_inline)) static inline bool text_equal(struct text a, struct text b)
+ALWAYS_INLINE bool text_equal(struct text a, struct text b)
 {
     const size_t word = sizeof(uint64_t);
 
@@ -66,9 +69,20 @@ struct text text_shorten(struct text name, char buffer[NAME_MAX_BYTES]);
 /* Copies a text to `buffer`, with U+FFFD for each byte that is not valid UTF-8. */
 struct text text_repair(struct text text, char *buffer);
 
+/* A C string that is returned by value, so that `.text` can be passed on within one expression. */
+struct string {
+    char text[4608]; /* a path, and more */
+};
+
+/* These two cut what does not fit. The second adds to a C string in a zeroed array. */
+__attribute__((format(printf, 1, 2))) struct string string_format(const char *format, ...);
+#define string_append(buffer, ...)                                 \
+    memccpy(strchr(buffer, 0), string_format(__VA_ARGS__).text, 0, \
+            sizeof(buffer) - strlen(buffer) - 1)
+
 #define PRINTABLE_SIZE(bytes) (4 * (bytes) + 1)
 
 /* Makes a C string that is safe on a terminal: controls and invalid bytes become \xNN. */
 const char *text_printable(struct text text, char *buffer, size_t size);
-
-#endif
+/* The same by value, for where speed does not matter. */
+struct string printable(struct text text);

@@ -115,3 +115,27 @@ struct figure format_count(uint64_t count)
     *cursor = 0;
     return figure;
 }
+
+bool log_level_parse(const char *name, enum log_level *level)
+{
+    static const char *const names[] = {"error", "warn", "info", "debug"};
+
+    for (enum log_level named = LEVEL_ERROR; named <= LEVEL_DEBUG; named++) {
+        if (strcasecmp(name, names[named]) == 0) {
+            *level = named;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct string wait_status_describe(int status)
+{
+    const char *name = sigabbrev_np(WTERMSIG(status));
+
+    if (!WIFSIGNALED(status))
+        return string_format("exited with status %d", WEXITSTATUS(status));
+    if (!name)
+        return string_format("was killed by signal %d", WTERMSIG(status));
+    return string_format("was killed by SIG%s%s", name, WCOREDUMP(status) ? " (core dumped)" : "");
+}

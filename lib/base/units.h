@@ -1,9 +1,12 @@
-/* Times, sizes and counts as people write and read them. */
-#ifndef LIB_BASE_UNITS_H
-#define LIB_BASE_UNITS_H
+/* Times, sizes, counts and other values, as people write and read them. */
+#pragma once
+
+#include "lib/base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/wait.h>
+#include <time.h>
 
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
@@ -22,6 +25,14 @@ static inline uint64_t later(uint64_t a, uint64_t b)
 static inline uint64_t earlier(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+static inline uint64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 /* "500ms", "1.5h". The unit is required. */
@@ -49,4 +60,21 @@ static inline const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-#endif
+/* The levels of TRACEBPF_LOG_LEVEL, which both the tracer and the library honour. */
+#define LOG_LEVEL_VARIABLE "TRACEBPF_LOG_LEVEL"
+#define LOG_LEVEL_UNKNOWN LOG_LEVEL_VARIABLE " is '%s'; use error, warn, info or debug"
+
+/* In the order of the bits of enum tracebpf_message_kind. */
+enum log_level {
+    LEVEL_ERROR,
+    LEVEL_WARN,
+    LEVEL_INFO,
+    LEVEL_DEBUG
+};
+
+/* Takes a name in any case. Leaves `level` alone if it fails. */
+bool log_level_parse(const char *name, enum log_level *level);
+
+/* How a process ended, in words. */
+/* "was killed by SIGSEGV (core dumped)", or "exited with status 3". */
+struct string wait_status_describe(int status);

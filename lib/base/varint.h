@@ -1,6 +1,5 @@
 /* Unsigned LEB128 numbers, as captures and protobuf have them. */
-#ifndef LIB_BASE_VARINT_H
-#define LIB_BASE_VARINT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,5 +39,3 @@ static inline uint64_t unzigzag(uint64_t number)
 {
     return number >> 1 ^ -(number & 1);
 }
-
-#endif

@@ -1,6 +1,3 @@
-#ifndef LIB_BASE_VERSION_H
-#define LIB_BASE_VERSION_H
+#pragma once
 
 #define VERSION "1.0.0"
-
-#endif

@@ -1,7 +1,5 @@
-#include "lib/flight/dump.h"
-
 #include "lib/base/units.h"
-#include "lib/pipeline/pipeline.h"
+#include "lib/flight/window.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,12 +8,7 @@
 #define OWN_SERIAL UINT32_MAX
 #define MAX_LATE_BYTES (4 * MIB)
 
-struct late_stack {
-    struct late_stack *next;
-    struct event event; /* followed by its strings */
-};
-
-struct player {
+struct dump_player {
     const struct dump *dump;
     struct pipeline *pipeline;
     uint64_t start;
@@ -24,17 +17,9 @@ struct player {
 
 void dump_add_stack(struct dump *dump, const struct event *event)
 {
-    size_t size = sizeof(struct late_stack) + event_storage_size(event);
-
-    if (event->time > dump->end)
-        return;
-    dump->late_bytes += size;
-    struct late_stack *late = dump->late_bytes <= MAX_LATE_BYTES ? malloc(size) : NULL;
-    if (!late)
-        return;
-    *late = (struct late_stack){.event = event_copy(event, late + 1)};
-    *(dump->late_stacks ? &dump->last_late_stack->next : &dump->late_stacks) = late;
-    dump->last_late_stack = late;
+    if (event->time <= dump->end &&
+        (dump->late_bytes += sizeof *event + event_storage_size(event)) <= MAX_LATE_BYTES)
+        batch_add_copy(&dump->late_stacks, event);
 }
 
 bool dump_is_short(const struct dump *dump)
@@ -42,28 +27,24 @@ bool dump_is_short(const struct dump *dump)
     return dump->clip.whole_from > dump->clip.wanted_from;
 }
 
-static void add_blind(const struct player *player, uint64_t from, uint64_t until,
+static void add_blind(const struct dump_player *player, uint64_t from, uint64_t until,
                       const char *reason)
 {
-    pipeline_add(player->pipeline,
-                 &(struct event){.kind = EVENT_BLIND,
-                                 .time = from,
-                                 .blind = {.reason = text_of(reason), .until = until}});
+    pipeline_add(player->pipeline, &EVENT(EVENT_BLIND, 0, from,
+                                          .blind = {.reason = text_of(reason), .until = until}));
 }
 
-static void explain_start(const struct player *player)
+static void explain_start(const struct dump_player *player)
 {
     const struct clip *clip = &player->dump->clip;
 
     if (player->start < MIN(clip->wanted_from, clip->whole_from) && clip->has_replayed)
         pipeline_add(
             player->pipeline,
-            &(struct event){
-                .kind = EVENT_BLIND,
-                .time = player->start,
-                .blind = {.reason = TEXT("only spans that reach into the window were kept"),
-                          .until = MIN(clip->wanted_from, clip->whole_from),
-                          .is_before_window = true}});
+            &EVENT(EVENT_BLIND, 0, player->start,
+                   .blind = {.reason = TEXT("only spans that reach into the window were kept"),
+                             .until = MIN(clip->wanted_from, clip->whole_from),
+                             .is_before_window = true}));
     if (dump_is_short(player->dump))
         add_blind(player, clip->wanted_from, clip->whole_from,
                   "the flight recorder's memory was full; raise --flight-memory");
@@ -72,21 +53,18 @@ static void explain_start(const struct player *player)
                   "not all that was open at the start of the window fitted; raise --flight-memory");
 }
 
-static void mark(struct player *player, size_t index, uint32_t thread)
+static void mark(struct dump_player *player, size_t index, uint32_t thread)
 {
     const struct cause *cause = &player->dump->causes[index];
 
     player->marked[index] = true;
     pipeline_add(player->pipeline,
-                 &(struct event){.kind = EVENT_SNAPSHOT,
-                                 .thread = thread,
-                                 .time = MAX(cause->time, player->dump->clip.whole_from),
-                                 .is_replayed = true,
-                                 .snapshot = text_of(cause->text)});
+                 &EVENT(EVENT_SNAPSHOT, thread, MAX(cause->time, player->dump->clip.whole_from),
+                        .is_replayed = true, .snapshot = text_of(cause->text)));
 }
 
 /* A mark goes in among its thread's events, which must stay in order. */
-static void mark_before(struct player *player, const struct event *event)
+static void mark_before(struct dump_player *player, const struct event *event)
 {
     const struct dump *dump = player->dump;
     bool ends_spans =
@@ -104,16 +82,15 @@ static void mark_before(struct player *player, const struct event *event)
     }
 }
 
-static void mark_the_rest(struct player *player)
+static void mark_the_rest(struct dump_player *player)
 {
     const struct dump *dump = player->dump;
-    struct event own = {.kind = EVENT_THREAD,
-                        .thread = OWN_SERIAL,
-                        .description = {.name = TEXT("flight recorder"),
-                                        .process_name = TEXT("tracebpf"),
-                                        .process = OWN_SERIAL,
-                                        .pid = dump->own_pid,
-                                        .tid = dump->own_pid}};
+    struct event own = EVENT(EVENT_THREAD, OWN_SERIAL, 0,
+                             .description = {.name = TEXT("flight recorder"),
+                                             .process_name = TEXT("tracebpf"),
+                                             .process = OWN_SERIAL,
+                                             .pid = dump->own_pid,
+                                             .tid = dump->own_pid});
 
     for (size_t i = 0; i < dump->cause_count; i++) {
         bool has_thread =
@@ -127,7 +104,7 @@ static void mark_the_rest(struct player *player)
     }
 }
 
-static void play(struct player *player, const struct event *event)
+static void play(struct dump_player *player, const struct event *event)
 {
     if (event->kind == EVENT_BLIND && event->blind.until && event->blind.until <= player->start)
         return;
@@ -142,7 +119,7 @@ static void play(struct player *player, const struct event *event)
     pipeline_add(player->pipeline, &moved);
 }
 
-static int play_clip(struct player *player, struct clip *clip, struct batch *batch)
+static int play_clip(struct dump_player *player, struct clip *clip, struct batch *batch)
 {
     struct source *source = clip_open(clip);
     int status = source ? 1 : -ENOMEM;
@@ -153,22 +130,20 @@ static int play_clip(struct player *player, struct clip *clip, struct batch *bat
             play(player, &batch->events[i]);
         batch_clear(batch);
     }
-    if (source)
-        source->close(source);
+    source_free(source);
     return MIN(status, 0);
 }
 
 int dump_play(struct dump *dump, struct pipeline *pipeline)
 {
-    struct player player = {.dump = dump, .pipeline = pipeline, .start = dump->clip.start};
+    struct dump_player player = {.dump = dump, .pipeline = pipeline, .start = dump->clip.start};
     struct batch batch = {0};
 
     for (size_t i = 0; i < dump->cause_count; i++)
         player.marked[i] = dump->causes[i].kind == CAUSE_SNAPSHOT;
 
     int error = play_clip(&player, &dump->clip, &batch);
-    for (const struct late_stack *late = dump->late_stacks; late; late = late->next)
-        pipeline_add(pipeline, &late->event);
+    pipeline_add_batch(pipeline, &dump->late_stacks);
     explain_start(&player);
     builder_list_blocked(pipeline_builder(pipeline), dump->end, &batch);
     pipeline_add_batch(pipeline, &batch);
@@ -194,7 +169,6 @@ void dump_free(struct dump *dump)
     if (!dump)
         return;
     clip_free(&dump->clip);
-    for (struct late_stack *late; (late = dump->late_stacks); free(late))
-        dump->late_stacks = late->next;
+    batch_free(&dump->late_stacks);
     free(dump);
 }

@@ -5,7 +5,7 @@
 #include "lib/flight/recorder.h"
 
 #include "lib/base/units.h"
-#include "lib/base/wait_status.h"
+#include "lib/model/filter.h"
 #include "lib/pipeline/pipeline.h"
 
 #include <stdio.h>
@@ -18,6 +18,37 @@
 #define SCAN_EVERY (50 * MILLISECOND)
 #define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
 #define MAX_REMEMBERED 256
+
+const char *trigger_parse(struct trigger *trigger, const char *spec)
+{
+    const char *sign = strrchr(spec, '>'); /* the last, since a name can be operator> */
+
+    if (!sign)
+        return "has no '>'; write GLOB>TIME in quotes, or the shell takes it for a redirection";
+    const char *glob = spec + strspn(spec, " ");
+    const char *time = sign + 1 + strspn(sign + 1, " ");
+    int size = (int)(sign - glob);
+
+    while (size && glob[size - 1] == ' ')
+        size--;
+    if (size == 0)
+        return "has no name before the '>'; write a span's name, or * for any";
+    if (size > NAME_MAX_BYTES)
+        return "has a name of over 255 bytes, which no span has; shorten it with a *";
+    if (!parse_time(time, &trigger->threshold))
+        return "has no valid time after the '>'; write a number and a unit: 250us, 50ms or 2s";
+    trigger->time = time;
+    snprintf(trigger->glob, sizeof trigger->glob, "%.*s", size, glob);
+    return NULL;
+}
+
+/* By name or group, as --only does. */
+static bool trigger_matches(const struct trigger *trigger, struct text name, struct text group)
+{
+    const char *glob = trigger->glob;
+
+    return filter_keeps(&(struct filter){.only = {&glob, 1}}, name, group);
+}
 
 /* An open span that has triggered, so that its end does not do so again. */
 struct overdue {
@@ -36,9 +67,9 @@ struct recorder {
 
     struct dump *open, *ready;
     bool lacks_stacks; /* the ready dump was cut early, and still collects them */
-    bool is_lent, is_finished;
+    bool is_being_written, is_finished;
     uint64_t cut_at; /* the time when the open dump has its tail */
-    uint64_t cut_by; /* and the value of window.written at which it must make do */
+    uint64_t cut_by; /* or sooner, once window.written has passed this */
     uint64_t resolved_until;
     uint64_t quiet_until; /* the cool-down */
 
@@ -98,7 +129,7 @@ static void open_dump(struct recorder *recorder, uint64_t time)
     window->keep_from = time > recorder->rules->length ? time - recorder->rules->length : 1;
 }
 
-/* Returns the cause to describe, or NULL if there is no dump or no room for it. */
+/* Returns the cause to describe, or NULL if there is no dump or no space for it. */
 static struct cause *add_cause(struct recorder *recorder, enum cause_kind kind, uint64_t time)
 {
     if (!recorder->open && recorder->counts.dumps < recorder->rules->max_dumps &&
@@ -123,7 +154,7 @@ static void cut(struct recorder *recorder, bool is_early)
 {
     struct dump *dump = recorder->open;
 
-    if (!dump || recorder->ready || recorder->is_lent)
+    if (!dump || recorder->ready || recorder->is_being_written)
         return;
     window_clip(&recorder->window, recorder->window.keep_from, &dump->clip);
     dump->end = latest_time(recorder);
@@ -248,7 +279,7 @@ static void check_open_span(void *context, const struct open_span *span)
         recorder->cut_at = time + MIN(recorder->rules->length, MAX_DELAY);
 }
 
-/* There is none in a cool-down, so a span that hangs during one triggers after it. */
+/* Looks for open spans that are overdue. Not in a cool-down, so a hang triggers after that. */
 static void scan(struct recorder *recorder, uint64_t now)
 {
     if (now < recorder->next_scan || recorder->threshold == UINT64_MAX ||
@@ -391,7 +422,7 @@ struct dump *recorder_take(struct recorder *recorder)
     else if (recorder->lacks_stacks)
         return NULL;
     struct dump *dump = recorder->ready;
-    recorder->is_lent |= dump != NULL;
+    recorder->is_being_written |= dump != NULL;
     recorder->ready = NULL;
     recorder->lacks_stacks = false;
     return dump;
@@ -400,7 +431,7 @@ struct dump *recorder_take(struct recorder *recorder)
 void recorder_done(struct recorder *recorder, struct dump *dump)
 {
     dump_free(dump);
-    recorder->is_lent = false;
+    recorder->is_being_written = false;
 }
 
 const struct flight_counts *recorder_counts(const struct recorder *recorder)

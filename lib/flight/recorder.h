@@ -1,15 +1,25 @@
 /* The flight recorder: keeps a window of events, and decides when a part of it is worth a dump. */
-#ifndef LIB_FLIGHT_RECORDER_H
-#define LIB_FLIGHT_RECORDER_H
+#pragma once
 
-#include "lib/flight/dump.h"
-#include "lib/flight/trigger.h"
+#include "lib/base/text.h"
+#include "lib/flight/window.h"
+
+/* A rule such as 'request>50ms'. */
+#define MAX_TRIGGERS 32
+
+struct trigger {
+    char glob[NAME_MAX_BYTES + 1];
+    const char *time; /* as it was written */
+    uint64_t threshold;
+};
+
+/* `spec` must outlive it. Returns NULL, or what is wrong and how to mend it. */
+const char *trigger_parse(struct trigger *trigger, const char *spec);
 
 struct flight_rules {
     uint64_t length;
     uint64_t memory; /* half for the window, and half for a dump that is being written */
-    uint64_t cooldown;
-    uint64_t max_dumps;
+    uint64_t cooldown, max_dumps;
     bool has_stacks;
     /* Optional: whether the user is ending the run with this signal, which is then no crash. */
     bool (*is_users_signal)(int signal);
@@ -56,5 +66,3 @@ struct dump *recorder_take(struct recorder *recorder);
 void recorder_done(struct recorder *recorder, struct dump *dump);
 
 const struct flight_counts *recorder_counts(const struct recorder *recorder);
-
-#endif

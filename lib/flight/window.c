@@ -1,7 +1,6 @@
 #include "lib/flight/window.h"
 
 #include "lib/base/units.h"
-#include "lib/pipeline/pipeline.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -264,19 +263,13 @@ static int next_batch(struct source *source, struct batch *batch)
     return batch->has_failed ? -ENOMEM : 1;
 }
 
-static void close_reader(struct source *source)
-{
-    free(source);
-}
-
 struct source *clip_open(struct clip *clip)
 {
     struct clip_reader *reader = calloc(1, sizeof *reader);
 
     if (!reader)
         return NULL;
-    reader->source =
-        (struct source){.next = next_batch, .close = close_reader, .start = clip->start};
+    reader->source = (struct source){.next = next_batch, .start = clip->start};
     reader->clip = clip;
     return &reader->source;
 }

@@ -4,8 +4,7 @@
  * The window is a queue of segments. Each opens with a checkpoint, the live pipeline's state
  * as events, so a trace can start at any segment, and older ones can simply be dropped.
  */
-#ifndef LIB_FLIGHT_WINDOW_H
-#define LIB_FLIGHT_WINDOW_H
+#pragma once
 
 #include "lib/pipeline/pipeline.h"
 #include "lib/stream/codec.h"
@@ -47,8 +46,7 @@ struct window {
 /* A part of a window, which stays as it is while the window moves on. */
 struct clip {
     struct segment *segments[MAX_SEGMENTS];
-    size_t count;
-    size_t last_size;
+    size_t count, last_size;
     uint64_t start;       /* before every marker, and every span that reaches into it */
     uint64_t wanted_from; /* as asked for, within the trace */
     uint64_t whole_from;  /* every later event is there */
@@ -73,4 +71,47 @@ void window_free(struct window *window);
 struct source *clip_open(struct clip *clip);
 void clip_free(struct clip *clip);
 
-#endif
+/*
+ * dump.c: what the flight recorder hands over after a trigger, and how that becomes a whole trace.
+ */
+#define MAX_CAUSES 16
+
+enum cause_kind {
+    CAUSE_SPAN,
+    CAUSE_SNAPSHOT, /* is in the trace already */
+    CAUSE_SIGNAL,   /* SIGUSR1 to the tracer */
+    CAUSE_DEATH,    /* a fatal signal to a target */
+};
+
+struct cause {
+    enum cause_kind kind;
+    uint64_t time;   /* where to mark it */
+    uint32_t thread; /* 0 to mark it on a track of the tracer's own */
+    uint32_t pid, tid;
+    char text[TEXT_MAX_BYTES + 1]; /* a traced program's bytes */
+};
+
+struct dump {
+    struct clip clip;
+    uint64_t end;
+    struct cause causes[MAX_CAUSES]; /* the first set it off */
+    size_t cause_count;
+    uint32_t own_pid;         /* the tracer's */
+    uint64_t stacks_asked_at; /* for those of blocked threads, or 0 */
+    struct batch late_stacks;
+    size_t late_bytes;
+};
+
+/* Keeps an EVENT_STACK that came after the clip was taken, for a wait that may be in the clip. */
+void dump_add_stack(struct dump *dump, const struct event *event);
+
+/* Whether lack of memory left less than the window's length. */
+bool dump_is_short(const struct dump *dump);
+
+/* Feeds a new pipeline with the dump, once and on any thread. Returns 0 or a negative errno. */
+int dump_play(struct dump *dump, struct pipeline *pipeline);
+
+/* For the completion record. */
+const char *dump_reason(const struct dump *dump);
+
+void dump_free(struct dump *dump);

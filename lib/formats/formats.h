@@ -1,30 +1,14 @@
-/* The output formats. To add one, write its file and give it a row in EACH_FORMAT. */
-#ifndef LIB_FORMATS_FORMATS_H
-#define LIB_FORMATS_FORMATS_H
+/* The formats: which there are, and reading any of them. A new one goes in `formats`. */
+#pragma once
 
 #include "lib/formats/common/writer.h"
+#include "lib/pipeline/pipeline.h"
+#include "lib/stream/hosts.h"
 
-/* In the order of --help. */
-#define EACH_FORMAT(ROW)   \
-    ROW(chrome_format)     \
-    ROW(perfetto_format)   \
-    ROW(capture_format)    \
-    ROW(summary_format)    \
-    ROW(csv_format)        \
-    ROW(stats_format)      \
-    ROW(html_format)       \
-    ROW(folded_format)     \
-    ROW(snpe_format)       \
-    ROW(markdown_format)   \
-    ROW(timers_format)     \
-    ROW(calltree_format)   \
-    ROW(perfmarker_format) \
-    ROW(otlp_format)
-
-#define DECLARE_FORMAT(name) extern const struct format name;
-EACH_FORMAT(DECLARE_FORMAT)
-
-/* Ends with NULL. */
+extern const struct format chrome_format, perfetto_format, capture_format, summary_format,
+    csv_format, stats_format, html_format, folded_format, snpe_format, markdown_format,
+    timers_format, calltree_format, perfmarker_format, otlp_format;
+/* In the order of --help. Ends with NULL. */
 extern const struct format *const formats[];
 
 static inline bool format_grows(const struct format *format)
@@ -37,4 +21,19 @@ const struct format *format_named(struct text name);
 const struct format *format_for_path(const char *path);
 bool path_is_gzip(const char *path);
 
-#endif
+/* Reads saved traces, of any format that we know, into a pipeline. */
+struct reading {
+    struct pipeline_setup setup;
+    struct observer observer;
+    /*
+     * Optional. Is called once with the observer's context, before any sink, when the input has
+     * proved to be a trace. False cancels.
+     */
+    bool (*begin)(void *context);
+};
+
+/* Returns 0, -ECANCELED, or another negative errno after an error message, which names no file. */
+int read_trace(int fd, const struct reading *reading);
+
+/* Reads 1 to MAX_MERGED traces as one. Here a message does name its trace. */
+int merge_traces(struct saved_trace *traces, size_t count, const struct reading *reading);

@@ -5,16 +5,14 @@
  * the kernel's ids are never reused. Each thread's events come in order, after its EVENT_THREAD.
  * Strings are borrowed, and within the limits of text.h.
  */
-#ifndef LIB_MODEL_EVENT_H
-#define LIB_MODEL_EVENT_H
+#pragma once
 
 #include "lib/base/text.h"
 #include "lib/model/measurement.h"
 
 #define MAX_MODULES 4096
 
-/* Captures store the numbers of the enums in this file. Beside each kind is its member of `event`.
- */
+/* Captures store the numbers of the enums here. Beside each kind is its member of `event`. */
 enum event_kind {
     /* Markers: what a program fired. Each counts as an event of the trace, unless it is derived. */
     EVENT_UNKNOWN,     /* a marker that the tracer does not understand */
@@ -71,7 +69,7 @@ enum event_kind {
 enum value_type {
     VALUE_INT,
     VALUE_DOUBLE,
-    VALUE_STRING,
+    VALUE_STRING
 };
 
 struct value {
@@ -88,7 +86,7 @@ enum incomplete {
     COMPLETE,
     NO_BEGIN,
     NO_END,
-    ACROSS_GAP,
+    ACROSS_GAP
 };
 
 enum activity {
@@ -242,8 +240,7 @@ struct wait_event {
     uint64_t until;
 };
 
-/* For the wait with the same thread and time. It may come before that, or after the thread's exit.
- */
+/* For the wait with the same thread and time. It may precede that, or follow the thread's exit. */
 struct stack_event {
     struct text frames; /* a line for each, innermost first */
     uint32_t pid;
@@ -328,6 +325,10 @@ struct event {
     };
 };
 
+/* An event of that kind, thread and time. The rest is designated initializers, if any. */
+#define EVENT(kind_, thread_, time_, ...) \
+    ((struct event){.kind = (kind_), .thread = (thread_), .time = (time_), __VA_ARGS__})
+
 static inline bool event_is_marker(const struct event *event)
 {
     return event->kind < EVENT_THREAD;
@@ -360,5 +361,3 @@ static inline uint32_t event_new_token(uint32_t *last)
 {
     return *last < UINT32_MAX ? ++*last : 0;
 }
-
-#endif

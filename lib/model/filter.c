@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-static bool matches(const struct globs *globs, struct text text)
+static bool matches(const struct words *globs, struct text text)
 {
     char string[NAME_MAX_BYTES + 1];
     char shortened[NAME_MAX_BYTES];
@@ -14,8 +14,8 @@ static bool matches(const struct globs *globs, struct text text)
     *end = 0;
     for (size_t i = 0; i < globs->count; i++) {
         /* Equality lets a name such as operator[] stand for itself. */
-        if (text_equal(text_shorten(text_of(globs->patterns[i]), shortened), text) ||
-            fnmatch(globs->patterns[i], string, 0) == 0)
+        if (text_equal(text_shorten(text_of(globs->words[i]), shortened), text) ||
+            fnmatch(globs->words[i], string, 0) == 0)
             return true;
     }
     return false;

@@ -1,18 +1,17 @@
 /* What the user asked to leave out. */
-#ifndef LIB_MODEL_FILTER_H
-#define LIB_MODEL_FILTER_H
+#pragma once
 
 #include "lib/base/text.h"
 
 #include <sys/types.h>
 
-struct globs {
-    const char **patterns;
+struct words {
+    const char **words;
     size_t count;
 };
 
 struct filter {
-    struct globs only, exclude;
+    struct words only, exclude; /* globs */
     /* These two thin out timelines, and leave statistics whole. */
     uint64_t min_duration;
     uint32_t depth; /* 0 for no limit */
@@ -24,5 +23,3 @@ struct filter {
 
 bool filter_keeps(const struct filter *filter, struct text name, struct text group);
 bool filter_keeps_pid(const struct filter *filter, uint32_t pid);
-
-#endif

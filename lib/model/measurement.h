@@ -2,8 +2,7 @@
  * What is measured of a span beside its length. Captures, the statistics and the writers iterate
  * over this one table, so a new counter needs only a row here and a source that reads it.
  */
-#ifndef LIB_MODEL_MEASUREMENT_H
-#define LIB_MODEL_MEASUREMENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,7 +28,7 @@ enum measurement {
 enum measurement_unit {
     UNIT_NANOSECONDS,
     UNIT_KIBIBYTES,
-    UNIT_COUNT,
+    UNIT_COUNT
 };
 
 struct measurement_type {
@@ -38,8 +37,7 @@ struct measurement_type {
     enum measurement_unit unit;
     const char *singular, *plural; /* of a count, in a sentence */
     bool is_gauge; /* a span has the reading at its end, and not the rise since its begin */
-    /* Threads overlap, so a process's figure cannot be summed by name. Timelines plot it instead.
-     */
+    /* Threads overlap, so a process's figure cannot be summed by name. Timelines plot it. */
     bool is_of_process;
     bool is_usually_zero; /* so people are shown it only where it is not */
 };
@@ -87,5 +85,3 @@ static inline void measurements_set(struct measurements *set, enum measurement w
     set->known |= 1U << which;
     set->values[which] = value;
 }
-
-#endif

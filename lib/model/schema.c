@@ -8,6 +8,8 @@
 #define NUMBER(name, field) MEMBER(MEMBER_NUMBER, name, field, 0)
 #define CHOICE(name, field, last) MEMBER(MEMBER_NUMBER, name, field, last)
 #define FLAG(name, field) CHOICE(name, field, true)
+#define ID(name, field) MEMBER(MEMBER_ID, name, field, 0)
+#define CPU(name) MEMBER(MEMBER_CPU, name, FIELD_PLACE, 0)
 #define TIME(name) MEMBER(MEMBER_TIME, name, FIELD_TIME, 0)
 #define NAME(name) MEMBER(MEMBER_STRING, name, FIELD_NAME, NAME_MAX_BYTES)
 #define LONG_NAME(name) MEMBER(MEMBER_STRING, name, FIELD_NAME, TEXT_MAX_BYTES)
@@ -22,7 +24,7 @@
 #define ASYNC NAME(async.name), GROUP(async.group), VALUE(async.key), NUMBER(async.losses, 10)
 #define FLOW NUMBER(flow.id, 1), FLAG(flow.crosses_clocks, 18)
 #define GAP NUMBER(gap.lost, 1), TIME(gap.until)
-#define SWITCH NUMBER(cpu_switch.cpu_time, 1), NUMBER(cpu_switch.cpu, 10)
+#define SWITCH NUMBER(cpu_switch.cpu_time, 1), CPU(cpu_switch.cpu)
 #define LIST(...) ((const struct member[]){__VA_ARGS__, {0}})
 #define NOTHING ((const struct member[]){{0}})
 
@@ -67,8 +69,8 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_EXEC] = NOTHING,
     [EVENT_THREAD_EXIT] = LIST(FLAG(thread_exit.is_inferred, 18)),
     [EVENT_PROCESS_EXIT] = LIST(CHOICE(process_exit.wait_status, 1, UINT16_MAX),
-                                NUMBER(process_exit.process, 14), NUMBER(process_exit.pid, 15)),
-    [EVENT_BLIND] = LIST(LONG_NAME(blind.file), STRING(blind.reason), NUMBER(blind.pid, 15),
+                                NUMBER(process_exit.process, 14), ID(process_exit.pid, 15)),
+    [EVENT_BLIND] = LIST(LONG_NAME(blind.file), STRING(blind.reason), ID(blind.pid, 15),
                          TIME(blind.until), FLAG(blind.is_before_window, 18)),
     [EVENT_HOST] = LIST(NAME(host.name), STRING(host.kernel), NUMBER(host.wall, 1),
                         FLAG(host.has_private_flows, 18)),
@@ -76,16 +78,15 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_OFF_CPU] = LIST(SWITCH, CHOICE(cpu_switch.next, 18, ACTIVITY_UNINTERRUPTIBLE)),
     [EVENT_ON_CPU] = LIST(SWITCH),
     [EVENT_TICK] = LIST(NUMBER(tick.cpu_time, 1)),
-    [EVENT_WAKE] =
-        LIST(NAME(waker.name), NUMBER(waker.cpu, 10), NUMBER(waker.pid, 15), NUMBER(waker.tid, 16)),
+    [EVENT_WAKE] = LIST(NAME(waker.name), CPU(waker.cpu), ID(waker.pid, 15), ID(waker.tid, 16)),
     [EVENT_WAIT] = LIST(TIME(wait.until)),
-    [EVENT_STACK] = LIST(MEMBER(MEMBER_STRING, stack.frames, FIELD_TEXT, MAX_STACK_BYTES),
-                         NUMBER(stack.pid, 15)),
-    [EVENT_STACK_PENDING] = LIST(NUMBER(stack.pid, 15)),
+    [EVENT_STACK] =
+        LIST(MEMBER(MEMBER_STRING, stack.frames, FIELD_TEXT, MAX_STACK_BYTES), ID(stack.pid, 15)),
+    [EVENT_STACK_PENDING] = LIST(ID(stack.pid, 15)),
     [EVENT_SCHED_GAP] = LIST(GAP),
     [EVENT_SLICE_CHECKPOINT] =
         LIST(NUMBER(slice_checkpoint.cpu_time, 1), SUMS(slice_checkpoint.sums),
-             NUMBER(slice_checkpoint.cpu, 10), FLAG(slice_checkpoint.missed_wake, 12),
+             CPU(slice_checkpoint.cpu), FLAG(slice_checkpoint.missed_wake, 12),
              TIME(slice_checkpoint.earliest), FLAG(slice_checkpoint.is_inferred, 18)),
     [EVENT_SPAN_CHECKPOINT] = LIST(NUMBER(span_checkpoint.unknown, 1), SUMS(span_checkpoint.sums),
                                    FLAG(span_checkpoint.is_known, 18)),

@@ -1,6 +1,5 @@
 /* The members of each kind of event, for code that copies, stores or shifts events of any kind. */
-#ifndef LIB_MODEL_SCHEMA_H
-#define LIB_MODEL_SCHEMA_H
+#pragma once
 
 #include "lib/model/event.h"
 
@@ -28,6 +27,8 @@ enum member_type {
     MEMBER_NUMBER,
     MEMBER_TIME, /* 0 for none */
     MEMBER_STRING,
+    MEMBER_ID, /* a PID or a TID, or 0 for none */
+    MEMBER_CPU,
 };
 
 struct member {
@@ -39,7 +40,7 @@ struct member {
 /* The members of the kind's struct, apart from readings, or NULL if there is no such kind. */
 const struct member *schema_members(uint64_t kind);
 
-/* Room for the strings and readings of any event but a stack. */
+/* Space for the strings and readings of any event but a stack. */
 struct event_storage {
     uint64_t words[(2 * TEXT_MAX_BYTES + NAME_MAX_BYTES) / sizeof(uint64_t)];
 };
@@ -78,5 +79,3 @@ static inline void member_set(struct event *event, const struct member *member, 
     else
         memcpy(place, &number, sizeof number);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What comes out of pairing, and the interface of those who receive it. */
-#ifndef LIB_MODEL_SINK_H
-#define LIB_MODEL_SINK_H
+#pragma once
 
 #include "lib/base/table.h"
 #include "lib/model/event.h"
@@ -101,7 +100,7 @@ struct span {
     /* Each may be NULL. Those of the process are not in `measured`, but among the arguments. */
     const struct measurements *measured, *read_at_begin, *read_at_end;
     struct child biggest_child;
-    const struct frame *frames; /* its thread's, for the functions in lib/spans/inspect.h */
+    const struct frame *frames; /* its thread's, for the functions in lib/spans/builder.h */
     bool entered;               /* it was passed to `enter` */
 };
 
@@ -188,8 +187,7 @@ struct totals {
     uint64_t capped_by[CAP_COUNT];
     uint64_t spans, incomplete, truncated, gaps;
     uint64_t stray_arguments; /* fired with no span open to take them */
-    uint64_t processes, threads;
-    uint64_t blind_count;
+    uint64_t processes, threads, blind_count;
     uint64_t switches_lost; /* scheduler records, which are not events */
     uint64_t unscheduled;   /* complete spans that lack their times for that reason */
     uint64_t waits, stacks_lost;
@@ -221,7 +219,7 @@ enum {
     NEEDS_INTERVALS = 4,
 };
 
-struct report; /* in lib/stats/report.h */
+struct report; /* in lib/stats/stats.h */
 
 /* Every callback is optional, and what it is passed is valid only during the call. */
 struct sink_ops {
@@ -242,8 +240,7 @@ struct sink_ops {
     void (*band)(void *state, const struct band *band);
     void (*thread_state)(void *state, const struct thread_state *stretch); /* in order of time */
     void (*wait)(void *state, const struct wait *wait); /* before or after its span */
-    /* A stack span has begun, and by its present name will be drawn. Not with --min-duration or
-     * --from. */
+    /* A stack span has begun, and by its name will be drawn. Not with --min-duration or --from. */
     void (*enter)(void *state, const struct span *span);
 
     /* From the builder, whether drawn or not. */
@@ -280,5 +277,3 @@ struct sinks {
     for (size_t sink_ = 0; sink_ < (sinks)->count; sink_++) \
         if ((sinks)->list[sink_].ops->callback)             \
     (selected)->list[(selected)->count++] = (sinks)->list[sink_]
-
-#endif

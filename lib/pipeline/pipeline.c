@@ -16,8 +16,7 @@ struct pipeline {
     struct limit limit;
     size_t allowance; /* events until the limit is asked again */
     const char *stop_reason;
-    bool lacks_memory;
-    bool filters_pids;
+    bool lacks_memory, filters_pids;
     struct sinks taps, sinks;
     struct table hidden;
 
@@ -127,8 +126,7 @@ void pipeline_free(struct pipeline *pipeline)
 }
 
 /* Whether -p leaves the event out. */
-__attribute__((noinline)) static bool is_hidden(struct pipeline *pipeline,
-                                                const struct event *event)
+NOINLINE static bool is_hidden(struct pipeline *pipeline, const struct event *event)
 {
     const struct filter *filter = pipeline->report.filter;
     struct table *hidden = &pipeline->hidden;
@@ -143,16 +141,14 @@ __attribute__((noinline)) static bool is_hidden(struct pipeline *pipeline,
         return !filter_keeps_pid(filter, pid);
     if (event->kind == EVENT_THREAD && !thread &&
         !filter_keeps_pid(filter, event->description.pid)) {
-        if (table_count(hidden) < MAX_HIDDEN)
-            table_add_new(hidden, sizeof(struct table_node), &event->thread, sizeof event->thread);
+        table_get(hidden, MAX_HIDDEN, sizeof(struct table_node), &event->thread,
+                  sizeof event->thread);
         return true;
     }
     if (!thread)
         return false;
-    if (event->kind == EVENT_THREAD_EXIT) {
-        table_remove(hidden, thread);
-        free(thread);
-    }
+    if (event->kind == EVENT_THREAD_EXIT)
+        table_delete(hidden, thread);
     return true;
 }
 
@@ -168,8 +164,9 @@ static void ask_limit(struct pipeline *pipeline, size_t stack_size)
         pipeline->allowance = 0;
 }
 
-/* For an event that has no allowance. A trace that has stopped must still own up to its holes. */
-__attribute__((noinline)) static bool may_pass(struct pipeline *pipeline, const struct event *event)
+/* For an event that has no allowance. A trace that has stopped still takes the events that report
+ * its faults. */
+NOINLINE static bool may_pass(struct pipeline *pipeline, const struct event *event)
 {
     ask_limit(pipeline, event->kind == EVENT_STACK ? event->stack.frames.size : 0);
     if (!pipeline->stop_reason) {
@@ -181,8 +178,7 @@ __attribute__((noinline)) static bool may_pass(struct pipeline *pipeline, const 
 }
 
 /* Returns whether the builder needs it too. */
-__attribute__((noinline)) static bool take_metadata(struct pipeline *pipeline,
-                                                    const struct event *event)
+NOINLINE static bool take_metadata(struct pipeline *pipeline, const struct event *event)
 {
     struct totals *totals = &pipeline->totals;
 

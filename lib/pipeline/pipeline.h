@@ -3,10 +3,9 @@
  *
  *   events --> limit --> -p --> taps --> builder --> statistics and the other sinks --> report
  */
-#ifndef LIB_PIPELINE_PIPELINE_H
-#define LIB_PIPELINE_PIPELINE_H
+#pragma once
 
-#include "lib/spans/inspect.h"
+#include "lib/spans/builder.h"
 #include "lib/stats/stats.h"
 #include "lib/stream/source.h"
 
@@ -52,8 +51,7 @@ void pipeline_check_limit(struct pipeline *pipeline);
  */
 int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_reason);
 
-/* Adds all of a source's events, and finishes. Returns as the source's `next` does, but 0 for
- * success. */
+/* Adds all of a source's events, and finishes. Returns 0, or the error of its `next`. */
 int pipeline_run(struct pipeline *pipeline, struct source *source, const struct observer *observer);
 
 const struct totals *pipeline_totals(const struct pipeline *pipeline);
@@ -62,5 +60,3 @@ struct stats *pipeline_stats(const struct pipeline *pipeline);
 
 /* As builder_checkpoint(), with the host and the options first. */
 bool pipeline_checkpoint(const struct pipeline *pipeline, const struct checkpoint_writer *writer);
-
-#endif

@@ -9,8 +9,7 @@ static uint64_t argument_backlog(const struct argument *argument)
     return ARGUMENT_OVERHEAD + argument->key.size + argument->value.string.size;
 }
 
-struct argument *argument_new(struct builder *builder, struct process *process, struct text key,
-                              struct value value)
+struct argument *argument_new(struct process *process, struct text key, struct value value)
 {
     if (value.type == VALUE_STRING)
         value = (struct value){VALUE_STRING, .string = value.string.data ? value.string : TEXT("")};
@@ -18,26 +17,26 @@ struct argument *argument_new(struct builder *builder, struct process *process, 
         value.string = text_of(NULL);
 
     struct argument *argument =
-        budget_alloc(builder, process, sizeof *argument + key.size + value.string.size);
+        budget_alloc(process, sizeof *argument + key.size + value.string.size);
     if (!argument)
         return NULL;
 
     char *cursor = (char *)(argument + 1);
     *argument = (struct argument){.key = text_copy(&cursor, key), .value = value};
     argument->value.string = text_copy(&cursor, value.string);
-    builder->backlog += argument_backlog(argument);
+    process->builder->backlog += argument_backlog(argument);
     return argument;
 }
 
-void argument_remove(struct builder *builder, struct process *process, struct argument **link)
+void argument_remove(struct process *process, struct argument **link)
 {
     struct argument *argument = *link;
 
     if (!argument)
         return;
     *link = argument->next;
-    builder->backlog -= argument_backlog(argument);
-    budget_free(builder, process, argument);
+    process->builder->backlog -= argument_backlog(argument);
+    budget_free(process, argument);
 }
 
 struct argument **arguments_find_link(struct argument_list *list, struct text key)
@@ -49,16 +48,14 @@ struct argument **arguments_find_link(struct argument_list *list, struct text ke
     return link;
 }
 
-static void replace(struct builder *builder, struct process *process, struct argument **link,
-                    struct argument *argument)
+static void replace(struct process *process, struct argument **link, struct argument *argument)
 {
-    argument_remove(builder, process, link);
+    argument_remove(process, link);
     argument->next = *link;
     *link = argument;
 }
 
-void arguments_set(struct builder *builder, struct process *process, struct argument_list *list,
-                   const struct event *event)
+void arguments_set(struct process *process, struct argument_list *list, const struct event *event)
 {
     struct argument **link = &list->first;
     struct argument *argument = NULL;
@@ -67,24 +64,23 @@ void arguments_set(struct builder *builder, struct process *process, struct argu
     for (; *link && !text_equal((*link)->key, event->argument.key); link = &(*link)->next)
         position++;
     if (position < MAX_ARGUMENTS)
-        argument = argument_new(builder, process, event->argument.key, event->argument.value);
+        argument = argument_new(process, event->argument.key, event->argument.value);
     if (!argument) {
-        count_capped(builder->totals, CAP_ARGUMENTS, 1);
+        count_capped(process->builder->totals, CAP_ARGUMENTS, 1);
         return;
     }
     list->events += !event->is_derived;
-    replace(builder, process, link, argument);
+    replace(process, link, argument);
 }
 
-void arguments_move(struct builder *builder, struct process *process, struct argument_list *to,
-                    struct argument_list *from)
+void arguments_move(struct process *process, struct argument_list *to, struct argument_list *from)
 {
     for (struct argument *argument; to && (argument = from->first);) {
         from->first = argument->next;
-        replace(builder, process, arguments_find_link(to, argument->key), argument);
+        replace(process, arguments_find_link(to, argument->key), argument);
     }
     while (from->first)
-        argument_remove(builder, process, &from->first);
+        argument_remove(process, &from->first);
     if (to)
         to->events += from->events;
     from->events = 0;

@@ -36,19 +36,19 @@ void async_forget_latest(struct thread *thread)
     thread->latest_async = NULL;
 }
 
-bool async_take_argument(struct builder *builder, struct thread *thread, const struct event *event)
+bool async_take_argument(struct thread *thread, const struct event *event)
 {
     struct open_async *latest = thread->latest_async;
 
     /* An argument that was held back for pairing can come after a later async begin. */
     if (!latest || event->is_replayed || event->time < latest->frame.begin)
         return false;
-    arguments_set(builder, thread->process, &latest->frame.arguments, event);
+    arguments_set(thread->process, &latest->frame.arguments, event);
     return true;
 }
 
-static void close_async(struct builder *builder, struct process *process, struct open_async *async,
-                        uint64_t time, enum incomplete flag)
+static void close_async(struct process *process, struct open_async *async, uint64_t time,
+                        enum incomplete flag)
 {
     struct argument key = async_key(async);
     struct span span = {.begin = async->frame.begin,
@@ -58,21 +58,21 @@ static void close_async(struct builder *builder, struct process *process, struct
                         .incomplete = flag,
                         .key = &key};
 
-    async->frame.is_paused |= !in_range(builder, span.begin, span.begin + span.duration);
-    frame_close(builder, process, &async->frame, &span, NULL, false);
+    async->frame.is_paused |= !in_range(process->builder, span.begin, span.begin + span.duration);
+    frame_close(process, &async->frame, &span, NULL, false);
     if (async->latest_of)
         async_forget_latest(async->latest_of);
-    builder->backlog -= async->key_size;
+    process->builder->backlog -= async->key_size;
     table_remove(&process->async, async);
-    budget_free(builder, process, async);
+    budget_free(process, async);
 }
 
-static struct open_async *open_async(struct builder *builder, struct thread *thread,
-                                     const struct event *event, const struct async_event *marker,
-                                     struct text key, uint64_t begin)
+static struct open_async *open_async(struct thread *thread, const struct event *event,
+                                     const struct async_event *marker, struct text key,
+                                     uint64_t begin)
 {
     struct process *process = thread->process;
-    struct open_async *async = budget_alloc(builder, process, sizeof *async + key.size);
+    struct open_async *async = budget_alloc(process, sizeof *async + key.size);
 
     if (async) {
         *async = (struct open_async){
@@ -83,20 +83,20 @@ static struct open_async *open_async(struct builder *builder, struct thread *thr
             .name_size = (uint16_t)marker->name.size,
             .key_size = (uint16_t)key.size};
         memcpy(async->key, key.data, key.size);
-        if (frame_open(builder, process, &async->frame,
+        if (frame_open(process, &async->frame,
                        &(struct span_edge){.name = marker->name, .group = marker->group}) &&
             table_add(&process->async, async, async->key, key.size)) {
-            builder->backlog += key.size;
+            thread->builder->backlog += key.size;
             return async;
         }
-        frame_discard(builder, process, &async->frame);
-        budget_free(builder, process, async);
+        frame_discard(process, &async->frame);
+        budget_free(process, async);
     }
-    count_capped(builder->totals, CAP_OPEN_SPANS, 1);
+    count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1);
     return NULL;
 }
 
-void async_begin(struct builder *builder, struct thread *thread, const struct event *event)
+void async_begin(struct thread *thread, const struct event *event)
 {
     struct process *process = thread->process;
     char buffer[KEY_MAX];
@@ -104,17 +104,16 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
     struct open_async *open = table_find(&process->async, key.data, key.size);
 
     if (open) {
-        close_async(builder, process, open, event->time,
+        close_async(process, open, event->time,
                     open->losses == event->async.losses ? NO_END : ACROSS_GAP);
     } else if (table_count(&process->async) >= MAX_OPEN) {
         struct open_async *oldest = table_oldest(&process->async);
-        count_capped(builder->totals, CAP_OPEN_SPANS, oldest->frame.arguments.events);
+        count_capped(thread->builder->totals, CAP_OPEN_SPANS, oldest->frame.arguments.events);
         oldest->frame.arguments.events = 0;
-        close_async(builder, process, oldest, event->time, NO_END);
+        close_async(process, oldest, event->time, NO_END);
     }
-    open = open_async(builder, thread, event, &event->async, key, event->time);
-    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
-                   &thread->pending);
+    open = open_async(thread, event, &event->async, key, event->time);
+    arguments_move(thread->process, open ? &open->frame.arguments : NULL, &thread->pending);
     if (event->async.is_superseded)
         return;
     async_forget_latest(thread);
@@ -123,7 +122,7 @@ void async_begin(struct builder *builder, struct thread *thread, const struct ev
         open->latest_of = thread;
 }
 
-void async_end(struct builder *builder, struct thread *thread, const struct event *event)
+void async_end(struct thread *thread, const struct event *event)
 {
     struct process *process = thread->process;
     char buffer[KEY_MAX];
@@ -135,34 +134,32 @@ void async_end(struct builder *builder, struct thread *thread, const struct even
         open->frame.arguments.events++;
         flag = open->losses == event->async.losses ? COMPLETE : ACROSS_GAP;
     } else {
-        open = open_async(builder, thread, event, &event->async, key, process->born);
+        open = open_async(thread, event, &event->async, key, process->born);
     }
-    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
-                   &thread->pending);
+    arguments_move(thread->process, open ? &open->frame.arguments : NULL, &thread->pending);
     if (open)
-        close_async(builder, process, open, event->time, flag);
+        close_async(process, open, event->time, flag);
 }
 
-void async_add_span(struct builder *builder, struct thread *thread, const struct event *event)
+void async_add_span(struct thread *thread, const struct event *event)
 {
     const struct async_span_event *span = &event->async_span;
     char buffer[KEY_MAX];
-    struct open_async *open = open_async(
-        builder, thread, event, &(struct async_event){.name = span->name, .group = span->group},
-        make_key(span->name, &span->key, buffer), span->begin);
+    struct open_async *open =
+        open_async(thread, event, &(struct async_event){.name = span->name, .group = span->group},
+                   make_key(span->name, &span->key, buffer), span->begin);
 
-    arguments_move(builder, thread->process, open ? &open->frame.arguments : NULL,
-                   &thread->pending);
+    arguments_move(thread->process, open ? &open->frame.arguments : NULL, &thread->pending);
     if (!open) {
-        count_capped(builder->totals, CAP_OPEN_SPANS, 1); /* for its end */
+        count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1); /* for its end */
         return;
     }
     open->frame.arguments.events++;
-    close_async(builder, thread->process, open, event->time, span->incomplete);
+    close_async(thread->process, open, event->time, span->incomplete);
 }
 
-void async_cut(struct builder *builder, struct process *process, uint64_t time)
+void async_cut(struct process *process, uint64_t time)
 {
     TABLE_EACH (&process->async, struct open_async, async)
-        close_async(builder, process, async, time, NO_END);
+        close_async(process, async, time, NO_END);
 }

@@ -9,42 +9,42 @@ union block_header {
     max_align_t alignment;
 };
 
-bool budget_take(struct builder *builder, struct process *process, size_t size)
+bool budget_take(struct process *process, size_t size)
 {
-    if (process->memory + size > PROCESS_BUDGET || builder->memory + size > TRACE_BUDGET)
+    if (process->memory + size > PROCESS_BUDGET || process->builder->memory + size > TRACE_BUDGET)
         return false;
     process->memory += size;
-    builder->memory += size;
+    process->builder->memory += size;
     return true;
 }
 
-void budget_return(struct builder *builder, struct process *process, size_t size)
+void budget_return(struct process *process, size_t size)
 {
     process->memory -= size;
-    builder->memory -= size;
+    process->builder->memory -= size;
 }
 
-void *budget_alloc(struct builder *builder, struct process *process, size_t size)
+void *budget_alloc(struct process *process, size_t size)
 {
     size += sizeof(union block_header);
-    if (!budget_take(builder, process, size))
+    if (!budget_take(process, size))
         return NULL;
 
     union block_header *header = malloc(size);
     if (!header) {
-        budget_return(builder, process, size);
+        budget_return(process, size);
         return NULL;
     }
     header->size = size;
     return header + 1;
 }
 
-void budget_free(struct builder *builder, struct process *process, void *memory)
+void budget_free(struct process *process, void *memory)
 {
     if (!memory)
         return;
 
     union block_header *header = (union block_header *)memory - 1;
-    budget_return(builder, process, header->size);
+    budget_return(process, header->size);
     free(header);
 }

@@ -50,59 +50,59 @@ static void measure_rate(struct totals *totals, struct thread *thread, const str
 }
 
 /* An argument takes the same way as its owner, so that neither overtakes the other. */
-static void add_argument(struct builder *builder, struct thread *thread, const struct event *event)
+static void add_argument(struct thread *thread, const struct event *event)
 {
     enum argument_owner owner = event->argument.owner;
 
     if (owner == OWNER_NEXT_MARKER)
-        lookahead_settle(builder, thread, false);
+        lookahead_settle(thread, false);
     if (owner == OWNER_NEXT_MARKER || owner == OWNER_NEXT_ASYNC)
-        arguments_set(builder, thread->process, &thread->pending, event);
+        arguments_set(thread->process, &thread->pending, event);
     else
-        lookahead_add(builder, thread, event);
+        lookahead_add(thread, event);
 }
 
 /* Markers that depend on the thread's stack go through the lookahead, and the rest pass it by. */
-__attribute__((noinline)) static void add_marker(struct builder *builder, struct thread *thread,
-                                                 const struct event *event)
+NOINLINE static void add_marker(struct thread *thread, const struct event *event)
 {
     thread->stretch_usdt += event->is_usdt && !event->is_derived;
-    if (event_readings(event) && !event->is_paused && in_range(builder, event->time, event->time))
-        measurements_plot(builder, thread->process, event);
+    if (event_readings(event) && !event->is_paused &&
+        in_range(thread->builder, event->time, event->time))
+        measurements_plot(thread->process, event);
     switch (event->kind) {
     case EVENT_UNKNOWN:
     case EVENT_DROPPED:
-        count_capped(builder->totals, event->kind == EVENT_DROPPED ? CAP_OPEN_SPANS : CAP_VALUES,
-                     1);
+        count_capped(thread->builder->totals,
+                     event->kind == EVENT_DROPPED ? CAP_OPEN_SPANS : CAP_VALUES, 1);
         break;
     case EVENT_ARGUMENT:
-        add_argument(builder, thread, event);
+        add_argument(thread, event);
         break;
     case EVENT_ASYNC_BEGIN:
-        async_begin(builder, thread, event);
+        async_begin(thread, event);
         break;
     case EVENT_ASYNC_END:
-        async_end(builder, thread, event);
+        async_end(thread, event);
         break;
     case EVENT_ASYNC_SPAN:
-        async_add_span(builder, thread, event);
+        async_add_span(thread, event);
         break;
     case EVENT_MAKE_ASYNC:
-        lookahead_settle(builder, thread, false);
-        stack_make_async(builder, thread, event);
+        lookahead_settle(thread, false);
+        stack_make_async(thread, event);
         break;
     case EVENT_THREAD_NAME:
-        tasks_name_thread(builder, thread, event->thread_name);
+        tasks_name_thread(thread, event->thread_name);
         break;
     case EVENT_COUNTER:
-        points_counter(builder, thread, event);
+        points_counter(thread, event);
         break;
     case EVENT_PAUSE:
     case EVENT_RESUME:
-        tasks_pause(builder, thread->process, event->time, event->kind == EVENT_PAUSE);
+        tasks_pause(thread->process, event->time, event->kind == EVENT_PAUSE);
         break;
     default:
-        lookahead_add(builder, thread, event);
+        lookahead_add(thread, event);
     }
 }
 
@@ -124,25 +124,25 @@ static void add_blind(struct builder *builder, const struct event *event)
         EMIT(builder, band, &band);
 }
 
-static void add_thread_metadata(struct builder *builder, struct thread *thread,
-                                const struct event *event)
+static void add_thread_metadata(struct thread *thread, const struct event *event)
 {
     if (event->kind == EVENT_GAP)
-        tasks_gap(builder, thread, event);
+        tasks_gap(thread, event);
     else if (event->kind == EVENT_EXEC)
-        tasks_exec(builder, thread, event->time);
+        tasks_exec(thread, event->time);
     else if (event->kind == EVENT_THREAD_EXIT)
-        tasks_end_thread(builder, thread, event->time, !event->thread_exit.is_inferred);
+        tasks_end_thread(thread, event->time, !event->thread_exit.is_inferred);
     else if (thread->schedule && event->kind == EVENT_SCHED_GAP)
         schedule_lose(thread, event->gap.until);
     else if (thread->schedule)
-        lookahead_add(builder, thread, event);
+        lookahead_add(thread, event);
 }
 
 /* `thread` may be NULL. */
-__attribute__((noinline)) static void add_metadata(struct builder *builder, struct thread *thread,
-                                                   const struct event *event)
+NOINLINE static void add_metadata(struct thread *thread, const struct event *event)
 {
+    struct builder *builder = thread->builder;
+
     if (event->kind == EVENT_GAP)
         flows_forget(builder);
     if (event->kind == EVENT_THREAD)
@@ -156,7 +156,7 @@ __attribute__((noinline)) static void add_metadata(struct builder *builder, stru
     else if (event->kind == EVENT_SCHED_GAP && !event->thread)
         builder->switches_whole_from = later(builder->switches_whole_from, event->gap.until + 1);
     else if (thread)
-        add_thread_metadata(builder, thread, event);
+        add_thread_metadata(thread, event);
 }
 
 void builder_add(struct builder *builder, const struct event *event)
@@ -166,7 +166,7 @@ void builder_add(struct builder *builder, const struct event *event)
     if (!thread || thread->serial != event->thread)
         thread = builder->recent_thread = thread_find(builder, event->thread);
     if (!event_is_marker(event)) {
-        add_metadata(builder, thread, event);
+        add_metadata(thread, event);
         return;
     }
     if (!thread) {
@@ -176,7 +176,7 @@ void builder_add(struct builder *builder, const struct event *event)
     if (!event->is_derived)
         measure_rate(builder->totals, thread, event);
     if (!fast_path_add(builder, thread, event))
-        add_marker(builder, thread, event);
+        add_marker(thread, event);
 }
 
 void builder_end_all(struct builder *builder)
@@ -184,7 +184,7 @@ void builder_end_all(struct builder *builder)
     uint64_t end = builder->totals->end;
 
     TABLE_EACH (&builder->threads, struct thread, thread)
-        tasks_end_thread(builder, thread, end, false);
+        tasks_end_thread(thread, end, false);
     TABLE_EACH (&builder->processes, struct process, process)
         tasks_end_process(builder,
                           &(struct event){.time = end, .process_exit.process = process->serial});

@@ -1,9 +1,9 @@
 /* Pairs a stream of events into spans, in one pass and in bounded memory. */
-#ifndef LIB_SPANS_BUILDER_H
-#define LIB_SPANS_BUILDER_H
+#pragma once
 
 #include "lib/model/filter.h"
 #include "lib/model/sink.h"
+#include "lib/stream/source.h"
 
 struct builder;
 
@@ -25,4 +25,52 @@ uint64_t builder_backlog(const struct builder *builder);
 /* It calls no sink, and frees every label and call stack. */
 void builder_free(struct builder *builder);
 
-#endif
+/* inspect.c: what a builder holds at this moment. Ask between events, or from a sink's callback. */
+/* For a span that a sink is being passed: when the one at a lesser depth, from 1, began. */
+uint64_t span_ancestor_begin(const struct span *span, uint32_t depth);
+
+/* How a span stands to others. Spans go by when they begin, which no two on a thread share. */
+struct lineage {
+    /* Of the enclosing spans that will be drawn, judging by their present names. */
+    uint64_t parent; /* 0 if there is none */
+    uint64_t root;   /* the span itself if there is none */
+    unsigned flows_in, flows_out;
+};
+
+/* For a span that a sink is being passed. */
+struct lineage span_lineage(const struct span *span);
+
+struct open_span {
+    struct text name, group;
+    uint64_t begin; /* as in struct span */
+    uint64_t age;   /* how long it has certainly been open */
+    uint32_t pid, tid;
+    uint32_t thread; /* that began it, or 0 if that one is gone */
+};
+
+/* Visits the spans that are open, but for those that a pause, --only or --exclude leaves out. */
+void builder_each_open(const struct builder *builder, uint64_t now,
+                       void (*visit)(void *context, const struct open_span *span), void *context);
+
+bool builder_has_thread(const struct builder *builder, uint32_t thread);
+
+/* Whether a wait that ended at `since` or later, or has yet to end, awaits its stack. */
+bool builder_awaits_stack(const struct builder *builder, uint64_t since);
+
+/* Adds a wait up to `end` for each thread that is still blocked, and whose stack has come. */
+void builder_list_blocked(const struct builder *builder, uint64_t end, struct batch *batch);
+
+struct checkpoint_writer {
+    void (*write)(void *context, const struct event *event);
+    /* Once this is true, at most CHECKPOINT_OVERRUN more events come, and none is a stack. */
+    bool (*is_full)(void *context);
+    void *context;
+};
+
+#define CHECKPOINT_OVERRUN 5
+
+/*
+ * Writes the events that would bring a new builder to the same threads, pauses, open spans and
+ * scheduler states. Returns false if some had to be left out. Of the callbacks, only a tap may ask.
+ */
+bool builder_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer);

@@ -1,5 +1,5 @@
 /* Turns the builder's state back into events, from which a trace can start in the middle. */
-#include "lib/spans/schedule.h"
+#include "lib/spans/state.h"
 
 #include <stdlib.h>
 
@@ -27,15 +27,12 @@ static void emit_arguments(const struct checkpoint_writer *writer, const struct 
 
 static struct event description_of(const struct process *process, uint32_t thread, uint32_t tid)
 {
-    return (struct event){.kind = EVENT_THREAD,
-                          .is_paused =
-                              process->paused_since && process->paused_since <= process->born,
-                          .thread = thread,
-                          .time = process->born,
-                          .description = {.process_name = task_name_text(&process->name),
-                                          .process = process->serial,
-                                          .pid = process->pid,
-                                          .tid = tid}};
+    return EVENT(EVENT_THREAD, thread, process->born,
+                 .is_paused = process->paused_since && process->paused_since <= process->born,
+                 .description = {.process_name = task_name_text(&process->name),
+                                 .process = process->serial,
+                                 .pid = process->pid,
+                                 .tid = tid});
 }
 
 /* The inverse of opening a frame: what a begin leaves there must come out again here. */
@@ -44,12 +41,9 @@ static struct event begin_of(const struct frame *frame, uint32_t thread)
     struct span_edge edge = {frame->label->name, frame->label->group,
                              frame->text ? frame->text->value.string : text_of(NULL),
                              frame->readings};
-    struct event event = {.kind = frame->is_paired ? EVENT_PAIRED_BEGIN : EVENT_BEGIN,
-                          .time = frame->fired,
-                          .thread = thread,
-                          .module = frame->module,
-                          .is_paused = frame->is_paused,
-                          .is_replayed = true};
+    struct event event =
+        EVENT(frame->is_paired ? EVENT_PAIRED_BEGIN : EVENT_BEGIN, thread, frame->fired,
+              .module = frame->module, .is_paused = frame->is_paused, .is_replayed = true);
 
     if (frame->is_paired)
         event.paired_begin =
@@ -75,32 +69,24 @@ static void emit_slice(const struct checkpoint_writer *writer, const struct thre
 
     uint64_t cpu_time =
         slice->charged <= schedule->runtime ? schedule->runtime - slice->charged : NOT_YET;
-    struct event wake = {.kind = EVENT_WAKE,
-                         .thread = thread->serial,
-                         .time = slice->woken == NOT_YET ? slice->begin : slice->woken,
-                         .waker = schedule->waker};
-    emit(writer, (struct event){
-                     .kind = EVENT_SLICE_CHECKPOINT,
-                     .thread = thread->serial,
-                     .time = slice->begin,
-                     .slice_checkpoint = {.sums = sums_of(slice->start),
-                                          .cpu_time = cpu_time,
-                                          .earliest = slice->inferred ? slice->earliest : 0,
-                                          .cpu = schedule->cpu,
-                                          .is_inferred = slice->inferred,
-                                          .missed_wake = slice->inferred && slice->missed_wake}});
+    struct event wake =
+        EVENT(EVENT_WAKE, thread->serial, slice->woken == NOT_YET ? slice->begin : slice->woken,
+              .waker = schedule->waker);
+    emit(writer, EVENT(EVENT_SLICE_CHECKPOINT, thread->serial, slice->begin,
+                       .slice_checkpoint = {.sums = sums_of(slice->start),
+                                            .cpu_time = cpu_time,
+                                            .earliest = slice->inferred ? slice->earliest : 0,
+                                            .cpu = schedule->cpu,
+                                            .is_inferred = slice->inferred,
+                                            .missed_wake = slice->inferred && slice->missed_wake}));
     if (slice->kept_pace)
-        emit(writer, (struct event){.kind = EVENT_TICK,
-                                    .thread = thread->serial,
-                                    .time = slice->begin + slice->kept_pace,
-                                    .tick.cpu_time = cpu_time + slice->kept_pace});
+        emit(writer, EVENT(EVENT_TICK, thread->serial, slice->begin + slice->kept_pace,
+                           .tick.cpu_time = cpu_time + slice->kept_pace));
     if (schedule->has_waker && slice->woken == NOT_YET)
         emit(writer, wake);
     if (slice->end != NOT_YET)
-        emit(writer, (struct event){.kind = EVENT_OFF_CPU,
-                                    .thread = thread->serial,
-                                    .time = slice->end,
-                                    .cpu_switch = {schedule->runtime, schedule->cpu, slice->next}});
+        emit(writer, EVENT(EVENT_OFF_CPU, thread->serial, slice->end,
+                           .cpu_switch = {schedule->runtime, schedule->cpu, slice->next}));
     if (schedule->has_waker && slice->woken != NOT_YET)
         emit(writer, wake);
 }
@@ -112,14 +98,11 @@ static struct event span_checkpoint_of(const struct thread *thread, uint32_t ind
     struct sched_counts begin =
         index < schedule->capacity ? schedule->begins[index] : (struct sched_counts){0};
 
-    return (struct event){.kind = EVENT_SPAN_CHECKPOINT,
-                          .thread = thread->serial,
-                          .time = thread->frames[index].fired,
-                          .span_checkpoint = {.sums = sums_of(begin),
-                                              .unknown = slice && begin.known
-                                                             ? slice->start.unknown - begin.unknown
-                                                             : 0,
-                                              .is_known = begin.known}};
+    return EVENT(EVENT_SPAN_CHECKPOINT, thread->serial, thread->frames[index].fired,
+                 .span_checkpoint = {
+                     .sums = sums_of(begin),
+                     .unknown = slice && begin.known ? slice->start.unknown - begin.unknown : 0,
+                     .is_known = begin.known});
 }
 
 static void emit_stack(const struct checkpoint_writer *writer, const struct thread *thread)
@@ -145,10 +128,7 @@ static void emit_stack(const struct checkpoint_writer *writer, const struct thre
         emit(writer, held->event);
     /* With a part of the stack missing, later ends would close the wrong spans. */
     if (is_full(writer) || thread->overflow)
-        emit(writer, (struct event){.kind = EVENT_GAP,
-                                    .thread = thread->serial,
-                                    .time = thread->now,
-                                    .gap.until = thread->now});
+        emit(writer, EVENT(EVENT_GAP, thread->serial, thread->now, .gap.until = thread->now));
 }
 
 static void emit_async(const struct builder *builder, const struct checkpoint_writer *writer,
@@ -183,14 +163,11 @@ static void emit_process(const struct builder *builder, const struct checkpoint_
     }
     TABLE_EACH (&process->async, struct open_async, async) {
         if (!thread_find(builder, async->thread) && !is_full(writer))
-            emit(writer, (struct event){.kind = EVENT_THREAD_EXIT,
-                                        .thread = async->thread,
-                                        .time = async->frame.begin});
+            emit(writer, EVENT(EVENT_THREAD_EXIT, async->thread, async->frame.begin));
     }
     if (process->exited && !is_full(writer))
-        emit(writer, (struct event){.kind = EVENT_PROCESS_EXIT,
-                                    .time = builder->totals->end,
-                                    .process_exit.process = process->serial});
+        emit(writer, EVENT(EVENT_PROCESS_EXIT, 0, builder->totals->end,
+                           .process_exit.process = process->serial));
 }
 
 static void emit_threads(const struct builder *builder, const struct checkpoint_writer *writer)
@@ -215,9 +192,7 @@ static void emit_threads(const struct builder *builder, const struct checkpoint_
             table_find(&paused, &process->serial, sizeof process->serial))
             continue;
         table_add_new(&paused, sizeof(struct table_node), &process->serial, sizeof process->serial);
-        emit(writer, (struct event){.kind = EVENT_PAUSE,
-                                    .thread = thread->serial,
-                                    .time = process->paused_since});
+        emit(writer, EVENT(EVENT_PAUSE, thread->serial, process->paused_since));
     }
     table_free(&paused);
 }
@@ -230,11 +205,9 @@ static void emit_late_files(const struct builder *builder, const struct checkpoi
         bool is_armed = armed_at != UINT64_MAX;
 
         if (armed_at && !is_full(writer))
-            emit(writer, (struct event){.kind = EVENT_BLIND,
-                                        .module = module,
-                                        .time = is_armed ? armed_at - 1 : 0,
-                                        .blind = {.reason = TEXT("a file got its probes late"),
-                                                  .until = is_armed ? armed_at : 0}});
+            emit(writer, EVENT(EVENT_BLIND, 0, is_armed ? armed_at - 1 : 0, .module = module,
+                               .blind = {.reason = TEXT("a file got its probes late"),
+                                         .until = is_armed ? armed_at : 0}));
     }
 }
 
@@ -253,8 +226,7 @@ bool builder_checkpoint(const struct builder *builder, const struct checkpoint_w
     uint64_t last_loss = builder->switches_whole_from - 1;
 
     if (builder->switches_whole_from)
-        emit(writer,
-             (struct event){.kind = EVENT_SCHED_GAP, .time = last_loss, .gap.until = last_loss});
+        emit(writer, EVENT(EVENT_SCHED_GAP, 0, last_loss, .gap.until = last_loss));
     emit_threads(builder, writer);
     emit_late_files(builder, writer);
     emit_stacks(builder, writer, false);

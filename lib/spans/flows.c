@@ -129,7 +129,7 @@ static void match(struct builder *builder, struct flow_end *end, bool clocks_dif
 }
 
 /* With no span to hang on, or too many arrows waiting for one, an instant stands in. */
-static void anchor(struct builder *builder, struct thread *thread, struct flow_end *end)
+static void anchor(struct thread *thread, struct flow_end *end)
 {
     struct frame *top = thread_top(thread);
     struct point point = {.name = TEXT("(flow)"),
@@ -139,13 +139,14 @@ static void anchor(struct builder *builder, struct thread *thread, struct flow_e
                           .tid = end->point.tid};
 
     top->first_child = earlier(top->first_child, point.time);
-    EMIT(builder, instant, &point);
+    EMIT(thread->builder, instant, &point);
     end->point.span_begin = point.time;
-    settle(builder, end, true);
+    settle(thread->builder, end, true);
 }
 
-void flows_add(struct builder *builder, struct thread *thread, const struct event *event)
+void flows_add(struct thread *thread, const struct event *event)
 {
+    struct builder *builder = thread->builder;
     struct frame *top = thread_top(thread);
     bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN;
     uint64_t time = thread_tick(thread, event->time);
@@ -174,7 +175,7 @@ void flows_add(struct builder *builder, struct thread *thread, const struct even
         top->flow_count++;
         top->arguments.events++;
     } else {
-        anchor(builder, thread, end);
+        anchor(thread, end);
     }
     match(builder, end, event->flow.crosses_clocks);
     release(builder, end);

@@ -1,13 +1,12 @@
 /* The life of one open span, whether on a stack or async: its strings, its filters, its end. */
 #include "lib/spans/state.h"
 
-static bool set_text(struct builder *builder, struct process *process, struct frame *frame,
-                     struct text text)
+static bool set_text(struct process *process, struct frame *frame, struct text text)
 {
-    argument_remove(builder, process, &frame->text);
+    argument_remove(process, &frame->text);
     if (text.size)
-        frame->text = argument_new(builder, process, text_of(NULL),
-                                   (struct value){VALUE_STRING, .string = text});
+        frame->text =
+            argument_new(process, text_of(NULL), (struct value){VALUE_STRING, .string = text});
     return frame->text || !text.size;
 }
 
@@ -20,40 +19,40 @@ static void count_marker(struct builder *builder, struct frame *frame, bool is_w
         count_capped(builder->totals, cap, 1);
 }
 
-bool frame_open(struct builder *builder, struct process *process, struct frame *frame,
-                const struct span_edge *edge)
+bool frame_open(struct process *process, struct frame *frame, const struct span_edge *edge)
 {
-    if (!frame_set_label(builder, process, frame, edge->name, edge->group))
+    if (!frame_set_label(process, frame, edge->name, edge->group))
         return false;
-    count_marker(builder, frame, !edge->text.size || set_text(builder, process, frame, edge->text),
+    count_marker(process->builder, frame, !edge->text.size || set_text(process, frame, edge->text),
                  CAP_ARGUMENTS);
     return true;
 }
 
-void frame_amend(struct builder *builder, struct process *process, struct frame *frame,
-                 const struct span_edge *edge)
+void frame_amend(struct process *process, struct frame *frame, const struct span_edge *edge)
 {
     bool is_named =
         (!edge->name.data && !edge->group.data) ||
-        frame_set_label(builder, process, frame, edge->name.data ? edge->name : frame->label->name,
+        frame_set_label(process, frame, edge->name.data ? edge->name : frame->label->name,
                         edge->group.data ? edge->group : frame->label->group);
-    bool has_text = !edge->text.data || set_text(builder, process, frame, edge->text);
+    bool has_text = !edge->text.data || set_text(process, frame, edge->text);
 
-    count_marker(builder, frame, is_named && has_text, is_named ? CAP_ARGUMENTS : CAP_NAMES);
+    count_marker(process->builder, frame, is_named && has_text,
+                 is_named ? CAP_ARGUMENTS : CAP_NAMES);
 }
 
-void frame_discard(struct builder *builder, struct process *process, struct frame *frame)
+void frame_discard(struct process *process, struct frame *frame)
 {
-    arguments_move(builder, process, NULL, &frame->arguments);
-    argument_remove(builder, process, &frame->text);
-    frame_drop_label(builder, process, frame);
-    budget_free(builder, process, frame->readings);
+    arguments_move(process, NULL, &frame->arguments);
+    argument_remove(process, &frame->text);
+    frame_drop_label(process, frame);
+    budget_free(process, frame->readings);
     frame->readings = NULL;
 }
 
-bool frame_close(struct builder *builder, struct process *process, struct frame *frame,
-                 struct span *span, struct measurements *measured, bool too_deep)
+bool frame_close(struct process *process, struct frame *frame, struct span *span,
+                 struct measurements *measured, bool too_deep)
 {
+    struct builder *builder = process->builder;
     struct argument of_process[MEASUREMENT_COUNT];
     bool drawn = false;
 
@@ -83,6 +82,6 @@ bool frame_close(struct builder *builder, struct process *process, struct frame 
     }
     if (frame->flows)
         flows_settle(builder, frame, drawn);
-    frame_discard(builder, process, frame);
+    frame_discard(process, frame);
     return drawn;
 }

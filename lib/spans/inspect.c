@@ -1,5 +1,3 @@
-#include "lib/spans/inspect.h"
-
 #include "lib/spans/state.h"
 
 #define MAX_HELD_OPEN 64

@@ -25,8 +25,7 @@ static void sweep(struct builder *builder)
     TABLE_EACH (&builder->labels, struct label, label) {
         if (label->references)
             continue;
-        table_remove(&builder->labels, label);
-        free(label);
+        table_delete(&builder->labels, label);
     }
     memset(builder->labels_by_name, 0, sizeof builder->labels_by_name);
     memset(builder->labels_by_token, 0, sizeof builder->labels_by_token);
@@ -92,10 +91,9 @@ struct label *label_recent(struct builder *builder, struct text name, struct tex
                : NULL;
 }
 
-/* Sets `*bytes` to what a new label was charged, so that open spans cannot hold any number of them.
- */
-static struct label *find_or_add(struct builder *builder, struct process *process, struct text name,
-                                 struct text group, bool is_async, size_t *bytes)
+/* A new label is charged to the process, which bounds their number. `*bytes` is that charge. */
+static struct label *find_or_add(struct process *process, struct text name, struct text group,
+                                 bool is_async, size_t *bytes)
 {
     char buffer[KEY_MAX];
 
@@ -103,40 +101,40 @@ static struct label *find_or_add(struct builder *builder, struct process *proces
         return NULL;
 
     struct text key = make_key(name, group.size ? group : DEFAULT_GROUP, is_async, buffer);
-    struct label *label = table_find(&builder->labels, key.data, key.size);
+    struct label *label = table_find(&process->builder->labels, key.data, key.size);
     size_t size = sizeof *label + key.size;
-    if (!label && budget_take(builder, process, size)) {
-        label = add_label(builder, key, name.size, is_async);
+    if (!label && budget_take(process, size)) {
+        label = add_label(process->builder, key, name.size, is_async);
         if (label)
             *bytes = size;
         else
-            budget_return(builder, process, size);
+            budget_return(process, size);
     }
-    return *cache_entry(builder, name, group, is_async) = label;
+    return *cache_entry(process->builder, name, group, is_async) = label;
 }
 
-bool frame_set_label(struct builder *builder, struct process *process, struct frame *frame,
-                     struct text name, struct text group)
+bool frame_set_label(struct process *process, struct frame *frame, struct text name,
+                     struct text group)
 {
     size_t bytes = 0;
 
     name = name.data ? name : UNKNOWN_NAME;
 
-    struct label *label = label_recent(builder, name, group, frame->is_async);
-    if (!label && !(label = find_or_add(builder, process, name, group, frame->is_async, &bytes)))
+    struct label *label = label_recent(process->builder, name, group, frame->is_async);
+    if (!label && !(label = find_or_add(process, name, group, frame->is_async, &bytes)))
         return false;
-    frame_drop_label(builder, process, frame);
+    frame_drop_label(process, frame);
     frame->label = label_hold(label);
     frame->label_bytes = (uint16_t)bytes;
-    builder->backlog += label_backlog(label);
+    process->builder->backlog += label_backlog(label);
     return true;
 }
 
-void frame_drop_label(struct builder *builder, struct process *process, struct frame *frame)
+void frame_drop_label(struct process *process, struct frame *frame)
 {
     if (frame->label_bytes)
-        budget_return(builder, process, frame->label_bytes);
-    builder->backlog -= label_backlog(frame->label);
+        budget_return(process, frame->label_bytes);
+    process->builder->backlog -= label_backlog(frame->label);
     label_release(frame->label);
     frame->label = NULL;
     frame->label_bytes = 0;

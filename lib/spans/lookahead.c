@@ -10,7 +10,7 @@
  * - An end is missing if the scope around it or the thread ends.
  * - If a span that plain nesting leaves open begins again, that is either a loop around a missing
  *   end or recursion. It counts as the former only once no more evidence can be had, or if g() has
- *   skipped an end before, which spares a faulty loop the wait on every turn.
+ *   skipped an end before, which spares a faulty loop the wait on every iteration.
  */
 #include "lib/model/schema.h"
 #include "lib/spans/state.h"
@@ -22,7 +22,7 @@ enum end_verdict {
     UNDECIDED,
     NESTED,
     END_MISSING,
-    UNKNOWABLE,
+    UNKNOWABLE
 };
 
 /* Returns the depth of the span that the end's own function began, if that is not the top one. */
@@ -119,25 +119,25 @@ static enum end_verdict judge(struct thread *thread, uint32_t owner)
     return verdict;
 }
 
-static void apply(struct builder *builder, struct thread *thread, const struct event *event,
-                  uint32_t owner, enum end_verdict verdict)
+static void apply(struct thread *thread, const struct event *event, uint32_t owner,
+                  enum end_verdict verdict)
 {
     if (verdict == UNKNOWABLE) {
         thread_top(thread)->arguments.events++;
-        stack_unwind(builder, thread, thread->depth - 1, event->time, NO_END);
+        stack_unwind(thread, thread->depth - 1, event->time, NO_END);
         return;
     }
     if (verdict == END_MISSING) {
         thread->lookahead.culprits |= culprit_bit(thread);
-        stack_unwind(builder, thread, owner, event->time - (thread->depth - owner), NO_END);
+        stack_unwind(thread, owner, event->time - (thread->depth - owner), NO_END);
     } else if (owner) {
         thread->frames[owner - 1].is_trusted = true;
     }
-    stack_apply(builder, thread, event);
+    stack_apply(thread, event);
 }
 
 /* Applies held events in order, with `fallback` for an end that the rest does not decide. */
-static void release(struct builder *builder, struct thread *thread, enum end_verdict fallback)
+static void release(struct thread *thread, enum end_verdict fallback)
 {
     struct lookahead *ahead = &thread->lookahead;
 
@@ -153,16 +153,16 @@ static void release(struct builder *builder, struct thread *thread, enum end_ver
         ahead->first = held->next;
         ahead->judged = NULL;
         ahead->count -= event_is_marker(&held->event);
-        apply(builder, thread, &held->event, owner, verdict);
-        budget_free(builder, thread->process, held);
+        apply(thread, &held->event, owner, verdict);
+        budget_free(thread->process, held);
     }
 }
 
-static bool hold(struct builder *builder, struct thread *thread, const struct event *event)
+static bool hold(struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
     struct held_event *held =
-        budget_alloc(builder, thread->process, sizeof *held + event_storage_size(event));
+        budget_alloc(thread->process, sizeof *held + event_storage_size(event));
 
     if (!held)
         return false;
@@ -174,19 +174,19 @@ static bool hold(struct builder *builder, struct thread *thread, const struct ev
     return true;
 }
 
-void lookahead_add(struct builder *builder, struct thread *thread, const struct event *event)
+void lookahead_add(struct thread *thread, const struct event *event)
 {
     if (!thread->lookahead.first && !doubtful_owner(thread, event)) {
-        stack_apply(builder, thread, event);
-    } else if (hold(builder, thread, event)) {
-        release(builder, thread, UNDECIDED);
+        stack_apply(thread, event);
+    } else if (hold(thread, event)) {
+        release(thread, UNDECIDED);
     } else {
-        release(builder, thread, NESTED);
-        stack_apply(builder, thread, event);
+        release(thread, NESTED);
+        stack_apply(thread, event);
     }
 }
 
-void lookahead_settle(struct builder *builder, struct thread *thread, bool thread_ended)
+void lookahead_settle(struct thread *thread, bool thread_ended)
 {
-    release(builder, thread, thread_ended ? END_MISSING : UNKNOWABLE);
+    release(thread, thread_ended ? END_MISSING : UNKNOWABLE);
 }

@@ -16,8 +16,7 @@ void measurements_fit_times(struct measurements *measured, uint64_t duration,
     measurements_set(measured, MEASUREMENT_UNKNOWN, unknown);
 }
 
-/* Those that both readings have. None, if one fell: a reading as a thread exits can count it twice.
- */
+/* The measurements in both readings; none if one fell, as it can while a thread exits. */
 static uint32_t find_deltas(const struct measurements *begin, const struct measurements *end)
 {
     uint32_t both = measurements_known(begin) & end->known;
@@ -61,7 +60,7 @@ void measurements_subtract(struct span *span, struct measurements *measured,
     }
 }
 
-void measurements_plot(struct builder *builder, struct process *process, const struct event *event)
+void measurements_plot(struct process *process, const struct event *event)
 {
     const struct measurements *readings = event->edge.readings;
 
@@ -79,7 +78,7 @@ void measurements_plot(struct builder *builder, struct process *process, const s
                               .pid = process->pid,
                               .tid = process->pid};
         process->plotted[which] = readings->values[which];
-        EMIT(builder, counter, &point);
+        EMIT(process->builder, counter, &point);
     }
 }
 
@@ -89,8 +88,7 @@ static struct argument **find_argument(struct frame *frame, enum measurement whi
 }
 
 /* They count only if all the scheduler's are there, and fit the span's length but for nudges. */
-void measurements_import(struct builder *builder, struct thread *thread,
-                         struct measurements *measured)
+void measurements_import(struct thread *thread, struct measurements *measured)
 {
     struct frame *frame = thread_top(thread);
     uint64_t duration = thread->clock - frame->fired;
@@ -121,6 +119,6 @@ void measurements_import(struct builder *builder, struct thread *thread,
                                                values[MEASUREMENT_SWITCHES]},
                            values[MEASUREMENT_UNKNOWN]);
     EACH_MEASUREMENT (present, which)
-        argument_remove(builder, thread->process, find_argument(frame, which));
-    builder->totals->measured |= SCHED_MEASUREMENTS;
+        argument_remove(thread->process, find_argument(frame, which));
+    thread->builder->totals->measured |= SCHED_MEASUREMENTS;
 }

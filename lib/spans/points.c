@@ -15,12 +15,11 @@ static struct point point_of(const struct thread *thread, uint64_t time, struct 
 }
 
 /* A log line shares the fate of its span; a snapshot is shown whatever its name. */
-static bool is_wanted(const struct builder *builder, struct thread *thread,
-                      const struct event *event, const struct point *point)
+static bool is_wanted(struct thread *thread, const struct event *event, const struct point *point)
 {
-    const struct filter *filter = builder->filter;
+    const struct filter *filter = thread->builder->filter;
 
-    if (!in_range(builder, event->time, event->time))
+    if (!in_range(thread->builder, event->time, event->time))
         return false;
     if (event->kind == EVENT_SNAPSHOT)
         return true;
@@ -31,7 +30,7 @@ static bool is_wanted(const struct builder *builder, struct thread *thread,
     return filter_keeps(filter, point->name, point->group);
 }
 
-void points_instant(struct builder *builder, struct thread *thread, const struct event *event)
+void points_instant(struct thread *thread, const struct event *event)
 {
     /* Even for a point that is left out, or a filter would move the spans around it. */
     uint64_t time = thread_tick(thread, event->time);
@@ -49,21 +48,22 @@ void points_instant(struct builder *builder, struct thread *thread, const struct
         point.is_log = is_log;
         point.is_snapshot = !is_log;
     }
-    if (!is_wanted(builder, thread, event, &point)) {
-        builder->totals->filtered += events;
+    if (!is_wanted(thread, event, &point)) {
+        thread->builder->totals->filtered += events;
     } else if (thread->depth > MAX_DRAWN_DEPTH) {
-        count_capped(builder->totals, CAP_DEPTH, events);
+        count_capped(thread->builder->totals, CAP_DEPTH, events);
     } else {
         struct frame *top = thread_top(thread);
 
         top->first_child = earlier(top->first_child, point.time);
-        EMIT(builder, instant, &point);
+        EMIT(thread->builder, instant, &point);
     }
-    arguments_move(builder, thread->process, NULL, &thread->pending);
+    arguments_move(thread->process, NULL, &thread->pending);
 }
 
-void points_counter(struct builder *builder, struct thread *thread, const struct event *event)
+void points_counter(struct thread *thread, const struct event *event)
 {
+    struct builder *builder = thread->builder;
     const struct counter_event *counter = &event->counter;
     struct point point = point_of(thread, event->time, counter->name, counter->group);
     struct argument value = {.key = TEXT("value"), .value = counter->value};

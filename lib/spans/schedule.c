@@ -8,26 +8,25 @@
  * and runnable time is the rest. Where the kernel skips a switch, only the stretch that it leaves
  * in doubt is unknown.
  */
-#include "lib/spans/schedule.h"
+#include "lib/spans/state.h"
 
-/* A time slice that is charged this much less than its length lost time to a hypervisor or
- * interrupts. */
+/* CPU time that falls this far short of a time slice went to a hypervisor or interrupts. */
 #define NOTABLE_THEFT (50 * MICROSECOND)
 /* With --fast, markers go by another clock than switches, and may seem to be this much later. */
 #define CLOCK_SLACK (20 * MICROSECOND)
 
-void schedule_start(struct builder *builder, struct thread *thread, uint32_t cpu)
+void schedule_start(struct thread *thread, uint32_t cpu)
 {
     /* Not from the budget, since the cap on threads bounds it. */
     thread->schedule = calloc(1, sizeof *thread->schedule);
     if (thread->schedule)
         thread->schedule->cpu = cpu;
-    builder->totals->measured |= SCHED_MEASUREMENTS;
+    thread->builder->totals->measured |= SCHED_MEASUREMENTS;
 }
 
-void schedule_free(struct builder *builder, struct thread *thread)
+void schedule_free(struct thread *thread)
 {
-    budget_free(builder, thread->process, thread->schedule->begins);
+    budget_free(thread->process, thread->schedule->begins);
     free(thread->schedule);
 }
 
@@ -43,9 +42,9 @@ uint64_t schedule_blocked_since(const struct thread *thread)
     return slice && slice->end != NOT_YET && slice->woken == NOT_YET ? slice->end : 0;
 }
 
-static uint64_t whole_from(const struct builder *builder, const struct thread *thread)
+static uint64_t whole_from(const struct thread *thread)
 {
-    return later(builder->switches_whole_from, thread->schedule->whole_from);
+    return later(thread->builder->switches_whole_from, thread->schedule->whole_from);
 }
 
 /* The CPU time in the first `ran` nanoseconds of a time slice. */
@@ -86,49 +85,46 @@ static struct sched_counts read_at(const struct schedule *schedule, uint64_t tim
     return (struct sched_counts){.known = false};
 }
 
-static void emit(struct builder *builder, struct thread *thread, struct thread_state stretch)
+static void emit(struct thread *thread, struct thread_state stretch)
 {
-    stretch.begin = later(stretch.begin, builder->totals->start);
+    stretch.begin = later(stretch.begin, thread->builder->totals->start);
     stretch.pid = thread->process->pid;
     stretch.tid = thread->tid;
     stretch.cpu = thread->schedule->cpu;
     stretch.thread_name = task_name_text(&thread->name);
-    if (stretch.begin < stretch.end && in_range(builder, stretch.begin, stretch.end))
-        EMIT(builder, thread_state, &stretch);
+    if (stretch.begin < stretch.end && in_range(thread->builder, stretch.begin, stretch.end))
+        EMIT(thread->builder, thread_state, &stretch);
 }
 
-static void draw_unknown(struct builder *builder, struct thread *thread, uint64_t until)
+static void draw_unknown(struct thread *thread, uint64_t until)
 {
     uint64_t from = thread->schedule->drawn_to;
 
     if (from && from < until)
-        emit(builder, thread, (struct thread_state){.begin = from, .end = until});
+        emit(thread, (struct thread_state){.begin = from, .end = until});
 }
 
-static void draw(struct builder *builder, struct thread *thread, struct thread_state stretch)
+static void draw(struct thread *thread, struct thread_state stretch)
 {
     uint64_t paused_since = thread->process->paused_since;
 
-    if (stretch.begin < whole_from(builder, thread) || stretch.begin < thread->schedule->drawn_to ||
+    if (stretch.begin < whole_from(thread) || stretch.begin < thread->schedule->drawn_to ||
         (paused_since && stretch.begin >= paused_since))
         return;
-    draw_unknown(builder, thread, stretch.begin);
-    emit(builder, thread, stretch);
+    draw_unknown(thread, stretch.begin);
+    emit(thread, stretch);
     thread->schedule->drawn_to = stretch.end;
 }
 
-static void draw_running(struct builder *builder, struct thread *thread,
-                         const struct time_slice *slice)
+static void draw_running(struct thread *thread, const struct time_slice *slice)
 {
-    draw(builder, thread,
-         (struct thread_state){.activity = ACTIVITY_RUNNING,
-                               .next = slice->next,
-                               .begin = slice->begin - slice->ran_before,
-                               .end = slice->end});
+    draw(thread, (struct thread_state){.activity = ACTIVITY_RUNNING,
+                                       .next = slice->next,
+                                       .begin = slice->begin - slice->ran_before,
+                                       .end = slice->end});
 }
 
-static void draw_time_off(struct builder *builder, struct thread *thread,
-                          const struct time_slice *slice, uint64_t until)
+static void draw_time_off(struct thread *thread, const struct time_slice *slice, uint64_t until)
 {
     struct schedule *schedule = thread->schedule;
     uint64_t woken = earlier(slice->woken, until);
@@ -136,13 +132,11 @@ static void draw_time_off(struct builder *builder, struct thread *thread,
 
     if (slice->next == ACTIVITY_UNKNOWN)
         return;
-    draw(builder, thread,
-         (struct thread_state){.activity = slice->next, .begin = slice->end, .end = woken});
-    draw(builder, thread,
-         (struct thread_state){.activity = ACTIVITY_RUNNABLE,
-                               .begin = woken,
-                               .end = until,
-                               .waker = was_woken ? &schedule->waker : NULL});
+    draw(thread, (struct thread_state){.activity = slice->next, .begin = slice->end, .end = woken});
+    draw(thread, (struct thread_state){.activity = ACTIVITY_RUNNABLE,
+                                       .begin = woken,
+                                       .end = until,
+                                       .waker = was_woken ? &schedule->waker : NULL});
 }
 
 static void add_slice(struct schedule *schedule, uint64_t time, uint64_t runtime)
@@ -157,7 +151,7 @@ static void add_slice(struct schedule *schedule, uint64_t time, uint64_t runtime
     schedule->has_waker = false;
 }
 
-static void resume(struct builder *builder, struct thread *thread, uint64_t time, uint64_t runtime)
+static void resume(struct thread *thread, uint64_t time, uint64_t runtime)
 {
     struct time_slice *slice = last_slice(thread->schedule);
 
@@ -166,17 +160,17 @@ static void resume(struct builder *builder, struct thread *thread, uint64_t time
         /* It was woken while still on its way off the CPU, or else the kernel did not report it. */
         if (slice->woken == NOT_YET)
             slice->woken = thread->schedule->has_waker ? slice->end : time;
-        draw_time_off(builder, thread, slice, time);
+        draw_time_off(thread, slice, time);
     }
     add_slice(thread->schedule, time, runtime);
 }
 
 /* Some kernels now and then run no BPF program for a switch, so its record is not even lost. */
-void schedule_seen_running(struct builder *builder, struct thread *thread, uint64_t time)
+void schedule_seen_running(struct thread *thread, uint64_t time)
 {
     struct schedule *schedule = thread->schedule;
     const struct time_slice *last = last_slice(schedule);
-    uint64_t whole = whole_from(builder, thread);
+    uint64_t whole = whole_from(thread);
 
     if (!last || (last->begin < whole && time >= whole)) {
         add_slice(schedule, time, NOT_YET);
@@ -184,14 +178,14 @@ void schedule_seen_running(struct builder *builder, struct thread *thread, uint6
         bool missed_wake = last->woken == NOT_YET && !schedule->has_waker;
         uint64_t earliest = last->woken == NOT_YET ? last->end : last->woken;
 
-        resume(builder, thread, time, schedule->runtime);
+        resume(thread, time, schedule->runtime);
         last_slice(schedule)->inferred = true;
         last_slice(schedule)->earliest = earliest;
         last_slice(schedule)->missed_wake = missed_wake;
     }
 }
 
-void schedule_see_marker(struct builder *builder, struct thread *thread, const struct event *event)
+void schedule_see_marker(struct thread *thread, const struct event *event)
 {
     uint64_t time = later(thread->clock, event->time);
     uint64_t blocked_since = schedule_blocked_since(thread);
@@ -199,9 +193,8 @@ void schedule_see_marker(struct builder *builder, struct thread *thread, const s
     /* An argument for the next marker comes with that one, which is the evidence. */
     bool is_evidence = !event->is_replayed && event->kind != EVENT_SILENT &&
                        (event->kind != EVENT_ARGUMENT || event->argument.owner == OWNER_OPEN_SPAN);
-    if (is_evidence &&
-        (blocked_since <= whole_from(builder, thread) || time > blocked_since + CLOCK_SLACK))
-        schedule_seen_running(builder, thread, time);
+    if (is_evidence && (blocked_since <= whole_from(thread) || time > blocked_since + CLOCK_SLACK))
+        schedule_seen_running(thread, time);
 }
 
 /* Spans that began during the time slice must bear only their share of what it was charged. */
@@ -241,18 +234,18 @@ static void charge(struct thread *thread, struct time_slice *slice, uint64_t run
     thread->schedule->runtime = runtime;
 }
 
-static void leave_cpu(struct builder *builder, struct thread *thread, const struct event *event)
+static void leave_cpu(struct thread *thread, const struct event *event)
 {
     struct schedule *schedule = thread->schedule;
     struct time_slice *slice = last_slice(schedule);
 
-    if (slice && slice->end < event->time && slice->begin >= whole_from(builder, thread)) {
+    if (slice && slice->end < event->time && slice->begin >= whole_from(thread)) {
         /* Its CPU time says when it came back. */
         uint64_t ran =
             earlier(event->cpu_switch.cpu_time - schedule->runtime, event->time - slice->end - 1);
-        schedule_seen_running(builder, thread, event->time - ran);
+        schedule_seen_running(thread, event->time - ran);
     }
-    schedule_seen_running(builder, thread, event->time);
+    schedule_seen_running(thread, event->time);
     slice = last_slice(schedule);
     if (slice->end != NOT_YET)
         return;
@@ -262,17 +255,17 @@ static void leave_cpu(struct builder *builder, struct thread *thread, const stru
     slice->woken = slice->next == ACTIVITY_RUNNABLE ? slice->end : NOT_YET;
     charge(thread, slice, event->cpu_switch.cpu_time);
     schedule->cpu = event->cpu_switch.cpu;
-    draw_running(builder, thread, slice);
+    draw_running(thread, slice);
 }
 
 /* Spans that end before the next switch must not count stolen time as their own. */
-static void tick(const struct builder *builder, struct thread *thread, const struct event *event)
+static void tick(struct thread *thread, const struct event *event)
 {
     struct schedule *schedule = thread->schedule;
     struct time_slice *slice = last_slice(schedule);
 
     if (!slice || slice->end != NOT_YET || slice->inferred || event->time <= slice->begin ||
-        slice->begin < whole_from(builder, thread))
+        slice->begin < whole_from(thread))
         return;
     uint64_t length = event->time - slice->begin;
 
@@ -303,7 +296,7 @@ static void end_missed(struct thread *thread, struct time_slice *slice, const st
     charge(thread, slice, next->cpu_switch.cpu_time);
 }
 
-static void get_cpu(struct builder *builder, struct thread *thread, const struct event *event)
+static void get_cpu(struct thread *thread, const struct event *event)
 {
     struct schedule *schedule = thread->schedule;
     struct time_slice *slice = last_slice(schedule);
@@ -311,16 +304,15 @@ static void get_cpu(struct builder *builder, struct thread *thread, const struct
     if (slice && slice->inferred && event->cpu_switch.cpu_time == schedule->runtime) {
         /* Its record was only late, or a marker's clock a little out. */
         slice->inferred = false;
-        draw(builder, thread,
-             (struct thread_state){.activity = ACTIVITY_RUNNABLE,
-                                   .begin = slice->begin,
-                                   .end = later(slice->begin, event->time)});
+        draw(thread, (struct thread_state){.activity = ACTIVITY_RUNNABLE,
+                                           .begin = slice->begin,
+                                           .end = later(slice->begin, event->time)});
         slice->begin = later(slice->begin, event->time);
     } else if (slice && slice->end == NOT_YET) {
         end_missed(thread, slice, event);
-        resume(builder, thread, event->time, event->cpu_switch.cpu_time);
+        resume(thread, event->time, event->cpu_switch.cpu_time);
     } else {
-        resume(builder, thread, event->time, event->cpu_switch.cpu_time);
+        resume(thread, event->time, event->cpu_switch.cpu_time);
     }
     schedule->cpu = event->cpu_switch.cpu;
 }
@@ -366,14 +358,14 @@ static void restore_slice(struct schedule *schedule, const struct event *event)
     schedule->cpu = saved->cpu;
 }
 
-void schedule_apply(struct builder *builder, struct thread *thread, const struct event *event)
+void schedule_apply(struct thread *thread, const struct event *event)
 {
     if (event->kind == EVENT_OFF_CPU)
-        leave_cpu(builder, thread, event);
+        leave_cpu(thread, event);
     else if (event->kind == EVENT_ON_CPU)
-        get_cpu(builder, thread, event);
+        get_cpu(thread, event);
     else if (event->kind == EVENT_TICK)
-        tick(builder, thread, event);
+        tick(thread, event);
     else if (event->kind == EVENT_WAKE)
         wake(thread->schedule, event);
     else if (event->kind == EVENT_SLICE_CHECKPOINT)
@@ -382,39 +374,38 @@ void schedule_apply(struct builder *builder, struct thread *thread, const struct
         restore_span(thread, &event->span_checkpoint);
 }
 
-static bool grow_begins(struct builder *builder, struct thread *thread)
+static bool grow_begins(struct thread *thread)
 {
     struct schedule *schedule = thread->schedule;
     size_t size = thread->capacity * sizeof *schedule->begins;
-    struct sched_counts *begins = budget_alloc(builder, thread->process, size);
+    struct sched_counts *begins = budget_alloc(thread->process, size);
 
     if (!begins)
         return false;
     memset(begins, 0, size);
     if (schedule->capacity)
         memcpy(begins, schedule->begins, schedule->capacity * sizeof *begins);
-    budget_free(builder, thread->process, schedule->begins);
+    budget_free(thread->process, schedule->begins);
     schedule->begins = begins;
     schedule->capacity = thread->capacity;
     return true;
 }
 
-void schedule_begin_span(struct builder *builder, struct thread *thread)
+void schedule_begin_span(struct thread *thread)
 {
     struct schedule *schedule = thread->schedule;
 
-    if (thread->depth <= schedule->capacity || grow_begins(builder, thread))
+    if (thread->depth <= schedule->capacity || grow_begins(thread))
         schedule->begins[thread->depth - 1] = read_at(schedule, thread->clock);
 }
 
-bool schedule_end_span(struct builder *builder, struct thread *thread,
-                       struct measurements *measured)
+bool schedule_end_span(struct thread *thread, struct measurements *measured)
 {
     struct schedule *schedule = thread->schedule;
     const struct time_slice *slice = last_slice(schedule);
     uint64_t fired = thread_top(thread)->fired;
 
-    if (thread->depth > schedule->capacity || fired < whole_from(builder, thread))
+    if (thread->depth > schedule->capacity || fired < whole_from(thread))
         return false;
     struct sched_counts begin = schedule->begins[thread->depth - 1];
     struct sched_counts end = read_at(schedule, thread->clock);
@@ -435,7 +426,7 @@ bool schedule_end_span(struct builder *builder, struct thread *thread,
     return true;
 }
 
-void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time, bool exited)
+void schedule_cut(struct thread *thread, uint64_t time, bool exited)
 {
     struct schedule *schedule = thread->schedule;
     struct time_slice *slice = last_slice(schedule);
@@ -443,11 +434,11 @@ void schedule_cut(struct builder *builder, struct thread *thread, uint64_t time,
     if (slice && slice->end == NOT_YET) {
         slice->end = later(time, slice->begin);
         slice->next = exited ? ACTIVITY_EXITED : ACTIVITY_UNKNOWN;
-        draw_running(builder, thread, slice);
+        draw_running(thread, slice);
     } else if (slice) {
-        draw_time_off(builder, thread, slice, later(time, slice->end));
+        draw_time_off(thread, slice, later(time, slice->end));
     }
-    draw_unknown(builder, thread, time);
+    draw_unknown(thread, time);
     schedule->drawn_to = later(schedule->drawn_to, time);
     schedule->slice_count = 0;
 }

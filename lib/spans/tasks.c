@@ -15,8 +15,7 @@ static struct text rename_task(struct task_name *name, struct text wanted)
     return wanted;
 }
 
-/* A thread whose markers were all lost is first described at its exit, which can follow its
- * process's. */
+/* A thread that lost all its markers is first described at its exit, maybe after its process's. */
 static bool was_retired(const struct builder *builder, uint32_t serial)
 {
     for (size_t i = 0; i < earlier(builder->retired_count, COUNT_OF(builder->retired)); i++) {
@@ -36,6 +35,7 @@ static struct process *get_process(struct builder *builder, const struct event *
     process = table_add_new(&builder->processes, sizeof *process, &serial, sizeof serial);
     if (!process)
         return NULL;
+    process->builder = builder;
     process->serial = serial;
     process->pid = event->description.pid;
     process->born = later(builder->totals->start, event->time);
@@ -56,19 +56,19 @@ static struct thread *add_thread(struct builder *builder, const struct event *ev
     if (!thread)
         return NULL;
     thread->serial = event->thread;
+    thread->builder = builder;
     thread->process = process;
     thread->is_imported = event->description.is_imported;
     stack_restart(thread, later(builder->totals->start, event->time), NO_BEGIN);
     if (event->description.has_sched)
-        schedule_start(builder, thread, event->description.cpu);
+        schedule_start(thread, event->description.cpu);
     process->threads++;
     builder->totals->threads++;
     return thread;
 }
 
 /* Either name may be absent. */
-static void set_names(struct builder *builder, struct thread *thread, struct text process_name,
-                      struct text name)
+static void set_names(struct thread *thread, struct text process_name, struct text name)
 {
     struct thread_names names = {.pid = thread->process->pid,
                                  .tid = thread->tid,
@@ -76,7 +76,7 @@ static void set_names(struct builder *builder, struct thread *thread, struct tex
                                  .thread = rename_task(&thread->name, name)};
 
     if (names.process.data || names.thread.data)
-        EMIT(builder, names, &names);
+        EMIT(thread->builder, names, &names);
 }
 
 void tasks_describe(struct builder *builder, const struct event *event)
@@ -89,15 +89,15 @@ void tasks_describe(struct builder *builder, const struct event *event)
     if (thread->tid != description->tid)
         thread->name.size = 0;
     thread->tid = description->tid;
-    set_names(builder, thread, description->process_name,
+    set_names(thread, description->process_name,
               thread->is_named ? text_of(NULL) : description->name);
     thread->is_named |= description->is_named;
 }
 
 /* The name lasts until exec, whatever the kernel calls the thread. */
-void tasks_name_thread(struct builder *builder, struct thread *thread, struct text name)
+void tasks_name_thread(struct thread *thread, struct text name)
 {
-    set_names(builder, thread, text_of(NULL), name);
+    set_names(thread, text_of(NULL), name);
     thread->is_named = true;
 }
 
@@ -107,7 +107,7 @@ static void emit_band(struct builder *builder, const struct band *band)
         EMIT(builder, band, band);
 }
 
-void tasks_pause(struct builder *builder, struct process *process, uint64_t time, bool paused)
+void tasks_pause(struct process *process, uint64_t time, bool paused)
 {
     if (paused && !process->paused_since)
         process->paused_since = time;
@@ -119,10 +119,10 @@ void tasks_pause(struct builder *builder, struct process *process, uint64_t time
                         .pid = process->pid,
                         .tid = process->pid};
     process->paused_since = 0;
-    emit_band(builder, &band);
+    emit_band(process->builder, &band);
 }
 
-void tasks_gap(struct builder *builder, struct thread *thread, const struct event *event)
+void tasks_gap(struct thread *thread, const struct event *event)
 {
     struct band band = {.kind = BAND_GAP,
                         .pid = thread->process->pid,
@@ -130,62 +130,63 @@ void tasks_gap(struct builder *builder, struct thread *thread, const struct even
                         .lost = event->gap.lost,
                         .process_name = &thread->process->name};
 
-    lookahead_settle(builder, thread, false);
-    stack_cut(builder, thread, event->time, ACROSS_GAP);
+    lookahead_settle(thread, false);
+    stack_cut(thread, event->time, ACROSS_GAP);
     if (thread->schedule)
-        schedule_cut(builder, thread, event->time, false);
-    arguments_move(builder, thread->process, NULL, &thread->pending);
+        schedule_cut(thread, event->time, false);
+    arguments_move(thread->process, NULL, &thread->pending);
     band.begin = thread_tick(thread, event->time);
     band.end = thread_tick(thread, later(event->gap.until, LEAD_IN) - LEAD_IN);
     stack_restart(thread, band.end + LEAD_IN, ACROSS_GAP);
-    builder->totals->gaps++;
-    emit_band(builder, &band);
+    thread->builder->totals->gaps++;
+    emit_band(thread->builder, &band);
 }
 
-void tasks_exec(struct builder *builder, struct thread *thread, uint64_t time)
+void tasks_exec(struct thread *thread, uint64_t time)
 {
-    lookahead_settle(builder, thread, false);
-    stack_cut(builder, thread, time, NO_END);
+    lookahead_settle(thread, false);
+    stack_cut(thread, time, NO_END);
     stack_restart(thread, later(time, thread->now) + LEAD_IN, NO_BEGIN);
-    async_cut(builder, thread->process, time);
+    async_cut(thread->process, time);
     thread->is_named = false;
     thread->process->born = later(time, thread->process->born);
 }
 
 /* The exit of a process can be reported just before that of its last threads. */
-static void retire_process(struct builder *builder, struct process *process, uint64_t time)
+static void retire_process(struct process *process, uint64_t time)
 {
+    struct builder *builder = process->builder;
+
     if (!process->exited || process->threads)
         return;
-    async_cut(builder, process, time);
-    tasks_pause(builder, process, time, false);
+    async_cut(process, time);
+    tasks_pause(process, time, false);
     builder->retired[builder->retired_count++ % COUNT_OF(builder->retired)] = process->serial;
-    table_remove(&builder->processes, process);
-    free(process);
+    table_delete(&builder->processes, process);
 }
 
-void tasks_end_thread(struct builder *builder, struct thread *thread, uint64_t time, bool exited)
+void tasks_end_thread(struct thread *thread, uint64_t time, bool exited)
 {
     struct process *process = thread->process;
 
-    lookahead_settle(builder, thread, exited);
+    lookahead_settle(thread, exited);
     if (thread->schedule && exited)
-        schedule_seen_running(builder, thread, time);
-    stack_cut(builder, thread, time, NO_END);
+        schedule_seen_running(thread, time);
+    stack_cut(thread, time, NO_END);
     if (thread->schedule) {
-        schedule_cut(builder, thread, time, exited);
-        schedule_free(builder, thread);
+        schedule_cut(thread, time, exited);
+        schedule_free(thread);
     }
 
-    EMIT(builder, thread_end, thread->serial);
-    arguments_move(builder, thread->process, NULL, &thread->pending);
+    EMIT(thread->builder, thread_end, thread->serial);
+    arguments_move(thread->process, NULL, &thread->pending);
 
-    budget_free(builder, process, thread->frames);
-    table_remove(&builder->threads, thread);
-    builder->recent_thread = NULL;
+    budget_free(process, thread->frames);
+    table_remove(&thread->builder->threads, thread);
+    thread->builder->recent_thread = NULL;
     free(thread);
     process->threads--;
-    retire_process(builder, process, time);
+    retire_process(process, time);
 }
 
 void tasks_end_process(struct builder *builder, const struct event *event)
@@ -204,6 +205,6 @@ void tasks_end_process(struct builder *builder, const struct event *event)
     }
     if (process) {
         process->exited = true;
-        retire_process(builder, process, event->time);
+        retire_process(process, event->time);
     }
 }

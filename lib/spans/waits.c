@@ -44,8 +44,7 @@ static void release_stack(struct builder *builder, struct call_stack *stack)
     if (!stack || --stack->references)
         return;
     builder->stack_bytes -= stack->frames.size;
-    table_remove(&builder->call_stacks, stack);
-    free(stack);
+    table_delete(&builder->call_stacks, stack);
 }
 
 static void retire(struct builder *builder, struct unjoined *entry)
@@ -56,8 +55,7 @@ static void retire(struct builder *builder, struct unjoined *entry)
         EMIT(builder, wait, &entry->wait);
     label_release(entry->wait.label);
     release_stack(builder, entry->wait.stack);
-    table_remove(&builder->waits, entry);
-    free(entry);
+    table_delete(&builder->waits, entry);
 }
 
 static struct unjoined *get_entry(struct builder *builder, const struct event *event)
@@ -87,8 +85,9 @@ static struct label *find_owner(const struct thread *thread)
     return NULL;
 }
 
-void waits_place(struct builder *builder, struct thread *thread, const struct event *event)
+void waits_place(struct thread *thread, const struct event *event)
 {
+    struct builder *builder = thread->builder;
     struct unjoined *entry = get_entry(builder, event);
     struct label *owner = find_owner(thread);
     struct frame *top = thread_top(thread);
@@ -146,11 +145,8 @@ void waits_checkpoint(const struct builder *builder, const struct checkpoint_wri
         /* If the thread has moved on, the wait was lost. */
         if (thread && entry->wait.stack && !entry->is_for_dump &&
             thread->clock <= entry->key.time && !writer->is_full(writer->context))
-            writer->write(writer->context,
-                          &(struct event){.kind = EVENT_STACK,
-                                          .thread = thread->serial,
-                                          .time = entry->key.time,
-                                          .stack.frames = entry->wait.stack->frames});
+            writer->write(writer->context, &EVENT(EVENT_STACK, thread->serial, entry->key.time,
+                                                  .stack.frames = entry->wait.stack->frames));
     }
 }
 
@@ -176,10 +172,7 @@ void builder_list_blocked(const struct builder *builder, uint64_t end, struct ba
         const struct unjoined *entry = table_find(&builder->waits, &key, sizeof key);
 
         if (entry && !entry->has_wait && key.time < end)
-            batch_add(batch, &(struct event){.kind = EVENT_WAIT,
-                                             .thread = thread->serial,
-                                             .time = key.time,
-                                             .wait.until = end});
+            batch_add(batch, &EVENT(EVENT_WAIT, thread->serial, key.time, .wait.until = end));
     }
 }
 

@@ -1,8 +1,42 @@
 /* Tells change from noise, for each name in two traces. docs/diff.md gives the method. */
-#ifndef LIB_STATS_COMPARE_H
-#define LIB_STATS_COMPARE_H
+#pragma once
 
-#include "lib/stats/profile.h"
+#include "lib/base/table.h"
+#include "lib/stats/stats.h"
+
+/* What a comparison needs to know of one trace: a few figures for each name and group. */
+#define MIN_JUDGED 3 /* spans of a name, in each trace */
+
+/* Times are nanoseconds, over the complete spans. */
+struct timing {
+    struct table_node node;
+    struct text name, group;
+    bool is_async, has_namesake; /* as in struct label */
+    uint64_t count, total, max;
+    uint64_t p50, p99;     /* or PERCENTILE_UNKNOWN */
+    uint64_t longest_open; /* of the spans with no end */
+    double mean, mean_self;
+    double typical; /* the geometric mean of the middle 60% */
+    /* The rest is set only if there are spans enough to tell noise from change. */
+    bool has_scatter;
+    struct scatter mean_scatter, typical_scatter;
+    double mean_plain, typical_plain; /* their variances if all spans were independent */
+    double p99_low, p99_high;         /* where the true p99 lies; the second may be infinite */
+};
+
+/* Starts zeroed. Free its `timings` at the end. */
+struct profile {
+    /* These are set when the trace finishes. */
+    struct table timings;
+    struct totals totals;
+    bool is_whole;
+    struct text options;
+    char options_text[TEXT_MAX_BYTES];
+
+    bool out_of_memory;
+};
+
+struct sink profile_sink(struct profile *profile);
 
 #define NO_LIMIT INFINITY
 
@@ -55,10 +89,9 @@ struct comparison {
     size_t common, judged, failed, in_doubt;
 };
 
-/* `limit` is a share, such as 0.1. The profiles must outlive the result. Returns 0 or -ENOMEM. */
+/* `limit` is a share, such as 0.1. Returns 0 or -ENOMEM. Free `changes` before the profiles. */
 int compare_profiles(struct comparison *comparison, const struct profile *before,
                      const struct profile *after, double limit);
-void comparison_free(struct comparison *comparison);
 
 /* 0.3 for 30% more. Times below 1 ns count as 1 ns. */
 static inline double growth(double before, double after)
@@ -70,5 +103,3 @@ static inline const struct timing *change_timing(const struct change *change)
 {
     return change->after ? change->after : change->before;
 }
-
-#endif

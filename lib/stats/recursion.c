@@ -4,7 +4,7 @@
  * A span's name is final only at its end, and an outer span may never end. So inner spans count
  * at once, and each thread remembers how much they added, for an outer one to subtract.
  */
-#include "lib/spans/inspect.h"
+#include "lib/spans/builder.h"
 #include "lib/stats/state.h"
 
 #include <stdlib.h>
@@ -69,14 +69,14 @@ static struct recursion_entry *find_entry(struct recursion *recursion, uint32_t 
                  thread ? table_find(&thread->entries, &sum, sizeof(void *)) : NULL);
 }
 
-__attribute__((noinline)) static struct recursion_entry *
-add_entry(struct recursion *recursion, uint32_t serial, const struct row *row, const uint64_t *sum)
+NOINLINE static struct recursion_entry *add_entry(struct recursion *recursion, uint32_t serial,
+                                                  const struct row *row, const uint64_t *sum)
 {
-    struct recursion_thread *thread = find_thread(recursion, serial);
+    struct recursion_thread *thread =
+        table_get(&recursion->threads, SIZE_MAX, sizeof *thread, &serial, sizeof serial);
     struct recursion_entry *entry = NULL;
 
-    if (!thread &&
-        (thread = table_add_new(&recursion->threads, sizeof *thread, &serial, sizeof serial)))
+    if (thread)
         thread->serial = serial;
     if (thread && recursion->entries < MAX_ENTRIES)
         entry = table_add_new(&thread->entries, sizeof *entry, &sum, sizeof(void *));
@@ -118,8 +118,8 @@ static void free_runs(struct recursion *recursion, struct recursion_entry *entry
 }
 
 /* For an entry whose runs are full. Returns whether there is space for one more. */
-__attribute__((noinline)) static bool
-make_space(struct recursion *recursion, struct recursion_entry *entry, const struct span *span)
+NOINLINE static bool make_space(struct recursion *recursion, struct recursion_entry *entry,
+                                const struct span *span)
 {
     size_t size = 2 * sizeof *entry->runs * entry->capacity;
 
@@ -172,10 +172,8 @@ static uint64_t account(struct stats *stats, const struct row *row, const struct
     return inner;
 }
 
-__attribute__((noinline)) static void account_measurements(struct stats *stats,
-                                                           const struct row *row,
-                                                           const struct span *span,
-                                                           struct recursive *recursive)
+NOINLINE static void account_measurements(struct stats *stats, const struct row *row,
+                                          const struct span *span, struct recursive *recursive)
 {
     EACH_MEASUREMENT (span->measured->known, which)
         recursive->measured[which] =
@@ -196,7 +194,7 @@ static void drop_entries(struct recursion *recursion, struct recursion_thread *t
     }
 }
 
-__attribute__((noinline)) static void trim_idle(struct recursion *recursion, uint32_t serial)
+NOINLINE static void trim_idle(struct recursion *recursion, uint32_t serial)
 {
     struct recursion_thread *thread = find_thread(recursion, serial);
 
@@ -227,8 +225,7 @@ void recursion_end_thread(struct recursion *recursion, uint32_t serial)
     if (!thread)
         return;
     drop_entries(recursion, thread, false);
-    table_remove(&recursion->threads, thread);
-    free(thread);
+    table_delete(&recursion->threads, thread);
 }
 
 void recursion_free(struct recursion *recursion)

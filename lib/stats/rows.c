@@ -66,7 +66,7 @@ static void clear_row(struct stats *stats, struct row *row)
 {
     stats->buckets -= row->durations.capacity;
     histogram_free(&row->durations);
-    series_free(&row->series);
+    free(row->series.batches);
     unrank_row(stats, row);
     row_drop_interval(row);
     row->label->row = NULL;
@@ -117,7 +117,7 @@ static void evict(struct stats *stats)
         stats->eviction_delay = FEW_ROWS;
 }
 
-__attribute__((noinline)) struct row *rows_get(struct stats *stats, struct label *label)
+NOINLINE struct row *rows_get(struct stats *stats, struct label *label)
 {
     if (!stats->rows)
         stats->rows = reallocarray(NULL, MAX_ROWS, sizeof(void *));
@@ -131,7 +131,7 @@ __attribute__((noinline)) struct row *rows_get(struct stats *stats, struct label
     return label->row = stats->rows[stats->row_count++] = row;
 }
 
-__attribute__((noinline)) struct row *rows_reserve_bucket(struct stats *stats, struct row *row)
+NOINLINE struct row *rows_reserve_bucket(struct stats *stats, struct row *row)
 {
     struct row *pooled = &stats->pooled[row->label->is_async];
 

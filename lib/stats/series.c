@@ -1,11 +1,14 @@
 #include "lib/stats/series.h"
 
+#include "lib/base/array.h"
+
 #include <stdlib.h>
 
 /* Chance makes patterns in a short series, so neighbours must correlate by this over its length. */
 #define MIN_CORRELATION 6.0
 /* What correlation can cut the degrees of freedom to; with fewer, no change at all would show. */
 #define MIN_FREEDOM 2
+#define HALVINGS 50
 
 static void merge_neighbours(struct series *series)
 {
@@ -24,15 +27,8 @@ static bool close_batch(struct series *series)
 {
     double size = (double)series->pending;
 
-    if (series->used == series->capacity) {
-        uint32_t capacity = series->capacity ? 2 * series->capacity : 2;
-        struct series_batch *batches = reallocarray(series->batches, capacity, sizeof *batches);
-
-        if (!batches)
-            return false;
-        series->batches = batches;
-        series->capacity = capacity;
-    }
+    if (!array_reserve(&series->batches, &series->capacity, series->used, sizeof *series->batches))
+        return false;
     series->batches[series->used++] = (struct series_batch){(float)(series->durations / size),
                                                             (float)(series->logarithms / size)};
     series->pending = 0;
@@ -134,8 +130,42 @@ struct scatter series_scatter_of_typical(const struct series *series)
     return scatter_of(values, count, count - 2 * cut);
 }
 
-void series_free(struct series *series)
+/* The chance that |t| < sqrt(freedom) * tan(angle), which is a finite series. */
+static double chance_within(double angle, int freedom)
 {
-    free(series->batches);
-    *series = (struct series){0};
+    int odd = freedom % 2;
+    double cosine = cos(angle);
+    double term = odd ? cosine : 1;
+    double sum = 0;
+
+    for (int power = odd; power <= freedom - 2; power += 2) {
+        sum += term;
+        term *= cosine * cosine * (power + 1) / (power + 2);
+    }
+    return odd ? (angle + sin(angle) * sum) / M_PI_2 : sin(angle) * sum;
+}
+
+static double find_limit(double risk, int freedom)
+{
+    double low = 0;
+    double high = M_PI_2;
+
+    for (int i = 0; i < HALVINGS; i++) {
+        double middle = (low + high) / 2;
+
+        if (chance_within(middle, freedom) < 1 - risk)
+            low = middle;
+        else
+            high = middle;
+    }
+    return sqrt(freedom) * tan(low);
+}
+
+double student_limit(struct student *student, double freedom)
+{
+    int whole = (int)fmin(fmax(freedom, 1), MAX_FREEDOM);
+
+    if (student->limits[whole] == 0)
+        student->limits[whole] = find_limit(student->risk, whole);
+    return student->limits[whole];
 }

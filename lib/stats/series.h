@@ -1,6 +1,7 @@
-/* How one name's durations went over time, in at most 1 KiB however many there are. */
-#ifndef LIB_STATS_SERIES_H
-#define LIB_STATS_SERIES_H
+/*
+ * How one name's durations went over time, in at most 1 KiB, and how far their averages may stray.
+ */
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -38,7 +39,15 @@ static inline double log_duration(uint64_t duration)
 bool series_add(struct series *series, uint64_t duration);
 /* These two need two batches or more. */
 struct scatter series_scatter_of_mean(const struct series *series);
-struct scatter series_scatter_of_typical(const struct series *series); /* as a logarithm */
-void series_free(struct series *series);
+struct scatter series_scatter_of_typical(const struct series *series);
+/* Student's t distribution. */
+#define MAX_FREEDOM 200
 
-#endif
+/* Starts zeroed but for `risk`. */
+struct student {
+    double risk;
+    double limits[MAX_FREEDOM + 1];
+};
+
+/* What |t| exceeds with the probability `risk`. `freedom` is rounded down, to 1 at least. */
+double student_limit(struct student *student, double freedom);

@@ -65,7 +65,7 @@ static void clear_slow_span(struct slow_span *slow)
     label_release(slow->biggest_child.label);
 }
 
-__attribute__((noinline)) void ranking_add(struct ranking *ranking, const struct span *span)
+NOINLINE void ranking_add(struct ranking *ranking, const struct span *span)
 {
     struct slow_span *slowest = ranking->spans;
     size_t at = ranking->count;
@@ -139,8 +139,7 @@ static void unrank_cheaper_half(struct stats *stats)
     }
 }
 
-__attribute__((noinline)) void rank_in_row(struct stats *stats, struct row *row,
-                                           const struct span *span)
+NOINLINE void rank_in_row(struct stats *stats, struct row *row, const struct span *span)
 {
     if (!row->ranking) {
         if (stats->ranked_rows == 2 * (size_t)MAX_RANKED_ROWS)

@@ -1,6 +1,5 @@
 /* The state of the statistics, and what their files offer each other, from the bottom up. */
-#ifndef LIB_STATS_STATE_H
-#define LIB_STATS_STATE_H
+#pragma once
 
 #include "lib/base/units.h"
 #include "lib/stats/stats.h"
@@ -30,8 +29,7 @@ struct stats {
     struct row pooled[2];  /* of stack and of async spans */
     struct label pooled_labels[2];
     size_t ranked_rows;
-    struct table processes;
-    struct table wait_sites;
+    struct table processes, wait_sites;
     size_t stack_bytes; /* that those keep */
     const struct row **sorted;
     struct recursion recursion;
@@ -75,5 +73,3 @@ bool rows_sort(struct stats *stats, struct report *report);
 void rows_free(struct stats *stats);
 
 #define MAX_BUCKETS (64 * MIB / sizeof(uint64_t))
-
-#endif

@@ -31,8 +31,8 @@ static void add_incomplete(struct row *row, const struct span *span)
 }
 
 /* `counted` is what the row has of each already, or NULL. */
-__attribute__((noinline)) static void
-add_measurements(struct row *row, const struct measurements *measured, const uint64_t *counted)
+NOINLINE static void add_measurements(struct row *row, const struct measurements *measured,
+                                      const uint64_t *counted)
 {
     EACH_MEASUREMENT (measured->known, which) {
         row->measured[which].sum += measured->values[which] - (counted ? counted[which] : 0);
@@ -79,9 +79,8 @@ static void add_if_outermost(struct process_row *process, const struct span *spa
         add_measurements(&process->row, span->measured, NULL);
 }
 
-__attribute__((noinline)) static void add_to_interval(struct stats *stats, struct row *row,
-                                                      const struct span *span,
-                                                      const struct recursive *recursive)
+NOINLINE static void add_to_interval(struct stats *stats, struct row *row, const struct span *span,
+                                     const struct recursive *recursive)
 {
     struct process_row *process = get_process(stats, span->pid, span->process_name);
 

@@ -1,8 +1,106 @@
 /* The statistics: the one sink that sums spans up, for the summary, CSV, HTML, `top` and `diff`. */
-#ifndef LIB_STATS_STATS_H
-#define LIB_STATS_STATS_H
+#pragma once
 
-#include "lib/stats/report.h"
+#include "lib/base/histogram.h"
+#include "lib/model/filter.h"
+#include "lib/model/sink.h"
+#include "lib/stats/series.h"
+
+/* What a finished trace comes to: its statistics, and what is missing from it. */
+#define MAX_SLOWEST 5
+#define MAX_RANKED_ROWS 1000
+#define MAX_LISTED_BLIND 256
+#define MAX_LISTED_DEATHS 8
+
+/* A copy of a span, with all that may explain it. */
+struct slow_span {
+    struct label *label;
+    uint64_t begin, duration, self;
+    uint32_t pid, tid;
+    uint32_t left_out;          /* arguments that did not fit */
+    struct argument *arguments; /* with an async span's key first; may be NULL */
+    struct text text;
+    struct child biggest_child;
+    struct measurements measured;
+};
+
+struct ranking {
+    uint64_t slow_enough; /* to be among them */
+    size_t count;
+    struct slow_span spans[MAX_SLOWEST]; /* slowest first */
+};
+
+/* The statistics of some spans: those of one label, unless noted. Times cover the complete ones. */
+struct row {
+    struct label *label;
+    uint64_t total; /* recursion counts once here, and in `measured` */
+    uint64_t self, sum;
+    struct histogram durations;
+    uint64_t incomplete;
+    uint64_t cut;          /* of those, by lost events */
+    uint64_t longest_open; /* of those with no end */
+    struct {
+        uint64_t sum, spans; /* the second counts those that have it */
+    } measured[MEASUREMENT_COUNT];
+
+    /* With NEEDS_ROW_RANKINGS, for the costliest MAX_RANKED_ROWS at least; else NULL. */
+    struct ranking *ranking;
+    uint64_t unranked_max; /* of the spans from before it had a ranking */
+    struct series series;  /* with NEEDS_ROW_SERIES, unless the row is a pool of names */
+    struct row *interval;  /* with NEEDS_INTERVALS: its spans since the interval began, or NULL */
+};
+
+static inline uint64_t row_percentile(const struct row *row, unsigned percent)
+{
+    return histogram_percentile_despite(&row->durations, percent, row->cut);
+}
+
+static inline uint64_t row_mean(const struct row *row)
+{
+    return row->durations.count ? row->sum / row->durations.count : 0;
+}
+
+/* All the waits of one label at one call stack. */
+struct wait_site {
+    struct table_node node;
+    struct label *label;
+    struct call_stack *stack;
+    uint64_t count, total, max;
+};
+
+/* The first TRACEBPF_SNAPSHOT or cause of a dump, and how many there are. */
+struct snapshots {
+    uint64_t count, time;
+    uint32_t pid, tid;
+    struct text reason;
+};
+
+struct deaths {
+    uint64_t count;
+    struct death listed[MAX_LISTED_DEATHS]; /* the first, though a signal displaces a status */
+    size_t listed_count;
+};
+
+struct report {
+    const struct totals *totals;
+    const struct filter *filter;
+    const char *stop_reason;
+    bool is_whole;       /* no marker is missing, as far as the trace can tell */
+    struct text options; /* see EVENT_OPTIONS; absent if the trace does not say */
+    struct unfired_event unfired;
+    struct snapshots snapshots;
+    struct deaths deaths;
+    struct band blind[MAX_LISTED_BLIND]; /* the first ones */
+    size_t blind_listed;
+
+    /* From the statistics. */
+    const struct row *const *rows; /* by falling total */
+    size_t row_count;
+    struct slow_span slowest[2 * MAX_SLOWEST]; /* of stack and of async spans, half each at most */
+    size_t slowest_count;
+    const struct wait_site *wait_sites[MAX_SLOWEST]; /* by falling total */
+    size_t wait_site_count;
+};
 
 struct stats;
 
@@ -33,5 +131,3 @@ struct interval_visitor {
 
 /* With NEEDS_INTERVALS: visits what has ended since the last call, and begins the next interval. */
 void stats_end_interval(struct stats *stats, const struct interval_visitor *visitor);
-
-#endif

@@ -5,8 +5,7 @@
  * Like events share a slot, and a record holds only the fields that differ from the last event in
  * its slot. A payload of records decodes on its own.
  */
-#ifndef LIB_STREAM_CODEC_H
-#define LIB_STREAM_CODEC_H
+#pragma once
 
 #include "lib/model/schema.h"
 
@@ -123,5 +122,3 @@ static inline struct event decoder_event(const struct decoder *decoder,
     event.thread = decoder->thread;
     return event;
 }
-
-#endif

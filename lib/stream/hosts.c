@@ -1,4 +1,3 @@
-#include "lib/model/schema.h"
 #include "lib/model/sink.h"
 #include "lib/stream/hosts_state.h"
 
@@ -81,13 +80,12 @@ static void end_input(struct host_input *input, struct batch *batch)
     merged->end = later(merged->end, time);
 }
 
-static uint64_t take(void *context, void *merged, uint64_t until, uint64_t others,
+static uint64_t take(void *context, void *merged, UNUSED uint64_t until, UNUSED uint64_t others,
                      struct batch *batch)
 {
     struct hosts *hosts = context;
     struct host_input *input = merged;
 
-    (void)until, (void)others;
     if (input->next < input->batch.count) {
         pass_on(input, &input->batch.events[input->next++], batch);
         /* The events so far borrow their strings from the input, so it must not read on yet. */
@@ -118,12 +116,10 @@ static void add_options(const struct hosts *hosts, struct batch *batch)
 
     for (size_t i = 0; i < hosts->count; i++) {
         struct text options = hosts->inputs[i].options;
-        size_t used = strlen(list);
 
         if (!options.data)
             continue;
-        snprintf(list + used, sizeof list - used, "%s(%.*s)", used ? " " : "", (int)options.size,
-                 options.data);
+        string_append(list, "%s(%.*s)", *list ? " " : "", (int)options.size, options.data);
         differ |= common.data && !text_equal(common, options);
         common = options;
     }
@@ -143,7 +139,7 @@ static int next_batch(struct source *source, struct batch *batch)
     bool is_done = merge_until(&hosts->merge, MERGE_NOTHING, batch);
     if (hosts->error || !is_done)
         return hosts->error ? hosts->error : 1;
-    crossings_advise(hosts);
+    crossings_warn_of_skew(hosts);
     add_options(hosts, batch);
     return 0;
 }
@@ -159,7 +155,6 @@ static void close_hosts(struct source *source)
     heap_free(&hosts->merge.heap);
     table_free(&hosts->traced);
     table_free(&hosts->flows);
-    free(hosts);
 }
 
 static int start(struct hosts *hosts)
@@ -201,7 +196,7 @@ int hosts_open(struct saved_trace *traces, struct source *const *sources, size_t
     }
     int error = start(hosts);
     if (error)
-        close_hosts(&hosts->source);
+        source_free(&hosts->source);
     *merged = error ? NULL : &hosts->source;
     return error;
 }

@@ -1,14 +1,20 @@
-/* Makes one source of several saved traces, each with clocks and ids of its own; see docs/hosts.md.
- */
-#ifndef LIB_STREAM_HOSTS_H
-#define LIB_STREAM_HOSTS_H
+/* Makes one source of several saved traces, each with its own clock and ids; see docs/hosts.md. */
+#pragma once
 
-#include "lib/model/hosted.h"
+#include "lib/base/text.h"
 #include "lib/stream/source.h"
+
+/* What a merged trace calls a process: "HOST: NAME (pid PID)". */
+#define HOSTED_MAX 64 /* all that the builder keeps of a process's name, and Linux of a host's */
+
+/* Shortens the host and the name to fit. */
+struct text hosted_name(struct text host, struct text name, uint32_t pid, char buffer[HOSTED_MAX]);
+/* The NAME within such a text. */
+struct text hosted_bare_name(struct text hosted);
 
 /* Each input's PIDs and TIDs are raised by this much more than those of the one before. */
 #define MERGE_ID_STEP 10000000
-#define MAX_MERGED 100 /* so that ids stay below 10^9, and leave room for tracks of our own */
+#define MAX_MERGED 100 /* so that ids stay below 10^9, and leave ids for tracks of our own */
 
 struct saved_trace {
     int fd;
@@ -26,5 +32,3 @@ struct saved_trace {
  */
 int hosts_open(struct saved_trace *traces, struct source *const *sources, size_t count,
                const struct observer *observer, struct source **merged);
-
-#endif

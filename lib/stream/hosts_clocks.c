@@ -60,8 +60,7 @@ static wide_time shifted_start(const struct host_input *input)
     return input->start + input->shift;
 }
 
-/* Inputs with no wall clock go by this one: the anchored one that starts first, or else the first.
- */
+/* Inputs with no wall clock start with this one: the earliest that has one, or else the first. */
 static const struct host_input *choose_reference(const struct hosts *hosts)
 {
     const struct host_input *reference = hosts->inputs;
@@ -125,7 +124,6 @@ void clocks_add_anchor(const struct hosts *hosts, struct batch *batch)
         .wall = (uint64_t)(reference->start + reference->anchor + reference->trace->offset),
         .has_private_flows = !shares_flows};
     if (reference->has_anchor)
-        batch_add(batch, &(struct event){.kind = EVENT_HOST,
-                                         .time = merged_time(reference, reference->start),
-                                         .host = host});
+        batch_add(batch,
+                  &EVENT(EVENT_HOST, 0, merged_time(reference, reference->start), .host = host));
 }

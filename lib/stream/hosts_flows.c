@@ -1,16 +1,16 @@
 /*
- * The builder joins flows by id alone. This follows it one step ahead, to tell it which ends lie on
- * different clocks, and to keep apart ids that two hosts each use for flows of their own.
+ * The builder joins flows by id alone. This file sees each flow event first: it marks ends that lie
+ * on different clocks, and keeps apart ids that two hosts each use for flows of their own.
  */
 #include "lib/stream/hosts_state.h"
 
 #define MAX_REMEMBERED 65536
-#define MAX_ADVISED 10
+#define MAX_SUGGESTED 10
 
 /* The latest end with an id. */
 struct crossing {
     struct table_node node;
-    uint64_t id, time;
+    uint64_t time;
     struct host_input *input;
     bool is_out, is_joined;
 };
@@ -27,22 +27,12 @@ static struct crossing *find(const struct hosts *hosts, uint64_t id)
 
 static void remember(struct host_input *input, const struct event *event, bool is_joined)
 {
-    struct table *table = &input->hosts->flows;
-    struct crossing *end = find(input->hosts, event->flow.id);
+    struct crossing *end = table_put(&input->hosts->flows, MAX_REMEMBERED, sizeof *end,
+                                     &event->flow.id, sizeof event->flow.id);
 
-    if (!end && table_count(table) == MAX_REMEMBERED)
-        end = table_oldest(table);
     if (end)
-        table_remove(table, end);
-    else if (!(end = malloc(sizeof *end)))
-        return;
-    *end = (struct crossing){.id = event->flow.id,
-                             .time = event->time,
-                             .input = input,
-                             .is_out = event->kind == EVENT_FLOW_OUT,
-                             .is_joined = is_joined};
-    if (!table_add(table, end, &end->id, sizeof end->id))
-        free(end);
+        *end = (struct crossing){end->node, event->time, input, event->kind == EVENT_FLOW_OUT,
+                                 is_joined};
 }
 
 static bool is_under_way(const struct crossing *end)
@@ -50,7 +40,7 @@ static bool is_under_way(const struct crossing *end)
     return end && end->is_out && !end->is_joined;
 }
 
-/* One sending can have many arrivals, so it stands until its id is sent anew. */
+/* One FLOW_OUT can feed many FLOW_INs, so it applies until its id is sent anew. */
 static bool still_stands(const struct crossing *own, const struct crossing *shared)
 {
     return own && own->is_out && (!own->is_joined || !shared || shared->time < own->time);
@@ -110,7 +100,7 @@ void crossings_add(struct host_input *input, struct event *event)
 }
 
 /* With flows both ways, the best guess makes the quickest of each take equally long. */
-static void advise(const struct host_input *sender, const struct host_input *receiver)
+static void suggest_offset(const struct host_input *sender, const struct host_input *receiver)
 {
     const struct route *there = &sender->routes[receiver->index];
     const struct route *back = &receiver->routes[sender->index];
@@ -126,22 +116,22 @@ static void advise(const struct host_input *sender, const struct host_input *rec
             clocks_offset(receiver->trace->offset + rounded).text);
 }
 
-void crossings_advise(const struct hosts *hosts)
+void crossings_warn_of_skew(const struct hosts *hosts)
 {
     size_t skewed = 0;
 
     for (size_t from = 0; from < hosts->count; from++) {
         for (size_t to = 0; to < hosts->count; to++) {
-            if (hosts->inputs[from].routes[to].early && ++skewed <= MAX_ADVISED)
-                advise(&hosts->inputs[from], &hosts->inputs[to]);
+            if (hosts->inputs[from].routes[to].early && ++skewed <= MAX_SUGGESTED)
+                suggest_offset(&hosts->inputs[from], &hosts->inputs[to]);
         }
     }
-    if (skewed > MAX_ADVISED)
-        observer_say(hosts->observer, MESSAGE_WARNING,
-                     "flows arrive early between %zu more pairs of traces", skewed - MAX_ADVISED);
+    if (skewed > MAX_SUGGESTED)
+        observer_warn(hosts->observer, "flows arrive early between %zu more pairs of traces",
+                      skewed - MAX_SUGGESTED);
     if (hosts->clashes)
-        observer_say(
-            hosts->observer, MESSAGE_WARNING,
+        observer_warn(
+            hosts->observer,
             "%s flow%s began while another trace had the same id under way, and stayed within "
             "one trace; give flows that cross hosts ids that no other flow has",
             format_count(hosts->clashes).text, plural(hosts->clashes));

@@ -2,13 +2,47 @@
 #include "lib/stream/hosts_state.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#define MAX_KNOWN 262144 /* twice the builder's cap on threads */
-#define MAX_ABSENT 16384 /* as many waits as the builder lets await their stacks */
+#define SEPARATOR ": "
+#define PID_OPENING " (pid "
+#define KERNEL_NAME_MAX 15 /* so much of a name comes before any of the host */
+#define MAX_KNOWN 262144   /* twice the builder's cap on threads */
+#define MAX_ABSENT 16384   /* as many waits as the builder lets await their stacks */
 /* No thread is ever described under it, so the builder counts its markers as capped. */
 #define UNKNOWN_SERIAL UINT32_MAX
 /* Above any id that Linux gives. Ids from here on are numbered in order of appearance. */
 #define FIRST_LARGE (MERGE_ID_STEP / 2)
+
+struct text hosted_name(struct text host, struct text name, uint32_t pid, char buffer[HOSTED_MAX])
+{
+    char ending[32];
+    char shortened[HOSTED_MAX];
+    char *cursor = buffer;
+    size_t space = HOSTED_MAX - strlen(SEPARATOR) -
+                   (size_t)snprintf(ending, sizeof ending, PID_OPENING "%" PRIu32 ")", pid);
+    size_t for_name = name.size < KERNEL_NAME_MAX ? name.size : KERNEL_NAME_MAX;
+
+    space -= text_copy(&cursor, text_cut(host, space - for_name, shortened)).size;
+    /* The first colon must be ours. */
+    for (char *byte = buffer; byte < cursor; byte++)
+        *byte = *byte == ':' ? '_' : *byte;
+    text_copy(&cursor, TEXT(SEPARATOR));
+    text_copy(&cursor, name.size ? text_cut(name, space, shortened) : TEXT(""));
+    text_copy(&cursor, text_of(ending));
+    return (struct text){buffer, (size_t)(cursor - buffer)};
+}
+
+struct text hosted_bare_name(struct text hosted)
+{
+    const char *colon = hosted.size ? memchr(hosted.data, ':', hosted.size) : NULL;
+    const char *bracket = colon ? memrchr(hosted.data, '(', hosted.size) : NULL;
+
+    if (!bracket || (size_t)(bracket - hosted.data) <= (size_t)(colon - hosted.data) + 2)
+        return hosted;
+    const char *name = colon + strlen(SEPARATOR);
+    return (struct text){name, (size_t)(bracket - 1 - name)};
+}
 
 struct serial {
     struct table_node node;
@@ -21,7 +55,6 @@ struct serial {
 
 struct traced_pid {
     struct table_node node;
-    uint64_t key;
     const struct host_input *input;
 };
 
@@ -30,29 +63,25 @@ static struct serial *find(const struct table *table, uint32_t own)
     return table_find(table, &own, sizeof own);
 }
 
+static struct serial *fill(struct serial *serial, uint32_t own, uint32_t merged)
+{
+    if (serial) {
+        serial->own = own;
+        serial->merged = merged;
+    }
+    return serial;
+}
+
 static struct serial *add(struct table *table, uint32_t own, uint32_t merged)
 {
-    struct serial *serial = table_count(table) < MAX_KNOWN ? malloc(sizeof *serial) : NULL;
-
-    if (!serial)
-        return NULL;
-    *serial = (struct serial){.own = own, .merged = merged};
-    if (table_add(table, serial, &serial->own, sizeof serial->own))
-        return serial;
-    free(serial);
-    return NULL;
+    return fill(table_get(table, MAX_KNOWN, sizeof(struct serial), &own, sizeof own), own, merged);
 }
 
 /* Adds to a table of absent threads or processes, which keeps only the newest. */
 static struct serial *add_absent(struct table *absent, uint32_t own, uint32_t merged)
 {
-    if (table_count(absent) >= MAX_ABSENT) {
-        struct serial *oldest = table_oldest(absent);
-
-        table_remove(absent, oldest);
-        free(oldest);
-    }
-    return add(absent, own, merged);
+    return fill(table_put(absent, MAX_ABSENT, sizeof(struct serial), &own, sizeof own), own,
+                merged);
 }
 
 /* Removes an absent thread or process. Returns its merged serial, or 0 if it had none. */
@@ -61,9 +90,7 @@ static uint32_t take_absent(struct table *absent, uint32_t own)
     struct serial *serial = find(absent, own);
     uint32_t merged = serial ? serial->merged : 0;
 
-    if (serial)
-        table_remove(absent, serial);
-    free(serial);
+    table_delete(absent, serial);
     return merged;
 }
 
@@ -142,11 +169,11 @@ static uint32_t merged_cpu(struct host_input *input, uint32_t cpu)
 
 static void check_overlap(struct host_input *input, uint32_t pid)
 {
-    struct table *table = &input->hosts->traced;
     uint64_t key = (uint64_t)input->boot->index << 32 | pid;
-    struct traced_pid *traced = table_find(table, &key, sizeof key);
+    struct traced_pid *traced =
+        table_get(&input->hosts->traced, MAX_KNOWN, sizeof *traced, &key, sizeof key);
 
-    if (traced && traced->input != input && !traced->input->has_ended &&
+    if (traced && traced->input && traced->input != input && !traced->input->has_ended &&
         !input->warned_of_overlap) {
         WARN_OF(input,
                 "it and %s both trace pid %" PRIu32 " of %s at the same time, so those spans are "
@@ -154,16 +181,8 @@ static void check_overlap(struct host_input *input, uint32_t pid)
                 traced->input->trace->name, pid, input->trace->host);
         input->warned_of_overlap = true;
     }
-    if (traced) {
+    if (traced)
         traced->input = input;
-        return;
-    }
-    traced = table_count(table) < MAX_KNOWN ? malloc(sizeof *traced) : NULL;
-    if (!traced)
-        return;
-    *traced = (struct traced_pid){.key = key, .input = input};
-    if (!table_add(table, traced, &traced->key, sizeof traced->key))
-        free(traced);
 }
 
 static struct serial *add_thread(struct host_input *input, uint32_t own,
@@ -199,8 +218,7 @@ static void retire(struct id_map *ids, struct serial *process)
     if (!process->exited || process->threads)
         return;
     add_absent(&ids->exited, process->own, process->merged);
-    table_remove(&ids->processes, process);
-    free(process);
+    table_delete(&ids->processes, process);
 }
 
 static void remove_thread(struct id_map *ids, struct serial *thread)
@@ -208,15 +226,8 @@ static void remove_thread(struct id_map *ids, struct serial *thread)
     thread->process->threads--;
     retire(ids, thread->process);
     add_absent(&ids->absent, thread->own, thread->merged);
-    table_remove(&ids->threads, thread);
-    free(thread);
+    table_delete(&ids->threads, thread);
     ids->recent = NULL;
-}
-
-/* For a PID or TID in which 0 means none. */
-static void translate_id(struct host_input *input, uint32_t *id)
-{
-    *id = *id ? merged_id(input, *id) : 0;
 }
 
 static void translate_thread(struct host_input *input, struct thread_event *thread,
@@ -245,7 +256,6 @@ static void translate_exit(struct host_input *input, struct process_exit_event *
 {
     struct serial *process = find(&input->ids.processes, exit->process);
 
-    translate_id(input, &exit->pid);
     exit->process = process ? process->merged : 0;
     if (process) {
         process->exited = true;
@@ -269,34 +279,24 @@ static void add_deferred_gap(const struct host_input *input, struct serial *thre
     uint64_t time = input->switches_lost_at;
 
     if (thread->switches_lost_at != time)
-        batch_add(batch, &(struct event){.kind = EVENT_SCHED_GAP,
-                                         .thread = thread->merged,
-                                         .time = time,
-                                         .gap.until = time});
+        batch_add(batch, &EVENT(EVENT_SCHED_GAP, thread->merged, time, .gap.until = time));
     thread->switches_lost_at = time;
 }
 
 static void translate_metadata(struct host_input *input, struct event *event, struct serial *thread)
 {
-    if (event->kind == EVENT_THREAD_EXIT && thread) {
-        remove_thread(&input->ids, thread);
-    } else if (event->kind == EVENT_PROCESS_EXIT) {
-        translate_exit(input, &event->process_exit);
-    } else if (event->kind == EVENT_BLIND) {
-        translate_id(input, &event->blind.pid);
-    } else if (event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING) {
-        translate_id(input, &event->stack.pid);
-    } else if (event->kind == EVENT_OFF_CPU || event->kind == EVENT_ON_CPU) {
-        event->cpu_switch.cpu = merged_cpu(input, event->cpu_switch.cpu);
-    } else if (event->kind == EVENT_SLICE_CHECKPOINT) {
-        event->slice_checkpoint.cpu = merged_cpu(input, event->slice_checkpoint.cpu);
-    } else if (event->kind == EVENT_WAKE) {
-        event->waker.cpu = merged_cpu(input, event->waker.cpu);
-        translate_id(input, &event->waker.pid);
-        translate_id(input, &event->waker.tid);
-    } else if (event->kind == EVENT_SCHED_GAP && !event->thread) {
-        defer_sched_gap(input, &event->gap);
+    for (const struct member *member = schema_members(event->kind); member->type; member++) {
+        if (member->type == MEMBER_CPU)
+            member_set(event, member, merged_cpu(input, (uint32_t)member_get(event, member)));
+        else if (member->type == MEMBER_ID && member_get(event, member))
+            member_set(event, member, merged_id(input, (uint32_t)member_get(event, member)));
     }
+    if (event->kind == EVENT_THREAD_EXIT && thread)
+        remove_thread(&input->ids, thread);
+    else if (event->kind == EVENT_PROCESS_EXIT)
+        translate_exit(input, &event->process_exit);
+    else if (event->kind == EVENT_SCHED_GAP && !event->thread)
+        defer_sched_gap(input, &event->gap);
 }
 
 bool ids_translate(struct host_input *input, struct event *event, char name[HOSTED_MAX],
@@ -328,15 +328,12 @@ void ids_end_all(struct host_input *input, uint64_t time, struct batch *batch)
 {
     TABLE_EACH (&input->ids.threads, struct serial, thread) {
         add_deferred_gap(input, thread, batch);
-        batch_add(batch, &(struct event){.kind = EVENT_THREAD_EXIT,
-                                         .thread = thread->merged,
-                                         .time = time,
-                                         .thread_exit.is_inferred = true});
+        batch_add(batch,
+                  &EVENT(EVENT_THREAD_EXIT, thread->merged, time, .thread_exit.is_inferred = true));
     }
     TABLE_EACH (&input->ids.processes, struct serial, process)
-        batch_add(batch, &(struct event){.kind = EVENT_PROCESS_EXIT,
-                                         .time = time,
-                                         .process_exit.process = process->merged});
+        batch_add(batch,
+                  &EVENT(EVENT_PROCESS_EXIT, 0, time, .process_exit.process = process->merged));
 }
 
 void ids_free(struct host_input *input)

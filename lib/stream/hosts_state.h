@@ -5,13 +5,13 @@
  *   ids     keeps their threads, processes, files and CPUs apart
  *   flows   pairs the ends of flows across them, and measures skew by those
  */
-#ifndef LIB_STREAM_HOSTS_STATE_H
-#define LIB_STREAM_HOSTS_STATE_H
+#pragma once
 
 #include "lib/base/table.h"
 #include "lib/base/units.h"
+#include "lib/model/schema.h"
 #include "lib/stream/hosts.h"
-#include "lib/stream/merge.h"
+#include "lib/stream/source.h"
 
 #define MERGED_CPUS 1024 /* as many as Perfetto draws */
 
@@ -35,7 +35,7 @@ struct route {
 };
 
 struct host_input {
-    struct merge_input merged;
+    struct heap_node merged;
     struct hosts *hosts;
     struct saved_trace *trace;
     struct source *source;
@@ -74,9 +74,8 @@ struct hosts {
     struct host_input inputs[];
 };
 
-#define WARN_OF(input, format, ...)                                            \
-    observer_say((input)->hosts->observer, MESSAGE_WARNING, "%.500s: " format, \
-                 (input)->trace->name, __VA_ARGS__)
+#define WARN_OF(input, format, ...) \
+    observer_warn((input)->hosts->observer, "%.500s: " format, (input)->trace->name, __VA_ARGS__)
 
 static inline uint64_t merged_time(const struct host_input *input, uint64_t time)
 {
@@ -86,8 +85,7 @@ static inline uint64_t merged_time(const struct host_input *input, uint64_t time
 }
 
 /* hosts_clocks.c */
-/* Needs each input's first batch. Returns the one that starts first, whose clock is the merged one.
- */
+/* Needs each input's first batch. Returns the input that starts first, whose clock all will use. */
 const struct host_input *clocks_align(struct hosts *hosts);
 /* Adds the event that ties the merged clock to the wall clock, if any input has one. */
 void clocks_add_anchor(const struct hosts *hosts, struct batch *batch);
@@ -95,8 +93,7 @@ void clocks_add_anchor(const struct hosts *hosts, struct batch *batch);
 struct figure clocks_offset(wide_time offset);
 
 /* hosts_ids.c */
-/* Renumbers an event whose times are merged already, which may then point to `name`. False drops
- * it. */
+/* Renumbers an event whose times are merged. It may then point to `name`. False drops it. */
 bool ids_translate(struct host_input *input, struct event *event, char name[HOSTED_MAX],
                    struct batch *batch);
 /* Ends the threads and processes that are left. */
@@ -105,6 +102,4 @@ void ids_free(struct host_input *input);
 
 /* hosts_flows.c */
 void crossings_add(struct host_input *input, struct event *event);
-void crossings_advise(const struct hosts *hosts);
-
-#endif
+void crossings_warn_of_skew(const struct hosts *hosts);

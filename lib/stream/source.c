@@ -1,23 +1,80 @@
 #include "lib/stream/source.h"
 
+#include "lib/base/array.h"
+#include "lib/model/schema.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-void observer_say(const struct observer *observer, enum message_kind kind, const char *format, ...)
+struct batch_overflow {
+    struct batch_overflow *next;
+    uint64_t storage[];
+};
+
+NOINLINE bool batch_grow(struct batch *batch)
 {
-    char text[2048];
-    va_list arguments;
+    if (!array_reserve(&batch->events, &batch->capacity, batch->count, sizeof *batch->events))
+        batch->has_failed = batch->is_sealed = true;
+    return batch->count < batch->capacity;
+}
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+static void *allocate(struct batch *batch, size_t size)
+{
+    if (size <= sizeof batch->storage - batch->used) {
+        batch->used += size;
+        return (char *)batch->storage + batch->used - size;
+    }
+    struct batch_overflow *overflow = malloc(sizeof *overflow + size);
+    if (!overflow)
+        return NULL;
+    overflow->next = batch->overflow;
+    batch->overflow = overflow;
+    return overflow->storage;
+}
+
+NOINLINE void batch_add_copy(struct batch *batch, const struct event *event)
+{
+    void *storage = allocate(batch, event_storage_size(event));
+
+    if (storage)
+        batch_add(batch, (struct event[]){event_copy(event, storage)});
+    else
+        batch->has_failed = batch->is_sealed = true;
+}
+
+void batch_clear(struct batch *batch)
+{
+    for (struct batch_overflow *overflow; (overflow = batch->overflow); free(overflow))
+        batch->overflow = overflow->next;
+    batch->count = batch->used = 0;
+    batch->is_sealed = batch->has_failed = false;
+}
+
+void batch_free(struct batch *batch)
+{
+    batch_clear(batch);
+    free(batch->events);
+    batch->events = NULL;
+    batch->capacity = 0;
+}
+
+void observer_say(const struct observer *observer, enum message_kind kind, const char *text)
+{
     if (observer->message)
         observer->message(observer->context, kind, text);
 }
 
 int observer_out_of_memory(const struct observer *observer)
 {
-    observer_say(observer, MESSAGE_ERROR, "out of memory");
+    observer_error(observer, "out of memory");
     return -ENOMEM;
+}
+
+void source_free(struct source *source)
+{
+    if (source && source->close)
+        source->close(source);
+    free(source);
 }

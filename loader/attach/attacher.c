@@ -1,14 +1,11 @@
 #include "loader/attach/attacher.h"
 
 #include "lib/base/units.h"
-#include "loader/attach/exits.h"
-#include "loader/attach/family.h"
-#include "loader/attach/hot.h"
-#include "loader/attach/overwrite.h"
-#include "loader/attach/verdict.h"
-#include "loader/bpf/diagnosis.h"
+#include "loader/attach/membership.h"
+#include "loader/bpf/features.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
+#include "loader/probes/registry.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -17,6 +14,49 @@
 #include <unistd.h>
 
 #define POLL_MILLISECONDS 100
+
+/* Whether a trace is worth starting, once all that is present has its probes. */
+
+/* Under -a, the processes so far may be the wrong ones. */
+static bool check_rules(struct coverage *coverage, bool is_final)
+{
+    if (coverage->target->kind == TARGET_ALL)
+        return true;
+    return !coverage->registry.refused &&
+           diagnose_unknown_probes(&coverage->registry, LEVEL_ERROR, is_final);
+}
+
+/* Says why not, or what it will wait for. */
+static bool is_worth_starting(struct coverage *coverage)
+{
+    const struct target *target = coverage->target;
+    bool is_final = target_is_narrow(target) || target->kind == TARGET_FILE;
+
+    if (coverage->unreadable) {
+        log_line(target->kind == TARGET_PIDS ? LEVEL_ERROR : LEVEL_WARN,
+                 "may not read the mappings of %zu process%s; use sudo, or add CAP_SYS_PTRACE",
+                 coverage->unreadable, coverage->unreadable == 1 ? "" : "es");
+        if (target->kind == TARGET_PIDS)
+            return false;
+    }
+    if (!check_rules(coverage, is_final))
+        return false;
+    if (coverage->armed)
+        return true;
+    if (coverage->error)
+        return log_failure("no probe could be attached: %s", diagnose(coverage->error));
+    if (is_final && *coverage->unread)
+        log_error("nothing to trace, since %s; if access was denied, use sudo, or add "
+                  "CAP_DAC_READ_SEARCH",
+                  coverage->unread);
+    else if (is_final)
+        target_explain_no_markers(target, coverage->modules.finder.met_32_bit);
+    else if (target->kind != TARGET_COMMAND)
+        log_info("No markers so far; waiting for a process or a library that has some.");
+    if (target->kind != TARGET_COMMAND)
+        suggest_presets(&coverage->registry);
+    return !is_final;
+}
 
 static void enter_phase(struct attacher *attacher, enum attacher_phase phase)
 {
@@ -27,11 +67,11 @@ static void enter_phase(struct attacher *attacher, enum attacher_phase phase)
 static void serve_gate(struct attacher *attacher)
 {
     for (int fd; attacher->gate->socket >= 0 && (fd = gate_next(attacher->gate)) >= 0;) {
-        char path[PATH_MAX] = "";
+        struct string path = link_target(fd_path(fd).text);
 
-        overwrite_tend(&attacher->coverage);
-        if (readlink(fd_path(fd).text, path, sizeof path - 1) > 0)
-            coverage_add_file(&attacher->coverage, fd_path(fd).text, path);
+        overwrite_poll(&attacher->coverage);
+        if (*path.text)
+            coverage_add_file(&attacher->coverage, fd_path(fd).text, path.text);
         close(fd); /* First, or the command would be refused a lease on it. */
         gate_release(attacher->gate);
     }
@@ -47,9 +87,8 @@ static void report_unwatched(struct attacher *attacher, int error, uint64_t sinc
 {
     log_warn("cannot watch for new processes and libraries: %s; %s", strerror(-error),
              diagnose(error));
-    notices_post(
-        &attacher->coverage.notices,
-        &(struct blind){0, 0, since, TO_THE_END, "", "files mapped later were not watched for"});
+    notices_post(&attacher->coverage.notices, 0, 0, since, TO_THE_END, "",
+                 "files mapped later were not watched for");
 }
 
 static void note_leader_exit(void *context, pid_t pid, uint64_t time)
@@ -74,7 +113,7 @@ static void read_watch(struct attacher *attacher)
     if (result != WATCH_WHOLE)
         coverage_rescan(coverage, since,
                         result == WATCH_OVERFLOWED
-                            ? "the tracer fell behind the news of mapped files"
+                            ? "the tracer fell behind the kernel's records of mapped files"
                             : "a CPU came online, and was not yet watched");
 }
 
@@ -93,14 +132,14 @@ static void keep_watch(struct attacher *attacher)
 
         poll(sources, COUNT_OF(sources), POLL_MILLISECONDS);
         over = is_over(attacher);
-        overwrite_tend(coverage);
+        overwrite_poll(coverage);
         serve_gate(attacher);
         if (file_watch_is_due(&coverage->file))
             coverage_follow_path(coverage);
         read_watch(attacher);
         coverage_check_leaders(coverage);
         exits_sweep(&sweep, coverage->program);
-        hot_tend(coverage, over);
+        hot_poll(coverage, over);
     }
 }
 
@@ -121,10 +160,10 @@ static void *run(void *argument)
     const struct program *program = attacher->coverage.program;
 
     open_watch(attacher);
-    if (coverage_begin(&attacher->coverage) && verdict_on_start(&attacher->coverage)) {
+    if (coverage_begin(&attacher->coverage) && is_worth_starting(&attacher->coverage)) {
         enter_phase(attacher, ATTACHER_READY);
         if (!program->shared->follow)
-            attacher->untraced_children = family_count_outsiders(program);
+            attacher->coverage.untraced_children = family_count_outsiders(program);
         keep_watch(attacher);
     }
     enter_phase(attacher, ATTACHER_SETTLED);

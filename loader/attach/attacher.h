@@ -2,8 +2,7 @@
  * The thread that finds and attaches to markers, so that no slow file stalls the drain. It stops
  * and detaches as soon as markers are switched off.
  */
-#ifndef LOADER_ATTACH_ATTACHER_H
-#define LOADER_ATTACH_ATTACHER_H
+#pragma once
 
 #include "loader/attach/coverage.h"
 #include "loader/attach/gate.h"
@@ -25,7 +24,6 @@ struct attacher {
     int wake, progress; /* eventfds */
     _Atomic enum attacher_phase phase;
     atomic_bool cancelled;
-    atomic_size_t untraced_children; /* of plain -p targets, at the start */
 };
 
 /* Returns 0 or a negative errno. */
@@ -39,5 +37,3 @@ enum attacher_phase attacher_wait(struct attacher *attacher, enum attacher_phase
 void attacher_cancel(struct attacher *attacher);
 /* Waits until everything is detached. */
 void attacher_join(struct attacher *attacher);
-
-#endif

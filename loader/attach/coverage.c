@@ -1,13 +1,11 @@
 #include "loader/attach/coverage.h"
 
-#include "loader/attach/family.h"
-#include "loader/attach/hot.h"
-#include "loader/attach/overwrite.h"
-#include "loader/bpf/diagnosis.h"
-#include "loader/os/file_lease.h"
+#include "loader/attach/membership.h"
+#include "loader/bpf/features.h"
+#include "loader/os/files.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
-#include "loader/probes/needed.h"
+#include "loader/probes/finder.h"
 #include "loader/sources/fast/pool.h"
 
 #include <bpf/bpf.h>
@@ -28,34 +26,29 @@ static uint64_t *widened_at(const struct coverage *coverage, pid_t pid)
 static void report_blind(struct coverage *coverage, const struct mapping *mapping, uint16_t module,
                          uint64_t until, const char *reason)
 {
-    notices_post(&coverage->notices,
-                 &(struct blind){mapping->pid, module,
-                                 mapping->time ? mapping->time : coverage->scan_time, until,
-                                 mapping->path, reason});
+    notices_post(&coverage->notices, mapping->pid, module,
+                 mapping->time ? mapping->time : coverage->scan_time, until, mapping->path, reason);
 }
 
 static void report_unreadable(struct coverage *coverage, const struct mapping *mapping, int error)
 {
-    char reason[128];
     bool is_gone = error == -ENOENT || error == -ESRCH;
 
-    /* What a process did before we were tracing is not owed. */
+    /* Markers from before the trace began are not missing from it. */
     if (error == -EALREADY || (is_gone && !coverage->start))
         return;
-    if (error == -E2BIG)
-        snprintf(reason, sizeof reason, "is past the cap on instrumented files and sites");
-    else if (error == -ETXTBSY)
-        snprintf(reason, sizeof reason, OVERWRITE_REASON);
-    else if (is_gone)
-        snprintf(reason, sizeof reason, "was gone before it could be read");
-    else
-        snprintf(reason, sizeof reason, "could not be read (%s)", strerror(-error));
+
+    struct string failed = string_format("could not be read (%s)", strerror(-error));
+    const char *reason = error == -E2BIG     ? "is past the cap on instrumented files and sites"
+                         : error == -ETXTBSY ? OVERWRITE_REASON
+                         : is_gone           ? "was gone before it could be read"
+                                             : failed.text;
     if (!*coverage->unread)
         snprintf(coverage->unread, sizeof coverage->unread, "%.300s %s", mapping->path, reason);
     report_blind(coverage, mapping, 0, is_gone ? clock_now() : TO_THE_END, reason);
 }
 
-static bool is_wanted_file(const struct coverage *coverage, const struct stamp *stamp)
+static bool is_wanted_file(const struct coverage *coverage, const struct file_stamp *stamp)
 {
     return file_watch_find(&coverage->file, stamp->device, stamp->inode) != NULL;
 }
@@ -88,7 +81,7 @@ static void cover_module(struct coverage *coverage, struct module *module,
     const uint64_t *widened = widened_at(coverage, mapping->pid);
     pid_t pid = widened && !*widened ? mapping->pid : 0;
     uint64_t mapped = mapping->time ? mapping->time : coverage->scan_time;
-    /* The builder must hear of the delay before the first marker that follows it. */
+    /* The builder needs the blind interval before the first marker that follows it. */
     bool is_late = coverage->start && !module_arming(module, pid, false);
 
     if (is_late)
@@ -159,7 +152,7 @@ static void cover_process(struct coverage *coverage, pid_t pid)
 static void adopt_if_wanted(void *context, const struct mapping *mapping)
 {
     struct coverage *coverage = context;
-    struct stamp stamp = {.device = mapping->device, .inode = mapping->inode};
+    struct file_stamp stamp = {.device = mapping->device, .inode = mapping->inode};
     struct bystander bystander;
 
     if (!file_watch_find(&coverage->file, 0, mapping->inode) ||
@@ -215,8 +208,8 @@ static void widen(struct coverage *coverage, pid_t pid, uint64_t leader_exit)
     *widened_at(coverage, pid) = clock_now();
     log_debug("the main thread of pid %d has exited; switched to file-wide links", pid);
     if (coverage->start && !coverage->program->features.multi)
-        notices_post(&coverage->notices, &(struct blind){pid, 0, leader_exit, clock_now(), "",
-                                                         "its main thread exited"});
+        notices_post(&coverage->notices, pid, 0, leader_exit, clock_now(), "",
+                     "its main thread exited");
 }
 
 void coverage_check_leaders(struct coverage *coverage)
@@ -226,7 +219,7 @@ void coverage_check_leaders(struct coverage *coverage)
     for (size_t i = 0; target_is_narrow(coverage->target) && i < coverage->target->pid_count; i++) {
         pid_t pid = coverage->target->pids[i];
 
-        /* One that has gone by now may still have fired markers that we are owed. */
+        /* One that has gone by now may still have fired markers that the trace lacks. */
         if (!*widened_at(coverage, pid) &&
             (program_is_target(coverage->program, pid, &state) ||
              program_was_target(coverage->program, pid, &state)) &&
@@ -238,11 +231,10 @@ void coverage_check_leaders(struct coverage *coverage)
 /* For -a: the tracer's executable has markers, and is mapped anew by each tbpf-symbols. */
 static bool is_own_executable(const struct mapping *mapping)
 {
-    char path[PATH_MAX] = "";
-    struct stamp own;
+    struct file_stamp own;
 
     return stamp_of("/proc/self/exe", &own) == 0 && own.inode == mapping->inode &&
-           readlink("/proc/self/exe", path, sizeof path - 1) > 0 && !strcmp(path, mapping->path);
+           strcmp(link_target("/proc/self/exe").text, mapping->path) == 0;
 }
 
 void coverage_add_mapping(void *context, const struct mapping *mapping)
@@ -290,7 +282,7 @@ void coverage_rescan(struct coverage *coverage, uint64_t since, const char *reas
 {
     coverage_scan(coverage, since);
     if (!target_is_narrow(coverage->target))
-        notices_post(&coverage->notices, &(struct blind){0, 0, since, clock_now(), "", reason});
+        notices_post(&coverage->notices, 0, 0, since, clock_now(), "", reason);
 }
 
 static void add_expected_file(void *coverage, const char *path)
@@ -329,8 +321,8 @@ void coverage_follow_path(struct coverage *coverage)
     if (error) {
         log_warn("cannot follow %s any more: %s; trace it again after the next deployment",
                  watch->path, strerror(-error));
-        notices_post(&coverage->notices, &(struct blind){0, 0, since, TO_THE_END, watch->path,
-                                                         "could not be looked up any more"});
+        notices_post(&coverage->notices, 0, 0, since, TO_THE_END, watch->path,
+                     "could not be looked up any more");
         watch->path = NULL;
     }
     if (!watch->path || !watch->current || (watch->current == before && before->covered_at))
@@ -349,11 +341,10 @@ static bool add_pids(struct coverage *coverage)
     struct process_info info;
 
     for (size_t i = 0; i < target->pid_count; i++) {
-        if (!family_add(coverage->program, target->pids[i])) {
-            log_error("process %d exited before tracing began; launch short programs with `--`",
-                      target->pids[i]);
-            return false;
-        }
+        if (!family_add(coverage->program, target->pids[i]))
+            return log_failure(
+                "process %d exited before tracing began; launch short programs with `--`",
+                target->pids[i]);
         if (target_is_narrow(target) && proc_info(target->pids[i], &info) && info.leader_exited)
             widen(coverage, target->pids[i], 0);
     }

@@ -1,12 +1,12 @@
 /*
- * Decides which files get probes for which processes, and owns up where they come too late.
+ * Decides which files get probes for which processes, and reports a blind interval where they come
+ * too late.
  *
  * Plain -p uses links for each PID, which cost other processes nothing. Every other target needs
  * file-wide links, to catch new processes from their first marker; so does a process whose main
- * thread has exited. Hot probes are another matter: see hot.h.
+ * thread has exited.
  */
-#ifndef LOADER_ATTACH_COVERAGE_H
-#define LOADER_ATTACH_COVERAGE_H
+#pragma once
 
 #include "loader/attach/file_watch.h"
 #include "loader/attach/modules.h"
@@ -21,14 +21,15 @@ struct coverage {
     struct site_registry registry;
     struct modules modules;
     struct notices notices;
-    _Atomic uint64_t start; /* when markers were switched on, or 0 */
-    atomic_size_t armed;    /* how many times a file got its probes */
-    int error;              /* the first failure to attach */
+    _Atomic uint64_t start;          /* when markers were switched on, or 0 */
+    atomic_size_t armed;             /* how many times a file got its probes */
+    atomic_size_t untraced_children; /* of plain -p targets, at the start */
+    int error;                       /* the first failure to attach */
     char unread[512];       /* the first file that may have markers which we cannot see, and why */
     struct file_watch file; /* for -x */
     uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */
     uint64_t scan_time;     /* the earliest that a scan's new mappings can have been made */
-    uint64_t tended_at;     /* by hot_tend() */
+    uint64_t polled_at;     /* by hot_poll() */
     size_t unreadable;      /* processes whose mappings we may not see */
 };
 
@@ -41,7 +42,7 @@ void coverage_add_mapping(void *context, const struct mapping *mapping);
 void coverage_add_file(struct coverage *coverage, const char *path, const char *shown_as);
 /* Covers what the targets have mapped. Any that lacks probes has lacked them from `since`. */
 void coverage_scan(struct coverage *coverage, uint64_t since);
-/* The same after news of mappings was lost, when whole processes may have come and gone. */
+/* The same after the watch lost records, when whole processes may have come and gone. */
 void coverage_rescan(struct coverage *coverage, uint64_t since, const char *reason);
 void coverage_check_leaders(struct coverage *coverage);
 /* For -x: takes up the file that is now at the path, beside those that were there before. */
@@ -55,4 +56,28 @@ const struct arming *coverage_arm(struct coverage *coverage, struct module *modu
 
 void coverage_end(struct coverage *coverage);
 
-#endif
+/*
+ * hot.c: hot probes fire so often that no other process may pay for them. Unless the target is -x
+ * or -a, they get links for each process, which a child has only some time after its fork.
+ */
+/* For a file that a target has mapped. */
+void hot_cover_mapping(struct coverage *coverage, struct module *module,
+                       const struct mapping *mapping);
+/* For a file that any of the present targets may be about to map. */
+void hot_cover_targets(struct coverage *coverage, struct module *module);
+/* A fork_visitor, whose context is the coverage. */
+void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time);
+
+/* Closes the links of processes that have gone, and reports those that may have stopped. */
+void hot_poll(struct coverage *coverage, bool is_last);
+
+/*
+ * overwrite.c: probes sit at file offsets, so those of a file that is overwritten in place, as by
+ * `cp`, would break other instructions. A lease holds the writer back until they are off, and they
+ * return once it has closed the file. Where no lease is to be had, inotify tells us just after the
+ * write.
+ */
+#define OVERWRITE_REASON "had its probes taken off while it was open for writing"
+
+/* Call it before looking at any file, and when either descriptor of `modules` is readable. */
+void overwrite_poll(struct coverage *coverage);

@@ -2,7 +2,6 @@
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,8 +17,8 @@
 struct lookup {
     const char *path;
     int inotify;
-    struct stamp stamp; /* of the current file, and then of what was found */
-    int error, fd;      /* the latter is opened only for another file */
+    struct file_stamp stamp; /* of the current file, and then of what was found */
+    int error, fd;           /* the latter is opened only for another file */
     char resolved[PATH_MAX];
 };
 
@@ -61,7 +60,7 @@ static void watch_folders(int inotify, const char *path)
 static void look_up(void *argument)
 {
     struct lookup *lookup = argument;
-    struct stamp before = lookup->stamp;
+    struct file_stamp before = lookup->stamp;
 
     lookup->error = stamp_of(lookup->path, &lookup->stamp);
     if (!lookup->error && before.device == lookup->stamp.device &&

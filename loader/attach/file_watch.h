@@ -3,17 +3,16 @@
  * a file over it, switch a symbolic link, replace a folder or mount something, so the path is
  * looked up afresh: at once if inotify shows a change along it, and otherwise a few times a second.
  */
-#ifndef LOADER_ATTACH_FILE_WATCH_H
-#define LOADER_ATTACH_FILE_WATCH_H
+#pragma once
 
 #include "lib/base/table.h"
-#include "loader/os/open.h"
+#include "loader/os/files.h"
 
 #include <limits.h>
 
 struct file_version {
     struct table_node node;
-    struct stamp stamp;
+    struct file_stamp stamp;
     int fd;              /* keeps its inode from being reused */
     uint64_t covered_at; /* from when every process that maps it is seen; the caller's to set */
 };
@@ -39,5 +38,3 @@ struct file_version *file_watch_find(const struct file_watch *watch, uint64_t de
                                      uint64_t inode);
 
 void file_watch_close(struct file_watch *watch);
-
-#endif

@@ -1,7 +1,7 @@
 #include "loader/attach/gate.h"
 
 #include "lib/base/units.h"
-#include "loader/os/file_lease.h"
+#include "loader/os/files.h"
 #include "loader/os/system.h"
 
 #include <elf.h>
@@ -23,25 +23,20 @@
 #define GATED (FAN_OPEN_PERM | FAN_OPEN_EXEC_PERM)
 #define IGNORE (FAN_MARK_ADD | FAN_MARK_IGNORED_MASK | FAN_MARK_EVICTABLE)
 
-struct held {
+struct held_open {
     int fd;
     uint64_t since;
 };
 
-struct gatekeeper {
+struct gate_server {
     int fanotify, socket, root;
     int opens[2]; /* a pipe from the readers */
     pthread_rwlock_t reading;
     FILE *mounts;
     pid_t tracer;
     /* Files sent to the tracer, which answers them in order. */
-    struct held held[MAX_HELD];
+    struct held_open held[MAX_HELD];
     uint64_t sent, answered, released;
-};
-
-union fd_message {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
 };
 
 int gate_permit(void)
@@ -67,13 +62,13 @@ static bool is_local_storage(const struct mntent *mount)
     return false;
 }
 
-static void mark_mounts(const struct gatekeeper *repair)
+static void mark_mounts(const struct gate_server *server)
 {
-    rewind(repair->mounts);
-    for (const struct mntent *mount; (mount = getmntent(repair->mounts));) {
+    rewind(server->mounts);
+    for (const struct mntent *mount; (mount = getmntent(server->mounts));) {
         if (is_local_storage(mount))
-            fanotify_mark(repair->fanotify, FAN_MARK_ADD | FAN_MARK_MOUNT | FAN_MARK_DONT_FOLLOW,
-                          GATED, repair->root, mount->mnt_dir[1] ? mount->mnt_dir + 1 : ".");
+            fanotify_mark(server->fanotify, FAN_MARK_ADD | FAN_MARK_MOUNT | FAN_MARK_DONT_FOLLOW,
+                          GATED, server->root, mount->mnt_dir[1] ? mount->mnt_dir + 1 : ".");
     }
 }
 
@@ -83,170 +78,156 @@ static void mark_mounts(const struct gatekeeper *repair)
  */
 static void ignore_until_executed(void *context, const char *path)
 {
-    const struct gatekeeper *repair = context;
+    const struct gate_server *server = context;
 
-    fanotify_mark(repair->fanotify, IGNORE | FAN_MARK_IGNORED_SURV_MODIFY, FAN_OPEN_PERM, AT_FDCWD,
+    fanotify_mark(server->fanotify, IGNORE | FAN_MARK_IGNORED_SURV_MODIFY, FAN_OPEN_PERM, AT_FDCWD,
                   path);
 }
 
 static bool may_become_code(int fd)
 {
-    char path[PATH_MAX] = "";
+    struct string path = link_target(fd_path(fd).text);
     struct stat status;
 
-    return fstat(fd, &status) || status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH) ||
-           readlink(fd_path(fd).text, path, sizeof path - 1) < 0 || strstr(basename(path), ".so");
+    return fstat(fd, &status) || status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH) || !*path.text ||
+           strstr(basename(path.text), ".so");
 }
 
 /* A file that is `settled` passes freely until it is written to. */
-static void allow(const struct gatekeeper *repair, int fd, bool settled)
+static void allow(const struct gate_server *server, int fd, bool settled)
 {
     struct fanotify_response response = {fd, FAN_ALLOW};
 
     if (settled) {
         /* Any mark from when it was data would survive the next write. */
-        fanotify_mark(repair->fanotify, FAN_MARK_REMOVE | FAN_MARK_IGNORED_MASK, GATED, fd, NULL);
-        fanotify_mark(repair->fanotify, IGNORE, GATED, fd, NULL);
+        fanotify_mark(server->fanotify, FAN_MARK_REMOVE | FAN_MARK_IGNORED_MASK, GATED, fd, NULL);
+        fanotify_mark(server->fanotify, IGNORE, GATED, fd, NULL);
     }
     /* No write lease is granted while we have the file open, but the number names the event. */
-    dup2(repair->root, fd);
-    if (write(repair->fanotify, &response, sizeof response) < 0 && errno != ENOENT)
+    dup2(server->root, fd);
+    if (write(server->fanotify, &response, sizeof response) < 0 && errno != ENOENT)
         _exit(1); /* Closing the group allows everything. */
     close(fd);
 }
 
-static bool send_fd(int socket, int fd)
-{
-    union fd_message control = {.header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-    struct iovec byte = {"", 1};
-    struct msghdr message = {.msg_iov = &byte,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-
-    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
-}
-
-static void handle_open(struct gatekeeper *repair, int fd, pid_t opener)
+static void handle_open(struct gate_server *server, int fd, pid_t opener)
 {
     /* A tracer that has once been too slow gets no more time until it has caught up. */
-    bool may_hold = opener != repair->tracer && repair->released == repair->answered;
+    bool may_hold = opener != server->tracer && server->released == server->answered;
     char magic[SELFMAG] = "";
     ssize_t size = pread(fd, magic, sizeof magic, 0);
     bool is_elf = memcmp(magic, ELFMAG, SELFMAG) == 0;
 
     if (!is_elf && !may_become_code(fd)) {
-        ignore_until_executed(repair, fd_path(fd).text);
-        allow(repair, fd, false);
+        ignore_until_executed(server, fd_path(fd).text);
+        allow(server, fd, false);
     } else if (!is_elf) {
-        allow(repair, fd, size == sizeof magic && magic[0]); /* Else a linker may be at work. */
-    } else if (may_hold && repair->sent - repair->answered < MAX_HELD &&
-               send_fd(repair->socket, fd)) {
-        repair->held[repair->sent++ % MAX_HELD] = (struct held){fd, clock_now()};
+        allow(server, fd,
+              size == sizeof magic &&
+                  magic[0]); /* A file that is still short or zeroed may be a linker's output. */
+    } else if (may_hold && server->sent - server->answered < MAX_HELD &&
+               send_with_fds(server->socket, "", 1, &fd, 1)) {
+        server->held[server->sent++ % MAX_HELD] = (struct held_open){fd, clock_now()};
     } else {
-        allow(repair, fd, false);
+        allow(server, fd, false);
     }
 }
 
 /* There are several readers, so that one that waits for a lease delays no other file. */
 static void *read_opens(void *argument)
 {
-    struct gatekeeper *repair = argument;
+    struct gate_server *server = argument;
     struct fanotify_event_metadata event;
 
-    while (poll(&(struct pollfd){repair->fanotify, POLLIN, 0}, 1, -1) >= 0) {
-        pthread_rwlock_rdlock(&repair->reading);
-        ssize_t size = read(repair->fanotify, &event, sizeof event);
-        pthread_rwlock_unlock(&repair->reading);
+    while (poll(&(struct pollfd){server->fanotify, POLLIN, 0}, 1, -1) >= 0) {
+        pthread_rwlock_rdlock(&server->reading);
+        ssize_t size = read(server->fanotify, &event, sizeof event);
+        pthread_rwlock_unlock(&server->reading);
         if (size == sizeof event && event.fd >= 0 &&
-            write(repair->opens[1], &event, sizeof event) < 0)
+            write(server->opens[1], &event, sizeof event) < 0)
             break;
     }
     _exit(1);
 }
 
-static bool start_readers(struct gatekeeper *repair)
+static bool start_readers(struct gate_server *server)
 {
     pthread_t thread;
-    int error = pipe(repair->opens);
+    int error = pipe(server->opens);
 
     /* Each open in the pipe holds a descriptor, and the kernel denies one that it has none for. */
-    fcntl(repair->opens[1], F_SETPIPE_SZ, PIPE_BUF);
+    fcntl(server->opens[1], F_SETPIPE_SZ, PIPE_BUF);
     raise_file_limit();
     for (int i = 0; !error && i < READERS; i++)
-        error = thread_start(&thread, read_opens, repair);
+        error = thread_start(&thread, read_opens, server);
     return !error;
 }
 
-static void take_open(struct gatekeeper *repair)
+static void take_open(struct gate_server *server)
 {
     struct fanotify_event_metadata event;
 
-    if (read(repair->opens[0], &event, sizeof event) == sizeof event)
-        handle_open(repair, event.fd, event.pid);
+    if (read(server->opens[0], &event, sizeof event) == sizeof event)
+        handle_open(server, event.fd, event.pid);
 }
 
-static void release_up_to(struct gatekeeper *repair, uint64_t count, bool settled)
+static void release_up_to(struct gate_server *server, uint64_t count, bool settled)
 {
-    for (; repair->released < count; repair->released++)
-        allow(repair, repair->held[repair->released % MAX_HELD].fd, settled);
+    for (; server->released < count; server->released++)
+        allow(server, server->held[server->released % MAX_HELD].fd, settled);
 }
 
 /* Returns the milliseconds until the oldest hold runs out, or -1 if there is none. */
-static int release_overdue(struct gatekeeper *repair)
+static int release_overdue(struct gate_server *server)
 {
-    if (repair->released == repair->sent)
+    if (server->released == server->sent)
         return -1;
-    uint64_t waited = clock_now() - repair->held[repair->released % MAX_HELD].since;
+    uint64_t waited = clock_now() - server->held[server->released % MAX_HELD].since;
     if (waited < HOLD_LIMIT)
         return (int)((HOLD_LIMIT - waited) / MILLISECOND) + 1;
-    release_up_to(repair, repair->sent, false);
+    release_up_to(server, server->sent, false);
     return -1;
 }
 
-static void serve(struct gatekeeper *repair)
+static void serve(struct gate_server *server)
 {
-    struct pollfd sources[] = {{repair->socket, POLLIN, 0},
-                               {fileno(repair->mounts), POLLPRI, 0},
-                               {repair->opens[0], POLLIN, 0}};
+    struct pollfd sources[] = {{server->socket, POLLIN, 0},
+                               {fileno(server->mounts), POLLPRI, 0},
+                               {server->opens[0], POLLIN, 0}};
     char answer;
 
-    while (poll(sources, COUNT_OF(sources), release_overdue(repair)) >= 0) {
-        if (sources[0].revents && read(repair->socket, &answer, 1) != 1)
+    while (poll(sources, COUNT_OF(sources), release_overdue(server)) >= 0) {
+        if (sources[0].revents && read(server->socket, &answer, 1) != 1)
             return;
         if (sources[0].revents)
-            release_up_to(repair, ++repair->answered, true);
+            release_up_to(server, ++server->answered, true);
         if (sources[1].revents)
-            mark_mounts(repair);
+            mark_mounts(server);
         if (sources[2].revents)
-            take_open(repair);
+            take_open(server);
     }
 }
 
 static void run_gate(int fanotify, int socket, pid_t command)
 {
-    struct gatekeeper repair = {.fanotify = fanotify,
-                                .socket = socket,
-                                .tracer = getppid(),
-                                .reading = PTHREAD_RWLOCK_INITIALIZER};
-    char path[32];
+    struct gate_server server = {.fanotify = fanotify,
+                                 .socket = socket,
+                                 .tracer = getppid(),
+                                 .reading = PTHREAD_RWLOCK_INITIALIZER};
 
     setsid(); /* Out of reach of job control. */
-    snprintf(path, sizeof path, "/proc/%d/root", command);
-    repair.root = open(path, O_PATH | O_DIRECTORY);
-    snprintf(path, sizeof path, "/proc/%d/mounts", command);
-    repair.mounts = setmntent(path, "r");
-    if (repair.root >= 0 && repair.mounts && start_readers(&repair)) {
-        file_lease_each(ignore_until_executed, &repair);
-        mark_mounts(&repair);
+    server.root = open(proc_path(command, "root").text, O_PATH | O_DIRECTORY);
+    server.mounts = setmntent(proc_path(command, "mounts").text, "r");
+    if (server.root >= 0 && server.mounts && start_readers(&server)) {
+        file_lease_each(ignore_until_executed, &server);
+        mark_mounts(&server);
         if (write(socket, "", 1) == 1)
-            serve(&repair);
+            serve(&server);
     }
     fanotify_mark(fanotify, FAN_MARK_FLUSH | FAN_MARK_MOUNT, 0, AT_FDCWD, NULL);
-    release_up_to(&repair, repair.sent, false);
+    release_up_to(&server, server.sent, false);
     /* A read that our exit interrupted would deny the command its file. */
-    pthread_rwlock_wrlock(&repair.reading);
+    pthread_rwlock_wrlock(&server.reading);
     _exit(0);
 }
 
@@ -269,23 +250,14 @@ void gate_start(struct gate *gate, int fanotify, pid_t command)
 
 int gate_next(struct gate *gate)
 {
-    union fd_message control = {0};
-    char data;
-    struct iovec byte = {&data, 1};
-    struct msghdr message = {.msg_iov = &byte,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    ssize_t size = recvmsg(gate->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    int fd = -1;
+    int fds[MAX_SENT_FDS];
+    ssize_t size = receive_with_fds(gate->socket, &(char){0}, 1, MSG_DONTWAIT, fds);
 
-    if (size == 1 && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
-    else if (size == 1)
+    if (size == 1 && fds[0] < 0)
         gate_release(gate); /* We are out of descriptors. */
     else if (size == 0)
         gate_stop(gate);
-    return fd;
+    return fds[0];
 }
 
 void gate_release(const struct gate *gate)

@@ -3,8 +3,7 @@
  * attached to it. The gate is a process of its own, so that it can let the command go on when the
  * tracer is stopped, slow or dead.
  */
-#ifndef LOADER_ATTACH_GATE_H
-#define LOADER_ATTACH_GATE_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -24,5 +23,3 @@ int gate_next(struct gate *gate);
 void gate_release(const struct gate *gate);
 
 void gate_stop(struct gate *gate);
-
-#endif

@@ -1,4 +1,4 @@
-#include "loader/attach/hot.h"
+#include "loader/attach/coverage.h"
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"
@@ -6,13 +6,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#define TEND_EVERY (100 * MILLISECOND)
-
-static void report(struct coverage *coverage, pid_t pid, const char *file, uint64_t from,
-                   uint64_t until, const char *reason)
-{
-    notices_post(&coverage->notices, &(struct blind){pid, 0, from, until, file, reason});
-}
+#define POLL_EVERY (100 * MILLISECOND)
 
 /* Returns the arming if it is in place. */
 static const struct arming *arm(struct coverage *coverage, struct module *module, pid_t pid)
@@ -21,7 +15,8 @@ static const struct arming *arm(struct coverage *coverage, struct module *module
     const struct arming *arming = coverage_arm(coverage, module, pid, true);
 
     if (is_new && arming->error && arming->error != -ESRCH)
-        report(coverage, pid, module->path, clock_now(), TO_THE_END, "could not be attached to");
+        notices_post(&coverage->notices, pid, 0, clock_now(), TO_THE_END, module->path,
+                     "could not be attached to");
     return arming->error ? NULL : arming;
 }
 
@@ -34,11 +29,12 @@ void hot_cover_mapping(struct coverage *coverage, struct module *module,
 
     /* The report of a fork covers what the child mapped in the meantime. */
     if (coverage->start && armed > coverage->start && armed > mapped && !(arming && arming->forked))
-        report(coverage, mapping->pid, mapping->path, mapped, armed,
-               "was mapped before its per-process probes were attached");
+        notices_post(&coverage->notices, mapping->pid, 0, mapped, armed, mapping->path,
+                     "was mapped before its per-process probes were attached");
     if (arming && !mapping->time && !modules_landed(&coverage->modules, module, arming, mapping))
-        report(coverage, mapping->pid, mapping->path, mapped, TO_THE_END,
-               "did not take its per-process probes; trace it with -x, or restart the process");
+        notices_post(
+            &coverage->notices, mapping->pid, 0, mapped, TO_THE_END, mapping->path,
+            "did not take its per-process probes; trace it with -x, or restart the process");
 }
 
 void hot_cover_targets(struct coverage *coverage, struct module *module)
@@ -61,7 +57,7 @@ void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time)
     struct links stale = {0};
     bool is_late = false;
 
-    /* This news can come before the kernel side has added the child, so we ask of the parent. */
+    /* The fork can be seen before BPF has made the child a target, so ask about the parent. */
     if (!coverage->modules.hot_apart || !shared->follow || !coverage_has(coverage, parent) ||
         (coverage->start && time > shared->until))
         return;
@@ -79,15 +75,15 @@ void hot_cover_child(void *context, pid_t parent, pid_t child, uint64_t time)
         is_late = true;
     }
     if (is_late && coverage->start)
-        report(coverage, child, "", time, clock_now(),
-               "it was forked before its per-process probes were attached");
+        notices_post(&coverage->notices, child, 0, time, clock_now(), "",
+                     "it was forked before its per-process probes were attached");
     if (stale.count)
         links_close_later(&stale);
 }
 
 /* Links for a PID hang on its main thread, which also goes when another thread calls exec. */
-static void tend(struct coverage *coverage, struct module *module, struct arming *arming,
-                 struct links *closing, bool is_last)
+static void check_arming(struct coverage *coverage, struct module *module, struct arming *arming,
+                         struct links *closing, bool is_last)
 {
     struct traced_process state = {0};
     struct process_info info;
@@ -97,25 +93,26 @@ static void tend(struct coverage *coverage, struct module *module, struct arming
     if (is_gone)
         program_was_target(coverage->program, arming->pid, &state);
     if (state.leader_exit && (is_gone || is_last))
-        report(coverage, arming->pid, module->path, state.leader_exit, clock_now(),
-               "may have lost its per-process probes when the main thread exited; -x keeps them");
+        notices_post(
+            &coverage->notices, arming->pid, 0, state.leader_exit, clock_now(), module->path,
+            "may have lost its per-process probes when the main thread exited; -x keeps them");
     if (is_gone && !is_last)
         module_disarm(module, arming, closing);
 }
 
-void hot_tend(struct coverage *coverage, bool is_last)
+void hot_poll(struct coverage *coverage, bool is_last)
 {
     struct links closing = {0};
     uint64_t now = clock_now();
 
-    if (!is_last && now - coverage->tended_at < TEND_EVERY)
+    if (!is_last && now - coverage->polled_at < POLL_EVERY)
         return;
-    coverage->tended_at = now;
+    coverage->polled_at = now;
     TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
         for (struct arming *arming = module->armings, *next; arming; arming = next) {
             next = arming->next;
             if (arming->hot)
-                tend(coverage, module, arming, &closing, is_last);
+                check_arming(coverage, module, arming, &closing, is_last);
         }
     }
     if (closing.count)

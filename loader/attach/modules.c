@@ -1,12 +1,9 @@
 #include "loader/attach/modules.h"
 
 #include "lib/base/units.h"
-#include "loader/attach/sites.h"
-#include "loader/bpf/setup_probes.h"
-#include "loader/os/file_lease.h"
+#include "loader/os/files.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -57,10 +54,9 @@ static void remove_module(struct modules *modules, struct module *module)
 {
     inotify_rm_watch(modules->inotify, module->watch);
     modules->site_count -= count_sites(&module->file.probes);
-    table_remove(&modules->by_inode, module);
     close_fd(&module->file.fd);
     probes_free(&module->file.probes);
-    free(module);
+    table_delete(&modules->by_inode, module);
 }
 
 void modules_drop_rewritten(struct modules *modules, struct module *module)
@@ -70,7 +66,7 @@ void modules_drop_rewritten(struct modules *modules, struct module *module)
     remove_module(modules, module);
 }
 
-static bool is_same_version(const struct stamp *a, const struct stamp *b)
+static bool is_same_version(const struct file_stamp *a, const struct file_stamp *b)
 {
     return a->size == b->size && a->modified == b->modified;
 }
@@ -78,8 +74,8 @@ static bool is_same_version(const struct stamp *a, const struct stamp *b)
 /* Returns false if the file has changed since its probes were read. */
 static bool guard_file(const struct modules *modules, struct module *module)
 {
-    struct fd_path path = fd_path(module->file.fd);
-    struct stamp now;
+    struct string path = fd_path(module->file.fd);
+    struct file_stamp now;
 
     module->guard = file_lease_take(module->file.fd) == 0 ? GUARD_LEASED : GUARD_WATCHED;
     module->watch = inotify_add_watch(modules->inotify, path.text, IN_MODIFY | IN_CLOSE_WRITE);
@@ -116,7 +112,7 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
     const struct usdt_probes *usdt = &file->probes.usdt;
     uint64_t inodes[2];
 
-    registry_add_offers(modules->registry, usdt);
+    registry_add_probes(modules->registry, usdt);
     if (usdt->refused) {
         log_error("refusing to trace %s:%s, as %s %s", usdt->refused->provider,
                   usdt->refused->hooks[0].probe, path, usdt->refusal);
@@ -239,11 +235,9 @@ struct peek {
 static void peek_at_site(void *argument)
 {
     struct peek *peek = argument;
-    char path[32];
     char byte;
 
-    snprintf(path, sizeof path, "/proc/%d/mem", peek->tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(proc_path(peek->tid, "mem").text, O_RDONLY | O_CLOEXEC);
     peek->unchanged = pread(fd, &byte, 1, (off_t)peek->address) == 1 && byte == peek->expected;
     close_fd(&fd);
 }

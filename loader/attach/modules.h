@@ -1,13 +1,12 @@
 /* The instrumented executables and libraries, and the links to their probe sites. */
-#ifndef LOADER_ATTACH_MODULES_H
-#define LOADER_ATTACH_MODULES_H
+#pragma once
 
 #include "lib/model/event.h"
 #include "loader/bpf/program.h"
 #include "loader/probes/finder.h"
 #include "loader/probes/registry.h"
 
-/* The links of one file for one process, or for all. */
+/* An arming is the links of one file for one process, or for all. */
 struct arming {
     struct arming *next;
     pid_t pid;
@@ -19,7 +18,7 @@ struct arming {
     struct links links;
 };
 
-/* How we learn that the file is overwritten; see overwrite.h. */
+/* How we learn that the file is overwritten; see overwrite.c. */
 enum guard {
     GUARD_WATCHED,
     GUARD_LEASED,
@@ -50,7 +49,7 @@ struct modules {
     int inotify, lease_signals; /* readable when a file has been written, or is about to be */
     uint16_t last_id;
     size_t site_count;
-    atomic_bool has_fast_sites[MAX_MODULES]; /* by id, for advice from another thread */
+    atomic_bool has_fast_sites[MAX_MODULES]; /* by id; the console reads it from another thread */
 };
 
 void modules_init(struct modules *modules, const struct program *program,
@@ -74,4 +73,20 @@ void modules_drop_rewritten(struct modules *modules, struct module *module);
 
 void modules_close(struct modules *modules);
 
-#endif
+/* sites.c: makes the links for one arming of a module. */
+/* Gives a new module's USDT sites their numbers and USDT specs. Returns 0 or a negative errno. */
+int sites_register(const struct modules *modules, struct module *module);
+
+size_t sites_count(const struct module *module, const struct arming *arming);
+
+/* Returns 0 or a negative errno, in which case nothing is attached. */
+int sites_attach(const struct modules *modules, const struct module *module, struct arming *arming,
+                 union site_cookie cookie);
+
+/* One of an arming's sites; if it has none, an offset of 0. */
+struct sample_site {
+    uint64_t offset;
+    char first_byte; /* while it has no probe */
+};
+struct sample_site sites_sample(const struct modules *modules, const struct module *module,
+                                const struct arming *arming);

@@ -1,7 +1,7 @@
-#include "loader/attach/overwrite.h"
+#include "loader/attach/coverage.h"
 
 #include "lib/base/units.h"
-#include "loader/os/file_lease.h"
+#include "loader/os/files.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
 
@@ -77,14 +77,13 @@ static void attach_again(struct coverage *coverage, struct module *module)
     int fd = fcntl(module->file.fd, F_DUPFD_CLOEXEC, 0);
     bool was_file_wide = module->was_file_wide;
     uint64_t inode = module->inodes[0];
-    char path[PATH_MAX];
+    struct string path = string_format("%s", module->path);
 
-    snprintf(path, sizeof path, "%s", module->path);
     modules_drop_rewritten(&coverage->modules, module);
     /* First, since it tells the builder which ends may have missed their begins. */
     coverage_scan(coverage, clock_now());
     if (was_file_wide)
-        coverage_add_file(coverage, fd_path(fd).text, path);
+        coverage_add_file(coverage, fd_path(fd).text, path.text);
     module = table_find(&coverage->modules.by_inode, &inode, sizeof inode);
     if (module && module->guard == GUARD_WATCHED && file_lease_take(module->file.fd) == -EAGAIN)
         yield_to_writer(coverage, module); /* Another has come in the meantime. */
@@ -93,7 +92,7 @@ static void attach_again(struct coverage *coverage, struct module *module)
         notices_end(&coverage->notices, OVERWRITE_REASON, clock_now());
 }
 
-void overwrite_tend(struct coverage *coverage)
+void overwrite_poll(struct coverage *coverage)
 {
     bool signalled = file_lease_take_signals(coverage->modules.lease_signals);
     struct inotify_event event;

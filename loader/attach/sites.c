@@ -1,4 +1,4 @@
-#include "loader/attach/sites.h"
+#include "loader/attach/modules.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -11,7 +11,7 @@
 #endif
 
 /* The arrays of a link_request. */
-struct batch {
+struct site_arrays {
     uint64_t *offsets, *semaphores, *cookies;
     size_t count;
 };
@@ -59,7 +59,7 @@ int sites_register(const struct modules *modules, struct module *module)
                                         site->usdt_spec, BPF_ANY);
     }
     module->cold_count = module->file.probes.count + usdt->count - module->hot_count;
-    return error ? error : registry_add_sites(registry, usdt, &module->first_site);
+    return error ?: registry_add_sites(registry, usdt, &module->first_site);
 }
 
 static uint64_t probe_offset(const struct modules *modules, const struct site *site)
@@ -81,25 +81,26 @@ static uint64_t cookie_of(const struct site *site, union site_cookie cookie, uin
     return cookie.bits;
 }
 
-static void add(struct batch *batch, uint64_t offset, uint64_t semaphore, uint64_t cookie)
+static void add(struct site_arrays *arrays, uint64_t offset, uint64_t semaphore, uint64_t cookie)
 {
-    batch->offsets[batch->count] = offset;
-    batch->semaphores[batch->count] = semaphore;
-    batch->cookies[batch->count++] = cookie;
+    arrays->offsets[arrays->count] = offset;
+    arrays->semaphores[arrays->count] = semaphore;
+    arrays->cookies[arrays->count++] = cookie;
 }
 
-static void add_own(struct batch *batch, const struct modules *modules, const struct probes *probes,
-                    const struct arming *arming, union site_cookie cookie)
+static void add_own(struct site_arrays *arrays, const struct modules *modules,
+                    const struct probes *probes, const struct arming *arming,
+                    union site_cookie cookie)
 {
     for (const struct site *site = probes->sites; site < probes->sites + probes->count; site++) {
         uint64_t offset = probe_offset(modules, site);
 
         if (is_wanted(site, arming))
-            add(batch, offset, site->semaphore, cookie_of(site, cookie, offset));
+            add(arrays, offset, site->semaphore, cookie_of(site, cookie, offset));
     }
 }
 
-static void add_usdt(struct batch *batch, const struct modules *modules,
+static void add_usdt(struct site_arrays *arrays, const struct modules *modules,
                      const struct module *module, union usdt_cookie cookie)
 {
     const struct usdt_probes *usdt = &module->file.probes.usdt;
@@ -114,19 +115,19 @@ static void add_usdt(struct batch *batch, const struct modules *modules,
             cookie.silent = role == ROLE_SILENT;
             cookie.usdt_spec = site->usdt_spec_number;
             cookie.site = module->first_site + i;
-            add(batch, site->offset, site->semaphore, cookie.bits);
+            add(arrays, site->offset, site->semaphore, cookie.bits);
         }
     }
 }
 
-/* Leaves the batch empty. */
-static int attach(struct batch *batch, struct link_request request, struct links *links)
+/* Leaves the arrays empty. */
+static int attach(struct site_arrays *arrays, struct link_request request, struct links *links)
 {
-    request.count = batch->count;
-    request.offsets = batch->offsets;
-    request.semaphores = batch->semaphores;
-    request.cookies = batch->cookies;
-    batch->count = 0;
+    request.count = arrays->count;
+    request.offsets = arrays->offsets;
+    request.semaphores = arrays->semaphores;
+    request.cookies = arrays->cookies;
+    arrays->count = 0;
     return request.count ? links_attach(links, &request) : 0;
 }
 
@@ -143,16 +144,16 @@ int sites_attach(const struct modules *modules, const struct module *module, str
 
     if (!memory)
         return -ENOMEM;
-    struct batch batch = {memory, memory + most, memory + 2 * most, 0};
+    struct site_arrays arrays = {memory, memory + most, memory + 2 * most, 0};
     if (arming->hot)
         cookie.wide = program->shared->start_wide; /* The likelier of the two. */
-    add_own(&batch, modules, &module->file.probes, arming, cookie);
-    int error = attach(&batch, request, &arming->links);
+    add_own(&arrays, modules, &module->file.probes, arming, cookie);
+    int error = attach(&arrays, request, &arming->links);
 
-    add_usdt(&batch, modules, module,
+    add_usdt(&arrays, modules, module,
              (union usdt_cookie){.common = cookie.bits, .hot = arming->hot});
     request.program = program->on_usdt;
-    error = error ? error : attach(&batch, request, &arming->links);
+    error = error ?: attach(&arrays, request, &arming->links);
     if (error)
         links_close(&arming->links);
     free(memory);

@@ -1,6 +1,5 @@
 /* Which processes the user wants. */
-#ifndef LOADER_ATTACH_TARGET_H
-#define LOADER_ATTACH_TARGET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -37,6 +36,4 @@ bool target_check(struct target *target);
 void target_explain_no_markers(const struct target *target, bool is_32_bit);
 
 /* Such as "pid 42 (server)", for messages. */
-const char *target_describe(const struct target *target, char *buffer, size_t size);
-
-#endif
+struct string target_describe(const struct target *target);

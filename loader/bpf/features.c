@@ -9,6 +9,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,8 +44,8 @@ static void find_own_offset(void *offset, const struct mapping *mapping)
         *(uint64_t *)offset = address - mapping->start + mapping->offset;
 }
 
-/* The program stores 1 in the map. */
-static int load_program(int map, bool multi)
+/* The program stores 1 in the map, unless that is negative. */
+static int load_program(int map, bool multi, uint32_t flags)
 {
     const struct bpf_insn code[] = {
         {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, map},
@@ -53,11 +54,12 @@ static int load_program(int map, bool multi)
         {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0},
         {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
     };
+    size_t first = map < 0 ? COUNT_OF(code) - 2 : 0;
     LIBBPF_OPTS(bpf_prog_load_opts, options,
-                .expected_attach_type = multi ? ATTACH_UPROBE_MULTI : 0);
+                .expected_attach_type = multi ? ATTACH_UPROBE_MULTI : 0, .prog_flags = flags);
 
-    return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "self_test", "Dual MIT/GPL", code, COUNT_OF(code),
-                         &options);
+    return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "self_test", "Dual MIT/GPL", code + first,
+                         COUNT_OF(code) - first, &options);
 }
 
 /* Runs in a second thread, which the PID filter of the first multi-links (6.6 to 6.9) missed. */
@@ -95,8 +97,7 @@ static int attach_and_fire(struct trial *trial, int program)
     offset += trial->skip;
     int error = links_attach(&links, &(struct link_request){program, file, getpid(), trial->multi,
                                                             1, &offset, &zero, &zero});
-    if (!error)
-        error = thread_start(&thread, fire, trial);
+    error = error ?: thread_start(&thread, fire, trial);
     if (!error)
         pthread_join(thread, NULL);
     links_close_later(&links);
@@ -110,10 +111,10 @@ static int try_probe(struct trial *trial, int *attach_error)
     const uint32_t key = 0;
     uint32_t fired = 0;
     int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "self_test", sizeof key, sizeof fired, 1, NULL);
-    int program = map < 0 ? map : load_program(map, trial->multi);
+    int program = map < 0 ? map : load_program(map, trial->multi, 0);
     int error = program < 0 ? program : 0;
 
-    *attach_error = error ? error : attach_and_fire(trial, program);
+    *attach_error = error ?: attach_and_fire(trial, program);
     if (!*attach_error && (bpf_map_lookup_elem(map, &key, &fired) || !fired))
         *attach_error = -ENODATA;
     close_fd(&program);
@@ -153,25 +154,15 @@ int features_detect(struct features *features)
     return error;
 }
 
-static bool loads_with(uint32_t flags)
+/* Sleepable programs are the newest thing that we need. False if no program loads at all. */
+static bool lacks_sleepable(void)
 {
-    const struct bpf_insn code[] = {
-        {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0},
-        {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
-    };
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = flags);
-    int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "self_test", "Dual MIT/GPL", code,
-                                COUNT_OF(code), &options);
-    bool loaded = program >= 0;
+    int plain = load_program(-1, false, 0), sleepable = load_program(-1, false, BPF_F_SLEEPABLE);
+    bool lacks = plain >= 0 && sleepable < 0;
 
-    close_fd(&program);
-    return loaded;
-}
-
-/* They are the newest thing that the BPF object needs. */
-bool features_lack_sleepable(void)
-{
-    return loads_with(0) && !loads_with(BPF_F_SLEEPABLE);
+    close_fd(&plain);
+    close_fd(&sleepable);
+    return lacks;
 }
 
 int features_try_perf(void)
@@ -181,4 +172,82 @@ int features_try_perf(void)
 
     try_probe(&trial, &attach_error);
     return attach_error;
+}
+
+const char *diagnose_capabilities(void)
+{
+    if (has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+        return NULL;
+    if (geteuid() == 0)
+        return "this root user lacks CAP_BPF and CAP_PERFMON; give the container those "
+               "capabilities, or trace it from the host with sudo";
+    return "tracing needs root, or CAP_BPF and CAP_PERFMON; run it with sudo";
+}
+
+const char *diagnose_btf(void)
+{
+    if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+        return NULL;
+    return "the kernel's BTF (/sys/kernel/btf/vmlinux) is missing; mount /sys, or use a kernel "
+           "built with CONFIG_DEBUG_INFO_BTF=y";
+}
+
+const char *diagnose_lockdown(void)
+{
+    char modes[128];
+
+    read_small_file("/sys/kernel/security/lockdown", modes, sizeof modes);
+    if (!strstr(modes, "[confidentiality]"))
+        return NULL;
+    return "kernel lockdown is in confidentiality mode, which forbids BPF tracing; boot with "
+           "lockdown=integrity";
+}
+
+const char *diagnose_paranoid(void)
+{
+    char level[16];
+
+    read_small_file("/proc/sys/kernel/perf_event_paranoid", level, sizeof level);
+    if (strtol(level, NULL, 10) <= 2 || has_capability(CAP_SYS_ADMIN))
+        return NULL;
+    return "kernel.perf_event_paranoid is above 2, at which Debian and Ubuntu allow perf events "
+           "only with CAP_SYS_ADMIN; run it with sudo, or set that sysctl to 2";
+}
+
+/* Vendors port BPF to old kernels, so a version number tells nothing. */
+const char *diagnose_bpf(void)
+{
+    if (lacks_sleepable())
+        return "this kernel has no sleepable uprobe programs; use Linux 6.1 or later, or a "
+               "vendor's kernel that has them";
+    if (types_forbid_tracing())
+        return "this real-time kernel has a sleeping lock in BPF's ring buffer, which can hang the "
+               "machine (CVE-2024-50138); install its updates";
+    return NULL;
+}
+
+const char *diagnose(int error)
+{
+    const bool refused = error == -EPERM || error == -EACCES;
+    const char *causes[] = {
+        refused ? diagnose_capabilities() : NULL,
+        refused ? diagnose_paranoid() : NULL,
+        error == -ENOMEM ? "the kernel is short of memory; try a smaller --buffer-size" : NULL,
+        error == -EMFILE ? "there are too many probe sites for `ulimit -n`; raise it" : NULL,
+        diagnose_lockdown(),
+        diagnose_btf(),
+        diagnose_bpf(),
+        refused && !has_capability(CAP_SYS_ADMIN)
+            ? "this kernel wants CAP_SYS_ADMIN for that; run it with sudo"
+            : NULL,
+        error == -EPERM
+            ? "a user namespace, seccomp or a security module forbids it; trace from the host"
+            : NULL,
+    };
+
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (causes[i])
+            return causes[i];
+    }
+    return "run `tracebpf doctor`, or add -v, to learn more";
 }

@@ -1,6 +1,5 @@
 /* What this kernel can do, found by probing a function in the tracer itself. */
-#ifndef LOADER_BPF_FEATURES_H
-#define LOADER_BPF_FEATURES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,10 +16,26 @@ int features_detect(struct features *features);
 /* Whether a perf uprobe fires; slow. Returns 0 or a negative errno. */
 int features_try_perf(void);
 
-/* False if we may load no program at all, and so cannot tell. */
-bool features_lack_sleepable(void);
-
 /* TRACEBPF_NO_FEATURES lets one kernel test the fallbacks. */
 bool features_allow(const char *feature);
 
-#endif
+/* types.c: what the kernel's BTF says about it, where CO-RE cannot ask. */
+struct btf;
+
+/* Whether this is a real-time kernel on which our hooks could sleep inside the scheduler. */
+bool types_forbid_tracing(void);
+bool types_ring_lock_sleeps(const struct btf *btf);
+
+/* How far a CPU's preemption count is from its run queue, or 0 if that is not known. */
+int32_t types_preempt_count_offset(void);
+int32_t types_find_preempt_count(const struct btf *btf);
+
+/* Why tracing cannot work on this machine. Each check gives a cause and its remedy, or NULL. */
+const char *diagnose_capabilities(void);
+const char *diagnose_btf(void);
+const char *diagnose_lockdown(void);
+const char *diagnose_paranoid(void);
+const char *diagnose_bpf(void);
+
+/* The likeliest explanation for a negative errno from BPF or perf; never NULL. */
+const char *diagnose(int error);

@@ -1,5 +1,6 @@
 #include "loader/bpf/link.h"
 
+#include "lib/base/array.h"
 #include "loader/os/system.h"
 
 #include <bpf/bpf.h>
@@ -59,24 +60,11 @@ static int create_perf(const struct link_request *request, const char *path, siz
     return link;
 }
 
-static bool reserve(struct links *links, size_t more)
-{
-    if (links->count + more <= links->capacity)
-        return true;
-    size_t capacity = 2 * (links->count + more);
-    int *fds = realloc(links->fds, capacity * sizeof *fds);
-    if (!fds)
-        return false;
-    links->fds = fds;
-    links->capacity = capacity;
-    return true;
-}
-
 int links_add(struct links *links, int fd)
 {
     if (fd < 0)
         return fd;
-    if (!reserve(links, 1)) {
+    if (!array_reserve(&links->fds, &links->capacity, links->count, sizeof fd)) {
         close(fd);
         return -ENOMEM;
     }
@@ -87,7 +75,7 @@ int links_add(struct links *links, int fd)
 int links_attach(struct links *links, const struct link_request *request)
 {
     /* The descriptor that was checked, and not a name that may have changed hands since. */
-    struct fd_path path = fd_path(request->file);
+    struct string path = fd_path(request->file);
     size_t wanted = request->multi ? 1 : request->count;
     size_t before = links->count;
     int error = 0;

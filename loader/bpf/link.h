@@ -1,6 +1,5 @@
 /* Attaches a BPF program to probe sites, with one multi-link or with a perf uprobe for each. */
-#ifndef LOADER_BPF_LINK_H
-#define LOADER_BPF_LINK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,7 +21,7 @@ struct link_request {
 /* Starts zeroed. */
 struct links {
     int *fds;
-    size_t count, capacity;
+    uint32_t count, capacity;
 };
 
 /* Adds to `links`. Returns 0 or a negative errno, in which case it has added nothing. */
@@ -36,5 +35,3 @@ void links_close(struct links *links);
 void links_close_later(struct links *links);
 /* Call it before exit, which would interrupt those threads; the kernel then leaks their probes. */
 void links_await_closes(void);
-
-#endif

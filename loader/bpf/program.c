@@ -2,8 +2,6 @@
 
 #include "bpf/sched_record.h"
 #include "lib/base/units.h"
-#include "loader/bpf/setup_probes.h"
-#include "loader/bpf/types.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
 
@@ -41,6 +39,11 @@ static struct bpf_program *named(const struct program *program, const char *name
     return bpf_object__find_program_by_name(program->object, name);
 }
 
+static struct bpf_map *map_named(const struct program *program, const char *name)
+{
+    return bpf_object__find_map_by_name(program->object, name);
+}
+
 static int map_fd(const struct program *program, const char *name)
 {
     return bpf_object__find_map_fd_by_name(program->object, name);
@@ -49,8 +52,8 @@ static int map_fd(const struct program *program, const char *name)
 static void prepare_usdt(const struct program *program, bool wanted)
 {
     bpf_program__set_autoload(named(program, "on_usdt"), wanted);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "usdt_specs"), wanted);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(program->object, "usdt_scratch"), wanted);
+    bpf_map__set_autocreate(map_named(program, "usdt_specs"), wanted);
+    bpf_map__set_autocreate(map_named(program, "usdt_scratch"), wanted);
     if (program->features.multi)
         bpf_program__set_expected_attach_type(named(program, "on_usdt"), ATTACH_UPROBE_MULTI);
 }
@@ -59,10 +62,9 @@ static void prepare_scheduler(const struct program *program, bool sched, bool st
 {
     for (size_t i = 0; i < COUNT_OF(scheduler_hooks); i++)
         bpf_program__set_autoload(named(program, scheduler_hooks[i]), sched);
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "stack_ring"),
+    bpf_map__set_max_entries(map_named(program, "stack_ring"),
                              stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "blocked"),
-                             stacks ? MAX_BLOCKED : 1);
+    bpf_map__set_max_entries(map_named(program, "blocked"), stacks ? MAX_BLOCKED : 1);
 }
 
 static int load_object(struct program *program)
@@ -78,15 +80,14 @@ static int load_object(struct program *program)
         bpf_program__set_expected_attach_type(named(program, "on_setup"), ATTACH_UPROBE_MULTI);
     }
     prepare_usdt(program, program->settings.usdt);
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "ring"),
-                             (uint32_t)program->ring_size);
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "departed"),
+    bpf_map__set_max_entries(map_named(program, "ring"), (uint32_t)program->ring_size);
+    bpf_map__set_max_entries(map_named(program, "departed"),
                              DEPARTED_KEPT +
                                  LRU_CPU_RESERVE * (uint32_t)libbpf_num_possible_cpus());
     prepare_scheduler(program, program->settings.sched, program->settings.stacks);
-    int error = bpf_map__set_initial_value(bpf_object__find_map_by_name(program->object, ".rodata"),
-                                           &program->settings, sizeof program->settings);
-    return error ? error : bpf_object__load(program->object);
+    int error = bpf_map__set_initial_value(map_named(program, ".rodata"), &program->settings,
+                                           sizeof program->settings);
+    return error ?: bpf_object__load(program->object);
 }
 
 static void find_descriptors(struct program *program)
@@ -141,11 +142,9 @@ static int attach_hooks(struct program *program)
         error = attach_hook(program, "sched_process_exit", "on_task_exit");
     if (!error && features_allow("exec-hook"))
         error = attach_hook(program, "sched_process_exec", "on_exec");
-    if (!error)
-        error = attach_hook(program, "signal_deliver", "on_signal");
-    if (!error)
-        error = attach_hook(program, NULL, "on_fork");
-    return error ? error : attach_hook(program, "cpuhp_exit", "on_cpu_change");
+    error = error ?: attach_hook(program, "signal_deliver", "on_signal");
+    error = error ?: attach_hook(program, NULL, "on_fork");
+    return error ?: attach_hook(program, "cpuhp_exit", "on_cpu_change");
 }
 
 bool program_skipped_exits(const struct program *program)
@@ -181,13 +180,12 @@ int program_load(struct program *program, size_t ring_size, struct settings sett
         error = -EDEADLK;
     program->settings.probes_share_lock = !program->features.multi;
     program->settings.preempt_count_offset = settings.sched ? types_preempt_count_offset() : 0;
-    if (!error)
-        error = load_object(program);
+    error = error ?: load_object(program);
     if (error)
         return error;
     find_descriptors(program);
     error = map_shared(program);
-    return error ? error : attach_hooks(program);
+    return error ?: attach_hooks(program);
 }
 
 void program_close(struct program *program)
@@ -218,9 +216,9 @@ bool program_request(const struct program *program, enum control request, pid_t 
     return !run_control(program, request, (uint64_t)pid, 0);
 }
 
-void program_tell(const struct program *program, enum control news, pid_t pid, uint64_t detail)
+void program_notify(const struct program *program, enum control notice, pid_t pid, uint64_t detail)
 {
-    run_control(program, news, (uint64_t)pid, detail);
+    run_control(program, notice, (uint64_t)pid, detail);
 }
 
 bool program_is_target(const struct program *program, pid_t pid, struct traced_process *state)

@@ -1,10 +1,13 @@
 /* The embedded BPF object, loaded: its programs, its maps and its set of targets. */
-#ifndef LOADER_BPF_PROGRAM_H
-#define LOADER_BPF_PROGRAM_H
+#pragma once
 
 #include "bpf/record.h"
+#include "lib/model/event.h"
 #include "loader/bpf/features.h"
 #include "loader/bpf/link.h"
+
+#include <pthread.h>
+#include <sys/types.h>
 
 #define STACK_RING_SIZE (16U << 20)
 
@@ -29,7 +32,7 @@ void program_close(struct program *program);
 int program_hook_scheduler(const struct program *program, struct links *links);
 
 bool program_request(const struct program *program, enum control request, pid_t pid);
-void program_tell(const struct program *program, enum control news, pid_t pid, uint64_t detail);
+void program_notify(const struct program *program, enum control notice, pid_t pid, uint64_t detail);
 /* Whether the kernel has ever skipped the hook for exits, for any task on the machine. */
 bool program_skipped_exits(const struct program *program);
 /* The kernel's own flags for the calling thread. */
@@ -41,4 +44,27 @@ bool program_was_target(const struct program *program, pid_t pid, struct traced_
 /* The kernel's own identity for the mapped and the opened file. For one thread at a time. */
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2]);
 
-#endif
+/*
+ * setup_probes.c: for --fast: where the setup probe of each module is, and which tracer may use it.
+ */
+struct setup_probe {
+    int fd;
+    uint64_t offset, semaphore;
+};
+
+/* By module. The attacher writes it, and the drain reads it. Starts zeroed. */
+struct setup_probes {
+    pthread_mutex_t lock;
+    struct setup_probe known[MAX_MODULES];
+};
+
+/* The descriptor stays the caller's, who must set an empty probe before closing it. */
+void setup_probes_set(struct setup_probes *probes, uint16_t module, struct setup_probe probe);
+/* Gives a copy with a descriptor of its own. Returns false if the module has no setup probe. */
+bool setup_probes_open(struct setup_probes *probes, uint16_t module, struct setup_probe *probe);
+
+/*
+ * Reserves the file's fast site in one process, or with 0 in all, until `fd` is closed. Fails if
+ * another tracer has, since a marker that is stamped in the process reaches only one.
+ */
+bool setup_probes_claim(int fd, pid_t pid);

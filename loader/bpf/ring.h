@@ -2,8 +2,7 @@
  * Reads the BPF ring buffer. Unlike libbpf's reader, this one can stop at a given position, and
  * frees space in batches, so that producers do not fight it for a cache line.
  */
-#ifndef LOADER_BPF_RING_H
-#define LOADER_BPF_RING_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ int ring_wake_on(struct ring *ring, int fd);
 
 /* Returns on a wake-up from BPF, a signal or the time-out. */
 void ring_wait(const struct ring *ring, int milliseconds);
-
-#endif

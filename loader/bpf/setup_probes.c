@@ -1,7 +1,7 @@
-#include "loader/bpf/setup_probes.h"
+#include "loader/bpf/program.h"
 
+#include "loader/os/proc.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,37 +11,20 @@
 #define FIRST_LOCK ((off_t)0x7462 << 48)
 #define MAX_PID ((off_t)1 << 32)
 
-void setup_probes_set(struct setup_probes *setup_probes, uint16_t module,
-                      struct setup_probe setup_probe)
+void setup_probes_set(struct setup_probes *probes, uint16_t module, struct setup_probe probe)
 {
-    pthread_mutex_lock(&setup_probes->lock);
-    setup_probes->known[module] = setup_probe;
-    pthread_mutex_unlock(&setup_probes->lock);
+    pthread_mutex_lock(&probes->lock);
+    probes->known[module] = probe;
+    pthread_mutex_unlock(&probes->lock);
 }
 
-bool setup_probes_open(struct setup_probes *setup_probes, uint16_t module,
-                       struct setup_probe *setup_probe)
+bool setup_probes_open(struct setup_probes *probes, uint16_t module, struct setup_probe *probe)
 {
-    pthread_mutex_lock(&setup_probes->lock);
-    *setup_probe = setup_probes->known[module % MAX_MODULES];
-    setup_probe->fd = setup_probe->semaphore ? fcntl(setup_probe->fd, F_DUPFD_CLOEXEC, 0) : -1;
-    pthread_mutex_unlock(&setup_probes->lock);
-    return setup_probe->fd >= 0;
-}
-
-/* The id in the process's own namespace, which every tracer that can see it agrees on. */
-static off_t innermost_id(pid_t pid)
-{
-    char path[32];
-    char status[4096];
-
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    read_small_file(path, status, sizeof status);
-    char *line = strstr(status, "\nNSpid:\t");
-    if (!line)
-        return pid;
-    line[1 + strcspn(line + 1, "\n")] = 0;
-    return strtol(strrchr(line, '\t'), NULL, 10);
+    pthread_mutex_lock(&probes->lock);
+    *probe = probes->known[module % MAX_MODULES];
+    probe->fd = probe->semaphore ? fcntl(probe->fd, F_DUPFD_CLOEXEC, 0) : -1;
+    pthread_mutex_unlock(&probes->lock);
+    return probe->fd >= 0;
 }
 
 struct claim {
@@ -69,10 +52,12 @@ static void try_claim(void *argument)
 
 bool setup_probes_claim(int fd, pid_t pid)
 {
-    struct claim claim = {.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
-                          .range = {.l_whence = SEEK_SET,
-                                    .l_start = FIRST_LOCK + (pid ? innermost_id(pid) : 0),
-                                    .l_len = pid ? 1 : MAX_PID}};
+    /* The id in the process's own namespace, which every tracer that can see it agrees on. */
+    struct process_info info;
+    pid_t id = pid && proc_info(pid, &info) && info.inner_pid ? info.inner_pid : pid;
+    struct claim claim = {
+        .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
+        .range = {.l_whence = SEEK_SET, .l_start = FIRST_LOCK + id, .l_len = pid ? 1 : MAX_PID}};
 
     return run_with_timeout(try_claim, NULL, &claim, sizeof claim) == 0 && !claim.is_taken;
 }

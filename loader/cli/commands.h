@@ -1,8 +1,31 @@
-/* The subcommands. To add one, write its file and give it a row in EACH_COMMAND. */
-#ifndef LOADER_CLI_COMMANDS_H
-#define LOADER_CLI_COMMANDS_H
+/* The command line, and the subcommands. A new one goes in `commands`, in main.c. */
+#pragma once
 
-#include "loader/cli/parse.h"
+#include "lib/formats/formats.h"
+#include "loader/os/log.h"
+#include "loader/session/options.h"
+
+/* Turns the command line into options. */
+
+/* Which options a subcommand takes, beside the general ones. */
+enum {
+    TAKES_PROCESSES = 1, /* -p and -a */
+    TAKES_FILE = 2,      /* as a plain word */
+    TAKES_RECORDING = 4, /* those of a live trace */
+    TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
+    TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
+    TAKES_PAIR = 32,     /* two traces as plain words, with --only, --exclude and --fail-above */
+    TAKES_FLIGHT = 64,
+    TAKES_TOP = 128,
+};
+
+/* Says what is wrong if it fails, perhaps listing `subcommands`. Always call options_free(). */
+bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
+                   const char *subcommands);
+void options_free(struct options *options);
+
+/* Lists the options and the formats on standard output. */
+void options_print_help(unsigned takes);
 
 struct command {
     const char *name;                    /* NULL for the one that needs no word */
@@ -11,16 +34,60 @@ struct command {
     const char *usage;
 };
 
-/* In the order of --help. The first is the default. */
-#define EACH_COMMAND(ROW) \
-    ROW(record_command)   \
-    ROW(top_command)      \
-    ROW(report_command)   \
-    ROW(diff_command)     \
-    ROW(list_command)     \
-    ROW(doctor_command)
+extern const struct command top_command, report_command, diff_command, list_command, doctor_command;
 
-#define DECLARE_COMMAND(name) extern const struct command name;
-EACH_COMMAND(DECLARE_COMMAND)
+/* option_table.c: what each option means. To add one, give it a row in option_specs. */
+#define MAX_OPTIONS 64
+#define SEE_HELP "; see `tracebpf --help`"
 
-#endif
+struct parser {
+    struct options *options;
+    const struct option_spec *option;
+    const char *value;
+    enum log_level level;
+    const char *subcommands; /* their names, for a hint */
+};
+
+struct option_spec {
+    unsigned group; /* TAKES_ bits, or 0 for every subcommand */
+    char letter;
+    const char *name;
+    const char *value_name; /* NULL for a flag */
+    bool (*apply)(struct parser *parser);
+    size_t member; /* the offset in struct options that `apply` sets, if it serves several rows */
+    const char *help;
+};
+
+/* Ends with a row that has no name. */
+extern const struct option_spec option_specs[];
+
+static inline bool option_applies(const struct option_spec *spec, unsigned takes)
+{
+    return !spec->group || (spec->group & takes);
+}
+
+/* For plain words and defaults. Each says what is wrong if it fails. */
+bool option_choose_target(struct target *target, enum target_kind kind);
+bool option_set_file(struct parser *parser);
+bool option_add_word(struct words *list, const char *word);
+bool option_add_destination(struct options *options, const char *spec);
+
+/* inputs.c: the traces that `report` and `diff` read, and their offsets. */
+
+/* Starts zeroed. */
+struct inputs {
+    struct saved_trace traces[MAX_MERGED];
+    size_t count;
+};
+
+/* "-" is standard input. Returns a descriptor, or says why not and returns -1. */
+int trace_open_path(const char *path);
+/* What messages call it. */
+const char *trace_title(const char *path);
+
+/* Both say why if they fail. The first finds usage errors, and opens nothing. */
+bool inputs_parse(struct inputs *inputs, const struct options *options);
+bool inputs_open(struct inputs *inputs);
+/* Says where each trace of a merge lies, and what became of its PIDs. */
+void inputs_list(const struct inputs *inputs);
+void inputs_close(struct inputs *inputs);

@@ -1,11 +1,8 @@
 /* tracebpf diff: what got slower from one saved trace to another. */
-#include "lib/formats/text/diff.h"
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
-#include "lib/formats/reader.h"
+#include "lib/formats/text/summary.h"
 #include "loader/cli/commands.h"
-#include "loader/cli/inputs.h"
-#include "loader/os/log.h"
 #include "loader/os/system.h"
 
 #include <stdlib.h>
@@ -96,9 +93,7 @@ static bool print(const struct comparison *comparison)
     comparison_print(&output, comparison);
 
     int error = output_finish(&output);
-    if (error)
-        log_error("cannot write standard output: %s", strerror(-error));
-    return !error;
+    return !error || log_failure("cannot write standard output: %s", strerror(-error));
 }
 
 static void explain_nothing_in_common(const struct side sides[2], const struct filter *filter)
@@ -199,20 +194,16 @@ static int compare(const struct side sides[2], const struct options *options)
     else
         status = conclude(sides, &comparison, options);
     warn_of_hangs(&comparison);
-    comparison_free(&comparison);
+    free(comparison.changes);
     return status;
 }
 
-static bool check_usage(const struct options *options)
+static bool check_usage(const struct words *traces)
 {
-    if (options->traces.count != 2)
-        log_error("diff takes two traces; write `tracebpf diff BEFORE AFTER`");
-    else if (strcmp(options->traces.words[0], "-") == 0 &&
-             strcmp(options->traces.words[1], "-") == 0)
-        log_error("only one trace can come from standard input; name a file for the other");
-    else
-        return true;
-    return false;
+    if (traces->count != 2)
+        return log_failure("diff takes two traces; write `tracebpf diff BEFORE AFTER`");
+    return strcmp(traces->words[0], "-") != 0 || strcmp(traces->words[1], "-") != 0 ||
+           log_failure("only one trace can come from standard input; name a file for the other");
 }
 
 static int run_command(struct options *options)
@@ -220,7 +211,7 @@ static int run_command(struct options *options)
     struct side sides[2] = {{.fd = -1}, {.fd = -1}};
     int status = EXIT_FAILURE;
 
-    if (!check_usage(options))
+    if (!check_usage(&options->traces))
         return EXIT_USAGE;
     if (open_side(&sides[0], options->traces.words[0]) &&
         open_side(&sides[1], options->traces.words[1]) && read_side(&sides[0], &options->filter) &&
@@ -228,7 +219,7 @@ static int run_command(struct options *options)
         status = compare(sides, options);
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         close_fd(&sides[i].fd);
-        profile_free(&sides[i].profile);
+        table_free(&sides[i].profile.timings);
     }
     return status;
 }

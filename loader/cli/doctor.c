@@ -1,13 +1,12 @@
 /* tracebpf doctor: tries each thing that tracing needs, and gives the remedy for what fails. */
 #include "lib/base/units.h"
 #include "loader/attach/gate.h"
-#include "loader/bpf/diagnosis.h"
+#include "loader/bpf/features.h"
 #include "loader/bpf/program.h"
 #include "loader/cli/commands.h"
-#include "loader/os/log.h"
 #include "loader/os/system.h"
 #include "loader/os/watch.h"
-#include "loader/sources/fast/counter.h"
+#include "loader/sources/fast/clock.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -17,7 +16,7 @@
 
 #define TRIAL_RING_SIZE (64 * KIB)
 
-/* Each prints one line, with `problem` if there is one, and returns whether there is none. */
+/* Prints one line, with `problem` if there is one, and returns whether there is none. */
 static bool check(const char *verdict, const char *what, const char *problem)
 {
     printf("%-8s %s%s%s\n", problem ? verdict : "ok", what, problem ? ": " : "",
@@ -25,25 +24,16 @@ static bool check(const char *verdict, const char *what, const char *problem)
     return !problem;
 }
 
-static bool need(const char *what, const char *problem)
-{
-    return check("MISSING", what, problem);
-}
-
-static bool want(const char *what, const char *problem)
-{
-    return check("limited", what, problem);
-}
+#define need(what, problem) check("MISSING", what, problem)
+#define want(what, problem) check("limited", what, problem)
 
 static bool check_settings(void)
 {
     struct utsname system = {0};
-    char kernel[sizeof system.release + 16];
     bool usable = true;
 
     uname(&system);
-    snprintf(kernel, sizeof kernel, "kernel %s", system.release);
-    usable &= need(kernel, diagnose_bpf());
+    usable &= need(string_format("kernel %s", system.release).text, diagnose_bpf());
     usable &= need("BTF", diagnose_btf());
     usable &= need("no lockdown", diagnose_lockdown());
     usable &= need("capabilities", diagnose_capabilities());
@@ -73,7 +63,8 @@ static bool check_probes(void)
          features.multi ? NULL : "without them, detaching takes about 0.1 s a site");
     want("optimised nops", features.optimised ? NULL : "each marker takes a slower trap");
     error = features_try_perf();
-    bool usable = (features.multi ? want : need)("perf uprobes", error ? diagnose(error) : NULL);
+    bool usable = check(features.multi ? "limited" : "MISSING", "perf uprobes",
+                        error ? diagnose(error) : NULL);
     if (features.multi)
         printf("%-8s a traced marker costs about %s\n", "", format_time(features.marker_cost).text);
     return usable || features.multi;
@@ -105,9 +96,8 @@ static void check_fast(void)
                        : NULL);
 }
 
-static int run_command(struct options *options)
+static int run_command(UNUSED struct options *options)
 {
-    (void)options;
     bool usable = check_settings();
 
     usable &= check_probes();

@@ -1,7 +1,5 @@
-#include "loader/cli/inputs.h"
-
 #include "lib/base/units.h"
-#include "loader/os/log.h"
+#include "loader/cli/commands.h"
 #include "loader/os/system.h"
 
 #include <errno.h>
@@ -26,11 +24,9 @@ static bool apply_offset(struct inputs *inputs, const char *spec)
     const char *equals = strrchr(spec, '=');
     int64_t offset;
 
-    if (!equals || !parse_offset(equals + 1, &offset)) {
-        log_error("--offset: '%s' is not a trace and a time; write b.tbpf=+3ms or b.tbpf=-1.5s",
-                  spec);
-        return false;
-    }
+    if (!equals || !parse_offset(equals + 1, &offset))
+        return log_failure(
+            "--offset: '%s' is not a trace and a time; write b.tbpf=+3ms or b.tbpf=-1.5s", spec);
     struct text name = {spec, (size_t)(equals - spec)};
     for (size_t i = 0; i < inputs->count; i++) {
         if (text_equal(name, text_of(inputs->traces[i].name))) {
@@ -38,22 +34,18 @@ static bool apply_offset(struct inputs *inputs, const char *spec)
             return true;
         }
     }
-    log_error("--offset: '%.*s' is not among the traces; spell it as you did there", (int)name.size,
-              name.data);
-    return false;
+    return log_failure("--offset: '%.*s' is not among the traces; spell it as you did there",
+                       (int)name.size, name.data);
 }
 
 bool inputs_parse(struct inputs *inputs, const struct options *options)
 {
-    if (options->traces.count > MAX_MERGED) {
-        log_error("too many traces; merge at most %d into a .tbpf capture, and then merge those",
-                  MAX_MERGED);
-        return false;
-    }
-    if (options->offsets.count && options->traces.count == 1) {
-        log_error("--offset moves one trace against others; name two or more, or drop it");
-        return false;
-    }
+    if (options->traces.count > MAX_MERGED)
+        return log_failure(
+            "too many traces; merge at most %d into a .tbpf capture, and then merge those",
+            MAX_MERGED);
+    if (options->offsets.count && options->traces.count == 1)
+        return log_failure("--offset moves one trace against others; name two or more, or drop it");
     for (size_t i = 0; i < options->traces.count; i++)
         inputs->traces[inputs->count++] =
             (struct saved_trace){.fd = -1, .name = options->traces.words[i]};
@@ -99,12 +91,9 @@ bool inputs_open(struct inputs *inputs)
         if (inputs->count == 1)
             trace->name = trace_title(trace->name);
         for (size_t before = 0; before < i; before++) {
-            if (files[before].st_dev == files[i].st_dev &&
-                files[before].st_ino == files[i].st_ino) {
-                log_error("%s and %s are the same file; name each trace once",
-                          inputs->traces[before].name, trace->name);
-                return false;
-            }
+            if (is_same_inode(&files[before], &files[i]))
+                return log_failure("%s and %s are the same file; name each trace once",
+                                   inputs->traces[before].name, trace->name);
         }
     }
     return true;

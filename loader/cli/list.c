@@ -1,10 +1,8 @@
 /* tracebpf list: the instrumented files in a file's dependencies, in a process, or everywhere. */
 #include "lib/base/units.h"
 #include "loader/cli/commands.h"
-#include "loader/os/log.h"
 #include "loader/probes/finder.h"
-#include "loader/probes/listing.h"
-#include "loader/probes/needed.h"
+#include "loader/probes/registry.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -25,12 +23,11 @@ struct listing {
     bool is_brief;
 };
 
-static int keep_file(void *context, struct found_file *file, const char *path, void **value)
+static int keep_file(void *context, struct found_file *file, UNUSED const char *path, void **value)
 {
     struct listing *listing = context;
 
-    (void)path;
-    if (listing->is_brief && !file->probes.count && !offers_stand_out(&file->probes.usdt))
+    if (listing->is_brief && !file->probes.count && !listing_stands_out(&file->probes.usdt))
         return 0;
     struct listed_file *listed = calloc(1, sizeof *listed);
     if (!listed)
@@ -58,12 +55,11 @@ static void print_sites(const size_t *counts, const char *indent, const char *he
 static void print_file(struct listing *listing, const struct listed_file *file, const char *path)
 {
     const char *indent = listing->heading ? "  " : "";
-    char printable[PRINTABLE_SIZE(PATH_MAX)];
 
-    printf("%s%s\n", indent, text_printable(text_of(path), printable, sizeof printable));
+    printf("%s%s\n", indent, printable(text_of(path)).text);
     print_sites(file->own, indent, "tracebpf.h");
     print_sites(file->stock, indent, "sys/sdt.h");
-    (listing->is_brief ? offers_print_briefly : offers_print)(stdout, &file->usdt, indent);
+    (listing->is_brief ? listing_print_briefly : listing_print)(stdout, &file->usdt, indent);
     listing->shown++;
 }
 

@@ -1,8 +1,9 @@
+/* Chooses the subcommand, and runs the one that needs no word. */
 #include "lib/base/units.h"
 #include "lib/base/version.h"
 #include "loader/bpf/link.h"
 #include "loader/cli/commands.h"
-#include "loader/os/log.h"
+#include "loader/session/session.h"
 #include "loader/symbols/helper.h"
 
 #include <errno.h>
@@ -11,8 +12,26 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define COMMAND_ADDRESS(name) &(name),
-static const struct command *const commands[] = {EACH_COMMAND(COMMAND_ADDRESS)};
+/* The command that needs no word: records a trace, whole or through the flight recorder. */
+
+static int run_command(struct options *options)
+{
+    return options->flight.length ? flight_run(options) : session_run(options, NULL);
+}
+
+static const struct command record_command = {
+    .takes = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_FLIGHT,
+    .run = run_command,
+    .usage =
+        "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
+        "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
+        "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
+        "  sudo tracebpf [OPTION...] -a                    every instrumented process",
+};
+
+/* In the order of --help. The first is the default. */
+static const struct command *const commands[] = {&record_command, &top_command,  &report_command,
+                                                 &diff_command,   &list_command, &doctor_command};
 
 static void print_help(const struct command *command)
 {
@@ -32,16 +51,16 @@ static const struct command *find_command(const char *word)
 }
 
 /* "top, report and doctor" */
-static const char *list_commands(char *list, size_t size)
+static struct string list_commands(void)
 {
-    size_t used = 0;
+    struct string list = {""};
 
-    for (size_t i = 1; i < COUNT_OF(commands) && used < size; i++) {
-        const char *joint = i + 1 < COUNT_OF(commands) ? ", " : " and ";
-
-        used += (size_t)snprintf(list + used, size - used, "%s%s", used ? joint : "",
-                                 commands[i]->name);
-    }
+    for (size_t i = 1; i < COUNT_OF(commands); i++)
+        string_append(list.text, "%s%s",
+                      i == 1                       ? ""
+                      : i + 1 < COUNT_OF(commands) ? ", "
+                                                   : " and ",
+                      commands[i]->name);
     return list;
 }
 
@@ -61,14 +80,13 @@ int main(int argc, char **argv)
     const struct command *command = find_command(argc > 1 ? argv[1] : NULL);
     int skip = command->name != NULL;
     struct options options;
-    char names[256];
+
     int status = EXIT_SUCCESS;
 
     if (argc == 1 && strcmp(argv[0], HELPER_NAME) == 0)
         return helper_main();
     fill_closed_streams();
-    if (!options_parse(&options, argc - skip, argv + skip, command->takes,
-                       list_commands(names, sizeof names)))
+    if (!options_parse(&options, argc - skip, argv + skip, command->takes, list_commands().text))
         status = EXIT_USAGE;
     else if (options.help)
         print_help(command);

@@ -1,12 +1,10 @@
-#include "loader/cli/option_table.h"
+#include "loader/cli/commands.h"
 
+#include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/cli/flight_options.h"
-#include "loader/cli/top_options.h"
-#include "loader/output/otlp/url.h"
-#include "loader/probes/specs/patterns.h"
-#include "loader/probes/specs/presets.h"
-#include "loader/session/inject.h"
+#include "loader/output/destination.h"
+#include "loader/probes/specs/rules.h"
+#include "loader/session/launch.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -16,12 +14,10 @@
 #define MIN_BUFFER_SIZE (4 * KIB)
 #define MAX_BUFFER_SIZE GIB
 #define DEFAULT_STACK_THRESHOLD (10 * MILLISECOND)
-#define MIN_MAX_SIZE (4 * KIB)
 
-bool option_reject(const struct parser *parser, const char *expected)
+static bool option_reject(const struct parser *parser, const char *expected)
 {
-    log_error("--%s: '%s' is not %s", parser->option->name, parser->value, expected);
-    return false;
+    return log_failure("--%s: '%s' is not %s", parser->option->name, parser->value, expected);
 }
 
 bool option_choose_target(struct target *target, enum target_kind kind)
@@ -30,8 +26,79 @@ bool option_choose_target(struct target *target, enum target_kind kind)
         target->kind = kind;
         return true;
     }
-    log_error("more than one target; give one of -p PID[,PID...], -x FILE, -a and -- COMMAND");
-    return false;
+    return log_failure(
+        "more than one target; give one of -p PID[,PID...], -x FILE, -a and -- COMMAND");
+}
+
+/* The member of struct options that the option's row names. */
+static void *member_of(const struct parser *parser)
+{
+    return (char *)parser->options + parser->option->member;
+}
+
+static bool set_flag(struct parser *parser)
+{
+    return *(bool *)member_of(parser) = true;
+}
+
+static bool set_setting(struct parser *parser)
+{
+    return (*(__u32 *)member_of(parser) = true);
+}
+
+static bool set_string(struct parser *parser)
+{
+    return (*(const char **)member_of(parser) = parser->value) != NULL;
+}
+
+bool option_add_word(struct words *list, const char *word)
+{
+    const char **added = ARRAY_PUSH(list->words, list->count);
+
+    return added && (*added = word);
+}
+
+static bool add_word(struct parser *parser)
+{
+    return option_add_word(member_of(parser), parser->value);
+}
+
+static bool set_time(struct parser *parser)
+{
+    uint64_t *time = member_of(parser);
+
+    *time = 0;
+    return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
+           option_reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
+}
+
+/* `parse` is parse_time() or parse_size(). */
+static bool set_within(struct parser *parser, bool (*parse)(const char *, uint64_t *),
+                       uint64_t least, uint64_t most, const char *expected)
+{
+    uint64_t *value = member_of(parser);
+
+    return (parse(parser->value, value) && *value >= least && *value <= most) ||
+           option_reject(parser, expected);
+}
+
+static bool set_duration(struct parser *parser)
+{
+    return set_within(parser, parse_time, 1, UINT64_MAX,
+                      "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
+}
+
+static bool set_to(struct parser *parser)
+{
+    return set_time(parser) &&
+           (parser->options->filter.until ||
+            option_reject(parser, "a time above zero; it counts from the start of the trace"));
+}
+
+static bool set_max_size(struct parser *parser)
+{
+    return set_within(parser, parse_size, 4 * KIB, UINT64_MAX,
+                      "a size of at least 4K; write 64K, 500M or 2G");
 }
 
 static bool add_pids(struct parser *parser)
@@ -55,11 +122,6 @@ static bool add_pids(struct parser *parser)
         cursor += size;
     } while (*cursor++);
     return option_choose_target(target, TARGET_PIDS);
-}
-
-static bool set_follow(struct parser *parser)
-{
-    return parser->options->target.follow = true;
 }
 
 bool option_set_file(struct parser *parser)
@@ -94,23 +156,18 @@ bool option_add_destination(struct options *options, const char *spec)
         added.path = colon + 1;
     else if (!colon || spec[strspn(spec, "abcdefghijklmnopqrstuvwxyz")] != ':')
         added.format = guess_format(spec);
-    if (!added.format || !*added.path) {
-        log_error("cannot tell the %s of the output '%s'; write FORMAT:FILE, such as "
-                  "chrome:trace.out, or use a known extension" SEE_HELP,
-                  added.format ? "file" : "format", spec);
-        return false;
-    }
+    if (!added.format || !*added.path)
+        return log_failure("cannot tell the %s of the output '%s'; write FORMAT:FILE, such as "
+                           "chrome:trace.out, or use a known extension" SEE_HELP,
+                           added.format ? "file" : "format", spec);
     for (size_t i = 0; i < options->output_count; i++) {
         if (strcmp(options->outputs[i].path, added.path) == 0 &&
-            (added.format->is_timeline || options->outputs[i].format->is_timeline)) {
-            log_error("two outputs go to '%s'; give each its own file", url_shown(added.path).text);
-            return false;
-        }
+            (added.format->is_timeline || options->outputs[i].format->is_timeline))
+            return log_failure("two outputs go to '%s'; give each its own file",
+                               url_shown(added.path).text);
     }
-    if (options->output_count == MAX_OUTPUTS) {
-        log_error("too many outputs; give at most %d", MAX_OUTPUTS);
-        return false;
-    }
+    if (options->output_count == MAX_OUTPUTS)
+        return log_failure("too many outputs; give at most %d", MAX_OUTPUTS);
     options->outputs[options->output_count++] = added;
     return true;
 }
@@ -118,22 +175,6 @@ bool option_add_destination(struct options *options, const char *spec)
 static bool add_output(struct parser *parser)
 {
     return option_add_destination(parser->options, parser->value);
-}
-
-static bool set_duration(struct parser *parser)
-{
-    return (parse_time(parser->value, &parser->options->live.duration) &&
-            parser->options->live.duration) ||
-           option_reject(parser,
-                         "a time above zero; write a number and a unit: 500ms, 5s, 2m or 1.5h");
-}
-
-static bool set_max_size(struct parser *parser)
-{
-    uint64_t *size = &parser->options->max_size;
-
-    return (parse_size(parser->value, size) && *size >= MIN_MAX_SIZE) ||
-           option_reject(parser, "a size of at least 4K; write 64K, 500M or 2G");
 }
 
 /* The kernel wants a power of two, and whole pages. */
@@ -150,76 +191,9 @@ static bool set_buffer_size(struct parser *parser)
     return true;
 }
 
-static bool set_user(struct parser *parser)
-{
-    return (parser->options->launch.user = parser->value) != NULL;
-}
-
 static bool add_inject(struct parser *parser)
 {
     return inject_parse(parser->value, &parser->options->launch.inject);
-}
-
-static bool append(const char ***list, size_t *count, const char *word)
-{
-    const char **longer = reallocarray(*list, *count + 1, sizeof *longer);
-
-    if (!longer)
-        return false;
-    longer[(*count)++] = word;
-    *list = longer;
-    return true;
-}
-
-bool option_add_word(struct words *list, const char *word)
-{
-    return append(&list->words, &list->count, word);
-}
-
-static bool add_offset(struct parser *parser)
-{
-    return option_add_word(&parser->options->offsets, parser->value);
-}
-
-static bool add_glob(struct globs *globs, const char *pattern)
-{
-    return append(&globs->patterns, &globs->count, pattern);
-}
-
-static bool add_only(struct parser *parser)
-{
-    return add_glob(&parser->options->filter.only, parser->value);
-}
-
-static bool add_exclude(struct parser *parser)
-{
-    return add_glob(&parser->options->filter.exclude, parser->value);
-}
-
-bool option_take_time(struct parser *parser, uint64_t *time)
-{
-    *time = 0;
-    return strcmp(parser->value, "0") == 0 || parse_time(parser->value, time) ||
-           option_reject(parser, "a time; write a number and a unit: 250ns, 10us, 5ms or 1s");
-}
-
-static bool set_min_duration(struct parser *parser)
-{
-    return option_take_time(parser, &parser->options->filter.min_duration);
-}
-
-static bool set_from(struct parser *parser)
-{
-    return option_take_time(parser, &parser->options->filter.from);
-}
-
-static bool set_to(struct parser *parser)
-{
-    uint64_t *until = &parser->options->filter.until;
-
-    return option_take_time(parser, until) &&
-           (*until ||
-            option_reject(parser, "a time above zero; it counts from the start of the trace"));
 }
 
 static bool set_limit(struct parser *parser)
@@ -239,33 +213,11 @@ static bool set_depth(struct parser *parser)
     return true;
 }
 
-static bool set_start_paused(struct parser *parser)
-{
-    return parser->options->live.start_paused = true;
-}
-
-static bool set_raw_sql(struct parser *parser)
-{
-    return parser->options->live.raw_sql = true;
-}
-
-static bool set_memory(struct parser *parser)
-{
-    parser->options->settings.memory = true;
-    return true;
-}
-
 static bool set_fast(struct parser *parser)
 {
     parser->options->settings.fast = parser->value ? FAST_FORCED : FAST_ON;
     return !parser->value || strcmp(parser->value, "force") == 0 ||
            option_reject(parser, "a choice; write --fast or --fast=force");
-}
-
-static bool set_sched(struct parser *parser)
-{
-    parser->options->settings.sched = true;
-    return true;
 }
 
 static bool set_stacks(struct parser *parser)
@@ -276,7 +228,8 @@ static bool set_stacks(struct parser *parser)
     if (parser->value && !(parse_time(parser->value, threshold) && *threshold))
         return option_reject(parser, "a time above zero; write --stacks=500us or --stacks=50ms");
     parser->options->settings.stacks = true;
-    return set_sched(parser);
+    parser->options->settings.sched = true;
+    return true;
 }
 
 static bool add_span(struct parser *parser)
@@ -297,78 +250,148 @@ static bool add_function(struct parser *parser)
     return patterns_add(&parser->options->target.rules, parser->value);
 }
 
+static bool set_flight(struct parser *parser)
+{
+    return set_within(parser, parse_time, 1, UINT64_MAX,
+                      "a time above zero; write how much to keep: 500ms, 10s or 2m");
+}
+
+static bool add_trigger(struct parser *parser)
+{
+    struct flight_rules *rules = &parser->options->flight;
+
+    if (rules->trigger_count == MAX_TRIGGERS)
+        return log_failure(
+            "too many triggers; give at most %d, and let a * stand for several names",
+            MAX_TRIGGERS);
+    const char *problem = trigger_parse(&rules->triggers[rules->trigger_count++], parser->value);
+    return !problem || log_failure("--trigger: '%s' %s, as in --trigger 'request>50ms'",
+                                   parser->value, problem);
+}
+
+static bool set_max_dumps(struct parser *parser)
+{
+    uint64_t *count = &parser->options->flight.max_dumps;
+
+    return (parse_count(parser->value, UINT32_MAX, count) && *count) ||
+           option_reject(parser, "a count above zero; write 1 to stop after the first dump");
+}
+
+static bool set_cooldown(struct parser *parser)
+{
+    bool valid = set_time(parser);
+
+    parser->options->flight.cooldown += !parser->options->flight.cooldown; /* 0 is the default */
+    return valid;
+}
+
+static bool set_flight_memory(struct parser *parser)
+{
+    return set_within(parser, parse_size, MIB, 64 * GIB, "a size from 1M to 64G; write 16M or 1G");
+}
+
+static bool set_interval(struct parser *parser)
+{
+    return set_within(parser, parse_time, 100 * MILLISECOND, UINT64_MAX,
+                      "a time of at least 100ms; write 500ms, 5s or 1m");
+}
+
+static bool set_sort(struct parser *parser)
+{
+    for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        if (strcmp(parser->value, column_names[column]) == 0) {
+            parser->options->top.view.sort = column;
+            return true;
+        }
+    }
+    return option_reject(parser, "a column; write rate, total, self, p50, p99, max, lost or name");
+}
+
+static bool set_by(struct parser *parser)
+{
+    parser->options->top.view.by_process = strcmp(parser->value, "process") == 0;
+    return parser->options->top.view.by_process || strcmp(parser->value, "name") == 0 ||
+           option_reject(parser, "a kind of row; write name or process");
+}
+
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
     return true;
 }
 
-static bool set_help(struct parser *parser)
-{
-    return parser->options->help = true;
-}
-
-static bool set_version(struct parser *parser)
-{
-    return parser->options->version = true;
-}
+#define TO(member) offsetof(struct options, member)
 
 const struct option_spec option_specs[] = {
-    {TAKES_PROCESSES | TAKES_TRACE, 'p', "pid", "PID[,PID...]", add_pids,
+    {TAKES_PROCESSES | TAKES_TRACE, 'p', "pid", "PID[,PID...]", add_pids, 0,
      "trace running processes; report: keep only these"},
-    {TAKES_RECORDING, 'f', "follow", NULL, set_follow, "with -p: and their descendants"},
-    {TAKES_RECORDING, 'x', "file", "FILE", option_set_file,
+    {TAKES_RECORDING, 'f', "follow", NULL, set_flag, TO(target.follow),
+     "with -p: and their descendants"},
+    {TAKES_RECORDING, 'x', "file", "FILE", option_set_file, 0,
      "trace every process that maps this file"},
-    {TAKES_PROCESSES, 'a', "all", NULL, set_all, "trace every instrumented process"},
-    {TAKES_OUTPUTS, 'o', "output", "[FORMAT:]FILE", add_output,
+    {TAKES_PROCESSES, 'a', "all", NULL, set_all, 0, "trace every instrumented process"},
+    {TAKES_OUTPUTS, 'o', "output", "[FORMAT:]FILE", add_output, 0,
      "repeatable; - is stdout (trace.json; report: summary:-)"},
-    {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, "stop after 500ms, 5s, 2m, 1.5h, ..."},
-    {TAKES_OUTPUTS, 0, "max-size", "SIZE", set_max_size, "stop when a timeline is this large"},
-    {TAKES_RECORDING, 0, "user", "NAME", set_user, "whom the command runs as (default: you)"},
-    {TAKES_RECORDING, 0, "inject", "nvtx,itt,amd", add_inject, "take the command's vendor markers"},
-    {TAKES_OUTPUTS | TAKES_PAIR, 0, "only", "GLOB", add_only, "keep only these names or groups"},
-    {TAKES_OUTPUTS | TAKES_PAIR, 0, "exclude", "GLOB", add_exclude,
+    {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, TO(live.duration),
+     "stop after 500ms, 5s, 2m, 1.5h, ..."},
+    {TAKES_OUTPUTS, 0, "max-size", "SIZE", set_max_size, TO(max_size),
+     "stop when a timeline is this large"},
+    {TAKES_RECORDING, 0, "user", "NAME", set_string, TO(launch.user),
+     "whom the command runs as (default: you)"},
+    {TAKES_RECORDING, 0, "inject", "nvtx,itt,amd", add_inject, 0,
+     "take the command's vendor markers"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "only", "GLOB", add_word, TO(filter.only),
+     "keep only these names or groups"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "exclude", "GLOB", add_word, TO(filter.exclude),
      "leave out these names or groups"},
-    {TAKES_OUTPUTS, 0, "min-duration", "TIME", set_min_duration, "draw no shorter span"},
-    {TAKES_OUTPUTS, 0, "depth", "N", set_depth, "draw no deeper span; 1 is the top level"},
-    {TAKES_TRACE, 0, "from", "TIME", set_from, "report: start this far into the trace"},
-    {TAKES_TRACE, 0, "to", "TIME", set_to, "report: stop this far into the trace"},
-    {TAKES_PAIR, 0, "fail-above", "PERCENT", set_limit,
+    {TAKES_OUTPUTS, 0, "min-duration", "TIME", set_time, TO(filter.min_duration),
+     "draw no shorter span"},
+    {TAKES_OUTPUTS, 0, "depth", "N", set_depth, 0, "draw no deeper span; 1 is the top level"},
+    {TAKES_TRACE, 0, "from", "TIME", set_time, TO(filter.from),
+     "report: start this far into the trace"},
+    {TAKES_TRACE, 0, "to", "TIME", set_to, TO(filter.until),
+     "report: stop this far into the trace"},
+    {TAKES_PAIR, 0, "fail-above", "PERCENT", set_limit, 0,
      "diff: exit 3 if a span is this much slower"},
-    {TAKES_TRACE, 0, "offset", "TRACE=TIME", add_offset,
+    {TAKES_TRACE, 0, "offset", "TRACE=TIME", add_word, TO(offsets),
      "report: move a merged trace: b.tbpf=-3ms"},
-    {TAKES_RECORDING, 0, "start-paused", NULL, set_start_paused, "wait for TRACEBPF_RESUME()"},
-    {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, "take timestamps in the process"},
-    {TAKES_RECORDING, 0, "memory", NULL, set_memory, "add peak resident size and page faults"},
-    {TAKES_RECORDING, 0, "sched", NULL, set_sched, "add CPU, runnable and blocked time"},
-    {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks,
+    {TAKES_RECORDING, 0, "start-paused", NULL, set_flag, TO(live.start_paused),
+     "wait for TRACEBPF_RESUME()"},
+    {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, 0, "take timestamps in the process"},
+    {TAKES_RECORDING, 0, "memory", NULL, set_setting, TO(settings.memory),
+     "add peak resident size and page faults"},
+    {TAKES_RECORDING, 0, "sched", NULL, set_setting, TO(settings.sched),
+     "add CPU, runnable and blocked time"},
+    {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks, 0,
      "--sched, and where spans block this long (10ms)"},
-    {TAKES_RECORDING, 0, "preset", "NAME", add_preset,
+    {TAKES_RECORDING, 0, "preset", "NAME", add_preset, 0,
      "postgres, python, python-calls, hotspot, ... or a file"},
-    {TAKES_RECORDING, 0, "raw-sql", NULL, set_raw_sql, "keep the literals and comments in SQL"},
-    {TAKES_RECORDING, 0, "span", "SPEC", add_span, "any USDT probes, as PROVIDER:BEGIN,END"},
-    {TAKES_RECORDING, 0, "function", "[FILE:]GLOB", add_function,
+    {TAKES_RECORDING, 0, "raw-sql", NULL, set_flag, TO(live.raw_sql),
+     "keep the literals and comments in SQL"},
+    {TAKES_RECORDING, 0, "span", "SPEC", add_span, 0, "any USDT probes, as PROVIDER:BEGIN,END"},
+    {TAKES_RECORDING, 0, "function", "[FILE:]GLOB", add_function, 0,
      "a span for each call of these functions"},
-    {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, "the kernel ring (default: 32M)"},
-    {TAKES_FLIGHT, 0, "flight", "TIME", flight_set_length,
+    {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, 0,
+     "the kernel ring (default: 32M)"},
+    {TAKES_FLIGHT, 0, "flight", "TIME", set_flight, TO(flight.length),
      "keep only the last TIME, and write it on a trigger"},
-    {TAKES_FLIGHT, 0, "trigger", "'GLOB>TIME'", flight_add_trigger,
+    {TAKES_FLIGHT, 0, "trigger", "'GLOB>TIME'", add_trigger, 0,
      "dump when such a span lasts longer; repeatable"},
-    {TAKES_FLIGHT, 0, "cooldown", "TIME", flight_set_cooldown,
+    {TAKES_FLIGHT, 0, "cooldown", "TIME", set_cooldown, TO(flight.cooldown),
      "least time between dumps (default: up to 5s)"},
-    {TAKES_FLIGHT, 0, "max-dumps", "N", flight_set_max_dumps,
+    {TAKES_FLIGHT, 0, "max-dumps", "N", set_max_dumps, 0,
      "stop after this many dumps (default: 20)"},
-    {TAKES_FLIGHT, 0, "flight-memory", "SIZE", flight_set_memory,
+    {TAKES_FLIGHT, 0, "flight-memory", "SIZE", set_flight_memory, TO(flight.memory),
      "for the events that are kept (default: 64M)"},
-    {TAKES_TOP, 0, "interval", "TIME", top_set_interval,
+    {TAKES_TOP, 0, "interval", "TIME", set_interval, TO(top.interval),
      "top: what each table covers (default: 1s)"},
-    {TAKES_TOP, 0, "sort", "COLUMN", top_set_sort,
+    {TAKES_TOP, 0, "sort", "COLUMN", set_sort, 0,
      "top: rate, total, self, p50, p99, max, lost or name"},
-    {TAKES_TOP, 0, "by", "name|process", top_set_by, "top: what a row stands for"},
-    {0, 'q', "quiet", NULL, set_level, "only warnings, errors and the Tracing line"},
-    {0, 'v', "verbose", NULL, set_level, "also say what is attached, and how"},
-    {0, 'h', "help", NULL, set_help, "print this help"},
-    {0, 0, "version", NULL, set_version, "print the version"},
+    {TAKES_TOP, 0, "by", "name|process", set_by, 0, "top: what a row stands for"},
+    {0, 'q', "quiet", NULL, set_level, 0, "only warnings, errors and the Tracing line"},
+    {0, 'v', "verbose", NULL, set_level, 0, "also say what is attached, and how"},
+    {0, 'h', "help", NULL, set_flag, TO(help), "print this help"},
+    {0, 0, "version", NULL, set_flag, TO(version), "print the version"},
     {0},
 };
 

@@ -1,17 +1,78 @@
 /* Walks the command line, and checks it as a whole. */
-#include "loader/cli/parse.h"
-
 #include "lib/base/units.h"
-#include "loader/cli/hints.h"
-#include "loader/cli/option_table.h"
-#include "loader/os/log.h"
+#include "loader/cli/commands.h"
+#include "loader/probes/specs/nearest.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#define FARTHEST_TYPO 8 /* two edits, as nearest.c weighs them */
+#define TO_LAUNCH "to launch it, write `tracebpf -- %s`" SEE_HELP
 #define DEFAULT_BUFFER_SIZE (32 * MIB)
+#define DEFAULT_COOLDOWN (5 * SECOND)
+#define DEFAULT_MAX_DUMPS 20
+#define DEFAULT_FLIGHT_MEMORY (64 * MIB)
 #define FIRST_LONG_CODE 256
+
+/* Errors for words and options that were not understood, with what was probably meant. */
+
+static bool is_split_value(const char *word, const char *previous)
+{
+    return (strcmp(previous, "--stacks") == 0 && isdigit((unsigned char)*word)) ||
+           (strcmp(previous, "--fast") == 0 && strcmp(word, "force") == 0);
+}
+
+/* For a plain word on the command line of a recording. `previous` is the word before it. */
+static void hint_at_word(const char *word, const char *previous, const char *subcommands)
+{
+    if (is_split_value(word, previous))
+        log_error("unexpected word '%s'; write %s=%s", word, previous, word);
+    else if (*word && !word[strspn(word, "0123456789")])
+        log_error("unexpected word '%s'; if it is a PID, write -p %s, or -p PID,%s for several",
+                  word, word, word);
+    else if (fnmatch("*.@(tbpf|json)?(.gz)", word, FNM_EXTMATCH) == 0)
+        log_error("unexpected word '%s'; read it with `tracebpf report %s`, or write it with -o %s",
+                  word, word, word);
+    else if (format_named(text_of(word)))
+        log_error("unexpected word '%s'; for that format, add -o %s:FILE to a recording or to "
+                  "`tracebpf report TRACE`",
+                  word, word);
+    else if (strchr(word, '/'))
+        log_error("unexpected word '%s'; " TO_LAUNCH, word, word);
+    else
+        log_error("unexpected word '%s'; the subcommands, which come first, are %s; " TO_LAUNCH,
+                  word, subcommands, word);
+}
+
+/* `word` is --NAME or --NAME=VALUE if `letter` is 0. `takes` holds the subcommand's TAKES_ bits. */
+static void hint_at_option(const char *word, int letter, unsigned takes)
+{
+    const struct option_spec *known = NULL;
+    char name[64];
+    struct nearest nearest = {.wanted = name + 2};
+
+    if (letter)
+        snprintf(name, sizeof name, "-%c", letter);
+    else
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    for (const struct option_spec *spec = option_specs; spec->name; spec++) {
+        if (letter ? spec->letter == letter : strcmp(spec->name, nearest.wanted) == 0)
+            known = spec;
+        if (!letter && option_applies(spec, takes))
+            nearest_add(&nearest, spec->name);
+    }
+    if (known && option_applies(known, takes))
+        log_error("%s takes no value" SEE_HELP, name);
+    else if (known)
+        log_error("unknown option %s here; it belongs to another subcommand" SEE_HELP, name);
+    else if (nearest.names[0] && nearest.distances[0] <= FARTHEST_TYPO)
+        log_error("unknown option %s; the nearest is --%s" SEE_HELP, name, nearest.names[0]);
+    else
+        log_error("unknown option %s" SEE_HELP, name);
+}
 
 static int code_of(const struct option_spec *spec)
 {
@@ -82,6 +143,25 @@ static bool add_default_output(struct options *options)
     return added;
 }
 
+/* Checks the options of the flight recorder as a whole, and fills in their defaults. */
+static bool complete_flight(struct options *options)
+{
+    struct flight_rules *rules = &options->flight;
+    const char *stray = rules->trigger_count ? "--trigger"
+                        : rules->cooldown    ? "--cooldown"
+                        : rules->max_dumps   ? "--max-dumps"
+                        : rules->memory      ? "--flight-memory"
+                                             : NULL;
+
+    if (!rules->length && stray)
+        return log_failure("%s applies only to the flight recorder; add --flight 10s, or drop it",
+                           stray);
+    rules->cooldown = rules->cooldown ? rules->cooldown : earlier(rules->length, DEFAULT_COOLDOWN);
+    rules->max_dumps = rules->max_dumps ? rules->max_dumps : DEFAULT_MAX_DUMPS;
+    rules->memory = rules->memory ? rules->memory : DEFAULT_FLIGHT_MEMORY;
+    return true;
+}
+
 static bool complete_recording(struct options *options, char **command, bool has_dashes,
                                unsigned takes)
 {
@@ -101,10 +181,10 @@ static bool complete_recording(struct options *options, char **command, bool has
     else if (options->launch.inject && options->target.kind != TARGET_COMMAND)
         problem = "--inject applies only to a launched command; to attach later, start the program "
                   "with the variables in docs/inject.md, and drop it";
-    if (problem)
-        log_error("%s", problem);
-    return !problem &&
-           (options->output_count || (takes & TAKES_TOP) || add_default_output(options));
+    return problem
+               ? log_failure("%s", problem)
+               : (options->output_count || (takes & TAKES_TOP) || add_default_output(options)) &&
+                     complete_flight(options);
 }
 
 static bool complete_report(struct options *options)
@@ -118,9 +198,8 @@ static bool complete_report(struct options *options)
         problem = "no trace to report on; write `tracebpf report TRACE`, or - for standard input";
     else if (filter->until && filter->until <= filter->from)
         problem = "--to is not after --from; both count from the start of the trace";
-    if (problem)
-        log_error("%s", problem);
-    return !problem && (options->output_count || option_add_destination(options, "summary:-"));
+    return problem ? log_failure("%s", problem)
+                   : (options->output_count || option_add_destination(options, "summary:-"));
 }
 
 bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
@@ -154,23 +233,23 @@ void options_free(struct options *options)
     free(options->target.pids);
     free(options->traces.words);
     free(options->offsets.words);
-    free(options->filter.only.patterns);
-    free(options->filter.exclude.patterns);
+    free(options->filter.only.words);
+    free(options->filter.exclude.words);
 }
 
 void options_print_help(unsigned takes)
 {
     puts("\nOptions:");
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
-        char usage[64];
-
         if (spec->group && !(spec->group & takes))
             continue;
-        snprintf(usage, sizeof usage, "--%s%s%s", spec->name,
-                 value_need(spec) == required_argument ? " " : "",
-                 spec->value_name ? spec->value_name : "");
         printf("  %c%c%c %-23s %s\n", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
-               spec->letter ? ',' : ' ', usage, spec->help);
+               spec->letter ? ',' : ' ',
+               string_format("--%s%s%s", spec->name,
+                             value_need(spec) == required_argument ? " " : "",
+                             spec->value_name ? spec->value_name : "")
+                   .text,
+               spec->help);
     }
     puts("\nFormats, chosen by prefix or extension; add .gz to compress:");
     for (const struct format *const *format = formats; *format; format++)

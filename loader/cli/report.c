@@ -2,11 +2,9 @@
 #include "lib/base/units.h"
 #include "lib/formats/text/summary.h"
 #include "loader/cli/commands.h"
-#include "loader/cli/inputs.h"
-#include "loader/os/log.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
-#include "loader/output/quota.h"
+#include "loader/output/outputs.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -16,7 +14,7 @@
 #define FIRST_STATUS (500 * MILLISECOND)
 #define STATUS_EVERY (200 * MILLISECOND)
 
-struct job {
+struct report_job {
     const struct options *options;
     struct identity invoker;
     struct inputs inputs;
@@ -27,7 +25,7 @@ struct job {
     struct output caveats; /* held until the files are safe */
 };
 
-static bool open_outputs(struct job *job)
+static bool open_outputs(struct report_job *job)
 {
     const struct options *options = job->options;
 
@@ -43,7 +41,7 @@ static bool open_outputs(struct job *job)
 
 static void on_message(void *context, enum message_kind kind, const char *text)
 {
-    const struct inputs *inputs = &((struct job *)context)->inputs;
+    const struct inputs *inputs = &((struct report_job *)context)->inputs;
     enum log_level level = kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN;
 
     /* A signal makes a read fail, which is no fault of the trace. */
@@ -57,7 +55,7 @@ static void on_message(void *context, enum message_kind kind, const char *text)
 
 static bool on_begin(void *context)
 {
-    struct job *job = context;
+    struct report_job *job = context;
 
     inputs_list(&job->inputs);
     return !signals_stop_wanted() && outputs_begin(&job->outputs, &job->invoker);
@@ -65,16 +63,12 @@ static bool on_begin(void *context)
 
 static bool on_progress(void *context, double share)
 {
-    struct job *job = context;
+    struct report_job *job = context;
     uint64_t now = clock_now();
-    char line[64];
 
     if (now >= job->next_status) {
-        if (share < 0)
-            snprintf(line, sizeof line, "Reading: %s", format_time(now - job->began).text);
-        else
-            snprintf(line, sizeof line, "Reading: %.0f%%", 100 * share);
-        log_status(line);
+        log_status(share < 0 ? string_format("Reading: %s", format_time(now - job->began).text).text
+                             : string_format("Reading: %.0f%%", 100 * share).text);
         job->next_status = now + STATUS_EVERY;
     }
     return !signals_stop_wanted();
@@ -82,7 +76,7 @@ static bool on_progress(void *context, double share)
 
 static void on_finish(void *state, const struct report *report)
 {
-    struct job *job = state;
+    struct report_job *job = state;
 
     log_status(NULL);
     job->totals = *report->totals;
@@ -90,7 +84,7 @@ static void on_finish(void *state, const struct report *report)
         summary_write_caveats(&job->caveats, report);
 }
 
-static int read_into_outputs(struct job *job)
+static int read_into_outputs(struct report_job *job)
 {
     static const struct sink_ops ops = {.finish = on_finish};
     struct outputs *outputs = &job->outputs;
@@ -110,7 +104,7 @@ static int read_into_outputs(struct job *job)
                                   : merge_traces(job->inputs.traces, job->inputs.count, &reading);
 }
 
-static void conclude(struct job *job)
+static void conclude(struct report_job *job)
 {
     const struct totals *totals = &job->totals;
 
@@ -127,7 +121,7 @@ static void conclude(struct job *job)
 
 static int run_command(struct options *options)
 {
-    struct job job = {.options = options};
+    struct report_job job = {.options = options};
     int error = -EINVAL;
 
     if (!inputs_parse(&job.inputs, options))

@@ -2,15 +2,16 @@
 
 #include "lib/base/output.h"
 #include "lib/base/units.h"
+#include "loader/os/log.h"
 #include "loader/os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <termios.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@
 /* The alternate screen, with no cursor, and with long lines clipped. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l\033[2J"
 #define LEAVE "\033[m\033[?7h\033[?25h\033[?1049l"
-#define MAX_HELD_BYTES MIB
+
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
 
@@ -27,12 +28,14 @@ static struct {
     bool is_open;
     volatile sig_atomic_t is_entered, is_stale, wants_suspend;
     struct termios modes;
-    int keyboard, messages, real_errors;
+    int keyboard;
+    atomic_size_t held; /* bytes of messages */
     struct output frame;
     size_t rows, columns, next_row;
     char keys[64];
     size_t key_count;
-} terminal = {.keyboard = -1, .messages = -1, .real_errors = -1};
+    char messages[MIB];
+} terminal;
 
 static bool is_in_foreground(void)
 {
@@ -48,48 +51,24 @@ bool terminal_claim(void)
     if (!isatty(STDOUT_FILENO) || (kind && strcmp(kind, "dumb") == 0) || !is_in_foreground())
         return false;
     int nothing = isatty(STDIN_FILENO) ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
-    if (nothing >= 0) {
-        terminal.keyboard = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    terminal.keyboard = nothing < 0 ? -1 : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (nothing >= 0)
         dup2(nothing, STDIN_FILENO);
-    }
     close_fd(&nothing);
     return true;
 }
 
-static void hold_messages(void)
+/* The count rises last, since drawing and the signal handlers read without the log's lock. */
+static void hold_message(UNUSED void *context, const char *text)
 {
-    int file =
-        isatty(STDERR_FILENO) ? memfd_create("messages", MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
+    size_t size = MIN(strlen(text), sizeof terminal.messages - terminal.held);
 
-    if (file >= 0 && !ftruncate(file, MAX_HELD_BYTES) && !fcntl(file, F_ADD_SEALS, F_SEAL_GROW))
-        terminal.real_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (terminal.real_errors < 0) {
-        close_fd(&file);
-        return;
-    }
-    terminal.messages = file;
-    dup2(file, STDERR_FILENO);
+    memcpy(terminal.messages + terminal.held, text, size);
+    terminal.held += size;
 }
 
-static void print_messages(void)
-{
-    char bytes[4096];
-
-    if (terminal.messages < 0)
-        return;
-    dup2(terminal.real_errors, STDERR_FILENO);
-    off_t end = lseek(terminal.messages, 0, SEEK_CUR);
-    for (off_t at = 0, size; at < end; at += size) {
-        size = pread(terminal.messages, bytes, MIN(sizeof bytes, (size_t)(end - at)), at);
-        if (size <= 0 || TEMP_FAILURE_RETRY(write(STDERR_FILENO, bytes, (size_t)size)) != size)
-            break;
-    }
-    close_fd(&terminal.messages);
-    close_fd(&terminal.real_errors);
-}
-
-/* Safe in a signal handler. */
-static void leave(void)
+/* Safe in a signal handler, if the process is about to die. */
+static void leave(bool is_dying)
 {
     if (!terminal.is_entered)
         return;
@@ -97,7 +76,9 @@ static void leave(void)
     (void)!TEMP_FAILURE_RETRY(write(STDOUT_FILENO, LEAVE, strlen(LEAVE)));
     if (is_in_foreground())
         tcsetattr(STDOUT_FILENO, TCSANOW, &terminal.modes);
-    print_messages();
+    if (!is_dying)
+        log_set_writer((struct log_writer){0});
+    output_write_all(STDERR_FILENO, terminal.messages, atomic_exchange(&terminal.held, 0));
 }
 
 static void take_over(void)
@@ -117,13 +98,14 @@ static void enter(void)
     if (tcgetattr(STDOUT_FILENO, &terminal.modes))
         return;
     terminal.is_entered = terminal.is_stale = true;
-    hold_messages();
+    if (isatty(STDERR_FILENO))
+        log_set_writer((struct log_writer){hold_message, NULL});
     take_over();
 }
 
 static void on_fatal(int number)
 {
-    leave();
+    leave(true);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -163,7 +145,7 @@ void terminal_close(void)
     if (!terminal.is_open)
         return;
     terminal.is_open = false;
-    leave();
+    leave(false);
     output_finish(&terminal.frame);
     signal(SIGTSTP, SIG_DFL);
 }
@@ -171,19 +153,19 @@ void terminal_close(void)
 static void suspend(void)
 {
     terminal.wants_suspend = false;
-    leave();
+    leave(false);
     signal(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
     catch_signal(SIGTSTP, on_change);
 }
 
-bool terminal_tend(void)
+bool terminal_poll(void)
 {
     if (terminal.wants_suspend)
         suspend();
     /* After SIGSTOP, a shell may have taken the terminal, or given it back in its own modes. */
     if (terminal.is_entered && terminal.is_stale && !is_in_foreground())
-        leave();
+        leave(false);
     else if (terminal.is_entered && terminal.is_stale)
         take_over();
     else if (!terminal.is_entered && is_in_foreground())
@@ -225,16 +207,13 @@ int terminal_key(void)
     return key ? key : KEY_OTHER;
 }
 
-const char *terminal_message(void)
+struct string terminal_message(void)
 {
-    static char tail[4096];
-    off_t end = terminal.messages < 0 ? 0 : lseek(terminal.messages, 0, SEEK_CUR);
-    off_t from = MAX(end - (off_t)sizeof tail, 0);
-    ssize_t size = end > 0 ? pread(terminal.messages, tail, (size_t)(end - from), from) : 0;
+    size_t end = terminal.held - (terminal.held > 0);
+    const char *newline = memrchr(terminal.messages, '\n', end);
+    const char *line = newline ? newline + 1 : terminal.messages;
 
-    tail[size > 0 ? size - 1 : 0] = 0;
-    const char *newline = strrchr(tail, '\n');
-    return newline ? newline + 1 : tail;
+    return string_format("%.*s", (int)(terminal.messages + end - line), line);
 }
 
 size_t terminal_begin_frame(void)

@@ -2,7 +2,6 @@
 #include "lib/base/units.h"
 #include "loader/cli/commands.h"
 #include "loader/cli/terminal.h"
-#include "loader/os/log.h"
 #include "loader/session/session.h"
 
 #include <errno.h>
@@ -32,25 +31,24 @@ static void show_on_screen(void *context, const char *line, bool is_heading)
 static void draw(struct top *top)
 {
     size_t rows = terminal_begin_frame();
-    const char *message = terminal_message();
+    struct string message = terminal_message();
 
     top->row = 0;
-    top->view.height = rows > 3 ? rows - 1 - (*message != 0) : rows;
+    top->view.height = rows > 3 ? rows - 1 - (*message.text != 0) : rows;
     if (top->shown.end.elapsed)
         top_draw(&top->view, &top->shown, show_on_screen, top);
     else
         terminal_line(0, "Waiting for the first interval.", false);
     if (rows > 3) {
-        if (*message)
-            terminal_line(rows - 2, message, false);
+        if (*message.text)
+            terminal_line(rows - 2, message.text, false);
         terminal_line(rows - 1, top->is_held ? KEYS_HELP "go on (held)" : KEYS_HELP "hold", false);
     }
     terminal_end_frame();
 }
 
-static void show_plain(void *context, const char *line, bool is_heading)
+static void show_plain(void *context, const char *line, UNUSED bool is_heading)
 {
-    (void)is_heading;
     output_printf(context, "%s\n", line);
     output_boundary(context);
 }
@@ -119,7 +117,7 @@ static const char *poll_mode(void *state, const struct live *live)
             print(top);
         return top->plain.error ? "write-error" : NULL;
     }
-    bool is_stale = terminal_tend();
+    bool is_stale = terminal_poll();
     for (int key; (key = terminal_key()); is_stale = true)
         handle_key(top, key);
     if (is_stale || (is_due && !top->is_held))
@@ -145,11 +143,10 @@ static void stop(void *state, const struct live *live)
     print(top);
 }
 
-static bool finish(void *state, const struct live *live)
+static bool finish(void *state, UNUSED const struct live *live)
 {
     int error = ((struct top *)state)->plain.error;
 
-    (void)live;
     /* A reader such as head has had all that it wants. */
     if (error && error != EPIPE)
         log_error("cannot write standard output: %s; redirect it elsewhere", strerror(error));
@@ -161,12 +158,10 @@ static bool check_outputs(const struct options *options)
     for (size_t i = 0; i < options->output_count; i++) {
         const struct destination *output = &options->outputs[i];
 
-        if (destination_is_stdout(output) && format_grows(output->format)) {
-            log_error(
+        if (destination_is_stdout(output) && format_grows(output->format))
+            return log_failure(
                 "the table takes standard output, so the %s output cannot; name a file with -o",
                 output->format->name);
-            return false;
-        }
     }
     return true;
 }

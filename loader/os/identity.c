@@ -1,6 +1,5 @@
 #include "loader/os/identity.h"
 
-#include "lib/base/units.h"
 #include "loader/os/log.h"
 
 #include <errno.h>
@@ -26,24 +25,20 @@ static bool fill(struct identity *identity, const struct passwd *account, uid_t 
     if (identity->name && identity->home && identity->groups &&
         getgrouplist(identity->name, gid, identity->groups, &identity->group_count) >= 0)
         return true;
-    log_error("cannot look up the groups of user %u", uid);
-    return false;
+    return log_failure("cannot look up the groups of user %u", uid);
 }
 
 bool identity_of_invoker(struct identity *identity)
 {
     const char *user = getenv("SUDO_UID");
     const char *group = getenv("SUDO_GID");
-    uint64_t uid;
-    uint64_t gid;
+    uint64_t uid, gid;
 
     *identity = (struct identity){0};
     if (getuid() != 0 || !user)
         return true;
-    if (!parse_count(user, MAX_ID, &uid)) {
-        log_error("SUDO_UID is '%s', which is no user id; unset it", user);
-        return false;
-    }
+    if (!parse_count(user, MAX_ID, &uid))
+        return log_failure("SUDO_UID is '%s', which is no user id; unset it", user);
     const struct passwd *account = getpwuid((uid_t)uid);
     if (!group || !parse_count(group, MAX_ID, &gid))
         gid = account ? account->pw_gid : uid;
@@ -55,11 +50,9 @@ bool identity_named(struct identity *identity, const char *name)
     const struct passwd *account = getpwnam(name);
     uint64_t uid = 0;
 
-    if (!account && !parse_count(name, MAX_ID, &uid)) {
-        log_error("--user: no user is named '%s'; give a name from `getent passwd`, or an id",
-                  name);
-        return false;
-    }
+    if (!account && !parse_count(name, MAX_ID, &uid))
+        return log_failure(
+            "--user: no user is named '%s'; give a name from `getent passwd`, or an id", name);
     account = account ? account : getpwuid((uid_t)uid);
     if (account)
         return fill(identity, account, account->pw_uid, account->pw_gid);

@@ -1,6 +1,5 @@
 /* The user on whose behalf root acts: the one who ran sudo, or the one that --user names. */
-#ifndef LOADER_OS_IDENTITY_H
-#define LOADER_OS_IDENTITY_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -24,5 +23,3 @@ int identity_become(const struct identity *identity);
 
 /* Runs `action` with only the user's rights. Other threads keep theirs. */
 int identity_act(const struct identity *identity, int (*action)(void *context), void *context);
-
-#endif

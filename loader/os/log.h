@@ -1,8 +1,7 @@
 /* Messages on standard error, from any thread. Whatever they quote is made safe for a terminal. */
-#ifndef LOADER_OS_LOG_H
-#define LOADER_OS_LOG_H
+#pragma once
 
-#include "lib/base/log_level.h"
+#include "lib/base/units.h"
 
 /* TRACEBPF_LOG_LEVEL overrides `level`. Fails if that variable names no level. */
 bool log_set_level(enum log_level level);
@@ -17,16 +16,18 @@ struct log_writer {
 void log_set_writer(struct log_writer wanted);
 
 /* Each prints one line. */
-__attribute__((format(printf, 2, 3))) void log_line(enum log_level level, const char *format, ...);
+void log_text(enum log_level level, const char *line);
+#define log_line(level, ...) log_text(level, string_format(__VA_ARGS__).text)
 #define log_error(...) log_line(LEVEL_ERROR, __VA_ARGS__)
 #define log_warn(...) log_line(LEVEL_WARN, __VA_ARGS__)
 #define log_info(...) log_line(LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_line(LEVEL_DEBUG, __VA_ARGS__)
 
-/* Without a prefix, at any level. */
-__attribute__((format(printf, 1, 2))) void log_always(const char *format, ...);
+/* An error, as an expression that is false, for a function to return. */
+#define log_failure(...) (log_error(__VA_ARGS__), false)
+/* At any level. */
+void log_print(const char *prefix, const char *line);
+#define log_always(...) log_print("", string_format(__VA_ARGS__).text)
 
 /* Shows a line that the next message overwrites; NULL takes it away. */
 void log_status(const char *line);
-
-#endif

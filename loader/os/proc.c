@@ -1,6 +1,5 @@
 #include "loader/os/proc.h"
 
-#include "lib/base/units.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
 
@@ -16,13 +15,11 @@
 
 bool proc_is_ours(void)
 {
-    char link[32] = "";
-
-    if (readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid())
+    if (strtol(link_target("/proc/self").text, NULL, 10) == getpid())
         return true;
-    log_error("/proc is missing or belongs to another PID namespace; mount a fresh one, as "
-              "`unshare --mount-proc` does");
-    return false;
+    return log_failure(
+        "/proc is missing or belongs to another PID namespace; mount a fresh one, as "
+        "`unshare --mount-proc` does");
 }
 
 /* The kernel escapes line breaks in the name, so a process cannot forge a field. */
@@ -42,11 +39,9 @@ static unsigned long last_number(const char *line)
 
 bool proc_info(pid_t id, struct process_info *info)
 {
-    char path[32];
     char status[8192];
 
-    snprintf(path, sizeof path, "/proc/%d/status", id);
-    if (!read_small_file(path, status, sizeof status))
+    if (!read_small_file(proc_path(id, "status").text, status, sizeof status))
         return false;
     const char *name = field(status, "Name:\t");
     const char *threads = field(status, "\nThreads:\t");
@@ -85,13 +80,10 @@ void proc_each(void (*visit)(void *context, pid_t pid), void *context)
         closedir(folder);
 }
 
-struct mapping_path proc_mapping_path(const struct mapping *mapping)
+struct string proc_mapping_path(const struct mapping *mapping)
 {
-    struct mapping_path path;
-
-    snprintf(path.text, sizeof path.text, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapping->tid,
-             mapping->start, mapping->end);
-    return path;
+    return string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapping->tid, mapping->start,
+                         mapping->end);
 }
 
 /* A line is "start-end permissions offset major:minor inode path". */
@@ -110,7 +102,7 @@ static bool parse_mapping(char *line, struct mapping *mapping)
     return mapping->inode != 0;
 }
 
-struct walk {
+struct maps_walk {
     struct mapping mapping;
     mapping_visitor *visit;
     void *context;
@@ -118,7 +110,7 @@ struct walk {
 
 static void take_line(void *context, char *line)
 {
-    struct walk *walk = context;
+    struct maps_walk *walk = context;
 
     if (parse_mapping(line, &walk->mapping))
         walk->visit(walk->context, &walk->mapping);
@@ -127,18 +119,17 @@ static void take_line(void *context, char *line)
 /* Returns whether the thread has any memory, or a negative errno. */
 static int read_maps(pid_t pid, pid_t tid, mapping_visitor *visit, void *context)
 {
-    return each_map_line(tid, take_line, &(struct walk){{.pid = pid, .tid = tid}, visit, context});
+    return each_map_line(tid, take_line,
+                         &(struct maps_walk){{.pid = pid, .tid = tid}, visit, context});
 }
 
 int proc_each_mapping(pid_t pid, mapping_visitor *visit, void *context)
 {
     int result = read_maps(pid, pid, visit, context);
-    char path[32];
 
     if (result == 1 || result == -EACCES || result == -EPERM)
         return result < 0 ? result : 0;
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *threads = opendir(path);
+    DIR *threads = opendir(proc_path(pid, "task").text);
     if (!threads)
         return -errno;
     for (pid_t tid; result != 1 && (tid = next_id(threads));)

@@ -1,6 +1,7 @@
 /* Processes and their code, as /proc shows them. */
-#ifndef LOADER_OS_PROC_H
-#define LOADER_OS_PROC_H
+#pragma once
+
+#include "lib/base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -38,12 +39,7 @@ bool proc_info(pid_t id, struct process_info *info);
 void proc_each(void (*visit)(void *context, pid_t pid), void *context);
 
 /* The link in /proc that leads to the mapped file, even a deleted one. */
-struct mapping_path {
-    char text[64];
-};
-struct mapping_path proc_mapping_path(const struct mapping *mapping);
+struct string proc_mapping_path(const struct mapping *mapping);
 
 /* Returns 0 or a negative errno. */
 int proc_each_mapping(pid_t pid, mapping_visitor *visit, void *context);
-
-#endif

@@ -1,7 +1,5 @@
 #include "loader/os/signals.h"
 
-#include "lib/base/units.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>

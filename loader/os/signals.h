@@ -1,6 +1,5 @@
 /* Signals to the tracer. The handlers only take note; the main loop acts. */
-#ifndef LOADER_OS_SIGNALS_H
-#define LOADER_OS_SIGNALS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -21,5 +20,3 @@ int signals_take(void);
 
 /* A stop signal starts a timer that interrupts blocked writes; this ends it. */
 void signals_calm(void);
-
-#endif

@@ -6,26 +6,29 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#define TIMEOUT_SECONDS 3
+#define MAX_STUCK 64
 
 static int64_t namespace_offset;
 
 static void read_namespace_offset(void)
 {
     char offsets[256];
-    char *field;
 
-    if (!read_small_file("/proc/self/timens_offsets", offsets, sizeof offsets))
-        return;
-    field = strstr(offsets, "monotonic");
+    read_small_file("/proc/self/timens_offsets", offsets, sizeof offsets);
+    char *field = strstr(offsets, "monotonic");
     if (!field)
         return;
     namespace_offset = strtoll(field + strlen("monotonic"), &field, 10) * (int64_t)SECOND;
@@ -35,11 +38,9 @@ static void read_namespace_offset(void)
 uint64_t clock_now(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct timespec now;
 
     pthread_once(&once, read_namespace_offset);
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)(now.tv_sec * (int64_t)SECOND + now.tv_nsec - namespace_offset);
+    return clock_read(CLOCK_MONOTONIC) - (uint64_t)namespace_offset;
 }
 
 bool read_small_file(const char *path, char *buffer, size_t size)
@@ -54,13 +55,11 @@ bool read_small_file(const char *path, char *buffer, size_t size)
 
 int each_map_line(pid_t task, void (*visit)(void *context, char *line), void *context)
 {
-    char path[32];
     char *line = NULL;
     size_t capacity = 0;
     int any = 0;
 
-    snprintf(path, sizeof path, "/proc/%d/maps", task);
-    FILE *maps = fopen(path, "re");
+    FILE *maps = fopen(proc_path(task, "maps").text, "re");
     if (!maps)
         return -errno;
     for (; getline(&line, &capacity, maps) > 0; any = 1)
@@ -97,18 +96,28 @@ void close_fd(int *fd)
     errno = saved;
 }
 
-struct fd_path fd_path(int fd)
+struct string fd_path(int fd)
 {
-    struct fd_path path;
+    return string_format("/proc/self/fd/%d", fd);
+}
 
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
+struct string proc_path(pid_t task, const char *entry)
+{
+    return string_format("/proc/%d/%s", task, entry);
+}
+
+struct string link_target(const char *path)
+{
+    struct string target;
+    ssize_t size = readlink(path, target.text, sizeof target.text - 1);
+
+    target.text[size < 0 ? 0 : size] = 0;
+    return target;
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
-    sigset_t all;
-    sigset_t before;
+    sigset_t all, before;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -136,8 +145,7 @@ static void close_all_but(const int *keep, size_t count)
 
 pid_t helper_fork(const char *name, const int *keep, size_t count)
 {
-    sigset_t all;
-    sigset_t before;
+    sigset_t all, before;
 
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
@@ -151,6 +159,37 @@ pid_t helper_fork(const char *name, const int *keep, size_t count)
     return 0;
 }
 
+union fd_control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(MAX_SENT_FDS * sizeof(int))];
+};
+
+bool send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count)
+{
+    union fd_control control = {.header = {CMSG_LEN(0), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {NULL, 0, &(struct iovec){(void *)data, size}, 1, &control, 0, 0};
+
+    for (size_t i = 0; i < count; i++) {
+        memcpy(control.space + control.header.cmsg_len, &fds[i], sizeof(int));
+        control.header.cmsg_len += fds[i] < 0 ? 0 : sizeof(int);
+    }
+    message.msg_controllen = control.header.cmsg_len;
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+ssize_t receive_with_fds(int socket, void *data, size_t size, int flags, int fds[MAX_SENT_FDS])
+{
+    union fd_control control = {0};
+    struct msghdr message = {NULL, 0, &(struct iovec){data, size}, 1, &control, sizeof control, 0};
+    ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+
+    memset(fds, -1, MAX_SENT_FDS * sizeof(int));
+    if (received > 0 && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(fds, CMSG_DATA(&control.header),
+               earlier(control.header.cmsg_len - CMSG_LEN(0), MAX_SENT_FDS * sizeof(int)));
+    return received;
+}
+
 int child_wait(pid_t pid)
 {
     int status;
@@ -160,4 +199,53 @@ int child_wait(pid_t pid)
             return -1;
     }
     return status;
+}
+
+struct timed_job {
+    void (*work)(void *);
+    void (*discard)(void *);
+    atomic_bool claimed; /* by the worker on finishing, or by the caller on giving up */
+    max_align_t job[];
+};
+
+static atomic_int stuck;
+
+static void *run(void *argument)
+{
+    struct timed_job *timed = argument;
+
+    timed->work(timed->job);
+    if (atomic_exchange(&timed->claimed, true)) {
+        if (timed->discard)
+            timed->discard(timed->job);
+        free(timed);
+        stuck--;
+    }
+    return NULL;
+}
+
+int run_with_timeout(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size)
+{
+    struct timed_job *timed = stuck < MAX_STUCK ? malloc(sizeof *timed + size) : NULL;
+    struct timespec deadline;
+    pthread_t thread;
+
+    if (!timed)
+        return -EAGAIN;
+    *timed = (struct timed_job){.work = work, .discard = discard};
+    memcpy(timed->job, job, size);
+    int error = thread_start(&thread, run, timed);
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += TIMEOUT_SECONDS;
+    if (!error && pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline)) {
+        if (!atomic_exchange(&timed->claimed, true)) {
+            stuck++;
+            pthread_detach(thread);
+            return -ETIMEDOUT;
+        }
+        pthread_join(thread, NULL);
+    }
+    memcpy(job, timed->job, size);
+    free(timed);
+    return error;
 }

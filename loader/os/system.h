@@ -1,11 +1,13 @@
 /* Small services of the operating system that several parts need. */
-#ifndef LOADER_OS_SYSTEM_H
-#define LOADER_OS_SYSTEM_H
+#pragma once
+
+#include "lib/base/text.h"
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* Declares a local label of inline assembly. On arm64, the GOT cannot tell such labels apart. */
@@ -28,10 +30,18 @@ void raise_file_limit(void);
 void close_fd(int *fd);
 
 /* A name for an open descriptor, for calls that take only paths. */
-struct fd_path {
-    char text[32];
-};
-struct fd_path fd_path(int fd);
+struct string fd_path(int fd);
+
+/* "/proc/TASK/ENTRY" */
+struct string proc_path(pid_t task, const char *entry);
+
+/* Where a symbolic link leads, or an empty string. */
+struct string link_target(const char *path);
+
+static inline bool is_same_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* Starts a thread that leaves all signals to the main one. Returns 0 or a negative errno. */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
@@ -42,7 +52,20 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
  */
 pid_t helper_fork(const char *name, const int *keep, size_t count);
 
+#define MAX_SENT_FDS 3
+/* One message, without blocking. Negative descriptors are left out. */
+bool send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count);
+/* Returns as recvmsg() does. `fds` gets those that came, and then -1s. */
+ssize_t receive_with_fds(int socket, void *data, size_t size, int flags, int fds[MAX_SENT_FDS]);
+
 /* Waits for a child, through interruptions. Returns its wait status, or -1. */
 int child_wait(pid_t pid);
 
-#endif
+/* A file system that a user serves can take for ever to answer. */
+
+/*
+ * Runs `work` on a copy of `job` in another thread, and copies the result back. Gives up after a
+ * few seconds with -ETIMEDOUT; then `discard`, if not NULL, is passed the copy should it finish.
+ * The job must not point to anything that the caller may free.
+ */
+int run_with_timeout(void (*work)(void *job), void (*discard)(void *job), void *job, size_t size);

@@ -153,7 +153,7 @@ static bool read_cpu(struct perf_event_mmap_page *page, const struct watch_visit
 {
     /* Pairs with the kernel's barrier between a record and the new head. */
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-    /* The kernel reports a loss only once there is room again, which may be too late. */
+    /* The kernel reports a loss only once there is space again, which may be too late. */
     bool whole = head - page->data_tail < BUFFER_SIZE - sizeof(struct mapping_record);
     struct mapping_record record;
 

@@ -1,6 +1,5 @@
-/* Hears of forks, exits, and code that any process maps, from perf's side-band records. */
-#ifndef LOADER_OS_WATCH_H
-#define LOADER_OS_WATCH_H
+/* Watches forks, exits, and code that any process maps, through perf's side-band records. */
+#pragma once
 
 #include "loader/os/proc.h"
 
@@ -14,7 +13,7 @@ struct watch_visitors {
 };
 
 struct watch {
-    int epoll;                /* readable when there is news */
+    int epoll;                /* readable when there are records */
     struct watched_cpu *cpus; /* one for each that could ever be online */
     size_t count;
     uint64_t cpu_changes;
@@ -34,5 +33,3 @@ void watch_close(struct watch *watch);
 /* `cpu_changes` is a count that rises when a CPU comes online. */
 enum watch_result watch_read(struct watch *watch, uint64_t cpu_changes,
                              const struct watch_visitors *visitors, void *context);
-
-#endif

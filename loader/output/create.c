@@ -1,6 +1,6 @@
 #include "loader/output/create.h"
 
-#include "lib/formats/capture/layout.h"
+#include "lib/formats/capture/capture.h"
 #include "lib/formats/formats.h"
 #include "loader/os/system.h"
 
@@ -18,7 +18,7 @@
 #define MAX_LINKS 40
 
 /* A path is taken one name at a time, so that each link can be judged before it is followed. */
-struct walk {
+struct path_walk {
     int folder;
     char rest[PATH_MAX];
     int links;
@@ -31,7 +31,7 @@ static bool is_in_proc(int folder)
     return fstatfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
 }
 
-static int take_name(struct walk *walk, char *name)
+static int take_name(struct path_walk *walk, char *name)
 {
     const char *from = walk->rest + strspn(walk->rest, "/");
     size_t size = strcspn(from, "/");
@@ -56,7 +56,7 @@ static bool is_trusted(uid_t owner)
     return owner == 0 || owner == geteuid();
 }
 
-static int follow(struct walk *walk, int link, uid_t owner)
+static int follow(struct path_walk *walk, int link, uid_t owner)
 {
     char target[2 * PATH_MAX];
     ssize_t size = readlinkat(link, "", target, PATH_MAX - 1);
@@ -114,7 +114,7 @@ static bool is_planted(int folder, uid_t owner)
     return !is_trusted(owner) && fstat(folder, &status) == 0 && (status.st_mode & shared) == shared;
 }
 
-static int step(struct created *file, struct walk *walk)
+static int step(struct created *file, struct path_walk *walk)
 {
     /* Links in /proc, as behind /dev/stdout, lead to things that have no path. */
     int flags = O_PATH | O_CLOEXEC | (is_in_proc(walk->folder) ? 0 : O_NOFOLLOW);
@@ -143,7 +143,7 @@ static int step(struct created *file, struct walk *walk)
 
 int create_file(struct created *file, const char *path)
 {
-    struct walk walk = {.folder = open(".", O_PATH | O_CLOEXEC)};
+    struct path_walk walk = {.folder = open(".", O_PATH | O_CLOEXEC)};
     int error = walk.folder < 0 && path[0] != '/' ? -errno : 0;
 
     *file = (struct created){.fd = -1, .folder = -1};
@@ -160,11 +160,10 @@ int create_file(struct created *file, const char *path)
 
 static bool is_named(int fd, int folder, const char *name)
 {
-    struct stat opened;
-    struct stat named;
+    struct stat opened, named;
 
     return fstat(fd, &opened) == 0 && fstatat(folder, name, &named, 0) == 0 &&
-           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+           is_same_inode(&opened, &named);
 }
 
 /* A run that has renamed the file since we opened it holds its lock on the new one. */
@@ -177,28 +176,17 @@ bool create_lock(struct created *file)
     return is_ours;
 }
 
-struct old_name {
-    char text[NAME_MAX + sizeof OLD_SUFFIX];
-};
-
-static struct old_name old_name(const struct created *file)
-{
-    struct old_name name;
-
-    snprintf(name.text, sizeof name.text, "%s" OLD_SUFFIX, file->name);
-    return name;
-}
-
 bool create_old_is(const struct created *file, int fd)
 {
-    return is_named(fd, file->folder, old_name(file).text);
+    return is_named(fd, file->folder, string_format("%s" OLD_SUFFIX, file->name).text);
 }
 
 int create_keep_old(struct created *file)
 {
     struct created fresh = *file;
 
-    if (renameat(file->folder, file->name, file->folder, old_name(file).text))
+    if (renameat(file->folder, file->name, file->folder,
+                 string_format("%s" OLD_SUFFIX, file->name).text))
         return -errno;
     int error = open_new(&fresh, file->folder);
     if (!error && !create_lock(&fresh))

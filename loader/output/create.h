@@ -1,6 +1,5 @@
 /* Opens an output file without harm to another file, or to a recording that is there already. */
-#ifndef LOADER_OUTPUT_CREATE_H
-#define LOADER_OUTPUT_CREATE_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -10,8 +9,7 @@
 struct created {
     int fd, folder;
     char name[NAME_MAX + 1]; /* in that folder, after following any links */
-    bool is_new;
-    bool holds_capture;
+    bool is_new, holds_capture;
 };
 
 /*
@@ -30,5 +28,3 @@ int create_keep_old(struct created *file);
 
 /* With `undo`, removes a file that is new. Returns 0 or a negative errno. */
 int create_close(struct created *file, bool undo);
-
-#endif

@@ -1,8 +1,9 @@
 /* Where one output goes, and in which format. */
-#ifndef LOADER_OUTPUT_DESTINATION_H
-#define LOADER_OUTPUT_DESTINATION_H
+#pragma once
 
 #include "lib/formats/formats.h"
+
+#include <stdbool.h>
 
 #define MAX_OUTPUTS 16
 #define DEFAULT_OUTPUT "trace.json"
@@ -18,4 +19,8 @@ bool destination_is_stdout(const struct destination *destination);
 bool destination_shares_stdout(const struct destination *destination);
 bool destination_is_url(const struct destination *destination);
 
-#endif
+/* For messages: a URL without its user, password and query. A plain path stays as it is. */
+struct string url_shown(const char *path);
+
+/* Refuses, and says why, a value of -o that would turn an address into the name of a file. */
+bool url_check_output(const char *spec);

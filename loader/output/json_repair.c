@@ -1,4 +1,4 @@
-#include "loader/output/json_repair.h"
+#include "loader/output/outputs.h"
 
 #include "loader/os/system.h"
 
@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void keep(int pipe, const struct output *output, const volatile uint64_t *whole_to)
+static void await_death(int pipe, const struct output *output, const volatile uint64_t *whole_to)
 {
     char nothing;
 
@@ -31,7 +31,7 @@ void repair_start(struct repair *repair, struct output *output)
         return;
     repair->pid = helper_fork("tbpf-repair", (const int[]){ends[0], output->fd}, 2);
     if (repair->pid == 0)
-        keep(ends[0], output, shared);
+        await_death(ends[0], output, shared);
     close(ends[0]);
     repair->pipe = ends[1];
 }

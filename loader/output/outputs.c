@@ -2,8 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/os/log.h"
-#include "loader/output/otlp/url.h"
-#include "loader/output/quota.h"
+#include "loader/os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,22 +44,20 @@ static void explain_open_error(const char *path, int error, const struct identit
 
 static bool is_same_file(int fd, int other_fd)
 {
-    struct stat status;
-    struct stat other;
+    struct stat status, other;
 
     return fstat(fd, &status) == 0 && fstat(other_fd, &other) == 0 &&
-           other.st_dev == status.st_dev && other.st_ino == status.st_ino;
+           is_same_inode(&other, &status);
 }
 
 static bool claim_file(struct output_file *file, uint64_t size)
 {
     struct created *created = &file->created;
 
-    if (!create_lock(created)) {
-        log_error("cannot write %s: another tracebpf is writing it; choose another file with -o",
-                  file->destination.path);
-        return false;
-    }
+    if (!create_lock(created))
+        return log_failure(
+            "cannot write %s: another tracebpf is writing it; choose another file with -o",
+            file->destination.path);
     file->keeps_old = size && (created->holds_capture || file->destination.is_default ||
                                strcmp(created->name, DEFAULT_OUTPUT) == 0);
     return true;
@@ -71,23 +68,20 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     struct stat status = {0};
 
     if ((file->destination.format->is_binary || path_is_gzip(file->destination.path)) &&
-        isatty(file->created.fd)) {
-        log_error("the %s output is binary, and would garble the terminal; redirect it, or name a "
-                  "file with -o",
-                  file->destination.format->name);
-        return false;
-    }
+        isatty(file->created.fd))
+        return log_failure(
+            "the %s output is binary, and would garble the terminal; redirect it, or name a "
+            "file with -o",
+            file->destination.format->name);
     fstat(file->created.fd, &status);
     file->is_regular = S_ISREG(status.st_mode);
     file->is_stream =
         S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(file->created.fd);
     file->device = status.st_dev;
     for (struct output_file *before = outputs->files; before < file; before++) {
-        if (file->is_regular && is_same_file(file->created.fd, before->created.fd)) {
-            log_error("%s and %s are the same file; give each output its own",
-                      before->destination.path, file->destination.path);
-            return false;
-        }
+        if (file->is_regular && is_same_file(file->created.fd, before->created.fd))
+            return log_failure("%s and %s are the same file; give each output its own",
+                               before->destination.path, file->destination.path);
     }
     if (file->is_regular && !destination_is_stdout(&file->destination) &&
         !claim_file(file, (uint64_t)status.st_size))
@@ -111,9 +105,8 @@ static bool open_spool(struct outputs *outputs, struct output_file *file)
     file->spool = file->spool ? file->spool : spool_new(file->created.fd);
     file->output.deliver = add_to_spool;
     file->output.recipient = file;
-    if (!file->spool)
-        log_error("cannot write %s: %s", file->destination.path, strerror(errno));
-    return file->spool != NULL;
+    return file->spool ||
+           log_failure("cannot write %s: %s", file->destination.path, strerror(errno));
 }
 
 static bool open_url(struct output_file *file, enum pace pace)
@@ -152,9 +145,7 @@ static bool add_file(struct outputs *outputs, const struct destination *destinat
     if (!(destination_is_url(destination) ? open_url(file, pace) : open_path(outputs, file, user)))
         return false;
     *sink = writer_new(destination->format, &file->output);
-    if (!sink->state)
-        log_error("out of memory");
-    return sink->state != NULL;
+    return sink->state || log_failure("out of memory");
 }
 
 bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
@@ -175,15 +166,13 @@ bool outputs_spare(const struct outputs *outputs, int input)
         const struct output_file *file = &outputs->files[i];
 
         if (file->is_regular && is_same_file(file->created.fd, input))
-            log_error("the output %s is the trace being read; choose another file with -o",
-                      file->destination.path);
-        else if (file->keeps_old && create_old_is(&file->created, input))
-            log_error("the earlier %s would be kept in place of the trace being read; choose "
-                      "another file with -o",
-                      file->destination.path);
-        else
-            continue;
-        return false;
+            return log_failure("the output %s is the trace being read; choose another file with -o",
+                               file->destination.path);
+        if (file->keeps_old && create_old_is(&file->created, input))
+            return log_failure(
+                "the earlier %s would be kept in place of the trace being read; choose "
+                "another file with -o",
+                file->destination.path);
     }
     return true;
 }
@@ -198,18 +187,16 @@ static bool begin_file(struct output_file *file, const struct identity *user)
     const char *path = file->destination.path;
     int error = file->keeps_old ? identity_act(user, keep_old, &file->created) : 0;
 
-    if (error) {
-        log_error("cannot keep the earlier %s as %s" OLD_SUFFIX ": %s; move it away, or choose "
-                  "another file with -o",
-                  path, file->created.name, strerror(-error));
-        return false;
-    }
+    if (error)
+        return log_failure("cannot keep the earlier %s as %s" OLD_SUFFIX
+                           ": %s; move it away, or choose "
+                           "another file with -o",
+                           path, file->created.name, strerror(-error));
     fchmod(file->created.fd, 0600); /* Some file systems have no modes. */
     /* Truncating even an empty file makes ext4 write all of it out on close. */
-    if (!file->created.is_new && ftruncate(file->created.fd, 0)) {
-        log_error("cannot empty %s: %s; choose another file with -o", path, strerror(errno));
-        return false;
-    }
+    if (!file->created.is_new && ftruncate(file->created.fd, 0))
+        return log_failure("cannot empty %s: %s; choose another file with -o", path,
+                           strerror(errno));
     repair_start(&file->repair, &file->output);
     return true;
 }
@@ -224,7 +211,7 @@ bool outputs_begin(struct outputs *outputs, const struct identity *user)
     return true;
 }
 
-static struct shown_url title_of(const struct output_file *file)
+static struct string title_of(const struct output_file *file)
 {
     return url_shown(destination_is_stdout(&file->destination) ? "standard output"
                                                                : file->destination.path);
@@ -243,12 +230,12 @@ void outputs_flush(struct outputs *outputs)
         struct output_file *file = &outputs->files[i];
 
         output_flush(&file->output);
-        if (!file->spool || !file->output.error || file->told_of_failure ||
+        if (!file->spool || !file->output.error || file->warned_of_failure ||
             outputs_have_failed(outputs))
             continue;
         log_warn("cannot write %s: %s; going on with the other outputs", title_of(file).text,
                  cause_of(file->output.error));
-        file->told_of_failure = true;
+        file->warned_of_failure = true;
     }
 }
 

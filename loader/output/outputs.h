@@ -1,13 +1,30 @@
 /* The files of one run: opened before tracing, but emptied only once it has begun. */
-#ifndef LOADER_OUTPUT_OUTPUTS_H
-#define LOADER_OUTPUT_OUTPUTS_H
+#pragma once
 
+#include "lib/base/output.h"
+#include "lib/pipeline/pipeline.h"
 #include "loader/os/identity.h"
 #include "loader/output/create.h"
 #include "loader/output/destination.h"
-#include "loader/output/json_repair.h"
 #include "loader/output/otlp/sender.h"
 #include "loader/output/spool.h"
+
+#include <sys/types.h>
+
+/*
+ * json_repair.c: SIGKILL can cut a write short, and leave a file that no viewer opens. A helper
+ * process outlives the tracer just long enough to cut the file back to its last whole flush.
+ */
+/* Starts zeroed. */
+struct repair {
+    pid_t pid;
+    int pipe;
+    volatile uint64_t *whole_to;
+};
+
+/* Does nothing for an output that it could not mend. */
+void repair_start(struct repair *repair, struct output *output);
+void repair_dismiss(struct repair *repair);
 
 struct output_file {
     struct destination destination;
@@ -20,7 +37,7 @@ struct output_file {
     bool is_regular;
     bool is_stream; /* a pipe, a socket or a terminal, whose failure leaves the others running */
     bool keeps_old; /* the file that is there becomes NAME.old */
-    bool told_of_failure;
+    bool warned_of_failure;
     dev_t device;
     uint64_t checked_size; /* its likely final size at the last look at the disks */
 };
@@ -29,7 +46,7 @@ enum quota {
     QUOTA_LEFT,
     QUOTA_MAX_SIZE,
     QUOTA_RESERVE,
-    QUOTA_ERROR,
+    QUOTA_ERROR
 };
 
 /* Starts zeroed. */
@@ -65,4 +82,15 @@ bool outputs_print(const struct outputs *outputs, const struct format *format);
 /* Whether standard error is a terminal that can show a status line, with no output in its way. */
 bool outputs_leave_status_line(const struct outputs *outputs);
 
-#endif
+/* quota.c: when a run must stop writing: at --max-size, near a full disk, or after an error. */
+/* Before the run: says so if the disk is already down to its reserve. `size` will be freed. */
+bool quota_allows_start(const struct output_file *file, uint64_t size);
+
+/* Whether errors end the run: that of any file does, but a stream's only if no output is left. */
+bool outputs_have_failed(const struct outputs *outputs);
+
+/* Stops a pipeline when the outputs must, and sets their `quota` to the cause. */
+struct limit quota_limit(struct outputs *outputs);
+
+/* Warns if the run stopped for a limit. */
+void quota_explain(const struct outputs *outputs);

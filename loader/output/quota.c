@@ -1,4 +1,4 @@
-#include "loader/output/quota.h"
+#include "loader/output/outputs.h"
 
 #include "lib/base/disk.h"
 #include "lib/base/units.h"
@@ -29,10 +29,10 @@ bool quota_allows_start(const struct output_file *file, uint64_t size)
     if (!format_grows(file->destination.format) || disk.free >= disk.reserve ||
         disk.free + size >= disk.reserve)
         return true;
-    log_error("the disk of %s has only %s free, less than the reserve of %s; free some space, "
-              "or write elsewhere",
-              file->destination.path, format_size(disk.free).text, format_size(disk.reserve).text);
-    return false;
+    return log_failure(
+        "the disk of %s has only %s free, less than the reserve of %s; free some space, "
+        "or write elsewhere",
+        file->destination.path, format_size(disk.free).text, format_size(disk.reserve).text);
 }
 
 static bool is_limited(const struct output_file *file)
@@ -55,11 +55,11 @@ static bool fits_max_size(struct output_file *file, uint64_t max_size, struct ba
 
     if (output->written + output->used + rest <= max_size)
         return true;
-    output_flush(output); /* Compression may make room. */
+    output_flush(output); /* Compression may free some of the quota. */
     return output->written + rest + (output->gzip ? CLOSING_BYTES : 0) <= max_size;
 }
 
-/* What stopping now would still take of the disk. What is owed needs room for its sorting too. */
+/* What stopping now would still take of the disk. Deferred bytes count twice, for sorting. */
 static uint64_t unwritten(const struct output_file *file, struct backlog backlog)
 {
     return file->output.used + to_come(file, backlog) + file->output.owed;
@@ -120,7 +120,6 @@ bool outputs_have_failed(const struct outputs *outputs)
 
 static enum quota check_files(struct outputs *outputs, struct backlog backlog)
 {
-
     bool is_due = !outputs->knows_disks;
     bool fits = true;
     for (size_t i = 0; i < outputs->count; i++) {

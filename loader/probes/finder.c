@@ -2,24 +2,117 @@
 
 #include "loader/os/log.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
 #include "loader/symbols/image.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+#define MAX_FILES 512
+#define MAX_DYNAMIC_ENTRIES 1024
+#define SYSTEM_FOLDERS                                                                   \
+    "/usr/local/lib:/usr/local/lib/" MULTIARCH ":/usr/lib/" MULTIARCH ":/lib/" MULTIARCH \
+    ":/usr/lib64:/lib64:/usr/lib:/lib"
 #define MAX_REMEMBERED 32768
 #define ROUTE_MAX (PATH_MAX + 64)
 
-struct memory {
+struct closure {
+    char *paths[MAX_FILES];
+    size_t count;
+};
+
+static bool add_path(struct closure *closure, const char *path)
+{
+    char *real = realpath(path, NULL);
+    bool is_new = closure->count < MAX_FILES;
+
+    if (!real)
+        return false;
+    for (size_t i = 0; is_new && i < closure->count; i++)
+        is_new = strcmp(closure->paths[i], real) != 0;
+    if (is_new)
+        closure->paths[closure->count++] = real;
+    else
+        free(real);
+    return true;
+}
+
+static bool search(struct closure *closure, const char *folders, const char *name, const char *user)
+{
+    int origin = (int)(strrchr(user, '/') - user);
+
+    while (folders && *folders) {
+        int size = (int)strcspn(folders, ":");
+        int skip = strncmp(folders, "$ORIGIN", 7) == 0     ? 7
+                   : strncmp(folders, "${ORIGIN}", 9) == 0 ? 9
+                                                           : 0;
+
+        if (add_path(closure, string_format("%.*s%.*s/%s", skip ? origin : 0, user, size - skip,
+                                            folders + skip, name)
+                                  .text))
+            return true;
+        folders += size + (folders[size] == ':');
+    }
+    return false;
+}
+
+static void add_libraries(struct closure *closure, const struct image *image, const char *user)
+{
+    GElf_Shdr header;
+    Elf_Data *entries = image_data(image_section(image, NULL, ".dynamic", &header));
+    Elf_Data *strings = entries ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
+    const char *rpath = NULL;
+    const char *runpath = NULL;
+    GElf_Dyn entry;
+    int count = 0;
+
+    for (; strings && count < MAX_DYNAMIC_ENTRIES && gelf_getdyn(entries, count, &entry); count++) {
+        if (entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH)
+            *(entry.d_tag == DT_RPATH ? &rpath : &runpath) =
+                image_string(strings, entry.d_un.d_val);
+    }
+    for (int i = 0; i < count && gelf_getdyn(entries, i, &entry); i++) {
+        const char *name =
+            entry.d_tag == DT_NEEDED ? image_string(strings, entry.d_un.d_val) : NULL;
+
+        if (name && strchr(name, '/'))
+            add_path(closure, name);
+        else if (name && !search(closure, runpath ? NULL : rpath, name, user) &&
+                 !search(closure, getenv("LD_LIBRARY_PATH"), name, user) &&
+                 !search(closure, runpath, name, user))
+            search(closure, SYSTEM_FOLDERS, name, user);
+    }
+}
+
+void needed_each(const char *path, void (*visit)(void *context, const char *path), void *context)
+{
+    struct closure closure = {.count = 0};
+
+    add_path(&closure, path);
+    for (size_t i = 0; i < closure.count; i++) {
+        struct file_stamp stamp;
+        struct image image;
+        int fd = open_regular(closure.paths[i], &stamp);
+
+        if (fd >= 0 && !image_open(&image, fd)) {
+            add_libraries(&closure, &image, closure.paths[i]);
+            image_close(&image);
+        }
+        close_fd(&fd);
+        visit(context, closure.paths[i]);
+    }
+    while (closure.count)
+        free(closure.paths[--closure.count]);
+}
+
+struct known_file {
     struct table_node node;
-    struct stamp key;
     void *value;
     bool failed;
 };
 
-struct job {
+struct read_job {
     char path[ROUTE_MAX];
     uint64_t inode; /* that the file must have, or 0 */
     pid_t task;     /* that maps it, or 0 */
@@ -29,26 +122,17 @@ struct job {
     struct found_file file;
 };
 
-static void remember(struct table *table, const struct stamp *key, void *value, bool failed)
+static void remember(struct table *table, const struct file_stamp *key, void *value, bool failed)
 {
-    struct memory *memory = table_find(table, key, sizeof *key);
+    struct known_file *known = table_put(table, MAX_REMEMBERED, sizeof *known, key, sizeof *key);
 
-    if (!memory && table_count(table) >= MAX_REMEMBERED)
-        memory = table_oldest(table);
-    if (memory)
-        table_remove(table, memory);
-    else
-        memory = malloc(sizeof *memory);
-    if (!memory)
-        return;
-    *memory = (struct memory){.key = *key, .value = value, .failed = failed};
-    if (!table_add(table, memory, &memory->key, sizeof memory->key))
-        free(memory);
+    if (known)
+        *known = (struct known_file){known->node, value, failed};
 }
 
 static void work(void *argument)
 {
-    struct job *job = argument;
+    struct read_job *job = argument;
 
     if (job->stamp_only) {
         job->error = stamp_of(job->path, &job->file.stamp);
@@ -64,21 +148,22 @@ static void work(void *argument)
 
 static void discard(void *argument)
 {
-    struct job *job = argument;
+    struct read_job *job = argument;
 
     close_fd(&job->file.fd);
     probes_free(&job->file.probes);
 }
 
-static int run(struct job *job, bool stamp_only)
+static int run(struct read_job *job, bool stamp_only)
 {
     job->stamp_only = stamp_only;
     job->file = (struct found_file){.fd = -1};
     int error = run_with_timeout(work, discard, job, sizeof *job);
-    return error ? error : job->error;
+    return error ?: job->error;
 }
 
-static int read_file(struct finder *finder, struct job *job, const char *shown_as, void **value)
+static int read_file(struct finder *finder, struct read_job *job, const char *shown_as,
+                     void **value)
 {
     const struct probes *probes = &job->file.probes;
 
@@ -90,7 +175,7 @@ static int read_file(struct finder *finder, struct job *job, const char *shown_a
         log_warn("%s %s", shown_as, probes->problem);
         finder->met_32_bit = true;
     }
-    if (!error && (probes->count || probes->usdt.count || probes->usdt.offer_count))
+    if (!error && (probes->count || probes->usdt.count || probes->usdt.probe_count))
         error = finder->keep(finder->context, &job->file, shown_as, value);
     if (!error)
         remember(&finder->by_stamp, &job->file.stamp, *value, false);
@@ -99,7 +184,7 @@ static int read_file(struct finder *finder, struct job *job, const char *shown_a
 }
 
 /* A link in /proc leads straight to its file, whereas any other path may ask a slow server. */
-static int follow(struct finder *finder, struct job *job, bool is_direct, const char *shown_as,
+static int follow(struct finder *finder, struct read_job *job, bool is_direct, const char *shown_as,
                   void **value)
 {
     int error = is_direct ? stamp_of(job->path, &job->file.stamp) : run(job, true);
@@ -109,7 +194,7 @@ static int follow(struct finder *finder, struct job *job, bool is_direct, const 
         error = -ESTALE;
     if (error)
         return error == -ENOEXEC ? 0 : error;
-    const struct memory *known =
+    const struct known_file *known =
         table_find(&finder->by_stamp, &job->file.stamp, sizeof job->file.stamp);
     if (!known)
         return read_file(finder, job, shown_as, value);
@@ -119,12 +204,12 @@ static int follow(struct finder *finder, struct job *job, bool is_direct, const 
 
 int finder_path(struct finder *finder, const char *path, const char *shown_as, void **value)
 {
-    struct job job = {.inode = 0};
+    struct read_job job = {.inode = 0};
 
     snprintf(job.path, sizeof job.path, "%s", path);
     int error = follow(finder, &job, strncmp(path, "/proc/self/fd/", 14) == 0, shown_as, value);
-    /* By the time we hear of a mapping of it, the file may be out of reach. */
-    struct stamp key = {.device = job.file.stamp.device, .inode = job.file.stamp.inode};
+    /* By the time we learn of a mapping of it, the file may be out of reach. */
+    struct file_stamp key = {.device = job.file.stamp.device, .inode = job.file.stamp.inode};
     if (!error)
         remember(&finder->by_mapping, &key, *value, false);
     return error;
@@ -139,7 +224,7 @@ static bool is_unreachable(int error)
 /* map_files alone reaches a deleted file, but it needs a capability, and a live process. */
 static int try_routes(struct finder *finder, const struct mapping *mapping, void **value)
 {
-    struct job job = {.task = mapping->tid};
+    struct read_job job = {.task = mapping->tid};
     int error;
 
     snprintf(job.path, sizeof job.path, "%s", proc_mapping_path(mapping).text);
@@ -169,7 +254,7 @@ static bool is_stalled(const struct finder *finder, uint64_t device)
 
 int finder_mapping(struct finder *finder, const struct mapping *mapping, void **value)
 {
-    struct stamp key = {.device = mapping->device, .inode = mapping->inode};
+    struct file_stamp key = {.device = mapping->device, .inode = mapping->inode};
     int error = -ETIMEDOUT;
 
     *value = NULL;
@@ -181,7 +266,8 @@ int finder_mapping(struct finder *finder, const struct mapping *mapping, void **
     if (error == -ETXTBSY)
         return error;
     /* Inode numbers are reused, so they settle the matter only for a file that is out of reach. */
-    const struct memory *known = error ? table_find(&finder->by_mapping, &key, sizeof key) : NULL;
+    const struct known_file *known =
+        error ? table_find(&finder->by_mapping, &key, sizeof key) : NULL;
     if (known && known->failed)
         return -EALREADY;
     if (known && is_unreachable(error)) {

@@ -1,9 +1,8 @@
 /* Gets from a path or a mapping to the file's probes, reading each version of a file once. */
-#ifndef LOADER_PROBES_FINDER_H
-#define LOADER_PROBES_FINDER_H
+#pragma once
 
 #include "lib/base/table.h"
-#include "loader/os/open.h"
+#include "loader/os/files.h"
 #include "loader/os/proc.h"
 #include "loader/probes/probes.h"
 
@@ -12,7 +11,7 @@
 /* A file that has just been read. */
 struct found_file {
     int fd;
-    struct stamp stamp;
+    struct file_stamp stamp;
     struct probes probes;
 };
 
@@ -40,4 +39,6 @@ int finder_mapping(struct finder *finder, const struct mapping *mapping, void **
 /* Drops all that is remembered. */
 void finder_clear(struct finder *finder);
 
-#endif
+/* The libraries that a file will load are guessed, without running it or its dynamic linker. */
+/* Calls `visit` with the path of the file itself, and then of each library that is found. */
+void needed_each(const char *path, void (*visit)(void *context, const char *path), void *context);

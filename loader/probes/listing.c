@@ -1,29 +1,17 @@
-#include "loader/probes/listing.h"
 
 #include "lib/base/units.h"
-#include "loader/probes/diagnostics.h"
 #include "loader/probes/operand.h"
+#include "loader/probes/registry.h"
 #include "loader/symbols/image.h"
 
 #include <stdlib.h>
 
-struct shown {
-    char text[PRINTABLE_SIZE(MAX_WORD)];
-};
-
-static struct shown show(const char *word)
+static void print_probe(FILE *out, const struct usdt_probe *probe, const char *indent)
 {
-    struct shown shown;
+    const char *arguments = probe->arguments;
 
-    text_printable(text_of(word), shown.text, sizeof shown.text);
-    return shown;
-}
-
-static void print_probe(FILE *out, const struct offer *offer, const char *indent)
-{
-    const char *arguments = offer->arguments;
-
-    fprintf(out, "%s  %s:%s(", indent, show(offer->provider).text, show(offer->name).text);
+    fprintf(out, "%s  %s:%s(", indent, printable(text_of(probe->provider)).text,
+            printable(text_of(probe->name)).text);
     for (int i = 0; *arguments && i < MAX_PROBE_ARGUMENTS; i++) {
         struct operand operand = operand_parse(arguments, OWN_MACHINE);
 
@@ -38,10 +26,11 @@ static void print_probe(FILE *out, const struct offer *offer, const char *indent
                     8 * operand.size);
         arguments = operand_skip(arguments);
     }
-    fprintf(out, ")  %zu site%s\n", offer->sites, plural(offer->sites));
+    fprintf(out, ")  %zu site%s\n", probe->sites, plural(probe->sites));
 }
 
-static void print_spec(FILE *out, const struct offer *begin, const char *end, const char *indent)
+static void print_spec(FILE *out, const struct usdt_probe *begin, const char *end,
+                       const char *indent)
 {
     char spec[4 * MAX_WORD];
     struct rules rules = {0};
@@ -54,7 +43,7 @@ static void print_spec(FILE *out, const struct offer *begin, const char *end, co
     rules_free(&rules);
 }
 
-static void print_pair(FILE *out, const struct usdt_probes *usdt, const struct offer *begin,
+static void print_pair(FILE *out, const struct usdt_probes *usdt, const struct usdt_probe *begin,
                        const char *indent)
 {
     static const char *const begins[] = {"start", "begin", "entry", "enter"};
@@ -72,7 +61,7 @@ static void print_pair(FILE *out, const struct usdt_probes *usdt, const struct o
         size_t used = strlen(list);
 
         snprintf(name, sizeof name, "%.*s%s", (int)stem, begin->name, ends[i]);
-        if (usdt_offers(usdt, begin->provider, name) && used + strlen(name) + 2 <= sizeof list)
+        if (usdt_has_probe(usdt, begin->provider, name) && used + strlen(name) + 2 <= sizeof list)
             stpcpy(stpcpy(list + used, used ? "|" : ""), name);
     }
     if (*list)
@@ -85,45 +74,45 @@ static void print_presets(FILE *out, const struct usdt_probes *usdt, const char 
 
     if (!registry)
         return;
-    registry_add_offers(registry, usdt);
-    struct fitting fitting = advise_presets(registry);
+    registry_add_probes(registry, usdt);
+    struct string fitting = find_fitting_presets(registry);
     if (*fitting.text)
         fprintf(out, "%s  fits: %s\n", indent, fitting.text);
     registry_free(registry);
     free(registry);
 }
 
-void offers_print(FILE *out, const struct usdt_probes *usdt, const char *indent)
+void listing_print(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
-    for (size_t i = 0; i < usdt->offer_count; i++)
-        print_probe(out, &usdt->offers[i], indent);
-    for (size_t i = 0; i < usdt->offer_count; i++)
-        print_pair(out, usdt, &usdt->offers[i], indent);
+    for (size_t i = 0; i < usdt->probe_count; i++)
+        print_probe(out, &usdt->probes[i], indent);
+    for (size_t i = 0; i < usdt->probe_count; i++)
+        print_pair(out, usdt, &usdt->probes[i], indent);
     print_presets(out, usdt, indent);
 }
 
-void offers_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent)
+void listing_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
-    const struct offer *offers = usdt->offers;
+    const struct usdt_probe *probes = usdt->probes;
 
-    for (size_t first = 0, end = 0; first < usdt->offer_count; first = end) {
-        while (end < usdt->offer_count && strcmp(offers[end].provider, offers[first].provider) == 0)
+    for (size_t first = 0, end = 0; first < usdt->probe_count; first = end) {
+        while (end < usdt->probe_count && strcmp(probes[end].provider, probes[first].provider) == 0)
             end++;
-        fprintf(out, "%s  %s:*  %zu probe%s\n", indent, show(offers[first].provider).text,
-                end - first, plural(end - first));
+        fprintf(out, "%s  %s:*  %zu probe%s\n", indent,
+                printable(text_of(probes[first].provider)).text, end - first, plural(end - first));
     }
     print_presets(out, usdt, indent);
 }
 
-bool offers_stand_out(const struct usdt_probes *usdt)
+bool listing_stands_out(const struct usdt_probes *usdt)
 {
     static const char *const runtime[] = {"libc", "libm",   "libpthread",
                                           "rtld", "libgcc", "libstdcxx"};
 
-    for (size_t i = 0; i < usdt->offer_count; i++) {
+    for (size_t i = 0; i < usdt->probe_count; i++) {
         size_t known = 0;
 
-        while (known < COUNT_OF(runtime) && strcmp(usdt->offers[i].provider, runtime[known]) != 0)
+        while (known < COUNT_OF(runtime) && strcmp(usdt->probes[i].provider, runtime[known]) != 0)
             known++;
         if (known == COUNT_OF(runtime))
             return true;

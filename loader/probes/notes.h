@@ -1,19 +1,18 @@
 /* One USDT note, and the checks that make attaching to it harmless. */
-#ifndef LOADER_PROBES_NOTES_H
-#define LOADER_PROBES_NOTES_H
+#pragma once
 
 #include "loader/probes/probes.h"
 #include "loader/symbols/image.h"
 
 #define MAX_SYMBOL_LOOKUPS 256
 
-struct note {
+struct usdt_note {
     uint64_t address, base, semaphore;
     const char *provider, *name, *arguments;
 };
 
 /* The state of reading one file. */
-struct reader {
+struct note_reader {
     struct image image;
     struct probes *probes;
     const struct rules *rules;
@@ -22,14 +21,14 @@ struct reader {
 };
 
 /* Sets the site's place in the file. Returns NULL, or what completes "the note ...". */
-const char *note_locate(struct reader *reader, const struct note *note, struct site *site);
+const char *note_locate(struct note_reader *reader, const struct usdt_note *note,
+                        struct site *site);
 
 /* Parses the first of `arguments`, and adds its symbol's address. */
-struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments);
+struct operand note_operand(struct note_reader *reader, const struct usdt_note *note,
+                            const char *arguments);
 
 /* usdt.c: takes a note of another provider, and returns as note_locate() does. */
-const char *usdt_add_note(struct reader *reader, const struct note *note);
+const char *usdt_add_note(struct note_reader *reader, const struct usdt_note *note);
 /* After the last note. */
-void usdt_finish(struct reader *reader);
-
-#endif
+void usdt_finish(struct note_reader *reader);

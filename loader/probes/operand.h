@@ -1,6 +1,5 @@
 /* The argument of a USDT note, such as 8@%rdi, 8@-24(%rbp), 8@name(%rip) or 8@[sp, 16]. */
-#ifndef LOADER_PROBES_OPERAND_H
-#define LOADER_PROBES_OPERAND_H
+#pragma once
 
 #include "bpf/record.h"
 #include "lib/base/text.h"
@@ -21,5 +20,3 @@ struct operand operand_parse(const char *arguments, unsigned machine);
 
 /* Returns the arguments after the first. */
 const char *operand_skip(const char *arguments);
-
-#endif

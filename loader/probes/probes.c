@@ -3,7 +3,6 @@
 #include "lib/base/array.h"
 #include "lib/base/units.h"
 #include "loader/os/log.h"
-#include "loader/probes/functions/sites.h"
 #include "loader/probes/notes.h"
 #include "usdt/tracebpf/abi.h"
 #include "usdt/tracebpf/pool.h"
@@ -17,7 +16,7 @@
 
 const char *const probe_names[PROBE_COUNT] = {"begin", "end", "event", "fast"};
 
-static bool parse_note(const char *data, size_t size, struct note *note)
+static bool parse_note(const char *data, size_t size, struct usdt_note *note)
 {
     const char **strings[] = {&note->provider, &note->name, &note->arguments};
     uint64_t addresses[3];
@@ -26,7 +25,8 @@ static bool parse_note(const char *data, size_t size, struct note *note)
     if (size < at)
         return false;
     memcpy(addresses, data, sizeof addresses);
-    *note = (struct note){.address = addresses[0], .base = addresses[1], .semaphore = addresses[2]};
+    *note = (struct usdt_note){
+        .address = addresses[0], .base = addresses[1], .semaphore = addresses[2]};
     for (size_t i = 0; i < COUNT_OF(strings); i++) {
         const char *end = memchr(data + at, 0, size - at);
         if (!end)
@@ -82,7 +82,7 @@ static bool shares_page(const struct image *image, const GElf_Phdr *own, uint64_
     return false;
 }
 
-static const char *locate_semaphore(struct reader *reader, uint64_t address, struct site *site)
+static const char *locate_semaphore(struct note_reader *reader, uint64_t address, struct site *site)
 {
     const GElf_Phdr *segment = image_segment(&reader->image, address, 2, PF_W);
     uint16_t value;
@@ -99,14 +99,15 @@ static const char *locate_semaphore(struct reader *reader, uint64_t address, str
     return NULL;
 }
 
-const char *note_locate(struct reader *reader, const struct note *note, struct site *site)
+const char *note_locate(struct note_reader *reader, const struct usdt_note *note, struct site *site)
 {
     const char *problem = locate_site(&reader->image, note->address, site);
 
     return problem || !note->semaphore ? problem : locate_semaphore(reader, note->semaphore, site);
 }
 
-struct operand note_operand(struct reader *reader, const struct note *note, const char *arguments)
+struct operand note_operand(struct note_reader *reader, const struct usdt_note *note,
+                            const char *arguments)
 {
     struct operand operand = operand_parse(arguments, OWN_MACHINE);
     uint64_t symbol = 0;
@@ -122,7 +123,7 @@ struct operand note_operand(struct reader *reader, const struct note *note, cons
     return operand;
 }
 
-static const char *locate_setup_probe(struct reader *reader, const struct note *note)
+static const char *locate_setup_probe(struct note_reader *reader, const struct usdt_note *note)
 {
     struct site setup_probe = {.probe = PROBE_FAST};
     const char *problem =
@@ -137,7 +138,8 @@ static const char *locate_setup_probe(struct reader *reader, const struct note *
     return problem;
 }
 
-static const char *check_note(struct reader *reader, const struct note *note, struct site *site)
+static const char *check_note(struct note_reader *reader, const struct usdt_note *note,
+                              struct site *site)
 {
     unsigned version = abi_version(note->arguments);
     const char *problem;
@@ -159,7 +161,7 @@ static const char *check_note(struct reader *reader, const struct note *note, st
     return problem;
 }
 
-static const char *add_own_note(struct reader *reader, const struct note *note)
+static const char *add_own_note(struct note_reader *reader, const struct usdt_note *note)
 {
     struct probes *probes = reader->probes;
     struct site site = {.probe = PROBE_BEGIN};
@@ -170,16 +172,15 @@ static const char *add_own_note(struct reader *reader, const struct note *note)
     if (probes->count + probes->rejected >= MAX_SITES)
         return "is past the limit of 32,768 for one file";
     const char *problem = check_note(reader, note, &site);
-    struct site *sites = problem ? NULL : array_grow(probes->sites, probes->count, sizeof site);
-    if (!sites)
+    struct site *added = problem ? NULL : ARRAY_PUSH(probes->sites, probes->count);
+    if (!added)
         return problem ? problem : "did not fit in memory";
-    probes->sites = sites;
-    sites[probes->count++] = site;
+    *added = site;
     probes->has_fast |= site.probe == PROBE_FAST;
     return NULL;
 }
 
-static void add_note(struct reader *reader, struct note *note)
+static void add_note(struct note_reader *reader, struct usdt_note *note)
 {
     struct probes *probes = reader->probes;
 
@@ -197,13 +198,12 @@ static void add_note(struct reader *reader, struct note *note)
         probes->rejection = problem;
 }
 
-static void read_section(struct reader *reader, Elf_Data *data)
+static void read_section(struct note_reader *reader, Elf_Data *data)
 {
     const char *bytes = data->d_buf;
-    size_t name;
-    size_t body;
+    size_t name, body;
     GElf_Nhdr header;
-    struct note note;
+    struct usdt_note note;
 
     for (size_t at = 0; (at = gelf_getnote(data, at, &header, &name, &body));) {
         if (header.n_type == NT_STAPSDT &&
@@ -213,21 +213,13 @@ static void read_section(struct reader *reader, Elf_Data *data)
     }
 }
 
-static int compare_sites(const void *left, const void *right)
-{
-    const struct site *a = left;
-    const struct site *b = right;
-
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
 /* Folding identical functions leaves several notes on one site, which must fire once. */
 static void drop_repeats(struct probes *probes)
 {
     size_t kept = 0;
 
     if (probes->count)
-        qsort(probes->sites, probes->count, sizeof *probes->sites, compare_sites);
+        qsort(probes->sites, probes->count, sizeof *probes->sites, compare_uint64);
     for (size_t i = 0; i < probes->count; i++) {
         const struct site *site = &probes->sites[i];
 
@@ -241,7 +233,7 @@ static void drop_repeats(struct probes *probes)
 
 void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t task)
 {
-    struct reader reader = {.probes = probes, .rules = rules};
+    struct note_reader reader = {.probes = probes, .rules = rules};
     Elf_Scn *section = NULL;
     GElf_Shdr header;
 

@@ -1,6 +1,5 @@
 /* The probe sites of one file, checked so that attaching to them cannot harm it. */
-#ifndef LOADER_PROBES_PROBES_H
-#define LOADER_PROBES_PROBES_H
+#pragma once
 
 #include "loader/probes/operand.h"
 #include "loader/probes/usdt.h"
@@ -20,10 +19,11 @@ enum probe {
 extern const char *const probe_names[PROBE_COUNT];
 
 struct site {
+    uint64_t offset; /* in the file; first, to be sorted by */
     enum probe probe;
-    bool stock;          /* written with <sys/sdt.h> rather than our header */
-    bool long_nop;       /* one that the kernel can optimise follows the first */
-    uint64_t offset;     /* in the file */
+    bool stock;    /* written with <sys/sdt.h> rather than our header */
+    bool long_nop; /* one that the kernel can optimise follows the first */
+
     uint64_t semaphore;  /* in the file, or 0 */
     struct operand name; /* of a stock begin; if pc_relative, from the site */
 };
@@ -49,5 +49,3 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t
 /* Tells the user what will not be traced, and why. */
 void probes_warn(const struct probes *probes, const char *path);
 void probes_free(struct probes *probes);
-
-#endif

@@ -1,47 +1,31 @@
 #include "loader/probes/registry.h"
 
+#include "loader/probes/specs/nearest.h"
+#include "loader/probes/specs/rules.h"
+
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_SEEN 16384
+#define LINE_SIZE 800
 
-struct full_name {
-    char text[2 * (MAX_WORD + 1)];
-};
-
-static struct full_name full_name(const char *provider, const char *probe)
+/* The caller holds the lock. */
+static bool registry_has_seen(const struct site_registry *registry, const char *provider,
+                              const char *probe)
 {
-    struct full_name name;
+    struct string name = string_format("%s:%s", provider, probe);
 
-    snprintf(name.text, sizeof name.text, "%s:%s", provider, probe);
-    return name;
+    return table_find(&registry->seen, name.text, strlen(name.text) + 1) != NULL;
 }
 
-bool registry_has_seen(const struct site_registry *registry, const char *provider,
-                       const char *probe)
-{
-    struct full_name name = full_name(provider, probe);
-
-    return table_find(&registry->seen, name.text, strlen(name.text)) != NULL;
-}
-
-static void add_offer(struct site_registry *registry, const struct offer *offer)
-{
-    struct full_name name = full_name(offer->provider, offer->name);
-    size_t size = strlen(name.text);
-    struct seen_probe *seen = calloc(1, sizeof *seen + size + 1);
-
-    if (seen && !table_add(&registry->seen, seen, memcpy(seen->name, name.text, size), size))
-        free(seen);
-}
-
-void registry_add_offers(struct site_registry *registry, const struct usdt_probes *usdt)
+void registry_add_probes(struct site_registry *registry, const struct usdt_probes *usdt)
 {
     pthread_mutex_lock(&registry->lock);
-    for (size_t i = 0; i < usdt->offer_count && table_count(&registry->seen) < MAX_SEEN; i++) {
-        if (!registry_has_seen(registry, usdt->offers[i].provider, usdt->offers[i].name))
-            add_offer(registry, &usdt->offers[i]);
+    for (size_t i = 0; i < usdt->probe_count; i++) {
+        struct string name = string_format("%s:%s", usdt->probes[i].provider, usdt->probes[i].name);
+
+        table_get(&registry->seen, MAX_SEEN, sizeof(struct seen_probe), name.text,
+                  strlen(name.text) + 1);
     }
     pthread_mutex_unlock(&registry->lock);
 }
@@ -75,4 +59,154 @@ void registry_free(struct site_registry *registry)
     free(registry->sites);
     registry->sites = NULL;
     registry->site_count = 0;
+}
+
+static bool has_seen_provider(const struct site_registry *registry, const char *provider)
+{
+    size_t size = strlen(provider);
+
+    TABLE_EACH (&registry->seen, struct seen_probe, seen) {
+        if (strncmp(seen->name, provider, size) == 0 && seen->name[size] == ':')
+            return true;
+    }
+    return false;
+}
+
+static bool is_known(const struct site_registry *registry, const struct hook *hook)
+{
+    return registry->found[hook->number] ||
+           registry_has_seen(registry, hook->rule->provider, hook->probe);
+}
+
+/* Versions of a program differ in their probes, so a preset needs only one whole spec. */
+static bool has_whole_rule(const struct site_registry *registry, const struct rules *rules,
+                           const char *preset)
+{
+    for (const struct rule *rule = rules->first; rule; rule = rule->next) {
+        size_t known = 0;
+
+        for (size_t i = 0; rule->preset == preset && i < rule->hook_count; i++)
+            known += registry_has_seen(registry, rule->provider, rule->hooks[i].probe) ||
+                     (rules == registry->rules && registry->found[rule->hooks[i].number]);
+        if (known == rule->hook_count)
+            return true;
+    }
+    return false;
+}
+
+static void explain_unknown(const struct site_registry *registry, const struct hook *hook,
+                            enum log_level level, const char *unfit_preset)
+{
+    struct string wanted = string_format("%s:%s", hook->rule->provider, hook->probe);
+    char preset[256] = "";
+    struct nearest nearest = {.wanted = wanted.text};
+
+    if (unfit_preset)
+        string_append(preset, "the preset %s does not fit: ", unfit_preset);
+    TABLE_EACH (&registry->seen, struct seen_probe, seen)
+        nearest_add(&nearest, seen->name);
+    if (nearest.names[0])
+        log_line(level, "%sthe target has no probe %s; the nearest are %s", preset, wanted.text,
+                 nearest_list(&nearest).text);
+    else
+        log_line(level,
+                 "%sthe target has no probe %s, nor any other provider's; it may have been built "
+                 "without them (look for --enable-dtrace or --with-dtrace)",
+                 preset, wanted.text);
+}
+
+static bool is_built_in(const char *name)
+{
+    const struct preset *preset = presets;
+
+    while (preset->name && preset->name != name)
+        preset++;
+    return preset->name != NULL;
+}
+
+/* What a user's own preset lacks may be a typing error, and so is worth a warning. */
+static bool is_excused(const struct site_registry *registry, const char *preset,
+                       enum log_level level)
+{
+    return preset && (level == LEVEL_ERROR || is_built_in(preset)) &&
+           has_whole_rule(registry, registry->rules, preset);
+}
+
+bool diagnose_unknown_probes(struct site_registry *registry, enum log_level level, bool is_final)
+{
+    const char *warned = NULL;
+    bool all_known = true;
+
+    if (!registry->rules)
+        return true;
+    pthread_mutex_lock(&registry->lock);
+    EACH_HOOK (registry->rules, hook) {
+        const char *preset = hook->rule->preset;
+
+        if (is_known(registry, hook) ||
+            (!is_final && !has_seen_provider(registry, hook->rule->provider)) ||
+            (preset && preset == warned) || is_excused(registry, preset, level))
+            continue;
+        warned = preset && !has_whole_rule(registry, registry->rules, preset) ? preset : NULL;
+        explain_unknown(registry, hook, level, warned);
+        all_known = false;
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return (!is_final || patterns_diagnose(registry->rules->functions, level)) && all_known;
+}
+
+struct string find_fitting_presets(struct site_registry *registry)
+{
+    struct string fitting = {""};
+    struct spec_error error;
+
+    pthread_mutex_lock(&registry->lock);
+    for (const struct preset *preset = presets; registry->seen.first && preset->name; preset++) {
+        struct rules rules = {0};
+
+        if (rules_add_file(&rules, text_of(preset->text), preset->name, &error) &&
+            has_whole_rule(registry, &rules, preset->name))
+            string_append(fitting.text, "%s--preset %s%s", *fitting.text ? ", " : "", preset->name,
+                          rules.first->hot ? " (hot)" : "");
+        rules_free(&rules);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return fitting;
+}
+
+void suggest_presets(struct site_registry *registry)
+{
+    struct string fitting = find_fitting_presets(registry);
+
+    if (*fitting.text)
+        log_warn("the target has probes of its own; trace them with %s", fitting.text);
+}
+
+void add_unfired_probes(struct site_registry *registry, uint64_t time, struct batch *batch)
+{
+    char line[LINE_SIZE] = "";
+    const char *provider = "";
+    size_t unlisted = 0;
+
+    if (!registry->rules)
+        return;
+    pthread_mutex_lock(&registry->lock);
+    EACH_HOOK (registry->rules, hook) {
+        size_t used = strlen(line);
+
+        if (hook->role == ROLE_SILENT || !registry->found[hook->number] ||
+            registry->fired[hook->number])
+            continue;
+        if (used + 2 * (size_t)(MAX_WORD + 2) > sizeof line) {
+            unlisted++;
+            continue;
+        }
+        bool is_new = strcmp(provider, hook->rule->provider) != 0;
+        provider = hook->rule->provider;
+        snprintf(line + used, sizeof line - used, "%s%s%s%s", used ? ", " : "",
+                 is_new ? provider : "", is_new ? ":" : "", hook->probe);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    if (*line)
+        batch_add_copy(batch, &EVENT(EVENT_UNFIRED, 0, time, .unfired = {text_of(line), unlisted}));
 }

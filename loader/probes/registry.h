@@ -2,14 +2,16 @@
  * What one trace has learnt of other providers' probes. The attacher writes it; the drain reads a
  * site only after a record has named it, and so after it was written.
  */
-#ifndef LOADER_PROBES_REGISTRY_H
-#define LOADER_PROBES_REGISTRY_H
+#pragma once
 
 #include "lib/base/table.h"
+#include "lib/stream/source.h"
+#include "loader/os/log.h"
 #include "loader/probes/usdt.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #define MAX_REGISTERED_SITES 262144
 
@@ -31,11 +33,8 @@ struct site_registry {
     struct table seen;
 };
 
-/* Remembers the names, for advice. */
-void registry_add_offers(struct site_registry *registry, const struct usdt_probes *usdt);
-/* The caller holds the lock. */
-bool registry_has_seen(const struct site_registry *registry, const char *provider,
-                       const char *probe);
+/* Remembers the names, for diagnostics. */
+void registry_add_probes(struct site_registry *registry, const struct usdt_probes *usdt);
 
 /* Numbers the sites from `*first` on. Returns 0 or a negative errno. */
 int registry_add_sites(struct site_registry *registry, const struct usdt_probes *usdt,
@@ -45,4 +44,27 @@ const struct site_meaning *registry_site(const struct site_registry *registry, u
 
 void registry_free(struct site_registry *registry);
 
-#endif
+/* Diagnostics about the probes that were asked for, and those that were seen. */
+/*
+ * Names each probe or preset that no file has, with the nearest names, and returns whether there
+ * was none. Unless `is_final`, a provider that has not been seen at all may still come.
+ */
+bool diagnose_unknown_probes(struct site_registry *registry, enum log_level level, bool is_final);
+
+/* Such as "--preset python, --preset python-calls"; empty if none fits what was seen. */
+struct string find_fitting_presets(struct site_registry *registry);
+
+/* Says what else could be traced, if anything. */
+void suggest_presets(struct site_registry *registry);
+
+/* Puts the probes that were found but never fired into the trace. */
+void add_unfired_probes(struct site_registry *registry, uint64_t time, struct batch *batch);
+
+/* listing.c: how `tracebpf list` shows the probes of other providers. */
+/* Each probe with its arguments, then the pairs and presets that suit them. */
+void listing_print(FILE *out, const struct usdt_probes *usdt, const char *indent);
+/* A line for each provider, then the presets. */
+void listing_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent);
+
+/* Whether any is from another provider than the C runtime, which every process would show. */
+bool listing_stands_out(const struct usdt_probes *usdt);

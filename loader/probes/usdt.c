@@ -9,25 +9,26 @@
 #define MAX_ARGUMENTS_SIZE 1024
 #define FIRST_SAFE_PYTHON 0x030b0200 /* Py_Version itself is new in 3.11 */
 
-static void add_offer(struct usdt_probes *usdt, const struct note *note)
+static void add_probe(struct usdt_probes *usdt, const struct usdt_note *note)
 {
     size_t provider = strlen(note->provider) + 1;
     size_t name = strlen(note->name) + 1;
     size_t arguments = strnlen(note->arguments, MAX_ARGUMENTS_SIZE);
 
-    if (usdt->offer_count == MAX_SITES || provider > MAX_WORD + 1 || name > MAX_WORD + 1)
+    if (usdt->probe_count == MAX_SITES || provider > MAX_WORD + 1 || name > MAX_WORD + 1)
         return;
-    struct offer *offers = array_grow(usdt->offers, usdt->offer_count, sizeof *offers);
-    char *strings = offers ? calloc(1, provider + name + arguments + 1) : NULL;
-    usdt->offers = offers ? offers : usdt->offers;
-    if (!strings)
-        return;
-    offers[usdt->offer_count++] = (struct offer){
-        memcpy(strings, note->provider, provider), memcpy(strings + provider, note->name, name),
-        memcpy(strings + provider + name, note->arguments, arguments), 1};
+    char *strings = calloc(1, provider + name + arguments + 1);
+    struct usdt_probe *probe = strings ? ARRAY_PUSH(usdt->probes, usdt->probe_count) : NULL;
+    if (!probe)
+        free(strings);
+    else
+        *probe = (struct usdt_probe){
+            memcpy(strings, note->provider, provider), memcpy(strings + provider, note->name, name),
+            memcpy(strings + provider + name, note->arguments, arguments), 1};
 }
 
-static struct operand argument_of(struct reader *reader, const struct note *note, unsigned number)
+static struct operand argument_of(struct note_reader *reader, const struct usdt_note *note,
+                                  unsigned number)
 {
     const char *arguments = note->arguments;
 
@@ -42,7 +43,7 @@ static struct arg_location location_of(struct operand operand)
                                  operand.shift,  operand.size, operand.is_signed};
 }
 
-static struct arg_spec plan_arg(struct reader *reader, const struct note *note,
+static struct arg_spec plan_arg(struct note_reader *reader, const struct usdt_note *note,
                                 const struct binding *binding, struct site_meaning *meaning)
 {
     uint8_t bit = (uint8_t)(1U << (binding - meaning->hook->bindings));
@@ -66,25 +67,25 @@ static struct arg_spec plan_arg(struct reader *reader, const struct note *note,
     return arg;
 }
 
-static struct usdt_spec *plan_usdt_spec(struct reader *reader, const struct note *note,
+static struct usdt_spec *plan_usdt_spec(struct note_reader *reader, const struct usdt_note *note,
                                         struct site_meaning *meaning)
 {
     const struct hook *hook = meaning->hook;
-    struct usdt_spec *usdt_spec = calloc(1, sizeof *usdt_spec);
+    struct usdt_spec *spec = calloc(1, sizeof *spec);
 
-    for (; usdt_spec && usdt_spec->count < hook->binding_count; usdt_spec->count++) {
-        const struct binding *binding = &hook->bindings[usdt_spec->count];
-        struct arg_spec *arg = &usdt_spec->args[usdt_spec->count];
+    for (; spec && spec->count < hook->binding_count; spec->count++) {
+        const struct binding *binding = &hook->bindings[spec->count];
+        struct arg_spec *arg = &spec->args[spec->count];
 
         if (binding->type != FIELD_LITERAL)
             *arg = plan_arg(reader, note, binding, meaning);
-        usdt_spec->has_strings |= arg->kind >= ARG_STRING;
+        spec->has_strings |= arg->kind >= ARG_STRING;
     }
-    return usdt_spec;
+    return spec;
 }
 
 /* Of the rules that apply to this file, the last has replaced the others. */
-static const struct hook *find_hook(struct reader *reader, const struct note *note)
+static const struct hook *find_hook(struct note_reader *reader, const struct usdt_note *note)
 {
     const struct hook *found = NULL;
     uint64_t address;
@@ -101,69 +102,67 @@ static const struct hook *find_hook(struct reader *reader, const struct note *no
     return found;
 }
 
-const char *usdt_add_note(struct reader *reader, const struct note *note)
+const char *usdt_add_note(struct note_reader *reader, const struct usdt_note *note)
 {
     struct usdt_probes *usdt = &reader->probes->usdt;
     const struct hook *hook = find_hook(reader, note);
     struct site place = {0};
 
-    add_offer(usdt, note);
+    add_probe(usdt, note);
     if (!hook)
         return NULL;
     if (usdt->count + reader->probes->rejected >= MAX_SITES)
         return "is past the limit of 32,768 for one file";
     const char *problem = note_locate(reader, note, &place);
-    struct usdt_site *sites = problem ? NULL : array_grow(usdt->sites, usdt->count, sizeof *sites);
-    if (!sites)
+    struct usdt_site *site = problem ? NULL : ARRAY_PUSH(usdt->sites, usdt->count);
+    if (!site)
         return problem ? problem : "did not fit in memory";
-    usdt->sites = sites;
-    struct usdt_site *site = &sites[usdt->count];
+
     *site = (struct usdt_site){
         .meaning = {.hook = hook, .function = image_function(&reader->image, note->address)},
         .offset = place.offset,
         .semaphore = place.semaphore};
-    if (hook->binding_count && !(site->usdt_spec = plan_usdt_spec(reader, note, &site->meaning)))
-        return "did not fit in memory";
-    usdt->count++;
-    return NULL;
+    if (!hook->binding_count || (site->usdt_spec = plan_usdt_spec(reader, note, &site->meaning)))
+        return NULL;
+    usdt->count--;
+    return "did not fit in memory";
 }
 
-static int compare_offers(const void *left, const void *right)
+static int compare_probes(const void *left, const void *right)
 {
-    const struct offer *a = left;
-    const struct offer *b = right;
+    const struct usdt_probe *a = left, *b = right;
     int order = strcmp(a->provider, b->provider);
 
     return order ? order : strcmp(a->name, b->name);
 }
 
-bool usdt_offers(const struct usdt_probes *usdt, const char *provider, const char *name)
+bool usdt_has_probe(const struct usdt_probes *usdt, const char *provider, const char *name)
 {
-    struct offer wanted = {.provider = (char *)provider, .name = name};
+    struct usdt_probe wanted = {.provider = (char *)provider, .name = name};
 
-    return usdt->offer_count &&
-           bsearch(&wanted, usdt->offers, usdt->offer_count, sizeof wanted, compare_offers);
+    return usdt->probe_count &&
+           bsearch(&wanted, usdt->probes, usdt->probe_count, sizeof wanted, compare_probes);
 }
 
-static void merge_offers(struct usdt_probes *usdt)
+static void merge_probes(struct usdt_probes *usdt)
 {
     size_t kept = 0;
 
-    if (usdt->offer_count)
-        qsort(usdt->offers, usdt->offer_count, sizeof *usdt->offers, compare_offers);
-    for (size_t i = 0; i < usdt->offer_count; i++) {
-        if (kept && compare_offers(&usdt->offers[kept - 1], &usdt->offers[i]) == 0) {
-            usdt->offers[kept - 1].sites++;
-            free(usdt->offers[i].provider);
+    if (usdt->probe_count)
+        qsort(usdt->probes, usdt->probe_count, sizeof *usdt->probes, compare_probes);
+    for (size_t i = 0; i < usdt->probe_count; i++) {
+        if (kept && compare_probes(&usdt->probes[kept - 1], &usdt->probes[i]) == 0) {
+            usdt->probes[kept - 1].sites++;
+            free(usdt->probes[i].provider);
         } else {
-            usdt->offers[kept++] = usdt->offers[i];
+            usdt->probes[kept++] = usdt->probes[i];
         }
     }
-    usdt->offer_count = kept;
+    usdt->probe_count = kept;
 }
 
 /* Whoever wrote the spec, we do not raise a semaphore that is known to crash the program. */
-static void refuse_hazards(struct reader *reader)
+static void refuse_hazards(struct note_reader *reader)
 {
     struct usdt_probes *usdt = &reader->probes->usdt;
     const struct hook *line = rules_find(reader->rules, "python", "line");
@@ -177,14 +176,6 @@ static void refuse_hazards(struct reader *reader)
         usdt->refusal = "is a Python 3.11 before 3.11.2, which python:line can crash; use a "
                         "later 3.11, or --preset python";
     }
-}
-
-static int compare_sites(const void *left, const void *right)
-{
-    const struct usdt_site *a = left;
-    const struct usdt_site *b = right;
-
-    return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 /* Keeps one note for each site, and none where the linker has folded different probes. */
@@ -230,43 +221,43 @@ static void mark_framed(struct usdt_site *sites, size_t count)
     }
 }
 
-void usdt_finish(struct reader *reader)
+void usdt_finish(struct note_reader *reader)
 {
     struct usdt_probes *usdt = &reader->probes->usdt;
 
-    merge_offers(usdt);
+    merge_probes(usdt);
     if (!usdt->count)
         return;
     refuse_hazards(reader);
-    qsort(usdt->sites, usdt->count, sizeof *usdt->sites, compare_sites);
+    qsort(usdt->sites, usdt->count, sizeof *usdt->sites, compare_uint64);
     drop_unusable(reader->probes);
     mark_framed(usdt->sites, usdt->count);
 }
 
 void usdt_warn(const struct usdt_probes *usdt, const char *path)
 {
-    uint8_t told[MAX_HOOKS] = {0};
+    uint8_t warned[MAX_HOOKS] = {0};
 
     for (size_t i = 0; i < usdt->count; i++) {
         const struct site_meaning *meaning = &usdt->sites[i].meaning;
         const struct hook *hook = meaning->hook;
 
         for (size_t field = 0; field < hook->binding_count; field++) {
-            if ((meaning->lacking & ~told[hook->number]) >> field & 1)
+            if ((meaning->lacking & ~warned[hook->number]) >> field & 1)
                 log_warn("%s: cannot read '%s' of %s:%s, so it is left out; `tracebpf list` shows "
                          "the probe's arguments",
                          path, hook->bindings[field].key, hook->rule->provider, hook->probe);
         }
-        told[hook->number] |= meaning->lacking;
+        warned[hook->number] |= meaning->lacking;
     }
 }
 
 void usdt_free(struct usdt_probes *usdt)
 {
-    for (size_t i = 0; i < usdt->offer_count; i++)
-        free(usdt->offers[i].provider);
+    for (size_t i = 0; i < usdt->probe_count; i++)
+        free(usdt->probes[i].provider);
     for (size_t i = 0; i < usdt->count; i++)
         free(usdt->sites[i].usdt_spec);
-    free(usdt->offers);
+    free(usdt->probes);
     free(usdt->sites);
 }

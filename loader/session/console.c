@@ -5,7 +5,7 @@
 #include "loader/os/log.h"
 #include "loader/os/system.h"
 #include "loader/output/spool.h"
-#include "loader/probes/diagnostics.h"
+#include "loader/probes/registry.h"
 #include "loader/sources/fast/fast.h"
 
 #include <bpf/bpf.h>
@@ -17,11 +17,6 @@
 #define SUMMARY_ROWS 20
 #define COSTLY_PERCENT 10
 #define MAX_NAMED_BYSTANDERS 8
-
-static const struct target *target_of(const struct console *console)
-{
-    return console->attacher->coverage.target;
-}
 
 static void spool_message(void *spool, const char *text)
 {
@@ -46,9 +41,8 @@ void console_flush(struct console *console)
 
 void console_begin(struct console *console, uint64_t duration)
 {
-    const struct target *target = target_of(console);
+    const struct target *target = console->coverage->target;
     bool is_launch = target->kind == TARGET_COMMAND;
-    char description[256];
     char ending[64] = "";
 
     if (duration)
@@ -60,7 +54,7 @@ void console_begin(struct console *console, uint64_t duration)
     /* Even -q keeps this line where a script may be waiting for it. */
     if (log_enabled(LEVEL_INFO) || !is_launch)
         log_always("Tracing %s%s%s.", target->kind == TARGET_FILE ? "processes that map " : "",
-                   target_describe(target, description, sizeof description), ending);
+                   target_describe(target).text, ending);
     /* That line comes before a launched command's output, and the command waits for it. */
     if (is_launch)
         spool_messages(console);
@@ -129,7 +123,7 @@ static void name_bystanders(struct console *console)
 
 static bool has_functions(const struct console *console)
 {
-    const struct rules *rules = console->attacher->coverage.registry.rules;
+    const struct rules *rules = console->coverage->registry.rules;
 
     return rules && rules->functions;
 }
@@ -138,27 +132,27 @@ static bool has_functions(const struct console *console)
 static bool would_fast_help(const struct console *console, const struct totals *totals)
 {
     return !console->fast && !console->program->settings.memory && !totals->busiest.is_usdt &&
-           console->attacher->coverage.modules.has_fast_sites[totals->busiest.module];
+           console->coverage->modules.has_fast_sites[totals->busiest.module];
 }
 
-static void advise(struct console *console, const struct totals *totals)
+static void warn_of_problems(struct console *console, const struct totals *totals)
 {
     const volatile struct shared *shared = console->program->shared;
     uint64_t percent = totals->busiest.rate * console->program->features.marker_cost * 100 / SECOND;
 
-    if (!console->told_of_forks && !shared->follow &&
-        (shared->forks || console->attacher->untraced_children)) {
+    if (!console->warned_of_forks && !shared->follow &&
+        (shared->forks || console->coverage->untraced_children)) {
         log_warn("the target has child processes, which are not traced; add -f to follow them");
-        console->told_of_forks = true;
+        console->warned_of_forks = true;
     }
     /* A function's probes cost several times what a marker does, and we have no figure for them. */
-    if (!console->told_of_cost && has_functions(console) && 4 * percent > COSTLY_PERCENT) {
+    if (!console->warned_of_cost && has_functions(console) && 4 * percent > COSTLY_PERCENT) {
         log_warn("thread %" PRIu32 " of pid %" PRIu32 " hits %s probes a second, which slows it "
                  "and inflates its spans; leave the busiest functions out of --function",
                  totals->busiest.tid, totals->busiest.pid, format_count(totals->busiest.rate).text);
-        console->told_of_cost = true;
+        console->warned_of_cost = true;
     }
-    if (!console->told_of_cost && percent > COSTLY_PERCENT &&
+    if (!console->warned_of_cost && percent > COSTLY_PERCENT &&
         (totals->busiest.is_usdt || !fast_markers(console->fast))) {
         log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
                  "%% of its time (%s a second, about %s each), which slows it and inflates its "
@@ -170,21 +164,21 @@ static void advise(struct console *console, const struct totals *totals)
                  totals->busiest.is_usdt ? "leave the busiest out of --span or --preset"
                                          : "take them out of its hottest loop",
                  would_fast_help(console, totals) ? ", or use --fast" : "");
-        console->told_of_cost = true;
+        console->warned_of_cost = true;
     }
-    if (!console->told_of_loss && shared->lost > shared->untracked) {
+    if (!console->warned_of_loss && shared->lost > shared->untracked) {
         log_warn(
             "the ring of %s filled up, and events were lost; raise --buffer-size, write only a "
             ".tbpf capture, or fire fewer markers",
             format_size(console->program->ring_size).text);
-        console->told_of_loss = true;
+        console->warned_of_loss = true;
     }
     name_bystanders(console);
 }
 
 void console_update(struct console *console, const struct totals *totals)
 {
-    advise(console, totals);
+    warn_of_problems(console, totals);
     if (console->has_status_line)
         show_status(console, totals);
 }
@@ -192,7 +186,7 @@ void console_update(struct console *console, const struct totals *totals)
 static void on_finish(void *state, const struct report *report)
 {
     struct console *console = state;
-    const struct target *target = target_of(console);
+    const struct target *target = console->coverage->target;
     bool is_repeat = outputs_print(console->outputs, &summary_format);
 
     output_init(&console->summary, STDERR_FILENO, false);
@@ -206,7 +200,7 @@ static void on_finish(void *state, const struct report *report)
         summary_write_caveats(&console->summary, report);
     }
     for (size_t i = 0; target->kind == TARGET_COMMAND && i < report->deaths.listed_count; i++)
-        console->told_of_death |= report->deaths.listed[i].pid == (uint32_t)target->pids[0];
+        console->reported_death |= report->deaths.listed[i].pid == (uint32_t)target->pids[0];
 }
 
 struct sink console_sink(struct console *console)
@@ -218,20 +212,18 @@ struct sink console_sink(struct console *console)
 
 static void explain_silence(const struct console *console, const struct totals *totals)
 {
-    const struct target *target = target_of(console);
+    const struct target *target = console->coverage->target;
 
     if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
         log_warn("every event was left out; check --only and --exclude%s",
                  console->program->shared->start_paused
                      ? ", and that the program reaches TRACEBPF_RESUME()"
                      : "");
-    if (totals->events || totals->lost ||
-        (has_functions(console) && !console->attacher->coverage.armed))
+    if (totals->events || totals->lost || (has_functions(console) && !console->coverage->armed))
         return;
-    if (console->attacher->coverage.armed == 0 &&
-        console->attacher->coverage.modules.finder.met_32_bit)
+    if (console->coverage->armed == 0 && console->coverage->modules.finder.met_32_bit)
         log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
-    else if (console->attacher->coverage.armed == 0)
+    else if (console->coverage->armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
                  "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "
                  "with --function GLOB");
@@ -248,7 +240,7 @@ void console_end(struct console *console, const struct totals *totals)
 
     console_flush(console);
     output_finish(&console->summary);
-    advise(console, totals);
+    warn_of_problems(console, totals);
     if (shared->untracked)
         log_warn("%s of the lost events came from threads or processes past the cap of %d and %d; "
                  "trace fewer at a time",
@@ -258,7 +250,8 @@ void console_end(struct console *console, const struct totals *totals)
                  format_count(earlier(fast_markers(console->fast), totals->events)).text,
                  format_count(totals->events).text);
     explain_silence(console, totals);
-    advise_at_end(&console->attacher->coverage.registry,
-                  !console->attacher->coverage.armed && target_of(console)->kind == TARGET_COMMAND);
+    diagnose_unknown_probes(&console->coverage->registry, LEVEL_WARN, true);
+    if (!console->coverage->armed && console->coverage->target->kind == TARGET_COMMAND)
+        suggest_presets(&console->coverage->registry);
     outputs_list(console->outputs);
 }

@@ -1,22 +1,21 @@
-/* What a person sees of a run on standard error: the status line, advice and the summary. */
-#ifndef LOADER_SESSION_CONSOLE_H
-#define LOADER_SESSION_CONSOLE_H
+/* What a person sees of a run on standard error: the status line, warnings and the summary. */
+#pragma once
 
-#include "loader/attach/attacher.h"
+#include "loader/attach/coverage.h"
 #include "loader/output/outputs.h"
 
-/* Starts zeroed, but for the first three members. */
+/* Starts zeroed, but for the first five members. */
 struct console {
     const struct program *program;
     const struct fast *fast; /* or NULL */
-    struct attacher *attacher;
+    struct coverage *coverage;
     const struct outputs *outputs;
     bool shares_terminal; /* with `top`, which holds messages back by itself */
     struct spool *messages;
     bool has_status_line;
     uint64_t last_time, last_events;
-    bool told_of_forks, told_of_cost, told_of_loss;
-    bool told_of_death; /* of a launched command */
+    bool warned_of_forks, warned_of_cost, warned_of_loss;
+    bool reported_death; /* of a launched command */
     uint32_t bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
     struct output summary; /* held until the files are safe */
@@ -32,5 +31,3 @@ struct sink console_sink(struct console *console);
 void console_flush(struct console *console);
 /* After the outputs are closed. */
 void console_end(struct console *console, const struct totals *totals);
-
-#endif

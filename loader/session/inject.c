@@ -1,11 +1,8 @@
-#include "loader/session/inject.h"
-
 #include "lib/base/units.h"
 #include "loader/os/log.h"
+#include "loader/session/launch.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -35,11 +32,9 @@ bool inject_parse(const char *list, unsigned *set)
         while (i < COUNT_OF(apis) &&
                (strlen(apis[i].name) != size || strncmp(apis[i].name, list, size) != 0))
             i++;
-        if (i == COUNT_OF(apis)) {
-            log_error("--inject: '%.*s' is not nvtx, itt or amd; join several with commas",
-                      (int)size, list);
-            return false;
-        }
+        if (i == COUNT_OF(apis))
+            return log_failure("--inject: '%.*s' is not nvtx, itt or amd; join several with commas",
+                               (int)size, list);
         *set |= 1U << i;
         list += size;
     } while (*list++);
@@ -48,10 +43,7 @@ bool inject_parse(const char *list, unsigned *set)
 
 static bool find_in(const char *folder, const char *below, const char *library, char *path)
 {
-    char candidate[2 * PATH_MAX];
-
-    snprintf(candidate, sizeof candidate, "%s%s/%s", folder, below, library);
-    return realpath(candidate, path) != NULL;
+    return realpath(string_format("%s%s/%s", folder, below, library).text, path) != NULL;
 }
 
 /* `make install` leaves links in the last place if the libraries go elsewhere, such as lib64. */
@@ -66,10 +58,10 @@ static bool find_library(const struct api *api, char *path)
         if (find_in(folder, places[i], api->library, path))
             return true;
     }
-    log_error("--inject %s needs %s, which is not in %s or %s/../lib; copy it there from the "
-              "build folder",
-              api->name, api->library, folder, folder);
-    return false;
+    return log_failure(
+        "--inject %s needs %s, which is not in %s or %s/../lib; copy it there from the "
+        "build folder",
+        api->name, api->library, folder, folder);
 }
 
 struct injection *inject_find(unsigned set)
@@ -93,22 +85,18 @@ static bool check_loadable(const struct api *api, const char *path)
     struct statvfs mount;
 
     if (access(path, R_OK))
-        log_error("--inject %s: the command's user (uid %u) cannot read %s: %s; copy tracebpf and "
-                  "its libraries to a folder that this user can enter",
-                  api->name, getuid(), path, strerror(errno));
-    else if (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOEXEC)
-        log_error("--inject %s: %s is on a noexec mount; move it", api->name, path);
-    else
-        return true;
-    return false;
+        return log_failure(
+            "--inject %s: the command's user (uid %u) cannot read %s: %s; copy tracebpf and "
+            "its libraries to a folder that this user can enter",
+            api->name, getuid(), path, strerror(errno));
+    return statvfs(path, &mount) || !(mount.f_flag & ST_NOEXEC) ||
+           log_failure("--inject %s: %s is on a noexec mount; move it", api->name, path);
 }
 
 static bool set_variable(const struct api *api, const char *value)
 {
-    if (!value || setenv(api->variable, value, 1)) {
-        log_error("out of memory");
-        return false;
-    }
+    if (!value || setenv(api->variable, value, 1))
+        return log_failure("out of memory");
     log_debug("the command gets %s=%s", api->variable, value);
     return true;
 }
@@ -118,12 +106,11 @@ static bool add_preload(const struct api *api, const char *path, const char *ear
 {
     char *joined = NULL;
 
-    if (strpbrk(path, " :")) {
-        log_error("--inject %s: " PRELOAD " cannot hold a path with a space or a colon, such as "
-                  "%s; move tracebpf and its libraries",
-                  api->name, path);
-        return false;
-    }
+    if (strpbrk(path, " :"))
+        return log_failure("--inject %s: " PRELOAD
+                           " cannot hold a path with a space or a colon, such as "
+                           "%s; move tracebpf and its libraries",
+                           api->name, path);
     bool set = set_variable(
         api, asprintf(&joined, "%s%s%s", earlier, *earlier ? ":" : "", path) < 0 ? NULL : joined);
     free(joined);
@@ -140,10 +127,10 @@ static bool apply(const struct api *api, const char *path)
         return add_preload(api, path, earlier);
     if (!*earlier || (realpath(earlier, resolved) && strcmp(resolved, path) == 0))
         return set_variable(api, path);
-    log_error("--inject %s: %s is already set to %s, and a program can load only one; unset it, or "
-              "leave %s out",
-              api->name, api->variable, earlier, api->name);
-    return false;
+    return log_failure(
+        "--inject %s: %s is already set to %s, and a program can load only one; unset it, or "
+        "leave %s out",
+        api->name, api->variable, earlier, api->name);
 }
 
 bool inject_apply(const struct injection *injection)

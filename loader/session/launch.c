@@ -3,14 +3,12 @@
 #include "loader/os/log.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
-#include "loader/session/inject.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -21,11 +19,61 @@
 
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
-#define TEND_MILLISECONDS 100
+#define POLL_MILLISECONDS 100
 #define ANNOUNCE_MILLISECONDS 150
 
-/* What the child tells us: once when it is ready, and again only if exec fails. */
-struct word {
+static void answer_questions(int socket)
+{
+    int signal;
+
+    while (read(socket, &signal, sizeof signal) == sizeof signal) {
+        sigset_t asked;
+
+        sigemptyset(&asked);
+        sigaddset(&asked, signal);
+        bool seen = sigtimedwait(&asked, NULL, &(struct timespec){0}) == signal;
+        if (write(socket, &seen, sizeof seen) < 0)
+            break;
+    }
+    _exit(0);
+}
+
+static void sentinel_start(struct sentinel *sentinel)
+{
+    int ends[2] = {-1, -1};
+
+    sentinel->pid = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
+        sentinel->pid = helper_fork("tbpf-sentinel", &ends[1], 1);
+    if (sentinel->pid == 0)
+        answer_questions(ends[1]);
+    close_fd(&ends[1]);
+    sentinel->socket = ends[0];
+}
+
+/* Whether it has received the signal since it was last asked. */
+static bool sentinel_saw(const struct sentinel *sentinel, int signal)
+{
+    bool seen = false;
+
+    if (sentinel->pid <= 0 || send(sentinel->socket, &signal, sizeof signal, MSG_NOSIGNAL) < 0)
+        return false;
+    kill(sentinel->pid, SIGCONT); /* It may have been stopped with the group. */
+    return TEMP_FAILURE_RETRY(read(sentinel->socket, &seen, sizeof seen)) > 0 && seen;
+}
+
+static void sentinel_stop(struct sentinel *sentinel)
+{
+    close_fd(&sentinel->socket);
+    if (sentinel->pid > 0) {
+        kill(sentinel->pid, SIGKILL);
+        child_wait(sentinel->pid);
+    }
+    sentinel->pid = -1;
+}
+
+/* What the child sends us: once when it is ready, and again only if exec fails. */
+struct child_status {
     int user_error, command_error;
     bool own_mounts;
     bool inject_failed; /* and the child has said why */
@@ -68,15 +116,15 @@ static int find_command(const char *name, char *path)
     }
 }
 
-/* The first word commits us; the second only keeps our output after the tracer's first line. */
+/* After the first byte the command will run; the second only keeps its output after ours. */
 static bool await_release(int socket)
 {
-    char word;
+    char byte;
 
-    if (read(socket, &word, 1) != 1)
+    if (read(socket, &byte, 1) != 1)
         return false;
     if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, ANNOUNCE_MILLISECONDS) > 0)
-        recv(socket, &word, 1, 0);
+        recv(socket, &byte, 1, 0);
     return true;
 }
 
@@ -84,19 +132,20 @@ static void run_child(int socket, const struct launch *launch, const struct iden
                       bool wants_mounts)
 {
     char **command = launch->command;
-    struct word word = {.own_mounts = wants_mounts && unshare(CLONE_NEWNS) == 0};
+    struct child_status child = {.own_mounts = wants_mounts && unshare(CLONE_NEWNS) == 0};
 
     if (launch->prints_to_stderr && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         close(STDOUT_FILENO);
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    word.user_error = -identity_become(user);
-    word.command_error = find_command(command[0], word.path);
-    word.inject_failed = !word.user_error && launch->injection && !inject_apply(launch->injection);
-    if (send(socket, &word, sizeof word, MSG_NOSIGNAL) > 0 && await_release(socket) &&
-        !word.user_error && !word.inject_failed) {
-        execvp(word.path, command);
-        word.command_error = errno;
-        send(socket, &word, sizeof word, MSG_NOSIGNAL);
+    child.user_error = -identity_become(user);
+    child.command_error = find_command(command[0], child.path);
+    child.inject_failed =
+        !child.user_error && launch->injection && !inject_apply(launch->injection);
+    if (send(socket, &child, sizeof child, MSG_NOSIGNAL) > 0 && await_release(socket) &&
+        !child.user_error && !child.inject_failed) {
+        execvp(child.path, command);
+        child.command_error = errno;
+        send(socket, &child, sizeof child, MSG_NOSIGNAL);
     }
     _exit(EXIT_TRACING_FAILED);
 }
@@ -135,39 +184,40 @@ static int fork_child(struct launch *launch, const struct identity *user, int *f
     return launch->pid < 0 ? -errno : 0;
 }
 
-static int hear_child(struct launch *launch, int fork_error, struct word *word)
+static int read_child_status(struct launch *launch, int fork_error, struct child_status *child)
 {
-    if (fork_error || read(launch->socket, word, sizeof *word) != sizeof *word) {
+    if (fork_error || read(launch->socket, child, sizeof *child) != sizeof *child) {
         log_error("cannot start a process: %s", strerror(fork_error ? -fork_error : ECHILD));
         return EXIT_TRACING_FAILED;
     }
-    if (word->user_error) {
-        log_error("cannot run the command as that user: %s; use sudo", strerror(word->user_error));
+    if (child->user_error) {
+        log_error("cannot run the command as that user: %s; use sudo", strerror(child->user_error));
         return EXIT_TRACING_FAILED;
     }
-    if (word->inject_failed)
+    if (child->inject_failed)
         return EXIT_TRACING_FAILED;
-    memcpy(launch->path, word->path, sizeof launch->path);
-    return word->command_error ? explain_command_error(launch->command[0], word->command_error) : 0;
+    memcpy(launch->path, child->path, sizeof launch->path);
+    return child->command_error ? explain_command_error(launch->command[0], child->command_error)
+                                : 0;
 }
 
 int launch_prepare(struct launch *launch, char **command, const struct identity *user)
 {
-    struct word word = {0};
+    struct child_status child = {0};
 
     launch->command = command;
     launch->injection = launch->inject ? inject_find(launch->inject) : NULL;
     if (launch->inject && !launch->injection)
         return EXIT_TRACING_FAILED;
     int fanotify = gate_permit();
-    int status = hear_child(launch, fork_child(launch, user, &fanotify), &word);
-    if (status == 0 && word.own_mounts)
+    int status = read_child_status(launch, fork_child(launch, user, &fanotify), &child);
+    if (status == 0 && child.own_mounts)
         gate_start(&launch->gate, fanotify, launch->pid);
     else
         close_fd(&fanotify);
     if (status == 0)
         sentinel_start(&launch->sentinel);
-    if (status == 0 && word.own_mounts)
+    if (status == 0 && child.own_mounts)
         mounts_open(&launch->mounts, launch->pid);
     return status;
 }
@@ -179,19 +229,20 @@ void launch_commit(const struct launch *launch)
 
 int launch_release(struct launch *launch)
 {
-    struct word word;
+    struct child_status child;
 
     if (launch->gate.socket < 0)
         log_info(
             "Without CAP_SYS_ADMIN and fanotify, programs and libraries that the command loads "
             "later are attached a moment late.");
     send(launch->socket, "", 1, MSG_NOSIGNAL);
-    ssize_t size = TEMP_FAILURE_RETRY(read(launch->socket, &word, sizeof word));
+    ssize_t size = TEMP_FAILURE_RETRY(read(launch->socket, &child, sizeof child));
     close_fd(&launch->socket);
-    return size == sizeof word ? explain_command_error(launch->command[0], word.command_error) : 0;
+    return size == sizeof child ? explain_command_error(launch->command[0], child.command_error)
+                                : 0;
 }
 
-void launch_tend(struct launch *launch)
+void launch_poll(struct launch *launch)
 {
     int status;
 
@@ -220,8 +271,8 @@ void launch_finish(struct launch *launch)
     free(launch->injection);
     close_fd(&launch->socket);
     gate_stop(&launch->gate);
-    for (launch_tend(launch); launch->pid > 0 && !launch->exited; launch_tend(launch))
-        poll(NULL, 0, TEND_MILLISECONDS);
+    for (launch_poll(launch); launch->pid > 0 && !launch->exited; launch_poll(launch))
+        poll(NULL, 0, POLL_MILLISECONDS);
     sentinel_stop(&launch->sentinel);
     mounts_compare(&launch->mounts);
     mounts_close(&launch->mounts);

@@ -1,9 +1,8 @@
-#include "loader/session/mounts.h"
-
 #include "lib/base/units.h"
 #include "loader/os/log.h"
+#include "loader/os/system.h"
+#include "loader/session/launch.h"
 
-#include <limits.h>
 #include <mntent.h>
 #include <poll.h>
 #include <string.h>
@@ -26,9 +25,8 @@ static void count_mounts(struct table *table, FILE *list, int step)
         size_t size = (size_t)snprintf(key, sizeof key, "%.4000s%c%.4000s %.64s %d", entry->mnt_dir,
                                        0, entry->mnt_fsname, entry->mnt_type,
                                        hasmntopt(entry, MNTOPT_RO) != NULL);
-        struct mount *mount = table_find(table, key, size);
+        struct mount *mount = table_get(table, SIZE_MAX, sizeof *mount, key, size);
 
-        mount = mount ? mount : table_add_new(table, sizeof *mount, key, size);
         if (mount)
             mount->surplus += step;
     }
@@ -80,11 +78,8 @@ static void find_differences(struct mounts *mounts, bool are_new)
 
 void mounts_open(struct mounts *mounts, pid_t command)
 {
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/%d/mounts", command);
     mounts->ours = setmntent("/proc/self/mounts", "r");
-    mounts->commands = setmntent(path, "r");
+    mounts->commands = setmntent(proc_path(command, "mounts").text, "r");
     if (mounts->ours && mounts->commands)
         find_differences(mounts, false);
     else

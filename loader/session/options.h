@@ -1,6 +1,5 @@
 /* What the user asked for. cli/ fills it in. */
-#ifndef LOADER_SESSION_OPTIONS_H
-#define LOADER_SESSION_OPTIONS_H
+#pragma once
 
 #include "bpf/record.h"
 #include "lib/flight/recorder.h"
@@ -10,11 +9,6 @@
 #include "loader/output/destination.h"
 
 #define EXIT_USAGE 2
-
-struct words {
-    const char **words;
-    size_t count;
-};
 
 struct options {
     struct target target;
@@ -44,5 +38,3 @@ struct options {
     } diff;
     bool help, version;
 };
-
-#endif

@@ -2,13 +2,12 @@
 #include "loader/session/session.h"
 
 #include "lib/base/units.h"
-#include "lib/base/wait_status.h"
-#include "loader/bpf/diagnosis.h"
+#include "loader/attach/attacher.h"
+#include "loader/bpf/features.h"
 #include "loader/os/log.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
-#include "loader/output/quota.h"
-#include "loader/probes/diagnostics.h"
+#include "loader/probes/registry.h"
 #include "loader/session/console.h"
 #include "loader/session/launch.h"
 #include "loader/sources/drain.h"
@@ -16,7 +15,6 @@
 #include "loader/sources/scheduler.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/utsname.h>
 
 #define POLL_MILLISECONDS 20
@@ -45,7 +43,7 @@ struct session {
     struct pipeline *pipeline;
     struct batch batch;
     uint64_t signalled_at;
-    bool told_of_daemon;
+    bool reported_daemon;
 };
 
 static bool open_outputs_and_launch(struct session *session, int *status)
@@ -89,16 +87,14 @@ static bool load(struct session *session)
     if (!error && options->settings.sched)
         error =
             scheduler_start(&session->scheduler, &session->program, options->live.stack_threshold);
-    if (!error)
-        error = drain_open(&session->drain);
+    error = error ?: drain_open(&session->drain);
     if (!error) {
         session->program.shared->start_paused = session->options->live.start_paused;
         error = attacher_start(&session->attacher, &session->target, &session->program,
                                &session->launch.gate);
     }
-    if (error)
-        log_error("cannot load the BPF programs: %s; %s", strerror(-error), diagnose(error));
-    return !error;
+    return !error ||
+           log_failure("cannot load the BPF programs: %s; %s", strerror(-error), diagnose(error));
 }
 
 static bool await_probes(struct session *session)
@@ -115,15 +111,12 @@ static bool await_probes(struct session *session)
 static void describe_host(struct pipeline *pipeline)
 {
     struct utsname system = {0};
-    struct timespec wall;
 
     uname(&system);
-    clock_gettime(CLOCK_REALTIME, &wall);
-    pipeline_add(pipeline,
-                 &(struct event){.kind = EVENT_HOST,
-                                 .time = clock_now(),
-                                 .host = {text_of(system.nodename), text_of(system.release),
-                                          .wall = wall.tv_sec * SECOND + wall.tv_nsec}});
+
+    pipeline_add(pipeline, &EVENT(EVENT_HOST, 0, clock_now(),
+                                  .host = {text_of(system.nodename), text_of(system.release),
+                                           .wall = clock_read(CLOCK_REALTIME)}));
 }
 
 /* Those that change what a marker or a span costs, so that `diff` can tell unlike traces. */
@@ -138,9 +131,8 @@ static void describe_options(const struct session *session, bool fast_was_refuse
              : settings->sched ? " --sched"
                                : "");
     pipeline_add(session->pipeline,
-                 &(struct event){.kind = EVENT_OPTIONS,
-                                 .time = pipeline_totals(session->pipeline)->end,
-                                 .options = text_of(options + (*options == ' '))});
+                 &EVENT(EVENT_OPTIONS, 0, pipeline_totals(session->pipeline)->end,
+                        .options = text_of(options + (*options == ' '))));
 }
 
 static struct live live_view(struct session *session, uint64_t now, uint64_t settled)
@@ -170,10 +162,8 @@ static bool start_pipeline(struct session *session, uint64_t start)
         pipeline_new(&(struct pipeline_setup){&session->filter, session->sinks, count,
                                               quota_limit(&session->outputs)},
                      start);
-    if (!session->pipeline) {
-        log_error("out of memory");
-        return false;
-    }
+    if (!session->pipeline)
+        return log_failure("out of memory");
     struct live live = live_view(session, start, start);
     if (mode)
         mode->start(mode->state, &live);
@@ -197,7 +187,7 @@ static bool begin(struct session *session, int *status)
     session->attacher.coverage.start = start;
     session->console =
         (struct console){.program = &session->program,
-                         .attacher = &session->attacher,
+                         .coverage = &session->attacher.coverage,
                          .outputs = outputs,
                          .fast = session->drain.fast,
                          .shares_terminal = session->mode && session->mode->takes_terminal};
@@ -236,10 +226,10 @@ static void tick(struct session *session)
     outputs_flush(&session->outputs);
     pipeline_check_limit(session->pipeline);
     console_update(&session->console, pipeline_totals(session->pipeline));
-    if (session->launch.exited && !session->told_of_daemon &&
+    if (session->launch.exited && !session->reported_daemon &&
         session->program.shared->targets > 0) {
         log_info("The command has exited; tracing its descendants until they exit, or Ctrl-C.");
-        session->told_of_daemon = true;
+        session->reported_daemon = true;
     }
 }
 
@@ -307,7 +297,7 @@ static const char *trace(struct session *session)
             tick(session);
             next_tick = now + TICK;
         }
-        launch_tend(&session->launch);
+        launch_poll(&session->launch);
         const char *reason = reason_to_stop(session, now);
         if (!reason && session->mode)
             reason =
@@ -319,7 +309,7 @@ static const char *trace(struct session *session)
     }
 }
 
-/* The attacher may still owe news of files that came too late. */
+/* The attacher may have yet to report files that got their probes late. */
 static void collect_last_notices(struct session *session, uint64_t end)
 {
     struct notices *notices = &session->attacher.coverage.notices;
@@ -330,15 +320,13 @@ static void collect_last_notices(struct session *session, uint64_t end)
            ATTACHER_SETTLED) {
         if (clock_now() - since >
             (signals_stop_wanted() ? SETTLE_TIMEOUT_ON_STOP : SETTLE_TIMEOUT)) {
-            notices_post(notices,
-                         &(struct blind){0, 0, end - 1, end, "",
-                                         "the trace ended while files were being attached"});
+            notices_post(notices, 0, 0, end - 1, end, "",
+                         "the trace ended while files were being attached");
             break;
         }
     }
     if (unfollowed && session->target.kind != TARGET_ALL)
-        notices_post(notices, &(struct blind){0, 0, 0, end, "",
-                                              "some children were past the cap on processes"});
+        notices_post(notices, 0, 0, 0, end, "", "some children were past the cap on processes");
     notices_deliver(notices, &session->batch, end);
 }
 
@@ -356,7 +344,7 @@ static bool finish(struct session *session, const char *reason)
         end = totals->end; /* where the files end */
     scheduler_finish(&session->scheduler, &session->batch, end);
     collect_last_notices(session, end);
-    advise_unfired(&session->attacher.coverage.registry, totals->end, &session->batch);
+    add_unfired_probes(&session->attacher.coverage.registry, totals->end, &session->batch);
     pipeline_add_batch(session->pipeline, &session->batch);
     if (session->drain.fast && !fast_markers(session->drain.fast) &&
         totals->events > ENOUGH_FOR_FAST)
@@ -400,10 +388,8 @@ static bool run(struct session *session, int *status)
 
     if (!target_check(&session->target))
         return false;
-    if (obstacle) {
-        log_error("%s", obstacle);
-        return false;
-    }
+    if (obstacle)
+        return log_failure("%s", obstacle);
     /* Helpers and the command are forked first, so that they inherit none of what follows. */
     if (!open_outputs_and_launch(session, status))
         return false;
@@ -422,11 +408,11 @@ int session_run(struct options *options, const struct mode *mode)
     bool command_runs_on = session.program.shared && session.program.shared->targets > 0;
 
     clean_up(&session);
-    launch_tend(&session.launch);
+    launch_poll(&session.launch);
     if (traced && is_launch && command_runs_on && !session.launch.exited)
         log_info("Detached; waiting for the command to exit.");
     launch_finish(&session.launch);
-    if (WIFSIGNALED(session.launch.wait_status) && !session.console.told_of_death)
+    if (WIFSIGNALED(session.launch.wait_status) && !session.console.reported_death)
         log_warn("the command %s", wait_status_describe(session.launch.wait_status).text);
     return traced ? session.launch.status : failure;
 }

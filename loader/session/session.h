@@ -1,11 +1,42 @@
 /* One live trace, from loading the programs to finishing the files. */
-#ifndef LOADER_SESSION_SESSION_H
-#define LOADER_SESSION_SESSION_H
+#pragma once
 
-#include "loader/session/mode.h"
+#include "lib/pipeline/pipeline.h"
 #include "loader/session/options.h"
+#include "loader/sources/notices.h"
+
+/* What a live trace can do beside writing files, or in place of that: --flight, and top. */
+
+/* The running trace, as a mode sees it. */
+struct live {
+    struct pipeline *pipeline;
+    struct batch *batch; /* empty, and to be left so */
+    struct notices *notices;
+    struct scheduler *scheduler;
+    uint64_t now;
+    uint64_t settled; /* the pipeline has had every event from before this time */
+    uint64_t lost;    /* by the kernel's count, which is ahead of the pipeline's */
+};
+
+struct mode {
+    void *state;
+    struct sink sink;
+    bool takes_outputs; /* it writes them itself, and thins them out itself */
+    bool takes_terminal;
+    /* Before the first event. */
+    void (*start)(void *state, const struct live *live);
+    /* Between batches of events. Returns a reason to stop, or NULL. */
+    const char *(*poll)(void *state, const struct live *live);
+    /* Optional: after the last event. */
+    void (*stop)(void *state, const struct live *live);
+    /* After the pipeline has finished, and before the summary. Returns whether all went well. */
+    bool (*finish)(void *state, const struct live *live);
+};
 
 /* `mode` may be NULL. Returns the exit status. */
 int session_run(struct options *options, const struct mode *mode);
 
-#endif
+/* --flight: a live trace that writes nothing until something triggers a dump. */
+
+/* Returns the exit status. */
+int flight_run(struct options *options);

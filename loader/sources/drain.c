@@ -1,9 +1,7 @@
 #include "loader/sources/drain.h"
 
-#include "lib/base/units.h"
-#include "loader/os/system.h"
 #include "loader/sources/fast/fast.h"
-#include "loader/sources/markers.h"
+#include "loader/sources/records.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -15,8 +13,7 @@ int drain_open(struct drain *drain)
 {
     int error = ring_open(&drain->ring, drain->program->ring, drain->program->ring_size);
 
-    if (!error)
-        error = ring_open(&drain->overflow, drain->program->overflow, OVERFLOW_SIZE);
+    error = error ?: ring_open(&drain->overflow, drain->program->overflow, OVERFLOW_SIZE);
     if (error || !drain->program->settings.fast)
         return error;
     return fast_start(&drain->fast, drain->program, &drain->ring);

@@ -2,8 +2,7 @@
  * The live source: turns the kernel's records, and the pools of --fast, into batches of events.
  * It works in rounds, so that its caller can see to other things in between.
  */
-#ifndef LOADER_SOURCES_DRAIN_H
-#define LOADER_SOURCES_DRAIN_H
+#pragma once
 
 #include "loader/bpf/program.h"
 #include "loader/bpf/ring.h"
@@ -39,12 +38,10 @@ void drain_close(struct drain *drain);
 
 /* Begins a round, over a bounded number of the records before `end`. The batch may get events. */
 void drain_begin_round(struct drain *drain, uint64_t end, struct batch *batch);
-/* Adds events, valid until the next call. Returns false, and has added none, once the round is
- * over. */
+/* Adds events, valid until the next call. Returns false, with none, once the round is over. */
 bool drain_next(struct drain *drain, struct batch *batch);
 
-/* Whether the last round left nothing at all before its end, not even a record yet to be committed.
- */
+/* Whether the last round left nothing before its end, not even an uncommitted record. */
 bool drain_is_empty(const struct drain *drain);
 
 /* How many markers are known to be lost, whether or not an event has said so. */
@@ -58,5 +55,3 @@ void drain_wait(struct drain *drain, int milliseconds);
  * record reported. Returns whether it is done; if not, call it again with an empty batch.
  */
 bool drain_finish(struct drain *drain, struct batch *batch);
-
-#endif

@@ -1,5 +1,7 @@
 #include "loader/sources/notices.h"
 
+#include "lib/model/schema.h"
+
 #include <stdlib.h>
 
 /* Far more than a report lists, so the trace is marked as blind whatever is dropped. */
@@ -23,23 +25,19 @@ static void append(struct notices *notices, struct notice *notice)
     }
 }
 
-void notices_post(struct notices *notices, const struct blind *blind)
+void notices_post(struct notices *notices, pid_t pid, uint16_t module, uint64_t from,
+                  uint64_t until, const char *file, const char *reason)
 {
-    struct notice *notice = malloc(sizeof *notice + TEXT_MAX_BYTES + NAME_MAX_BYTES);
-    char file[TEXT_MAX_BYTES];
-    char reason[NAME_MAX_BYTES];
+    char cut_file[TEXT_MAX_BYTES], cut_reason[NAME_MAX_BYTES];
+    struct event event = EVENT(EVENT_BLIND, 0, from, .module = module,
+                               .blind = {text_cut(text_of(file), sizeof cut_file, cut_file),
+                                         text_cut(text_of(reason), sizeof cut_reason, cut_reason),
+                                         until, .pid = (uint32_t)pid});
+    struct notice *notice = malloc(sizeof *notice + event_storage_size(&event));
 
     if (!notice)
         return;
-    char *cursor = (char *)(notice + 1);
-    notice->event = (struct event){.kind = EVENT_BLIND,
-                                   .module = blind->module,
-                                   .time = blind->from,
-                                   .blind = {.until = blind->until, .pid = (uint32_t)blind->pid}};
-    notice->event.blind.file =
-        text_copy(&cursor, text_cut(text_of(blind->file), sizeof file, file));
-    notice->event.blind.reason =
-        text_copy(&cursor, text_cut(text_of(blind->reason), sizeof reason, reason));
+    notice->event = event_copy(&event, notice + 1);
     pthread_mutex_lock(&notices->lock);
     append(notices, notice);
     pthread_mutex_unlock(&notices->lock);

@@ -1,20 +1,11 @@
-/* Carries news of blind intervals from the thread that attaches to the one that drains. */
-#ifndef LOADER_SOURCES_NOTICES_H
-#define LOADER_SOURCES_NOTICES_H
+/* Queues blind intervals from the attacher thread for the thread that drains. */
+#pragma once
 
-#include "lib/stream/batch.h"
+#include "lib/stream/source.h"
 
 #include <pthread.h>
 
 #define TO_THE_END UINT64_MAX
-
-struct blind {
-    pid_t pid;
-    uint16_t module; /* set if the file's probes came, or are coming, late */
-    uint64_t from;
-    uint64_t until; /* 0 while they are still coming, or TO_THE_END */
-    const char *file, *reason;
-};
 
 /* Starts zeroed. */
 struct notices {
@@ -23,7 +14,12 @@ struct notices {
     size_t count;
 };
 
-void notices_post(struct notices *notices, const struct blind *blind);
+/*
+ * A `pid` of 0 is every process. `module` is set if the file's probes came, or are coming, late.
+ * `until` is 0 while they are still coming, and may be TO_THE_END.
+ */
+void notices_post(struct notices *notices, pid_t pid, uint16_t module, uint64_t from,
+                  uint64_t until, const char *file, const char *reason);
 
 /* Gives an end to those that were to last to the end, for this reason. */
 void notices_end(struct notices *notices, const char *reason, uint64_t until);
@@ -33,5 +29,3 @@ void notices_copy_lasting(struct notices *notices, struct batch *batch, uint64_t
 
 /* Those that last to the end are kept back until `end` is not 0. */
 void notices_deliver(struct notices *notices, struct batch *batch, uint64_t end);
-
-#endif

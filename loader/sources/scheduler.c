@@ -25,14 +25,6 @@ int scheduler_start(struct scheduler *scheduler, const struct program *program,
                           program->processes);
 }
 
-static void add_stack(void *batch, uint32_t thread, uint32_t pid, uint64_t time, struct text text)
-{
-    if (text.size)
-        batch_add_copy(
-            batch, &(struct event){
-                       .kind = EVENT_STACK, .thread = thread, .time = time, .stack = {text, pid}});
-}
-
 void scheduler_deliver(struct scheduler *scheduler, struct batch *batch)
 {
     if (!scheduler->program)
@@ -42,15 +34,13 @@ void scheduler_deliver(struct scheduler *scheduler, struct batch *batch)
     if (lost != scheduler->losses_reported) {
         uint64_t now = clock_now();
 
-        batch_add_copy(batch, &(struct event){.kind = EVENT_SCHED_GAP,
-                                              .time = now,
-                                              .gap = {lost - scheduler->losses_reported, now}});
+        batch_add_copy(batch, &EVENT(EVENT_SCHED_GAP, 0, now,
+                                     .gap = {lost - scheduler->losses_reported, now}));
         scheduler->losses_reported = lost;
     }
-    if (!scheduler->resolver)
-        return;
-    resolver_note_cpus(scheduler->resolver, scheduler->program->shared->cpu_changes);
-    scheduler->resolved_until = resolver_deliver(scheduler->resolver, add_stack, batch);
+    if (scheduler->resolver)
+        scheduler->resolved_until =
+            resolver_deliver(scheduler->resolver, scheduler->program->shared->cpu_changes, batch);
 }
 
 /* No wake-up may ever send their stacks, and a deadlock is among the best reasons to want one. */
@@ -70,7 +60,7 @@ static void add_blocked(struct scheduler *scheduler, struct batch *batch, enum e
             stack.time + program->shared->stack_threshold > now)
             continue;
 
-        struct event event = {.kind = kind, .thread = thread, .time = stack.time};
+        struct event event = EVENT(kind, thread, stack.time);
         if (kind == EVENT_WAIT)
             event.wait.until = now;
         else
@@ -82,7 +72,6 @@ static void add_blocked(struct scheduler *scheduler, struct batch *batch, enum e
 
 void scheduler_ask_blocked(struct scheduler *scheduler, struct batch *batch, uint64_t now)
 {
-
     if (scheduler->resolver)
         add_blocked(scheduler, batch, EVENT_STACK_PENDING, now);
 }
@@ -93,7 +82,7 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, uint64_t
     if (!scheduler->resolver)
         return;
     add_blocked(scheduler, batch, EVENT_WAIT, end);
-    resolver_finish(scheduler->resolver, add_stack, batch);
+    resolver_finish(scheduler->resolver, batch);
 
     uint64_t unwatched = scheduler->program->shared->unwatched_blocks;
     if (unwatched)

@@ -1,8 +1,7 @@
 /* --sched and --stacks in a live trace: the hooks, and the events that bypass the ring. */
-#ifndef LOADER_SOURCES_SCHEDULER_H
-#define LOADER_SOURCES_SCHEDULER_H
+#pragma once
 
-#include "lib/stream/batch.h"
+#include "lib/stream/source.h"
 #include "loader/bpf/program.h"
 
 /* Starts zeroed. Unless it has been started, the functions that take it do nothing. */
@@ -28,5 +27,3 @@ void scheduler_ask_blocked(struct scheduler *scheduler, struct batch *batch, uin
 void scheduler_finish(struct scheduler *scheduler, struct batch *batch, uint64_t end);
 
 void scheduler_close(struct scheduler *scheduler);
-
-#endif

@@ -1,11 +1,10 @@
-#include "loader/symbols/binaries.h"
+#include "loader/symbols/describe.h"
 
 #include "lib/base/units.h"
+#include "loader/os/files.h"
 #include "loader/os/log.h"
-#include "loader/os/open.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
-#include "loader/symbols/debug_file.h"
+#include "loader/symbols/image.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -23,7 +22,7 @@ enum binary_use {
 /* A copy of it goes through run_with_timeout() to be opened. */
 struct binary {
     struct table_node node;
-    struct stamp stamp;
+    struct file_stamp stamp;
     struct mapping mapping; /* the first that led to it */
     char path[PATH_MAX];
     int fds[HELPER_FDS];
@@ -42,11 +41,10 @@ static void close_binary(void *job)
 static void open_binary(void *job)
 {
     struct binary *binary = job;
-    char inside[PATH_MAX + 32];
-    struct mapping_path mapped = proc_mapping_path(&binary->mapping);
-    const char *paths[] = {mapped.text, inside, binary->path};
+    struct string inside = string_format("/proc/%d/root%s", binary->mapping.tid, binary->path);
+    struct string mapped = proc_mapping_path(&binary->mapping);
+    const char *paths[] = {mapped.text, inside.text, binary->path};
 
-    snprintf(inside, sizeof inside, "/proc/%d/root%s", binary->mapping.tid, binary->path);
     for (size_t i = 0; i < COUNT_OF(paths) && binary->fds[FILE_BINARY] < 0; i++) {
         binary->fds[FILE_BINARY] = open_regular(paths[i], &binary->stamp);
         if (binary->stamp.inode != binary->mapping.inode)
@@ -57,7 +55,7 @@ static void open_binary(void *job)
 /* The helper maps the files, so one that is overwritten in place would give another's names. */
 static uint64_t version_of(const struct binary *binary)
 {
-    struct stamp stamp;
+    struct file_stamp stamp;
     uint64_t sum = 0;
 
     for (int i = 0; i < HELPER_FDS; i++) {

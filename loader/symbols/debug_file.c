@@ -1,7 +1,7 @@
-#include "loader/symbols/debug_file.h"
+#include "loader/symbols/image.h"
 
 #include "lib/base/units.h"
-#include "loader/os/open.h"
+#include "loader/os/files.h"
 #include "loader/os/system.h"
 
 #include <limits.h>
@@ -49,8 +49,7 @@ static bool has_crc(int fd, const struct debug_link *link)
 /* A build id can be set by hand, or survive a tool that moves the code. dwz's file has no code. */
 static bool has_same_code(const struct image *found, const struct image *image)
 {
-    GElf_Shdr a;
-    GElf_Shdr b;
+    GElf_Shdr a, b;
 
     return !image_section(found, NULL, ".text", &a) || !image_section(image, NULL, ".text", &b) ||
            (a.sh_addr == b.sh_addr && a.sh_size == b.sh_size);
@@ -59,14 +58,12 @@ static bool has_same_code(const struct image *found, const struct image *image)
 static int try_path(struct image *found, const struct image *image, const struct debug_link *link,
                     pid_t task, const char *path)
 {
-    struct stat own;
-    struct stat status;
+    struct stat own, status;
     int fd = open_in_root(task, path, true, &status);
 
     /* A debug file may have the name of its binary, so the path may lead back to that. */
-    if (fd >= 0 && !fstat(image->fd, &own) &&
-        (own.st_ino != status.st_ino || own.st_dev != status.st_dev) &&
-        !image_open_debug(found, fd)) {
+    if (fd >= 0 && !fstat(image->fd, &own) && !is_same_inode(&own, &status) &&
+        !image_open_as(found, fd, true)) {
         if (has_same_code(found, image) &&
             (link->build_id.size ? text_equal(link->build_id, build_id_of(found))
                                  : has_crc(fd, link)))

@@ -39,24 +39,16 @@ static void append(struct stack_text *text, const char *piece)
 /* Escaped, so that no symbol or file can pass for further frames. */
 static void append_name(struct stack_text *text, const char *name, size_t limit)
 {
-    char cut[NAME_MAX_BYTES];
-    char printable[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    struct text whole = text_of(name);
-
-    append(text, text_printable(whole.size > limit ? text_cut(whole, limit, cut) : whole, printable,
-                                sizeof printable));
+    append(text, printable(text_cut(text_of(name), limit, (char[NAME_MAX_BYTES]){0})).text);
 }
 
 /* "function+0x1f", or only the address if the name is empty. */
 static void append_function(struct stack_text *text, const char *name, uint64_t start,
                             uint64_t address)
 {
-    char number[32];
-
-    snprintf(number, sizeof number, "%s0x%" PRIx64, *name ? "+" : "",
-             *name ? address - start : address);
     append_name(text, name, NAME_MAX_BYTES);
-    append(text, number);
+    append(text,
+           string_format("%s0x%" PRIx64, *name ? "+" : "", *name ? address - start : address).text);
 }
 
 static void end_frame(struct stack_text *text, const char *file)

@@ -6,7 +6,6 @@
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
 #include "loader/symbols/image.h"
 
 #include <errno.h>
@@ -33,11 +32,6 @@ struct helper_header {
     uintptr_t job; /* its distance from helper_main(), which is the same in both processes */
     size_t size;   /* of the request that follows */
     int fds[HELPER_FDS];
-};
-
-union helper_control {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(HELPER_FDS * sizeof(int))];
 };
 
 static void limit(int resource, rlim_t most)
@@ -104,17 +98,17 @@ static bool drop_privileges(void)
 static bool serve_request(int socket)
 {
     struct helper_header header;
-    union helper_control control = {0};
-    struct msghdr message = {
-        NULL, 0, &(struct iovec){&header, sizeof header}, 1, &control, sizeof control, 0};
-    const int *received = (const int *)CMSG_DATA(&control.header);
+    int fds[MAX_SENT_FDS];
     char *reply = NULL;
     size_t size;
 
-    if (recvmsg(socket, &message, 0) != sizeof header || message.msg_flags & MSG_CTRUNC)
+    if (receive_with_fds(socket, &header, sizeof header, 0, fds) != sizeof header)
         return false;
-    for (int i = 0; i < HELPER_FDS; i++)
-        header.fds[i] = header.fds[i] < 0 ? -1 : *received++;
+    for (int i = 0, next = 0; i < HELPER_FDS; i++) {
+        if (header.fds[i] >= 0 && (header.fds[i] = fds[next++]) < 0)
+            return false;
+    }
+
     char *request = malloc(header.size + 1);
     FILE *stream = open_memstream(&reply, &size);
     if (!request || !stream ||
@@ -170,19 +164,6 @@ static int start(struct helper *helper)
     return -error;
 }
 
-static int send_header(int socket, struct helper_header header)
-{
-    union helper_control control = {.header = {CMSG_LEN(0), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {NULL, 0, &(struct iovec){&header, sizeof header}, 1, &control, 0, 0};
-
-    for (int i = 0; i < HELPER_FDS; i++) {
-        memcpy(control.space + control.header.cmsg_len, &header.fds[i], sizeof(int));
-        control.header.cmsg_len += header.fds[i] < 0 ? 0 : sizeof(int);
-    }
-    message.msg_controllen = control.header.cmsg_len;
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof header ? 0 : -EPIPE;
-}
-
 static int transfer(int socket, short direction, char *data, size_t size, uint64_t deadline)
 {
     for (ssize_t done; size; data += done, size -= (size_t)done) {
@@ -221,7 +202,8 @@ int helper_run(struct helper *helper, helper_job *job, struct text request,
     header.job = (uintptr_t)job - (uintptr_t)helper_main;
     header.size = request.size;
     memcpy(header.fds, fds, sizeof header.fds);
-    error = error ?: send_header(helper->socket, header);
+    if (!error && !send_with_fds(helper->socket, &header, sizeof header, fds, HELPER_FDS))
+        error = -EPIPE;
     error =
         error ?: transfer(helper->socket, POLLOUT, (char *)request.data, request.size, deadline);
     error = error ?: receive_reply(helper, deadline);

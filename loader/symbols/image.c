@@ -17,7 +17,7 @@ static void start_libelf(void)
 }
 
 /* libelf allocates for whatever counts the header claims, so they are checked first. */
-static const char *check_header(int fd, bool is_debug)
+static const char *check_header(int fd, bool may_be_unlinked)
 {
     Elf64_Ehdr header;
 
@@ -29,7 +29,7 @@ static const char *check_header(int fd, bool is_debug)
     if (header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_machine != OWN_MACHINE)
         return "is built for another architecture";
-    if (!is_debug && header.e_type != ET_EXEC && header.e_type != ET_DYN)
+    if (!may_be_unlinked && header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return "is not a linked executable or library";
     if (header.e_shnum == 0)
         return "has no section headers, which markers need";
@@ -40,8 +40,8 @@ static void read_segments(struct image *image)
 {
     GElf_Phdr segment;
 
-    for (int i = 0; image->segment_count < MAX_SEGMENTS && gelf_getphdr(image->elf, i, &segment);
-         i++) {
+    for (int i = 0;
+         image->segment_count < MAX_LOAD_SEGMENTS && gelf_getphdr(image->elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD)
             image->segments[image->segment_count++] = segment;
         if (segment.p_type == PT_GNU_EH_FRAME)
@@ -49,10 +49,10 @@ static void read_segments(struct image *image)
     }
 }
 
-static const char *open_as(struct image *image, int fd, bool is_debug)
+const char *image_open_as(struct image *image, int fd, bool may_be_unlinked)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *problem = check_header(fd, is_debug);
+    const char *problem = check_header(fd, may_be_unlinked);
     size_t names;
 
     *image = (struct image){.fd = fd};
@@ -68,16 +68,6 @@ static const char *open_as(struct image *image, int fd, bool is_debug)
     }
     read_segments(image);
     return NULL;
-}
-
-const char *image_open(struct image *image, int fd)
-{
-    return open_as(image, fd, false);
-}
-
-const char *image_open_debug(struct image *image, int fd)
-{
-    return open_as(image, fd, true);
 }
 
 void image_close(struct image *image)
@@ -118,8 +108,8 @@ const char *image_string(const Elf_Data *strings, size_t offset)
     if (!strings || offset >= strings->d_size)
         return NULL;
     const char *string = (const char *)strings->d_buf + offset;
-    size_t room = strings->d_size - offset;
-    return memchr(string, 0, room < longest ? room : longest) ? string : NULL;
+    size_t left = strings->d_size - offset;
+    return memchr(string, 0, left < longest ? left : longest) ? string : NULL;
 }
 
 const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size_t size,

@@ -1,10 +1,10 @@
 /* An ELF file that anyone may have written: read without mmap, and with every size bounded. */
-#ifndef LOADER_SYMBOLS_IMAGE_H
-#define LOADER_SYMBOLS_IMAGE_H
+#pragma once
 
 #include "lib/base/text.h"
 
 #include <gelf.h>
+#include <sys/types.h>
 
 #if defined(__x86_64__)
 #define OWN_MACHINE EM_X86_64
@@ -14,13 +14,13 @@
 #define MULTIARCH "aarch64-linux-gnu"
 #endif
 
-#define MAX_SEGMENTS 64
+#define MAX_LOAD_SEGMENTS 64
 
 struct image {
     int fd;
     Elf *elf;
     Elf_Data *section_names;
-    GElf_Phdr segments[MAX_SEGMENTS]; /* the loadable ones */
+    GElf_Phdr segments[MAX_LOAD_SEGMENTS]; /* the loadable ones */
     size_t segment_count;
     uint64_t unwind_index; /* the address of .eh_frame_hdr, or 0 */
 };
@@ -29,9 +29,8 @@ struct image {
 extern const char image_is_32_bit[];
 
 /* Returns NULL, or what is wrong with the file. The descriptor stays the caller's. */
-const char *image_open(struct image *image, int fd);
-/* Likewise for a debug file, which need not be linked. */
-const char *image_open_debug(struct image *image, int fd);
+const char *image_open_as(struct image *image, int fd, bool may_be_unlinked);
+#define image_open(image, fd) image_open_as(image, fd, false)
 void image_close(struct image *image);
 
 /* The first section of that name after `after`, which may be NULL. */
@@ -53,4 +52,11 @@ bool image_read(const struct image *image, uint64_t address, void *data, size_t 
 /* Where the function around that address starts, by the unwind tables; 0 if unknown. */
 uint64_t image_function(const struct image *image, uint64_t address);
 
-#endif
+/* debug_file.c: finds a binary's debug files, and verifies that they are its own. */
+/*
+ * Both look in the root of `task`, unless that is 0, and then in ours, and may wait for files.
+ * They return a descriptor, with `found` open on it, or -1. The second finds the file into which
+ * dwz has moved the DWARF that `image` shares with others.
+ */
+int debug_file_open(struct image *found, const struct image *image, pid_t task);
+int debug_file_open_shared(struct image *found, const struct image *image, pid_t task);

@@ -3,7 +3,7 @@
  * it. The helper gives unwind rules rather than walking stacks: the tracer can then cache them, and
  * the helper never sees a target's memory.
  */
-#include "loader/symbols/lookup.h"
+#include "loader/symbols/helper.h"
 
 #include "lib/base/table.h"
 #include "loader/symbols/image.h"
@@ -120,11 +120,11 @@ static struct register_rule rule_of(const Dwarf_Op *ops, size_t count, bool is_s
 
 static struct register_rule register_rule_of(Dwarf_Frame *frame, int number, uint32_t if_unchanged)
 {
-    Dwarf_Op room[3];
+    Dwarf_Op storage[3];
     Dwarf_Op *ops;
     size_t count;
 
-    if (dwarf_frame_register(frame, number, room, &ops, &count))
+    if (dwarf_frame_register(frame, number, storage, &ops, &count))
         return (struct register_rule){0};
     return ops ? rule_of(ops, count, true) : (struct register_rule){.base = if_unchanged};
 }
@@ -149,9 +149,7 @@ static void find_rules(const struct loaded_file *file, uint64_t address, struct 
 
 static int note_function(Dwarf_Die *die, void *symbols)
 {
-    Dwarf_Addr base;
-    Dwarf_Addr start;
-    Dwarf_Addr end;
+    Dwarf_Addr base, start, end;
 
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
         struct symbol *symbol = symbols_find(symbols, start);

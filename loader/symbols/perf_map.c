@@ -1,10 +1,7 @@
-#include "loader/symbols/perf_map.h"
-
 #include "lib/base/units.h"
-#include "loader/os/open.h"
-#include "loader/os/proc.h"
+#include "loader/os/files.h"
 #include "loader/os/system.h"
-#include "loader/os/timeout.h"
+#include "loader/symbols/describe.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,10 +37,8 @@ struct perf_map {
 static int open_map(const struct perf_map_file *file, pid_t root, pid_t pid, struct stat *status)
 {
     time_t born = time(NULL) - (time_t)((clock_now() - file->born) / SECOND);
-    char path[32];
 
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", pid);
-    int fd = open_in_root(root, path, false, status);
+    int fd = open_in_root(root, string_format("/tmp/perf-%d.map", pid).text, false, status);
     if (fd >= 0 &&
         (status->st_mtime + 1 < born ||
          (status->st_uid != file->user && (status->st_uid || !(status->st_mode & S_IROTH)))))
@@ -119,9 +114,8 @@ static void drop_oldest(struct perf_maps *maps)
     struct perf_map *map = table_oldest(&maps->by_process);
 
     maps->bytes -= sizeof *map + map->symbols.bytes;
-    table_remove(&maps->by_process, map);
     symbols_free(&map->symbols);
-    free(map);
+    table_delete(&maps->by_process, map);
 }
 
 const struct symbol *perf_maps_find(struct perf_maps *maps, const struct stack_record *stack,

@@ -19,8 +19,8 @@
 #define MAX_QUEUED (32 * MIB)
 
 /* A stack_record, or its text. */
-struct item {
-    struct item *next;
+struct stack_item {
+    struct stack_item *next;
     uint64_t time;
     uint32_t thread, pid;
     size_t size;
@@ -29,7 +29,7 @@ struct item {
 
 struct stack_queue {
     pthread_mutex_t lock;
-    struct item *first, *last;
+    struct stack_item *first, *last;
     size_t bytes;
 };
 
@@ -50,11 +50,11 @@ struct resolver {
 static void put(struct stack_queue *queue, const struct stack_record *stack, const void *data,
                 size_t size)
 {
-    struct item *item = malloc(sizeof *item + size);
+    struct stack_item *item = malloc(sizeof *item + size);
 
     if (!item)
         return;
-    *item = (struct item){NULL, stack->time, stack->thread, stack->pid, size};
+    *item = (struct stack_item){NULL, stack->time, stack->thread, stack->pid, size};
     memcpy(item->data, data, size);
     pthread_mutex_lock(&queue->lock);
     if (queue->bytes < MAX_QUEUED) {
@@ -68,16 +68,16 @@ static void put(struct stack_queue *queue, const struct stack_record *stack, con
 }
 
 /* Empties the queue. `visit` may be NULL. */
-static void take_all(struct stack_queue *queue, void (*visit)(void *, const struct item *),
+static void take_all(struct stack_queue *queue, void (*visit)(void *, const struct stack_item *),
                      void *context)
 {
     pthread_mutex_lock(&queue->lock);
-    struct item *item = queue->first;
+    struct stack_item *item = queue->first;
     queue->first = NULL;
     queue->bytes = 0;
     pthread_mutex_unlock(&queue->lock);
 
-    for (struct item *next; item; item = next) {
+    for (struct stack_item *next; item; item = next) {
         next = item->next;
         if (visit)
             visit(context, item);
@@ -92,7 +92,7 @@ static void resolve(struct resolver *resolver, const struct stack_record *stack)
     put(&resolver->ready, stack, text.data, text.size);
 }
 
-static void resolve_item(void *resolver, const struct item *item)
+static void resolve_item(void *resolver, const struct stack_item *item)
 {
     resolve(resolver, (const void *)item->data);
 }
@@ -170,8 +170,7 @@ int resolver_start(struct resolver **started, int ring, int targets)
     if (watch_open(&resolver->watch))
         watch_close(&resolver->watch);
     int error = ring_open(&resolver->ring, ring, STACK_RING_SIZE);
-    if (!error)
-        error = thread_start(&resolver->thread, run, resolver);
+    error = error ?: thread_start(&resolver->thread, run, resolver);
     if (error)
         resolver->released = true;
     else
@@ -179,47 +178,36 @@ int resolver_start(struct resolver **started, int ring, int targets)
     return error;
 }
 
-void resolver_note_cpus(struct resolver *resolver, uint64_t cpu_changes)
-{
-    resolver->cpu_changes = cpu_changes;
-}
-
 void resolver_add(struct resolver *resolver, const struct stack_record *stack)
 {
     put(&resolver->added, stack, stack, sizeof *stack);
 }
 
-struct stack_delivery {
-    stack_visitor *visit;
-    void *context;
-};
-
-static void deliver_item(void *context, const struct item *item)
+static void deliver_item(void *batch, const struct stack_item *item)
 {
-    const struct stack_delivery *delivery = context;
-
-    delivery->visit(delivery->context, item->thread, item->pid, item->time,
-                    (struct text){(const char *)item->data, item->size});
+    if (item->size)
+        batch_add_copy(batch, &EVENT(EVENT_STACK, item->thread, item->time,
+                                     .stack = {{(const char *)item->data, item->size}, item->pid}));
 }
 
-uint64_t resolver_deliver(struct resolver *resolver, stack_visitor *visit, void *context)
+uint64_t resolver_deliver(struct resolver *resolver, uint64_t cpu_changes, struct batch *batch)
 {
     uint64_t caught_up_at = resolver->caught_up_at;
 
-    take_all(&resolver->ready, deliver_item, &(struct stack_delivery){visit, context});
+    resolver->cpu_changes = cpu_changes;
+    take_all(&resolver->ready, deliver_item, batch);
     return caught_up_at;
 }
 
-void resolver_finish(struct resolver *resolver, stack_visitor *visit, void *context)
+void resolver_finish(struct resolver *resolver, struct batch *batch)
 {
     uint64_t deadline = clock_now() + FINISH_TIMEOUT;
 
     resolver->finishing = true;
-    while (!resolver->done && clock_now() < deadline) {
-        resolver_deliver(resolver, visit, context);
-        poll(NULL, 0, 1);
+    for (bool is_last = false; !is_last; poll(NULL, 0, !is_last)) {
+        is_last = resolver->done || clock_now() >= deadline;
+        take_all(&resolver->ready, deliver_item, batch);
     }
-    resolver_deliver(resolver, visit, context);
 }
 
 /* The thread may be stuck in a file, so it is never waited for. */

@@ -1,9 +1,9 @@
 /*
- * A watch tells of each new mapping on the machine, with its time. /proc adds those that came
- * before the watch, or with a fork. A process that forked and exited before either saw it is taken
- * to have had its parent's.
+ * A watch reports each new mapping on the machine, with its time. /proc adds those that came before
+ * the watch, or with a fork. A process that forked and exited before either saw it is taken to have
+ * had its parent's.
  */
-#include "loader/symbols/spaces.h"
+#include "loader/symbols/describe.h"
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"

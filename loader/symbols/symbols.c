@@ -1,5 +1,7 @@
 #include "loader/symbols/symbols.h"
 
+#include "lib/base/array.h"
+
 #include <ctype.h>
 #include <search.h>
 #include <stdio.h>
@@ -14,17 +16,9 @@ struct floor_search {
 };
 
 /* Both a symbol and a floor_search begin with their address. */
-static int compare(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 static int compare_and_note(const void *search, const void *symbol)
 {
-    int order = compare(search, symbol);
+    int order = compare_uint64(search, symbol);
 
     if (order >= 0)
         ((struct floor_search *)search)->found = (struct symbol *)symbol;
@@ -49,7 +43,7 @@ struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 
 static void drop(struct symbols *symbols, struct symbol *symbol)
 {
-    tdelete(symbol, &symbols->root, compare);
+    tdelete(symbol, &symbols->root, compare_uint64);
     symbols->bytes -= BYTES_A_SYMBOL + strlen(symbol->name);
     free(symbol);
 }
@@ -69,10 +63,10 @@ void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, struct 
         return;
     *symbol = (struct symbol){start, size, 0};
     memcpy(symbol->name, name.data, name.size);
-    struct symbol **kept = tsearch(symbol, &symbols->root, compare);
+    struct symbol **kept = tsearch(symbol, &symbols->root, compare_uint64);
     if (kept && is_plainer(symbol->name, (*kept)->name)) {
         drop(symbols, *kept);
-        kept = tsearch(symbol, &symbols->root, compare);
+        kept = tsearch(symbol, &symbols->root, compare_uint64);
     }
     if (kept && *kept == symbol)
         symbols->bytes += BYTES_A_SYMBOL + strlen(symbol->name);

@@ -1,6 +1,5 @@
 /* Functions by address: those of one file, of the kernel, or of a perf map. */
-#ifndef LOADER_SYMBOLS_SYMBOLS_H
-#define LOADER_SYMBOLS_SYMBOLS_H
+#pragma once
 
 #include "lib/base/text.h"
 
@@ -28,5 +27,3 @@ size_t symbols_add_perf_map(struct symbols *symbols, struct text lines);
 /* The function around the address, or NULL. */
 struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
 void symbols_free(struct symbols *symbols);
-
-#endif

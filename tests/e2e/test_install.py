@@ -10,7 +10,7 @@ from harness import BUILD, ROOT, TRACEBPF, wait_until
 pytestmark = pytest.mark.host
 
 PROGRAMS = ROOT / "tests" / "install"
-PRESETS = sorted(path.stem for path in (ROOT / "loader" / "presets").iterdir())
+PRESETS = sorted(path.stem for path in (ROOT / "loader/probes/presets").iterdir())
 
 
 def output(*command, **options):

@@ -2,7 +2,7 @@
  * Any bytes as a capture of either version, mostly with true checksums, into every writer. The
  * input's size chooses whether it is read as version 1, and whether it is merged with itself.
  */
-#include "lib/formats/capture/layout.h"
+#include "lib/formats/capture/capture.h"
 
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/forge.h"

@@ -1,6 +1,6 @@
 /* Any bytes as an ELF file, all of whose functions are wanted: each site must be what it claims. */
 #include "loader/probes/probes.h"
-#include "loader/probes/specs/patterns.h"
+#include "loader/probes/specs/rules.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>

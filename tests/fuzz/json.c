@@ -1,5 +1,5 @@
 /* Any bytes as Chrome JSON: they are refused with a message, or give well-formed outputs. */
-#include "lib/formats/reader.h"
+#include "lib/formats/formats.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 /* Any bytes as an ELF file: whatever site is accepted must be harmless to attach to. */
-#include "loader/probes/listing.h"
 #include "loader/probes/probes.h"
+#include "loader/probes/registry.h"
 #include "loader/symbols/image.h"
 #include "tests/unit/support/checks.h"
 
@@ -64,7 +64,7 @@ static void check_listing(const struct usdt_probes *usdt)
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    offers_print(out, usdt, "");
+    listing_print(out, usdt, "");
     fclose(out);
     REQUIRE(is_safe_text(text));
     free(text);

@@ -1,8 +1,8 @@
 /* Plays a process that writes anything to its pool, and tells the kernel anything, at any time. */
+#include "loader/sources/fast/pool.h"
 #include "lib/formats/formats.h"
 #include "lib/pipeline/pipeline.h"
-#include "loader/sources/fast/approvals.h"
-#include "loader/sources/fast/merge.h"
+#include "loader/sources/fast/block.h"
 #include "tests/unit/support/checks.h"
 
 #include <stdlib.h>
@@ -163,7 +163,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *file = capture_finish(&captured);
     REQUIRE(is_json(file) && is_safe_text(file));
     free(file);
-    pool_merge_free(&world->merge);
+    heap_free(&world->merge.queue.heap);
     munmap(world->pool, TRACEBPF_POOL_SIZE_);
     free(world);
     return 0;

@@ -2,10 +2,10 @@
  * Records through the decoder and the pipeline to every writer. As in a real trace, the input
  * chooses kinds, flags, strings and values, while times and thread records stay plausible.
  */
+#include "loader/sources/records.h"
 #include "bpf/record.h"
 #include "lib/base/units.h"
 #include "lib/pipeline/pipeline.h"
-#include "loader/sources/markers.h"
 #include "tests/unit/support/checks.h"
 
 #define THREADS 4

@@ -1,5 +1,5 @@
 /* Any bytes as a preset: an error must point into them, and a rule must be safe to use. */
-#include "loader/sources/usdt/values.h"
+#include "loader/sources/usdt/translate.h"
 #include "tests/unit/support/checks.h"
 
 static void check_hook(const struct hook *hook)

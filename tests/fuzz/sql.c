@@ -1,5 +1,5 @@
 /* Any bytes as a statement: the result never grows, and no quote survives. */
-#include "loader/sources/usdt/sql.h"
+#include "loader/sources/usdt/translate.h"
 #include "tests/unit/support/checks.h"
 
 #include <stdlib.h>

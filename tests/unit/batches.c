@@ -1,5 +1,5 @@
 /* Batches of events: filling them, merging into them, and a pipeline that stops in the middle. */
-#include "lib/stream/merge.h"
+#include "lib/stream/source.h"
 #include "tests/unit/support/trace.h"
 
 #include <errno.h>
@@ -32,7 +32,7 @@ TEST(copies_that_overflow_the_storage_last_until_the_batch_is_cleared)
 
 /* Together they have one event at each time before LAST_TIME. */
 struct input {
-    struct merge_input merged;
+    struct heap_node merged;
     uint64_t next;
 };
 

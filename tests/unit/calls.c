@@ -1,5 +1,5 @@
 /* Pairing the entries and exits of calls. */
-#include "loader/sources/usdt/calls.h"
+#include "loader/sources/usdt/translate.h"
 
 #include "tests/unit/support/test.h"
 

@@ -1,5 +1,5 @@
 /* Captures: what goes in comes out, and damage costs only the chunks that it touches. */
-#include "lib/formats/capture/layout.h"
+#include "lib/formats/capture/capture.h"
 
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/forge.h"

@@ -1,11 +1,11 @@
 /* What foreign events mean. */
 #include "tests/unit/support/import.h"
 
-#define EVENT(phase, name, ts, rest) \
+#define JSON_EVENT(phase, name, ts, rest) \
     "{'ph':'" phase "','name':'" name "','pid':1,'ts':" #ts rest "},"
-#define X(name, ts, dur) EVENT("X", name, ts, ",'dur':" #dur)
-#define B(name, ts) EVENT("B", name, ts, "")
-#define E(name, ts) EVENT("E", name, ts, "")
+#define X(name, ts, dur) JSON_EVENT("X", name, ts, ",'dur':" #dur)
+#define B(name, ts) JSON_EVENT("B", name, ts, "")
+#define E(name, ts) JSON_EVENT("E", name, ts, "")
 #define LOG_OF(events) import_json("[" events "]")
 
 TEST(nests_x_events_by_length_and_keeps_exact_times)
@@ -40,7 +40,7 @@ TEST(mixes_x_with_begins_and_ends)
 TEST(flags_what_lacks_a_begin_or_an_end)
 {
     assert_string_equal(LOG_OF(X("a", 1000, 1) E("early", 1002) E("earlier", 1003) B("open", 1004)
-                                   EVENT("X", "cut", 1005, ) X("b", 1006, 1)),
+                                   JSON_EVENT("X", "cut", 1005, ) X("b", 1006, 1)),
                         "3 a 2..1000 self=1000\n2 early 1..2000 (no begin)\n"
                         "1 earlier 0..3000 (no begin)\n3 b 6000..7000 self=1000\n"
                         "2 cut 5000..7001 (no end)\n1 open 4000..7002 (no end)\n");
@@ -67,12 +67,13 @@ TEST(makes_overlaps_async_but_not_rounding)
 TEST(pairs_async_events_by_category_and_id)
 {
     assert_string_equal(
-        LOG_OF(EVENT("e", "", 1009, ",'cat':'io','id':16,'tid':2,'args':{'id':7}")
-                   EVENT("b", "read", 1000, ",'cat':'io','id':'0x10','args':{'n':1}")
-                       EVENT("b", "part", 1001, ",'cat':'io','id':16") EVENT(
-                           "S", "old", 1002, ",'id':'job'") EVENT("F", "old", 1003, ",'id':'job'")
-                           EVENT("e", "part", 1004, ",'cat':'io','id':16")
-                               EVENT("e", "read", 1005, ",'cat':'io','id2':{'local':16}")),
+        LOG_OF(JSON_EVENT("e", "", 1009, ",'cat':'io','id':16,'tid':2,'args':{'id':7}")
+                   JSON_EVENT("b", "read", 1000, ",'cat':'io','id':'0x10','args':{'n':1}")
+                       JSON_EVENT("b", "part", 1001, ",'cat':'io','id':16")
+                           JSON_EVENT("S", "old", 1002, ",'id':'job'") JSON_EVENT("F", "old", 1003,
+                                                                                  ",'id':'job'")
+                               JSON_EVENT("e", "part", 1004, ",'cat':'io','id':16")
+                                   JSON_EVENT("e", "read", 1005, ",'cat':'io','id2':{'local':16}")),
         "0 old 2000..3000 self=1000 key=job\n0 part[io] 1000..4000 self=3000 id=16\n"
         "0 read[io] 0..5000 id=0 (no begin)\n0 read[io] 0..9000 self=9000 id=16 n=1 id=7\n");
 }
@@ -80,11 +81,11 @@ TEST(pairs_async_events_by_category_and_id)
 TEST(reads_instants_counters_and_nested_arguments)
 {
     assert_string_equal(
-        LOG_OF(EVENT("I", "mark", 1000,
-                     ",'cat':'c','args':{'a':{'b':[1,{'c':2.5}],'d':null},'e':true,"
-                     "'big':18446744073709551615,'nan':NaN,'low':-Infinity}")
-                   EVENT("C", "pets", 1001, ",'args':{'cats':-3,'note':'x','dogs':'1e2'}")
-                       EVENT("C", "rss", 1002, ",'id':4,'args':{'value':'5120'}")),
+        LOG_OF(JSON_EVENT("I", "mark", 1000,
+                          ",'cat':'c','args':{'a':{'b':[1,{'c':2.5}],'d':null},'e':true,"
+                          "'big':18446744073709551615,'nan':NaN,'low':-Infinity}")
+                   JSON_EVENT("C", "pets", 1001, ",'args':{'cats':-3,'note':'x','dogs':'1e2'}")
+                       JSON_EVENT("C", "rss", 1002, ",'id':4,'args':{'value':'5120'}")),
         "mark[c] at 0 a.b[0]=1 a.b[1].c=2.5 a.d=null e=true big=18446744073709551615 nan=NaN "
         "low=-Infinity\npets cats at 1000 value=-3\npets dogs at 1000 value=100\n"
         "rss[4] at 2000 value=5120\n");
@@ -92,11 +93,11 @@ TEST(reads_instants_counters_and_nested_arguments)
 
 TEST(follows_flows_of_both_kinds)
 {
-    LOG_OF(X("a", 1000, 2) EVENT("s", "f", 1001, ",'id':1")
-               EVENT("X", "b", 1003, ",'dur':2,'tid':2") EVENT("t", "f", 1004, ",'id':1,'tid':2")
-                   EVENT("f", "f", 1006, ",'id':1,'tid':3")
-                       EVENT("X", "c", 1007, ",'dur':1,'tid':3,'bind_id':'0x1','flow_out':true")
-                           EVENT("X", "d", 1009, ",'dur':1,'bind_id':1,'flow_in':true"));
+    LOG_OF(X("a", 1000, 2) JSON_EVENT("s", "f", 1001, ",'id':1") JSON_EVENT(
+        "X", "b", 1003, ",'dur':2,'tid':2") JSON_EVENT("t", "f", 1004, ",'id':1,'tid':2")
+               JSON_EVENT("f", "f", 1006, ",'id':1,'tid':3")
+                   JSON_EVENT("X", "c", 1007, ",'dur':1,'tid':3,'bind_id':'0x1','flow_out':true")
+                       JSON_EVENT("X", "d", 1009, ",'dur':1,'bind_id':1,'flow_in':true"));
     assert_int_equal(count_of(trace.log, "arrow"), 3);
     assert_contains(trace.log, "arrow 1000->4000 tid=2\n");
     assert_contains(trace.log, "arrow 4001->7001 tid=3\n");
@@ -106,8 +107,8 @@ TEST(follows_flows_of_both_kinds)
 TEST(counts_what_it_skips)
 {
     assert_string_equal(
-        LOG_OF(X("a", 1000, 1) EVENT("O", "object", 1000, ) "{}, 7," X("b", 'soon', 1)
-                   X("c", 1000, -5) X("d", 1e30, 1) EVENT("C", "empty", 1000, )),
+        LOG_OF(X("a", 1000, 1) JSON_EVENT("O", "object", 1000, ) "{}, 7," X("b", 'soon', 1)
+                   X("c", 1000, -5) X("d", 1e30, 1) JSON_EVENT("C", "empty", 1000, )),
         "1 a 0..1000 self=1000\n");
     assert_contains(import_messages,
                     "skipped 2 events whose \"ph\" is missing or has no counterpart here: O\n");
@@ -169,8 +170,9 @@ TEST(an_end_written_before_its_begin_at_one_time_closes_no_other_span)
                         "2 blip 5000..5001 self=0\n1 frame 0..100000 self=100000\n");
     assert_string_equal(LOG_OF(X("x", 1000, 1) E("", 1005) B("alone", 1005)),
                         "1 x 0..1000 self=1000\n1 alone 5000..5001 self=0\n");
-    assert_contains(LOG_OF(EVENT("e", "job", 1000, ",'id':1") EVENT("b", "job", 1000, ",'id':1")),
-                    "0 job 0..1 self=0 id=1\n");
+    assert_contains(
+        LOG_OF(JSON_EVENT("e", "job", 1000, ",'id':1") JSON_EVENT("b", "job", 1000, ",'id':1")),
+        "0 job 0..1 self=0 id=1\n");
     /* Here one span from before the trace is followed at once by another. */
     assert_contains(LOG_OF(X("x", 1000, 1) E("a", 1005) B("a", 1005) E("a", 1009)),
                     "(no begin)\n1 a 5001..9000 self=4000\n");

@@ -6,18 +6,18 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-#define EVENT "{'ph':'X','name':'a','pid':1,'ts':1000,'dur':2}"
+#define JSON_EVENT "{'ph':'X','name':'a','pid':1,'ts':1000,'dur':2}"
 #define SPAN "1 a 0..2000 self=2000\n"
 
 TEST(takes_every_framing_in_silence)
 {
     static const char *const files[] = {
-        "[" EVENT "]",
-        "\xef\xbb\xbf[\r\n\t" EVENT " ,\r\n]\r\n",
-        EVENT "\n",
-        EVENT ",\n",
-        "{'name':'x','other':{'traceEvents':[" EVENT "]},'traceEvents':[" EVENT ",],'ph':[" EVENT
-        "]}",
+        "[" JSON_EVENT "]",
+        "\xef\xbb\xbf[\r\n\t" JSON_EVENT " ,\r\n]\r\n",
+        JSON_EVENT "\n",
+        JSON_EVENT ",\n",
+        "{'name':'x','other':{'traceEvents':[" JSON_EVENT "]},'traceEvents':[" JSON_EVENT
+        ",],'ph':[" JSON_EVENT "]}",
         ("[{},{'dur':'2','args':{},'ts':'1e3','tid':1.0,'cat':null,'name':'a',"
          "'x':[{'ph':1}],'ph':'X',}]"),
     };
@@ -32,19 +32,20 @@ TEST(takes_every_framing_in_silence)
 TEST(keeps_whole_events_of_a_file_cut_anywhere)
 {
     static const char whole[] =
-        "[" EVENT ",{'ph':'X','name':'\\u00e9','ts':1005,'dur':25,'args':{'a':[]}}";
+        "[" JSON_EVENT ",{'ph':'X','name':'\\u00e9','ts':1005,'dur':25,'args':{'a':[]}}";
     static const char zeros[] = "[{\"ph\":\"i\",\"tid\":1,\"ts\":1000},\0\0\0";
     char cut[sizeof whole];
 
-    for (size_t size = sizeof EVENT; size < sizeof whole - 1; size++) {
+    for (size_t size = sizeof JSON_EVENT; size < sizeof whole - 1; size++) {
         *(char *)mempcpy(cut, whole, size) = 0;
         assert_string_equal(import_json(cut), SPAN);
-        assert_contains(import_messages, size > sizeof EVENT + 1 ? "in the middle of an event"
-                                                                 : "without its closing bracket");
+        assert_contains(import_messages, size > sizeof JSON_EVENT + 1
+                                             ? "in the middle of an event"
+                                             : "without its closing bracket");
     }
     assert_int_equal(import_bytes(zeros, sizeof zeros, NULL), 0);
     assert_contains(import_messages, "zero bytes");
-    assert_string_equal(import_json("[" EVENT "]\nSegmentation fault"), SPAN);
+    assert_string_equal(import_json("[" JSON_EVENT "]\nSegmentation fault"), SPAN);
     assert_contains(import_messages, "warning: line 2, column 1: text follows the end");
 }
 
@@ -103,14 +104,14 @@ TEST(says_why_and_where_a_file_is_no_trace)
         {"[{'ph':", "it ends before its first event does"},
         {"\xff\xfe[", "iconv -f UTF-16"},
         {"\n\x04\x50\x01\x68\x01\n\x02\x50\x01", "traceconv json"},
-        {"[" EVENT EVENT "]", "line 1, column 49: invalid JSON (expected , or"},
-        {"[" EVENT ",,]", "line 1, column 50: invalid JSON"},
-        {"[" EVENT "}", "line 1, column 49: invalid JSON"},
-        {"[" EVENT ",{'a' 1}]", "line 1, column 55: invalid JSON (expected :)"},
-        {"[" EVENT ",{'a':}]", "line 1, column 55: invalid JSON"},
-        {"[" EVENT ",{1:2}]", "line 1, column 51: invalid JSON (expected a key"},
-        {"[" EVENT ",{'a':'\\x'}]", "line 1, column 57: invalid JSON (invalid string"},
-        {"[" EVENT ",\n{'ph':?}]", "error: line 2, column 7: invalid JSON (unexpected char"},
+        {"[" JSON_EVENT JSON_EVENT "]", "line 1, column 49: invalid JSON (expected , or"},
+        {"[" JSON_EVENT ",,]", "line 1, column 50: invalid JSON"},
+        {"[" JSON_EVENT "}", "line 1, column 49: invalid JSON"},
+        {"[" JSON_EVENT ",{'a' 1}]", "line 1, column 55: invalid JSON (expected :)"},
+        {"[" JSON_EVENT ",{'a':}]", "line 1, column 55: invalid JSON"},
+        {"[" JSON_EVENT ",{1:2}]", "line 1, column 51: invalid JSON (expected a key"},
+        {"[" JSON_EVENT ",{'a':'\\x'}]", "line 1, column 57: invalid JSON (invalid string"},
+        {"[" JSON_EVENT ",\n{'ph':?}]", "error: line 2, column 7: invalid JSON (unexpected char"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -183,7 +184,7 @@ TEST(keeps_what_a_tree_would_lose_of_keys)
     assert_arguments("'a' :{'b':1},'a'\n:{'c':2}", "a.b=1 a.c=2\n");
     assert_arguments("'a':1},'name':null,'ts\\u0000':5,'args':{'b':2", "a=1 b=2\n");
     assert_arguments("'a':1},'args':{'b':'\\u003a'", "a=1 b=:\n");
-    assert_string_equal(import_json("{'traceEvents':[" EVENT "],'traceEvents':[]}"), SPAN);
+    assert_string_equal(import_json("{'traceEvents':[" JSON_EVENT "],'traceEvents':[]}"), SPAN);
 }
 
 TEST(takes_the_lenient_forms_in_events_of_any_size)
@@ -215,7 +216,7 @@ TEST(skips_the_rest_of_a_string_whatever_its_escapes)
         char *head = repeated("{'systemTraceEvents':'", "x", i / COUNT_OF(escapes), "");
         const char *escape = escapes[i % COUNT_OF(escapes)];
         char *json =
-            repeated(head, escape, 500000 / strlen(escape), "','traceEvents':[" EVENT "]}");
+            repeated(head, escape, 500000 / strlen(escape), "','traceEvents':[" JSON_EVENT "]}");
 
         assert_string_equal(import_json(json), SPAN);
         assert_string_equal(import_messages, "");
@@ -226,10 +227,11 @@ TEST(skips_the_rest_of_a_string_whatever_its_escapes)
 
 TEST(reads_past_large_members_and_events)
 {
-    char *samples = repeated("{'traceEvents':[" EVENT "],'samples':[", "{'sf':[1]},", 30000, "]}");
+    char *samples =
+        repeated("{'traceEvents':[" JSON_EVENT "],'samples':[", "{'sf':[1]},", 30000, "]}");
     char *event =
         repeated("[{'x':[", "{},", 30000, "],'ph':'X','name':'a','pid':1,'ts':1000,'dur':2}]");
-    char *broken = repeated("{'traceEvents':[" EVENT "],'samples':[\n", "{},\n", 30000, "{]}");
+    char *broken = repeated("{'traceEvents':[" JSON_EVENT "],'samples':[\n", "{},\n", 30000, "{]}");
 
     assert_string_equal(import_json(samples), SPAN);
     assert_contains(import_messages, "ignored the 30,000 stack samples");

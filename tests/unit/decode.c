@@ -1,5 +1,5 @@
 #include "bpf/record.h"
-#include "loader/sources/markers.h"
+#include "loader/sources/records.h"
 #include "tests/unit/support/trace.h"
 
 #define TRACEBPF_DISABLE

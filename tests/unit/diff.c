@@ -1,6 +1,6 @@
 /* Noise must pass and change must not, on seeded traces of several shapes. */
 #include "lib/stats/compare.h"
-#include "lib/stats/student.h"
+#include "lib/stats/series.h"
 #include "tests/unit/support/test.h"
 
 #define PAIRS 100
@@ -100,7 +100,7 @@ static void make_profile(struct profile *profile, const struct shape *shape, str
         &(struct report){.totals = &(struct totals){0}, .rows = listed, .row_count = shape->names});
     for (uint32_t i = 0; i < shape->names; i++) {
         histogram_free(&rows[i].durations);
-        series_free(&rows[i].series);
+        free(rows[i].series.batches);
     }
 }
 
@@ -126,9 +126,9 @@ static struct outcome try_pair(const struct shape *before, const struct shape *a
         if (text_equal(change->after->name, TEXT("0")))
             outcome = (struct outcome){comparison.failed, change->verdict, change->fails};
     }
-    comparison_free(&comparison);
-    profile_free(&profiles[0]);
-    profile_free(&profiles[1]);
+    free(comparison.changes);
+    table_free(&profiles[0].timings);
+    table_free(&profiles[1].timings);
     return outcome;
 }
 
@@ -204,7 +204,7 @@ TEST(a_series_stays_small)
     assert_in_range(series.used, MAX_BATCHES / 2, MAX_BATCHES);
     assert_int_equal(series.capacity, MAX_BATCHES);
     assert_true(series_scatter_of_mean(&series).variance == 0);
-    series_free(&series);
+    free(series.batches);
 }
 
 TEST(limits_of_t_are_those_of_the_tables)
@@ -240,11 +240,11 @@ TEST(a_name_that_may_have_been_pooled_is_neither_new_nor_vanished)
             else
                 assert_int_equal(comparison.changes[0].verdict,
                                  grew ? VERDICT_NEW : VERDICT_VANISHED);
-            comparison_free(&comparison);
+            free(comparison.changes);
         }
     }
-    profile_free(&few);
-    profile_free(&more);
+    table_free(&few.timings);
+    table_free(&more.timings);
 }
 
 int main(void)

@@ -15,7 +15,7 @@
 #define U32 UINT32_MAX
 #define U64 UINT64_MAX
 #define STRING {"string", 6}
-#define UNUSED {NULL, 0}
+#define UNASSIGNED {NULL, 0}
 #define VALUE {VALUE_STRING, {-1}, STRING}
 #define EDGE {STRING, STRING, STRING, NULL} /* readings are no part of the schema */
 #define SUMS {U64, U64, U64}
@@ -57,7 +57,7 @@ static void check_markers(void)
     FULL(ASYNC_END, async, {STRING, STRING, VALUE, U32, false});
     FULL(INSTANT, instant, {STRING, STRING});
     FULL(LOG, log, STRING);
-    FULL(COUNTER, counter, {STRING, STRING, {VALUE_DOUBLE, {-1}, UNUSED}});
+    FULL(COUNTER, counter, {STRING, STRING, {VALUE_DOUBLE, {-1}, UNASSIGNED}});
     FULL(FLOW_OUT, flow, {U64, true});
     FULL(FLOW_IN, flow, {U64, true});
     FULL(SNAPSHOT, snapshot, STRING);
@@ -82,7 +82,7 @@ static void check_metadata(void)
     FULL(WAKE, waker, {U32, U32, U32, STRING});
     FULL(WAIT, wait, {U64});
     FULL(STACK, stack, {STRING, U32});
-    FULL(STACK_PENDING, stack, {UNUSED, U32});
+    FULL(STACK_PENDING, stack, {UNASSIGNED, U32});
     FULL(SCHED_GAP, gap, {U64, U64});
     FULL(SLICE_CHECKPOINT, slice_checkpoint, {SUMS, U64, U64, U32, true, true});
     FULL(SPAN_CHECKPOINT, span_checkpoint, {SUMS, U64, true});

@@ -1,4 +1,4 @@
-#include "loader/bpf/types.h"
+#include "loader/bpf/features.h"
 #include "tests/unit/support/trace.h"
 
 #include <bpf/btf.h>

@@ -1,6 +1,6 @@
 /* Merging hand-made captures. Every host's clock starts at START, and its anchor says when that is.
  */
-#include "lib/formats/reader.h"
+#include "lib/formats/formats.h"
 
 #include "tests/unit/support/random.h"
 #include "tests/unit/support/written.h"

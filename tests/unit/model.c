@@ -87,7 +87,7 @@ static void invent_world(uint64_t seed)
         world.gap_from[thread] = roll(2) ? STEP * (1 + roll(70)) : world.stop;
         world.gap_until[thread] = world.gap_from[thread] + STEP * (1 + roll(20));
     }
-    world.filter.exclude = (struct globs){names, roll(2)};
+    world.filter.exclude = (struct words){names, roll(2)};
     world.filter.min_duration = roll(3) ? 0 : STEP * roll(8) + STEP / 2;
     world.filter.depth = roll(3) ? 0 : 1 + roll(4);
 }

@@ -1,5 +1,5 @@
 /* The otlp writer's bounds, and the parsers beside it. The official classes judge it end to end. */
-#include "lib/formats/otlp/write.h"
+#include "lib/formats/otlp/otlp.h"
 
 #include "lib/formats/otlp/state.h"
 #include "tests/unit/support/random.h"

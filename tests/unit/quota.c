@@ -1,5 +1,5 @@
 /* The free-space reserve, on a disk that only counts what is written to it. */
-#include "loader/output/quota.h"
+#include "loader/output/outputs.h"
 
 #include "tests/unit/support/test.h"
 

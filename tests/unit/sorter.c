@@ -35,24 +35,24 @@ static int fill(struct sorter *sorter, uint32_t count)
 static void check_sorting(uint32_t count)
 {
     struct sorter *sorter = sorter_new();
-    struct sort_key key = {{0}}, last = {{0}};
+    struct sort_key last = {{0}};
     uint32_t serial, last_serial = 0;
-    const void *data = record;
-    size_t size = 0;
+    struct sorted sorted = {.data = record};
 
     assert_int_equal(fill(sorter, count), 0);
-    for (uint32_t i = 0; i < count; i++, last = key, last_serial = serial) {
-        assert_int_equal(sorter_next(sorter, &key, &data, &size), 1);
-        assert_int_equal((uintptr_t)data % 8, 0);
-        memcpy(&serial, data, sizeof serial);
-        assert_int_equal(size, size_of(serial));
-        assert_memory_equal(&key, key_of(serial).word, sizeof key);
-        assert_true(size == sizeof serial || ((uint8_t *)data)[size - 1] == (uint8_t)serial);
-        int order = compare_keys(&last, &key);
+    for (uint32_t i = 0; i < count; i++, last = sorted.key, last_serial = serial) {
+        assert_int_equal(sorter_next(sorter, &sorted), 1);
+        assert_int_equal((uintptr_t)sorted.data % 8, 0);
+        memcpy(&serial, sorted.data, sizeof serial);
+        assert_int_equal(sorted.size, size_of(serial));
+        assert_memory_equal(&sorted.key, key_of(serial).word, sizeof sorted.key);
+        assert_true(sorted.size == sizeof serial ||
+                    ((uint8_t *)sorted.data)[sorted.size - 1] == (uint8_t)serial);
+        int order = compare_keys(&last, &sorted.key);
         assert_true(i == 0 || order < 0 || (order == 0 && last_serial < serial));
     }
-    assert_int_equal(sorter_next(sorter, &key, &data, &size), 0);
-    assert_int_equal(sorter_next(sorter, &key, &data, &size), 0);
+    assert_int_equal(sorter_next(sorter, &sorted), 0);
+    assert_int_equal(sorter_next(sorter, &sorted), 0);
     sorter_free(sorter);
 }
 
@@ -67,16 +67,14 @@ TEST(sorts_stably_in_any_number_of_passes)
 TEST(needs_a_folder_only_to_spill_and_keeps_its_error)
 {
     struct sorter *sorter = sorter_new();
-    struct sort_key key;
-    const void *data;
-    size_t size;
+    struct sorted sorted = {.size = 1};
 
     setenv("TMPDIR", "/no/such/folder", 1);
     check_sorting(100);
     assert_int_equal(fill(sorter, 10000), -ENOENT);
     unsetenv("TMPDIR");
     assert_int_equal(fill(sorter, 1), -ENOENT);
-    assert_int_equal(sorter_next(sorter, &key, &data, &size), -ENOENT);
+    assert_int_equal(sorter_next(sorter, &sorted), -ENOENT);
     sorter_free(sorter);
 }
 
@@ -84,12 +82,11 @@ TEST(takes_empty_records_but_not_huge_ones)
 {
     struct sorter *sorter = sorter_new();
     struct sort_key key = {{0}};
-    const void *data;
-    size_t size = 1;
+    struct sorted sorted = {.size = 1};
 
     assert_int_equal(sorter_add(sorter, key_of(1), NULL, 0), 0);
-    assert_int_equal(sorter_next(sorter, &key, &data, &size), 1);
-    assert_int_equal(size, 0);
+    assert_int_equal(sorter_next(sorter, &sorted), 1);
+    assert_int_equal(sorted.size, 0);
     sorter_free(sorter);
     sorter = sorter_new();
     assert_int_equal(sorter_add(sorter, key, record, sizeof record), -EINVAL);

@@ -1,6 +1,6 @@
 /* The syntax of specs, and the presets. */
 #include "loader/probes/specs/nearest.h"
-#include "loader/probes/specs/presets.h"
+#include "loader/probes/specs/rules.h"
 #include "tests/unit/support/test.h"
 
 TEST(a_span_is_named_by_what_its_probes_share)
@@ -108,7 +108,7 @@ TEST(the_nearest_names_come_first)
 
     assert_string_equal(nearest_list(&nearest).text, "");
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        nearest_offer(&nearest, names[i]);
+        nearest_add(&nearest, names[i]);
     assert_string_equal(nearest_list(&nearest).text, "query__done, query__plan, quest");
 }
 

@@ -1,5 +1,5 @@
 /* No literal or comment of a statement gets out, however it is quoted, cut or mistyped. */
-#include "loader/sources/usdt/sql.h"
+#include "loader/sources/usdt/translate.h"
 #include "tests/unit/support/test.h"
 
 static const char *redact(struct text statement, enum sql_dialect dialect, bool is_cut)

@@ -1,7 +1,6 @@
 /* Records of other providers' probes, through the translator and the pipeline. */
 #include "loader/sources/usdt/translate.h"
-#include "loader/sources/markers.h"
-#include "loader/sources/usdt/shared_keys.h"
+#include "loader/sources/records.h"
 #include "tests/unit/support/trace.h"
 
 /* Each is the site of the hook with that number. `a` and `b` are each within one function. */

@@ -2,10 +2,10 @@
 
 UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/os/log.c loader/os/system.c loader/output/quota.c \
-	loader/bpf/types.c loader/sources/markers.c loader/sources/sched.c \
-	$(addprefix loader/os/,open.c timeout.c) \
+	loader/bpf/types.c loader/sources/records.c \
+	loader/os/files.c \
 	$(addprefix loader/symbols/,debug_file.c helper.c image.c symbols.c) \
-	$(filter-out %/finder.c %/needed.c,$(wildcard loader/probes/*.c loader/probes/*/*.c)) \
+	$(filter-out %/finder.c,$(wildcard loader/probes/*.c loader/probes/*/*.c)) \
 	$(wildcard loader/sources/usdt/*.c) \
 	$(addprefix loader/sources/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) $(wildcard tests/unit/support/*.c)

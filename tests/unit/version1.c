@@ -3,7 +3,7 @@
  * the numbers that docs/capture.md gives, with none of the reader's or the encoder's own.
  */
 #include "lib/base/varint.h"
-#include "lib/formats/capture/layout.h"
+#include "lib/formats/capture/capture.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/forge.h"
 #include "tests/unit/support/test.h"

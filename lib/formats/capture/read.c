@@ -3,7 +3,7 @@
  *
  * Missing chunks are treated as markers lost by every thread at once, so nothing pairs across them.
  */
-#include "lib/formats/capture/read.h"
+#include "lib/formats/capture/capture.h"
 
 #include "lib/base/units.h"
 
@@ -11,10 +11,153 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define READ_SIZE (64 * KIB)
+#define PROGRESS_EVERY (256 * KIB)
 #define MAX_ACTIVE 262144 /* twice the builder's cap on threads */
 #define MAX_LISTED_DAMAGES 5
 /* Far from any count of real losses that it could cancel out. */
 #define LOSSES_PER_GAP UINT32_C(0x9e3779b1)
+
+/* Finds the whole chunks, among any damage. Starts zeroed, but for the file. */
+struct chunks {
+    struct trace_file *file;
+    uint64_t offset; /* in the file, of the first byte not yet taken */
+    uint64_t wasted; /* bytes checksummed in vain */
+    uint64_t next_progress;
+    size_t first, last; /* of the bytes not yet taken */
+    bool at_end, found_one;
+    char buffer[2 * MAX_PAYLOAD];
+};
+
+struct chunk {
+    struct chunk_header header; /* in this machine's byte order */
+    const char *payload;        /* valid until the next call */
+    uint64_t offset;
+};
+
+/* Returns 1 if `size` bytes are in the buffer, 0 if the file ends first, or a negative errno. */
+static int have(struct chunks *chunks, size_t size)
+{
+    while (chunks->last - chunks->first < size && !chunks->at_end) {
+        /* Moving little keeps the buffer in the cache; moving much waits until it must. */
+        if (chunks->last - chunks->first <= chunks->first ||
+            chunks->last + READ_SIZE > sizeof chunks->buffer) {
+            memmove(chunks->buffer, chunks->buffer + chunks->first, chunks->last - chunks->first);
+            chunks->last -= chunks->first;
+            chunks->first = 0;
+        }
+        ssize_t done = file_read(chunks->file, chunks->buffer + chunks->last, READ_SIZE);
+        if (done < 0)
+            return (int)done;
+        chunks->last += (size_t)done;
+        chunks->at_end = done == 0;
+    }
+    return chunks->last - chunks->first >= size;
+}
+
+static void take(struct chunks *chunks, size_t size)
+{
+    chunks->first += size;
+    chunks->offset += size;
+}
+
+static int check_version(struct chunks *chunks, uint32_t version)
+{
+    if (version <= CAPTURE_VERSION)
+        return 1;
+    observer_error(chunks->file->observer,
+                   "it is a capture of format version %" PRIu32 ", newer than version %d, the last "
+                   "that this tracebpf reads; upgrade tracebpf",
+                   version, CAPTURE_VERSION);
+    return -ENOTSUP;
+}
+
+/* Takes the file's header if it has one. Returns 1 if so, 0, or a negative errno once reported. */
+static int chunks_start(struct chunks *chunks)
+{
+    struct capture_header header;
+    int status = have(chunks, sizeof header);
+
+    if (status < 0)
+        return status;
+    if (status == 0)
+        return chunks->last >= 2 && memcmp(chunks->buffer, CAPTURE_MAGIC, 2) == 0;
+    memcpy(&header, chunks->buffer, sizeof header);
+    if (memcmp(header.magic, CAPTURE_MAGIC, sizeof header.magic) != 0 || !header.version)
+        return 0;
+    take(chunks, sizeof header);
+    return check_version(chunks, le32toh(header.version));
+}
+
+static bool read_header(const char *bytes, struct chunk_header *header)
+{
+    memcpy(header, bytes, sizeof *header);
+    if (memcmp(header->magic, CHUNK_MAGIC, sizeof header->magic) != 0 ||
+        header->header_sum != chunk_header_sum(header))
+        return false;
+    header->version = le32toh(header->version);
+    header->size = le32toh(header->size);
+    header->sequence = le32toh(header->sequence);
+    header->start = le64toh(header->start);
+    header->earliest = le64toh(header->earliest);
+    header->fired = le64toh(header->fired);
+    return header->size <= MAX_PAYLOAD && header->start <= INT64_MAX &&
+           header->earliest <= INT64_MAX;
+}
+
+/* Takes the chunk at the front and returns 1, or else takes at least one byte and returns 0. */
+static int try_chunk(struct chunks *chunks, struct chunk *chunk)
+{
+    const char *front = chunks->buffer + chunks->first;
+
+    /* After a chunk that we know, a newer one can only belong to another file. */
+    if (!read_header(front, &chunk->header) ||
+        (chunks->found_one && chunk->header.version > CAPTURE_VERSION)) {
+        size_t size = chunks->last - chunks->first;
+        const char *next = memchr(front + 1, CHUNK_MAGIC[0], size - 1);
+        take(chunks, next ? (size_t)(next - front) : size);
+        return 0;
+    }
+    size_t size = sizeof chunk->header + chunk->header.size;
+    int status = check_version(chunks, chunk->header.version);
+    if (status > 0)
+        status = have(chunks, size);
+    if (status < 0)
+        return status;
+    chunk->payload = chunks->buffer + chunks->first + sizeof chunk->header;
+    chunk->offset = chunks->offset;
+    if (status && chunk->header.payload_sum == capture_sum(chunk->payload, chunk->header.size)) {
+        take(chunks, size);
+        chunks->found_one = true;
+        return 1;
+    }
+    /* If bytes are missing, the next chunk starts inside this one. But keep the work linear. */
+    chunks->wasted += status ? size : 0;
+    bool is_costly = status && chunks->wasted > 4 * (chunks->offset + MAX_PAYLOAD);
+    take(chunks, is_costly ? size : 1);
+    return 0;
+}
+
+/* Returns 1 for a chunk, 0 at the end, -ECANCELED, or another negative errno once reported. */
+static int chunks_next(struct chunks *chunks, struct chunk *chunk)
+{
+    int status = 0;
+
+    while (status == 0) {
+        if (chunks->offset >= chunks->next_progress) {
+            chunks->next_progress = chunks->offset + PROGRESS_EVERY;
+            if (!observer_progress(chunks->file->observer, file_share(chunks->file)))
+                return -ECANCELED;
+        }
+        status = have(chunks, sizeof chunk->header);
+        if (status == 0)
+            take(chunks, chunks->last - chunks->first);
+        if (status <= 0)
+            return status;
+        status = try_chunk(chunks, chunk);
+    }
+    return status;
+}
 
 /* A thread that has been described since the last gap. */
 struct active_thread {
@@ -44,10 +187,10 @@ static void warn_of_damage(struct capture_reader *reader, uint64_t from, uint64_
 {
     if (++reader->damages > MAX_LISTED_DAMAGES)
         return;
-    observer_say(reader->observer, MESSAGE_WARNING,
-                 "it is damaged at byte %" PRIu64 ": skipped %s and lost %s event%s; using every "
-                 "whole chunk, so copy the file again if you can",
-                 from, format_size(to - from).text, format_count(lost).text, plural(lost));
+    observer_warn(reader->observer,
+                  "it is damaged at byte %" PRIu64 ": skipped %s and lost %s event%s; using every "
+                  "whole chunk, so copy the file again if you can",
+                  from, format_size(to - from).text, format_count(lost).text, plural(lost));
 }
 
 static void warn_of_the_rest(struct capture_reader *reader)
@@ -56,26 +199,26 @@ static void warn_of_the_rest(struct capture_reader *reader)
     const struct observer *observer = reader->observer;
 
     if (reader->damages > MAX_LISTED_DAMAGES)
-        observer_say(observer, MESSAGE_WARNING, "it is damaged in %s places in all",
-                     format_count(reader->damages).text);
+        observer_warn(observer, "it is damaged in %s places in all",
+                      format_count(reader->damages).text);
     if (reader->unknown)
-        observer_say(observer, MESSAGE_WARNING,
-                     "skipped %s record%s of an unknown kind; upgrade tracebpf to see them",
-                     format_count(reader->unknown).text, plural(reader->unknown));
+        observer_warn(observer,
+                      "skipped %s record%s of an unknown kind; upgrade tracebpf to see them",
+                      format_count(reader->unknown).text, plural(reader->unknown));
     if (reader->is_complete && unused)
-        observer_say(observer, MESSAGE_WARNING,
-                     "ignored %s after its completion record at byte %" PRIu64
-                     "; keep each capture in a file of its own",
-                     format_size(unused).text, reader->whole_to);
+        observer_warn(observer,
+                      "ignored %s after its completion record at byte %" PRIu64
+                      "; keep each capture in a file of its own",
+                      format_size(unused).text, reader->whole_to);
     else if (unused)
-        observer_say(observer, MESSAGE_WARNING,
-                     "it is cut short or damaged at byte %" PRIu64
-                     ", and has no completion record; "
-                     "using every whole chunk, so the end of the trace is missing",
-                     reader->whole_to);
+        observer_warn(observer,
+                      "it is cut short or damaged at byte %" PRIu64
+                      ", and has no completion record; "
+                      "using every whole chunk, so the end of the trace is missing",
+                      reader->whole_to);
     else if (!reader->is_complete)
-        observer_say(
-            observer, MESSAGE_WARNING,
+        observer_warn(
+            observer,
             "it has no completion record: the tracer was killed or is still running, or the "
             "file was cut short; the end of the trace may be missing");
 }
@@ -85,10 +228,7 @@ static void add_gap(struct capture_reader *reader, uint64_t lost, uint64_t until
 {
     version1_flush(&reader->version1, batch);
     TABLE_EACH (&reader->active, struct active_thread, thread)
-        batch_add(batch, &(struct event){.kind = EVENT_GAP,
-                                         .thread = thread->serial,
-                                         .time = reader->latest,
-                                         .gap.until = until});
+        batch_add(batch, &EVENT(EVENT_GAP, thread->serial, reader->latest, .gap.until = until));
     table_free(&reader->active);
     /* Last, since it forgets the flows that the threads were still holding back. */
     batch_add(batch, &(struct event){.kind = EVENT_GAP, .gap.lost = lost});
@@ -102,8 +242,7 @@ static bool track_thread(struct capture_reader *reader, const struct event *even
     struct active_thread *thread = table_find(active, &event->thread, sizeof event->thread);
 
     if (thread && event->kind == EVENT_THREAD_EXIT) {
-        table_remove(active, thread);
-        free(thread);
+        table_delete(active, thread);
         return false;
     }
     if (thread || event->kind != EVENT_THREAD || table_count(active) == MAX_ACTIVE)
@@ -114,8 +253,8 @@ static bool track_thread(struct capture_reader *reader, const struct event *even
     return true;
 }
 
-__attribute__((noinline)) static void
-add_event(struct capture_reader *reader, const struct decoder_slot *slot, struct batch *batch)
+NOINLINE static void add_event(struct capture_reader *reader, const struct decoder_slot *slot,
+                               struct batch *batch)
 {
     struct event event = decoder_event(&reader->decoder, slot);
     bool is_repeat = slot->meaning == DECODED_REPEAT;
@@ -248,7 +387,6 @@ static void close_reader(struct source *source)
 
     version1_flush(&reader->version1, NULL);
     table_free(&reader->active);
-    free(reader);
 }
 
 static int find_first_chunk(struct capture_reader *reader)
@@ -261,11 +399,11 @@ static int find_first_chunk(struct capture_reader *reader)
         status = chunks_next(&reader->chunks, &reader->chunk);
     if (status)
         return status < 0 ? status : 0;
-    observer_say(reader->observer, MESSAGE_ERROR, "%s",
-                 has_header ? "the capture is cut short or damaged before its first whole chunk; "
-                              "copy it again, or record another"
-                            : "it is not a trace: byte 0 starts no capture header, and no chunk "
-                              "follows; give a .tbpf capture or Chrome JSON");
+    observer_error(reader->observer, "%s",
+                   has_header ? "the capture is cut short or damaged before its first whole chunk; "
+                                "copy it again, or record another"
+                              : "it is not a trace: byte 0 starts no capture header, and no chunk "
+                                "follows; give a .tbpf capture or Chrome JSON");
     return -EINVAL;
 }
 

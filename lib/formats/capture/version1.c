@@ -3,7 +3,7 @@
  * kinds, and tells their variants apart by flags and a "hint" whose meaning depends on the kind.
  * docs/capture.md lists the differences.
  */
-#include "lib/formats/capture/read.h"
+#include "lib/formats/capture/capture.h"
 
 #include <stdlib.h>
 
@@ -23,8 +23,9 @@ enum hint {
     HINT_NO_END,
     HINT_ACROSS_GAP,
     HINT_FOR_NEXT, /* an argument is for the next marker; an instant is not drawn */
-    /* An end keeps its name; a thread is imported; a flow crosses clocks; a host's flows are its
-     * own. */
+    /*
+     * An end keeps its name, a thread is imported, a flow crosses clocks, or flow ids are made up.
+     */
     HINT_PAIRED,
     HINT_SCHEDULED,
     HINT_SLEEPS, /* also: a checkpoint's wake-up was missed */
@@ -250,9 +251,9 @@ void version1_add(struct version1 *state, struct event event, const struct event
     struct table *imported = &state->imported;
     struct imported_thread *thread = table_find(imported, &event.thread, sizeof event.thread);
 
-    if (!thread && event.kind == EVENT_THREAD && event.description.is_imported &&
-        table_count(imported) < MAX_IMPORTED)
-        thread = table_add_new(imported, sizeof *thread, &event.thread, sizeof event.thread);
+    if (event.kind == EVENT_THREAD && event.description.is_imported)
+        thread =
+            table_get(imported, MAX_IMPORTED, sizeof *thread, &event.thread, sizeof event.thread);
     if (event.kind == EVENT_STACK_PENDING)
         state->parts_to_come = 0;
     if (event.kind == EVENT_STACK)
@@ -261,10 +262,8 @@ void version1_add(struct version1 *state, struct event event, const struct event
         add_imported(thread, event, hint_of(fields), batch);
     else
         batch_add_copy(batch, &event);
-    if (thread && event.kind == EVENT_THREAD_EXIT) {
-        table_remove(imported, thread);
-        free(thread);
-    }
+    if (thread && event.kind == EVENT_THREAD_EXIT)
+        table_delete(imported, thread);
 }
 
 void version1_flush(struct version1 *state, struct batch *batch)

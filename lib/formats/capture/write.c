@@ -3,7 +3,8 @@
  *
  * The open chunk grows in the output's buffer, so any flush can seal it, and limits on size see it.
  */
-#include "lib/formats/capture/layout.h"
+#include "lib/base/units.h"
+#include "lib/formats/capture/capture.h"
 #include "lib/formats/common/writer.h"
 
 #include <stdlib.h>
@@ -109,10 +110,8 @@ static void remember(struct capture *capture, struct description *description,
             member->type == MEMBER_STRING ? member_string(&description->event, member) : NULL;
 
         if (string)
-            *string =
-                text_copy(&cursor, (struct text){string->data, string->size < MAX_REPEATED_NAME
-                                                                   ? string->size
-                                                                   : MAX_REPEATED_NAME});
+            *string = text_copy(
+                &cursor, (struct text){string->data, earlier(string->size, MAX_REPEATED_NAME)});
     }
 }
 
@@ -122,7 +121,7 @@ static struct description *find_thread(struct capture *capture, uint32_t thread)
 }
 
 /* Keeps a description for later chunks, or repeats the one that the event needs in this chunk. */
-__attribute__((noinline)) static void prepare(struct capture *capture, const struct event *event)
+NOINLINE static void prepare(struct capture *capture, const struct event *event)
 {
     struct description *known = find_thread(capture, event->thread);
 
@@ -131,9 +130,8 @@ __attribute__((noinline)) static void prepare(struct capture *capture, const str
     if (event->kind == EVENT_HOST) {
         remember(capture, &capture->host, event);
     } else if (event->kind == EVENT_THREAD) {
-        if (!known && table_count(&capture->threads) < MAX_DESCRIBED)
-            known = table_add_new(&capture->threads, sizeof *known, &event->thread,
-                                  sizeof event->thread);
+        known = table_get(&capture->threads, MAX_DESCRIBED, sizeof *known, &event->thread,
+                          sizeof event->thread);
         if (known)
             remember(capture, known, event);
     } else if (known && known->written_in != capture->chunks) {
@@ -161,11 +159,8 @@ __attribute__((flatten)) static void on_event(void *state, const struct event *e
 static void on_thread_end(void *state, uint32_t thread)
 {
     struct capture *capture = state;
-    struct description *known = find_thread(capture, thread);
 
-    if (known)
-        table_remove(&capture->threads, known);
-    free(known);
+    table_delete(&capture->threads, find_thread(capture, thread));
 }
 
 /* An empty first chunk makes the file a trace from the outset. */

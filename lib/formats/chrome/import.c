@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #define RECORDS_PER_PROGRESS 16384
-/* Leaves room above for every id that we may have to make up. */
-#define MAX_KEPT_ID (UINT32_MAX - 2 * MAX_LANES - 1)
+/* Leaves numbers above for every id that we may have to make up. */
+#define MAX_KEPT_ID (UINT32_MAX - 2 * MAX_JSON_THREADS - 1)
 
 void import_fail(struct import *import, int error)
 {
@@ -13,12 +13,22 @@ void import_fail(struct import *import, int error)
         return;
     import->error = error;
     if (error == -ENOMEM)
-        observer_say(import->file->observer, MESSAGE_ERROR, "out of memory");
+        observer_out_of_memory(import->file->observer);
     else
-        observer_say(import->file->observer, MESSAGE_ERROR,
-                     "cannot sort its events in a temporary file: %s; set TMPDIR to a folder with "
-                     "room for twice the uncompressed trace",
-                     strerror(-error));
+        observer_error(
+            import->file->observer,
+            "cannot sort its events in a temporary file: %s; set TMPDIR to a folder with "
+            "room for twice the uncompressed trace",
+            strerror(-error));
+}
+
+void *import_alloc(struct import *import, size_t size)
+{
+    void *memory = calloc(1, size);
+
+    if (!memory)
+        import_fail(import, -ENOMEM);
+    return memory;
 }
 
 void import_progress(struct import *import, double share)
@@ -39,9 +49,8 @@ void import_store(struct import *import, struct sorter *sorter, struct sort_key 
 const struct json_record *import_next(struct import *import, struct sorter *sorter,
                                       struct sort_key *key)
 {
-    const void *data = NULL;
-    size_t size;
-    int result = import->error ? 0 : sorter_next(sorter, key, &data, &size);
+    struct sorted next;
+    int result = import->error ? 0 : sorter_next(sorter, &next);
 
     if (result < 0)
         import_fail(import, result);
@@ -50,10 +59,11 @@ const struct json_record *import_next(struct import *import, struct sorter *sort
     /* Parsing was the first half. Pairing may make a few more records than were expected. */
     if (++import->handled % RECORDS_PER_PROGRESS == 0 && import->handled <= import->stored)
         import_progress(import, 0.5 + 0.5 * (double)import->handled / (double)import->stored);
-    return data;
+    *key = next.key;
+    return next.data;
 }
 
-void lanes_rename(struct json_task *task, struct text name)
+void task_rename(struct json_task *task, struct text name)
 {
     char buffer[LANE_NAME_MAX];
     char *cursor = task->name;
@@ -78,29 +88,25 @@ static struct json_task *get_task(struct import *import, struct table *table, ui
     const uint64_t key[] = {parent, key_of(id)};
     struct json_task *task = table_find(table, key, sizeof key);
 
-    if (task || table_count(table) == MAX_LANES)
+    if (task || table_count(table) == MAX_JSON_THREADS)
         return task;
-    task = calloc(1, size);
-    if (task) {
-        task->key.parent = parent;
-        task->key.id = key[1];
-    }
-    if (!task || !table_add(table, task, &task->key, sizeof task->key)) {
-        free(task);
+    task = table_add_new(table, size, key, sizeof key);
+    if (!task) {
         import_fail(import, -ENOMEM);
         return NULL;
     }
+    task->id = key[1];
     task->serial = (uint32_t)table_count(table);
     task->renumbered = key[1] > MAX_KEPT_ID;
     task->number = task->renumbered ? ++import->renumbered : (uint32_t)key[1];
     if (task->renumbered)
-        lanes_rename(task, id);
+        task_rename(task, id);
     else if (task->number > import->highest_id)
         import->highest_id = task->number;
     return task;
 }
 
-struct json_task *lanes_process(struct import *import)
+struct json_task *import_process(struct import *import)
 {
     struct text pid = import->fields.value[KEY_PID];
 
@@ -108,37 +114,38 @@ struct json_task *lanes_process(struct import *import)
 }
 
 /* An event with no tid is on its process's main thread. */
-struct lane *lanes_thread(struct import *import)
+struct json_thread *import_thread(struct import *import)
 {
     const struct text *value = import->fields.value;
     struct text tid = value[KEY_TID].data ? value[KEY_TID] : value[KEY_PID];
-    struct lane *lane = import->recent_lane;
-    bool same_process = lane && lane->process->key.id == key_of(value[KEY_PID]);
+    struct json_thread *thread = import->recent_thread;
+    bool same_process = thread && thread->process->id == key_of(value[KEY_PID]);
 
-    if (same_process && lane->task.key.id == key_of(tid))
-        return lane;
-    struct json_task *process = same_process ? lane->process : lanes_process(import);
+    if (same_process && thread->task.id == key_of(tid))
+        return thread;
+    struct json_task *process = same_process ? thread->process : import_process(import);
     if (!process)
         return NULL;
-    lane = (struct lane *)get_task(import, &import->threads, process->serial, tid, sizeof *lane);
-    if (lane && !lane->process) {
-        lane->process = process;
-        lane->last = INT64_MIN;
-        import->lanes[lane->task.serial - 1] = lane;
+    thread = (struct json_thread *)get_task(import, &import->threads, process->serial, tid,
+                                            sizeof *thread);
+    if (thread && !thread->process) {
+        thread->process = process;
+        thread->last = INT64_MIN;
+        import->by_index[thread->task.serial - 1] = thread;
     }
-    return import->recent_lane = lane;
+    return import->recent_thread = thread;
 }
 
-uint32_t lanes_id(const struct import *import, const struct json_task *task)
+uint32_t task_id(const struct import *import, const struct json_task *task)
 {
     return task->number + (task->renumbered ? import->highest_id : 0);
 }
 
-void lanes_free(struct import *import)
+void import_free_tasks(struct import *import)
 {
-    TABLE_EACH (&import->threads, struct lane, lane) {
-        free(lane->open);
-        free(lane->next_flows);
+    TABLE_EACH (&import->threads, struct json_thread, thread) {
+        free(thread->open);
+        free(thread->next_flows);
     }
     table_free(&import->threads);
     table_free(&import->processes);

@@ -3,24 +3,23 @@
  *
  *   input    bytes to json-c, in pieces of bounded size
  *   fields   json-c's values to the fields of one event
- *   records  those fields to a record in a sorter, on a lane (a thread)
- *   pairs    begins and ends, sorted by lane or by id, to finished spans
- *   replay   everything, sorted by time, to a stack on each lane
+ *   records  those fields to a record in a sorter, of its thread
+ *   pairs    begins and ends, sorted by thread or by id, to finished spans
+ *   replay   everything, sorted by time, to a stack on each thread
  *   emit     a record to events
  */
-#ifndef LIB_FORMATS_CHROME_IMPORT_H
-#define LIB_FORMATS_CHROME_IMPORT_H
+#pragma once
 
 #include "lib/base/sorter.h"
 #include "lib/base/table.h"
 #include "lib/base/units.h"
 #include "lib/formats/common/file.h"
 #include "lib/model/sink.h"
-#include "lib/stream/merge.h"
+#include "lib/stream/source.h"
 
 #include <json-c/json.h>
 
-#define MAX_LANES 65536
+#define MAX_JSON_THREADS 65536
 #define MAX_JSON_DEPTH 1000
 #define MAX_PATH_BYTES 4096
 #define LANE_NAME_MAX 64
@@ -29,11 +28,10 @@
 #define MAX_NEXT_FLOWS 16
 /* Times lie within this either way, so that the sum of two, nudged, fits 63 bits. */
 #define TIME_LIMIT INT64_C(4600000000000000000)
-/* Leaves room before the file's first event for spans with no begin. */
+/* Leaves numbers before the file's first event for spans with no begin. */
 #define FIRST_ORDER (UINT64_C(1) << 62)
-/* Begins and ends sort by stack: each lane's, then this for X events with no end, then async ids.
- */
-#define UNFINISHED_STACK MAX_LANES
+/* Begins and ends sort by stack: each thread's, this one for unfinished X events, async ids. */
+#define UNFINISHED_STACK MAX_JSON_THREADS
 
 enum json_key {
     KEY_PH,
@@ -95,7 +93,7 @@ enum json_record_kind {
     JSON_ASYNC,
     JSON_INSTANT,
     JSON_COUNTER,
-    JSON_FLOW,
+    JSON_FLOW
 };
 
 /* Followed by its name, its group and its arguments. */
@@ -103,7 +101,7 @@ struct json_record {
     int64_t time, end;
     uint64_t order, end_order; /* places in the file; 0 for the end of an X event */
     uint64_t id;               /* of an async span or a flow; a counter's value */
-    uint32_t lane, argument_size;
+    uint32_t thread, argument_size;
     uint8_t kind, incomplete, name_size, group_size, cut;
     bool named : 1, text_id : 1, is_real : 1, flow_in : 1, flow_out : 1;
     bool binds_next : 1; /* a flow that ends at the next span to begin */
@@ -115,25 +113,23 @@ struct json_record {
 /* A process or a thread. One whose id is no 32-bit number is given one once all are known. */
 struct json_task {
     struct table_node node;
-    struct {
-        uint64_t parent, id; /* `id` is a hash if the task is renumbered */
-    } key;
+    uint64_t id; /* a hash if the task is renumbered */
     uint32_t serial, number;
     bool renumbered;
     uint8_t name_size;
     char name[LANE_NAME_MAX];
 };
 
-struct lane {
+struct json_thread {
     struct json_task task;
     struct json_task *process;
     int64_t last;      /* no record on it ends later */
     int64_t surplus;   /* its B events less its E events */
     int64_t top_began; /* when its latest span did */
-    struct lane_span *open;
+    struct json_open_span *open;
     uint64_t *next_flows;
     uint32_t depth, capacity, next_flow_count;
-    struct merge_input end; /* in `lane_ends` while its thread is described and has not exited */
+    struct heap_node end; /* in `thread_ends` while its thread is described and has not exited */
 };
 
 /* What is counted, and warned of at the end. */
@@ -141,10 +137,10 @@ enum oddity {
     ODD_PHASE,
     ODD_TIME,
     ODD_VALUE,
-    ODD_LANES,
+    ODD_THREADS,
     ODD_DEPTH,
     ODD_OVERLAP,
-    ODD_COUNT,
+    ODD_COUNT
 };
 
 /* What our own files say about themselves. */
@@ -178,8 +174,8 @@ struct import {
     bool is_cut; /* in the middle of an event, or by zero bytes */
 
     struct table processes, threads;
-    struct lane *lanes[MAX_LANES];
-    struct lane *recent_lane;
+    struct json_thread *by_index[MAX_JSON_THREADS];
+    struct json_thread *recent_thread;
     uint32_t highest_id, renumbered;
 
     /* Begins and ends; what keeps its file order at a tie; what goes by length at a tie. */
@@ -191,7 +187,7 @@ struct import {
 
     struct batch *batch; /* that is being filled */
     bool is_replaying;
-    struct merge lane_ends; /* the lanes, by when they next have a span or a thread to end */
+    struct merge thread_ends; /* the threads, by when they next have a span or a thread to end */
     size_t open_spans;
     uint64_t offset; /* from the file's times to the events' */
     uint64_t placed_losses;
@@ -226,6 +222,8 @@ static inline uint64_t time_key(int64_t time)
 
 /* import.c. The first error stays in import->error, and stops every stage. */
 void import_fail(struct import *import, int error);
+/* Zeroed memory. NULL fails the import. */
+void *import_alloc(struct import *import, size_t size);
 void import_store(struct import *import, struct sorter *sorter, struct sort_key key,
                   const struct json_record *record);
 /* NULL at the end, or after an error. */
@@ -256,11 +254,11 @@ bool arguments_find(struct text packed, struct text key, struct argument *argume
 void records_add(struct import *import);
 
 /* import.c. NULL past the limit, or after an error. */
-struct json_task *lanes_process(struct import *import);
-struct lane *lanes_thread(struct import *import);
-void lanes_rename(struct json_task *task, struct text name);
-uint32_t lanes_id(const struct import *import, const struct json_task *task);
-void lanes_free(struct import *import);
+struct json_task *import_process(struct import *import);
+struct json_thread *import_thread(struct import *import);
+void task_rename(struct json_task *task, struct text name);
+uint32_t task_id(const struct import *import, const struct json_task *task);
+void import_free_tasks(struct import *import);
 
 /* pairs.c */
 void pairs_store(struct import *import, const struct json_record *record);
@@ -270,16 +268,11 @@ void pairs_match(struct import *import);
 /* Fills the batch. Returns whether the last record has been played. */
 bool replay_some(struct import *import);
 
-/* emit.c */
-void emit_host(struct import *import);
-void emit_lane_start(struct import *import, const struct lane *lane);
-void emit_lane_exit(struct import *import, const struct lane *lane);
-bool emit_blind(struct import *import, const struct lane *lane, const struct json_record *record);
-bool emit_band(struct import *import, const struct lane *lane, const struct json_record *record);
-enum incomplete emit_begin(struct import *import, const struct json_record *record, uint32_t depth);
-void emit_end(struct import *import, const struct lane *lane, int64_t time, enum incomplete flag);
-void emit_flow(struct import *import, const struct json_record *record);
+bool emit_band(struct import *import, const struct json_thread *thread,
+               const struct json_record *record);
 void emit_async(struct import *import, const struct json_record *record);
-void emit_point(struct import *import, const struct json_record *record);
 
-#endif
+/* Reads Chrome JSON, ours or anyone's. */
+
+/* Parses and sorts the whole file. Returns as a source's `next` does, but 0 for success. */
+int chrome_open(struct trace_file *file, struct source **source);

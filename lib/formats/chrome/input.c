@@ -30,7 +30,7 @@ enum json_place {
     AT_MEMBER,
     AT_COLON,
     AT_VALUE,
-    AT_COMMA,
+    AT_COMMA
 };
 
 struct json_input {
@@ -93,8 +93,9 @@ static void stop(struct json_input *input, enum message_kind kind, const char *c
         return;
     shift(input);
     observer_say(input->import->file->observer, kind,
-                 "line %" PRIu64 ", column %" PRIu64 ": %s; %s", input->line + 1, input->column + 1,
-                 cause, remedy);
+                 string_format("line %" PRIu64 ", column %" PRIu64 ": %s; %s", input->line + 1,
+                               input->column + 1, cause, remedy)
+                     .text);
     input->stopped = true;
     /* A bare array may lack its closing bracket, which is how many tools write one. */
     input->import->is_cut =
@@ -122,11 +123,8 @@ static void refuse(struct json_input *input, const char *cause)
 /* A file that merely ends too soon is left to check_end(). */
 static void refuse_syntax(struct json_input *input, const char *detail)
 {
-    char cause[128];
-
-    snprintf(cause, sizeof cause, "invalid JSON (%s)", detail);
     if (input->at < input->end)
-        refuse(input, cause);
+        refuse(input, string_format("invalid JSON (%s)", detail).text);
 }
 
 /* Parses the first value in the next `size` bytes, or up to the NUL that ends the buffer. */

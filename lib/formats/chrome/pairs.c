@@ -29,12 +29,12 @@ struct pairing {
 /* An async span goes to the builder whole, at its end, when a live one would come out. */
 void pairs_store(struct import *import, const struct json_record *record)
 {
-    struct lane *lane = import->lanes[record->lane];
+    struct json_thread *thread = import->by_index[record->thread];
     bool is_async = record->kind == JSON_ASYNC;
-    struct sort_key key = {{time_key(is_async ? record->end : record->time), record->lane,
+    struct sort_key key = {{time_key(is_async ? record->end : record->time), record->thread,
                             is_async ? record->end_order : record->order}};
 
-    lane->last = record->end > lane->last ? record->end : lane->last;
+    thread->last = record->end > thread->last ? record->end : thread->last;
     import_store(import, import->ordered.sorter, key, record);
 }
 
@@ -81,11 +81,9 @@ static void open_span(struct pairing *pairing, const struct json_record *begin)
         pairing->import->oddities[ODD_DEPTH]++;
         return;
     }
-    struct json_record *copy = malloc(size);
-    if (!copy) {
-        import_fail(pairing->import, -ENOMEM);
+    struct json_record *copy = import_alloc(pairing->import, size);
+    if (!copy)
         return;
-    }
     pairing->open[pairing->count++] = memcpy(copy, begin, size);
     pairing->bytes += size;
 }
@@ -113,8 +111,9 @@ static int kinship(const struct import *import, const struct json_record *begin,
 {
     if (end->name_size && !text_equal(record_name(begin), record_name(end)))
         return 0;
-    return 1 + (import->lanes[begin->lane]->process == import->lanes[end->lane]->process) +
-           (begin->lane == end->lane);
+    return 1 +
+           (import->by_index[begin->thread]->process == import->by_index[end->thread]->process) +
+           (begin->thread == end->thread);
 }
 
 /* Returns the depth of the end's begin, or 0. */
@@ -137,7 +136,7 @@ static size_t find_begin(const struct pairing *pairing, const struct json_record
 static void add_end(struct pairing *pairing, const struct json_record *end)
 {
     int64_t none = 0;
-    int64_t *surplus = pairing->is_async ? &none : &pairing->import->lanes[end->lane]->surplus;
+    int64_t *surplus = pairing->is_async ? &none : &pairing->import->by_index[end->thread]->surplus;
     size_t depth = find_begin(pairing, end);
 
     if (pairing->dropped) {
@@ -169,16 +168,13 @@ static bool is_unmatched_end(const struct pairing *pairing, const struct json_re
 
 static void hold(struct pairing *pairing, const struct json_record *record)
 {
-    struct json_record *copy = malloc(record_size(record));
+    struct json_record *copy = import_alloc(pairing->import, record_size(record));
 
     if (copy)
         pairing->tied[pairing->tied_count++] = memcpy(copy, record, record_size(record));
-    else
-        import_fail(pairing->import, -ENOMEM);
 }
 
-/* With nothing open, the end may be that of a span from before the trace, which the begin follows.
- */
+/* Whether an end and a later begin with the same time may be one span of no length. */
 static bool may_be_turned(const struct pairing *pairing, const struct json_record *end,
                           const struct json_record *begin, const struct json_record *next)
 {
@@ -186,7 +182,7 @@ static bool may_be_turned(const struct pairing *pairing, const struct json_recor
         return false;
     if (pairing->count && !pairing->is_async)
         return true;
-    return (pairing->is_async || pairing->import->lanes[end->lane]->surplus >= 0) &&
+    return (pairing->is_async || pairing->import->by_index[end->thread]->surplus >= 0) &&
            !(next && next->kind == JSON_END && kinship(pairing->import, begin, next));
 }
 
@@ -215,14 +211,12 @@ static void play_tied(struct pairing *pairing, const struct json_record *next)
 
 void pairs_match(struct import *import)
 {
-    struct pairing *pairing = calloc(1, sizeof *pairing);
+    struct pairing *pairing = import_alloc(import, sizeof *pairing);
     const struct json_record *record;
     struct sort_key key;
 
-    if (!pairing) {
-        import_fail(import, -ENOMEM);
+    if (!pairing)
         return;
-    }
     pairing->import = import;
     while ((record = import_next(import, import->unpaired, &key))) {
         if (pairing->tied_count &&

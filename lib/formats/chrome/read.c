@@ -1,5 +1,4 @@
 /* Runs the stages of import.h, and says what was left out. */
-#include "lib/formats/chrome/read.h"
 
 #include "lib/formats/chrome/import.h"
 
@@ -11,7 +10,7 @@ static void warn_of_oddities(const struct import *import)
         [ODD_PHASE] = {"skipped", "whose \"ph\" is missing or has no counterpart here"},
         [ODD_TIME] = {"skipped", "whose \"ts\" or \"dur\" is missing, or no time in microseconds"},
         [ODD_VALUE] = {"skipped", "with no counter value or flow id"},
-        [ODD_LANES] = {"skipped", "beyond the first 65,536 threads or processes"},
+        [ODD_THREADS] = {"skipped", "beyond the first 65,536 threads or processes"},
         [ODD_DEPTH] = {"skipped", "because too many spans were open at once"},
         [ODD_OVERLAP] = {"made async spans of", "that overlap others on a thread without nesting"},
     };
@@ -21,15 +20,16 @@ static void warn_of_oddities(const struct import *import)
         const char *phases = kind == ODD_PHASE ? import->skipped_phases : "";
 
         if (count)
-            observer_say(import->file->observer, MESSAGE_WARNING, "%s %s event%s %s%s%s",
-                         wording[kind][0], format_count(count).text, plural(count),
-                         wording[kind][1], *phases ? ": " : "", phases);
+            observer_warn(import->file->observer, "%s %s event%s %s%s%s", wording[kind][0],
+                          format_count(count).text, plural(count), wording[kind][1],
+                          *phases ? ": " : "", phases);
     }
     if (import->samples)
-        observer_say(import->file->observer, MESSAGE_WARNING,
-                     "ignored the %s stack sample%s in its \"samples\", since only spans are read; "
-                     "chrome://tracing shows them",
-                     format_count(import->samples).text, plural(import->samples));
+        observer_warn(
+            import->file->observer,
+            "ignored the %s stack sample%s in its \"samples\", since only spans are read; "
+            "chrome://tracing shows them",
+            format_count(import->samples).text, plural(import->samples));
 }
 
 static void warn_of_own(const struct import *import)
@@ -37,17 +37,18 @@ static void warn_of_own(const struct import *import)
     const struct own_metadata *own = &import->own;
 
     if (own->started && !own->completed)
-        observer_say(import->file->observer, MESSAGE_WARNING,
-                     "it has no completion record: the tracer is still running, was killed, or the "
-                     "file was cut, so spans and losses may be missing");
+        observer_warn(
+            import->file->observer,
+            "it has no completion record: the tracer is still running, was killed, or the "
+            "file was cut, so spans and losses may be missing");
     if (own->capped)
-        observer_say(
-            import->file->observer, MESSAGE_WARNING,
+        observer_warn(
+            import->file->observer,
             "limits kept %s event%s out of it, in whole or part; a .tbpf capture holds all",
             format_count(own->capped).text, plural(own->capped));
     if (own->filtered)
-        observer_say(
-            import->file->observer, MESSAGE_WARNING,
+        observer_warn(
+            import->file->observer,
             "filters or a pause left %s event%s out of it, so its statistics cover only the "
             "rest; a .tbpf capture is not filtered",
             format_count(own->filtered).text, plural(own->filtered));
@@ -120,10 +121,9 @@ static void close_import(struct source *source)
     sorter_free(import->unpaired);
     sorter_free(import->ordered.sorter);
     sorter_free(import->measured.sorter);
-    heap_free(&import->lane_ends.heap);
-    lanes_free(import);
+    heap_free(&import->thread_ends.heap);
+    import_free_tasks(import);
     free(import->scratch);
-    free(import);
 }
 
 int chrome_open(struct trace_file *file, struct source **source)
@@ -154,7 +154,7 @@ int chrome_open(struct trace_file *file, struct source **source)
 
     int error = import->error;
     if (error)
-        close_import(&import->source);
+        source_free(&import->source);
     else
         *source = &import->source;
     return error;

@@ -45,9 +45,9 @@ static void add_metadata(struct import *import)
     struct json_task *task = NULL;
 
     if (text_equal(kind, TEXT("process_name")) && name.size) {
-        task = lanes_process(import);
+        task = import_process(import);
     } else if (text_equal(kind, TEXT("thread_name")) && name.size) {
-        task = (struct json_task *)lanes_thread(import);
+        task = (struct json_task *)import_thread(import);
     } else if (text_equal(kind, TEXT("tracebpf_start"))) {
         own->started = true;
         own->origin = count_named(import, TEXT("monotonic_origin_ns"));
@@ -72,7 +72,7 @@ static void add_metadata(struct import *import)
         text_printable(reason, own->stop_reason, sizeof own->stop_reason);
     }
     if (task)
-        lanes_rename(task, name);
+        task_rename(task, name);
 }
 
 /* Completes the scratch record with its strings. */
@@ -103,10 +103,10 @@ static struct text id_of(const struct text *value)
 }
 
 /* An id holds within its category and scope, and a local one within its process too. */
-static uint64_t scoped_id(const struct import *import, const struct lane *lane)
+static uint64_t scoped_id(const struct import *import, const struct json_thread *thread)
 {
     const struct text *value = import->fields.value;
-    uint64_t seed = value[KEY_LOCAL_ID].data ? lane->process->serial : 0;
+    uint64_t seed = value[KEY_LOCAL_ID].data ? thread->process->serial : 0;
 
     seed = value_hash(value_hash(seed, value[KEY_CAT]), value[KEY_SCOPE]);
     return hash_id(seed, id_of(value));
@@ -143,7 +143,7 @@ static void store_measured(struct import *import)
 
     import->stored++;
     import_store(import, import->measured.sorter,
-                 (struct sort_key){{time_key(record->time), record->lane, rank}}, record);
+                 (struct sort_key){{time_key(record->time), record->thread, rank}}, record);
 }
 
 static void store_point(struct import *import, enum json_record_kind kind)
@@ -154,7 +154,7 @@ static void store_point(struct import *import, enum json_record_kind kind)
 }
 
 /* An id that is no number goes before the other arguments, as a timer's key does in our files. */
-static void add_async(struct import *import, const struct lane *lane, bool is_end)
+static void add_async(struct import *import, const struct json_thread *thread, bool is_end)
 {
     struct json_record *record = import->scratch;
     struct packed_arguments *arguments = &import->fields.arguments;
@@ -171,7 +171,7 @@ static void add_async(struct import *import, const struct lane *lane, bool is_en
         memcpy((char *)record + record_size(record), arguments->data, size);
         record->argument_size += size;
     }
-    store_unpaired(import, scoped_id(import, lane) | UINT64_C(1) << 63);
+    store_unpaired(import, scoped_id(import, thread) | UINT64_C(1) << 63);
 }
 
 /* Each key is a counter of its own, named "NAME[ID] KEY"; the key "value" goes without saying. */
@@ -206,7 +206,7 @@ static void add_counters(struct import *import)
     import->oddities[ODD_VALUE] += !found;
 }
 
-static void add_flow(struct import *import, const struct lane *lane, char phase)
+static void add_flow(struct import *import, const struct json_thread *thread, char phase)
 {
     const struct text *value = import->fields.value;
     struct json_record *record = import->scratch;
@@ -216,14 +216,14 @@ static void add_flow(struct import *import, const struct lane *lane, char phase)
         return;
     }
     record->kind = JSON_FLOW;
-    record->id = value_hash(scoped_id(import, lane), value[KEY_NAME]);
+    record->id = value_hash(scoped_id(import, thread), value[KEY_NAME]);
     record->flow_in = phase != 's';
     record->flow_out = phase != 'f';
     record->binds_next = phase == 'f' && !text_equal(value[KEY_BP], TEXT("e"));
     store_measured(import);
 }
 
-static void add_by_phase(struct import *import, struct lane *lane, char phase)
+static void add_by_phase(struct import *import, struct json_thread *thread, char phase)
 {
     struct json_record *record = import->scratch;
 
@@ -235,15 +235,15 @@ static void add_by_phase(struct import *import, struct lane *lane, char phase)
     case 'B':
     case 'E':
         record->kind = phase == 'B' ? JSON_SPAN : JSON_END;
-        lane->surplus += phase == 'B' ? 1 : -1;
+        thread->surplus += phase == 'B' ? 1 : -1;
         bind_flow(record, import->fields.value);
-        store_unpaired(import, record->lane);
+        store_unpaired(import, record->thread);
         break;
     case 'b':
     case 'S':
     case 'e':
     case 'F':
-        add_async(import, lane, phase == 'e' || phase == 'F');
+        add_async(import, thread, phase == 'e' || phase == 'F');
         break;
     case 'C':
         add_counters(import);
@@ -251,7 +251,7 @@ static void add_by_phase(struct import *import, struct lane *lane, char phase)
     case 's':
     case 't':
     case 'f':
-        add_flow(import, lane, phase);
+        add_flow(import, thread, phase);
         break;
     default:
         store_point(import, JSON_INSTANT);
@@ -321,18 +321,18 @@ void records_add(struct import *import)
         import->oddities[ODD_TIME]++;
         return;
     }
-    struct lane *lane = lanes_thread(import);
-    if (!lane) {
-        import->oddities[ODD_LANES]++;
+    struct json_thread *thread = import_thread(import);
+    if (!thread) {
+        import->oddities[ODD_THREADS]++;
         return;
     }
-    record->lane = lane->task.serial - 1;
-    lane->last = record->end > lane->last ? record->end : lane->last;
+    record->thread = thread->task.serial - 1;
+    thread->last = record->end > thread->last ? record->end : thread->last;
     import->last = record->end > import->last ? record->end : import->last;
     import->first = record->time < import->first ? record->time : import->first;
     fill(import, fields->value[KEY_NAME], packed_arguments(import));
     if (record->incomplete)
         store_unpaired(import, UNFINISHED_STACK);
     else
-        add_by_phase(import, lane, phase);
+        add_by_phase(import, thread, phase);
 }

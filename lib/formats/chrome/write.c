@@ -47,18 +47,14 @@ static inline void write_microseconds(struct output *output, uint64_t ns)
         output_string(output, "1");
 }
 
-__attribute__((noinline)) static void write_head(struct output *output, const struct head *head)
+NOINLINE static void write_head(struct output *output, const struct head *head)
 {
     output_string(output, ",\n{\"ph\":\"");
     output_write(output, head->phase, 1);
-    output_string(output, "\",\"name\":");
-    json_string(output, head->name);
-    output_string(output, ",\"cat\":");
-    json_string(output, head->group);
-    output_string(output, ",\"pid\":");
-    output_number(output, head->pid);
-    output_string(output, ",\"tid\":");
-    output_number(output, head->tid);
+    json_string(output, "\",\"name\":", head->name);
+    json_string(output, ",\"cat\":", head->group);
+    output_field(output, ",\"pid\":", head->pid);
+    output_field(output, ",\"tid\":", head->tid);
     output_string(output, ",\"ts\":");
 }
 
@@ -109,12 +105,6 @@ static void write_span_head(struct chrome *chrome, const struct span *span)
     memcpy(known->text, output->data + before, size);
 }
 
-static void close_event(struct output *output)
-{
-    output_string(output, "}");
-    output_boundary(output);
-}
-
 struct members {
     struct output *output;
     bool opened;
@@ -124,15 +114,13 @@ static void write_member(void *context, const struct argument *argument)
 {
     struct members *members = context;
 
-    output_string(members->output, members->opened ? "," : ",\"args\":{");
-    json_string(members->output, argument->key);
+    json_string(members->output, members->opened ? "," : ",\"args\":{", argument->key);
     output_string(members->output, ":");
     json_value(members->output, argument);
     members->opened = true;
 }
 
-__attribute__((noinline)) static void write_arguments(struct output *output,
-                                                      const struct span *span)
+NOINLINE static void write_arguments(struct output *output, const struct span *span)
 {
     struct members members = {output, false};
 
@@ -146,8 +134,7 @@ static struct output *open_async(struct chrome *chrome, const struct head *head)
 {
     struct output *output = open_event(chrome, head);
 
-    output_string(output, ",\"id2\":{\"local\":\"");
-    output_number(output, chrome->last_id);
+    output_field(output, ",\"id2\":{\"local\":\"", chrome->last_id);
     output_string(output, "\"}");
     return output;
 }
@@ -175,7 +162,7 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         head.time = span->end;
         open_async(chrome, &head);
     }
-    close_event(output);
+    output_end_record(output, "}");
 }
 
 static void write_point(struct chrome *chrome, const char *phase, const struct point *point)
@@ -189,7 +176,7 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
     keys_visit(point->arguments, NULL, write_member, &members);
     if (members.opened)
         output_string(output, "}");
-    close_event(output);
+    output_end_record(output, "}");
 }
 
 static void on_instant(void *state, const struct point *point)
@@ -205,11 +192,10 @@ static void on_counter(void *state, const struct point *point)
 static void write_flow_event(struct chrome *chrome, const char *phase, const struct flow_point *at,
                              uint64_t time)
 {
-    struct head head = {phase, TEXT("flow"), TEXT("tracebpf"), time, at->pid, at->tid};
+    struct head head = {phase, TEXT("flow"), OWN_GROUP, time, at->pid, at->tid};
     struct output *output = open_event(chrome, &head);
 
-    output_string(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":");
-    output_number(output, chrome->last_id);
+    output_field(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":", chrome->last_id);
     output_string(output, "}");
 }
 
@@ -226,14 +212,6 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
     output_boundary(chrome->writer.output);
 }
 
-static void on_band(void *state, const struct band *band)
-{
-    struct argument storage;
-    struct span span = timeline_band(band, &storage);
-
-    on_span(state, &span);
-}
-
 static void write_name(struct output *output, const char *kind, uint32_t pid, uint32_t tid,
                        struct text name)
 {
@@ -243,9 +221,9 @@ static void write_name(struct output *output, const char *kind, uint32_t pid, ui
                   ",\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32
                   ",\"args\":{\"name\":",
                   kind, pid, tid);
-    json_string(output, name);
+    json_string(output, "", name);
     output_string(output, "}");
-    close_event(output);
+    output_end_record(output, "}");
 }
 
 static void on_names(void *state, const struct thread_names *names)
@@ -256,21 +234,12 @@ static void on_names(void *state, const struct thread_names *names)
     write_name(output, "thread_name", names->pid, names->tid, names->thread);
 }
 
-static void on_wait(void *state, const struct wait *wait)
-{
-    struct argument storage;
-    struct span span = timeline_wait(wait, &storage);
-
-    on_span(state, &span);
-}
-
 /* A thread that has lost its slot is named again, which does no harm. */
 static void name_state_track(struct chrome *chrome, const struct thread_state *stretch,
                              uint32_t tid)
 {
     struct state_track *known = &chrome->state_tracks[stretch->tid % STATE_TRACKS];
     struct state_track track = {.pid = stretch->pid, .tid = stretch->tid};
-    char name[sizeof track.name + 32];
 
     text_copy(&(char *){track.name},
               (struct text){stretch->thread_name.data,
@@ -278,9 +247,10 @@ static void name_state_track(struct chrome *chrome, const struct thread_state *s
     if (memcmp(known, &track, sizeof track) == 0)
         return;
     *known = track;
-    snprintf(name, sizeof name, "%.*s %" PRIu32 " state", (int)sizeof track.name, track.name,
-             stretch->tid);
-    write_name(chrome->writer.output, "thread_name", stretch->pid, tid, text_of(name));
+    write_name(chrome->writer.output, "thread_name", stretch->pid, tid,
+               text_of(string_format("%.*s %" PRIu32 " state", (int)sizeof track.name, track.name,
+                                     stretch->tid)
+                           .text));
 }
 
 /* The format has no thread states that all viewers read, so they get a thread of their own. */
@@ -325,13 +295,11 @@ static void on_host(void *state, uint64_t time, const struct host_event *host)
                   "{\"monotonic_ns\":\"%" PRIu64 "\",\"wall_ns\":\"%" PRIu64 "\"",
                   time, host->wall);
     if (host->kernel.size) {
-        output_string(output, ",\"name\":");
-        json_string(output, host->name);
-        output_string(output, ",\"kernel\":");
-        json_string(output, host->kernel);
+        json_string(output, ",\"name\":", host->name);
+        json_string(output, ",\"kernel\":", host->kernel);
     }
     output_string(output, "}");
-    close_event(output);
+    output_end_record(output, "}");
 }
 
 /* Thinning leaves short or deep spans out of this file, which changes what is read back from it. */
@@ -349,8 +317,7 @@ static void write_options(struct output *output, const struct report *report)
                        filter->min_duration);
     if (filter->depth)
         end += sprintf(end, "%s--depth=%" PRIu32, end > options ? " " : "", filter->depth);
-    output_string(output, ", \"options\": ");
-    json_string(output, (struct text){options, (size_t)(end - options)});
+    json_string(output, ", \"options\": ", (struct text){options, (size_t)(end - options)});
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -379,8 +346,8 @@ const struct format chrome_format = {
             .instant = on_instant,
             .counter = on_counter,
             .flow = on_flow,
-            .band = on_band,
+            .band = timeline_on_band,
             .thread_state = on_thread_state,
-            .wait = on_wait,
+            .wait = timeline_on_wait,
             .finish = on_finish},
 };

@@ -11,7 +11,7 @@
 
 static int fail(const struct trace_file *file, int error)
 {
-    observer_say(file->observer, MESSAGE_ERROR, "cannot read it: %s", strerror(error));
+    observer_error(file->observer, "cannot read it: %s", strerror(error));
     return -error;
 }
 
@@ -51,9 +51,8 @@ static ssize_t explain_end(struct trace_file *file)
     if (code == Z_ERRNO || code == Z_MEM_ERROR)
         return fail(file, code == Z_ERRNO ? saved : ENOMEM);
     if (code != Z_OK && !file->warned_of_damage) {
-        observer_say(file->observer, MESSAGE_WARNING,
-                     "its gzip data is %s; using what comes before that",
-                     code == Z_BUF_ERROR ? "cut short" : "damaged");
+        observer_warn(file->observer, "its gzip data is %s; using what comes before that",
+                      code == Z_BUF_ERROR ? "cut short" : "damaged");
         file->warned_of_damage = true;
     }
     return 0;

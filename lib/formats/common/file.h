@@ -1,6 +1,5 @@
 /* A saved trace as bytes, with any gzip undone. */
-#ifndef LIB_FORMATS_COMMON_FILE_H
-#define LIB_FORMATS_COMMON_FILE_H
+#pragma once
 
 #include "lib/stream/source.h"
 
@@ -24,5 +23,3 @@ ssize_t file_read(struct trace_file *file, void *buffer, size_t size);
 ssize_t file_peek(struct trace_file *file, unsigned char *byte);
 /* The share of the file that has been read, or -1 if unknown. */
 double file_share(const struct trace_file *file);
-
-#endif

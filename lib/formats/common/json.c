@@ -41,8 +41,9 @@ static size_t write_special(struct output *output, struct text text)
     return size ? size : 1;
 }
 
-void json_string(struct output *output, struct text text)
+void json_string(struct output *output, const char *prefix, struct text text)
 {
+    output_string(output, prefix);
     output_string(output, "\"");
     while (text.size) {
         size_t size = 0;
@@ -65,7 +66,10 @@ static void write_double(struct output *output, double value)
     char digits[32];
 
     if (!isfinite(value)) {
-        json_string(output, text_of(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity"));
+        json_string(output, "",
+                    text_of(isnan(value) ? "NaN"
+                            : value > 0  ? "Infinity"
+                                         : "-Infinity"));
         return;
     }
     snprintf(digits, sizeof digits, "%.15g", value);
@@ -79,12 +83,11 @@ static void write_double(struct output *output, double value)
 void json_value(struct output *output, const struct argument *argument)
 {
     if (argument->value.type == VALUE_STRING) {
-        json_string(output, argument->value.string);
+        json_string(output, "", argument->value.string);
     } else if (argument->value.type == VALUE_DOUBLE) {
         write_double(output, argument->value.real);
     } else if (argument->value.integer < 0) {
-        output_string(output, "-");
-        output_number(output, -(uint64_t)argument->value.integer);
+        output_field(output, "-", -(uint64_t)argument->value.integer);
     } else {
         output_number(output, (uint64_t)argument->value.integer);
     }
@@ -131,8 +134,7 @@ void json_totals(struct output *output, const struct report *report, const char 
         output_printf(output, "\"%s\": %" PRIu64 ",%s", members[i].key, members[i].value,
                       separator);
     output_printf(output, "\"whole\": %s,%s", report->is_whole ? "true" : "false", separator);
-    output_string(output, "\"stop_reason\": ");
-    json_string(output, text_of(report->stop_reason));
+    json_string(output, "\"stop_reason\": ", text_of(report->stop_reason));
     output_printf(output, ",%s", separator);
     write_caps(output, totals);
 }

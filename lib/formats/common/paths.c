@@ -16,16 +16,16 @@
 #define INCOMPLETE " (incomplete)"
 
 /* Ended spans that share a parent, which is still open or was never seen to begin. */
-struct level {
-    struct level *outer;
+struct path_level {
+    struct path_level *outer;
     struct table frames;
     uint64_t begin; /* of the first */
     uint32_t depth, height;
 };
 
-struct thread {
+struct path_thread {
     struct table_node node;
-    struct level *innermost;
+    struct path_level *innermost;
 };
 
 static void free_frames(struct table *frames)
@@ -39,13 +39,14 @@ static void free_frames(struct table *frames)
 static void merge(struct paths *paths, struct table *into, struct table *from)
 {
     TABLE_EACH (from, struct path_frame, frame) {
-        struct path_frame *twin = table_find(into, frame->name.data, frame->name.size);
+        struct text name = table_key(frame);
+        struct path_frame *same = table_find(into, name.data, name.size);
 
         table_remove(from, frame);
-        if (twin) {
-            twin->self += frame->self;
-            merge(paths, &twin->children, &frame->children);
-        } else if (table_add(into, frame, frame->name.data, frame->name.size)) {
+        if (same) {
+            same->self += frame->self;
+            merge(paths, &same->children, &frame->children);
+        } else if (table_add(into, frame, name.data, name.size)) {
             continue;
         } else {
             writer_fail(&paths->writer, ENOMEM);
@@ -65,11 +66,8 @@ static struct path_frame *get_frame(struct paths *paths, struct table *frames, s
         return frame;
     if (paths->frame_count >= limit)
         return get_frame(paths, frames, TEXT(OTHER_NAMES), SIZE_MAX);
-    frame = writer_add_named(&paths->writer, frames, sizeof *frame, name);
-    if (frame) {
-        frame->name = (struct text){(const char *)(frame + 1), name.size};
-        paths->frame_count++;
-    }
+    frame = writer_get_named(&paths->writer, frames, sizeof *frame, name);
+    paths->frame_count += frame != NULL;
     return frame;
 }
 
@@ -82,7 +80,7 @@ struct pooling {
 
 static bool may_pool(const struct path_frame *frame)
 {
-    return !frame->children.first && !text_equal(frame->name, TEXT(OTHER_NAMES));
+    return !frame->children.first && !text_equal(table_key(frame), TEXT(OTHER_NAMES));
 }
 
 static void list_leaves(struct pooling *pooling, struct table *frames)
@@ -105,7 +103,7 @@ static void pool_leaves(struct pooling *pooling, struct table *frames)
 
         const struct path_frame *child = table_oldest(&frame->children);
         bool has_own_child = child && (table_next(child) || child->children.first ||
-                                       !text_equal(child->name, TEXT(OTHER_NAMES)));
+                                       !text_equal(table_key(child), TEXT(OTHER_NAMES)));
         uint64_t time = frame->self + (child ? child->self : 0);
         struct path_frame *other = has_own_child || time > 2 * pooling->median
                                        ? NULL
@@ -115,8 +113,7 @@ static void pool_leaves(struct pooling *pooling, struct table *frames)
         other->self += time;
         paths->frame_count -= 1 + (child != NULL);
         free_frames(&frame->children);
-        table_remove(frames, frame);
-        free(frame);
+        table_delete(frames, frame);
     }
     merge(paths, frames, &pooled);
 }
@@ -124,14 +121,14 @@ static void pool_leaves(struct pooling *pooling, struct table *frames)
 static void each_tree(struct pooling *pooling, void (*visit)(struct pooling *, struct table *))
 {
     visit(pooling, &pooling->paths->roots);
-    TABLE_EACH (&pooling->paths->threads, struct thread, thread) {
-        for (struct level *level = thread->innermost; level; level = level->outer)
+    TABLE_EACH (&pooling->paths->threads, struct path_thread, thread) {
+        for (struct path_level *level = thread->innermost; level; level = level->outer)
             visit(pooling, &level->frames);
     }
 }
 
 /* Pools the cheap frames, so that one-off names cannot crowd out a costly one that comes later. */
-static void make_room(struct paths *paths)
+static void pool_cheap_frames(struct paths *paths)
 {
     if (paths->pooling_delay && paths->pooling_delay--)
         return;
@@ -160,7 +157,7 @@ static struct text name_of(const struct span *span, char *buffer)
 }
 
 /* Adds the span to its level, above the frames of `inner`, which may be NULL. */
-static void add_span(struct paths *paths, struct level *level, struct level *inner,
+static void add_span(struct paths *paths, struct path_level *level, struct path_level *inner,
                      const struct span *span, bool counts)
 {
     char buffer[NAME_MAX_BYTES + sizeof INCOMPLETE];
@@ -183,19 +180,17 @@ static void add_span(struct paths *paths, struct level *level, struct level *inn
         level->height = height;
 }
 
-static struct level *get_level(struct paths *paths, struct thread *thread, uint32_t depth,
-                               uint64_t begin)
+static struct path_level *get_level(struct paths *paths, struct path_thread *thread, uint32_t depth,
+                                    uint64_t begin)
 {
-    struct level *level = thread->innermost;
+    struct path_level *level = thread->innermost;
 
     if (level && level->depth == depth)
         return level;
-    level = malloc(sizeof *level);
-    if (!level) {
-        writer_fail(&paths->writer, ENOMEM);
+    level = writer_alloc(&paths->writer, sizeof *level);
+    if (!level)
         return NULL;
-    }
-    *level = (struct level){.outer = thread->innermost, .begin = begin, .depth = depth};
+    *level = (struct path_level){.outer = thread->innermost, .begin = begin, .depth = depth};
     return thread->innermost = level;
 }
 
@@ -208,20 +203,19 @@ void paths_on_measure(void *state, const struct span *span, bool counts)
     if (!span->depth)
         return;
     if (paths->frame_count >= MAX_FRAMES)
-        make_room(paths);
-    struct thread *thread = table_find(&paths->threads, serial.data, serial.size);
-    if (!thread)
-        thread = writer_add_named(&paths->writer, &paths->threads, sizeof *thread, serial);
+        pool_cheap_frames(paths);
+    struct path_thread *thread =
+        writer_get_named(&paths->writer, &paths->threads, sizeof *thread, serial);
     if (!thread)
         return;
 
     /* By time and not by depth, since a span with no begin encloses earlier top-level ones. */
-    struct level *inner = thread->innermost;
+    struct path_level *inner = thread->innermost;
     if (inner && inner->begin > span->begin && !too_deep)
         thread->innermost = inner->outer;
     else
         inner = NULL;
-    struct level *level =
+    struct path_level *level =
         get_level(paths, thread, too_deep ? MAX_DRAWN_DEPTH + 1 : span->depth, span->begin);
     if (level)
         add_span(paths, level, inner, span, counts);
@@ -230,23 +224,22 @@ void paths_on_measure(void *state, const struct span *span, bool counts)
     free(inner);
 }
 
-static void retire(struct paths *paths, struct thread *thread)
+static void retire(struct paths *paths, struct path_thread *thread)
 {
     while (thread->innermost) {
-        struct level *level = thread->innermost;
+        struct path_level *level = thread->innermost;
 
         thread->innermost = level->outer;
         merge(paths, &paths->roots, &level->frames);
         free(level);
     }
-    table_remove(&paths->threads, thread);
-    free(thread);
+    table_delete(&paths->threads, thread);
 }
 
 void paths_on_thread_end(void *state, uint32_t serial)
 {
     struct paths *paths = state;
-    struct thread *thread = table_find(&paths->threads, &serial, sizeof serial);
+    struct path_thread *thread = table_find(&paths->threads, &serial, sizeof serial);
 
     if (thread)
         retire(paths, thread);
@@ -266,7 +259,7 @@ void paths_release(void *state)
 {
     struct paths *paths = state;
 
-    TABLE_EACH (&paths->threads, struct thread, thread)
+    TABLE_EACH (&paths->threads, struct path_thread, thread)
         retire(paths, thread);
     free_frames(&paths->roots);
 }

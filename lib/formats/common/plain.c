@@ -5,18 +5,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static void write_hex(struct output *output, const char *bytes, size_t size)
+void plain_text(struct output *output, const char *prefix, struct text text, plain_rule *rule)
 {
-    static const char hex[] = "0123456789abcdef";
-
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = bytes[i];
-        output_write(output, (char[]){'\\', 'x', hex[byte >> 4], hex[byte & 15]}, 4);
-    }
-}
-
-void plain_text(struct output *output, struct text text, plain_rule *rule)
-{
+    output_string(output, prefix);
     for (size_t at = 0; at < text.size;) {
         uint32_t character;
         size_t size = text_decode((struct text){text.data + at, text.size - at}, &character);
@@ -26,7 +17,7 @@ void plain_text(struct output *output, struct text text, plain_rule *rule)
         if (replacement)
             output_string(output, replacement);
         else if (!size || text_is_control(character))
-            write_hex(output, text.data + at, step);
+            output_string(output, printable((struct text){text.data + at, step}).text);
         else
             output_write(output, text.data + at, step);
         at += step;
@@ -39,14 +30,10 @@ void plain_repeat(struct output *output, char byte, size_t count)
         output_write(output, &byte, 1);
 }
 
-void plain_milliseconds(struct output *output, uint64_t ns)
+void plain_milliseconds(struct output *output, const char *prefix, uint64_t ns)
 {
-    uint64_t us = ns / MICROSECOND + (ns % MICROSECOND >= MICROSECOND / 2);
-    char decimals[] = {'.', (char)('0' + us / 100 % 10), (char)('0' + us / 10 % 10),
-                       (char)('0' + us % 10)};
-
-    output_number(output, us / 1000);
-    output_write(output, decimals, sizeof decimals);
+    output_string(output, prefix);
+    output_thousandths(output, ns / MICROSECOND + (ns % MICROSECOND >= MICROSECOND / 2));
     output_string(output, " ms");
 }
 
@@ -76,17 +63,12 @@ void plain_losses(struct output *output, const struct report *report, const char
 
 struct title title_make(struct text name, struct text group, bool says_async)
 {
-    char shown_name[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    char shown_group[PRINTABLE_SIZE(NAME_MAX_BYTES)];
-    const char *kind = says_async ? " (async)" : "";
     struct title title = {.width = 0};
 
-    text_printable(plain_name(name), shown_name, sizeof shown_name);
-    text_printable(group, shown_group, sizeof shown_group);
-    if (text_equal(group, TEXT("Default")))
-        snprintf(title.text, sizeof title.text, "%s%s", shown_name, kind);
-    else
-        snprintf(title.text, sizeof title.text, "%s [%s]%s", shown_name, shown_group, kind);
+    string_append(title.text, "%s", printable(plain_name(name)).text);
+    if (!text_equal(group, DEFAULT_GROUP))
+        string_append(title.text, " [%s]", printable(group).text);
+    string_append(title.text, "%s", says_async ? " (async)" : "");
     for (const char *byte = title.text; *byte; byte++)
         title.width += (*byte & 0xc0) != 0x80;
     return title;

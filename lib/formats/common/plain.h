@@ -1,18 +1,17 @@
 /* Pieces that the line-based formats share. */
-#ifndef LIB_FORMATS_COMMON_PLAIN_H
-#define LIB_FORMATS_COMMON_PLAIN_H
+#pragma once
 
 #include "lib/base/output.h"
-#include "lib/stats/report.h"
+#include "lib/stats/stats.h"
 
 /* Returns what a format writes in place of the character at offset `at`, or NULL. */
 typedef const char *plain_rule(struct text text, size_t at, uint32_t character);
 
-/* Applies the rule, if any; other controls and invalid bytes become \xNN. */
-void plain_text(struct output *output, struct text text, plain_rule *rule);
+/* Writes the prefix, and the text with the rule if any. Controls and bad bytes become \xNN. */
+void plain_text(struct output *output, const char *prefix, struct text text, plain_rule *rule);
 void plain_repeat(struct output *output, char byte, size_t count);
-/* "1.204 ms", to the nearest microsecond. */
-void plain_milliseconds(struct output *output, uint64_t ns);
+/* The prefix, and then such as "1.204 ms", to the nearest microsecond. */
+void plain_milliseconds(struct output *output, const char *prefix, uint64_t ns);
 /* A line after `prefix` for each way in which markers are missing. Quotes nothing from a target. */
 void plain_losses(struct output *output, const struct report *report, const char *prefix);
 
@@ -35,5 +34,3 @@ static inline struct title title_of_label(const struct label *label)
 {
     return title_make(label->name, label->group, label->has_namesake);
 }
-
-#endif

@@ -46,10 +46,10 @@ void proto_bytes(struct output *output, unsigned field, const void *data, size_t
 void proto_string(struct output *output, unsigned field, struct text text)
 {
     size_t start = proto_open(output, field);
-    char *room = output_reserve(output, REPAIRED_SIZE(text.size));
+    char *space = output_reserve(output, REPAIRED_SIZE(text.size));
 
-    if (room)
-        output->used += text_repair(text, room).size;
+    if (space)
+        output->used += text_repair(text, space).size;
     proto_close(output, start);
 }
 

@@ -1,6 +1,5 @@
 /* The protobuf wire format: appended to an output's buffer, and read back. */
-#ifndef LIB_FORMATS_COMMON_PROTOBUF_H
-#define LIB_FORMATS_COMMON_PROTOBUF_H
+#pragma once
 
 #include "lib/base/output.h"
 #include "lib/base/varint.h"
@@ -16,11 +15,11 @@ enum proto_type {
 static inline void proto_head(struct output *output, unsigned field, enum proto_type type,
                               uint64_t value)
 {
-    char *room = output_reserve(output, 2 * VARINT_MAX_BYTES);
+    char *space = output_reserve(output, 2 * VARINT_MAX_BYTES);
 
-    if (!room)
+    if (!space)
         return;
-    output->used += (size_t)(varint_put(varint_put(room, field << 3 | type), value) - room);
+    output->used += (size_t)(varint_put(varint_put(space, field << 3 | type), value) - space);
 }
 
 static inline void proto_number(struct output *output, unsigned field, uint64_t value)
@@ -49,5 +48,3 @@ struct proto_field {
 
 /* Moves past the next such field of an untrusted message. False at its end, or at any damage. */
 bool proto_find(struct text *message, unsigned field, struct proto_field *found);
-
-#endif

@@ -1,26 +1,109 @@
 #include "lib/formats/common/timeline.h"
 
 #include "lib/base/units.h"
+#include "lib/formats/common/writer.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define PREFIX "user_"
+#define MAX_RENAMED 128 /* more than a span has arguments */
+
+struct renaming {
+    const struct argument *arguments;
+    const struct reserved_keys *reserved;
+    uint64_t given[MAX_RENAMED]; /* hashes of the new keys so far */
+    size_t count;
+    char key[MAX_RENAMED * sizeof PREFIX + PRINTABLE_SIZE(NAME_MAX_BYTES)];
+};
+
+static bool is_reserved(const struct reserved_keys *reserved, struct text key)
+{
+    for (size_t i = 0; reserved && i < reserved->count; i++) {
+        if (text_equal(reserved->keys[i], key))
+            return true;
+    }
+    return false;
+}
+
+static bool is_utf8(struct text text)
+{
+    uint32_t character;
+
+    for (size_t at = 0, size; at < text.size; at += size) {
+        size = text.data[at] & 0x80
+                   ? text_decode((struct text){text.data + at, text.size - at}, &character)
+                   : 1;
+        if (!size)
+            return false;
+    }
+    return true;
+}
+
+/* Whether another argument would be written with the same key. */
+static bool has_double(const struct argument *arguments, const struct argument *argument,
+                       struct text key)
+{
+    char ours[REPAIRED_SIZE(sizeof((struct renaming *)0)->key)];
+    char theirs[REPAIRED_SIZE(NAME_MAX_BYTES)];
+
+    key = text_repair(key, ours);
+    for (; arguments; arguments = arguments->next) {
+        if (arguments != argument && text_equal(key, text_repair(arguments->key, theirs)))
+            return true;
+    }
+    return false;
+}
+
+static bool is_taken(const struct renaming *renaming, const struct argument *argument,
+                     struct text key)
+{
+    uint64_t hash = XXH3_64bits(key.data, key.size);
+
+    for (size_t i = 0; i < renaming->count; i++) {
+        if (renaming->given[i] == hash)
+            return true;
+    }
+    return is_reserved(renaming->reserved, key) || has_double(renaming->arguments, argument, key);
+}
+
+/* Spells out invalid bytes as \xNN, and then adds prefixes until the key is free. */
+static struct text rename_key(struct renaming *renaming, const struct argument *argument)
+{
+    char *start = renaming->key + MAX_RENAMED * sizeof PREFIX;
+    size_t size = strlen(text_printable(argument->key, start, PRINTABLE_SIZE(NAME_MAX_BYTES)));
+
+    for (int i = 0; i < MAX_RENAMED && is_taken(renaming, argument, (struct text){start, size});
+         i++) {
+        start -= strlen(PREFIX);
+        size += text_copy(&(char *){start}, TEXT(PREFIX)).size;
+    }
+    if (renaming->count < MAX_RENAMED)
+        renaming->given[renaming->count++] = XXH3_64bits(start, size);
+    return (struct text){start, size};
+}
+
+void keys_visit(const struct argument *arguments, const struct reserved_keys *reserved,
+                void (*visit)(void *, const struct argument *), void *context)
+{
+    struct renaming renaming;
+
+    renaming.arguments = arguments;
+    renaming.reserved = reserved;
+    renaming.count = 0;
+    for (const struct argument *argument = arguments; argument; argument = argument->next) {
+        struct argument shown = *argument;
+
+        if (is_reserved(reserved, argument->key) ||
+            (!is_utf8(argument->key) && has_double(arguments, argument, argument->key)))
+            shown.key = rename_key(&renaming, argument);
+        visit(context, &shown);
+    }
+}
 
 const char *timeline_flag(enum incomplete flag)
 {
     return flag == NO_BEGIN ? "no begin" : flag == NO_END ? "no end" : "gap";
-}
-
-static void reserve(struct reserved_keys *reserved, struct text key)
-{
-    reserved->keys[reserved->count++] = key;
-}
-
-static void reserve_own_keys(struct reserved_keys *reserved, const struct span *span)
-{
-    reserve(reserved, TEXT("incomplete"));
-    if (span->key)
-        reserve(reserved, span->key->key);
-    if (span->text.size)
-        reserve(reserved, TEXT("text"));
-    EACH_MEASUREMENT (measurements_known(span->measured), which)
-        reserve(reserved, text_of(measurement_types[which].key));
 }
 
 void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
@@ -31,12 +114,15 @@ void timeline_arguments(const struct span *span, const struct reserved_keys *wri
     if (span->key)
         visit(context, span->key);
     if (span->arguments) {
-        struct reserved_keys reserved;
+        struct reserved_keys reserved = writers_keys ? *writers_keys : (struct reserved_keys){0};
 
-        reserved.count = 0;
-        for (size_t i = 0; writers_keys && i < writers_keys->count; i++)
-            reserve(&reserved, writers_keys->keys[i]);
-        reserve_own_keys(&reserved, span);
+        reserved.keys[reserved.count++] = TEXT("incomplete");
+        if (span->key)
+            reserved.keys[reserved.count++] = span->key->key;
+        if (span->text.size)
+            reserved.keys[reserved.count++] = TEXT("text");
+        EACH_MEASUREMENT (measurements_known(span->measured), which)
+            reserved.keys[reserved.count++] = text_of(measurement_types[which].key);
         keys_visit(span->arguments, &reserved, visit, context);
     }
     EACH_MEASUREMENT (measurements_known(span->measured), which) {
@@ -67,7 +153,7 @@ struct span timeline_band(const struct band *band, struct argument *storage)
     else
         *storage = string_argument(TEXT("file"), band->file);
     return (struct span){.name = text_of(names[band->kind]),
-                         .group = TEXT("tracebpf"),
+                         .group = OWN_GROUP,
                          .text = band->reason,
                          .arguments =
                              band->kind == BAND_GAP || band->kind == BAND_BLIND ? storage : NULL,
@@ -78,17 +164,23 @@ struct span timeline_band(const struct band *band, struct argument *storage)
                          .depth = band->kind == BAND_GAP};
 }
 
-struct span timeline_wait(const struct wait *wait, struct argument *storage)
+void timeline_on_band(void *writer, const struct band *band)
 {
-    *storage = string_argument(TEXT("stack"), wait->stack ? wait->stack->frames : TEXT("(lost)"));
-    return (struct span){.name = TEXT("(blocked)"),
-                         .group = TEXT("tracebpf"),
-                         .arguments = storage,
-                         .begin = wait->begin,
-                         .end = wait->end,
-                         .pid = wait->pid,
-                         .tid = wait->tid,
-                         .depth = 1};
+    struct argument storage;
+    struct span span = timeline_band(band, &storage);
+
+    ((struct writer *)writer)->format->ops.span(writer, &span);
+}
+
+void timeline_on_wait(void *writer, const struct wait *wait)
+{
+    struct argument stack =
+        string_argument(TEXT("stack"), wait->stack ? wait->stack->frames : TEXT("(lost)"));
+    struct span span = {TEXT("(blocked)"),    OWN_GROUP,        .arguments = &stack,
+                        .begin = wait->begin, .end = wait->end, .pid = wait->pid,
+                        .tid = wait->tid,     .depth = 1};
+
+    ((struct writer *)writer)->format->ops.span(writer, &span);
 }
 
 struct span timeline_thread_state(const struct thread_state *stretch)
@@ -100,7 +192,7 @@ struct span timeline_thread_state(const struct thread_state *stretch)
                                         [ACTIVITY_UNINTERRUPTIBLE] = "Uninterruptible sleep"};
 
     return (struct span){.name = text_of(names[stretch->activity]),
-                         .group = TEXT("tracebpf"),
+                         .group = OWN_GROUP,
                          .begin = stretch->begin,
                          .end = stretch->end,
                          .pid = stretch->pid,
@@ -110,9 +202,9 @@ struct span timeline_thread_state(const struct thread_state *stretch)
 /* The earliest time at which a flow event is sure to bind to the point's own span. */
 static uint64_t binding_time(const struct flow_point *point)
 {
-    bool has_room = point->span_begin < point->time && point->span_begin + 1 < point->first_child;
+    bool has_gap = point->span_begin < point->time && point->span_begin + 1 < point->first_child;
 
-    return point->span_begin + has_room;
+    return point->span_begin + has_gap;
 }
 
 /*
@@ -124,7 +216,7 @@ struct arrow timeline_arrow(const struct flow_point *from, const struct flow_poi
     struct arrow arrow = {.start = binding_time(from),
                           .finish = to->time < to->first_child ? to->time : binding_time(to),
                           .anchor = {.name = TEXT("(flow)"),
-                                     .group = TEXT("tracebpf"),
+                                     .group = OWN_GROUP,
                                      .time = to->time,
                                      .pid = to->pid,
                                      .tid = to->tid}};

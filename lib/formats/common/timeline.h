@@ -1,8 +1,22 @@
 /* What a timeline draws, whatever its encoding. */
-#ifndef LIB_FORMATS_COMMON_TIMELINE_H
-#define LIB_FORMATS_COMMON_TIMELINE_H
+#pragma once
 
-#include "lib/formats/common/keys.h"
+#include "lib/model/sink.h"
+
+/*
+ * Gives each of a span's arguments a key of its own in an output. A program's key could otherwise
+ * pass for one of ours, or for another of its own once invalid bytes are replaced.
+ */
+#define MAX_RESERVED_KEYS (8 + MEASUREMENT_COUNT)
+
+struct reserved_keys {
+    struct text keys[MAX_RESERVED_KEYS];
+    size_t count;
+};
+
+/* `reserved` may be NULL. */
+void keys_visit(const struct argument *arguments, const struct reserved_keys *reserved,
+                void (*visit)(void *, const struct argument *), void *context);
 
 /* "no begin", "no end" or "gap". */
 const char *timeline_flag(enum incomplete flag);
@@ -16,9 +30,9 @@ void timeline_arguments(const struct span *span, const struct reserved_keys *wri
 
 /* The span that shows a band. It points to `storage`. */
 struct span timeline_band(const struct band *band, struct argument *storage);
-
-/* Likewise for a wait, which nests in its span. */
-struct span timeline_wait(const struct wait *wait, struct argument *storage);
+/* Callbacks for a format's sink, which draw a band or a wait through its own `span` callback. */
+void timeline_on_band(void *writer, const struct band *band);
+void timeline_on_wait(void *writer, const struct wait *wait);
 /* An async span, named for the thread's state. */
 struct span timeline_thread_state(const struct thread_state *stretch);
 
@@ -30,5 +44,3 @@ struct arrow {
 };
 
 struct arrow timeline_arrow(const struct flow_point *from, const struct flow_point *to);
-
-#endif

@@ -1,15 +1,16 @@
 /* What every output format is made of. */
-#ifndef LIB_FORMATS_COMMON_WRITER_H
-#define LIB_FORMATS_COMMON_WRITER_H
+#pragma once
 
 #include "lib/base/output.h"
+#include "lib/base/sorter.h"
 #include "lib/base/table.h"
-#include "lib/stats/report.h"
+#include "lib/stats/stats.h"
 
 /* The first member of every writer's state, which starts zeroed but for this. */
 struct writer {
     const struct format *format;
     struct output *output;
+    struct sorter *sorter, *second_sorter; /* each is NULL until its first record */
     char warning[256]; /* for the user, once the file is finished; may be empty */
 };
 
@@ -22,7 +23,7 @@ struct format {
     bool is_timeline;   /* it grows while the trace runs */
     bool is_deferred;   /* as large as a timeline, but written at the end; sets output->owed */
     bool is_binary;     /* not for a terminal */
-    size_t state_size;
+    size_t state_size;  /* or 0 if its state is only the writer */
     struct sink_ops ops;
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */
 };
@@ -34,7 +35,13 @@ void writer_free(struct writer *writer);
 
 /* Fails the output, unless `error` is 0 or it has failed before. */
 void writer_fail(struct writer *writer, int error);
-/* Adds a zeroed node of `size` bytes, with a copy of its key right after. NULL fails the output. */
-void *writer_add_named(struct writer *writer, struct table *table, size_t size, struct text key);
+/* Zeroed memory. NULL fails the output. */
+void *writer_alloc(struct writer *writer, size_t size);
+/* As table_get(), with no limit. NULL fails the output. */
+void *writer_get_named(struct writer *writer, struct table *table, size_t size, struct text key);
 
-#endif
+/* Formats that sort their records do so in the writer's sorters, whose failure fails the output. */
+void writer_sort(struct writer *writer, struct sorter **sorter, struct sort_key key,
+                 const void *data, size_t size);
+/* After the last record, or a failure, returns false and leaves the sorter NULL for reuse. */
+bool writer_next_sorted(struct writer *writer, struct sorter **sorter, struct sorted *record);

@@ -7,8 +7,8 @@
  */
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
-#include "lib/formats/common/spill.h"
 #include "lib/formats/common/timeline.h"
+#include "lib/formats/common/writer.h"
 
 #include <inttypes.h>
 
@@ -18,7 +18,7 @@ enum line_kind {
     LINE_ENTER,
     LINE_LEAVE,
     LINE_DATA,
-    LINE_LOST,
+    LINE_LOST
 };
 
 struct line {
@@ -34,8 +34,8 @@ struct held_line {
 
 struct calltree {
     struct writer writer;
-    struct spill held;
-    struct table awaited; /* by id, threads whose top-level span has lines in `held` */
+
+    struct table awaited; /* by id, threads whose top-level span has lines in the sorter */
     bool is_live;         /* a span has been announced */
 };
 
@@ -45,31 +45,29 @@ static void write_line(struct output *output, const struct line *line, struct te
         [LINE_ENTER] = " Enter: ", [LINE_LEAVE] = " Leave: ", [LINE_DATA] = " ", [LINE_LOST] = " "};
 
     plain_repeat(output, ' ', INDENT * (size_t)line->level);
-    output_string(output, "Thread ");
-    output_number(output, line->tid);
+    output_field(output, "Thread ", line->tid);
     output_string(output, words[line->kind]);
     if (line->kind == LINE_LOST)
         output_printf(output, "Gap: %" PRIu64 " event%s lost", line->number, plural(line->number));
     else
-        plain_text(output, line->kind == LINE_DATA ? text : plain_name(text), NULL);
+        plain_text(output, "", line->kind == LINE_DATA ? text : plain_name(text), NULL);
     output_string(output, ".");
     if (line->kind == LINE_LEAVE) {
         output_string(output, " (");
         if (line->incomplete)
             output_printf(output, "incomplete: %s", timeline_flag(line->incomplete));
         else
-            plain_milliseconds(output, line->number);
+            plain_milliseconds(output, "", line->number);
         output_string(output, ")");
     }
-    output_string(output, "\n");
-    output_boundary(output);
+    output_end_record(output, "\n");
 }
 
 static void write_held(struct calltree *tree)
 {
-    struct spilled record;
+    struct sorted record;
 
-    while (spill_next(&tree->writer, &tree->held, &record)) {
+    while (writer_next_sorted(&tree->writer, &tree->writer.sorter, &record)) {
         const struct held_line *held = record.data;
 
         write_line(tree->writer.output, &held->line,
@@ -79,7 +77,7 @@ static void write_held(struct calltree *tree)
 
 static void write_held_if_ready(struct calltree *tree)
 {
-    if (tree->held.sorter && !table_oldest(&tree->awaited))
+    if (tree->writer.sorter && !table_oldest(&tree->awaited))
         write_held(tree);
 }
 
@@ -89,15 +87,16 @@ static void add_line(struct calltree *tree, uint64_t time, struct line line, str
     struct held_line held;
     char *end = held.text;
 
-    if (tree->is_live || (!tree->held.sorter && !line.level)) {
+    if (tree->is_live || (!tree->writer.sorter && !line.level)) {
         write_line(tree->writer.output, &line, text);
         return;
     }
     held.line = line;
     text_copy(&end, text);
-    spill_add(&tree->writer, &tree->held, (struct sort_key){{time}}, &held, end - (char *)&held);
-    if (line.level && !table_find(&tree->awaited, tid.data, tid.size))
-        writer_add_named(&tree->writer, &tree->awaited, sizeof(struct table_node), tid);
+    writer_sort(&tree->writer, &tree->writer.sorter, (struct sort_key){{time}}, &held,
+                end - (char *)&held);
+    if (line.level)
+        writer_get_named(&tree->writer, &tree->awaited, sizeof(struct table_node), tid);
 }
 
 static void add_span_line(struct calltree *tree, const struct span *span, enum line_kind kind)
@@ -117,7 +116,7 @@ static void on_enter(void *state, const struct span *span)
 }
 
 /* An announced span gets its leave line even if its final name is filtered out. */
-static void on_measure(void *state, const struct span *span, __attribute__((unused)) bool counts)
+static void on_measure(void *state, const struct span *span, UNUSED bool counts)
 {
     struct calltree *tree = state;
     void *awaited =
@@ -125,10 +124,7 @@ static void on_measure(void *state, const struct span *span, __attribute__((unus
 
     if (span->entered)
         add_span_line(tree, span, LINE_LEAVE);
-    if (awaited) {
-        table_remove(&tree->awaited, awaited);
-        free(awaited);
-    }
+    table_delete(&tree->awaited, awaited);
 }
 
 static void on_span(void *state, const struct span *span)
@@ -145,7 +141,7 @@ static void on_span(void *state, const struct span *span)
 }
 
 /* A top-level span that is left out frees its lines too, but `span` is not called for it. */
-static void on_event(void *state, __attribute__((unused)) const struct event *event)
+static void on_event(void *state, UNUSED const struct event *event)
 {
     write_held_if_ready(state);
 }
@@ -176,10 +172,7 @@ static void on_finish(void *state, const struct report *report)
 
 static void release(void *state)
 {
-    struct calltree *tree = state;
-
-    spill_free(&tree->held);
-    table_free(&tree->awaited);
+    table_free(&((struct calltree *)state)->awaited);
 }
 
 const struct format calltree_format = {

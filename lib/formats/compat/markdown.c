@@ -4,8 +4,8 @@
  */
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
-#include "lib/formats/common/spill.h"
 #include "lib/formats/common/timeline.h"
+#include "lib/formats/common/writer.h"
 
 #include <inttypes.h>
 
@@ -25,7 +25,7 @@
 #define RUN_BYTES 520
 #define OP_BYTES 80
 
-struct entry {
+struct markdown_row {
     uint64_t end, duration;
     uint64_t rss[2], faults[2]; /* at the begin and the end */
     bool has_memory[2];
@@ -35,57 +35,52 @@ struct entry {
     char strings[2 * NAME_MAX_BYTES];
 };
 
-struct markdown {
-    struct writer writer;
-    struct spill by_thread, by_run;
-};
-
 static void on_span(void *state, const struct span *span)
 {
-    struct markdown *file = state;
+    struct writer *writer = state;
     const struct measurements *memory[] = {span->read_at_begin, span->read_at_end};
 
     if (!span->depth)
         return;
-    struct entry entry = {.end = span->end,
-                          .duration = span->duration,
-                          .is_run = span->depth == 1,
-                          .incomplete = span->incomplete,
-                          .name_size = span->name.size,
-                          .group_size = span->group.size};
-    char *end = entry.strings;
+    struct markdown_row row = {.end = span->end,
+                               .duration = span->duration,
+                               .is_run = span->depth == 1,
+                               .incomplete = span->incomplete,
+                               .name_size = span->name.size,
+                               .group_size = span->group.size};
+    char *end = row.strings;
 
     for (size_t i = 0; i < COUNT_OF(memory); i++) {
-        entry.has_memory[i] = measurements_have(memory[i], MEASUREMENT_MAX_RSS);
-        entry.rss[i] = entry.has_memory[i] ? memory[i]->values[MEASUREMENT_MAX_RSS] : 0;
-        entry.faults[i] = entry.has_memory[i] ? memory[i]->values[MEASUREMENT_MINOR_FAULTS] : 0;
+        row.has_memory[i] = measurements_have(memory[i], MEASUREMENT_MAX_RSS);
+        row.rss[i] = row.has_memory[i] ? memory[i]->values[MEASUREMENT_MAX_RSS] : 0;
+        row.faults[i] = row.has_memory[i] ? memory[i]->values[MEASUREMENT_MINOR_FAULTS] : 0;
     }
-    file->writer.output->owed +=
-        (entry.is_run ? RUN_BYTES : OP_BYTES) + 2 * (span->name.size + span->group.size);
+    writer->output->owed +=
+        (row.is_run ? RUN_BYTES : OP_BYTES) + 2 * (span->name.size + span->group.size);
     text_copy(&end, span->name);
     text_copy(&end, span->group);
-    spill_add(&file->writer, &file->by_thread, (struct sort_key){{span->thread, span->begin}},
-              &entry, end - (char *)&entry);
+    writer_sort(writer, &writer->sorter, (struct sort_key){{span->thread, span->begin}}, &row,
+                end - (char *)&row);
 }
 
-static void sort_by_run(struct markdown *file)
+static void sort_by_run(struct writer *writer)
 {
-    struct spilled record;
+    struct sorted record;
     uint64_t run_thread = 0, run_begin = 0, run_end = 0;
 
-    while (spill_next(&file->writer, &file->by_thread, &record)) {
-        const struct entry *entry = record.data;
+    while (writer_next_sorted(writer, &writer->sorter, &record)) {
+        const struct markdown_row *row = record.data;
         uint64_t thread = record.key.word[0], begin = record.key.word[1];
 
-        if (entry->is_run) {
+        if (row->is_run) {
             run_thread = thread;
             run_begin = begin;
-            run_end = entry->end;
+            run_end = row->end;
         }
         struct sort_key key = {{run_begin, thread, begin}};
         if (thread != run_thread || begin > run_end)
             key = (struct sort_key){{NO_RUN, begin}};
-        spill_add(&file->writer, &file->by_run, key, record.data, record.size);
+        writer_sort(writer, &writer->second_sorter, key, record.data, record.size);
     }
 }
 
@@ -113,27 +108,27 @@ static const char *hide_markup(struct text text, size_t at, uint32_t character)
     return character < COUNT_OF(escapes) ? escapes[character] : NULL;
 }
 
-static void write_name(struct output *output, const char *name, size_t size)
+static void write_name(struct output *output, const char *prefix, const char *name, size_t size)
 {
-    plain_text(output, plain_name((struct text){name, size}), hide_markup);
+    plain_text(output, prefix, plain_name((struct text){name, size}), hide_markup);
 }
 
-static void write_latency(struct output *output, const struct entry *entry)
+static void write_latency(struct output *output, const struct markdown_row *row)
 {
     output_string(output, "| ");
-    if (entry->incomplete)
-        output_printf(output, "incomplete (%s)", timeline_flag(entry->incomplete));
+    if (row->incomplete)
+        output_printf(output, "incomplete (%s)", timeline_flag(row->incomplete));
     else
-        output_number(output, entry->duration / MICROSECOND);
+        output_number(output, row->duration / MICROSECOND);
 }
 
-static void write_memory(struct output *output, const struct entry *entry)
+static void write_memory(struct output *output, const struct markdown_row *row)
 {
-    const uint64_t values[] = {entry->rss[0], entry->rss[1], entry->faults[0], entry->faults[1]};
+    const uint64_t values[] = {row->rss[0], row->rss[1], row->faults[0], row->faults[1]};
 
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         output_string(output, " | ");
-        if (entry->has_memory[i % 2])
+        if (row->has_memory[i % 2])
             output_number(output, values[i]);
         else
             output_string(output, "-");
@@ -141,10 +136,9 @@ static void write_memory(struct output *output, const struct entry *entry)
     output_string(output, " |\n");
 }
 
-static void write_run(struct output *output, const struct entry *run, uint64_t number)
+static void write_run(struct output *output, const struct markdown_row *run, uint64_t number)
 {
-    output_string(output, number ? "\n# " : "# ");
-    write_name(output, run->strings, run->name_size);
+    write_name(output, number ? "\n# " : "# ", run->strings, run->name_size);
     output_printf(output, ", run %" PRIu64 "\n" RUN_HEADING, number);
     write_latency(output, run);
     write_memory(output, run);
@@ -152,12 +146,10 @@ static void write_run(struct output *output, const struct entry *run, uint64_t n
 }
 
 /* `whole` is the length of the op's run, or 0 if that is unknown. */
-static void write_op(struct output *output, const struct entry *op, uint64_t whole)
+static void write_op(struct output *output, const struct markdown_row *op, uint64_t whole)
 {
-    output_string(output, "| ");
-    write_name(output, op->strings, op->name_size);
-    output_string(output, " | ");
-    write_name(output, op->strings + op->name_size, op->group_size);
+    write_name(output, "| ", op->strings, op->name_size);
+    write_name(output, " | ", op->strings + op->name_size, op->group_size);
     output_string(output, " ");
     write_latency(output, op);
     if (whole && !op->incomplete)
@@ -169,15 +161,15 @@ static void write_op(struct output *output, const struct entry *op, uint64_t who
 
 static void on_finish(void *state, const struct report *report)
 {
-    struct markdown *file = state;
-    struct output *output = file->writer.output;
-    struct spilled record;
+    struct writer *writer = state;
+    struct output *output = writer->output;
+    struct sorted record;
     uint64_t runs = 0, whole = 0;
     bool past_runs = false;
 
-    sort_by_run(file);
-    while (spill_next(&file->writer, &file->by_run, &record)) {
-        const struct entry *entry = record.data;
+    sort_by_run(writer);
+    while (writer_next_sorted(writer, &writer->second_sorter, &record)) {
+        const struct markdown_row *row = record.data;
 
         if (record.key.word[0] == NO_RUN && !past_runs) {
             output_printf(output, "%s# Ops whose run was left out\n%s", runs ? "\n" : "",
@@ -185,23 +177,15 @@ static void on_finish(void *state, const struct report *report)
             past_runs = true;
             whole = 0;
         }
-        if (entry->is_run) {
-            write_run(output, entry, runs++);
-            whole = entry->incomplete ? 0 : entry->duration;
+        if (row->is_run) {
+            write_run(output, row, runs++);
+            whole = row->incomplete ? 0 : row->duration;
         } else {
-            write_op(output, entry, whole);
+            write_op(output, row, whole);
         }
         output_boundary(output);
     }
     plain_losses(output, report, "\n");
-}
-
-static void release(void *state)
-{
-    struct markdown *file = state;
-
-    spill_free(&file->by_thread);
-    spill_free(&file->by_run);
 }
 
 const struct format markdown_format = {
@@ -209,7 +193,5 @@ const struct format markdown_format = {
     .extension = ".md",
     .description = "a table for each top-level span, of the spans inside it",
     .is_deferred = true,
-    .state_size = sizeof(struct markdown),
     .ops = {.span = on_span, .finish = on_finish},
-    .release = release,
 };

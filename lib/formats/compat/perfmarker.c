@@ -1,8 +1,8 @@
 /* The marker file of AMD's Activity Logger. Its parser splits on white space and trusts counts. */
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
-#include "lib/formats/common/spill.h"
 #include "lib/formats/common/timeline.h"
+#include "lib/formats/common/writer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,12 +14,12 @@
 #define MAX_NAMED_THREADS 8
 
 /* The second word of a sort key; the first is the thread, and the third the time. */
-enum part {
+enum sort_part {
     PART_COUNT, /* has a number of lines in place of the time; a thread may have many */
     PART_LINE,  /* a begin, or with no data an end */
 };
 
-struct begin {
+struct marker_begin {
     uint16_t name_size, group_size;
     uint8_t incomplete;
     char strings[2 * NAME_MAX_BYTES];
@@ -27,18 +27,17 @@ struct begin {
 
 struct perfmarker {
     struct writer writer;
-    struct spill spill;
     uint64_t thread, lines; /* the latest run of lines from one thread */
     uint32_t unbalanced[MAX_NAMED_THREADS];
     size_t unbalanced_count;
     bool more_unbalanced;
 };
 
-static void add(struct perfmarker *file, enum part part, uint64_t value, const void *data,
+static void add(struct perfmarker *file, enum sort_part part, uint64_t value, const void *data,
                 size_t size)
 {
-    spill_add(&file->writer, &file->spill, (struct sort_key){{file->thread, part, value}}, data,
-              size);
+    writer_sort(&file->writer, &file->writer.sorter, (struct sort_key){{file->thread, part, value}},
+                data, size);
 }
 
 static void count_lines(struct perfmarker *file)
@@ -67,7 +66,7 @@ static void on_span(void *state, const struct span *span)
 
     if (!span->depth)
         return;
-    struct begin begin = {span->name.size, span->group.size, span->incomplete, ""};
+    struct marker_begin begin = {span->name.size, span->group.size, span->incomplete, ""};
     char *end = begin.strings;
 
     if (thread != file->thread)
@@ -83,16 +82,7 @@ static void on_span(void *state, const struct span *span)
         note_unbalanced(file, span->tid);
 }
 
-static void on_band(void *state, const struct band *band)
-{
-    struct argument storage;
-    struct span span = timeline_band(band, &storage);
-
-    on_span(state, &span);
-}
-
-static const char *hide_space(__attribute__((unused)) struct text text,
-                              __attribute__((unused)) size_t at, uint32_t c)
+static const char *hide_space(UNUSED struct text text, UNUSED size_t at, uint32_t c)
 {
     bool is_space = c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
                     (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||
@@ -101,17 +91,17 @@ static const char *hide_space(__attribute__((unused)) struct text text,
     return is_space ? "&nbsp;" : NULL;
 }
 
-static void write_begin(struct output *output, const struct begin *begin, uint64_t time)
+static void write_begin(struct output *output, const struct marker_begin *begin, uint64_t time)
 {
     struct text name = {begin->strings, begin->name_size};
     struct text group = {begin->strings + name.size, begin->group_size};
 
     output_string(output, "clBeginPerfMarker   ");
     size_t start = output->used;
-    plain_text(output, plain_name(name), hide_space);
+    plain_text(output, "", plain_name(name), hide_space);
     if (begin->incomplete) {
         output_string(output, "&nbsp;(");
-        plain_text(output, text_of(timeline_flag(begin->incomplete)), hide_space);
+        plain_text(output, "", text_of(timeline_flag(begin->incomplete)), hide_space);
         output_string(output, ")");
     }
     size_t width = output->used - start;
@@ -119,32 +109,31 @@ static void write_begin(struct output *output, const struct begin *begin, uint64
     start = output->used;
     output_number(output, time);
     plain_repeat(output, ' ', TIME_COLUMN + SEPARATOR - (output->used - start));
-    plain_text(output, plain_name(group), hide_space);
+    plain_text(output, "", plain_name(group), hide_space);
 }
 
 static void warn_of_unbalanced(struct perfmarker *file)
 {
     char list[MAX_NAMED_THREADS * sizeof ", 4294967295"] = "";
 
-    for (size_t i = 0, used = 0; i < file->unbalanced_count; i++)
-        used += snprintf(list + used, sizeof list - used, "%s%" PRIu32, i ? ", " : "",
-                         file->unbalanced[i]);
+    for (size_t i = 0; i < file->unbalanced_count; i++)
+        string_append(list, "%s%" PRIu32, i ? ", " : "", file->unbalanced[i]);
     snprintf(file->writer.warning, sizeof file->writer.warning,
              "unbalanced markers in thread%s %s%s; the missing begins and ends were filled in, "
              "and those markers' names say so",
              plural(file->unbalanced_count), list, file->more_unbalanced ? " and others" : "");
 }
 
-static void on_finish(void *state, __attribute__((unused)) const struct report *report)
+static void on_finish(void *state, UNUSED const struct report *report)
 {
     struct perfmarker *file = state;
     struct output *output = file->writer.output;
-    struct spilled record;
+    struct sorted record;
     uint64_t lines = 0;
 
     count_lines(file);
     output_string(output, "=====Perfmarker Output=====\n");
-    while (spill_next(&file->writer, &file->spill, &record)) {
+    while (writer_next_sorted(&file->writer, &file->writer.sorter, &record)) {
         const uint64_t *key = record.key.word;
 
         if (key[1] == PART_COUNT) {
@@ -157,19 +146,12 @@ static void on_finish(void *state, __attribute__((unused)) const struct report *
         if (record.size) {
             write_begin(output, record.data, key[2]);
         } else {
-            output_string(output, "clEndPerfMarker     ");
-            output_number(output, key[2]);
+            output_field(output, "clEndPerfMarker     ", key[2]);
         }
-        output_string(output, "\n");
-        output_boundary(output);
+        output_end_record(output, "\n");
     }
     if (file->unbalanced_count && !output->error)
         warn_of_unbalanced(file);
-}
-
-static void release(void *state)
-{
-    spill_free(&((struct perfmarker *)state)->spill);
 }
 
 const struct format perfmarker_format = {
@@ -178,6 +160,5 @@ const struct format perfmarker_format = {
     .description = "each thread's begins and ends, for AMD's CodeXL",
     .is_deferred = true,
     .state_size = sizeof(struct perfmarker),
-    .ops = {.span = on_span, .band = on_band, .finish = on_finish},
-    .release = release,
+    .ops = {.span = on_span, .band = timeline_on_band, .finish = on_finish},
 };

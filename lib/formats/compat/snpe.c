@@ -13,71 +13,64 @@
 #define MAX_ENTRIES 50000 /* backends and ops together */
 #define USER_PREFIX "user_"
 
-struct tally {
+struct snpe_figures {
     uint64_t count, min, max;
     unsigned __int128 sum;
 };
 
-/* A backend or an op. The name is as a JSON parser will see it, so no two keys can collide. */
-struct entry {
+/* A backend or an op. Its key is the name as a JSON parser will see it, so no two can collide. */
+struct snpe_entry {
     struct table_node node;
     struct table ops;
-    struct tally times;
-    struct text name;
+    struct snpe_figures times;
 };
 
 struct snpe {
     struct writer writer;
     struct table backends;
     size_t entries;
-    struct tally runs, rss, faults;
+    struct snpe_figures runs, rss, faults;
     uint64_t pooled;
 };
 
-static void add(struct tally *tally, uint64_t value)
+static void add(struct snpe_figures *figures, uint64_t value)
 {
-    if (tally->count++ == 0 || value < tally->min)
-        tally->min = value;
-    if (value > tally->max)
-        tally->max = value;
-    tally->sum += value;
+    if (figures->count++ == 0 || value < figures->min)
+        figures->min = value;
+    if (value > figures->max)
+        figures->max = value;
+    figures->sum += value;
 }
 
-static struct entry *get_entry(struct snpe *snpe, struct table *table, struct text name)
+static struct snpe_entry *get_entry(struct snpe *snpe, struct table *table, struct text name)
 {
-    struct entry *entry = table_find(table, name.data, name.size);
+    size_t before = table_count(table);
+    struct snpe_entry *entry = writer_get_named(&snpe->writer, table, sizeof *entry, name);
 
-    if (entry)
-        return entry;
-    entry = writer_add_named(&snpe->writer, table, sizeof *entry, name);
-    if (entry) {
-        entry->name = (struct text){(const char *)(entry + 1), name.size};
-        snpe->entries++;
-    }
+    snpe->entries += table_count(table) - before;
     return entry;
 }
 
-static struct entry *get_op(struct snpe *snpe, struct text name, struct text group)
+static struct snpe_entry *get_op(struct snpe *snpe, struct text name, struct text group)
 {
     char buffer[REPAIRED_SIZE(NAME_MAX_BYTES)];
-    struct entry *backend = get_entry(snpe, &snpe->backends, text_repair(group, buffer));
+    struct snpe_entry *backend = get_entry(snpe, &snpe->backends, text_repair(group, buffer));
 
     return backend ? get_entry(snpe, &backend->ops, text_repair(name, buffer)) : NULL;
 }
 
-static uint64_t cost_of(const struct entry *op)
+static uint64_t cost_of(const struct snpe_entry *op)
 {
     return (uint64_t)MIN(op->times.sum, UINT64_MAX);
 }
 
-static void remove_entry(struct snpe *snpe, struct table *table, struct entry *entry)
+static void remove_entry(struct snpe *snpe, struct table *table, struct snpe_entry *entry)
 {
-    table_remove(table, entry);
-    free(entry);
+    table_delete(table, entry);
     snpe->entries--;
 }
 
-static void pool(struct snpe *snpe, struct tally *pooled, const struct tally *times)
+static void pool(struct snpe *snpe, struct snpe_figures *pooled, const struct snpe_figures *times)
 {
     pooled->min = pooled->count ? MIN(pooled->min, times->min) : times->min;
     pooled->max = MAX(pooled->max, times->max);
@@ -87,24 +80,22 @@ static void pool(struct snpe *snpe, struct tally *pooled, const struct tally *ti
 }
 
 /* Pools the cheaper half of the ops, so that one-off names cannot crowd out a costly one. */
-static void make_room(struct snpe *snpe)
+static void pool_cheap_ops(struct snpe *snpe)
 {
-    struct entry *other = get_op(snpe, TEXT("(other names)"), TEXT("tracebpf"));
-    uint64_t *costs = other ? calloc(snpe->entries, sizeof *costs) : NULL;
+    struct snpe_entry *other = get_op(snpe, TEXT("(other names)"), TEXT("tracebpf"));
+    uint64_t *costs = other ? writer_alloc(&snpe->writer, snpe->entries * sizeof *costs) : NULL;
     size_t count = 0;
 
-    if (!costs) {
-        writer_fail(&snpe->writer, ENOMEM);
+    if (!costs)
         return;
-    }
-    TABLE_EACH (&snpe->backends, struct entry, backend) {
-        TABLE_EACH (&backend->ops, struct entry, op)
+    TABLE_EACH (&snpe->backends, struct snpe_entry, backend) {
+        TABLE_EACH (&backend->ops, struct snpe_entry, op)
             costs[count++] = cost_of(op);
     }
     uint64_t median = array_select(costs, count, count / 2);
     free(costs);
-    TABLE_EACH (&snpe->backends, struct entry, backend) {
-        TABLE_EACH (&backend->ops, struct entry, op) {
+    TABLE_EACH (&snpe->backends, struct snpe_entry, backend) {
+        TABLE_EACH (&backend->ops, struct snpe_entry, op) {
             if (op == other || cost_of(op) > median)
                 continue;
             pool(snpe, &other->times, &op->times);
@@ -138,8 +129,8 @@ static void on_measure(void *state, const struct span *span, bool counts)
         return;
     }
     if (snpe->entries >= MAX_ENTRIES)
-        make_room(snpe);
-    struct entry *op = get_op(snpe, span->name, span->group);
+        pool_cheap_ops(snpe);
+    struct snpe_entry *op = get_op(snpe, span->name, span->group);
     if (op)
         add(&op->times, span->duration);
 }
@@ -154,36 +145,34 @@ static bool is_reserved(struct text group)
     return text_equal(group, TEXT("memory")) || text_equal(group, TEXT("runtime"));
 }
 
-static void write_tally(struct output *output, struct text name, const struct tally *tally,
-                        const char *quantity, uint64_t unit, struct text runtime)
+static void write_figures(struct output *output, struct text name,
+                          const struct snpe_figures *figures, const char *quantity, uint64_t unit,
+                          struct text runtime)
 {
-    output_string(output, "\n      ");
-    json_string(output, name);
+    json_string(output, "\n      ", name);
     output_printf(output,
                   ": {\"Avg_%s\": %" PRIu64 ", \"Max_%s\": %" PRIu64 ", \"Min_%s\": %" PRIu64
                   ", \"Runtime\": ",
-                  quantity, (uint64_t)(tally->sum / tally->count) / unit, quantity,
-                  tally->max / unit, quantity, tally->min / unit);
-    json_string(output, runtime);
-    output_string(output, "}");
-    output_boundary(output);
+                  quantity, (uint64_t)(figures->sum / figures->count) / unit, quantity,
+                  figures->max / unit, quantity, figures->min / unit);
+    json_string(output, "", runtime);
+    output_end_record(output, "}");
 }
 
-static void write_backend(struct output *output, const struct entry *backend)
+static void write_backend(struct output *output, const struct snpe_entry *backend)
 {
     char buffer[sizeof USER_PREFIX + REPAIRED_SIZE(NAME_MAX_BYTES)];
     char *end = buffer;
 
-    if (is_reserved(backend->name))
+    if (is_reserved(table_key(backend)))
         text_copy(&end, TEXT(USER_PREFIX));
-    text_copy(&end, backend->name);
+    text_copy(&end, table_key(backend));
     struct text key = {buffer, end - buffer};
 
-    output_string(output, "    ");
-    json_string(output, key);
+    json_string(output, "    ", key);
     output_string(output, ": {");
-    TABLE_EACH (&backend->ops, struct entry, op) {
-        write_tally(output, op->name, &op->times, "Time", MICROSECOND, key);
+    TABLE_EACH (&backend->ops, struct snpe_entry, op) {
+        write_figures(output, table_key(op), &op->times, "Time", MICROSECOND, key);
         output_string(output, next_op ? "," : "");
     }
     output_string(output, "},\n");
@@ -196,17 +185,17 @@ static void on_finish(void *state, const struct report *report)
     struct output *output = snpe->writer.output;
 
     output_string(output, "{\n  \"Execution_Data\": {\n");
-    TABLE_EACH (&snpe->backends, struct entry, backend)
+    TABLE_EACH (&snpe->backends, struct snpe_entry, backend)
         write_backend(output, backend);
     output_string(output, "    \"memory\": {");
     if (snpe->rss.count) {
-        write_tally(output, TEXT("maxrss"), &snpe->rss, "Size", 1, TEXT("NA"));
+        write_figures(output, TEXT("maxrss"), &snpe->rss, "Size", 1, TEXT("NA"));
         output_string(output, ",");
-        write_tally(output, TEXT("minflt"), &snpe->faults, "Size", 1, TEXT("NA"));
+        write_figures(output, TEXT("minflt"), &snpe->faults, "Size", 1, TEXT("NA"));
     }
     output_string(output, "},\n    \"runtime\": {");
     if (snpe->runs.count)
-        write_tally(output, TEXT("Graph"), &snpe->runs, "Time", MICROSECOND, TEXT("runtime"));
+        write_figures(output, TEXT("Graph"), &snpe->runs, "Time", MICROSECOND, TEXT("runtime"));
     output_string(output, "}},\n");
     if (!report->is_whole || totals->incomplete || snpe->pooled)
         output_printf(output,
@@ -222,7 +211,7 @@ static void release(void *state)
 {
     struct snpe *snpe = state;
 
-    TABLE_EACH (&snpe->backends, struct entry, backend)
+    TABLE_EACH (&snpe->backends, struct snpe_entry, backend)
         table_free(&backend->ops);
     table_free(&snpe->backends);
 }

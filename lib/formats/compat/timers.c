@@ -21,27 +21,25 @@ enum {
     OUTCOMES,
 };
 
-struct file {
+struct timer_file {
     struct table_node node;
-    struct text key;
     uint64_t time;
     uint64_t counts[OUTCOMES]; /* by enum incomplete */
     bool stopped_last;         /* its latest interval had no start */
 };
 
-struct interval {
+struct timer_interval {
     uint64_t begin, end;
     uint32_t pid, tid;
-    const struct file *file; /* NULL for an empty key */
+    const struct timer_file *file; /* NULL for an empty key */
     bool is_timer;
 };
 
 struct timer {
     struct table_node node;
-    struct text name;
     struct table files;
     uint64_t sum, unlisted;
-    struct interval first;
+    struct timer_interval first;
     struct timer *parent;
     struct timer *prev, *next; /* among the orphans, while it has no parent */
     uint32_t level;
@@ -61,28 +59,26 @@ static struct timer *get_timer(struct timers *timers, struct text name)
 
     if (timer)
         return timer;
-    timer = writer_add_named(&timers->writer, &timers->events, sizeof *timer, name);
+    timer = writer_get_named(&timers->writer, &timers->events, sizeof *timer, name);
     if (timer) {
-        timer->name = (struct text){(const char *)(timer + 1), name.size};
         timer->first.begin = UINT64_MAX;
         DL_PREPEND(timers->orphans, timer);
     }
     return timer;
 }
 
-static struct file *get_file(struct timers *timers, struct timer *timer, struct text key)
+static struct timer_file *get_file(struct timers *timers, struct timer *timer, struct text key)
 {
-    struct file *file = table_find(&timer->files, key.data, key.size);
+    struct timer_file *file = table_find(&timer->files, key.data, key.size);
 
     if (file)
         return file;
     if (timers->file_bytes < MAX_FILE_BYTES)
-        file = writer_add_named(&timers->writer, &timer->files, sizeof *file, key);
+        file = writer_get_named(&timers->writer, &timer->files, sizeof *file, key);
     if (!file) {
         timer->unlisted++;
         return NULL;
     }
-    file->key = (struct text){(const char *)(file + 1), key.size};
     timers->file_bytes += sizeof *file + key.size;
     return file;
 }
@@ -91,10 +87,10 @@ static void pool(struct timers *timers, struct timer *other, struct timer *timer
 {
     other->sum += timer->sum;
     other->unlisted += timer->unlisted;
-    TABLE_EACH (&timer->files, const struct file, file) {
-        timers->file_bytes -= sizeof *file + file->key.size;
+    TABLE_EACH (&timer->files, const struct timer_file, file) {
+        timers->file_bytes -= sizeof *file + table_key(file).size;
 
-        struct file *pooled = get_file(timers, other, file->key);
+        struct timer_file *pooled = get_file(timers, other, table_key(file));
         if (!pooled)
             continue;
         pooled->time += file->time;
@@ -104,21 +100,19 @@ static void pool(struct timers *timers, struct timer *other, struct timer *timer
     if (!timer->parent)
         DL_DELETE(timers->orphans, timer);
     table_free(&timer->files);
-    table_remove(&timers->events, timer);
-    free(timer);
+    table_delete(&timers->events, timer);
 }
 
 /* Pools the cheaper half of the childless events, so that one-off names crowd out no costly one. */
-static void make_room(struct timers *timers)
+static void pool_cheap_events(struct timers *timers)
 {
     struct timer *other = get_timer(timers, TEXT("(other names)"));
-    uint64_t *sums = other ? calloc(table_count(&timers->events), sizeof *sums) : NULL;
+    uint64_t *sums =
+        other ? writer_alloc(&timers->writer, table_count(&timers->events) * sizeof *sums) : NULL;
     size_t count = 0;
 
-    if (!sums) {
-        writer_fail(&timers->writer, ENOMEM);
+    if (!sums)
         return;
-    }
     if (!other->parent) { /* At the front, it would end every search for orphans. */
         DL_DELETE(timers->orphans, other);
         DL_APPEND(timers->orphans, other);
@@ -141,9 +135,9 @@ static void make_room(struct timers *timers)
     }
 }
 
-static void count_interval(struct file *file, const struct span *span)
+static void count_interval(struct timer_file *file, const struct span *span)
 {
-    if (span->incomplete == NO_END && file->stopped_last && file->key.size) {
+    if (span->incomplete == NO_END && file->stopped_last && table_key(file).size) {
         file->counts[NO_BEGIN]--;
         file->counts[REVERSED]++;
     } else {
@@ -154,18 +148,19 @@ static void count_interval(struct file *file, const struct span *span)
 }
 
 /* Work on other threads lies inside an interval by chance, unless it is part of the same job. */
-static bool encloses(const struct interval *outer, const struct interval *inner)
+static bool encloses(const struct timer_interval *outer, const struct timer_interval *inner)
 {
     if (outer->pid != inner->pid || inner->begin <= outer->begin || inner->end > outer->end)
         return false;
     if (outer->tid == inner->tid)
         return true;
     if (outer->file)
-        return inner->file && text_equal(outer->file->key, inner->file->key);
+        return inner->file && text_equal(table_key(outer->file), table_key(inner->file));
     return outer->is_timer || (inner->is_timer && outer->tid == outer->pid);
 }
 
-static void note_nesting(struct timers *timers, struct timer *timer, const struct interval *now)
+static void note_nesting(struct timers *timers, struct timer *timer,
+                         const struct timer_interval *now)
 {
     for (struct timer *orphan = timers->orphans, *next; orphan; orphan = next) {
         next = orphan->next;
@@ -192,15 +187,15 @@ static void on_measure(void *state, const struct span *span, bool counts)
     struct timers *timers = state;
 
     if (table_count(&timers->events) >= MAX_EVENTS)
-        make_room(timers);
+        pool_cheap_events(timers);
     struct timer *timer = counts ? get_timer(timers, plain_name(span->name)) : NULL;
     bool is_timer = span->key && span->key->value.type == VALUE_STRING;
     struct text key = is_timer ? span->key->value.string : TEXT("");
-    struct interval now = {span->begin, span->end, span->pid, span->tid, NULL, is_timer};
+    struct timer_interval now = {span->begin, span->end, span->pid, span->tid, NULL, is_timer};
 
     if (!timer)
         return;
-    struct file *file = key.size || span->incomplete ? get_file(timers, timer, key) : NULL;
+    struct timer_file *file = key.size || span->incomplete ? get_file(timers, timer, key) : NULL;
     if (file)
         count_interval(file, span);
     timer->sum += span->incomplete ? 0 : span->duration;
@@ -210,40 +205,33 @@ static void on_measure(void *state, const struct span *span, bool counts)
     note_nesting(timers, timer, &now);
 }
 
-static int compare_texts(struct text a, struct text b)
-{
-    int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
-
-    return order ? order : (a.size > b.size) - (a.size < b.size);
-}
-
 static int by_first_start(const void *left, const void *right)
 {
     const struct timer *a = *(void *const *)left, *b = *(void *const *)right;
 
     if (a->first.begin != b->first.begin)
         return a->first.begin < b->first.begin ? -1 : 1;
-    return compare_texts(a->name, b->name);
+    return text_compare(table_key(a), table_key(b));
 }
 
 static int by_falling_time(const void *left, const void *right)
 {
-    const struct file *a = *(void *const *)left, *b = *(void *const *)right;
+    const struct timer_file *a = *(void *const *)left, *b = *(void *const *)right;
 
-    return a->time == b->time ? compare_texts(a->key, b->key) : a->time > b->time ? -1 : 1;
+    return a->time == b->time  ? text_compare(table_key(a), table_key(b))
+           : a->time > b->time ? -1
+                               : 1;
 }
 
 /* Ends with NULL. The caller frees it. */
 static void **sorted(struct timers *timers, const struct table *table,
                      int (*compare)(const void *, const void *))
 {
-    void **nodes = calloc(table_count(table) + 1, sizeof *nodes);
+    void **nodes = writer_alloc(&timers->writer, (table_count(table) + 1) * sizeof *nodes);
     size_t count = 0;
 
-    if (!nodes) {
-        writer_fail(&timers->writer, ENOMEM);
+    if (!nodes)
         return NULL;
-    }
     TABLE_EACH (table, void, node)
         nodes[count++] = node;
     qsort(nodes, count, sizeof *nodes, compare);
@@ -251,8 +239,7 @@ static void **sorted(struct timers *timers, const struct table *table,
 }
 
 /* A name must not pass for a level. */
-static const char *hide_level(__attribute__((unused)) struct text text, size_t at,
-                              uint32_t character)
+static const char *hide_level(UNUSED struct text text, size_t at, uint32_t character)
 {
     return at ? NULL : character == ' ' ? "\\x20" : character == '#' ? "\\x23" : NULL;
 }
@@ -261,7 +248,7 @@ static void write_label(struct output *output, const struct timer *timer, const 
 {
     plain_repeat(output, ' ', timer->level);
     plain_repeat(output, '#', timer->level);
-    plain_text(output, timer->name, hide_level);
+    plain_text(output, "", table_key(timer), hide_level);
     output_string(output, rest);
 }
 
@@ -269,17 +256,15 @@ static void write_times(struct output *output, const struct timer *timer, void *
 {
     bool headed = false;
 
-    for (const struct file *file; (file = *files); files++) {
+    for (const struct timer_file *file; (file = *files); files++) {
         if (!file->counts[COMPLETE])
             continue;
         if (!headed)
             write_label(output, timer, ", time consumption of each file:\n");
         headed = true;
-        plain_text(output, file->key, hide_level);
-        output_string(output, ": ");
-        plain_milliseconds(output, file->time);
-        output_string(output, "\n");
-        output_boundary(output);
+        plain_text(output, "", table_key(file), hide_level);
+        plain_milliseconds(output, ": ", file->time);
+        output_end_record(output, "\n");
     }
 }
 
@@ -293,20 +278,19 @@ static void write_incomplete(struct output *output, const struct timer *timer, v
     };
     bool headed = false;
 
-    for (const struct file *file; (file = *files); files++) {
+    for (const struct timer_file *file; (file = *files); files++) {
         for (int outcome = NO_BEGIN; outcome < OUTCOMES; outcome++) {
             if (!file->counts[outcome])
                 continue;
             if (!headed)
                 write_label(output, timer, ", Incomplete records:\n");
             headed = true;
-            output_string(output, "  ");
-            plain_text(output, file->key.size ? file->key : TEXT("(no key)"), hide_level);
+            plain_text(output, "  ", table_key(file).size ? table_key(file) : TEXT("(no key)"),
+                       hide_level);
             output_printf(output, ": %s", reasons[outcome]);
             if (file->counts[outcome] > 1)
                 output_printf(output, " (%" PRIu64 " times)", file->counts[outcome]);
-            output_string(output, "\n");
-            output_boundary(output);
+            output_end_record(output, "\n");
         }
     }
 }
@@ -347,9 +331,8 @@ static void on_finish(void *state, const struct report *report)
                   "------------- Compilation time consumption summed up: -------------------\n");
     for (size_t i = 0; (timer = events[i]); i++) {
         write_label(output, timer, ": ");
-        plain_milliseconds(output, timer->sum);
-        output_string(output, "\n");
-        output_boundary(output);
+        plain_milliseconds(output, "", timer->sum);
+        output_end_record(output, "\n");
     }
     free(events);
     output_string(output,

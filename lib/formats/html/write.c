@@ -1,4 +1,4 @@
-/* One offline page. It is the fixed text in html/, followed by the trace's figures as JSON. */
+/* One offline page: the fixed text in this folder, followed by the trace's figures as JSON. */
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/paths.h"
 #include "lib/formats/common/plain.h"
@@ -16,9 +16,9 @@
 extern const unsigned char html_page[];
 
 /* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
-static void write_quoted(struct output *output, struct text text)
+static void write_quoted(struct output *output, const char *before, struct text text)
 {
-    output_string(output, "\"");
+    output_printf(output, "%s\"", before);
     for (size_t i = 0; i < text.size; i++) {
         if (strchr("<\"\\\n", text.data[i]))
             output_printf(output, "\\u%04x", text.data[i]);
@@ -30,10 +30,7 @@ static void write_quoted(struct output *output, struct text text)
 
 static void write_text(struct output *output, const char *before, struct text text)
 {
-    char printable[PRINTABLE_SIZE(TEXT_MAX_BYTES)];
-
-    output_string(output, before);
-    write_quoted(output, text_of(text_printable(text, printable, sizeof printable)));
+    write_quoted(output, before, text_of(printable(text).text));
 }
 
 static void write_member(struct output *output, const char *key, uint64_t number)
@@ -53,18 +50,16 @@ static void write_title(struct output *output, const char *before, const struct 
 static void write_prose(struct writer *writer, const struct report *report, const char *key,
                         void (*compose)(struct output *, const struct report *))
 {
-    struct output prose;
+    struct output prose = {.fd = -1};
 
-    output_init(&prose, -1, false);
     compose(&prose, report);
     writer_fail(writer, prose.error);
-    output_printf(writer->output, ",\n\"%s\":", key);
-    write_quoted(writer->output, (struct text){prose.data, prose.used});
-    prose.used = 0;
-    output_finish(&prose);
+    write_quoted(writer->output, string_format(",\n\"%s\":", key).text,
+                 (struct text){prose.data, prose.used});
+    free(prose.data);
 }
 
-struct list {
+struct argument_writer {
     struct output *output;
     size_t count;
 };
@@ -72,7 +67,7 @@ struct list {
 /* Numbers go as strings, since JavaScript would round a large integer. */
 static void write_argument(void *context, const struct argument *argument)
 {
-    struct list *list = context;
+    struct argument_writer *list = context;
     struct output *output = list->output;
 
     write_text(output, list->count++ ? ",[" : "[", argument->key);
@@ -102,7 +97,7 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
 
     output_string(output, "{\"arguments\":[");
     timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text}, NULL,
-                       write_argument, &(struct list){output, 0});
+                       write_argument, &(struct argument_writer){output, 0});
     output_string(output, "]");
     if (has_title)
         write_title(output, ",", span->label);
@@ -134,24 +129,24 @@ static void write_slowest(struct output *output, const struct slow_span *spans, 
 }
 
 /* Walks up a histogram. */
-struct climber {
+struct bucket_cursor {
     const struct histogram *histogram;
     uint32_t at;
     uint64_t passed;
 };
 
-/* A bucket that `edge` cuts is shared out by width, or bins of like size would show a comb. */
-static uint64_t count_below(struct climber *climber, double edge)
+/* A bucket that `edge` cuts is shared out by width, or the bins' heights would alternate. */
+static uint64_t count_below(struct bucket_cursor *cursor, double edge)
 {
-    for (; climber->at < climber->histogram->used; climber->at++) {
-        struct bucket bucket = histogram_bucket(climber->histogram, climber->at);
+    for (; cursor->at < cursor->histogram->used; cursor->at++) {
+        struct bucket bucket = histogram_bucket(cursor->histogram, cursor->at);
         double share = (edge - (double)bucket.low) / (double)(bucket.high - bucket.low + 1);
 
         if (share < 1)
-            return climber->passed + (uint64_t)(fmax(share, 0) * (double)bucket.count + 0.5);
-        climber->passed += bucket.count;
+            return cursor->passed + (uint64_t)(fmax(share, 0) * (double)bucket.count + 0.5);
+        cursor->passed += bucket.count;
     }
-    return climber->passed;
+    return cursor->passed;
 }
 
 /* The bins are of equal width on a logarithmic scale, from the least duration to the greatest. */
@@ -160,16 +155,15 @@ static void write_bins(struct output *output, const struct histogram *durations)
     double low = fmax((double)durations->min, 1);
     double range = log(fmax((double)durations->max, 1) / low);
     int bins = (int)fmin(fmax(range / FINEST_BIN, 1), MAX_BINS);
-    struct climber climber = {.histogram = durations};
+    struct bucket_cursor cursor = {.histogram = durations};
     uint64_t below = 0;
 
     output_string(output, ",\"bins\":[");
     for (int bin = 1; bin <= bins && durations->count; bin++) {
         uint64_t next =
-            bin < bins ? count_below(&climber, low * exp(range * bin / bins)) : durations->count;
+            bin < bins ? count_below(&cursor, low * exp(range * bin / bins)) : durations->count;
 
-        output_string(output, bin > 1 ? "," : "");
-        output_number(output, next - below);
+        output_field(output, bin > 1 ? "," : "", next - below);
         below = next;
     }
     output_string(output, "]");
@@ -209,11 +203,10 @@ static void write_frames(struct output *output, const struct table *frames)
 {
     output_string(output, "[");
     TABLE_EACH (frames, struct path_frame, frame) {
-        write_text(output, frame == table_oldest(frames) ? "[" : ",[", frame->name);
+        write_text(output, frame == table_oldest(frames) ? "[" : ",[", table_key(frame));
         output_printf(output, ",%" PRIu64 ",", frame->self);
         write_frames(output, &frame->children);
-        output_string(output, "]");
-        output_boundary(output);
+        output_end_record(output, "]");
     }
     output_string(output, "]");
 }
@@ -249,8 +242,7 @@ static void on_finish(void *state, const struct report *report)
         output_string(output, i ? ",\n" : "\n");
         write_row(output, report->rows[i]);
         write_ranking(output, report->rows[i], i < MAX_RANKED_ROWS, start);
-        output_string(output, "}");
-        output_boundary(output);
+        output_end_record(output, "}");
     }
     output_string(output, "],\n\"frames\":");
     write_frames(output, &paths->roots);
@@ -263,10 +255,6 @@ const struct format html_format = {
     .description = "one offline page: table, latency histograms, flame graph",
     .advice = "open it in a browser",
     .state_size = sizeof(struct paths),
-    .ops = {.event = paths_on_event,
-            .measure = paths_on_measure,
-            .thread_end = paths_on_thread_end,
-            .finish = on_finish,
-            .needs = NEEDS_ROW_RANKINGS},
+    .ops = {PATHS_OPS, .finish = on_finish, .needs = NEEDS_ROW_RANKINGS},
     .release = paths_release,
 };

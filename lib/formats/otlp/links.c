@@ -1,9 +1,9 @@
 /*
  * Makes each flow a link from the span where it arrives to the span that sent it.
  *
- * A flow is told right after the later of its two spans. So a span that flows arrive in is held
- * until they have been told, and of a sender only the ids are kept. If a sender outlasts that wait,
- * the link goes the other way; for that, the latest span with a flow is always held.
+ * The builder emits a flow right after the later of its two spans. So a span that flows arrive in
+ * is held until they have been emitted, and of a sender only the ids are kept. If a sender outlasts
+ * that wait, the link goes the other way; for that, the latest span with a flow is always held.
  */
 #include "lib/formats/otlp/state.h"
 
@@ -14,7 +14,7 @@
 #define MAX_HELD_BYTES (16 * MIB)
 #define MAX_WAIT (10 * SECOND)
 #define MAX_LINKS 4096
-#define LINK_BYTES 96 /* room for the first one */
+#define LINK_BYTES 96 /* enough for the first one */
 
 struct linked_span {
     struct table_node node;
@@ -63,15 +63,11 @@ void links_release(struct otlp *otlp, bool all)
 
 static void remember(struct otlp *otlp, struct span_key key, uint64_t root)
 {
-    struct linked_span *span = table_oldest(&otlp->linked);
+    struct linked_span *span =
+        table_put(&otlp->linked, MAX_REMEMBERED, sizeof *span, &key, sizeof key);
 
-    if (table_count(&otlp->linked) == MAX_REMEMBERED)
-        table_remove(&otlp->linked, span);
-    else if (!(span = malloc(sizeof *span)))
-        return;
-    *span = (struct linked_span){.key = key, .root = root};
-    if (!table_add(&otlp->linked, span, &span->key, sizeof key))
-        free(span);
+    if (span)
+        *span = (struct linked_span){span->node, key, root};
 }
 
 /* Takes the span in `scratch`. */
@@ -119,7 +115,7 @@ static const struct linked_span *find_end(struct otlp *otlp, const struct flow_p
     struct span_key key = {point->span_begin, point->pid, point->tid};
     const struct linked_span *known = table_find(&otlp->linked, &key, sizeof key);
     struct span span = {.name = TEXT("(flow)"),
-                        .group = TEXT("tracebpf"),
+                        .group = OWN_GROUP,
                         .begin = point->time,
                         .end = point->time,
                         .pid = point->pid,
@@ -128,7 +124,8 @@ static const struct linked_span *find_end(struct otlp *otlp, const struct flow_p
 
     if (known || point->span_begin != point->time)
         return known;
-    otlp_encode(otlp, &span, &(struct lineage){.root = span.begin});
+    otlp_encode(otlp, resources_thread(otlp, span.pid, span.tid), &span,
+                &(struct lineage){.root = span.begin});
     remember(otlp, key, span.begin);
     if (is_arrival)
         hold(otlp, key, 1);

@@ -1,4 +1,4 @@
-#include "lib/formats/otlp/pairs.h"
+#include "lib/formats/otlp/otlp.h"
 
 #include <ctype.h>
 #include <stdlib.h>

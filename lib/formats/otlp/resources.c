@@ -1,7 +1,6 @@
 /* Groups spans by process, so that a batch describes each process once. */
 #include "lib/base/version.h"
 #include "lib/formats/otlp/state.h"
-#include "lib/formats/otlp/write.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,13 +17,6 @@ struct otlp_process {
     struct otlp_process *next_batched;
 };
 
-void resources_start(struct otlp *otlp)
-{
-    otlp->bad_attributes = !pairs_parse(&otlp->attributes, getenv("OTEL_RESOURCE_ATTRIBUTES"));
-    if (otlp->bad_attributes)
-        otlp->attributes.count = 0;
-}
-
 /* Puts a node, which may be NULL for lack of memory, at the end of a table. */
 static void *touch(struct otlp *otlp, struct table *table, void *node, const void *key, size_t size)
 {
@@ -35,11 +27,19 @@ static void *touch(struct otlp *otlp, struct table *table, void *node, const voi
     return NULL;
 }
 
+void resources_free_events(struct otlp *otlp, struct span_event **events, bool were_written)
+{
+    for (struct span_event *event; (event = *events); free(event)) {
+        *events = event->next;
+        otlp->events_dropped += event->dropped + !were_written;
+        otlp->event_bytes -= sizeof *event + event->size;
+    }
+}
+
 static void forget_thread(struct otlp *otlp, struct otlp_thread *thread)
 {
-    otlp_drop_notes(otlp, &thread->notes);
-    table_remove(&otlp->threads, thread);
-    free(thread);
+    resources_free_events(otlp, &thread->events, false);
+    table_delete(&otlp->threads, thread);
 }
 
 struct otlp_thread *resources_thread(struct otlp *otlp, uint32_t pid, uint32_t tid)
@@ -64,8 +64,7 @@ static void forget_process(struct otlp *otlp, struct otlp_process *process)
 {
     if (process->spans.used)
         resources_flush(otlp);
-    table_remove(&otlp->processes, process);
-    free(process);
+    table_delete(&otlp->processes, process);
 }
 
 static struct otlp_process *get_process(struct otlp *otlp, uint32_t pid)
@@ -89,11 +88,9 @@ static struct otlp_process *get_process(struct otlp *otlp, uint32_t pid)
 
 static bool is_given(const struct otlp *otlp, size_t from, struct text key)
 {
-    for (size_t i = from; i < otlp->attributes.count; i++) {
-        if (text_equal(otlp->attributes.items[i].key, key))
-            return true;
-    }
-    return false;
+    while (from < otlp->attributes.count && !text_equal(otlp->attributes.items[from].key, key))
+        from++;
+    return from < otlp->attributes.count;
 }
 
 static void write_default(const struct otlp *otlp, const char *key, struct text value)
@@ -119,9 +116,8 @@ static void write_resource(const struct otlp *otlp, const struct otlp_process *p
     if (process->real_pid && !is_given(otlp, 0, TEXT("process.pid")))
         otlp_integer(output, RESOURCE_ATTRIBUTES, "process.pid", process->real_pid);
     for (size_t i = 0; i < otlp->attributes.count; i++) {
-        struct argument given = {
-            .key = otlp->attributes.items[i].key,
-            .value = {VALUE_STRING, .string = otlp->attributes.items[i].value}};
+        struct argument given =
+            string_argument(otlp->attributes.items[i].key, otlp->attributes.items[i].value);
 
         if (!is_given(otlp, i + 1, given.key) &&
             !(service.size && text_equal(given.key, TEXT("service.name"))))

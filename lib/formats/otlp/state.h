@@ -1,19 +1,12 @@
-/*
- * The state of the otlp writer, and what its files offer each other.
- *
- *   otlp       a span's fields and its events
- *   resources  threads and processes, and the batch of spans that each process has
- *   links      holds a span until the flows into it are known
- */
-#ifndef LIB_FORMATS_OTLP_STATE_H
-#define LIB_FORMATS_OTLP_STATE_H
+/* The state of the otlp writer. Each of its files calls only those that are listed before it. */
+#pragma once
 
 #include "lib/base/units.h"
 #include "lib/formats/common/protobuf.h"
 #include "lib/formats/common/writer.h"
-#include "lib/formats/otlp/pairs.h"
-#include "lib/model/hosted.h"
-#include "lib/spans/inspect.h"
+#include "lib/formats/otlp/otlp.h"
+#include "lib/spans/builder.h"
+#include "lib/stream/hosts.h"
 
 /* Field numbers of opentelemetry.proto, version 1. */
 enum {
@@ -36,9 +29,9 @@ enum {
     SPAN_EVENTS = 11,
     SPAN_DROPPED_EVENTS = 12,
     SPAN_LINKS = 13,
-    NOTE_TIME = 1,
-    NOTE_NAME = 2,
-    NOTE_ATTRIBUTES = 3,
+    SPAN_EVENT_TIME = 1,
+    SPAN_EVENT_NAME = 2,
+    SPAN_EVENT_ATTRIBUTES = 3,
     LINK_ATTRIBUTES = 4,
     PAIR_KEY = 1,
     PAIR_VALUE = 2,
@@ -58,12 +51,21 @@ struct short_text {
     size_t size;
 };
 
+/* An encoded span event. */
+struct span_event {
+    struct span_event *next;
+    uint64_t time, dropped;
+    uint32_t depth, rank; /* it is the nth in a row at that depth */
+    size_t size;
+    char data[];
+};
+
 struct otlp_thread {
     struct table_node node;
     uint64_t key;
     uint32_t real_tid;
     struct short_text name;
-    struct note *notes; /* span events that wait for their spans to end, the newest first */
+    struct span_event *events; /* span events that wait for their spans to end, the newest first */
 };
 
 struct otlp {
@@ -84,9 +86,9 @@ struct otlp {
     uint64_t batch_began;
     bool is_flushing;
 
-    struct note *ending; /* those of the span that is ending, the oldest first */
-    size_t note_bytes;
-    uint64_t notes_dropped;
+    struct span_event *ending; /* those of the span that is ending, the oldest first */
+    size_t event_bytes;
+    uint64_t events_dropped;
 
     struct table linked, held; /* the ids of spans with flows, and those not yet passed on */
     struct held_span *last_held;
@@ -101,36 +103,36 @@ static inline struct text text_in(const struct short_text *text)
 
 static inline void text_keep(struct short_text *kept, struct text text)
 {
-    kept->size = text.size < sizeof kept->data ? text.size : sizeof kept->data;
+    kept->size = earlier(text.size, sizeof kept->data);
     if (kept->size)
         memcpy(kept->data, text.data, kept->size);
 }
 
-/* otlp.c */
+/* encode.c */
 void otlp_attribute(struct output *output, unsigned field, const struct argument *argument);
 void otlp_string(struct output *output, unsigned field, const char *key, struct text value);
 void otlp_integer(struct output *output, unsigned field, const char *key, uint64_t value);
 void otlp_ids(const struct otlp *otlp, struct output *output, struct span_key span, uint64_t root);
-/* Encodes into `scratch`. */
-void otlp_encode(struct otlp *otlp, const struct span *span, const struct lineage *lineage);
-void otlp_drop_notes(struct otlp *otlp, struct note **notes);
+void otlp_set_anchor(struct otlp *otlp, uint64_t to_wall);
+/* These two encode into `scratch`. `thread` may be NULL. */
+void otlp_encode(struct otlp *otlp, const struct otlp_thread *thread, const struct span *span,
+                 const struct lineage *lineage);
+void otlp_encode_event(struct otlp *otlp, const struct point *point);
 
-/* otlp_resources.c */
-void resources_start(struct otlp *otlp);
 void resources_describe(struct otlp *otlp, const struct thread_event *event);
 /* NULL fails the output. Valid until the next call. */
 struct otlp_thread *resources_thread(struct otlp *otlp, uint32_t pid, uint32_t tid);
 void resources_add_span(struct otlp *otlp, uint32_t pid, const struct output *span);
 /* Writes the batch. */
 void resources_flush(struct otlp *otlp);
+/* Frees a list of span events, and counts those that are left out. */
+void resources_free_events(struct otlp *otlp, struct span_event **events, bool were_written);
 void resources_free(struct otlp *otlp);
 
-/* otlp_links.c */
+/* links.c: holds a span until the flows into it are known. */
 /* Takes the span in `scratch`, and passes it on now or later. */
 void links_add_span(struct otlp *otlp, const struct span *span, const struct lineage *lineage);
 void links_add_flow(void *state, const struct flow_point *from, const struct flow_point *to);
 /* Passes on the spans that have waited long enough, or all. */
 void links_release(struct otlp *otlp, bool all);
 void links_free(struct otlp *otlp);
-
-#endif

@@ -1,4 +1,4 @@
-#include "lib/formats/perfetto/packets.h"
+#include "lib/formats/perfetto/state.h"
 
 #include <errno.h>
 #include <zlib.h>
@@ -34,20 +34,20 @@ static void compress_batch(void *state)
     struct output *output = packets->writer.output;
     z_stream *stream = packets->deflater;
     size_t size = output->used;
-    char *room = size > WRAPPER_BYTES ? output_reserve(&packets->packed, size) : NULL;
+    char *space = size > WRAPPER_BYTES ? output_reserve(&packets->packed, size) : NULL;
 
-    if (!room || output->error || packets->sealed == output->written + size)
+    if (!space || output->error || packets->sealed == output->written + size)
         return;
     deflateReset(stream);
     stream->next_in = (Bytef *)output->data;
     stream->avail_in = size;
-    stream->next_out = (Bytef *)room;
+    stream->next_out = (Bytef *)space;
     stream->avail_out = size - WRAPPER_BYTES;
     /* A batch that does not shrink stays as it is, so that the buffer's size is an upper bound. */
     if (deflate(stream, Z_FINISH) == Z_STREAM_END) {
         output->used = 0;
         size_t start = proto_open(output, TRACE_PACKET);
-        proto_bytes(output, PACKET_COMPRESSED, room, stream->total_out);
+        proto_bytes(output, PACKET_COMPRESSED, space, stream->total_out);
         proto_close(output, start);
     }
     packets->sealed = output->written + output->used;
@@ -104,15 +104,11 @@ struct output *packet_open(struct packets *packets, uint64_t time)
 
 uint64_t packet_intern(struct packets *packets, enum interned_kind kind, struct text text)
 {
-    struct table *table = &packets->interned[kind];
+    struct interned *entry = writer_get_named(&packets->writer, &packets->interned[kind],
+                                              sizeof *entry, text.data ? text : TEXT(""));
 
-    text = text.data ? text : TEXT("");
-    struct interned *entry = table_find(table, text.data, text.size);
-    if (entry)
-        return entry->id;
-    entry = writer_add_named(&packets->writer, table, sizeof *entry, text);
-    if (!entry)
-        return 0;
+    if (!entry || entry->id)
+        return entry ? entry->id : 0;
     entry->id = ++packets->last_id;
     size_t start = proto_open(&packets->fresh, kind);
     proto_number(&packets->fresh, ENTRY_ID, entry->id);

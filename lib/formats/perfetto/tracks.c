@@ -1,14 +1,17 @@
 /*
  * A track's id follows from what it shows, so one that has been forgotten can be described again.
- * The low bits keep the kinds apart: 1 for a thread, 00 for a hash, 10 for a lane's serial number.
+ * The low bits keep the kinds apart: 1 for a thread, 00 for a hash, 10 for an async track's serial
+ * number.
  */
-#include "lib/formats/perfetto/tracks.h"
+#include "lib/formats/perfetto/state.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define MAX_DESCRIBED 4096
-#define MAX_LANES 64 /* that are remembered for reuse, for one name */
+#define MAX_ASYNC_TRACKS 64 /* that are remembered for reuse, for one name */
+#define MAX_CPUS 1024       /* the importer's limit */
+#define NORMAL_PRIORITY 120
 
 enum {
     PACKET_PROCESS_TREE = 2,
@@ -27,14 +30,14 @@ enum {
     THREAD_NAME = 5,
 };
 
-struct lane {
+struct async_track {
     uint64_t uuid, end;
 };
 
 struct described {
     struct table_node node;
-    size_t lane_count;
-    struct lane lanes[]; /* only for async spans */
+    size_t async_count;
+    struct async_track async[]; /* only for async spans */
 };
 
 static uint64_t hashed_uuid(uint8_t kind, uint32_t pid, struct text name)
@@ -48,12 +51,12 @@ static uint64_t thread_uuid(uint32_t pid, uint32_t tid)
     return ((uint64_t)(pid ^ tid) << 32 | tid) << 1 | 1;
 }
 
-static struct described *remember(struct tracks *tracks, uint64_t uuid, size_t lanes)
+static struct described *remember(struct tracks *tracks, uint64_t uuid, size_t async)
 {
     if (table_count(&tracks->described) >= MAX_DESCRIBED)
         table_free(&tracks->described);
-    return writer_add_named(&tracks->packets->writer, &tracks->described,
-                            sizeof(struct described) + lanes * sizeof(struct lane),
+    return writer_get_named(&tracks->packets->writer, &tracks->described,
+                            sizeof(struct described) + async * sizeof(struct async_track),
                             (struct text){(const char *)&uuid, sizeof uuid});
 }
 
@@ -146,24 +149,24 @@ uint64_t tracks_counter(struct tracks *tracks, const struct point *point)
     return uuid;
 }
 
-uint64_t tracks_lane(struct tracks *tracks, const struct span *span)
+uint64_t tracks_async(struct tracks *tracks, const struct span *span)
 {
     uint64_t key = hashed_uuid(TRACK_NAME, span->pid, span->name);
     struct described *set = table_find(&tracks->described, &key, sizeof key);
 
     if (!set)
-        set = remember(tracks, key, MAX_LANES);
+        set = remember(tracks, key, MAX_ASYNC_TRACKS);
     if (!set)
         return 0;
-    for (struct lane *lane = set->lanes; lane < set->lanes + set->lane_count; lane++) {
-        if (lane->end < span->begin) {
-            lane->end = span->end;
-            return lane->uuid;
+    for (struct async_track *track = set->async; track < set->async + set->async_count; track++) {
+        if (track->end < span->begin) {
+            track->end = span->end;
+            return track->uuid;
         }
     }
-    uint64_t uuid = ++tracks->last_lane << 2 | 2;
-    if (set->lane_count < MAX_LANES)
-        set->lanes[set->lane_count++] = (struct lane){uuid, span->end};
+    uint64_t uuid = ++tracks->last_async << 2 | 2;
+    if (set->async_count < MAX_ASYNC_TRACKS)
+        set->async[set->async_count++] = (struct async_track){uuid, span->end};
     describe_child(tracks, uuid, span->pid, span->name, false);
     return uuid;
 }
@@ -193,13 +196,114 @@ void tracks_name(struct tracks *tracks, const struct thread_names *names)
     }
 }
 
-void tracks_introduce(struct tracks *tracks, uint32_t pid, uint32_t tid, struct text name)
+/* Names a thread that may have no events of its own. */
+static void tracks_introduce(struct tracks *tracks, uint32_t pid, uint32_t tid, struct text name)
 {
     if (is_new(tracks, thread_uuid(pid, tid)))
         describe_thread(tracks, pid, tid, name);
 }
 
-void tracks_free(struct tracks *tracks)
+/*
+ * The importer wants each switch on a CPU to follow from the last. We know only of traced threads,
+ * so each of their time slices starts from, and returns to, the idle task.
+ */
+
+enum {
+    PACKET_FTRACE = 1,
+    BUNDLE_CPU = 1,
+    BUNDLE_EVENT = 2,
+    FTRACE_TIME = 1,
+    FTRACE_PID = 2,
+    FTRACE_SWITCH = 4,
+    FTRACE_WAKING = 20,
+    /* A task is its name, then its id, then its priority. */
+    SWITCH_PREVIOUS = 1,
+    SWITCH_STATE = 4,
+    SWITCH_NEXT = 5,
+    WAKING_TASK = 1,
+    WAKING_SUCCESS = 4,
+};
+
+struct ftrace_task {
+    struct text name;
+    uint32_t tid;
+};
+
+/* Where the open messages start. */
+struct nest {
+    size_t bundle, event, body;
+};
+
+static struct nest open_event(struct packets *packets, unsigned kind, uint32_t cpu, uint64_t time,
+                              uint32_t tid)
 {
-    table_free(&tracks->described);
+    struct output *output = packet_open(packets, time);
+    struct nest nest = {.bundle = proto_open(output, PACKET_FTRACE)};
+
+    proto_number(output, BUNDLE_CPU, cpu);
+    nest.event = proto_open(output, BUNDLE_EVENT);
+    proto_number(output, FTRACE_TIME, time);
+    proto_number(output, FTRACE_PID, tid);
+    nest.body = proto_open(output, kind);
+    return nest;
+}
+
+static void close_event(struct packets *packets, struct nest nest)
+{
+    proto_close(packets->writer.output, nest.body);
+    proto_close(packets->writer.output, nest.event);
+    proto_close(packets->writer.output, nest.bundle);
+    packet_close(packets);
+}
+
+static void write_task(struct output *output, unsigned field, struct ftrace_task task)
+{
+    proto_string(output, field, task.name);
+    proto_number(output, field + 1, task.tid);
+    proto_number(output, field + 2, NORMAL_PRIORITY);
+}
+
+static void write_switch(struct packets *packets, uint32_t cpu, uint64_t time,
+                         struct ftrace_task from, enum activity then, struct ftrace_task to)
+{
+    /* These few mean the same in every kernel, so the importer need not know which it was. */
+    unsigned state = then == ACTIVITY_SLEEPING          ? 1
+                     : then == ACTIVITY_UNINTERRUPTIBLE ? 2
+                     : then == ACTIVITY_EXITED          ? 16
+                                                        : 0;
+    struct nest nest = open_event(packets, FTRACE_SWITCH, cpu, time, from.tid);
+
+    write_task(packets->writer.output, SWITCH_PREVIOUS, from);
+    proto_number(packets->writer.output, SWITCH_STATE, state);
+    write_task(packets->writer.output, SWITCH_NEXT, to);
+    close_event(packets, nest);
+}
+
+static void write_waking(struct tracks *tracks, const struct waker *waker, uint64_t time,
+                         struct ftrace_task woken)
+{
+    struct packets *packets = tracks->packets;
+
+    if (waker->tid)
+        tracks_introduce(tracks, waker->pid, waker->tid, waker->name);
+    struct nest nest = open_event(packets, FTRACE_WAKING, waker->cpu, time, waker->tid);
+    write_task(packets->writer.output, WAKING_TASK, woken);
+    proto_number(packets->writer.output, WAKING_SUCCESS, 1);
+    close_event(packets, nest);
+}
+
+void ftrace_write(struct tracks *tracks, const struct thread_state *stretch, uint64_t origin)
+{
+    const struct ftrace_task idle = {TEXT("swapper"), 0};
+    const struct ftrace_task thread = {stretch->thread_name, stretch->tid};
+
+    if (stretch->begin < origin)
+        return;
+    if (stretch->waker && stretch->waker->cpu < MAX_CPUS)
+        write_waking(tracks, stretch->waker, stretch->begin - origin, thread);
+    if (stretch->activity != ACTIVITY_RUNNING || stretch->cpu >= MAX_CPUS)
+        return;
+    write_switch(tracks->packets, stretch->cpu, stretch->begin - origin, idle, ACTIVITY_RUNNABLE,
+                 thread);
+    write_switch(tracks->packets, stretch->cpu, stretch->end - origin, thread, stretch->next, idle);
 }

@@ -2,8 +2,7 @@
 #include "lib/base/units.h"
 #include "lib/base/version.h"
 #include "lib/formats/common/timeline.h"
-#include "lib/formats/perfetto/ftrace.h"
-#include "lib/formats/perfetto/tracks.h"
+#include "lib/formats/perfetto/state.h"
 
 #include <math.h>
 
@@ -34,23 +33,22 @@ enum {
     DEFAULT_CLOCK = 6,
 };
 
-enum type {
+enum track_event_type {
     TYPE_LEGACY,
     TYPE_BEGIN,
     TYPE_END,
     TYPE_INSTANT,
-    TYPE_COUNTER,
+    TYPE_COUNTER
 };
 
 struct perfetto {
     struct packets packets;
     struct tracks tracks;
-    uint64_t origin;
-    uint64_t last_flow;
+    uint64_t origin, last_flow;
     size_t event; /* where the open one starts */
 };
 
-static struct output *open_event(struct perfetto *file, enum type type, uint64_t track,
+static struct output *open_event(struct perfetto *file, enum track_event_type type, uint64_t track,
                                  uint64_t time)
 {
     struct output *output =
@@ -104,7 +102,7 @@ static void on_span(void *state, const struct span *span)
 {
     struct perfetto *file = state;
     uint64_t track = span->depth ? tracks_thread(&file->tracks, span->pid, span->tid)
-                                 : tracks_lane(&file->tracks, span);
+                                 : tracks_async(&file->tracks, span);
 
     open_event(file, TYPE_BEGIN, track, span->begin);
     write_label(file, span->name, span->group);
@@ -144,7 +142,7 @@ static void write_flow_event(struct perfetto *file, char phase, const struct flo
     struct output *output =
         open_event(file, TYPE_LEGACY, tracks_thread(&file->tracks, at->pid, at->tid), time);
 
-    write_label(file, TEXT("flow"), TEXT("tracebpf"));
+    write_label(file, TEXT("flow"), OWN_GROUP);
     size_t start = proto_open(output, TRACK_EVENT_LEGACY);
     proto_number(output, LEGACY_PHASE, phase);
     proto_number(output, LEGACY_ID, file->last_flow);
@@ -164,22 +162,6 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
     file->last_flow++;
     write_flow_event(file, 's', from, arrow.start);
     write_flow_event(file, 'f', to, arrow.finish);
-}
-
-static void on_band(void *state, const struct band *band)
-{
-    struct argument storage;
-    struct span span = timeline_band(band, &storage);
-
-    on_span(state, &span);
-}
-
-static void on_wait(void *state, const struct wait *wait)
-{
-    struct argument storage;
-    struct span span = timeline_wait(wait, &storage);
-
-    on_span(state, &span);
 }
 
 /* Perfetto would carry the last state across a hole, so a span says where there is one. */
@@ -260,7 +242,7 @@ static void release(void *state)
 {
     struct perfetto *file = state;
 
-    tracks_free(&file->tracks);
+    table_free(&file->tracks.described);
     packets_free(&file->packets);
 }
 
@@ -278,9 +260,9 @@ const struct format perfetto_format = {
             .instant = on_instant,
             .counter = on_counter,
             .flow = on_flow,
-            .band = on_band,
+            .band = timeline_on_band,
             .thread_state = on_thread_state,
-            .wait = on_wait,
+            .wait = timeline_on_wait,
             .finish = on_finish},
     .release = release,
 };

@@ -21,7 +21,6 @@ static bool may_end_cell(char byte)
 /* Line breaks and tabs survive inside quotes; other controls are escaped, as on a terminal. */
 static void write_cell(struct output *output, struct text text)
 {
-    char printable[PRINTABLE_SIZE(NAME_MAX_BYTES)];
     bool quoted = false;
 
     for (size_t i = 0; i < text.size; i++)
@@ -32,7 +31,7 @@ static void write_cell(struct output *output, struct text text)
         if (to < text.size && text.data[to] != '"' && !may_end_cell(text.data[to]))
             continue;
         struct text run = {text.data + from, to - from};
-        output_string(output, text_printable(run, printable, sizeof printable));
+        output_string(output, printable(run).text);
         if (to < text.size)
             output_write(output, text.data[to] == '"' ? "\"\"" : text.data + to,
                          text.data[to] == '"' ? 2 : 1);
@@ -80,13 +79,11 @@ static void write_row(struct output *output, const struct row *row, uint32_t mea
             output_number(output, numbers[i]);
     }
     write_measurements(output, row, measured);
-    output_string(output, row->label->is_async ? ",1\n" : ",0\n");
-    output_boundary(output);
+    output_end_record(output, row->label->is_async ? ",1\n" : ",0\n");
 }
 
 static void on_finish(void *state, const struct report *report)
 {
-
     struct output *output = ((struct writer *)state)->output;
     uint32_t measured = report->totals->measured;
 
@@ -104,6 +101,5 @@ const struct format csv_format = {
     .name = "csv",
     .extension = ".csv",
     .description = "the summary table, in nanoseconds",
-    .state_size = sizeof(struct writer),
     .ops = {.finish = on_finish},
 };

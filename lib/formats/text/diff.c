@@ -1,4 +1,4 @@
-#include "lib/formats/text/diff.h"
+#include "lib/formats/text/summary.h"
 
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
@@ -49,22 +49,17 @@ static struct figure format_share(double share, const char *plus)
     return figure;
 }
 
-struct sentence change_describe(const struct change *change)
+struct string change_describe(const struct change *change)
 {
     const struct shift *shift = &change->shift;
-    struct sentence sentence;
-    char noise[64];
+    struct string noise = change->verdict == VERDICT_TOO_FEW
+                              ? string_format("%" PRIu64 " and %" PRIu64 " spans",
+                                              change->before->count, change->after->count)
+                              : string_format("noise %s", format_share(shift->noise, "").text);
 
-    if (change->verdict == VERDICT_TOO_FEW)
-        snprintf(noise, sizeof noise, "%" PRIu64 " and %" PRIu64 " spans", change->before->count,
-                 change->after->count);
-    else
-        snprintf(noise, sizeof noise, "noise %s", format_share(shift->noise, "").text);
-    snprintf(sentence.text, sizeof sentence.text, "%s: %s %s -> %s, %s (%s)", title_of(change).text,
-             shift->statistic, format_duration(shift->before).text,
-             format_duration(shift->after).text,
-             format_share(growth(shift->before, shift->after), "+").text, noise);
-    return sentence;
+    return string_format("%s: %s %s -> %s, %s (%s)", title_of(change).text, shift->statistic,
+                         format_duration(shift->before).text, format_duration(shift->after).text,
+                         format_share(growth(shift->before, shift->after), "+").text, noise.text);
 }
 
 static void print_growth(struct output *output, const struct change *change, double before,
@@ -83,7 +78,6 @@ static void print_row(struct output *output, const struct change *change, int co
                                {(double)before->p50, (double)after->p50},
                                {(double)before->p99, (double)after->p99}};
     struct title title = title_of(change);
-    char effect[sizeof(struct figure) + 1];
 
     output_printf(output, "%s%*s %8" PRIu64, title.text,
                   title.width < column ? column - title.width : 0, "", after->count);
@@ -94,15 +88,17 @@ static void print_row(struct output *output, const struct change *change, int co
         output_printf(output, " %8s", is_known ? format_duration(times[i][1]).text : "?");
         print_growth(output, change, times[i][0], times[i][1]);
     }
-    snprintf(effect, sizeof effect, "%c%s", change->effect <= -0.5 ? '-' : '+',
-             format_duration(change->effect).text);
-    output_printf(output, " %9s  %s", change->verdict == VERDICT_INCOMPARABLE ? "" : effect,
+    output_printf(output, " %9s  %s",
+                  change->verdict == VERDICT_INCOMPARABLE
+                      ? ""
+                      : string_format("%c%s", change->effect <= -0.5 ? '-' : '+',
+                                      format_duration(change->effect).text)
+                            .text,
                   verdicts[change->verdict]);
     if (change->verdict == VERDICT_NOISE)
         output_printf(output, " (%s: %s)", change->shift.statistic,
                       format_share(change->shift.noise, "").text);
-    output_string(output, "\n");
-    output_boundary(output);
+    output_end_record(output, "\n");
 }
 
 static void print_table(struct output *output, const struct comparison *comparison)
@@ -144,7 +140,7 @@ static void print_findings(struct output *output, const struct comparison *compa
     }
 }
 
-static void print_tally(struct output *output, const struct comparison *comparison)
+static void print_verdict_counts(struct output *output, const struct comparison *comparison)
 {
     size_t counts[VERDICT_COUNT] = {0};
     const char *separator = ": ";
@@ -169,5 +165,5 @@ void comparison_print(struct output *output, const struct comparison *comparison
         return;
     print_table(output, comparison);
     print_findings(output, comparison);
-    print_tally(output, comparison);
+    print_verdict_counts(output, comparison);
 }

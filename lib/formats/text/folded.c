@@ -30,27 +30,25 @@ static void write_path(struct output *output, const struct path *path)
         write_path(output, path->outer);
         output_string(output, ";");
     }
-    plain_text(output, path->name, hide_separators);
+    plain_text(output, "", path->name, hide_separators);
 }
 
 static void write_frames(struct output *output, const struct table *frames,
                          const struct path *outer)
 {
     TABLE_EACH (frames, struct path_frame, frame) {
-        struct path path = {outer, frame->name};
+        struct path path = {outer, table_key(frame)};
 
         if (frame->self) {
             write_path(output, &path);
-            output_string(output, " ");
-            output_number(output, frame->self);
-            output_string(output, "\n");
-            output_boundary(output);
+            output_field(output, " ", frame->self);
+            output_end_record(output, "\n");
         }
         write_frames(output, &frame->children, &path);
     }
 }
 
-static void on_finish(void *state, __attribute__((unused)) const struct report *report)
+static void on_finish(void *state, UNUSED const struct report *report)
 {
     struct paths *paths = state;
 
@@ -62,9 +60,6 @@ const struct format folded_format = {
     .extension = ".folded",
     .description = "stacks with their self time, for flame-graph tools",
     .state_size = sizeof(struct paths),
-    .ops = {.event = paths_on_event,
-            .measure = paths_on_measure,
-            .thread_end = paths_on_thread_end,
-            .finish = on_finish},
+    .ops = {PATHS_OPS, .finish = on_finish},
     .release = paths_release,
 };

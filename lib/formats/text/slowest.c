@@ -10,28 +10,21 @@
 #define MAX_SHOWN_STRING 80
 #define MAX_SHOWN_FRAME 160
 
-static void write_cut(struct output *output, struct text text, size_t limit)
+static struct string shown(struct text text, size_t limit)
 {
-    char cut[MAX_SHOWN_FRAME];
-    char printable[PRINTABLE_SIZE(MAX_SHOWN_FRAME)];
-
-    text = text.size > limit ? text_cut(text, limit, cut) : text;
-    output_string(output, text_printable(text, printable, sizeof printable));
+    return printable(text_cut(text, limit, (char[MAX_SHOWN_FRAME]){0}));
 }
 
 static void write_argument(struct output *output, const struct argument *argument, bool is_first)
 {
-    output_string(output, is_first ? INDENT : ", ");
-    write_cut(output, argument->key, MAX_SHOWN_STRING);
-    if (argument->value.type == VALUE_INT) {
+    output_printf(output, "%s%s", is_first ? INDENT : ", ",
+                  shown(argument->key, MAX_SHOWN_STRING).text);
+    if (argument->value.type == VALUE_INT)
         output_printf(output, "=%" PRId64, argument->value.integer);
-    } else if (argument->value.type == VALUE_DOUBLE) {
+    else if (argument->value.type == VALUE_DOUBLE)
         output_printf(output, "=%g", argument->value.real);
-    } else {
-        output_string(output, "=\"");
-        write_cut(output, argument->value.string, MAX_SHOWN_STRING);
-        output_string(output, "\"");
-    }
+    else
+        output_printf(output, "=\"%s\"", shown(argument->value.string, MAX_SHOWN_STRING).text);
 }
 
 static void write_arguments(struct output *output, const struct slow_span *span)
@@ -105,9 +98,8 @@ static void write_frames(struct output *output, struct text stack)
         const char *stop = memchr(line, '\n', (size_t)(end - line));
         size_t size = (size_t)((stop ? stop : end) - line);
 
-        output_string(output, INDENT);
-        write_cut(output, (struct text){line, size}, MAX_SHOWN_FRAME);
-        output_string(output, "\n");
+        output_printf(output, INDENT "%s\n",
+                      shown((struct text){line, size}, MAX_SHOWN_FRAME).text);
         line += size + (stop != NULL);
     }
 }

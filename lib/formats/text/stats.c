@@ -16,9 +16,8 @@ static void write_blind_intervals(struct output *output, const struct report *re
                       ", \"duration_ns\": %" PRIu64 ", \"file\": ",
                       i ? "," : "", band->pid, band->begin - report->totals->start,
                       band->end - band->begin);
-        json_string(output, band->file);
-        output_string(output, ", \"reason\": ");
-        json_string(output, band->reason);
+        json_string(output, "", band->file);
+        json_string(output, ", \"reason\": ", band->reason);
         output_string(output, "}");
     }
     output_string(output, report->blind_listed ? "\n  ]" : "]");
@@ -53,10 +52,8 @@ static void on_finish(void *state, const struct report *report)
 
     output_string(output, "{\n  ");
     json_totals(output, report, "\n  ");
-    if (report->options.data) {
-        output_string(output, ",\n  \"options\": ");
-        json_string(output, report->options);
-    }
+    if (report->options.data)
+        json_string(output, ",\n  \"options\": ", report->options);
     if (totals_have_sched(report->totals))
         write_sched(output, report->totals);
     write_blind_intervals(output, report);
@@ -67,6 +64,5 @@ static void on_finish(void *state, const struct report *report)
 const struct format stats_format = {
     .name = "stats",
     .description = "counts of events, losses and limits, as JSON",
-    .state_size = sizeof(struct writer),
     .ops = {.finish = on_finish},
 };

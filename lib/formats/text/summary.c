@@ -2,7 +2,6 @@
 #include "lib/formats/text/summary.h"
 
 #include "lib/base/units.h"
-#include "lib/base/wait_status.h"
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/writer.h"
 #include "lib/stream/source.h"
@@ -51,8 +50,7 @@ static void write_row(struct output *output, const struct row *row, int column, 
     /* Or a hang would hide behind healthy figures. */
     if (durations->count && row->longest_open / 2 > durations->max)
         output_printf(output, ", one open for %s", format_time(row->longest_open).text);
-    output_string(output, "\n");
-    output_boundary(output);
+    output_end_record(output, "\n");
 }
 
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
@@ -246,6 +244,5 @@ const struct format summary_format = {
     .name = "summary",
     .extension = ".txt",
     .description = "count, total, self time and percentiles for each name",
-    .state_size = sizeof(struct writer),
     .ops = {.finish = on_finish},
 };

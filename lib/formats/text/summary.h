@@ -1,9 +1,9 @@
-#ifndef LIB_FORMATS_TEXT_SUMMARY_H
-#define LIB_FORMATS_TEXT_SUMMARY_H
+/* Reports for people, which the loader also prints by itself. */
+#pragma once
 
 #include "lib/base/output.h"
-
-#include "lib/stats/report.h"
+#include "lib/stats/compare.h"
+#include "lib/stats/stats.h"
 
 /* The table, cut to `max_rows`, and the slowest spans. */
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
@@ -18,4 +18,10 @@ void summary_write_deaths(struct output *output, const struct report *report, bo
 void summary_write_waits(struct output *output, const struct report *report);
 void summary_write_slowest(struct output *output, const struct report *report);
 
-#endif
+/* diff.c: a comparison, for people. */
+
+/* The table, a line for each name that changed, and the count of each verdict. */
+void comparison_print(struct output *output, const struct comparison *comparison);
+
+/* "encode: mean 900 us -> 1.20 ms, +33% (noise 5.1%)", for a name that both traces have. */
+struct string change_describe(const struct change *change);

@@ -1,6 +1,5 @@
 /* The table of `tracebpf top`: what ended in one interval, and what is still open. */
-#ifndef LIB_FORMATS_TEXT_TOP_H
-#define LIB_FORMATS_TEXT_TOP_H
+#pragma once
 
 #include "lib/pipeline/pipeline.h"
 
@@ -76,9 +75,6 @@ struct top_view {
     size_t height; /* in lines; 0 for no limit */
 };
 
-/* Sorts the snapshot, and passes on each line, with no newline and nothing that a terminal acts on.
- */
+/* Sorts the snapshot, and passes on each line, free of newlines and control characters. */
 void top_draw(struct top_view *view, struct top_snapshot *snapshot,
               void (*show)(void *context, const char *line, bool is_heading), void *context);
-
-#endif

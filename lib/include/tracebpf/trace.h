@@ -57,8 +57,7 @@ struct tracebpf_span {
     const char *name, *group, *text;
     /* By the trace's clock, which in a capture is CLOCK_MONOTONIC. */
     uint64_t begin_ns, end_ns;
-    /* For statistics. `end_ns - begin_ns` may be nanoseconds off, to keep a thread's times apart.
-     */
+    /* For statistics. `end_ns - begin_ns` may be nanoseconds off, so that no times tie. */
     uint64_t duration_ns;
     uint64_t self_ns; /* the duration less that of its children */
     uint32_t pid, tid;
@@ -82,8 +81,7 @@ struct tracebpf_sink {
 
 struct tracebpf_totals {
     size_t size;
-    uint64_t begin_ns, end_ns;
-    uint64_t events;
+    uint64_t begin_ns, end_ns, events;
     uint64_t spans, incomplete; /* the first includes the second */
     uint64_t lost;              /* markers that fired but were not recorded */
     uint64_t capped;            /* markers that a limit dropped or cut down */

@@ -19,7 +19,7 @@
 
 struct group_list {
     gid_t *ids;
-    int count, room; /* count goes on past room */
+    int count, capacity; /* count goes on past capacity */
 };
 
 /* We are root, so the caller's PATH and environment play no part. */
@@ -28,15 +28,14 @@ static void run(const char *const *words, int output)
     static const char *const folders[] = {"/usr/bin", "/bin"};
     char *const environment[] = {NULL};
     posix_spawn_file_actions_t actions;
-    char path[64];
     pid_t child;
 
     if (posix_spawn_file_actions_init(&actions))
         return;
     bool pending = !posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     for (size_t i = 0; pending && i < COUNT_OF(folders); i++) {
-        snprintf(path, sizeof path, "%s/%s", folders[i], words[0]);
-        pending = posix_spawn(&child, path, &actions, NULL, (char *const *)words, environment) != 0;
+        pending = posix_spawn(&child, string_format("%s/%s", folders[i], words[0]).text, &actions,
+                              NULL, (char *const *)words, environment) != 0;
         while (!pending && waitpid(child, NULL, 0) < 0 && errno == EINTR)
             continue;
     }
@@ -89,19 +88,16 @@ struct passwd *getpwnam(const char *name)
 
 struct passwd *getpwuid(uid_t uid)
 {
-    char digits[16];
-
-    snprintf(digits, sizeof digits, "%u", uid);
-    return find_account(digits, NULL, uid);
+    return find_account(string_format("%u", uid).text, NULL, uid);
 }
 
 static void add_group(struct group_list *list, gid_t id)
 {
-    for (int i = 0; i < list->count && i < list->room; i++) {
+    for (int i = 0; i < list->count && i < list->capacity; i++) {
         if (list->ids[i] == id)
             return;
     }
-    if (list->count < list->room)
+    if (list->count < list->capacity)
         list->ids[list->count] = id;
     list->count++;
 }
@@ -138,12 +134,12 @@ static void read_groups(struct group_list *list, const char *user)
 
 int getgrouplist(const char *user, gid_t group, gid_t *groups, int *ngroups)
 {
-    struct group_list list = {.room = *ngroups};
+    struct group_list list = {.capacity = *ngroups};
 
     list.ids = groups;
     add_group(&list, group);
     if (!ask_for_groups(&list, user))
         read_groups(&list, user);
     *ngroups = list.count;
-    return list.count <= list.room ? list.count : -1;
+    return list.count <= list.capacity ? list.count : -1;
 }

@@ -1,4 +1,4 @@
-#include "loader/output/otlp/answer.h"
+#include "loader/output/otlp/receiver.h"
 
 #include "lib/formats/common/protobuf.h"
 
@@ -79,19 +79,19 @@ static void read_failure(struct answer *answer, const struct response *response,
         proto_find(&body, STATUS_MESSAGE, &message);
     struct text said = quotable(message.bytes, headers);
 
-    answer->verdict = status == 429 || status == 502 || status == 503 || status == 504
-                          ? VERDICT_RETRY
-                          : VERDICT_REFUSED;
+    answer->outcome = status == 429 || status == 502 || status == 503 || status == 504
+                          ? OUTCOME_RETRY
+                          : OUTCOME_REFUSED;
     snprintf(answer->reason, sizeof answer->reason, "HTTP %ld%s%.*s%s", status,
              said.size ? ": " : "", (int)said.size, said.data, remedy_for(status));
 }
 
 struct answer answer_of(const struct response *response, const struct pairs *headers)
 {
-    struct answer answer = {.verdict = VERDICT_ACCEPTED};
+    struct answer answer = {.outcome = OUTCOME_ACCEPTED};
 
     if (response->failure) {
-        answer.verdict = response->is_transient ? VERDICT_RETRY : VERDICT_REFUSED;
+        answer.outcome = response->is_transient ? OUTCOME_RETRY : OUTCOME_REFUSED;
         snprintf(answer.reason, sizeof answer.reason,
                  "%s; check that an OTLP/HTTP receiver is there, and the OTEL_EXPORTER_OTLP_* "
                  "variables",

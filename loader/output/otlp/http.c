@@ -1,8 +1,8 @@
 /* libcurl is loaded on first use: linking it would add milliseconds to the start of every run. */
-#include "loader/output/otlp/http.h"
+#include "loader/output/otlp/receiver.h"
 
 #include "loader/os/log.h"
-#include "loader/output/otlp/url.h"
+#include "loader/output/destination.h"
 
 #ifdef HAVE_CURL
 
@@ -131,11 +131,10 @@ static bool set_headers(struct http *http, const struct otlp_settings *settings)
     return added && !curl.easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
 }
 
-static size_t take_answer(char *data, size_t one, size_t size, void *context)
+static size_t take_answer(char *data, UNUSED size_t one, size_t size, void *context)
 {
     struct output *answer = context;
 
-    (void)one;
     if (answer->used + size > MAX_RESPONSE)
         return 0;
     output_write(answer, data, size);
@@ -251,9 +250,8 @@ void http_free(struct http *http)
 
 #else
 
-struct http *http_new(const char *url, const struct otlp_settings *settings)
+struct http *http_new(const char *url, UNUSED const struct otlp_settings *settings)
 {
-    (void)settings;
     log_error("cannot send to %s: this tracebpf was built without libcurl, as a static one always "
               "is; write otlp:FILE, or install libcurl's headers (Debian: libcurl4-openssl-dev) "
               "and run `make` again",
@@ -261,15 +259,14 @@ struct http *http_new(const char *url, const struct otlp_settings *settings)
     return NULL;
 }
 
-struct response http_post(struct http *http, struct text body, const atomic_bool *abandoned)
+struct response http_post(UNUSED struct http *http, UNUSED struct text body,
+                          UNUSED const atomic_bool *abandoned)
 {
-    (void)http, (void)body, (void)abandoned;
     return (struct response){.failure = "built without libcurl"};
 }
 
-void http_free(struct http *http)
+void http_free(UNUSED struct http *http)
 {
-    (void)http;
 }
 
 #endif

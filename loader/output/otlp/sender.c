@@ -2,13 +2,12 @@
 
 #include "lib/base/output.h"
 #include "lib/base/units.h"
-#include "lib/formats/otlp/write.h"
 #include "loader/os/log.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
-#include "loader/output/batches.h"
-#include "loader/output/otlp/answer.h"
-#include "loader/output/otlp/url.h"
+#include "loader/output/destination.h"
+#include "loader/output/otlp/receiver.h"
+#include "loader/output/spool.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,7 +23,7 @@
 #define THROTTLED_TIMEOUT (300 * SECOND)
 
 struct sender {
-    struct shown_url url;
+    struct string url;
     struct otlp_settings settings;
     struct http *http;
     enum pace pace;
@@ -39,7 +38,7 @@ struct sender {
     uint64_t deadline;
     uint64_t taken, accepted, rejected, overflowed;
     struct answer failure, remark; /* the last, and the first */
-    bool told_of_failure;
+    bool warned_of_failure;
 };
 
 static bool waits(const struct sender *sender)
@@ -50,10 +49,7 @@ static bool waits(const struct sender *sender)
 /* Not clock_now(), which is outside our time namespace. */
 static uint64_t own_clock(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC);
 }
 
 static struct timespec timespec_of(uint64_t time)
@@ -90,12 +86,12 @@ static struct answer try_once(struct sender *sender, struct text body, uint64_t 
     pthread_mutex_unlock(&sender->lock);
     struct response response = http_post(sender->http, body, &sender->abandoned);
     struct answer answer = answer_of(&response, &sender->settings.headers);
-    bool is_failure = answer.verdict != VERDICT_ACCEPTED && !sender->abandoned;
+    bool is_failure = answer.outcome != OUTCOME_ACCEPTED && !sender->abandoned;
 
-    if (is_failure && !sender->told_of_failure)
+    if (is_failure && !sender->warned_of_failure)
         log_warn("%s: %s%s", sender->url.text, answer.reason,
-                 answer.verdict == VERDICT_RETRY ? "; retrying" : "");
-    sender->told_of_failure |= is_failure;
+                 answer.outcome == OUTCOME_RETRY ? "; retrying" : "");
+    sender->warned_of_failure |= is_failure;
     pthread_mutex_lock(&sender->lock);
     if (is_failure)
         sender->failure = answer;
@@ -119,9 +115,9 @@ static struct answer try_until_timeout(struct sender *sender, struct text body)
             asked ? THROTTLED_TIMEOUT : RETRY_FOR_TIMEOUTS * sender->settings.timeout;
 
         /* What a retry has overcome does not explain spans that go unsent later. */
-        if (answer.verdict == VERDICT_ACCEPTED)
+        if (answer.outcome == OUTCOME_ACCEPTED)
             sender->failure = earlier_failure;
-        if (answer.verdict != VERDICT_RETRY)
+        if (answer.outcome != OUTCOME_RETRY)
             return answer;
         /* A report would otherwise wait as long again for each batch. */
         if (next - began > timeout && waits(sender))
@@ -147,13 +143,13 @@ static void send_request(struct sender *sender, struct output *request, const st
     bool is_ready = output_finish(request) == 0 && !packed.error;
     pthread_mutex_lock(&sender->lock);
 
-    struct answer answer = {.verdict = VERDICT_REFUSED, .reason = "out of memory, or a disk error"};
+    struct answer answer = {.outcome = OUTCOME_REFUSED, .reason = "out of memory, or a disk error"};
     if (is_ready && taken->is_whole)
         answer = try_until_timeout(sender, (struct text){packed.data, packed.used});
     else
         sender->failure = answer;
     free(packed.data);
-    if (answer.verdict != VERDICT_ACCEPTED)
+    if (answer.outcome != OUTCOME_ACCEPTED)
         return;
     answer.rejected = answer.rejected < spans ? answer.rejected : spans;
     if (answer.reason[0] && (!sender->remark.reason[0] || (answer.rejected && !sender->rejected)))
@@ -192,7 +188,7 @@ static void sender_free(struct sender *sender)
 {
     batches_free(&sender->batches);
     http_free(sender->http);
-    settings_free(&sender->settings);
+    free(sender->settings.headers.storage);
     free(sender);
 }
 

@@ -1,6 +1,5 @@
 /* Sends the otlp format's batches to a receiver, from a thread of its own; see docs/otlp.md. */
-#ifndef LOADER_OUTPUT_OTLP_SENDER_H
-#define LOADER_OUTPUT_OTLP_SENDER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,5 +27,3 @@ void sender_take(void *context, const char *data, size_t size);
 void sender_close(struct sender *sender);
 /* Waits, warns of what did not arrive, and frees the sender. */
 struct delivery sender_finish(struct sender *sender);
-
-#endif

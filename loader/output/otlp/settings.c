@@ -1,4 +1,4 @@
-#include "loader/output/otlp/settings.h"
+#include "loader/output/otlp/receiver.h"
 
 #include "lib/base/units.h"
 #include "loader/os/log.h"
@@ -19,17 +19,16 @@ typedef const char *parser(const char *value, void *result);
 static void read_variable(const char *ending, parser *parse, void *result)
 {
     static const char *const kinds[] = {"TRACES_", ""};
-    char name[64];
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        snprintf(name, sizeof name, "OTEL_EXPORTER_OTLP_%s%s", kinds[i], ending);
-        const char *value = getenv(name);
+        struct string name = string_format("OTEL_EXPORTER_OTLP_%s%s", kinds[i], ending);
+        const char *value = getenv(name.text);
         if (!value || !*value)
             continue;
         const char *problem = parse(value, result);
         if (!problem)
             return;
-        log_warn("ignoring %s, which %s", name, problem);
+        log_warn("ignoring %s, which %s", name.text, problem);
     }
 }
 
@@ -98,9 +97,4 @@ void settings_read(struct otlp_settings *settings)
     read_variable("CERTIFICATE", parse_path, &settings->authority);
     read_variable("CLIENT_CERTIFICATE", parse_path, &settings->certificate);
     read_variable("CLIENT_KEY", parse_path, &settings->key);
-}
-
-void settings_free(struct otlp_settings *settings)
-{
-    free(settings->headers.storage);
 }

@@ -1,8 +1,8 @@
-#include "loader/probes/functions/extents.h"
-
 #include "lib/base/array.h"
 #include "lib/base/units.h"
+#include "lib/base/varint.h"
 #include "loader/os/system.h"
+#include "loader/probes/functions/code.h"
 #include "loader/symbols/helper.h"
 
 #include <dwarf.h>
@@ -15,7 +15,7 @@
 
 /* Reads DWARF's numbers. Once it has failed it is empty, and gives zeros. */
 struct dwarf_cursor {
-    struct text rest;
+    const char *at, *end;
     bool failed;
 };
 
@@ -32,12 +32,12 @@ struct unwind_entry {
 
 static struct dwarf_cursor cursor_over(const uint8_t *bytes, size_t size)
 {
-    return (struct dwarf_cursor){{(const char *)bytes, size}, false};
+    return (struct dwarf_cursor){(const char *)bytes, (const char *)bytes + size, false};
 }
 
 static uint64_t cursor_fail(struct dwarf_cursor *cursor)
 {
-    cursor->rest.size = 0;
+    cursor->at = cursor->end;
     cursor->failed = true;
     return 0;
 }
@@ -46,25 +46,18 @@ static uint64_t cursor_fixed(struct dwarf_cursor *cursor, size_t size)
 {
     uint64_t value = 0;
 
-    if (size > cursor->rest.size)
+    if (size > (size_t)(cursor->end - cursor->at))
         return cursor_fail(cursor);
-    memcpy(&value, cursor->rest.data, size);
-    cursor->rest = (struct text){cursor->rest.data + size, cursor->rest.size - size};
+    memcpy(&value, cursor->at, size);
+    cursor->at += size;
     return value;
 }
 
 static uint64_t cursor_leb(struct dwarf_cursor *cursor)
 {
-    uint64_t value = 0;
+    uint64_t value;
 
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = cursor_fixed(cursor, 1);
-
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    return cursor_fail(cursor);
+    return varint_take(&cursor->at, cursor->end, &value) ? value : cursor_fail(cursor);
 }
 
 /* A number in the format of a DW_EH_PE encoding. */
@@ -89,7 +82,7 @@ static uint64_t cursor_encoded(struct dwarf_cursor *cursor, unsigned encoding)
 /* `bias` turns where the bytes are here into their address in the program. */
 static uint64_t take_address(struct dwarf_cursor *cursor, unsigned encoding, uint64_t bias)
 {
-    uint64_t here = (uintptr_t)cursor->rest.data + bias;
+    uint64_t here = (uintptr_t)cursor->at + bias;
     uint64_t value = cursor_encoded(cursor, encoding);
     unsigned base = encoding & ~FORMAT_BITS;
 
@@ -125,12 +118,10 @@ static struct encodings read_encodings(const unsigned char *ident, Elf_Data *dat
 
 void extents_add(struct extents *extents, struct extent extent)
 {
-    struct extent *items = array_grow(extents->items, extents->count, sizeof extent);
+    struct extent *added = ARRAY_PUSH(extents->items, extents->count);
 
-    if (items) {
-        extents->items = items;
-        items[extents->count++] = extent;
-    }
+    if (added)
+        *added = extent;
 }
 
 static void write_entry(FILE *reply, struct dwarf_cursor cursor, struct encodings encodings,
@@ -146,11 +137,10 @@ static void write_entry(FILE *reply, struct dwarf_cursor cursor, struct encoding
 }
 
 /* A helper_job. */
-static void write_entries(struct text request, const int fds[HELPER_FDS], FILE *reply)
+static void write_entries(UNUSED struct text request, const int fds[HELPER_FDS], FILE *reply)
 {
     struct image image;
 
-    (void)request;
     if (image_open(&image, fds[0]))
         return;
     const unsigned char *ident = (const unsigned char *)elf_getident(image.elf, NULL);
@@ -188,18 +178,10 @@ bool extents_add_unwound(struct extents *extents, const struct image *image)
     return !error;
 }
 
-static int compare_extents(const void *left, const void *right)
-{
-    const struct extent *a = left;
-    const struct extent *b = right;
-
-    return (a->start > b->start) - (a->start < b->start);
-}
-
 void extents_sort(struct extents *extents)
 {
     if (extents->count)
-        qsort(extents->items, extents->count, sizeof *extents->items, compare_extents);
+        qsort(extents->items, extents->count, sizeof *extents->items, compare_uint64);
 }
 
 struct extent *extents_find(const struct extents *extents, uint64_t address)
@@ -233,7 +215,7 @@ static uint64_t find_call_sites(const struct image *image, uint64_t *address, un
         cursor_leb(&cursor); /* where the types are */
     *encoding = (unsigned)cursor_fixed(&cursor, 1);
     uint64_t table_size = cursor_leb(&cursor);
-    *address += size - cursor.rest.size;
+    *address += (uint64_t)(cursor.at - (const char *)head);
     return cursor.failed || table_size > MAX_HANDLER_TABLE ? 0 : table_size;
 }
 
@@ -247,7 +229,7 @@ void extent_each_handler(const struct extent *extent, const struct image *image,
 
     if (table && image_read(image, address, table, size)) {
         /* Each row has a range of calls, their handler, and what that catches. */
-        for (struct dwarf_cursor cursor = cursor_over(table, size); cursor.rest.size;) {
+        for (struct dwarf_cursor cursor = cursor_over(table, size); cursor.at < cursor.end;) {
             cursor_encoded(&cursor, encoding);
             cursor_encoded(&cursor, encoding);
             uint64_t handler = cursor_encoded(&cursor, encoding);

@@ -1,9 +1,7 @@
-#include "loader/probes/functions/matches.h"
-
 #include "lib/base/array.h"
 #include "lib/base/units.h"
 #include "loader/os/system.h"
-#include "loader/symbols/debug_file.h"
+#include "loader/probes/functions/code.h"
 #include "loader/symbols/helper.h"
 
 #include <fnmatch.h>
@@ -38,9 +36,8 @@ static bool is_mangled(const char *symbol)
 }
 
 /* A helper_job. It takes out each [abi:TAG], which nobody writes and a glob could not match. */
-static void demangle_all(struct text symbols, const int fds[HELPER_FDS], FILE *reply)
+static void demangle_all(struct text symbols, UNUSED const int fds[HELPER_FDS], FILE *reply)
 {
-    (void)fds;
     for (const char *at = symbols.data; at < symbols.data + symbols.size; at += strlen(at) + 1) {
         char *name = is_mangled(at) ? cplus_demangle(at, DMGL_AUTO) : NULL;
         const char *last_dot = strrchr(at, '.');
@@ -53,8 +50,7 @@ static void demangle_all(struct text symbols, const int fds[HELPER_FDS], FILE *r
     }
 }
 
-/* Where the suffixes of compilers and linkers start. Within a Rust name, two dots stand for "::".
- */
+/* Where a compiler's or linker's suffix starts. In a Rust name, two dots stand for "::". */
 static const char *suffix_of(const char *symbol)
 {
     for (const char *dots; (dots = strstr(symbol, ".."));)
@@ -173,15 +169,12 @@ static struct match *match_at(struct matches *matches, uint64_t address)
         if (matches->items[i].address == address)
             return &matches->items[i];
     }
-    struct match *items = matches->count < MAX_MATCHES
-                              ? array_grow(matches->items, matches->count, sizeof *items)
-                              : NULL;
-    matches->too_many = !items;
-    if (!items)
-        return NULL;
-    matches->items = items;
-    items[matches->count] = (struct match){.address = address};
-    return &items[matches->count++];
+    struct match *match =
+        matches->count < MAX_MATCHES ? ARRAY_PUSH(matches->items, matches->count) : NULL;
+    matches->too_many = !match;
+    if (match)
+        *match = (struct match){.address = address};
+    return match;
 }
 
 void matches_add_call(struct matches *matches, const struct image *image, const struct rule *rule)
@@ -237,13 +230,13 @@ static void find(struct match_search *search, struct pattern *near)
     for (size_t i = 0, at = 0;
          i < search->count && at < search->names_size && !search->matches->too_many; i++) {
         if (near)
-            nearest_offer(&nearest, search->names + at);
+            nearest_add(&nearest, search->names + at);
         else
             match_name(search, search->indexes[i], search->names + at);
         at += strlen(search->names + at) + 1;
     }
     if (near)
-        patterns_offer(search->patterns, near, &nearest);
+        patterns_add_nearest(search->patterns, near, &nearest);
 }
 
 static void find_all(struct match_search *search, const char *file)

@@ -1,4 +1,4 @@
-#include "loader/probes/functions/region.h"
+#include "loader/probes/functions/code.h"
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
@@ -12,7 +12,7 @@
 #define NOTRACK 0x3e
 #define TWO_BYTES 0x0f00
 
-struct decoder {
+struct disassembler {
     csh handle;
     cs_insn *decoded;
     uint64_t spent;
@@ -41,26 +41,26 @@ static const struct {
     {0x0f7e, 0x0f9f}, {0x0faf, 0x0faf}, {0x0fb6, 0x0fb8}, {0x0fbc, 0x0fbf}, {0x0fd1, 0x0ff6},
 };
 
-struct decoder *decoder_new(void)
+struct disassembler *disassembler_new(void)
 {
-    struct decoder *decoder = calloc(1, sizeof *decoder);
+    struct disassembler *capstone = calloc(1, sizeof *capstone);
 
-    if (decoder && cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->handle) == CS_ERR_OK &&
-        cs_option(decoder->handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT) == CS_ERR_OK &&
-        cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
-        (decoder->decoded = cs_malloc(decoder->handle)))
-        return decoder;
-    decoder_free(decoder);
+    if (capstone && cs_open(CS_ARCH_X86, CS_MODE_64, &capstone->handle) == CS_ERR_OK &&
+        cs_option(capstone->handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT) == CS_ERR_OK &&
+        cs_option(capstone->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
+        (capstone->decoded = cs_malloc(capstone->handle)))
+        return capstone;
+    disassembler_free(capstone);
     return NULL;
 }
 
-void decoder_free(struct decoder *decoder)
+void disassembler_free(struct disassembler *capstone)
 {
-    if (decoder && decoder->decoded)
-        cs_free(decoder->decoded, 1);
-    if (decoder && decoder->handle)
-        cs_close(&decoder->handle);
-    free(decoder);
+    if (capstone && capstone->decoded)
+        cs_free(capstone->decoded, 1);
+    if (capstone && capstone->handle)
+        cs_close(&capstone->handle);
+    free(capstone);
 }
 
 static struct opcode opcode_of(const cs_insn *decoded)
@@ -196,27 +196,26 @@ static struct instruction describe(const cs_insn *decoded, x86_reg *summed)
     return instruction;
 }
 
-static bool decode_at(struct decoder *decoder, const struct region *region, uint64_t address)
+static bool decode_at(struct disassembler *capstone, const struct region *region, uint64_t address)
 {
     const uint8_t *bytes = region->bytes + (address - region->extent->start);
     size_t size = region->extent->size - (address - region->extent->start);
 
-    return cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->decoded);
+    return cs_disasm_iter(capstone->handle, &bytes, &size, &address, capstone->decoded);
 }
 
-static const char *sweep(struct decoder *decoder, struct region *region)
+static const char *sweep(struct disassembler *capstone, struct region *region)
 {
     const struct extent *extent = region->extent;
     x86_reg summed = X86_REG_INVALID;
 
-    for (uint64_t done = 0; done < extent->size; done += decoder->decoded->size) {
-        if (!decode_at(decoder, region, extent->start + done))
+    for (uint64_t done = 0; done < extent->size; done += capstone->decoded->size) {
+        if (!decode_at(capstone, region, extent->start + done))
             return "holds data, or an instruction that the disassembler does not know";
-        struct instruction *all = array_grow(region->instructions, region->count, sizeof *all);
-        if (!all)
+        struct instruction *added = ARRAY_PUSH(region->instructions, region->count);
+        if (!added)
             return "does not fit in memory";
-        region->instructions = all;
-        all[region->count++] = describe(decoder->decoded, &summed);
+        *added = describe(capstone->decoded, &summed);
     }
     return NULL;
 }
@@ -241,7 +240,8 @@ static void mark_references(struct region *region)
     }
 }
 
-static const char *load(struct decoder *decoder, const struct image *image, struct region *region)
+static const char *load(struct disassembler *capstone, const struct image *image,
+                        struct region *region)
 {
     const struct extent *extent = region->extent;
     const GElf_Phdr *segment = image_segment(image, extent->start, extent->size, PF_X);
@@ -250,16 +250,16 @@ static const char *load(struct decoder *decoder, const struct image *image, stru
         return "is not in read-only code";
     if (extent->size > MAX_REGION_SIZE)
         return "is larger than 2 MiB";
-    decoder->spent += extent->size;
-    if (decoder->spent > MAX_DECODED)
+    capstone->spent += extent->size;
+    if (capstone->spent > MAX_DECODED)
         return "is past the limit of 12 MiB of code for one file";
     region->bytes = malloc(extent->size);
     if (!region->bytes || !image_read(image, extent->start, region->bytes, extent->size))
         return "cannot be read";
-    return sweep(decoder, region);
+    return sweep(capstone, region);
 }
 
-struct region *region_decode(struct decoder *decoder, const struct image *image,
+struct region *region_decode(struct disassembler *capstone, const struct image *image,
                              const struct extent *extent)
 {
     struct region *region = calloc(1, sizeof *region);
@@ -267,7 +267,7 @@ struct region *region_decode(struct decoder *decoder, const struct image *image,
     if (!region)
         return NULL;
     region->extent = extent;
-    region->problem = load(decoder, image, region);
+    region->problem = load(capstone, image, region);
     if (region->problem)
         region->count = 0;
     mark_references(region);
@@ -297,15 +297,15 @@ struct instruction *region_around(const struct region *region, uint64_t address)
     return &region->instructions[low];
 }
 
-struct operand region_pointer(struct decoder *decoder, const struct region *region,
+struct operand region_pointer(struct disassembler *capstone, const struct region *region,
                               const struct instruction *jump)
 {
-    char argument[sizeof "8@" + sizeof decoder->decoded->op_str] = "8@";
+    char argument[sizeof "8@" + sizeof capstone->decoded->op_str] = "8@";
     char *end = argument + strlen(argument);
 
-    if (!decode_at(decoder, region, jump->address))
+    if (!decode_at(capstone, region, jump->address))
         return (struct operand){.mode = OPERAND_NONE};
-    for (const char *letter = decoder->decoded->op_str; *letter; letter++) {
+    for (const char *letter = capstone->decoded->op_str; *letter; letter++) {
         if (*letter != '*' && *letter != ' ')
             *end++ = *letter;
     }

@@ -1,9 +1,6 @@
-#include "loader/probes/functions/sites.h"
-
 #include "lib/base/array.h"
 #include "loader/os/system.h"
-#include "loader/probes/functions/matches.h"
-#include "loader/probes/functions/walk.h"
+#include "loader/probes/functions/code.h"
 #include "loader/probes/probes.h"
 
 #include <limits.h>
@@ -17,7 +14,7 @@
 #define REGISTER_FLAGS 18
 #define REGISTER_SP 19
 
-struct job {
+struct function_job {
     const struct rules *rules;
     struct patterns *patterns; /* or NULL */
     const struct rule *rule;   /* whose hooks the sites get */
@@ -43,7 +40,7 @@ static bool has_text_relocations(const struct image *image)
     return false;
 }
 
-static const char *problem_of_file(const struct job *job)
+static const char *problem_of_file(const struct function_job *job)
 {
     const struct image *image = job->code.image;
     GElf_Shdr header;
@@ -71,9 +68,9 @@ static struct arg_spec arg_in_register(enum operand_mode mode, uint8_t number)
 }
 
 /* Padding included, as equal USDT specs are known by their bytes. */
-static void add_arg(struct usdt_spec *usdt_spec, struct arg_spec from)
+static void add_arg(struct usdt_spec *spec, struct arg_spec from)
 {
-    struct arg_spec *to = &usdt_spec->args[usdt_spec->count++];
+    struct arg_spec *to = &spec->args[spec->count++];
 
     to->kind = from.kind;
     to->value.offset = from.value.offset;
@@ -84,29 +81,29 @@ static void add_arg(struct usdt_spec *usdt_spec, struct arg_spec from)
     to->value.size = from.value.size;
 }
 
-static struct usdt_spec *plan_usdt_spec(struct job *job, const struct region *region,
+static struct usdt_spec *plan_usdt_spec(struct function_job *job, const struct region *region,
                                         const struct instruction *instruction)
 {
-    struct usdt_spec *usdt_spec = calloc(1, sizeof *usdt_spec);
+    struct usdt_spec *spec = calloc(1, sizeof *spec);
 
-    if (!usdt_spec)
+    if (!spec)
         return NULL;
-    add_arg(usdt_spec, arg_in_register(OPERAND_MEMORY, REGISTER_SP));
+    add_arg(spec, arg_in_register(OPERAND_MEMORY, REGISTER_SP));
     if (instruction->roles & CALL_SWITCH) {
-        struct operand from = region_pointer(job->code.decoder, region, instruction);
+        struct operand from = region_pointer(job->code.capstone, region, instruction);
         struct arg_location target = {from.offset, from.mode, from.base, from.index,
                                       from.shift,  8,         0};
 
-        add_arg(usdt_spec, (struct arg_spec){.value = target, .kind = ARG_NUMBER});
-        add_arg(usdt_spec, arg_in_register(OPERAND_VALUE, REGISTER_IP));
+        add_arg(spec, (struct arg_spec){.value = target, .kind = ARG_NUMBER});
+        add_arg(spec, arg_in_register(OPERAND_VALUE, REGISTER_IP));
     } else if (instruction->condition != ALWAYS) {
-        add_arg(usdt_spec, arg_in_register(OPERAND_VALUE, REGISTER_FLAGS));
+        add_arg(spec, arg_in_register(OPERAND_VALUE, REGISTER_FLAGS));
     }
-    return usdt_spec;
+    return spec;
 }
 
 /* A spec's name is known by its address. */
-static const char *group_of(const struct job *job, const char *name)
+static const char *group_of(const struct function_job *job, const char *name)
 {
     for (const struct rule *rule = job->rules->calls; rule; rule = rule->next) {
         if (rule->name == name)
@@ -115,19 +112,17 @@ static const char *group_of(const struct job *job, const char *name)
     return job->group;
 }
 
-static bool add_site(struct job *job, const struct region *region,
+static bool add_site(struct function_job *job, const struct region *region,
                      const struct instruction *instruction)
 {
     const struct extent *extent = region->extent;
     const GElf_Phdr *segment = image_segment(job->code.image, extent->start, extent->size, PF_X);
-    struct usdt_site *sites =
-        job->count < MAX_SITES ? array_grow(job->sites, job->count, sizeof *sites) : NULL;
+    struct usdt_site *site = job->count < MAX_SITES ? ARRAY_PUSH(job->sites, job->count) : NULL;
     uint32_t before = (uint32_t)(instruction->address - extent->start);
 
-    if (!sites)
+    if (!site)
         return false;
-    job->sites = sites;
-    sites[job->count] = (struct usdt_site){
+    *site = (struct usdt_site){
         .meaning = {.hook = &job->rule->hooks[instruction->roles & CALL_ENTER],
                     .function = extent->start,
                     .framed = true,
@@ -136,10 +131,10 @@ static bool add_site(struct job *job, const struct region *region,
                              instruction->condition, (char)region_byte(region, instruction)}},
         .offset = instruction->address - segment->p_vaddr + segment->p_offset,
         .usdt_spec = plan_usdt_spec(job, region, instruction)};
-    return sites[job->count++].usdt_spec != NULL;
+    return site->usdt_spec != NULL;
 }
 
-static bool collect_sites(struct job *job, const struct extents *extents)
+static bool collect_sites(struct function_job *job, const struct extents *extents)
 {
     for (size_t i = 0; i < extents->count; i++) {
         const struct region *region = extents->items[i].region;
@@ -154,14 +149,13 @@ static bool collect_sites(struct job *job, const struct extents *extents)
 
 static int compare_usdt_specs(const void *left, const void *right)
 {
-    const struct usdt_site *a = left;
-    const struct usdt_site *b = right;
+    const struct usdt_site *a = left, *b = right;
 
     return usdt_specs_compare(a->usdt_spec, b->usdt_spec);
 }
 
 /* Neighbours with equal USDT specs share one in the kernel. */
-static bool hand_over(struct job *job, struct usdt_probes *usdt)
+static bool hand_over(struct function_job *job, struct usdt_probes *usdt)
 {
     if (!job->count)
         return true;
@@ -176,7 +170,7 @@ static bool hand_over(struct job *job, struct usdt_probes *usdt)
     return true;
 }
 
-static const char *analyse(struct job *job, struct usdt_probes *usdt)
+static const char *analyse(struct function_job *job, struct usdt_probes *usdt)
 {
     struct match *end = job->matches.items + job->matches.count;
 
@@ -205,7 +199,7 @@ static const char *analyse(struct job *job, struct usdt_probes *usdt)
     return NULL;
 }
 
-static void report(const struct job *job)
+static void report(const struct function_job *job)
 {
     size_t refused = 0;
 
@@ -227,7 +221,7 @@ static void report(const struct job *job)
 }
 
 /* Returns the last part of the path. */
-static const char *find_path(struct job *job)
+static const char *find_path(struct function_job *job)
 {
     const char gone[] = " (deleted)";
     ssize_t size = readlink(fd_path(job->code.image->fd).text, job->path, sizeof job->path - 1);
@@ -239,8 +233,8 @@ static const char *find_path(struct job *job)
 
 static bool has_provider(const struct usdt_probes *usdt, const char *provider)
 {
-    for (size_t i = 0; i < usdt->offer_count; i++) {
-        if (strcmp(usdt->offers[i].provider, provider) == 0)
+    for (size_t i = 0; i < usdt->probe_count; i++) {
+        if (strcmp(usdt->probes[i].provider, provider) == 0)
             return true;
     }
     return false;
@@ -251,13 +245,13 @@ void functions_add_sites(struct usdt_probes *usdt, const struct image *image,
 {
     if (!rules || (!rules->functions && !rules->calls))
         return;
-    struct job job = {.rules = rules, .patterns = rules->functions, .code = {.image = image}};
+    struct function_job job = {
+        .rules = rules, .patterns = rules->functions, .code = {.image = image}};
     const char *file = find_path(&job);
 
     if (job.patterns)
         matches_find(&job.matches, &job.code.symbols, image, job.patterns, file, task);
-    /* Functions share exits, so if --function has any here, those of specs are as hot as its own.
-     */
+    /* Functions share exits, so if --function matches here, the sites of specs are hot too. */
     job.rule = job.matches.count ? &job.patterns->rule : rules->calls;
     job.group = job.matches.count ? patterns_keep(job.patterns, file) : "";
     for (const struct rule *rule = rules->calls; rule; rule = rule->next) {

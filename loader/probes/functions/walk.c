@@ -7,7 +7,7 @@
  * Jumps into other functions are followed too, which covers tail calls and cold parts alike. An
  * exit that is missed costs a flagged span, and one too many is told apart by the stack pointer.
  */
-#include "loader/probes/functions/walk.h"
+#include "loader/probes/functions/code.h"
 
 #include "lib/base/array.h"
 
@@ -30,7 +30,7 @@ struct places {
     size_t count;
 };
 
-struct walk {
+struct code_walk {
     struct code *code;
     bool follows; /* jumps out of the first region */
     unsigned regions;
@@ -47,8 +47,8 @@ bool code_open(struct code *code)
     extents_sort(&code->unwound);
     extents_sort(&code->symbols);
     code->relocations = image_data(image_section(code->image, NULL, ".rela.dyn", &header));
-    code->decoder = decoder_new();
-    return code->decoder != NULL;
+    code->capstone = disassembler_new();
+    return code->capstone != NULL;
 }
 
 static void free_extents(struct extents *extents)
@@ -62,7 +62,7 @@ void code_close(struct code *code)
 {
     free_extents(&code->unwound);
     free_extents(&code->symbols);
-    decoder_free(code->decoder);
+    disassembler_free(code->capstone);
 }
 
 static struct extent *extent_at(const struct code *code, uint64_t address)
@@ -86,7 +86,7 @@ static struct place_in_code locate(struct code *code, uint64_t address)
     struct extent *extent = extent_at(code, address);
 
     if (extent && !extent->region)
-        extent->region = region_decode(code->decoder, code->image, extent);
+        extent->region = region_decode(code->capstone, code->image, extent);
     struct region *region = extent ? extent->region : NULL;
     struct instruction *around = region ? region_around(region, address) : NULL;
     return (struct place_in_code){region, around && around->address == address ? around : NULL, 0};
@@ -97,19 +97,17 @@ static struct instruction *next_in(const struct region *region, struct instructi
     return instruction + 1 < region->instructions + region->count ? instruction + 1 : NULL;
 }
 
-static void add(struct walk *walk, struct places *places, struct place_in_code place)
+static void add(struct code_walk *walk, struct places *places, struct place_in_code place)
 {
-    struct place_in_code *items = array_grow(places->items, places->count, sizeof place);
+    struct place_in_code *added = ARRAY_PUSH(places->items, places->count);
 
-    if (!items) {
+    if (added)
+        *added = place;
+    else
         walk->problem = "does not fit in memory";
-        return;
-    }
-    places->items = items;
-    items[places->count++] = place;
 }
 
-static void reach(struct walk *walk, struct region *region, struct instruction *instruction)
+static void reach(struct code_walk *walk, struct region *region, struct instruction *instruction)
 {
     if (!instruction || instruction->visit == walk->code->walks)
         return;
@@ -117,7 +115,7 @@ static void reach(struct walk *walk, struct region *region, struct instruction *
     add(walk, &walk->pending, (struct place_in_code){region, instruction, 0});
 }
 
-static void add_exit(struct walk *walk, struct place_in_code place, enum call_role role)
+static void add_exit(struct code_walk *walk, struct place_in_code place, enum call_role role)
 {
     place.role = role;
     if (!place.instruction->probeable)
@@ -127,7 +125,7 @@ static void add_exit(struct walk *walk, struct place_in_code place, enum call_ro
 
 static void reach_handler(void *context, uint64_t address)
 {
-    struct walk *walk = context;
+    struct code_walk *walk = context;
     struct place_in_code place = locate(walk->code, address);
 
     walk->code->steps++;
@@ -136,7 +134,7 @@ static void reach_handler(void *context, uint64_t address)
     reach(walk, place.region, place.instruction);
 }
 
-static void enter_region(struct walk *walk, struct region *region)
+static void enter_region(struct code_walk *walk, struct region *region)
 {
     if (region->visit == walk->code->walks)
         return;
@@ -168,7 +166,7 @@ static uint64_t relocated(const struct code *code, uint64_t address)
 }
 
 /* Any address that the code uses may be a table's, so only what lands on our own code counts. */
-static void reach_table(struct walk *walk, uint64_t table, size_t entry_size)
+static void reach_table(struct code_walk *walk, uint64_t table, size_t entry_size)
 {
     struct code *code = walk->code;
 
@@ -203,7 +201,7 @@ static bool is_stub(struct place_in_code place)
     return first && first->flow == FLOW_IMPORTED;
 }
 
-static void follow_jump(struct walk *walk, struct place_in_code from)
+static void follow_jump(struct code_walk *walk, struct place_in_code from)
 {
     uint64_t target = from.instruction->target;
     struct instruction *inside = region_around(from.region, target);
@@ -220,7 +218,7 @@ static void follow_jump(struct walk *walk, struct place_in_code from)
         return;
     }
     if (to.instruction->leads_in)
-        add_exit(walk, from, CALL_CARRY);
+        add_exit(walk, from, CALL_TAIL);
     enter_region(walk, to.region);
     reach(walk, to.region, to.instruction);
 }
@@ -238,7 +236,7 @@ static bool always_has_frame(const struct region *region)
 }
 
 /* Not while the frame is up. This spares an interpreter a probe on each of its dispatches. */
-static bool may_be_tail_call(struct walk *walk, struct place_in_code jump)
+static bool may_be_tail_call(struct code_walk *walk, struct place_in_code jump)
 {
     if (!always_has_frame(jump.region))
         return true;
@@ -252,7 +250,7 @@ static bool may_be_tail_call(struct walk *walk, struct place_in_code jump)
     return false;
 }
 
-static void step(struct walk *walk, struct place_in_code place)
+static void step(struct code_walk *walk, struct place_in_code place)
 {
     struct instruction *instruction = place.instruction;
     enum flow flow = instruction->flow;
@@ -277,7 +275,7 @@ static void step(struct walk *walk, struct place_in_code place)
         reach(walk, place.region, next_in(place.region, instruction));
 }
 
-static void run(struct walk *walk, struct place_in_code start)
+static void run(struct code_walk *walk, struct place_in_code start)
 {
     walk->code->walks++;
     walk->regions = 0;
@@ -325,7 +323,7 @@ const char *code_walk(struct code *code, uint64_t address, const char *name)
 {
     struct place_in_code start = locate(code, address);
     struct instruction *entry = start.region ? find_entry(start) : NULL;
-    struct walk walk = {.code = code, .follows = true};
+    struct code_walk walk = {.code = code, .follows = true};
 
     if (!entry)
         return code_expect(code, address);

@@ -2,11 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
+#include <sys/param.h>
 
 /* Levenshtein's, except that what `name` has after the end of `wanted` counts for less. */
 static size_t distance(const char *wanted, const char *name)
@@ -25,13 +21,13 @@ static size_t distance(const char *wanted, const char *name)
             size_t replaced = diagonal + (wanted[i] == name[j - 1] ? 0 : edit);
 
             diagonal = row[j];
-            row[j] = least(replaced, least(row[j] + edit, row[j - 1] + (wanted[i + 1] ? edit : 1)));
+            row[j] = MIN(replaced, MIN(row[j] + edit, row[j - 1] + (wanted[i + 1] ? edit : 1)));
         }
     }
     return row[size];
 }
 
-void nearest_offer(struct nearest *nearest, const char *name)
+void nearest_add(struct nearest *nearest, const char *name)
 {
     size_t far = distance(nearest->wanted, name);
     size_t at = NEAREST_COUNT;
@@ -48,15 +44,11 @@ void nearest_offer(struct nearest *nearest, const char *name)
     }
 }
 
-struct nearest_list nearest_list(const struct nearest *nearest)
+struct string nearest_list(const struct nearest *nearest)
 {
-    struct nearest_list list = {""};
+    struct string list = {""};
 
-    for (size_t i = 0; i < NEAREST_COUNT && nearest->names[i]; i++) {
-        size_t used = strlen(list.text);
-
-        snprintf(list.text + used, sizeof list.text - used, "%s%.*s", i ? ", " : "",
-                 NEAREST_SIZE - 1, nearest->names[i]);
-    }
+    for (size_t i = 0; i < NEAREST_COUNT && nearest->names[i]; i++)
+        string_append(list.text, "%s%.*s", i ? ", " : "", NEAREST_SIZE - 1, nearest->names[i]);
     return list;
 }

@@ -1,6 +1,7 @@
 /* The names that are most like one that is unknown. */
-#ifndef LOADER_PROBES_SPECS_NEAREST_H
-#define LOADER_PROBES_SPECS_NEAREST_H
+#pragma once
+
+#include "lib/base/text.h"
 
 #include <stddef.h>
 
@@ -15,12 +16,7 @@ struct nearest {
 };
 
 /* The name is borrowed. */
-void nearest_offer(struct nearest *nearest, const char *name);
+void nearest_add(struct nearest *nearest, const char *name);
 
-/* "a, b, c"; empty if none was offered. */
-struct nearest_list {
-    char text[NEAREST_COUNT * (NEAREST_SIZE + 2)];
-};
-struct nearest_list nearest_list(const struct nearest *nearest);
-
-#endif
+/* "a, b, c"; empty if none was added. */
+struct string nearest_list(const struct nearest *nearest);

@@ -1,10 +1,8 @@
 /*
- * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option }
- * probes  = probe { "|" probe }
- * probe   = word [ "(" [ binding { "," binding } ] ")" ]
- * binding = word "=" ( argN | "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted
- * ) option  = ( "name" | "group" | "key" | "inner" | "if" | "with" ) "=" value | "hot" | "nested" |
- * "shared" | "for-next"
+ * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option } probes  = probe {
+ * "|" probe } probe   = word [ "(" [ binding { "," binding } ] ")" ] binding = word "=" ( argN |
+ * "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted ) option  = ( "name" |
+ * "group" | "key" | "inner" | "if" | "with" ) "=" value | "hot" | "nested" | "shared" | "for-next"
  */
 #include "loader/probes/specs/rules.h"
 
@@ -12,7 +10,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-struct parser {
+struct spec_parser {
     struct text spec;
     size_t at;
     struct rule *rule;
@@ -21,7 +19,7 @@ struct parser {
     bool has_end;
 };
 
-__attribute__((format(printf, 3, 4))) static bool fail(struct parser *parser, size_t offset,
+__attribute__((format(printf, 3, 4))) static bool fail(struct spec_parser *parser, size_t offset,
                                                        const char *format, ...)
 {
     va_list arguments;
@@ -33,20 +31,20 @@ __attribute__((format(printf, 3, 4))) static bool fail(struct parser *parser, si
     return false;
 }
 
-static int peek(const struct parser *parser)
+static int peek(const struct spec_parser *parser)
 {
     return parser->at < parser->spec.size ? (unsigned char)parser->spec.data[parser->at] : EOF;
 }
 
 /* Returns where the next token starts. */
-static size_t skip_space(struct parser *parser)
+static size_t skip_space(struct spec_parser *parser)
 {
     while (isspace(peek(parser)))
         parser->at++;
     return parser->at;
 }
 
-static bool take(struct parser *parser, char wanted)
+static bool take(struct spec_parser *parser, char wanted)
 {
     skip_space(parser);
     bool found = peek(parser) == wanted;
@@ -54,7 +52,7 @@ static bool take(struct parser *parser, char wanted)
     return found;
 }
 
-static bool expect(struct parser *parser, char wanted, const char *what)
+static bool expect(struct spec_parser *parser, char wanted, const char *what)
 {
     return take(parser, wanted) || fail(parser, parser->at, "expected %s", what);
 }
@@ -74,7 +72,7 @@ static int in_quotes(int byte)
     return byte >= ' ' && byte != '"';
 }
 
-static bool take_run(struct parser *parser, int (*belongs)(int), char *word, const char *what)
+static bool take_run(struct spec_parser *parser, int (*belongs)(int), char *word, const char *what)
 {
     size_t start = parser->at;
 
@@ -90,37 +88,35 @@ static bool take_run(struct parser *parser, int (*belongs)(int), char *word, con
     return true;
 }
 
-static bool take_word(struct parser *parser, char *word, const char *what)
+static bool take_word(struct spec_parser *parser, char *word, const char *what)
 {
     skip_space(parser);
     return take_run(parser, in_word, word, what);
 }
 
 /* After the opening quote. */
-static bool take_quoted(struct parser *parser, char *text)
+static bool take_quoted(struct spec_parser *parser, char *text)
 {
     return take_run(parser, in_quotes, text, "some text") &&
            (peek(parser) == '"' ? take(parser, '"')
                                 : fail(parser, parser->at, "expected a closing quote"));
 }
 
-static bool take_argument(struct parser *parser, uint8_t *number, const char *what)
+static bool take_argument(struct spec_parser *parser, uint8_t *number, const char *what)
 {
     size_t start = skip_space(parser);
     char word[MAX_WORD + 1];
-    char known[8];
 
     if (!take_word(parser, word, what))
         return false;
     for (*number = 0; *number < MAX_PROBE_ARGUMENTS; ++*number) {
-        snprintf(known, sizeof known, "arg%u", *number);
-        if (strcmp(word, known) == 0)
+        if (strcmp(word, string_format("arg%u", *number).text) == 0)
             return true;
     }
     return fail(parser, start, "expected %s", what);
 }
 
-static bool take_call(struct parser *parser, const char *function)
+static bool take_call(struct spec_parser *parser, const char *function)
 {
     size_t start = skip_space(parser);
     char word[MAX_WORD + 1];
@@ -131,7 +127,7 @@ static bool take_call(struct parser *parser, const char *function)
     return false;
 }
 
-static bool take_source(struct parser *parser, struct binding *binding)
+static bool take_source(struct spec_parser *parser, struct binding *binding)
 {
     const char *argument = "an argument, from arg0 to arg11";
 
@@ -157,7 +153,7 @@ static bool take_source(struct parser *parser, struct binding *binding)
     return expect(parser, ')', "')'");
 }
 
-static bool take_binding(struct parser *parser, struct hook *hook, size_t *strings)
+static bool take_binding(struct spec_parser *parser, struct hook *hook, size_t *strings)
 {
     size_t start = skip_space(parser);
     struct binding *binding = &hook->bindings[hook->binding_count];
@@ -176,7 +172,7 @@ static bool take_binding(struct parser *parser, struct hook *hook, size_t *strin
            fail(parser, start, "a probe may give at most %d strings", MAX_STRING_FIELDS);
 }
 
-static struct hook *take_hook(struct parser *parser, enum role role)
+static struct hook *take_hook(struct spec_parser *parser, enum role role)
 {
     struct rule *rule = parser->rule;
     struct hook *hook = &rule->hooks[rule->hook_count];
@@ -197,7 +193,7 @@ static struct hook *take_hook(struct parser *parser, enum role role)
     return hook;
 }
 
-static bool take_probe(struct parser *parser, enum role role)
+static bool take_probe(struct spec_parser *parser, enum role role)
 {
     struct hook *hook = take_hook(parser, role);
     size_t strings = 0;
@@ -213,7 +209,7 @@ static bool take_probe(struct parser *parser, enum role role)
     return expect(parser, ')', "',' or ')'");
 }
 
-static bool take_probes(struct parser *parser, enum role role)
+static bool take_probes(struct spec_parser *parser, enum role role)
 {
     do {
         if (!take_probe(parser, role))
@@ -222,7 +218,7 @@ static bool take_probes(struct parser *parser, enum role role)
     return true;
 }
 
-static bool take_setting(struct parser *parser, char *value, size_t *start)
+static bool take_setting(struct spec_parser *parser, char *value, size_t *start)
 {
     if (*value)
         return fail(parser, *start, "this option is given twice");
@@ -233,7 +229,7 @@ static bool take_setting(struct parser *parser, char *value, size_t *start)
     return is_quoted ? take_quoted(parser, value) : take_run(parser, in_value, value, "a value");
 }
 
-static bool take_option(struct parser *parser)
+static bool take_option(struct spec_parser *parser)
 {
     struct rule *rule = parser->rule;
     size_t start = parser->at;
@@ -289,7 +285,8 @@ static struct text first_unbound(struct hook *hook, const char *template)
 }
 
 /* `roles` has a bit for each role whose probes must bind all of the template's keys. */
-static bool check_template(struct parser *parser, const char *template, size_t at, unsigned roles)
+static bool check_template(struct spec_parser *parser, const char *template, size_t at,
+                           unsigned roles)
 {
     struct rule *rule = parser->rule;
     const char *open = strrchr(template, '{');
@@ -327,7 +324,7 @@ static void choose_name(struct rule *rule)
     memcpy(rule->name, begin, size ? size : strlen(begin));
 }
 
-static bool complete(struct parser *parser)
+static bool complete(struct spec_parser *parser)
 {
     struct rule *rule = parser->rule;
     const unsigned first = 1U << ROLE_BEGIN | 1U << ROLE_INSTANT;
@@ -359,7 +356,7 @@ static bool complete(struct parser *parser)
 }
 
 /* A probe that is named call binds values, and so has an '=' before any ')'. */
-static bool take_function(struct parser *parser)
+static bool take_function(struct spec_parser *parser)
 {
     size_t start = parser->at;
 
@@ -371,7 +368,7 @@ static bool take_function(struct parser *parser)
     return false;
 }
 
-static bool complete_function(struct parser *parser)
+static bool complete_function(struct spec_parser *parser)
 {
     struct rule *rule = parser->rule;
 
@@ -395,7 +392,7 @@ static bool complete_function(struct parser *parser)
 
 bool rule_parse(struct rule *rule, struct text spec, struct spec_error *error)
 {
-    struct parser parser = {.spec = spec, .rule = rule, .error = error};
+    struct spec_parser parser = {.spec = spec, .rule = rule, .error = error};
     size_t start = skip_space(&parser);
 
     if (!take_word(&parser, rule->provider, "a provider, as in PROVIDER:BEGIN,END") ||

@@ -1,4 +1,4 @@
-#include "loader/probes/specs/patterns.h"
+#include "loader/probes/specs/rules.h"
 
 #include "lib/base/units.h"
 
@@ -18,11 +18,6 @@
     "clone "                                                                                       \
     "closure shim as dyn mut fn unsafe extern str isize usize i8 i16 i32 i64 i128 u8 u16 u32 u64 " \
     "u128 f32 f64"
-
-struct kept_name {
-    struct table_node node;
-    char text[];
-};
 
 /* The longest word outside brackets will do. */
 static void find_clue(struct pattern *pattern)
@@ -59,10 +54,9 @@ static bool parse(struct pattern *pattern, const char *text)
         problem = "needs only the last part of the file's path";
     else if (strlen(pattern->glob) >= NEAREST_SIZE)
         problem = "is longer than 255 bytes";
-    if (problem)
-        log_error("--function: '%s' %s; write GLOB or FILE:GLOB, such as 'parse_*' or 'app:*'",
-                  text, problem);
-    return !problem;
+    return !problem ||
+           log_failure("--function: '%s' %s; write GLOB or FILE:GLOB, such as 'parse_*' or 'app:*'",
+                       text, problem);
 }
 
 static struct patterns *make_patterns(struct rules *rules)
@@ -90,25 +84,18 @@ bool patterns_add(struct rules **rules, const char *text)
     if (*rules && !(*rules)->functions)
         (*rules)->functions = make_patterns(*rules);
     struct patterns *patterns = *rules ? (*rules)->functions : NULL;
-    if (!patterns || patterns->count == MAX_PATTERNS) {
-        log_error("--function: too many; give at most %d, and use wildcards", MAX_PATTERNS);
-        return false;
-    }
+    if (!patterns || patterns->count == MAX_PATTERNS)
+        return log_failure("--function: too many; give at most %d, and use wildcards",
+                           MAX_PATTERNS);
     return parse(&patterns->items[patterns->count++], text);
 }
 
 static const char *keep(struct patterns *patterns, const char *name)
 {
-    size_t size = strlen(name) + 1;
-    struct kept_name *kept = table_find(&patterns->names, name, size);
+    const void *kept = table_get(&patterns->names, MAX_NAMES_KEPT, sizeof(struct table_node), name,
+                                 strlen(name) + 1);
 
-    if (kept || table_count(&patterns->names) >= MAX_NAMES_KEPT)
-        return kept ? kept->text : NULL;
-    kept = calloc(1, sizeof *kept + size);
-    if (kept && table_add(&patterns->names, kept, memcpy(kept->text, name, size), size))
-        return kept->text;
-    free(kept);
-    return NULL;
+    return kept ? table_key(kept).data : NULL;
 }
 
 const char *patterns_keep(struct patterns *patterns, const char *name)
@@ -119,7 +106,8 @@ const char *patterns_keep(struct patterns *patterns, const char *name)
     return kept;
 }
 
-void patterns_offer(struct patterns *patterns, struct pattern *pattern, const struct nearest *found)
+void patterns_add_nearest(struct patterns *patterns, struct pattern *pattern,
+                          const struct nearest *found)
 {
     pthread_mutex_lock(&patterns->lock);
     for (size_t i = 0; i < NEAREST_COUNT && found->names[i]; i++) {
@@ -129,7 +117,7 @@ void patterns_offer(struct patterns *patterns, struct pattern *pattern, const st
         for (size_t j = 0; j < NEAREST_COUNT; j++)
             is_new &= pattern->nearest.names[j] != name;
         if (is_new)
-            nearest_offer(&pattern->nearest, name);
+            nearest_add(&pattern->nearest, name);
     }
     pthread_mutex_unlock(&patterns->lock);
 }
@@ -152,7 +140,7 @@ static void explain(const struct pattern *pattern, enum log_level level)
                  nearest_list(&pattern->nearest).text);
 }
 
-bool patterns_advise(struct patterns *patterns, enum log_level level)
+bool patterns_diagnose(struct patterns *patterns, enum log_level level)
 {
     bool all_traced = true;
 

@@ -1,9 +1,6 @@
-#include "loader/probes/specs/presets.h"
-
 #include "lib/base/units.h"
-#include "loader/os/log.h"
 #include "loader/os/system.h"
-#include "loader/probes/specs/nearest.h"
+#include "loader/probes/specs/rules.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -102,7 +99,7 @@ static void explain_unknown(const char *name)
     struct nearest nearest = {.wanted = name};
 
     for (const struct preset *preset = presets; preset->name; preset++)
-        nearest_offer(&nearest, preset->name);
+        nearest_add(&nearest, preset->name);
     log_error("no preset or file is named '%s'; the nearest presets are %s", name,
               nearest_list(&nearest).text);
 }

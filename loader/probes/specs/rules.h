@@ -1,9 +1,14 @@
 /* What --span and --preset ask for: how other providers' probes become spans. */
-#ifndef LOADER_PROBES_SPECS_RULES_H
-#define LOADER_PROBES_SPECS_RULES_H
+#pragma once
 
 #include "bpf/usdt_record.h"
+#include "lib/base/table.h"
 #include "lib/base/text.h"
+#include "loader/os/log.h"
+#include "loader/probes/specs/nearest.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
 
 #define MAX_WORD 127
 #define MAX_RULE_HOOKS 8
@@ -107,4 +112,52 @@ struct text template_next(const char **cursor, bool *is_key);
         for (const struct hook *hook = rule_->hooks; hook < rule_->hooks + rule_->hook_count; \
              hook++)
 
-#endif
+/* patterns.c: the values of --function, and what has come of each. Any thread may use them. */
+#define MAX_PATTERNS 64
+#define CLUE_SIZE 64
+
+struct pattern {
+    const char *text, *glob;
+    char file[MAX_WORD + 1]; /* a glob too */
+    char clue[CLUE_SIZE];    /* a word that any matching symbol has even while mangled, or empty */
+    atomic_bool saw_file, matched, traced;
+    struct nearest nearest;
+};
+
+struct patterns {
+    struct pattern items[MAX_PATTERNS];
+    size_t count;
+    struct rule rule; /* its two hooks stand for all exits and all entries */
+    pthread_mutex_t lock;
+    struct table names;
+};
+
+/* Makes `*rules` if it is NULL, and says what is wrong if it fails. `text` is borrowed. */
+bool patterns_add(struct rules **rules, const char *text);
+
+/* The one lasting copy of a name, or NULL. */
+const char *patterns_keep(struct patterns *patterns, const char *name);
+
+/* Adds to a pattern's nearest names those of one file, which are copied. */
+void patterns_add_nearest(struct patterns *patterns, struct pattern *pattern,
+                          const struct nearest *found);
+
+/* Says why for each pattern that traces nothing, and returns whether there is none. */
+bool patterns_diagnose(struct patterns *patterns, enum log_level level);
+
+/* presets.c: the options --span and --preset, and the presets that are built in. */
+struct preset {
+    const char *name;
+    const char *text; /* its first line is a comment that describes it */
+};
+
+/* Ends with a NULL name. */
+extern const struct preset presets[];
+
+/*
+ * Both make `*rules` if it is NULL, and say what is wrong if they fail. The rules are never freed,
+ * as a thread that is stuck on a slow file may outlive the trace.
+ */
+bool specs_add_span(struct rules **rules, const char *spec);
+/* Takes the name of a preset, or the path of a file; either must outlive the rules. */
+bool specs_add_preset(struct rules **rules, const char *name);

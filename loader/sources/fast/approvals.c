@@ -1,4 +1,4 @@
-#include "loader/sources/fast/approvals.h"
+#include "loader/sources/fast/pool.h"
 
 #include "lib/base/units.h"
 

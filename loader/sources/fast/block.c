@@ -1,6 +1,5 @@
 #include "loader/sources/fast/block.h"
 
-#include "loader/sources/markers.h"
 #include "usdt/tracebpf/abi.h"
 
 #define AHEAD_WORDS 128
@@ -10,7 +9,7 @@
 #define CLOCK_JUMP 100000000
 
 /* Where a marker is in its block, and when it fired. Each word is read once, so checks hold. */
-struct stamp {
+struct stamped {
     uint64_t head, time;
     uint32_t size, fixed; /* in words: all of it, and what comes before the strings */
 };
@@ -44,9 +43,7 @@ static void report_gap(struct block_reader *reader, uint32_t thread, uint64_t lo
     reader->lost += lost;
     time = time < reader->until ? time : reader->until;
     if (reader->batch)
-        batch_add(reader->batch,
-                  &(struct event){
-                      .kind = EVENT_GAP, .thread = thread, .time = time, .gap = {lost, time}});
+        batch_add(reader->batch, &EVENT(EVENT_GAP, thread, time, .gap = {lost, time}));
 }
 
 /* Stops reading a damaged block. How many markers are missing cannot be known. */
@@ -60,8 +57,8 @@ __attribute__((cold)) static void give_up(struct block_reader *reader, struct bl
 }
 
 /* Leaves out the time. Fails at `end`, and at the fence of the next lease. */
-__attribute__((always_inline)) static inline bool
-peek_head(struct block_reader *reader, struct block *block, uint32_t end, struct stamp *stamp)
+ALWAYS_INLINE bool peek_head(struct block_reader *reader, struct block *block, uint32_t end,
+                             struct stamped *stamp)
 {
     if (block->expects_fence && block->position < end) {
         block->expects_fence = false;
@@ -88,13 +85,13 @@ __attribute__((cold, noinline)) static void lose_lease(struct block_reader *read
 {
     uint64_t lost = 0;
 
-    for (struct stamp stamp; peek_head(reader, block, end, &stamp); lost++)
+    for (struct stamped stamp; peek_head(reader, block, end, &stamp); lost++)
         block->position += stamp.size;
     report_gap(reader, block->thread, lost, block->last);
 }
 
-__attribute__((always_inline)) static inline bool
-peek(struct block_reader *reader, struct block *block, uint32_t end, struct stamp *stamp)
+ALWAYS_INLINE bool peek(struct block_reader *reader, struct block *block, uint32_t end,
+                        struct stamped *stamp)
 {
     if (!peek_head(reader, block, end, stamp))
         return false;
@@ -138,7 +135,7 @@ static struct marker parse(uint64_t head, const uint64_t *words, size_t count)
     return marker;
 }
 
-static struct event event_of(const struct block *block, const struct stamp *stamp,
+static struct event event_of(const struct block *block, const struct stamped *stamp,
                              struct marker marker, struct shortened_strings *shortened)
 {
     /* A kind with a value has no use for its origin, and an async one needs the losses there. */
@@ -155,8 +152,8 @@ static struct event event_of(const struct block *block, const struct stamp *stam
     return event;
 }
 
-__attribute__((noinline)) static void
-add_unknown(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
+NOINLINE static void add_unknown(struct block_reader *reader, const struct block *block,
+                                 const struct stamped *stamp)
 {
     uint64_t words[MAX_STRING_WORDS];
     size_t count = stamp->size - stamp->fixed;
@@ -169,10 +166,8 @@ add_unknown(struct block_reader *reader, const struct block *block, const struct
 }
 
 /* A known marker's strings are too short to need shortening. */
-__attribute__((noinline)) static void add_with_value(struct block_reader *reader,
-                                                     const struct block *block,
-                                                     const struct stamp *stamp,
-                                                     const struct known_marker *known)
+NOINLINE static void add_with_value(struct block_reader *reader, const struct block *block,
+                                    const struct stamped *stamp, const struct known_marker *known)
 {
     struct shortened_strings unused;
     struct event event = event_of(block, stamp, known->marker, &unused);
@@ -180,9 +175,9 @@ __attribute__((noinline)) static void add_with_value(struct block_reader *reader
     batch_add(reader->batch, &event);
 }
 
-__attribute__((noinline)) static void learn(struct block_reader *reader, const struct block *block,
-                                            const struct stamp *stamp, const uint64_t *words,
-                                            struct known_marker *known)
+NOINLINE static void learn(struct block_reader *reader, const struct block *block,
+                           const struct stamped *stamp, const uint64_t *words,
+                           struct known_marker *known)
 {
     size_t count = stamp->size - stamp->fixed;
     struct shortened_strings unused;
@@ -197,8 +192,8 @@ __attribute__((noinline)) static void learn(struct block_reader *reader, const s
 }
 
 /* Returns NULL if its slot in the cache holds a marker that the batch still points to. */
-__attribute__((always_inline)) static inline const struct known_marker *
-recall(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
+ALWAYS_INLINE const struct known_marker *
+recall(struct block_reader *reader, const struct block *block, const struct stamped *stamp)
 {
     const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
     uint32_t count = stamp->size - stamp->fixed;
@@ -223,8 +218,8 @@ recall(struct block_reader *reader, const struct block *block, const struct stam
     return known;
 }
 
-__attribute__((always_inline)) static inline void
-add(struct block_reader *reader, const struct block *block, const struct stamp *stamp)
+ALWAYS_INLINE void add(struct block_reader *reader, const struct block *block,
+                       const struct stamped *stamp)
 {
     const struct known_marker *known =
         stamp->size - stamp->fixed <= KNOWN_WORDS ? recall(reader, block, stamp) : NULL;
@@ -241,8 +236,8 @@ add(struct block_reader *reader, const struct block *block, const struct stamp *
     reader->markers++;
 }
 
-__attribute__((always_inline)) static inline void
-take(struct block_reader *reader, struct block *block, const struct stamp *stamp)
+ALWAYS_INLINE void take(struct block_reader *reader, struct block *block,
+                        const struct stamped *stamp)
 {
     if (reader->batch)
         add(reader, block, stamp);
@@ -258,7 +253,7 @@ void block_reader_use(struct block_reader *reader, struct batch *batch)
 
 uint64_t block_next(struct block_reader *reader, struct block *block)
 {
-    struct stamp stamp;
+    struct stamped stamp;
 
     if (!block->thread || block->held || !peek(reader, block, block->end, &stamp) ||
         stamp.time > reader->until)
@@ -275,7 +270,7 @@ static bool concerns_one_thread(uint64_t head)
 
 void block_take(struct block_reader *reader, struct block *block, uint64_t time, uint64_t others)
 {
-    struct stamp stamp;
+    struct stamped stamp;
 
     if (!block->thread || block->held)
         return;
@@ -289,7 +284,7 @@ void block_take(struct block_reader *reader, struct block *block, uint64_t time,
 static uint64_t pass_over(struct block_reader *reader, struct block *block, uint32_t end)
 {
     uint64_t count = 0;
-    struct stamp stamp;
+    struct stamped stamp;
 
     block->expects_fence = false;
     while (block->position < end && !block->damaged) {
@@ -308,7 +303,7 @@ static uint64_t pass_over(struct block_reader *reader, struct block *block, uint
 static bool take_up_to(struct block_reader *reader, struct block *block, uint32_t end,
                        uint64_t time)
 {
-    struct stamp stamp;
+    struct stamped stamp;
 
     while (block->thread && peek(reader, block, end, &stamp)) {
         stamp.time = stamp.time < time ? stamp.time : time;

@@ -1,11 +1,10 @@
 /* Reads one block of a pool, any byte of which its process may change at any moment. */
-#ifndef LOADER_SOURCES_FAST_BLOCK_H
-#define LOADER_SOURCES_FAST_BLOCK_H
+#pragma once
 
 #include "bpf/record.h"
-#include "lib/stream/merge.h"
+#include "lib/stream/source.h"
 #include "loader/sources/fast/clock.h"
-#include "loader/sources/markers.h"
+#include "loader/sources/records.h"
 #include "usdt/tracebpf/pool.h"
 
 #define KNOWN_MARKERS 1024
@@ -21,7 +20,7 @@ struct owner {
 };
 
 struct block {
-    struct merge_input merged;
+    struct heap_node merged;
     uint32_t thread;        /* that has the lease, or 0 */
     uint32_t position, end; /* in words */
     bool expects_fence, damaged;
@@ -83,4 +82,43 @@ void block_take_all(struct block_reader *reader, struct block *block, uint64_t t
 void block_flush(struct block_reader *reader, struct block *block, uint32_t end, uint64_t time,
                  uint32_t suspect);
 
-#endif
+/*
+ * merge.c: puts the markers in the pools' blocks in order among the kernel's records. Only the
+ * kernel's lease records say which thread writes where, so nothing in a block is trusted for
+ * identity or order. Each thread's order is exact: a position record precedes each marker that goes
+ * through the kernel, and a fence in the block starts each lease. Between threads, time decides.
+ */
+/* The pool of one process. */
+struct pool_blocks {
+    struct owner owner;
+    struct block blocks[TRACEBPF_MAILBOX_];
+};
+
+/* Starts zeroed. */
+struct pool_merge {
+    struct block_reader reader;
+    struct block *leased; /* a list */
+    struct merge queue;   /* of the blocks with markers to take */
+};
+
+/* Starts on a pool with no leases, of which the process may use `usable` blocks. */
+void pool_merge_adopt(struct pool_blocks *source, struct tracebpf_pool_ *pool, size_t usable);
+
+void pool_merge_add_block(struct pool_blocks *source);
+
+/* Looks for new markers, but not in blocks whose lease ended long ago. */
+void pool_merge_poll(struct pool_merge *merge, uint64_t now);
+/* Notes how far every block is filled, to find markers whose lease record was lost. */
+void pool_merge_survey(struct pool_blocks *source);
+/* Once the kernel's records up to the survey are handled, takes, counts or frees what it saw. */
+void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint64_t time);
+/* Takes the markers seen so far that precede `time`. Returns false if the batch fills first. */
+bool pool_merge_advance(struct pool_merge *merge, uint64_t time);
+
+void pool_merge_position(struct pool_merge *merge, struct pool_blocks *source,
+                         const struct pool_record *record);
+void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
+                      const struct pool_record *record);
+/* Takes the rest of what a thread wrote, or with 0 every thread, and forgets their blocks. */
+void pool_merge_end(struct pool_merge *merge, struct pool_blocks *source, uint32_t thread,
+                    uint64_t time);

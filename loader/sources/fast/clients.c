@@ -3,7 +3,6 @@
 #include "lib/base/units.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
-#include "loader/sources/fast/pool_opener.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,6 +14,61 @@
 #define MAX_DOUBLINGS 7
 #define IGNORED_AFTER (500 * MILLISECOND)
 #define MAX_PERF_SETUPS 4 /* The kernel takes 0.1 s to close each, one after another. */
+
+static void warn_once(struct notes *notes, const struct approval_record *request,
+                      const char *reason)
+{
+    for (size_t i = 0; i < notes->count && i < MAX_NOTES; i++) {
+        if (notes->warned[i].process == request->process && notes->warned[i].reason == reason)
+            return;
+    }
+    if (notes->count < MAX_NOTES) {
+        log_warn("pid %u is traced through the kernel: %s", request->pid, reason);
+        notes->warned[notes->count].process = request->process;
+        notes->warned[notes->count].reason = reason;
+    } else if (notes->count == MAX_NOTES) {
+        log_warn("more processes are traced through the kernel as well");
+    }
+    notes->count++;
+}
+
+static void note_refusal(struct notes *notes, const struct approval_record *request)
+{
+    static const char *const reasons[] = {
+        [REFUSED_SANDBOX] =
+            "it has a seccomp filter, which may forbid the calls that --fast needs; "
+            "if it allows mmap, munmap and madvise, use --fast=force",
+        [REFUSED_STRICT] = "a thread of it is in strict seccomp mode, which --fast would break",
+        [REFUSED_LOCKED] = "it locks its memory, so --fast would pin 32 MiB; to allow that, use "
+                           "--fast=force",
+        [REFUSED_NO_COUNTER] = "a thread of it may not read the CPU's counter",
+        [REFUSED_NO_IDENTITY] = "a thread of it was not made by glibc or musl",
+        [REFUSED_RAW_THREAD] = "a thread of it was made without libc, so its markers of the last "
+                               "20 ms or so may be drawn on another",
+    };
+
+    if (request->refusal && request->refusal < COUNT_OF(reasons))
+        warn_once(notes, request, reasons[request->refusal]);
+}
+
+/* For a negative errno from opening a pool, or from a setup. */
+static void note_failure(struct notes *notes, const struct approval_record *request, int error)
+{
+    if (error == -EWOULDBLOCK)
+        warn_once(notes, request, "another tracer is using --fast on it");
+    else if (error == -EMFILE)
+        warn_once(notes, request, "--fast serves 1,024 processes at a time");
+    else if (error == -ENOMEM)
+        warn_once(notes, request,
+                  "it could not map the 32 MiB that --fast needs; raise its limits");
+    else if (error == -EDQUOT)
+        warn_once(notes, request,
+                  "its unloaded libraries or its ancestors left too many pools in it");
+    else if (error == -EPERM || error == -EACCES)
+        warn_once(notes, request, "we may not open its shared memory; use sudo");
+    else if (error && error != -ENOENT && error != -ESRCH)
+        warn_once(notes, request, "its shared memory could not be set up");
+}
 
 static void choose_clock(struct clients *clients)
 {
@@ -81,9 +135,8 @@ void clients_drop(struct clients *clients, struct client *client, uint64_t time)
         pool_merge_end(clients->merge, client->source, 0, time);
         pool_close(client->approvals.pool);
     }
-    table_remove(&clients->by_process, client);
     free(client->source);
-    free(client);
+    table_delete(&clients->by_process, client);
 }
 
 static void fail(struct clients *clients, const struct approval_record *request, int error)
@@ -190,7 +243,8 @@ static void start_setup(struct clients *clients, const struct approval_record *r
             return;
         }
     }
-    if (vacant && setup_probes_open(clients->setup_probes, request->head.module, &setup_probe))
+    if (vacant &&
+        setup_probes_open(clients->program->setup_probes, request->head.module, &setup_probe))
         setup_start(vacant, clients->program, request, setup_probe);
 }
 
@@ -214,15 +268,13 @@ static struct client *get_client(struct clients *clients, const struct approval_
     /* An exec by a thread that never fired a marker sends no record, and shows only here. */
     if (client)
         clients_drop(clients, client, request->head.time);
-    client = calloc(1, sizeof *client);
-    if (!client)
-        return NULL;
-    client->process = request->process;
-    client->image = request->image;
-    if (table_add(&clients->by_process, client, &client->process, sizeof client->process))
-        return client;
-    free(client);
-    return NULL;
+    client = table_add_new(&clients->by_process, sizeof *client, &request->process,
+                           sizeof request->process);
+    if (client) {
+        client->process = request->process;
+        client->image = request->image;
+    }
+    return client;
 }
 
 void clients_handle(struct clients *clients, const struct approval_record *request)

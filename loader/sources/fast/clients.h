@@ -1,13 +1,52 @@
 /* The processes under --fast: takes each through setup, opens its pool, and renews its leases. */
-#ifndef LOADER_SOURCES_FAST_CLIENTS_H
-#define LOADER_SOURCES_FAST_CLIENTS_H
+#pragma once
 
+#include "bpf/record.h"
 #include "lib/base/table.h"
-#include "loader/sources/fast/approvals.h"
-#include "loader/sources/fast/counter.h"
-#include "loader/sources/fast/merge.h"
-#include "loader/sources/fast/notes.h"
-#include "loader/sources/fast/setup.h"
+#include "loader/bpf/program.h"
+#include "loader/sources/fast/block.h"
+#include "loader/sources/fast/clock.h"
+#include "loader/sources/fast/pool.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+/* The warnings given so far about processes whose markers go through the kernel after all. */
+#define MAX_NOTES 8
+
+/* Starts zeroed. */
+struct notes {
+    struct {
+        __u32 process;
+        const char *reason;
+    } warned[MAX_NOTES];
+    size_t count;
+};
+
+/*
+ * setup.c: asks one module of one process to make a pool, by raising its setup semaphore for a
+ * short while. A helper process holds the link, so that the semaphore is lowered on time even if
+ * the tracer is stopped.
+ */
+#define MAX_POOLS_A_PROCESS 8
+
+/* Starts zeroed. */
+struct setup {
+    const struct program *program; /* NULL while this is not in use */
+    struct approval_record request;
+    struct setup_probe setup_probe;
+    pid_t task;
+    pthread_t thread;
+    atomic_bool withdrawn, over;
+    _Atomic uint64_t raised_at;
+    int error; /* -EDQUOT if the process has too many pools */
+};
+
+/* Takes over the descriptor of the probe. */
+void setup_start(struct setup *setup, const struct program *program,
+                 const struct approval_record *request, struct setup_probe setup_probe);
+/* Lowers the semaphore, waits for the kernel, and returns the error of the setup. */
+int setup_end(struct setup *setup);
 
 #define MAX_SETUPS 16
 
@@ -23,10 +62,9 @@ struct client {
     struct pool_blocks *source; /* NULL until we have its pool */
 };
 
-/* Starts zeroed, but for the first three members. */
+/* Starts zeroed, but for the first two members. */
 struct clients {
     const struct program *program;
-    struct setup_probes *setup_probes;
     struct pool_merge *merge;
     struct table by_process;
     int opener;
@@ -54,5 +92,3 @@ void clients_drop(struct clients *clients, struct client *client, uint64_t time)
 /* Drops every client, and ends the setups without waiting. */
 void clients_finish(struct clients *clients);
 void clients_close(struct clients *clients);
-
-#endif

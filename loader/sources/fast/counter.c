@@ -1,4 +1,4 @@
-#include "loader/sources/fast/counter.h"
+#include "loader/sources/fast/clock.h"
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"
@@ -60,8 +60,7 @@ uint64_t counter_vdso_offset(void)
 uint32_t counter_ban_flag(const struct program *program)
 {
     uint32_t flag = UINT32_MAX;
-    sigset_t all;
-    sigset_t before;
+    sigset_t all, before;
 
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before); /* A handler might read the clock. */

@@ -24,7 +24,6 @@ int fast_start(struct fast **started, const struct program *program, struct ring
     if (!fast)
         return -ENOMEM;
     fast->clients.program = program;
-    fast->clients.setup_probes = program->setup_probes;
     fast->clients.merge = &fast->merge;
     int wake_fd = clients_start(&fast->clients);
     return wake_fd < 0 ? wake_fd : ring_wake_on(ring, wake_fd);
@@ -69,10 +68,8 @@ bool fast_advance(struct fast *fast, uint64_t time, struct batch *batch)
 /* A lease in a pool that we do not read: in the child of vfork, or under another tracer. */
 static void handle_stray(struct fast *fast, const struct pool_record *record)
 {
-    batch_add(fast->merge.reader.batch, &(struct event){.kind = EVENT_GAP,
-                                                        .thread = record->head.thread,
-                                                        .time = record->head.time,
-                                                        .gap.until = record->head.time + LEASE_NS});
+    batch_add(fast->merge.reader.batch, &EVENT(EVENT_GAP, record->head.thread, record->head.time,
+                                               .gap.until = record->head.time + LEASE_NS));
     if (!fast->has_warned_of_stray)
         log_warn("a process stamped markers into memory that we do not read; each place is drawn "
                  "as a gap. Trace it without --fast");
@@ -178,6 +175,6 @@ void fast_free(struct fast *fast)
         return;
     block_reader_use(&fast->merge.reader, NULL);
     clients_close(&fast->clients);
-    pool_merge_free(&fast->merge);
+    heap_free(&fast->merge.queue.heap);
     free(fast);
 }

@@ -1,8 +1,7 @@
 /* --fast: takes over the pools of traced processes, and turns their markers into events. */
-#ifndef LOADER_SOURCES_FAST_FAST_H
-#define LOADER_SOURCES_FAST_FAST_H
+#pragma once
 
-#include "lib/stream/batch.h"
+#include "lib/stream/source.h"
 #include "loader/bpf/program.h"
 #include "loader/bpf/ring.h"
 
@@ -32,5 +31,3 @@ uint64_t fast_lost(const struct fast *fast);
 /* How many markers were stamped in their processes. */
 uint64_t fast_markers(const struct fast *fast);
 void fast_free(struct fast *fast);
-
-#endif

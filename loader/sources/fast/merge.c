@@ -1,4 +1,4 @@
-#include "loader/sources/fast/merge.h"
+#include "loader/sources/fast/block.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -11,7 +11,7 @@
 /* Without memory, the block is left to a later poll or lease. */
 static void queue(struct pool_merge *merge, struct block *block)
 {
-    if (!block->merged.node.place)
+    if (!block->merged.place)
         merge_update(&merge->queue, block, block_next(&merge->reader, block));
 }
 
@@ -112,9 +112,8 @@ void pool_merge_sweep(struct pool_merge *merge, struct pool_blocks *source, uint
 }
 
 static uint64_t take(void *reader, void *block, uint64_t until, uint64_t others,
-                     struct batch *batch)
+                     UNUSED struct batch *batch)
 {
-    (void)batch; /* the reader has it */
     block_take(reader, block, until, others);
     return block_next(reader, block);
 }
@@ -201,9 +200,4 @@ void pool_merge_end(struct pool_merge *merge, struct pool_blocks *source, uint32
         if (!thread)
             merge_update(&merge->queue, block, MERGE_NOTHING);
     }
-}
-
-void pool_merge_free(struct pool_merge *merge)
-{
-    heap_free(&merge->queue.heap);
 }

@@ -7,12 +7,12 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,9 +22,8 @@
 static _Atomic uintptr_t mapped[MAX_POOLS];
 
 /* A privileged process can truncate even anonymous memory. The zeroes then read as damage. */
-static void on_bus_error(int number, siginfo_t *info, void *unused)
+static void on_bus_error(int number, siginfo_t *info, UNUSED void *unused)
 {
-    (void)unused;
     for (size_t i = 0; i < MAX_POOLS; i++) {
         uintptr_t pool = mapped[i];
 
@@ -61,14 +60,11 @@ static bool guard(const void *pool)
 /* We will write to it as root, so it must not be a file, even one with that name. */
 static bool is_anonymous(int handle)
 {
-    char name[sizeof ANONYMOUS_NAME + 1] = "";
     int own = memfd_create("", MFD_CLOEXEC);
-    struct stat ours;
-    struct stat theirs;
-    bool is = readlink(fd_path(handle).text, name, sizeof name - 1) > 0 &&
-              strcmp(name, ANONYMOUS_NAME) == 0 && fstat(own, &ours) == 0 &&
-              fstat(handle, &theirs) == 0 && theirs.st_dev == ours.st_dev &&
-              theirs.st_size == TRACEBPF_POOL_SIZE_;
+    struct stat ours, theirs;
+    bool is = strcmp(link_target(fd_path(handle).text).text, ANONYMOUS_NAME) == 0 &&
+              fstat(own, &ours) == 0 && fstat(handle, &theirs) == 0 &&
+              theirs.st_dev == ours.st_dev && theirs.st_size == TRACEBPF_POOL_SIZE_;
 
     close_fd(&own);
     return is;
@@ -81,11 +77,11 @@ static bool is_anonymous(int handle)
 static int open_memory(pid_t task, uint64_t process_state, struct tracebpf_mailbox_ *mailbox)
 {
     uint64_t start = process_state + TRACEBPF_STATE_SIZE_ + MAILBOX_AT;
-    char path[96];
 
-    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, start,
-             start + TRACEBPF_BLOCK_SIZE_);
-    int handle = open(path, O_PATH | O_CLOEXEC);
+    int handle = open(string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, start,
+                                    start + TRACEBPF_BLOCK_SIZE_)
+                          .text,
+                      O_PATH | O_CLOEXEC);
     if (handle < 0)
         return -errno;
     int error = is_anonymous(handle) ? 0 : -EINVAL;
@@ -98,7 +94,7 @@ static int open_memory(pid_t task, uint64_t process_state, struct tracebpf_mailb
         error = -EINVAL;
     if (error)
         close_fd(&fd);
-    return error ? error : fd;
+    return error ?: fd;
 }
 
 static bool is_chosen(pid_t task, uint64_t process_state)
@@ -131,8 +127,7 @@ static void count_pool(void *context, char *line)
         search->chosen = start - TRACEBPF_STATE_SIZE_;
 }
 
-/* Counts the pools. Unless `chosen` is NULL, also finds the process state that a tracer chose, if
- * any. */
+/* Counts the pools. With `chosen`, also finds any process state that a tracer has chosen. */
 static unsigned survey(pid_t task, uint64_t *chosen)
 {
     struct pool_search search = {.task = task, .seeks_chosen = chosen != NULL};
@@ -149,7 +144,7 @@ unsigned pool_count(pid_t task)
 }
 
 /* The candidate is opened first, so that after an exec the answer reaches no one. */
-int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock)
+static int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock)
 {
     const size_t before_flag = offsetof(struct tracebpf_mailbox_, decided);
     struct tracebpf_mailbox_ mailbox = {0};
@@ -169,17 +164,8 @@ int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock)
     return error;
 }
 
-void pool_revoke_stale(pid_t task)
-{
-    struct tracebpf_pool_ *pool = NULL;
-    uint64_t process_state = 0;
-
-    survey(task, &process_state);
-    if (process_state && pool_open(&pool, task, process_state) == 0 && pool)
-        pool_close(pool);
-}
-
-int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state)
+/* Returns 0 or a negative errno; -EWOULDBLOCK means that another tracer has the pool. */
+static int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state)
 {
     int fd = open_memory(task, process_state, &(struct tracebpf_mailbox_){0});
 
@@ -198,6 +184,16 @@ int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state)
     if (!error)
         *pool = memory;
     return error;
+}
+
+void pool_revoke_stale(pid_t task)
+{
+    struct tracebpf_pool_ *pool = NULL;
+    uint64_t process_state = 0;
+
+    survey(task, &process_state);
+    if (process_state && pool_open(&pool, task, process_state) == 0 && pool)
+        pool_close(pool);
 }
 
 void pool_revoke(struct tracebpf_pool_ *pool)
@@ -222,4 +218,57 @@ void pool_close(struct tracebpf_pool_ *pool)
     pool_clear(pool);
     replace_mapped((uintptr_t)pool, 0);
     munmap(pool, TRACEBPF_POOL_SIZE_);
+}
+
+static bool run_job(struct pool_job *job, pid_t task)
+{
+    const struct approval_record *request = &job->request;
+
+    job->error = request->process_state
+                     ? pool_open(&job->pool, task, request->process_state)
+                     : pool_choose_state(task, request->candidate, job->vdso_clock);
+    return job->error != -ENOENT && job->error != -ESRCH;
+}
+
+static void *serve(void *argument)
+{
+    int socket = (int)(intptr_t)argument;
+    struct pool_job job;
+
+    while (recv(socket, &job, sizeof job, 0) == sizeof job) {
+        /* Either the main thread or the one that asked may have exited. */
+        if (!run_job(&job, (pid_t)job.request.pid) && job.request.tid != job.request.pid)
+            run_job(&job, (pid_t)job.request.tid);
+        if (send(socket, &job, sizeof job, MSG_NOSIGNAL) < 0 && job.pool)
+            pool_close(job.pool);
+    }
+    close(socket);
+    return NULL;
+}
+
+int pool_opener_start(void)
+{
+    pthread_t thread;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    int error = thread_start(&thread, serve, (void *)(intptr_t)ends[1]);
+    if (error) {
+        close(ends[0]);
+        close(ends[1]);
+        return error;
+    }
+    pthread_detach(thread);
+    return ends[0];
+}
+
+bool pool_opener_send(int opener, const struct pool_job *job)
+{
+    return send(opener, job, sizeof *job, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof *job;
+}
+
+bool pool_opener_receive(int opener, struct pool_job *job)
+{
+    return recv(opener, job, sizeof *job, MSG_DONTWAIT) == sizeof *job;
 }

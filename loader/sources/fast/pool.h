@@ -1,10 +1,11 @@
 /* Finds and maps the pool of a process, which may name any of its mappings as one. */
-#ifndef LOADER_SOURCES_FAST_POOL_H
-#define LOADER_SOURCES_FAST_POOL_H
+#pragma once
 
+#include "bpf/record.h"
 #include "usdt/tracebpf/pool.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -14,12 +15,8 @@
 
 /* How many pools the process has mapped, inherited and abandoned ones included. */
 unsigned pool_count(pid_t task);
-/* Writes in the candidate's mailbox which process state to use. Returns 0 or a negative errno. */
-int pool_choose_state(pid_t task, uint64_t candidate, uint64_t vdso_clock);
 /* Ends the leases and approvals that a killed tracer left behind. */
 void pool_revoke_stale(pid_t task);
-/* Returns 0 or a negative errno; -EWOULDBLOCK means that another tracer has the pool. */
-int pool_open(struct tracebpf_pool_ **pool, pid_t task, uint64_t process_state);
 
 /* Ends every lease and approval. */
 void pool_revoke(struct tracebpf_pool_ *pool);
@@ -28,4 +25,41 @@ void pool_clear(struct tracebpf_pool_ *pool);
 /* Clears and unmaps it. */
 void pool_close(struct tracebpf_pool_ *pool);
 
-#endif
+/* A thread of its own finds and opens pools, since a process can make that wait for ever. */
+/* Opens the pool of a request that names a process state, or else answers for its candidate. */
+struct pool_job {
+    struct approval_record request;
+    uint64_t vdso_clock;
+    struct tracebpf_pool_ *pool;
+    int error;
+};
+
+/* Returns a socket that is readable when a job is done, or a negative errno. Close it to stop. */
+int pool_opener_start(void);
+/* Neither of these blocks. */
+bool pool_opener_send(int opener, const struct pool_job *job);
+bool pool_opener_receive(int opener, struct pool_job *job);
+
+/*
+ * approvals.c: what the tracer tells a process in its pool's header: who may stamp, and until when.
+ */
+/* Starts zeroed, but for the pool. */
+struct approvals {
+    struct tracebpf_pool_ *pool;
+    struct {
+        uint64_t range, seen;
+    } readable[TRACEBPF_RANGES_];
+    size_t readable_count;
+};
+
+/* In the units of the process's clock. A length of 0 gives no leases. */
+struct terms {
+    bool uses_vdso;
+    uint64_t length, deadline;
+};
+
+/* Approves the thread, module and string of the record. Returns whether the thread slot is new. */
+bool approve(struct approvals *approvals, const struct approval_record *request);
+void approve_range(struct approvals *approvals, uint64_t range, uint64_t time);
+/* Renews the terms, and withdraws ranges that the kernel has not seen lately. */
+void approvals_heartbeat(struct approvals *approvals, const struct terms *terms, uint64_t now);

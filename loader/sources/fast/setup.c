@@ -1,9 +1,7 @@
-#include "loader/sources/fast/setup.h"
-
 #include "lib/base/units.h"
 #include "loader/os/proc.h"
 #include "loader/os/system.h"
-#include "loader/sources/fast/pool.h"
+#include "loader/sources/fast/clients.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -3,7 +3,7 @@
  * its exit. An exception, a longjmp or a switch of stacks skips exits; such calls show up as
  * lying at or below the stack pointer of a later one.
  */
-#include "loader/sources/usdt/calls.h"
+#include "loader/sources/usdt/translate.h"
 
 #define MAX_SEARCH 256
 
@@ -68,15 +68,15 @@ static uint32_t count_alive(const struct usdt_span *open, uint32_t depth,
 struct call_step calls_enter(struct call_state *state, const struct usdt_span *open, uint32_t depth,
                              const struct call_site *site, const struct probe_hit_record *record)
 {
-    bool is_carried = state->carried == record->head.value;
+    bool is_jump = state->jumped_in == record->head.value;
     struct call_step step = {.kept = depth};
 
-    state->carried = 0;
+    state->jumped_in = 0;
     if (!(site->roles & CALL_ENTER))
         return step;
     if (record->head.value > state->highest)
         state->highest = record->head.value;
-    step.kept = count_alive(open, depth, record, is_carried);
+    step.kept = count_alive(open, depth, record, is_jump);
     step.begins = true;
     /* A tail call nests, unless it comes round to a function that it has been through: a loop. */
     for (depth = step.kept; depth && is_same_call(&open[depth - 1], record); depth--)
@@ -91,8 +91,8 @@ struct call_step calls_exit(struct call_state *state, const struct usdt_span *op
 
     if (site->roles == CALL_ENTER || !is_taken(site, record))
         return step;
-    if (site->roles & CALL_CARRY) {
-        state->carried = record->head.value;
+    if (site->roles & CALL_TAIL) {
+        state->jumped_in = record->head.value;
         return step;
     }
     step.kept = count_alive(open, depth, record, true);

@@ -1,6 +1,4 @@
-#include "loader/sources/usdt/shared_keys.h"
-
-#include "lib/model/event.h"
+#include "loader/sources/usdt/translate.h"
 
 #include <stdlib.h>
 
@@ -38,12 +36,6 @@ static bool take_own(struct open_key *key, uint32_t thread)
     return false;
 }
 
-static void drop_key(struct table *keys, struct open_key *key)
-{
-    table_remove(keys, key);
-    free(key);
-}
-
 static void note_begin(struct open_key *key, const struct event *begin)
 {
     if (!take_own(key, begin->thread) && key->count == MAX_OPENERS)
@@ -72,11 +64,8 @@ void shared_keys_route(struct table *keys, const struct table *threads, struct e
 
     hash = XXH3_64bits_withSeed(event->async.key.string.data, event->async.key.string.size, hash);
     struct open_key *key = table_find(keys, &hash, sizeof hash);
-    if (!key && event->kind == EVENT_ASYNC_BEGIN) {
-        if (table_count(keys) == MAX_KEYS)
-            drop_key(keys, table_oldest(keys));
-        key = table_add_new(keys, sizeof *key, &hash, sizeof hash);
-    }
+    if (!key && event->kind == EVENT_ASYNC_BEGIN)
+        key = table_put(keys, MAX_KEYS, sizeof *key, &hash, sizeof hash);
     if (!key)
         return;
     if (event->kind == EVENT_ASYNC_BEGIN)
@@ -84,5 +73,5 @@ void shared_keys_route(struct table *keys, const struct table *threads, struct e
     else
         move_end(key, threads, event);
     if (!key->count)
-        drop_key(keys, key);
+        table_delete(keys, key);
 }

@@ -5,7 +5,7 @@
  *
  * So at any sign that the quotes are out of step, all from the first string on becomes one ?.
  */
-#include "loader/sources/usdt/sql.h"
+#include "loader/sources/usdt/translate.h"
 
 #include <ctype.h>
 #include <strings.h>

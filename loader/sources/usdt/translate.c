@@ -14,10 +14,7 @@
 
 #include "lib/base/units.h"
 #include "loader/os/log.h"
-#include "loader/sources/markers.h"
-#include "loader/sources/usdt/calls.h"
-#include "loader/sources/usdt/shared_keys.h"
-#include "loader/sources/usdt/values.h"
+#include "loader/sources/records.h"
 
 #include <stdlib.h>
 
@@ -29,18 +26,17 @@
 #define MAX_MEMORY (64 * MIB)
 #define MAX_RECORD (sizeof(struct probe_hit_record) + MAX_STRING_FIELDS * (size_t)STRING_CAPACITY)
 
-struct track {
+struct usdt_thread {
     struct table_node node;
-    uint32_t thread;
     uint32_t depth, capacity;
     uint32_t overflow; /* open spans above `open` that a cap dropped */
     struct usdt_span *open;
-    struct probe_hit_record *held; /* the last for-next probe; has room for MAX_RECORD */
+    struct probe_hit_record *held; /* the last for-next probe, in MAX_RECORD bytes */
     size_t held_size;
     struct call_state calls;
 };
 
-/* One probe's probe hit, on its way to becoming events. */
+/* One hit of a probe, on its way to becoming events. */
 struct hit {
     struct batch *batch;
     const struct site_meaning *site;
@@ -60,28 +56,20 @@ static void *resize(struct translator *translator, void *memory, size_t old_size
     return resized;
 }
 
-static struct track *find_track(struct translator *translator, uint32_t thread, bool create)
+static struct usdt_thread *get_track(struct translator *translator, uint32_t thread)
 {
-    struct track *track = table_find(&translator->threads, &thread, sizeof thread);
+    size_t limit = (MAX_MEMORY - translator->memory) / sizeof(struct usdt_thread);
 
-    if (track || !create || !(track = resize(translator, NULL, 0, sizeof *track)))
-        return track;
-    *track = (struct track){.thread = thread};
-    if (table_add(&translator->threads, track, &track->thread, sizeof track->thread))
-        return track;
-    translator->memory -= sizeof *track;
-    free(track);
-    return NULL;
+    return table_get(&translator->threads, limit, sizeof(struct usdt_thread), &thread,
+                     sizeof thread);
 }
 
-static void drop_track(struct translator *translator, struct track *track)
+static void drop_track(struct translator *translator, struct usdt_thread *track)
 {
-    translator->memory -=
-        sizeof *track + track->capacity * sizeof *track->open + (track->held ? MAX_RECORD : 0);
-    table_remove(&translator->threads, track);
+    translator->memory -= track->capacity * sizeof *track->open + (track->held ? MAX_RECORD : 0);
     free(track->open);
     free(track->held);
-    free(track);
+    table_delete(&translator->threads, track);
 }
 
 /* An event that comes of the probe hit, but does not count as a marker. */
@@ -144,7 +132,7 @@ static void send_arguments(const struct hit *hit, const struct values *values,
 }
 
 /* Closes the spans above `depth`, and flags them. */
-static void abandon(const struct hit *hit, struct track *track, uint32_t depth)
+static void abandon(const struct hit *hit, struct usdt_thread *track, uint32_t depth)
 {
     for (; track->depth > depth; track->depth--) {
         struct event event = derived_event(hit, EVENT_PAIRED_END);
@@ -167,7 +155,7 @@ static bool is_abandoned(const struct usdt_span *span, const struct hit *hit, ui
     return site->framed && hit->stack > span->stack && site->function != hit->site->function;
 }
 
-static void close_abandoned(const struct hit *hit, struct track *track, uint64_t name_hash)
+static void close_abandoned(const struct hit *hit, struct usdt_thread *track, uint64_t name_hash)
 {
     uint32_t kept = track->depth;
 
@@ -183,7 +171,7 @@ static void close_abandoned(const struct hit *hit, struct track *track, uint64_t
     abandon(hit, track, kept);
 }
 
-static bool make_room(struct translator *translator, struct track *track)
+static bool grow_track(struct translator *translator, struct usdt_thread *track)
 {
     uint32_t capacity = track->capacity ? 2 * track->capacity : 8;
 
@@ -203,13 +191,11 @@ static bool make_room(struct translator *translator, struct track *track)
 /* The builder counts it as dropped by a cap. */
 static void send_capped(const struct hit *hit)
 {
-    batch_add(hit->batch, &(struct event){.kind = EVENT_DROPPED,
-                                          .is_usdt = true,
-                                          .thread = hit->header.thread,
-                                          .time = hit->header.time});
+    batch_add(hit->batch,
+              &EVENT(EVENT_DROPPED, hit->header.thread, hit->header.time, .is_usdt = true));
 }
 
-static bool is_inside(const struct track *track, const struct rule *rule)
+static bool is_inside(const struct usdt_thread *track, const struct rule *rule)
 {
     for (uint32_t depth = track->depth; depth && track->depth - depth < MAX_SEARCH; depth--) {
         if (track->open[depth - 1].site->hook->rule == rule)
@@ -218,13 +204,13 @@ static bool is_inside(const struct track *track, const struct rule *rule)
     return false;
 }
 
-static void begin(struct translator *translator, struct hit *hit, struct track *track)
+static void begin(struct translator *translator, struct hit *hit, struct usdt_thread *track)
 {
     uint64_t name_hash = XXH3_64bits(hit->edge.name.data, hit->edge.name.size);
     struct values held;
 
     close_abandoned(hit, track, name_hash);
-    if (track->overflow || !make_room(translator, track)) {
+    if (track->overflow || !grow_track(translator, track)) {
         track->overflow++;
         send_capped(hit);
         return;
@@ -243,7 +229,7 @@ static void begin(struct translator *translator, struct hit *hit, struct track *
 }
 
 /* The depth of the rule's span that began in this very call, or else of its innermost, or 0. */
-static uint32_t find_begin(const struct hit *hit, const struct track *track)
+static uint32_t find_begin(const struct hit *hit, const struct usdt_thread *track)
 {
     uint32_t innermost = 0;
 
@@ -261,7 +247,7 @@ static uint32_t find_begin(const struct hit *hit, const struct track *track)
     return innermost;
 }
 
-static void end(struct hit *hit, struct track *track)
+static void end(struct hit *hit, struct usdt_thread *track)
 {
     if (track->overflow) {
         track->overflow--;
@@ -312,7 +298,7 @@ static void send_instant(const struct hit *hit)
     batch_add_copy(hit->batch, &event);
 }
 
-static void hold(struct translator *translator, struct track *track,
+static void hold(struct translator *translator, struct usdt_thread *track,
                  const struct probe_hit_record *record, size_t size)
 {
     track->held = track->held ? track->held : resize(translator, NULL, 0, MAX_RECORD);
@@ -335,7 +321,7 @@ static void describe(struct hit *hit, const struct probe_hit_record *record)
 }
 
 /* If it `leaves`, it goes on where we cannot see it, so its time must not pass for the whole. */
-static void end_call(struct translator *translator, struct hit *hit, struct track *track,
+static void end_call(struct translator *translator, struct hit *hit, struct usdt_thread *track,
                      bool leaves)
 {
     struct paired_end_event end = {hit->edge, track->depth--, leaves ? NO_END : COMPLETE,
@@ -355,8 +341,8 @@ static void end_call(struct translator *translator, struct hit *hit, struct trac
     send_end(hit, end);
 }
 
-static void translate_call(struct translator *translator, struct hit *hit, struct track *track,
-                           const struct probe_hit_record *record)
+static void translate_call(struct translator *translator, struct hit *hit,
+                           struct usdt_thread *track, const struct probe_hit_record *record)
 {
     const struct call_site *site = &hit->site->call;
     struct call_step step = calls_enter(&track->calls, track->open, track->depth, site, record);
@@ -364,7 +350,7 @@ static void translate_call(struct translator *translator, struct hit *hit, struc
     hit->edge.name = text_of(site->name);
     hit->edge.group = text_of(site->group);
     abandon(hit, track, step.kept);
-    if (step.begins && make_room(translator, track)) {
+    if (step.begins && grow_track(translator, track)) {
         track->open[track->depth++] =
             (struct usdt_span){hit->site, hit->stack, record->values[CALL_CALLER]};
         send_begin(hit, track->depth);
@@ -382,7 +368,7 @@ static void translate_call(struct translator *translator, struct hit *hit, struc
 static void translate_hit(struct translator *translator, struct hit *hit,
                           const struct probe_hit_record *record, size_t size)
 {
-    struct track *track = find_track(translator, record->head.thread, true);
+    struct usdt_thread *track = get_track(translator, record->head.thread);
     const struct hook *hook = hit->site->hook;
     struct rendering name;
 
@@ -415,7 +401,8 @@ static void translate_hit(struct translator *translator, struct hit *hit,
 /* The builder closes a thread's spans at a gap, an exec and an exit. */
 static void follow_thread(struct translator *translator, const struct thread_record *record)
 {
-    struct track *track = find_track(translator, record->thread, false);
+    struct usdt_thread *track =
+        table_find(&translator->threads, &record->thread, sizeof record->thread);
 
     if (record->gap_from)
         table_free(&translator->shared_keys);
@@ -446,7 +433,7 @@ bool translate_record(struct translator *translator, struct batch *batch, const 
 
 void translator_free(struct translator *translator)
 {
-    TABLE_EACH (&translator->threads, struct track, track)
+    TABLE_EACH (&translator->threads, struct usdt_thread, track)
         drop_track(translator, track);
     table_free(&translator->shared_keys);
 }

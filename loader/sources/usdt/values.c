@@ -1,6 +1,4 @@
-#include "loader/sources/usdt/values.h"
-
-#include "loader/sources/usdt/sql.h"
+#include "loader/sources/usdt/translate.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -110,10 +108,10 @@ struct text values_render(const struct values *values, const char *template, siz
 
     while (*template) {
         struct text piece = template_next(&template, &is_key);
-        size_t room = sizeof buffer->whole - whole.size;
+        size_t left = sizeof buffer->whole - whole.size;
 
         piece = is_key ? spell(find(values, piece), digits, sizeof digits) : piece;
-        piece.size = piece.size < room ? piece.size : room;
+        piece.size = piece.size < left ? piece.size : left;
         memcpy(buffer->whole + whole.size, piece.data, piece.size);
         whole.size += piece.size;
     }

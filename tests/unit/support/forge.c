@@ -1,6 +1,6 @@
 #include "tests/unit/support/forge.h"
 
-#include "lib/formats/capture/layout.h"
+#include "lib/formats/capture/capture.h"
 #include "tests/unit/support/checks.h"
 
 #include <sys/mman.h>

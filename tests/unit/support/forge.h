@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SUPPORT_FORGE_H
 #define TESTS_UNIT_SUPPORT_FORGE_H
 
-#include "lib/formats/reader.h"
+#include "lib/formats/formats.h"
 
 /* Recomputes the checksums of everything that looks like a chunk. */
 void forge_checksums(char *file, size_t size);

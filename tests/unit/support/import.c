@@ -1,6 +1,6 @@
 #include "tests/unit/support/import.h"
 
-#include "lib/formats/reader.h"
+#include "lib/formats/formats.h"
 
 #include <errno.h>
 #include <sys/mman.h>
