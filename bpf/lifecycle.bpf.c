@@ -5,7 +5,7 @@
  * From 7.0 a tracepoint's program can be preempted, and the kernel skips it for every other task on
  * that CPU until it has finished. Only hooks that run with interrupts off are sure to run. The one
  * for forks does, and clears what a skipped exit has left at the new task's address or PID. A
- * skipped exec is noticed at the next marker or fork, and loader/attach/exits.c does the rest.
+ * skipped exec is noticed at the next marker or fork, and loader/attach/membership.c does the rest.
  */
 #include "bpf/preemption.h"
 #include "bpf/transitions.h"

@@ -310,7 +310,7 @@ static void note_exit(struct recorder *recorder, const struct event *event)
         return;
     struct cause *cause = add_cause(recorder, CAUSE_DEATH, event->time);
     if (cause)
-        snprintf(cause->text, sizeof cause->text, "pid %u %s", event->process_exit.pid,
+        snprintf(cause->text, sizeof cause->text, "pid %u %.100s", event->process_exit.pid,
                  wait_status_describe(status).text);
 }
 

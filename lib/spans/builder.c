@@ -139,10 +139,9 @@ static void add_thread_metadata(struct thread *thread, const struct event *event
 }
 
 /* `thread` may be NULL. */
-NOINLINE static void add_metadata(struct thread *thread, const struct event *event)
+NOINLINE static void add_metadata(struct builder *builder, struct thread *thread,
+                                  const struct event *event)
 {
-    struct builder *builder = thread->builder;
-
     if (event->kind == EVENT_GAP)
         flows_forget(builder);
     if (event->kind == EVENT_THREAD)
@@ -166,7 +165,7 @@ void builder_add(struct builder *builder, const struct event *event)
     if (!thread || thread->serial != event->thread)
         thread = builder->recent_thread = thread_find(builder, event->thread);
     if (!event_is_marker(event)) {
-        add_metadata(thread, event);
+        add_metadata(builder, thread, event);
         return;
     }
     if (!thread) {

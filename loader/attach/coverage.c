@@ -44,7 +44,7 @@ static void report_unreadable(struct coverage *coverage, const struct mapping *m
                          : is_gone           ? "was gone before it could be read"
                                              : failed.text;
     if (!*coverage->unread)
-        snprintf(coverage->unread, sizeof coverage->unread, "%.300s %s", mapping->path, reason);
+        snprintf(coverage->unread, sizeof coverage->unread, "%.300s %.200s", mapping->path, reason);
     report_blind(coverage, mapping, 0, is_gone ? clock_now() : TO_THE_END, reason);
 }
 

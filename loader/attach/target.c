@@ -38,12 +38,11 @@ static bool check_file(const char *path)
     const char *problem = probes.problem;
     probes_free(&probes);
     if (problem == image_is_32_bit)
-        log_error("%s %s", path, problem);
-    else
-        return !problem ||
-               log_failure(
-                   "%s %s; give an executable or a shared library, or launch a script with `--`",
-                   path, problem);
+        return log_failure("%s %s", path, problem);
+    return !problem ||
+           log_failure(
+               "%s %s; give an executable or a shared library, or launch a script with `--`", path,
+               problem);
 }
 
 bool target_check(struct target *target)

@@ -227,7 +227,7 @@ static int try_routes(struct finder *finder, const struct mapping *mapping, void
     struct read_job job = {.task = mapping->tid};
     int error;
 
-    snprintf(job.path, sizeof job.path, "%s", proc_mapping_path(mapping).text);
+    snprintf(job.path, sizeof job.path, "%.100s", proc_mapping_path(mapping).text);
     int first_error = follow(finder, &job, true, mapping->path, value);
     if (!is_unreachable(first_error))
         return first_error;

@@ -263,7 +263,7 @@ def test_no_example_escapes():
         for language, body in FENCED.findall(path.read_text()):
             if not language:
                 assert not re.search(r"(?m)^(\$|sudo|make|cc|(build/)?tracebpf) ", body), f"{page}: mark as sh:\n{body}"
-            elif language not in ("sh", "console", "c", "spec", "json"):
+            elif language not in ("sh", "console", "c", "spec", "json", "mermaid"):
                 assert body in run_above or is_listed(body), f"{page}: run this, or list it in NOT_RUN:\n{body}"
 
 

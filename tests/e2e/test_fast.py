@@ -282,10 +282,10 @@ def test_a_filter_installed_after_attach_kills_nothing(lab, before):
 def test_a_filter_installed_while_invited_kills_nothing(lab, follow, in_child, frozen):
     puppet = lab.puppet()
     tracer = lab.tracer("-p", puppet.pid, *follow)
-    tracer.freeze()  # Or the last of these markers could already take up the invitation.
+    tracer.freeze()  # Or the last of these markers could already begin the setup.
     puppet.do("cold_spans 17")
     tracer.send(signal.SIGCONT)
-    wait_until(lambda: puppet.do("invited").result, "the invitation is up")
+    wait_until(lambda: puppet.do("setup_raised").result, "the setup semaphore is raised")
     if frozen:
         tracer.freeze()
     puppet.do(*["fork"] * in_child, "sandbox 0 deadly", "cold_spans 101")

@@ -204,12 +204,12 @@ def test_ctrl_c_and_an_exec_from_a_thread_are_no_crash(lab):
 
 def test_a_window_cut_short_by_memory_says_so(lab):
     puppet, tracer = lab.attach("--flight", "1h", "--flight-memory", "1M")
-    puppet.do(*[f"everywhere 0 {number:04}{'x' * 240}" for number in range(499)], "spans 3")
+    puppet.do(*[f"everywhere 0 {number:04}{'x' * 240}" for number in range(2999)], "spans 3")
     tracer.send(signal.SIGUSR1)
     first = Dump(tracer, 1)
     assert "--flight-memory of 1.00 MiB was full" in tracer.messages
     assert "--flight-memory" in first.stats["blind_intervals"][-1]["reason"]
-    assert first.table["work"]["count"] == 3 and 50 < len(first.table) < 499
+    assert first.table["work"]["count"] == 3 and 50 < len(first.table) < 2999
 
 
 def test_losses_are_in_the_dump(lab):

@@ -174,8 +174,8 @@ def test_a_tracer_blocked_on_its_first_message_does_not_hold_the_command(lab):
 @pytest.mark.kernel
 def test_a_killed_tracer_leaves_the_command_running_and_no_helper(lab):
     puppet, tracer = lab.launch()
+    wait_until(lambda: len(children_of(tracer.pid)) == 4, "the command and three helpers run")
     helpers = [os.pidfd_open(pid) for pid in children_of(tracer.pid) if pid != puppet.pid]
-    assert len(helpers) == 3
     tracer.send(signal.SIGKILL)
     wait_until(lambda: len(select.select(helpers, [], [], 0)[0]) == 3, "the helpers exit")
     puppet.do(f"plugin 1 {lab.program('libplugin.so')}")

@@ -18,7 +18,7 @@ EXAMPLES = ROOT / "tools" / "examples"
 STRICT = ["-Wpedantic", "-Wshadow"]
 AMD = """BeginMarker EndMarker EndMarkerEx FinalizeActivityLogger InitializeActivityLogger
     ResumeProfiling ResumeProfilingEx StopProfiling StopProfilingEx""".split()
-TWINS = """arg_double arg_int arg_str async_begin async_end begin begin_ex counter counter_int
+FFI_FUNCTIONS = """arg_double arg_int arg_str async_begin async_end begin begin_ex counter counter_int
     enabled end end_ex flow_in flow_out instant log pause resume snapshot timer_start
     timer_stop""".split()
 
@@ -39,7 +39,7 @@ def link(lab, library, compiler, *arguments):
 @pytest.mark.parametrize("soname, exports, needs", [
     ("libCXLActivityLogger.so", [f"amdt{name}" for name in AMD], set()),
     ("libtracebpf-markers.so.1",
-     ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in TWINS], set()),
+     ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in FFI_FUNCTIONS], set()),
     ("libtracebpf.so.1",
      ["TRACEBPF_1"] + [f"tracebpf_{name}@@TRACEBPF_1" for name in ("read_fd", "read_file", "version")],
      {"libz", "libjson-c", "libm"}),

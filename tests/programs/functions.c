@@ -1,4 +1,5 @@
-/* Calls every function twin. Exits with 10 plus tracebpf_enabled(), or with 1 if errno changed. */
+/* Calls every function of the FFI library. Exits with 10 plus tracebpf_enabled(), or with 1 if
+ * errno changed. */
 #include <errno.h>
 #include <stddef.h>
 #include <tracebpf-markers.h>

@@ -47,7 +47,7 @@ ACT(sandbox)
 }
 
 /* Whether the tracer's setup to make a pool is up. */
-ACT(invited)
+ACT(setup_raised)
 {
     return tracebpf_v1_invitation != 0;
 }
@@ -247,7 +247,7 @@ const struct act hazard_acts[] = {
     {"jump", jump},
     {"file_end", file_end},
     {"sandbox", sandbox},
-    {"invited", invited},
+    {"setup_raised", setup_raised},
     {"cold_spans", cold_spans},
     {"no_counter", no_counter},
     {"churn", churn},

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * TRACEBPF_SCOPED_ has a meaning of its own on three other kinds of marker, which
- * lib/spans/injected.c carries out. On an argument: it is for the next instant or async begin. On
+ * lib/spans/stack.c carries out. On an argument: it is for the next instant or async begin. On
  * an instant: this is the thread's name. On an async begin: see stack.c.
  */
 #include "usdt/inject/markers.h"
