@@ -12,7 +12,7 @@
 void *array_push(void *items, size_t *count, size_t size);
 #define ARRAY_PUSH(items, count) \
     ((__typeof__(items))array_push(&(items), &(count), sizeof *(items)))
-/* Makes the array at `*items` hold an item after its first `count`. Fails for lack of memory. */
+/* Makes `count` a valid index of the array at `*items`. Fails for lack of memory. */
 bool array_reserve(void *items, uint32_t *capacity, size_t count, size_t size);
 
 /* For qsort() and the like: orders numbers, or structs by their first member. */

@@ -7,7 +7,7 @@
 
 struct heap_node {
     uint64_t key;
-    size_t place; /* from 1; 0 while the node is in no heap */
+    size_t index; /* from 1; 0 while the node is in no heap */
 };
 
 /* Starts zeroed. */

@@ -7,7 +7,7 @@
 
 /* Turns the command line into options. */
 
-/* Which options a subcommand takes, beside the general ones. */
+/* Which options a subcommand groups, beside the general ones. */
 enum {
     TAKES_PROCESSES = 1, /* -p and -a */
     TAKES_FILE = 2,      /* as a plain word */
@@ -20,16 +20,16 @@ enum {
 };
 
 /* Says what is wrong if it fails, perhaps listing `subcommands`. Always call options_free(). */
-bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
+bool options_parse(struct options *options, int argc, char **argv, unsigned groups,
                    const char *subcommands);
 void options_free(struct options *options);
 
 /* Lists the options and the formats on standard output. */
-void options_print_help(unsigned takes);
+void options_print_help(unsigned groups);
 
 struct command {
     const char *name;                    /* NULL for the one that needs no word */
-    unsigned takes;                      /* which groups of options */
+    unsigned groups;                     /* which groups of options */
     int (*run)(struct options *options); /* returns the exit status */
     const char *usage;
 };
@@ -61,9 +61,9 @@ struct option_spec {
 /* Ends with a row that has no name. */
 extern const struct option_spec option_specs[];
 
-static inline bool option_applies(const struct option_spec *spec, unsigned takes)
+static inline bool option_applies(const struct option_spec *spec, unsigned groups)
 {
-    return !spec->group || (spec->group & takes);
+    return !spec->group || (spec->group & groups);
 }
 
 /* For plain words and defaults. Each says what is wrong if it fails. */

@@ -226,7 +226,7 @@ static int run_command(struct options *options)
 
 const struct command diff_command = {
     .name = "diff",
-    .takes = TAKES_PAIR,
+    .groups = TAKES_PAIR,
     .run = run_command,
     .usage = "  tracebpf diff [OPTION...] BEFORE AFTER          what got slower, or faster",
 };

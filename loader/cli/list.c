@@ -147,7 +147,7 @@ static int run_command(struct options *options)
 
 const struct command list_command = {
     .name = "list",
-    .takes = TAKES_PROCESSES | TAKES_FILE,
+    .groups = TAKES_PROCESSES | TAKES_FILE,
     .run = run_command,
     .usage = "  tracebpf list (FILE | -p PID | -a)              what can be traced",
 };

@@ -20,7 +20,7 @@ static int run_command(struct options *options)
 }
 
 static const struct command record_command = {
-    .takes = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_FLIGHT,
+    .groups = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_FLIGHT,
     .run = run_command,
     .usage =
         "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
@@ -38,7 +38,7 @@ static void print_help(const struct command *command)
     puts("Traces the begin and end markers of <tracebpf.h> in running programs.\n\nUsage:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         puts(commands[i]->usage);
-    options_print_help(command->name ? command->takes : ~0U);
+    options_print_help(command->name ? command->groups : ~0U);
 }
 
 static const struct command *find_command(const char *word)
@@ -86,7 +86,7 @@ int main(int argc, char **argv)
     if (argc == 1 && strcmp(argv[0], HELPER_NAME) == 0)
         return helper_main();
     fill_closed_streams();
-    if (!options_parse(&options, argc - skip, argv + skip, command->takes, list_commands().text))
+    if (!options_parse(&options, argc - skip, argv + skip, command->groups, list_commands().text))
         status = EXIT_USAGE;
     else if (options.help)
         print_help(command);

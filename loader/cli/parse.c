@@ -17,8 +17,7 @@
 #define DEFAULT_FLIGHT_MEMORY (64 * MIB)
 #define FIRST_LONG_CODE 256
 
-/* Errors for words and options that were not understood, with what was probably meant. */
-
+/* As in `--stacks 5ms`: getopt takes an optional value only after an '='. */
 static bool is_split_value(const char *word, const char *previous)
 {
     return (strcmp(previous, "--stacks") == 0 && isdigit((unsigned char)*word)) ||
@@ -47,8 +46,9 @@ static void hint_at_word(const char *word, const char *previous, const char *sub
                   word, subcommands, word);
 }
 
-/* `word` is --NAME or --NAME=VALUE if `letter` is 0. `takes` holds the subcommand's TAKES_ bits. */
-static void hint_at_option(const char *word, int letter, unsigned takes)
+/* `word` is --NAME or --NAME=VALUE if `letter` is 0. `groups` holds the subcommand's TAKES_ bits.
+ */
+static void hint_at_option(const char *word, int letter, unsigned groups)
 {
     const struct option_spec *known = NULL;
     char name[64];
@@ -61,10 +61,10 @@ static void hint_at_option(const char *word, int letter, unsigned takes)
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (letter ? spec->letter == letter : strcmp(spec->name, nearest.wanted) == 0)
             known = spec;
-        if (!letter && option_applies(spec, takes))
+        if (!letter && option_applies(spec, groups))
             nearest_add(&nearest, spec->name);
     }
-    if (known && option_applies(known, takes))
+    if (known && option_applies(known, groups))
         log_error("%s takes no value" SEE_HELP, name);
     else if (known)
         log_error("unknown option %s here; it belongs to another subcommand" SEE_HELP, name);
@@ -79,7 +79,7 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_specs);
 }
 
-static int value_need(const struct option_spec *spec)
+static int has_arg(const struct option_spec *spec)
 {
     if (!spec->value_name)
         return no_argument;
@@ -87,13 +87,13 @@ static int value_need(const struct option_spec *spec)
 }
 
 /* A leading '-' makes getopt hand over plain words in order, and ':' keeps it silent. */
-static void describe_for_getopt(unsigned takes, char *letters, struct option *longs)
+static void describe_for_getopt(unsigned groups, char *letters, struct option *longs)
 {
     letters = stpcpy(letters, "-:");
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
-        if (!option_applies(spec, takes))
+        if (!option_applies(spec, groups))
             continue;
-        *longs++ = (struct option){spec->name, value_need(spec), NULL, code_of(spec)};
+        *longs++ = (struct option){spec->name, has_arg(spec), NULL, code_of(spec)};
         if (spec->letter)
             *letters++ = spec->letter;
         if (spec->letter && spec->value_name)
@@ -102,23 +102,23 @@ static void describe_for_getopt(unsigned takes, char *letters, struct option *lo
     *letters = 0;
 }
 
-static bool take_word(struct parser *parser, char **words, unsigned takes)
+static bool take_word(struct parser *parser, char **words, unsigned groups)
 {
     const char *word = *words;
 
     parser->value = word;
-    if (takes & (TAKES_TRACE | TAKES_PAIR))
+    if (groups & (TAKES_TRACE | TAKES_PAIR))
         return option_add_word(&parser->options->traces, word);
-    if (takes & TAKES_FILE)
+    if (groups & TAKES_FILE)
         return option_set_file(parser);
-    if (takes & TAKES_RECORDING)
+    if (groups & TAKES_RECORDING)
         hint_at_word(word, words[-1], parser->subcommands);
     else
         log_error("unexpected word '%s'" SEE_HELP, word);
     return false;
 }
 
-static bool take_option(struct parser *parser, int code, const char *word, unsigned takes)
+static bool take_option(struct parser *parser, int code, const char *word, unsigned groups)
 {
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (code_of(spec) == code) {
@@ -130,7 +130,7 @@ static bool take_option(struct parser *parser, int code, const char *word, unsig
     if (code == ':')
         log_error("%s needs a value" SEE_HELP, word);
     else
-        hint_at_option(word, strncmp(word, "--", 2) == 0 ? 0 : optopt, takes);
+        hint_at_option(word, strncmp(word, "--", 2) == 0 ? 0 : optopt, groups);
     return false;
 }
 
@@ -163,7 +163,7 @@ static bool complete_flight(struct options *options)
 }
 
 static bool complete_recording(struct options *options, char **command, bool has_dashes,
-                               unsigned takes)
+                               unsigned groups)
 {
     const char *problem = NULL;
 
@@ -183,7 +183,7 @@ static bool complete_recording(struct options *options, char **command, bool has
                   "with the variables in docs/inject.md, and drop it";
     return problem
                ? log_failure("%s", problem)
-               : (options->output_count || (takes & TAKES_TOP) || add_default_output(options)) &&
+               : (options->output_count || (groups & TAKES_TOP) || add_default_output(options)) &&
                      complete_flight(options);
 }
 
@@ -202,7 +202,7 @@ static bool complete_report(struct options *options)
                    : (options->output_count || option_add_destination(options, "summary:-"));
 }
 
-bool options_parse(struct options *options, int argc, char **argv, unsigned takes,
+bool options_parse(struct options *options, int argc, char **argv, unsigned groups,
                    const char *subcommands)
 {
     struct parser parser = {.options = options, .level = LEVEL_INFO, .subcommands = subcommands};
@@ -212,20 +212,23 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned take
 
     *options =
         (struct options){.live.buffer_size = DEFAULT_BUFFER_SIZE, .top.view.sort = COLUMN_TOTAL};
-    describe_for_getopt(takes, letters, longs);
+    describe_for_getopt(groups, letters, longs);
     optind = 0;
-    for (int code; valid && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;)
-        valid = code == 1 ? take_word(&parser, argv + optind - 1, takes)
-                          : take_option(&parser, code, argv[optind - 1], takes);
+    /* `at` is the word that getopt reads, which it does not move past in the middle of -abc. */
+    for (int at = 1, code; valid && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;
+         at = optind)
+        valid = code == 1 ? take_word(&parser, argv + at, groups)
+                          : take_option(&parser, code, argv[at], groups);
     if (!valid || !log_set_level(parser.level))
         return false;
     if (options->help || options->version)
         return true;
-    if (takes & TAKES_RECORDING)
-        return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0, takes);
+    if (groups & TAKES_RECORDING)
+        return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0,
+                                  groups);
     for (; valid && optind < argc; optind++)
-        valid = take_word(&parser, argv + optind, takes);
-    return valid && (!(takes & TAKES_TRACE) || complete_report(options));
+        valid = take_word(&parser, argv + optind, groups);
+    return valid && (!(groups & TAKES_TRACE) || complete_report(options));
 }
 
 void options_free(struct options *options)
@@ -237,16 +240,15 @@ void options_free(struct options *options)
     free(options->filter.exclude.words);
 }
 
-void options_print_help(unsigned takes)
+void options_print_help(unsigned groups)
 {
     puts("\nOptions:");
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
-        if (spec->group && !(spec->group & takes))
+        if (spec->group && !(spec->group & groups))
             continue;
         printf("  %c%c%c %-23s %s\n", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
                spec->letter ? ',' : ' ',
-               string_format("--%s%s%s", spec->name,
-                             value_need(spec) == required_argument ? " " : "",
+               string_format("--%s%s%s", spec->name, has_arg(spec) == required_argument ? " " : "",
                              spec->value_name ? spec->value_name : "")
                    .text,
                spec->help);

@@ -135,7 +135,7 @@ static int run_command(struct options *options)
     log_status(NULL);
     bool written = outputs_close(&job.outputs);
     output_finish(&job.caveats);
-    signals_calm();
+    signals_end_interrupts();
     inputs_close(&job.inputs);
     identity_free(&job.invoker);
     if (interrupted)
@@ -147,7 +147,7 @@ static int run_command(struct options *options)
 
 const struct command report_command = {
     .name = "report",
-    .takes = TAKES_TRACE | TAKES_OUTPUTS,
+    .groups = TAKES_TRACE | TAKES_OUTPUTS,
     .run = run_command,
     .usage =
         "  tracebpf report [OPTION...] TRACE...            summarise, filter, convert or merge",

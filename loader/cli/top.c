@@ -192,7 +192,7 @@ static int run_command(struct options *options)
 
 const struct command top_command = {
     .name = "top",
-    .takes = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP,
+    .groups = TAKES_PROCESSES | TAKES_RECORDING | TAKES_OUTPUTS | TAKES_TOP,
     .run = run_command,
     .usage =
         "  sudo tracebpf top [OPTION...] TARGET            a live table, of any of those targets",

@@ -104,7 +104,7 @@ int signals_take(void)
     return signal;
 }
 
-void signals_calm(void)
+void signals_end_interrupts(void)
 {
     stop_wanted = true;
     set_timer(0);

@@ -3,12 +3,12 @@
 
 #include <stdbool.h>
 
-/* With `for_command`, also catches those that are only passed on. */
+/* With `for_command`, also catches SIGUSR1 and SIGUSR2, to forward to a launched command. */
 void signals_catch(bool for_command);
 
-/* Before signals_catch(): makes SIGUSR1 a trigger, which is not passed on. */
+/* Before signals_catch(): SIGUSR1 then asks for a flight recorder's dump, and is not forwarded. */
 void signals_want_trigger(void);
-/* Whether one has arrived since the last call. */
+/* Whether such a SIGUSR1 has arrived since the last call. */
 bool signals_take_trigger(void);
 
 /* Whether SIGINT, SIGTERM, SIGHUP or SIGQUIT has ever arrived. */
@@ -18,5 +18,5 @@ unsigned signals_stop_count(void);
 /* Returns a signal that has arrived since it was last taken, or 0. */
 int signals_take(void);
 
-/* A stop signal starts a timer that interrupts blocked writes; this ends it. */
-void signals_calm(void);
+/* For teardown: stops the timer that interrupts blocked writes, and acts as a stop signal. */
+void signals_end_interrupts(void);

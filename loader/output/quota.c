@@ -45,7 +45,7 @@ static uint64_t to_come(const struct output_file *file, struct backlog backlog)
     /* A capture owes nothing for the spans that are open. */
     return file->destination.format == &capture_format
                ? backlog.stack + CAPTURE_CLOSING_BYTES
-               : backlog.spans + backlog.stack + file->output.owed + CLOSING_BYTES;
+               : backlog.spans + backlog.stack + file->output.deferred + CLOSING_BYTES;
 }
 
 static bool fits_max_size(struct output_file *file, uint64_t max_size, struct backlog backlog)
@@ -62,7 +62,7 @@ static bool fits_max_size(struct output_file *file, uint64_t max_size, struct ba
 /* What stopping now would still take of the disk. Deferred bytes count twice, for sorting. */
 static uint64_t unwritten(const struct output_file *file, struct backlog backlog)
 {
-    return file->output.used + to_come(file, backlog) + file->output.owed;
+    return file->output.used + to_come(file, backlog) + file->output.deferred;
 }
 
 /* Compression and closed spans make the estimate fall as well. */

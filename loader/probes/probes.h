@@ -22,22 +22,22 @@ struct site {
     uint64_t offset; /* in the file; first, to be sorted by */
     enum probe probe;
     bool stock;    /* written with <sys/sdt.h> rather than our header */
-    bool long_nop; /* one that the kernel can optimise follows the first */
+    bool long_nop; /* a 10-byte nop, which the kernel can optimise, follows the 1-byte one */
 
     uint64_t semaphore;  /* in the file, or 0 */
-    struct operand name; /* of a stock begin; if pc_relative, from the site */
+    struct operand name; /* where a stock begin has its name; if pc_relative, from the site */
 };
 
 struct probes {
     struct site *sites; /* by rising offset */
     size_t count;
-    struct usdt_probes usdt;
+    struct usdt_probes usdt; /* those of other providers, and of --function */
     size_t rejected;
-    const char *rejection;   /* why the first was; completes "the note ..." */
-    size_t nameless;         /* stock begins whose argument we cannot read */
-    bool has_fast;           /* a tracebpf:fast of a version that we trust */
-    struct site setup_probe; /* that goes with it */
-    bool shares_semaphore_page;
+    const char *rejection;      /* for the first rejected note; completes "the note ..." */
+    size_t nameless;            /* stock begins whose argument we cannot read */
+    bool has_fast;              /* a tracebpf:fast of a version that we trust */
+    struct site setup_probe;    /* attaching there raises the setup semaphore of --fast */
+    bool shares_semaphore_page; /* it is mapped twice, so the kernel may raise the wrong copy */
     const char *problem; /* why the file could not be read at all; completes "the file ..." */
 };
 

@@ -371,7 +371,7 @@ static void clean_up(struct session *session)
         session->program.shared->until = 0;
     outputs_close(&session->outputs);
     console_flush(&session->console);
-    signals_calm();
+    signals_end_interrupts();
     attacher_join(&session->attacher);
     pipeline_free(session->pipeline);
     batch_free(&session->batch);

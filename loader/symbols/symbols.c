@@ -8,14 +8,14 @@
 #include <stdlib.h>
 
 #define MAX_KERNEL_FUNCTION 65536 /* the kernel lists no sizes */
-#define BYTES_A_SYMBOL 80         /* with its node in the tree, and without its name */
+#define SYMBOL_OVERHEAD 80        /* with its node in the tree, and without its name */
 
 struct floor_search {
     uint64_t address;
     struct symbol *found;
 };
 
-/* Both a symbol and a floor_search begin with their address. */
+/* tfind() cannot find a floor, so this notes the last symbol that is not past the address. */
 static int compare_and_note(const void *search, const void *symbol)
 {
     int order = compare_uint64(search, symbol);
@@ -44,7 +44,7 @@ struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 static void drop(struct symbols *symbols, struct symbol *symbol)
 {
     tdelete(symbol, &symbols->root, compare_uint64);
-    symbols->bytes -= BYTES_A_SYMBOL + strlen(symbol->name);
+    symbols->bytes -= SYMBOL_OVERHEAD + strlen(symbol->name);
     free(symbol);
 }
 
@@ -69,12 +69,12 @@ void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, struct 
         kept = tsearch(symbol, &symbols->root, compare_uint64);
     }
     if (kept && *kept == symbol)
-        symbols->bytes += BYTES_A_SYMBOL + strlen(symbol->name);
+        symbols->bytes += SYMBOL_OVERHEAD + strlen(symbol->name);
     else
         free(symbol);
 }
 
-/* A line is "address type name", with an address of 0 if we may not see it. */
+/* A line is "address type name"; the address is 0 if hidden. __pfx_ names are only padding. */
 void symbols_add_kernel(struct symbols *symbols)
 {
     FILE *file = fopen("/proc/kallsyms", "re");

@@ -20,6 +20,7 @@ LAUNCH = ["--", "touch", "launched"]
     (["-Z", *LAUNCH], 2, "unknown option -Z"),
     (["--shed", *LAUNCH], 2, "the nearest is --sched"),
     (["--sched=1", *LAUNCH], 2, "--sched takes no value"),
+    (["--fast", "-stacks", *LAUNCH], 2, "unknown option -s"),
     (["report", "trace.json", "--sched"], 2, "--sched here; it belongs to another subcommand"),
     (["diff", "-o", "new.html"], 2, "-o here; it belongs to another subcommand"),
     (["--stacks", "5ms", *LAUNCH], 2, "write --stacks=5ms"),

@@ -47,7 +47,7 @@ TEST(agrees_with_a_search_as_nodes_come_move_and_go)
         const struct heap_node *second = find_least(least);
         assert_ptr_equal(heap_first(&heap), least);
         assert_int_equal(heap_second_key(&heap), second ? second->key : UINT64_MAX);
-        assert_int_equal(nodes[which].place != 0, adds);
+        assert_int_equal(nodes[which].index != 0, adds);
         times_empty += !least;
     }
     assert_true(times_empty > 0);

@@ -55,6 +55,28 @@ static inline uint32_t chunk_header_sum(const struct chunk_header *header)
 /* The file must outlive the source. Returns as a source's `next` does, but 0 for success. */
 int capture_open(struct trace_file *file, struct source **source);
 
+/* chunks.c: finds the intact chunks, among any damage. Starts zeroed, but for the file. */
+struct chunks {
+    struct trace_file *file;
+    uint64_t offset; /* in the file, of the first byte not yet taken */
+    uint64_t wasted; /* bytes checksummed in vain */
+    uint64_t next_progress;
+    size_t first, last; /* of the bytes not yet taken */
+    bool at_end, found_one;
+    char buffer[2 * MAX_PAYLOAD];
+};
+
+struct chunk {
+    struct chunk_header header; /* in this machine's byte order */
+    const char *payload;        /* valid until the next call */
+    uint64_t offset;
+};
+
+/* Takes the file's header if it has one. Returns 1 if so, 0, or a negative errno once reported. */
+int chunks_start(struct chunks *chunks);
+/* Returns 1 for a chunk, 0 at the end, -ECANCELED, or another negative errno once reported. */
+int chunks_next(struct chunks *chunks, struct chunk *chunk);
+
 /* version1.c: the state of reading a version 1 capture. Starts zeroed. */
 struct version1 {
     struct table imported; /* threads; while there are any, every event must be passed here */

@@ -11,153 +11,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define READ_SIZE (64 * KIB)
-#define PROGRESS_EVERY (256 * KIB)
 #define MAX_ACTIVE 262144 /* twice the builder's cap on threads */
 #define MAX_LISTED_DAMAGES 5
-/* Far from any count of real losses that it could cancel out. */
-#define LOSSES_PER_GAP UINT32_C(0x9e3779b1)
-
-/* Finds the whole chunks, among any damage. Starts zeroed, but for the file. */
-struct chunks {
-    struct trace_file *file;
-    uint64_t offset; /* in the file, of the first byte not yet taken */
-    uint64_t wasted; /* bytes checksummed in vain */
-    uint64_t next_progress;
-    size_t first, last; /* of the bytes not yet taken */
-    bool at_end, found_one;
-    char buffer[2 * MAX_PAYLOAD];
-};
-
-struct chunk {
-    struct chunk_header header; /* in this machine's byte order */
-    const char *payload;        /* valid until the next call */
-    uint64_t offset;
-};
-
-/* Returns 1 if `size` bytes are in the buffer, 0 if the file ends first, or a negative errno. */
-static int have(struct chunks *chunks, size_t size)
-{
-    while (chunks->last - chunks->first < size && !chunks->at_end) {
-        /* Moving little keeps the buffer in the cache; moving much waits until it must. */
-        if (chunks->last - chunks->first <= chunks->first ||
-            chunks->last + READ_SIZE > sizeof chunks->buffer) {
-            memmove(chunks->buffer, chunks->buffer + chunks->first, chunks->last - chunks->first);
-            chunks->last -= chunks->first;
-            chunks->first = 0;
-        }
-        ssize_t done = file_read(chunks->file, chunks->buffer + chunks->last, READ_SIZE);
-        if (done < 0)
-            return (int)done;
-        chunks->last += (size_t)done;
-        chunks->at_end = done == 0;
-    }
-    return chunks->last - chunks->first >= size;
-}
-
-static void take(struct chunks *chunks, size_t size)
-{
-    chunks->first += size;
-    chunks->offset += size;
-}
-
-static int check_version(struct chunks *chunks, uint32_t version)
-{
-    if (version <= CAPTURE_VERSION)
-        return 1;
-    observer_error(chunks->file->observer,
-                   "it is a capture of format version %" PRIu32 ", newer than version %d, the last "
-                   "that this tracebpf reads; upgrade tracebpf",
-                   version, CAPTURE_VERSION);
-    return -ENOTSUP;
-}
-
-/* Takes the file's header if it has one. Returns 1 if so, 0, or a negative errno once reported. */
-static int chunks_start(struct chunks *chunks)
-{
-    struct capture_header header;
-    int status = have(chunks, sizeof header);
-
-    if (status < 0)
-        return status;
-    if (status == 0)
-        return chunks->last >= 2 && memcmp(chunks->buffer, CAPTURE_MAGIC, 2) == 0;
-    memcpy(&header, chunks->buffer, sizeof header);
-    if (memcmp(header.magic, CAPTURE_MAGIC, sizeof header.magic) != 0 || !header.version)
-        return 0;
-    take(chunks, sizeof header);
-    return check_version(chunks, le32toh(header.version));
-}
-
-static bool read_header(const char *bytes, struct chunk_header *header)
-{
-    memcpy(header, bytes, sizeof *header);
-    if (memcmp(header->magic, CHUNK_MAGIC, sizeof header->magic) != 0 ||
-        header->header_sum != chunk_header_sum(header))
-        return false;
-    header->version = le32toh(header->version);
-    header->size = le32toh(header->size);
-    header->sequence = le32toh(header->sequence);
-    header->start = le64toh(header->start);
-    header->earliest = le64toh(header->earliest);
-    header->fired = le64toh(header->fired);
-    return header->size <= MAX_PAYLOAD && header->start <= INT64_MAX &&
-           header->earliest <= INT64_MAX;
-}
-
-/* Takes the chunk at the front and returns 1, or else takes at least one byte and returns 0. */
-static int try_chunk(struct chunks *chunks, struct chunk *chunk)
-{
-    const char *front = chunks->buffer + chunks->first;
-
-    /* After a chunk that we know, a newer one can only belong to another file. */
-    if (!read_header(front, &chunk->header) ||
-        (chunks->found_one && chunk->header.version > CAPTURE_VERSION)) {
-        size_t size = chunks->last - chunks->first;
-        const char *next = memchr(front + 1, CHUNK_MAGIC[0], size - 1);
-        take(chunks, next ? (size_t)(next - front) : size);
-        return 0;
-    }
-    size_t size = sizeof chunk->header + chunk->header.size;
-    int status = check_version(chunks, chunk->header.version);
-    if (status > 0)
-        status = have(chunks, size);
-    if (status < 0)
-        return status;
-    chunk->payload = chunks->buffer + chunks->first + sizeof chunk->header;
-    chunk->offset = chunks->offset;
-    if (status && chunk->header.payload_sum == capture_sum(chunk->payload, chunk->header.size)) {
-        take(chunks, size);
-        chunks->found_one = true;
-        return 1;
-    }
-    /* If bytes are missing, the next chunk starts inside this one. But keep the work linear. */
-    chunks->wasted += status ? size : 0;
-    bool is_costly = status && chunks->wasted > 4 * (chunks->offset + MAX_PAYLOAD);
-    take(chunks, is_costly ? size : 1);
-    return 0;
-}
-
-/* Returns 1 for a chunk, 0 at the end, -ECANCELED, or another negative errno once reported. */
-static int chunks_next(struct chunks *chunks, struct chunk *chunk)
-{
-    int status = 0;
-
-    while (status == 0) {
-        if (chunks->offset >= chunks->next_progress) {
-            chunks->next_progress = chunks->offset + PROGRESS_EVERY;
-            if (!observer_progress(chunks->file->observer, file_share(chunks->file)))
-                return -ECANCELED;
-        }
-        status = have(chunks, sizeof chunk->header);
-        if (status == 0)
-            take(chunks, chunks->last - chunks->first);
-        if (status <= 0)
-            return status;
-        status = try_chunk(chunks, chunk);
-    }
-    return status;
-}
+/* Added to async.losses at each gap, so that a begin and an end across one differ. */
+#define GAP_SALT UINT32_C(0x9e3779b1)
 
 /* A thread that has been described since the last gap. */
 struct active_thread {
@@ -172,8 +29,8 @@ struct capture_reader {
     struct chunk chunk;
     bool has_unused_chunk, is_in_chunk;
     uint64_t latest;          /* the time of the latest marker */
-    uint64_t whole_to;        /* where the last chunk that was used ends */
-    uint64_t sequence, fired; /* what the next chunk's header should say */
+    uint64_t intact_to;       /* where the last chunk that was used ends */
+    uint64_t sequence, fired; /* expected in the next chunk's header */
     uint64_t damages, unknown;
     uint32_t gaps;
     bool is_broken; /* the last chunk was given up part-way */
@@ -195,7 +52,7 @@ static void warn_of_damage(struct capture_reader *reader, uint64_t from, uint64_
 
 static void warn_of_the_rest(struct capture_reader *reader)
 {
-    uint64_t unused = reader->chunks.offset - reader->whole_to;
+    uint64_t unused = reader->chunks.offset - reader->intact_to;
     const struct observer *observer = reader->observer;
 
     if (reader->damages > MAX_LISTED_DAMAGES)
@@ -209,13 +66,13 @@ static void warn_of_the_rest(struct capture_reader *reader)
         observer_warn(observer,
                       "ignored %s after its completion record at byte %" PRIu64
                       "; keep each capture in a file of its own",
-                      format_size(unused).text, reader->whole_to);
+                      format_size(unused).text, reader->intact_to);
     else if (unused)
         observer_warn(observer,
                       "it is cut short or damaged at byte %" PRIu64
                       ", and has no completion record; "
                       "using every whole chunk, so the end of the trace is missing",
-                      reader->whole_to);
+                      reader->intact_to);
     else if (!reader->is_complete)
         observer_warn(
             observer,
@@ -230,7 +87,7 @@ static void add_gap(struct capture_reader *reader, uint64_t lost, uint64_t until
     TABLE_EACH (&reader->active, struct active_thread, thread)
         batch_add(batch, &EVENT(EVENT_GAP, thread->serial, reader->latest, .gap.until = until));
     table_free(&reader->active);
-    /* Last, since it forgets the flows that the threads were still holding back. */
+    /* A gap with no thread makes the builder drop its pending flows, so it comes last. */
     batch_add(batch, &(struct event){.kind = EVENT_GAP, .gap.lost = lost});
     reader->gaps++;
 }
@@ -260,7 +117,7 @@ NOINLINE static void add_event(struct capture_reader *reader, const struct decod
     bool is_repeat = slot->meaning == DECODED_REPEAT;
     bool is_new = event.kind == EVENT_HOST && !reader->knows_host;
 
-    /* A repeat matters only if the original may have been in a gap. */
+    /* Each chunk repeats descriptions. Use one only if a gap may have lost the original. */
     if (is_repeat && !reader->gaps)
         return;
     if (event.kind == EVENT_THREAD || event.kind == EVENT_THREAD_EXIT)
@@ -271,7 +128,7 @@ NOINLINE static void add_event(struct capture_reader *reader, const struct decod
     reader->knows_host |= event.kind == EVENT_HOST;
     if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END ||
         event.kind == EVENT_MAKE_ASYNC)
-        event.async.losses += reader->gaps * LOSSES_PER_GAP;
+        event.async.losses += reader->gaps * GAP_SALT;
     reader->fired += markers_fired(&event);
     reader->latest = later(reader->latest, event_is_marker(&event) ? event.time : 0);
     if (reader->decoder.upgrade)
@@ -290,7 +147,7 @@ static void end_chunk(struct capture_reader *reader, enum decoded decoded, const
     reader->is_in_chunk = false;
     reader->is_broken = decoded == DECODED_INVALID;
     reader->is_complete = decoded == DECODED_COMPLETION;
-    reader->whole_to =
+    reader->intact_to =
         chunk->offset + sizeof chunk->header +
         (reader->is_broken ? (uint64_t)(record - chunk->payload) : chunk->header.size);
 }
@@ -339,8 +196,8 @@ static void start_chunk(struct capture_reader *reader, struct batch *batch)
 
     bool is_gap = reader->is_broken || header->sequence > reader->sequence;
     uint64_t lost = is_gap && header->fired > reader->fired ? header->fired - reader->fired : 0;
-    if (is_gap || chunk->offset > reader->whole_to)
-        warn_of_damage(reader, reader->whole_to, chunk->offset, lost);
+    if (is_gap || chunk->offset > reader->intact_to)
+        warn_of_damage(reader, reader->intact_to, chunk->offset, lost);
     if (is_gap)
         add_gap(reader, lost, header->earliest, batch);
     reader->sequence = (uint64_t)header->sequence + 1;
@@ -394,7 +251,7 @@ static int find_first_chunk(struct capture_reader *reader)
     int status = chunks_start(&reader->chunks);
     bool has_header = status > 0;
 
-    reader->whole_to = reader->chunks.offset;
+    reader->intact_to = reader->chunks.offset;
     if (status >= 0)
         status = chunks_next(&reader->chunks, &reader->chunk);
     if (status)

@@ -378,7 +378,7 @@ static void play(struct import *import, const struct json_record *record, int64_
 
     if (emit_blind(import, thread, record))
         return;
-    if (!thread->end.place) {
+    if (!thread->end.index) {
         emit_thread_start(import, thread);
         reschedule(import, thread);
     }

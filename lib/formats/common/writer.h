@@ -21,7 +21,7 @@ struct format {
     const char *trailer;
     const char *advice; /* what to do with such a file, or NULL */
     bool is_timeline;   /* it grows while the trace runs */
-    bool is_deferred;   /* as large as a timeline, but written at the end; sets output->owed */
+    bool is_deferred;   /* as large as a timeline, but written at the end; sets output->deferred */
     bool is_binary;     /* not for a terminal */
     size_t state_size;  /* or 0 if its state is only the writer */
     struct sink_ops ops;

@@ -55,7 +55,7 @@ static void on_span(void *state, const struct span *span)
         row.rss[i] = row.has_memory[i] ? memory[i]->values[MEASUREMENT_MAX_RSS] : 0;
         row.faults[i] = row.has_memory[i] ? memory[i]->values[MEASUREMENT_MINOR_FAULTS] : 0;
     }
-    writer->output->owed +=
+    writer->output->deferred +=
         (row.is_run ? RUN_BYTES : OP_BYTES) + 2 * (span->name.size + span->group.size);
     text_copy(&end, span->name);
     text_copy(&end, span->group);

@@ -1,4 +1,4 @@
-/* The marker file of AMD's Activity Logger. Its parser splits on white space and trusts counts. */
+/* AMD Activity Logger's file: for each thread its id, a count of lines, and those lines by time. */
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/timeline.h"
@@ -13,7 +13,7 @@
 #define SEPARATOR 3
 #define MAX_NAMED_THREADS 8
 
-/* The second word of a sort key; the first is the thread, and the third the time. */
+/* The second word of a sort key, after the thread. Counts sort first, and are summed. */
 enum sort_part {
     PART_COUNT, /* has a number of lines in place of the time; a thread may have many */
     PART_LINE,  /* a begin, or with no data an end */
@@ -65,7 +65,7 @@ static void on_span(void *state, const struct span *span)
     uint64_t thread = (uint64_t)span->tid << 32 | span->pid;
 
     if (!span->depth)
-        return;
+        return; /* The format has no async spans. */
     struct marker_begin begin = {span->name.size, span->group.size, span->incomplete, ""};
     char *end = begin.strings;
 
@@ -73,7 +73,7 @@ static void on_span(void *state, const struct span *span)
         count_lines(file);
     file->thread = thread;
     file->lines += 2;
-    file->writer.output->owed += SPAN_BYTES + 2 * (span->name.size + span->group.size);
+    file->writer.output->deferred += SPAN_BYTES + 2 * (span->name.size + span->group.size);
     text_copy(&end, span->name);
     text_copy(&end, span->group);
     add(file, PART_LINE, span->begin, &begin, end - (char *)&begin);
@@ -82,7 +82,7 @@ static void on_span(void *state, const struct span *span)
         note_unbalanced(file, span->tid);
 }
 
-static const char *hide_space(UNUSED struct text text, UNUSED size_t at, uint32_t c)
+static const char *escape_space(UNUSED struct text text, UNUSED size_t at, uint32_t c)
 {
     bool is_space = c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
                     (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||
@@ -98,10 +98,10 @@ static void write_begin(struct output *output, const struct marker_begin *begin,
 
     output_string(output, "clBeginPerfMarker   ");
     size_t start = output->used;
-    plain_text(output, "", plain_name(name), hide_space);
+    plain_text(output, "", plain_name(name), escape_space);
     if (begin->incomplete) {
         output_string(output, "&nbsp;(");
-        plain_text(output, "", text_of(timeline_flag(begin->incomplete)), hide_space);
+        plain_text(output, "", text_of(timeline_flag(begin->incomplete)), escape_space);
         output_string(output, ")");
     }
     size_t width = output->used - start;
@@ -109,7 +109,7 @@ static void write_begin(struct output *output, const struct marker_begin *begin,
     start = output->used;
     output_number(output, time);
     plain_repeat(output, ' ', TIME_COLUMN + SEPARATOR - (output->used - start));
-    plain_text(output, "", plain_name(group), hide_space);
+    plain_text(output, "", plain_name(group), escape_space);
 }
 
 static void warn_of_unbalanced(struct perfmarker *file)

@@ -3,9 +3,9 @@
 
 #include "lib/base/text.h"
 
-/* The "key=value,key=value" lists of OpenTelemetry's variables, with percent-encoded values. */
 #define MAX_PAIRS 128
 
+/* The "key=value,key=value" lists of OpenTelemetry's variables, with percent-encoded values. */
 struct pairs {
     struct {
         struct text key, value;
@@ -17,7 +17,5 @@ struct pairs {
 /* `list` may be NULL. If it fails, `count` is the number of valid pairs before the fault. */
 bool pairs_parse(struct pairs *pairs, const char *list);
 
-/* What a sender needs to know of the otlp format's messages. */
-
-/* In an ExportTraceServiceRequest. Each flush writes a whole one, and two in a row are one too. */
+/* Counts the spans in one ExportTraceServiceRequest, or in several that are concatenated. */
 uint64_t otlp_count_spans(struct text request);

@@ -154,7 +154,7 @@ void resources_flush(struct otlp *otlp)
         *spans = (struct output){0};
     }
     otlp->batch_size = 0;
-    otlp->writer.output->owed = otlp->held_bytes;
+    otlp->writer.output->deferred = otlp->held_bytes;
     otlp->is_flushing = true;
     output_flush(otlp->writer.output);
     otlp->is_flushing = false;
@@ -208,7 +208,7 @@ void resources_add_span(struct otlp *otlp, uint32_t pid, const struct output *sp
     proto_bytes(&process->spans, SCOPE_SPANS_SPANS, span->data, span->used);
     writer_fail(&otlp->writer, process->spans.error);
     otlp->batch_size += process->spans.used - before;
-    output->owed = otlp->batch_size + otlp->held_bytes;
+    output->deferred = otlp->batch_size + otlp->held_bytes;
     if (otlp->batch_size >= OUTPUT_BATCH || otlp->now - otlp->batch_began >= BATCH_TIME)
         resources_flush(otlp);
 }

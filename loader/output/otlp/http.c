@@ -1,4 +1,4 @@
-/* libcurl is loaded on first use: linking it would add milliseconds to the start of every run. */
+/* POSTs OTLP requests. libcurl is loaded on first use, as linking it would slow every start. */
 #include "loader/output/otlp/receiver.h"
 
 #include "loader/os/log.h"
@@ -57,7 +57,7 @@ struct http {
     CURL *easy;
     CURLM *multi;
     struct curl_slist *headers;
-    struct output answer;
+    struct output body;
 };
 
 static void load_library(void)
@@ -80,6 +80,7 @@ static bool is_loopback(const char *host)
            (inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
 }
 
+/* libcurl takes http:///path for a URL with the host "path", which we refuse. */
 static bool set_url(struct http *http, const char *url)
 {
     char *path = NULL;
@@ -91,7 +92,7 @@ static bool set_url(struct http *http, const char *url)
         !curl.url_get(http->url, CURLUPART_HOST, &host, 0) &&
         (strcmp(path, "/") != 0 || !curl.url_set(http->url, CURLUPART_PATH, DEFAULT_PATH, 0));
 
-    /* A proxy's loopback is not ours. */
+    /* Never use a proxy for loopback, which would reach the proxy's own host. */
     if (is_valid && is_loopback(host))
         curl.easy_setopt(http->easy, CURLOPT_PROXY, "");
     curl.free(path);
@@ -131,13 +132,13 @@ static bool set_headers(struct http *http, const struct otlp_settings *settings)
     return added && !curl.easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
 }
 
-static size_t take_answer(char *data, UNUSED size_t one, size_t size, void *context)
+static size_t take_body(char *data, UNUSED size_t one, size_t size, void *context)
 {
-    struct output *answer = context;
+    struct output *body = context;
 
-    if (answer->used + size > MAX_RESPONSE)
+    if (body->used + size > MAX_RESPONSE)
         return 0;
-    output_write(answer, data, size);
+    output_write(body, data, size);
     return size;
 }
 
@@ -148,12 +149,12 @@ static bool set_options(struct http *http, const struct otlp_settings *settings)
 
     curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(settings->timeout / MILLISECOND));
-    curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_answer);
-    curl.easy_setopt(easy, CURLOPT_WRITEDATA, &http->answer);
+    curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
+    curl.easy_setopt(easy, CURLOPT_WRITEDATA, &http->body);
     bool is_set =
         set_headers(http, settings) &&
         !curl.easy_setopt(easy, CURLOPT_USERAGENT, "tracebpf/" VERSION) &&
-        (!settings->authority || !curl.easy_setopt(easy, CURLOPT_CAINFO, settings->authority)) &&
+        (!settings->ca_file || !curl.easy_setopt(easy, CURLOPT_CAINFO, settings->ca_file)) &&
         (!settings->certificate ||
          !curl.easy_setopt(easy, CURLOPT_SSLCERT, settings->certificate)) &&
         (!settings->key || !curl.easy_setopt(easy, CURLOPT_SSLKEY, settings->key));
@@ -184,7 +185,7 @@ struct http *http_new(const char *url, const struct otlp_settings *settings)
     return NULL;
 }
 
-/* The multi interface, unlike the easy one, can be left at any moment. */
+/* The multi interface, unlike the easy one, can be cancelled at any moment. */
 static CURLcode transfer(struct http *http, const atomic_bool *abandoned)
 {
     CURLcode result = CURLE_ABORTED_BY_CALLBACK;
@@ -216,11 +217,11 @@ struct response http_post(struct http *http, struct text body, const atomic_bool
     curl_off_t seconds = 0;
     const char *type = NULL;
 
-    http->answer.used = 0;
+    http->body.used = 0;
     curl.easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
     curl.easy_setopt(http->easy, CURLOPT_POSTFIELDS, body.data);
     CURLcode code = transfer(http, abandoned);
-    /* libcurl's longer messages may quote the URL. */
+    /* Not CURLOPT_ERRORBUFFER, whose message may show the URL's password. */
     if (code)
         return (struct response){.failure = code == CURLE_WRITE_ERROR ? "the answer is over 4 MiB"
                                                                       : curl.easy_strerror(code),
@@ -230,9 +231,9 @@ struct response http_post(struct http *http, struct text body, const atomic_bool
     curl.easy_getinfo(http->easy, CURLINFO_CONTENT_TYPE, &type);
     if (seconds > 0)
         response.retry_after = (seconds < MAX_RETRY_AFTER ? seconds : MAX_RETRY_AFTER) * SECOND;
-    response.is_web_page = http->answer.used && type && strcasestr(type, "html");
-    response.is_protobuf = !http->answer.used || !type || strcasestr(type, "protobuf");
-    response.body = (struct text){http->answer.data, http->answer.used};
+    response.is_web_page = http->body.used && type && strcasestr(type, "html");
+    response.is_protobuf = !http->body.used || !type || strcasestr(type, "protobuf");
+    response.body = (struct text){http->body.data, http->body.used};
     return response;
 }
 
@@ -244,7 +245,7 @@ void http_free(struct http *http)
     curl.multi_cleanup(http->multi);
     curl.url_cleanup(http->url);
     curl.slist_free_all(http->headers);
-    free(http->answer.data);
+    free(http->body.data);
     free(http);
 }
 

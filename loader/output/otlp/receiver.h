@@ -10,7 +10,7 @@ struct otlp_settings {
     struct pairs headers;
     uint64_t timeout; /* of one request */
     bool gzip;
-    const char *authority, *certificate, *key; /* paths, or NULL */
+    const char *ca_file, *certificate, *key; /* paths, or NULL */
 };
 
 /* Warns of each value that it ignores, but never shows one, as it may be a credential. */

@@ -15,7 +15,7 @@
 /* Returns NULL after setting the result, or else what is wrong with the value. */
 typedef const char *parser(const char *value, void *result);
 
-/* The specification asks that a bad value be ignored, so the general variable then applies. */
+/* Tries OTEL_EXPORTER_OTLP_TRACES_x, then OTEL_EXPORTER_OTLP_x. Bad values are ignored. */
 static void read_variable(const char *ending, parser *parse, void *result)
 {
     static const char *const kinds[] = {"TRACES_", ""};
@@ -94,7 +94,7 @@ void settings_read(struct otlp_settings *settings)
     read_variable("HEADERS", parse_headers, &settings->headers);
     read_variable("TIMEOUT", parse_timeout, &settings->timeout);
     read_variable("COMPRESSION", parse_compression, &settings->gzip);
-    read_variable("CERTIFICATE", parse_path, &settings->authority);
+    read_variable("CERTIFICATE", parse_path, &settings->ca_file);
     read_variable("CLIENT_CERTIFICATE", parse_path, &settings->certificate);
     read_variable("CLIENT_KEY", parse_path, &settings->key);
 }

@@ -11,7 +11,7 @@
 /* Without memory, the block is left to a later poll or lease. */
 static void queue(struct pool_merge *merge, struct block *block)
 {
-    if (!block->merged.place)
+    if (!block->merged.index)
         merge_update(&merge->queue, block, block_next(&merge->reader, block));
 }
 
