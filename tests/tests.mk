@@ -10,7 +10,7 @@ PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath 
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
 test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter own_probes \
-	witness churn pager leaser) $(BUILD)/demo
+	skipped_turns churn pager leaser) $(BUILD)/demo
 
 $(PROGRAMS)/puppet-lld: PROGRAM_FLAGS += -fuse-ld=lld
 $(PROGRAMS)/puppet $(PROGRAMS)/puppet-lld: $(wildcard tests/programs/puppet*) tests/programs/warm_up.h $(HEADER)
@@ -36,7 +36,7 @@ $(PROGRAMS)/calls: tests/programs/calls.c $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $<
 
-$(addprefix $(PROGRAMS)/,stock witness leaser): $(PROGRAMS)/%: tests/programs/%.c
+$(addprefix $(PROGRAMS)/,stock skipped_turns leaser): $(PROGRAMS)/%: tests/programs/%.c
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $<
 

@@ -75,13 +75,23 @@ NOINLINE static void open_window(struct histogram *histogram)
     histogram->window_at = (uint16_t)position_of(histogram, first << COUNT_BITS);
 }
 
+bool histogram_add_near(struct histogram *histogram, uint64_t value)
+{
+    uint64_t offset = bucket_of(value) - histogram->window_first;
+
+    if (offset >= histogram->window_size || value < histogram->min || value > histogram->max)
+        return false;
+    histogram->buckets[histogram->window_at + offset]++;
+    histogram->count++;
+    return true;
+}
+
 bool histogram_add(struct histogram *histogram, uint64_t value)
 {
-    uint64_t bucket = bucket_of(value);
-    uint64_t offset = bucket - histogram->window_first;
-    int64_t at = offset < histogram->window_size ? (int64_t)(histogram->window_at + offset)
-                                                 : find_bucket(histogram, bucket);
+    if (histogram_add_near(histogram, value))
+        return true;
 
+    int64_t at = find_bucket(histogram, bucket_of(value));
     if (at < 0)
         return false;
     histogram->buckets[at]++;

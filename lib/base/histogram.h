@@ -19,6 +19,8 @@ struct bucket {
 
 /* Fails only for lack of memory. */
 bool histogram_add(struct histogram *histogram, uint64_t value);
+/* Adds it only if that is quick: if it is near the median, and neither the least nor greatest. */
+bool histogram_add_near(struct histogram *histogram, uint64_t value);
 /* The smallest value that at least `percent` of all values do not exceed. */
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
 /* The value at this place in rising order, counting from 1. */

@@ -24,6 +24,7 @@ struct label {
     struct text name, group;
     struct row *row; /* belongs to the statistics */
     uint32_t references;
+    uint16_t backlog; /* the most that a span of it adds to a timeline, in bytes */
     bool is_async;
     bool has_namesake; /* an async label, beside one of stack spans with the same name and group */
     bool is_kept;      /* by --only and --exclude */

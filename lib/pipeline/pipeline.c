@@ -209,20 +209,32 @@ NOINLINE static bool take_metadata(struct pipeline *pipeline, const struct event
     }
 }
 
+/* The limit, -p and the taps. Returns whether the event goes on. */
+static bool admit(struct pipeline *pipeline, const struct event *event)
+{
+    if (pipeline->allowance)
+        pipeline->allowance--;
+    else if (!may_pass(pipeline, event))
+        return false;
+    if (pipeline->filters_pids && is_hidden(pipeline, event))
+        return false;
+    SINKS_CALL(&pipeline->taps, event, event);
+    return true;
+}
+
 /* The hot loop of every trace: the fast paths are inlined into it, and all else is kept out. */
 __attribute__((flatten, noinline)) static void add_events(struct pipeline *pipeline,
                                                           const struct event *events, size_t count)
 {
     struct totals *totals = &pipeline->totals;
+    struct builder *builder = pipeline->builder;
+    bool admits_all =
+        pipeline->allowance >= count && !pipeline->filters_pids && !pipeline->taps.count;
 
+    pipeline->allowance -= admits_all ? count : 0;
     for (const struct event *event = events; event < events + count; event++) {
-        if (pipeline->allowance)
-            pipeline->allowance--;
-        else if (!may_pass(pipeline, event))
+        if (!admits_all && !admit(pipeline, event))
             continue;
-        if (pipeline->filters_pids && is_hidden(pipeline, event))
-            continue;
-        SINKS_CALL(&pipeline->taps, event, event);
         if (event_is_marker(event)) {
             totals->events += event_markers(event);
             totals->truncated += event->shortened;
@@ -230,7 +242,7 @@ __attribute__((flatten, noinline)) static void add_events(struct pipeline *pipel
         } else if (!take_metadata(pipeline, event)) {
             continue;
         }
-        builder_add(pipeline->builder, event);
+        builder_add(builder, event);
     }
 }
 

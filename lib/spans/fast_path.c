@@ -41,7 +41,7 @@ static bool begin(struct builder *builder, struct thread *thread, const struct e
     frame->origin = event->begin.origin;
     frame->module = event->module;
     frame->is_scope = event->begin.is_scope;
-    builder->backlog += label_backlog(label);
+    builder->backlog += label->backlog;
     return true;
 }
 
@@ -109,7 +109,7 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
     frame_note_child(thread_top(thread), frame->label, span->duration);
     SINKS_CALL(&builder->measuring, measure, span, true);
     draw(builder, thread, frame, span);
-    builder->backlog -= label_backlog(frame->label);
+    builder->backlog -= frame->label->backlog;
     frame->label->references--;
     label_release(frame->biggest_child.label);
     return true;
@@ -117,9 +117,11 @@ static bool end(struct builder *builder, struct thread *thread, const struct eve
 
 bool fast_path_add(struct builder *builder, struct thread *thread, const struct event *event)
 {
-    if ((event->kind != EVENT_BEGIN && event->kind != EVENT_END) || !builder->allows_fast_path ||
-        event->is_paused || event->edge.readings || thread->is_fresh || thread->overflow ||
-        thread->lookahead.first || thread->schedule)
+    /* Few branches, since nearly every marker passes them all. */
+    if ((event->kind != EVENT_BEGIN && event->kind != EVENT_END) ||
+        (!builder->allows_fast_path | event->is_paused | thread->is_fresh) ||
+        (thread->overflow | (uintptr_t)event->edge.readings | (uintptr_t)thread->lookahead.first |
+         (uintptr_t)thread->schedule))
         return false;
     return event->kind == EVENT_BEGIN ? begin(builder, thread, event) : end(builder, thread, event);
 }

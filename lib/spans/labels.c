@@ -1,8 +1,6 @@
 /* Keeps one label for each distinct name and group that is in use. */
 #include "lib/spans/state.h"
 
-#include <stdlib.h>
-
 #define LABELS_BETWEEN_SWEEPS 50000
 #define KEY_MAX (2 * NAME_MAX_BYTES + 2)
 
@@ -44,6 +42,7 @@ static struct label *add_label(struct builder *builder, struct text key, size_t 
     label->name = (struct text){(const char *)(label + 1), name_size};
     label->group =
         (struct text){label->name.data + name_size + 1, key.size - name_size - 1 - is_async};
+    label->backlog = (uint16_t)(SPAN_OVERHEAD + 2 * (label->name.size + label->group.size));
     label->is_async = is_async;
     label->is_kept = filter_keeps(builder->filter, label->name, label->group);
     label->is_in_default_group = text_equal(label->group, DEFAULT_GROUP);
@@ -126,7 +125,7 @@ bool frame_set_label(struct process *process, struct frame *frame, struct text n
     frame_drop_label(process, frame);
     frame->label = label_hold(label);
     frame->label_bytes = (uint16_t)bytes;
-    process->builder->backlog += label_backlog(label);
+    process->builder->backlog += label->backlog;
     return true;
 }
 
@@ -134,7 +133,7 @@ void frame_drop_label(struct process *process, struct frame *frame)
 {
     if (frame->label_bytes)
         budget_return(process, frame->label_bytes);
-    process->builder->backlog -= label_backlog(frame->label);
+    process->builder->backlog -= frame->label ? frame->label->backlog : 0;
     label_release(frame->label);
     frame->label = NULL;
     frame->label_bytes = 0;

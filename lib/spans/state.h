@@ -208,11 +208,6 @@ static inline bool in_range(const struct builder *builder, uint64_t begin, uint6
     return end >= builder->from && begin <= builder->until;
 }
 
-static inline uint64_t label_backlog(const struct label *label)
-{
-    return label ? SPAN_OVERHEAD + 2 * (label->name.size + label->group.size) : 0;
-}
-
 static inline bool filter_thins(const struct filter *filter, const struct span *span)
 {
     return span->duration < filter->min_duration || (filter->depth && span->depth > filter->depth);

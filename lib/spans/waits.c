@@ -5,8 +5,6 @@
  */
 #include "lib/spans/state.h"
 
-#include <stdlib.h>
-
 #define MAX_UNJOINED 16384
 #define MAX_BYTES (16 * MIB) /* of distinct stacks, of which the statistics keep at most half */
 

@@ -24,7 +24,7 @@ struct counted_run {
 struct recursion_entry {
     struct table_node node;
     const uint64_t *sum;
-    const struct row *row;
+    struct row *row;
     struct counted_run *runs;
     uint32_t count, capacity;
     struct counted_run first_runs[FIRST_RUNS];
@@ -56,8 +56,8 @@ static struct recursion_entry *cache(struct recursion *recursion, uint32_t threa
     return recursion->cache[place].entry = entry;
 }
 
-static struct recursion_entry *find_entry(struct recursion *recursion, uint32_t serial,
-                                          const uint64_t *sum)
+NOINLINE static struct recursion_entry *find_entry(struct recursion *recursion, uint32_t serial,
+                                                   const uint64_t *sum)
 {
     size_t place = cache_place(serial, sum);
 
@@ -70,7 +70,7 @@ static struct recursion_entry *find_entry(struct recursion *recursion, uint32_t 
 }
 
 NOINLINE static struct recursion_entry *add_entry(struct recursion *recursion, uint32_t serial,
-                                                  const struct row *row, const uint64_t *sum)
+                                                  struct row *row, const uint64_t *sum)
 {
     struct recursion_thread *thread =
         table_get(&recursion->threads, SIZE_MAX, sizeof *thread, &serial, sizeof serial);
@@ -155,29 +155,27 @@ static bool remember(struct recursion *recursion, struct recursion_entry *entry,
 }
 
 /* The span adds `value` to the sum. Returns how much of that the spans inside it have added. */
-static uint64_t account(struct stats *stats, const struct row *row, const struct span *span,
+static uint64_t account(struct stats *stats, struct row *row, const struct span *span,
                         const uint64_t *sum, uint64_t value)
 {
     struct recursion *recursion = &stats->recursion;
-    struct recursion_entry *entry = find_entry(recursion, span->thread, sum);
+    bool is_recent = sum == &row->total && row->recent_thread == span->thread;
+    struct recursion_entry *entry =
+        is_recent ? row->recent : find_entry(recursion, span->thread, sum);
     uint64_t inner = 0;
 
     while (entry && entry->count && entry->runs[entry->count - 1].begin > span->begin)
         inner += entry->runs[--entry->count].counted;
-    if (span->depth == 1 || !value)
-        return inner;
-    entry = entry ? entry : add_entry(recursion, span->thread, row, sum);
-    if (!entry || !remember(recursion, entry, span, value))
-        stats->totals->recursion_capped = true;
+    if (span->depth > 1 && value) {
+        entry = entry ? entry : add_entry(recursion, span->thread, row, sum);
+        if (!entry || !remember(recursion, entry, span, value))
+            stats->totals->recursion_capped = true;
+    }
+    if (sum == &row->total) {
+        row->recent_thread = span->thread;
+        row->recent = entry;
+    }
     return inner;
-}
-
-NOINLINE static void account_measurements(struct stats *stats, const struct row *row,
-                                          const struct span *span, struct recursive *recursive)
-{
-    EACH_MEASUREMENT (span->measured->known, which)
-        recursive->measured[which] =
-            account(stats, row, span, &row->measured[which].sum, span->measured->values[which]);
 }
 
 static void drop_entries(struct recursion *recursion, struct recursion_thread *thread,
@@ -187,10 +185,10 @@ static void drop_entries(struct recursion *recursion, struct recursion_thread *t
         if (only_evicted && entry->row->label)
             continue;
         cache(recursion, thread->serial, entry->sum, NULL);
+        entry->row->recent_thread = 0;
         free_runs(recursion, entry);
-        table_remove(&thread->entries, entry);
+        table_delete(&thread->entries, entry);
         recursion->entries--;
-        free(entry);
     }
 }
 
@@ -202,14 +200,22 @@ NOINLINE static void trim_idle(struct recursion *recursion, uint32_t serial)
         drop_entries(recursion, thread, false);
 }
 
-void recursion_account(struct stats *stats, const struct row *row, const struct span *span,
-                       struct recursive *recursive)
+uint64_t recursion_account_duration(struct stats *stats, struct row *row, const struct span *span)
 {
-    recursive->duration = account(stats, row, span, &row->total, span->duration);
-    if (span->measured)
-        account_measurements(stats, row, span, recursive);
+    uint64_t inner = account(stats, row, span, &row->total, span->duration);
+
     if (span->depth == 1 && stats->recursion.entries > ALWAYS_KEPT)
         trim_idle(&stats->recursion, span->thread);
+    return inner;
+}
+
+void recursion_account(struct stats *stats, struct row *row, const struct span *span,
+                       struct recursive *recursive)
+{
+    EACH_MEASUREMENT (measurements_known(span->measured), which)
+        recursive->measured[which] =
+            account(stats, row, span, &row->measured[which].sum, span->measured->values[which]);
+    recursive->duration = recursion_account_duration(stats, row, span);
 }
 
 void recursion_drop_evicted(struct recursion *recursion)

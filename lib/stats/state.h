@@ -54,8 +54,10 @@ void unrank_row(struct stats *stats, struct row *row);
 
 /* recursion.c */
 /* For a complete stack span. Sets only the measurements that the span has. */
-void recursion_account(struct stats *stats, const struct row *row, const struct span *span,
+void recursion_account(struct stats *stats, struct row *row, const struct span *span,
                        struct recursive *recursive);
+/* The same for the duration alone, which it returns. */
+uint64_t recursion_account_duration(struct stats *stats, struct row *row, const struct span *span);
 /* Forgets the rows that have lost their labels. */
 void recursion_drop_evicted(struct recursion *recursion);
 void recursion_end_thread(struct recursion *recursion, uint32_t thread);

@@ -118,13 +118,9 @@ static void add_span(struct stats *stats, struct row *row, const struct span *sp
         count_capped(stats->totals, CAP_NAMES, 2);
 }
 
-__attribute__((flatten)) static void on_measure(void *state, const struct span *span, bool counts)
+__attribute__((flatten, noinline)) static void measure(struct stats *stats, const struct span *span)
 {
-    struct stats *stats = state;
     struct recursive recursive;
-
-    if (!counts)
-        return;
 
     struct row *row = span->label->row ? span->label->row : rows_get(stats, span->label);
     if (stats->buckets > MAX_BUCKETS && !span->incomplete)
@@ -146,6 +142,26 @@ __attribute__((flatten)) static void on_measure(void *state, const struct span *
     }
     if (stats->needs & NEEDS_INTERVALS)
         add_to_interval(stats, row, span, &recursive);
+}
+
+/* Nearly every span is complete, on a stack, has a row and no measurements, and is not slow. */
+__attribute__((flatten)) static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct stats *stats = state;
+    struct row *row = span->label->row;
+
+    if (!counts)
+        return;
+    if (!row || !span->depth || span->incomplete || span->measured || stats->needs ||
+        stats->buckets > MAX_BUCKETS || span->duration >= stats->slowest[0].slow_enough ||
+        !histogram_add_near(&row->durations, span->duration)) {
+        measure(stats, span);
+        return;
+    }
+    stats->totals->spans++;
+    row->sum += span->duration;
+    row->self += span->self;
+    row->total += span->duration - recursion_account_duration(stats, row, span);
 }
 
 static struct wait_site *get_wait_site(struct stats *stats, const struct wait *wait)

@@ -35,6 +35,8 @@ struct row {
     struct label *label;
     uint64_t total; /* recursion counts once here, and in `measured` */
     uint64_t self, sum;
+    struct recursion_entry *recent; /* for `total` on `recent_thread`, to spare a look-up */
+    uint32_t recent_thread;
     struct histogram durations;
     uint64_t incomplete;
     uint64_t cut;          /* of those, by lost events */

@@ -87,8 +87,8 @@ enum decoded {
 };
 
 struct decoder_slot {
-    struct event event;
     enum decoded meaning;
+    struct event event;
     struct measurements readings;
     struct event_fields fields;
 };

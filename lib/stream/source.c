@@ -4,8 +4,6 @@
 #include "lib/model/schema.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 struct batch_overflow {

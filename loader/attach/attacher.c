@@ -8,7 +8,6 @@
 #include "loader/probes/registry.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>

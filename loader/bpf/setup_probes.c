@@ -4,8 +4,6 @@
 #include "loader/os/system.h"
 
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Past the end of any file, where no one else locks. Other versions must agree on it. */
 #define FIRST_LOCK ((off_t)0x7462 << 48)

@@ -5,7 +5,6 @@
 #include "loader/probes/registry.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 
 struct listed_file {

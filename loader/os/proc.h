@@ -3,8 +3,6 @@
 
 #include "lib/base/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 /* An executable mapping of a file. */

@@ -293,15 +293,15 @@ class Lab:
         """Gives the first attempt's tracer in which no span ended in a turn that the kernel hid.
 
         Some kernels skip the sched_switch that gives a task the CPU, and a span that ends in that
-        turn rightly has no times. tests/programs/witness.c finds such turns of the tasks of that
+        turn rightly has no times. tests/programs/skipped_turns.c finds such turns of the tasks of that
         name. The times are never looked at, so a fault of the tracer earns no other attempt.
         """
-        witness = self.start(self.program("witness"), name)
+        finder = self.start(self.program("skipped_turns"), name)
 
         def hidden_turns():
-            witness.stdin.write(b"\n")
-            line = witness.stdout.readline()
-            assert line, "the witness has gone"
+            finder.stdin.write(b"\n")
+            line = finder.stdout.readline()
+            assert line, "skipped_turns has gone"
             return [tuple(map(int, turn.split(b"-"))) for turn in line.split()]
 
         def has_an_end(since, until):
@@ -315,7 +315,7 @@ class Lab:
             if not any(has_an_end(*turn) for turn in hidden_turns()):
                 break
             print("the kernel skipped a switch")
-        witness.stdin.close()
+        finder.stdin.close()
         return tracer
 
     def shared_binary(self):

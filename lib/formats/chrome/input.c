@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #define CHUNK (64 * KIB)

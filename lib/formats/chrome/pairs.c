@@ -7,8 +7,6 @@
  */
 #include "lib/formats/chrome/import.h"
 
-#include <errno.h>
-
 #define MAX_OPEN 65536
 #define MAX_OPEN_BYTES (16 * MIB)
 #define MAX_SEARCH 256

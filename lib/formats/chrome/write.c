@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#define KNOWN_HEADS 256
+#define KNOWN_HEADS 4096
 #define STATE_TRACKS 1024
 
 /* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
@@ -84,7 +84,7 @@ static bool is_head_of(const struct known_head *known, const struct span *span)
 static void write_span_head(struct chrome *chrome, const struct span *span)
 {
     uint64_t code = ((uintptr_t)span->name.data + span->tid) * UINT64_C(0x9e3779b97f4a7c15);
-    struct known_head *known = &chrome->known[(code >> 56) % KNOWN_HEADS];
+    struct known_head *known = &chrome->known[(code >> 52) % KNOWN_HEADS];
     struct output *output = chrome->writer.output;
     size_t before = output->used;
 

@@ -5,7 +5,6 @@
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/writer.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>

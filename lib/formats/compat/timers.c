@@ -9,7 +9,6 @@
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/writer.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <utlist.h>
 

@@ -5,7 +5,6 @@
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/text/summary.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "lib/formats/otlp/state.h"
 
 #include <endian.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_EVENTS_IN_A_ROW 128

@@ -9,7 +9,6 @@
 #include "loader/output/otlp/receiver.h"
 #include "loader/output/spool.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_QUEUED (32 * MIB)

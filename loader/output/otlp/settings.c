@@ -4,7 +4,6 @@
 #include "loader/os/log.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>

@@ -4,7 +4,6 @@
 #include "lib/base/units.h"
 
 #include <capstone/capstone.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_REGION_SIZE (2 * MIB)

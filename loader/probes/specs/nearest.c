@@ -1,6 +1,5 @@
 #include "loader/probes/specs/nearest.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 

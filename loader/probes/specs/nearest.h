@@ -3,8 +3,6 @@
 
 #include "lib/base/text.h"
 
-#include <stddef.h>
-
 #define NEAREST_COUNT 3
 #define NEAREST_SIZE 256 /* longer names are compared, and shown, by their start */
 

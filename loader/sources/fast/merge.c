@@ -1,6 +1,5 @@
 #include "loader/sources/fast/block.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 /* A lease may be taken up late, and a thread may be preempted in the middle of a marker. */

@@ -1,7 +1,5 @@
 #include "loader/sources/usdt/translate.h"
 
-#include <stdlib.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

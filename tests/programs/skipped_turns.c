@@ -1,5 +1,5 @@
 /*
- * Usage: witness NAME
+ * Usage: skipped_turns NAME
  * Tells when the kernel skips sched_switch, with no help from the tracer. If a task of that name
  * leaves a CPU that it was not seen to get, its turn lay between that switch and the one before.
  * For each line of input, prints a line with the new pairs of such times.
@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     uint64_t name = 0;
 
     if (argc != 2)
-        errx(2, "usage: witness NAME");
+        errx(2, "usage: skipped_turns NAME");
     memcpy(&name, argv[1], strnlen(argv[1], sizeof name - 1));
     pop.map_fd = make_map(BPF_MAP_TYPE_QUEUE, 0, MAX_TURNS);
     pop.value = (uintptr_t)turn;
