@@ -293,8 +293,8 @@ class Lab:
         """Gives the first attempt's tracer in which no span ended in a turn that the kernel hid.
 
         Some kernels skip the sched_switch that gives a task the CPU, and a span that ends in that
-        turn rightly has no times. tests/programs/skipped_turns.c finds such turns of the tasks of that
-        name. The times are never looked at, so a fault of the tracer earns no other attempt.
+        turn rightly has no times. tests/programs/skipped_turns.c finds such turns of the tasks of
+        that name. The times are never looked at, so a fault of the tracer earns no other attempt.
         """
         finder = self.start(self.program("skipped_turns"), name)
 
