@@ -121,7 +121,7 @@ static void free_runs(struct recursion *recursion, struct recursion_entry *entry
 NOINLINE static bool make_space(struct recursion *recursion, struct recursion_entry *entry,
                                 const struct span *span)
 {
-    size_t size = 2 * sizeof *entry->runs * entry->capacity;
+    size_t size = 2 * sizeof *entry->runs * later(entry->capacity, FIRST_RUNS);
 
     compact(entry, span);
     if (entry->count <= entry->capacity / 2)

@@ -60,7 +60,7 @@ void recursion_account(struct stats *stats, struct row *row, const struct span *
 uint64_t recursion_account_duration(struct stats *stats, struct row *row, const struct span *span);
 /* Forgets the rows that have lost their labels. */
 void recursion_drop_evicted(struct recursion *recursion);
-void recursion_end_thread(struct recursion *recursion, uint32_t thread);
+void recursion_end_thread(struct recursion *recursion, uint32_t serial);
 void recursion_free(struct recursion *recursion);
 
 /* rows.c */
