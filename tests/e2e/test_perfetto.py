@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import BUILD, TRACEBPF, wait_until
+from test_loss import thaw_and_drain
 from test_viewers import FAULTS, IMPORTER, query
 
 pytestmark = pytest.mark.viewer
@@ -69,13 +70,14 @@ def test_flows(lab):
 def test_cut_spans_gaps_pauses_and_overlapping_async_spans(lab):
     puppet = lab.puppet()
     puppet.do("scope", "function", "scope")
-    tracer = lab.tracer(*OUTPUT, "-p", puppet.pid, "--buffer-size", "4K")
+    tracer = lab.tracer(*OUTPUT, "-p", puppet.pid, "--buffer-size", "32K")
     puppet.do("leave", "leave", "leak_in_scope", "pause", "resume", "async_end 1")
     tracer.freeze()
     puppet.do("spans 503")
-    tracer.send(signal.SIGCONT)
+    thaw_and_drain(tracer)
     puppet.do("leave", "scope", "begin 0 open", *(f"async_begin {id}" for id in range(2, 102)))
     assert tracer.stop().trace.named("(gap)")
+    assert sum(span.flag == "no end" for span in tracer.trace.async_spans) == 100
     assert compare(lab, tracer)["slice"] > 100
 
 
