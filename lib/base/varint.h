@@ -29,6 +29,24 @@ static inline bool varint_take(const char **cursor, const char *limit, uint64_t 
     return false;
 }
 
+/* The same, but quicker, for up to three bytes. The caller makes sure that they can be read. */
+static inline bool varint_take_short(const char **cursor, uint64_t *number)
+{
+    const unsigned char *bytes = (const unsigned char *)*cursor;
+
+    *number = bytes[0];
+    ++*cursor;
+    if (bytes[0] < 0x80)
+        return true;
+    *number += ((uint64_t)bytes[1] << 7) - 0x80;
+    ++*cursor;
+    if (bytes[1] < 0x80)
+        return true;
+    *number += ((uint64_t)bytes[2] << 14) - (0x80 << 7);
+    ++*cursor;
+    return bytes[2] < 0x80;
+}
+
 /* Maps the differences 0, -1, 1, -2 to 0, 1, 2, 3, so that small ones take few bytes. */
 static inline uint64_t zigzag(uint64_t difference)
 {

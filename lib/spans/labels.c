@@ -79,8 +79,8 @@ static struct label **cache_entry(struct builder *builder, struct text name, str
     return &builder->labels_by_name[(index & ~1U) | is_async];
 }
 
-struct label *label_recent(struct builder *builder, struct text name, struct text group,
-                           bool is_async)
+static struct label *find_recent(struct builder *builder, struct text name, struct text group,
+                                 bool is_async)
 {
     struct label *label = name.data ? *cache_entry(builder, name, group, is_async) : NULL;
 
@@ -88,6 +88,19 @@ struct label *label_recent(struct builder *builder, struct text name, struct tex
                    (group.size ? text_equal(group, label->group) : label->is_in_default_group)
                ? label
                : NULL;
+}
+
+NOINLINE struct label *label_find(struct builder *builder, struct text name, struct text group)
+{
+    struct label *label = find_recent(builder, name, group, false);
+    char buffer[KEY_MAX];
+
+    if (label || !name.data || name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
+        return label;
+
+    struct text key = make_key(name, group.size ? group : DEFAULT_GROUP, false, buffer);
+    label = table_find(&builder->labels, key.data, key.size);
+    return *cache_entry(builder, name, group, false) = label;
 }
 
 /* A new label is charged to the process, which bounds their number. `*bytes` is that charge. */
@@ -119,7 +132,7 @@ bool frame_set_label(struct process *process, struct frame *frame, struct text n
 
     name = name.data ? name : UNKNOWN_NAME;
 
-    struct label *label = label_recent(process->builder, name, group, frame->is_async);
+    struct label *label = find_recent(process->builder, name, group, frame->is_async);
     if (!label && !(label = find_or_add(process, name, group, frame->is_async, &bytes)))
         return false;
     frame_drop_label(process, frame);

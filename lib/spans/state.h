@@ -252,9 +252,8 @@ void arguments_set(struct process *process, struct argument_list *list, const st
 void arguments_move(struct process *process, struct argument_list *to, struct argument_list *from);
 
 /* labels.c */
-/* Only looks in a cache, so may give NULL for a label that exists. */
-struct label *label_recent(struct builder *builder, struct text name, struct text group,
-                           bool is_async);
+/* For a stack span. Adds none, so gives NULL for a name that is new. */
+struct label *label_find(struct builder *builder, struct text name, struct text group);
 /* Gives the frame this label, in place of any other. Fails if the process is out of memory. */
 bool frame_set_label(struct process *process, struct frame *frame, struct text name,
                      struct text group);

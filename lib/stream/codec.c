@@ -386,8 +386,8 @@ enum decoded decoder_next(struct decoder *decoder, const struct decoder_slot **s
     const char *cursor = decoder->cursor;
     uint64_t head, step;
 
-    if (decoder->limit - cursor < 6 || !varint_take(&cursor, cursor + 3, &head) ||
-        !varint_take(&cursor, cursor + 3, &step))
+    if (decoder->limit - cursor < 6 || !varint_take_short(&cursor, &head) ||
+        !varint_take_short(&cursor, &step))
         return take_record(decoder, slot);
     uint64_t index = (head - RECORD_FIRST_EVENT) / 2;
     uint64_t time = decoder->time + step / 2;
