@@ -17,15 +17,11 @@
 #define FIRST_SINK_SIZE END_OF(struct tracebpf_sink, log_mask)
 #define FIRST_TOTALS_SIZE END_OF(struct tracebpf_totals, whole)
 
-/* Copies a span into the form of the public interface. */
-
 /* Memory that is reused from span to span. Zero it first, and free `data` at the end. */
 struct export_buffer {
     void *data;
     size_t capacity;
 };
-
-/* Passes messages to the log callback of the public interface. */
 
 /* The buffer holds the span, then its arguments, then all their strings. */
 struct cursor {

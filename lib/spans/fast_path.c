@@ -15,7 +15,7 @@ static struct label *find_label(struct builder *builder, const struct event *eve
     if (event->token && cached->token == event->token)
         return cached->label;
 
-    struct label *label = label_find(builder, event->edge.name, event->edge.group);
+    struct label *label = label_find(builder, event->edge.name, event->edge.group, false);
     if (label) {
         cached->token = event->token;
         cached->label = label;

@@ -12,7 +12,7 @@ static struct text make_key(struct text name, struct text group, bool is_async,
 
     text_copy(&end, name);
     *end++ = 0;
-    text_copy(&end, group);
+    text_copy(&end, group.size ? group : DEFAULT_GROUP);
     *end = 0;
     return (struct text){buffer, (size_t)(end - buffer) + is_async};
 }
@@ -70,70 +70,42 @@ static uint64_t hash_ends(struct text name)
     return first + (last ^ last >> 29) * 31 + name.size;
 }
 
-/* Stack spans use the even entries, and async spans the odd ones. */
-static struct label **cache_entry(struct builder *builder, struct text name, struct text group,
+NOINLINE struct label *label_find(struct builder *builder, struct text name, struct text group,
                                   bool is_async)
 {
     size_t index = cache_index(hash_ends(name) + group.size, LABEL_CACHE_BITS);
-
-    return &builder->labels_by_name[(index & ~1U) | is_async];
-}
-
-static struct label *find_recent(struct builder *builder, struct text name, struct text group,
-                                 bool is_async)
-{
-    struct label *label = name.data ? *cache_entry(builder, name, group, is_async) : NULL;
-
-    return label && text_equal(name, label->name) &&
-                   (group.size ? text_equal(group, label->group) : label->is_in_default_group)
-               ? label
-               : NULL;
-}
-
-NOINLINE struct label *label_find(struct builder *builder, struct text name, struct text group)
-{
-    struct label *label = find_recent(builder, name, group, false);
+    /* Stack spans use the even entries, and async spans the odd ones. */
+    struct label **cached = &builder->labels_by_name[(index & ~1U) | is_async];
     char buffer[KEY_MAX];
 
-    if (label || !name.data || name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
-        return label;
-
-    struct text key = make_key(name, group.size ? group : DEFAULT_GROUP, false, buffer);
-    label = table_find(&builder->labels, key.data, key.size);
-    return *cache_entry(builder, name, group, false) = label;
-}
-
-/* A new label is charged to the process, which bounds their number. `*bytes` is that charge. */
-static struct label *find_or_add(struct process *process, struct text name, struct text group,
-                                 bool is_async, size_t *bytes)
-{
-    char buffer[KEY_MAX];
-
-    if (name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
+    if (!name.data || name.size > NAME_MAX_BYTES || group.size > NAME_MAX_BYTES)
         return NULL;
+    if (*cached && text_equal(name, (*cached)->name) &&
+        (group.size ? text_equal(group, (*cached)->group) : (*cached)->is_in_default_group))
+        return *cached;
 
-    struct text key = make_key(name, group.size ? group : DEFAULT_GROUP, is_async, buffer);
-    struct label *label = table_find(&process->builder->labels, key.data, key.size);
-    size_t size = sizeof *label + key.size;
-    if (!label && budget_take(process, size)) {
-        label = add_label(process->builder, key, name.size, is_async);
-        if (label)
-            *bytes = size;
-        else
-            budget_return(process, size);
-    }
-    return *cache_entry(process->builder, name, group, is_async) = label;
+    struct text key = make_key(name, group, is_async, buffer);
+    return *cached = table_find(&builder->labels, key.data, key.size);
 }
 
+/* A new label is charged to the process, which bounds their number. */
 bool frame_set_label(struct process *process, struct frame *frame, struct text name,
                      struct text group)
 {
-    size_t bytes = 0;
-
     name = name.data ? name : UNKNOWN_NAME;
 
-    struct label *label = find_recent(process->builder, name, group, frame->is_async);
-    if (!label && !(label = find_or_add(process, name, group, frame->is_async, &bytes)))
+    struct label *label = label_find(process->builder, name, group, frame->is_async);
+    size_t bytes = 0;
+    if (!label && name.size <= NAME_MAX_BYTES && group.size <= NAME_MAX_BYTES) {
+        char buffer[KEY_MAX];
+        struct text key = make_key(name, group, frame->is_async, buffer);
+
+        bytes = sizeof *label + key.size;
+        if (budget_take(process, bytes) &&
+            !(label = add_label(process->builder, key, name.size, frame->is_async)))
+            budget_return(process, bytes);
+    }
+    if (!label)
         return false;
     frame_drop_label(process, frame);
     frame->label = label_hold(label);

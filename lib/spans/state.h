@@ -252,8 +252,9 @@ void arguments_set(struct process *process, struct argument_list *list, const st
 void arguments_move(struct process *process, struct argument_list *to, struct argument_list *from);
 
 /* labels.c */
-/* For a stack span. Adds none, so gives NULL for a name that is new. */
-struct label *label_find(struct builder *builder, struct text name, struct text group);
+/* Adds none, so gives NULL for a name that is new. */
+struct label *label_find(struct builder *builder, struct text name, struct text group,
+                         bool is_async);
 /* Gives the frame this label, in place of any other. Fails if the process is out of memory. */
 bool frame_set_label(struct process *process, struct frame *frame, struct text name,
                      struct text group);
