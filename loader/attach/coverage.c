@@ -329,9 +329,9 @@ void coverage_follow_path(struct coverage *coverage)
     /* A file that is still being copied there has no notes yet, and cannot be run either. */
     if (coverage->start && has_writer(watch->current->fd))
         return;
+    cover_version(coverage, watch->current, since);
     if (coverage->start)
         log_info("%s has been replaced; tracing the new file as well.", watch->path);
-    cover_version(coverage, watch->current, since);
 }
 
 static bool add_pids(struct coverage *coverage)

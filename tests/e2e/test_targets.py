@@ -131,7 +131,7 @@ def test_file_follows_its_path_through_a_deployment(lab, how):
     old = lab.puppet(*inside, "current/app")
     tracer = lab.tracer_in(inside, "-v", "-x", "current/app")
     assert lab.run(*inside, "sh", "-c", DEPLOYMENTS[how]).returncode == 0
-    tracer.wait_for(r"has been replaced[\s\S]*\d sites? for")
+    tracer.wait_for(r"^Tracing [\s\S]*\d sites? for[\s\S]*has been replaced")
     new = lab.puppet(*inside, "current/app")
     old.do("spans 3")
     new.do("spans 5")
