@@ -19,7 +19,9 @@ CLANG ?= clang
 # On x86, gcc clears structs with `rep stos`, which takes longer than the rest of opening a span.
 QUICK_CLEAR := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
 	echo -mstringop-strategy=libcall)
-CFLAGS ?= -O2 -g -flto=auto -D_FORTIFY_SOURCE=2 -fstack-protector-strong $(QUICK_CLEAR)
+# A vector load of two members that were just stored one by one stalls the CPU.
+CFLAGS ?= -O2 -g -flto=auto -fno-tree-slp-vectorize -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	$(QUICK_CLEAR)
 LDFLAGS ?= -Wl,-z,relro,-z,now
 PYTHON := /usr/bin/python3
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes

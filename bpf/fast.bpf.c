@@ -21,6 +21,7 @@ struct slow_hit {
     struct traced_thread *thread;
     struct traced_process *process;
     const struct marker_record *marker;
+    __u64 frame;
 };
 
 static __always_inline enum refusal sandbox_of(struct task_struct *task)
@@ -93,29 +94,30 @@ static __always_inline struct pool_record *reserve_record(const struct slow_hit 
 
 /*
  * Reports how far the thread's block is filled, so that the loader puts the markers in it before
- * this one. `thread` is NULL if the marker is not ours to record.
+ * this one. `thread` is NULL if the marker is not ours to record. Returns the marker's anchor.
  */
-static __noinline void before_request(const void *request, struct traced_thread *thread,
-                                      const struct marker_record *marker)
+static __noinline __u64 before_request(const void *request, struct traced_thread *thread,
+                                       const struct marker_record *marker)
 {
     struct slow_hit hit = {.thread = thread, .marker = marker};
     struct pool_record *record;
     __u32 fill;
 
     if (bpf_copy_from_user(&hit.request, sizeof hit.request, request))
-        return;
+        return 0;
     if (hit.request.setup_semaphore)
         guard_setup(&hit.request);
     fill = (__u32)hit.request.block << 16 | hit.request.used;
     if (!thread || !hit.request.block ||
         (fill == thread->reported_fill && !hit.request.interrupted))
-        return;
+        return hit.request.anchor;
     record = reserve_record(&hit, RECORD_POSITION);
     if (!record)
-        return;
+        return hit.request.anchor;
     thread->reported_fill = hit.request.interrupted || hit.request.leases ? 0 : fill;
     record->interrupted = hit.request.interrupted;
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return hit.request.anchor;
 }
 
 /* The id that the thread itself sees. */
@@ -135,7 +137,7 @@ static __always_inline bool holds_id(struct approval_record *approval, __u64 wor
 
     approval->identity = (int)(word - approval->self);
     bpf_probe_read_user(&found, sizeof found, (void *)word);
-    return found == approval->own_id &&
+    return found == approval->own_id && approval->identity &&
            word - approval->self + TRACEBPF_SMALLEST_PAGE_ < 2UL * TRACEBPF_SMALLEST_PAGE_;
 }
 
@@ -206,14 +208,39 @@ static __always_inline __u64 range_around(__u64 string)
     return range;
 }
 
+struct stack_check {
+    __u64 frame, self;
+    bool is_off;
+};
+
+/* libc keeps a thread's pointer at the top of its stack, except in the main thread. */
+static long note_stack(struct task_struct *task, struct vm_area_struct *area,
+                       struct stack_check *check)
+{
+    __u64 end = BPF_CORE_READ(area, vm_end), first = BPF_CORE_READ(task, mm, start_stack);
+
+    check->is_off = !(check->frame < check->self && check->self < end) &&
+                    !(check->frame <= first && first < end);
+    return 0;
+}
+
+/* Whether the marker fired in a fiber, which may go on in another thread. */
+static __always_inline bool is_off_stack(const struct slow_hit *hit)
+{
+    struct stack_check check = {hit->frame, hit->request.self, false};
+
+    bpf_find_vma(bpf_get_current_task_btf(), hit->frame, note_stack, &check, 0);
+    return check.is_off;
+}
+
 /* A request that equals one of the last two is repeated only after ASK_AGAIN_NS. */
 static __noinline void ask_for_approval(const struct slow_hit *hit, __u64 range)
 {
     const struct tracebpf_request_ *request = &hit->request;
     struct task_struct *task = bpf_get_current_task_btf();
     struct traced_thread *thread = hit->thread;
-    __u64 digest = request->state + 3 * request->candidate + 5 * range + hit->marker->module +
-                   ((__u64)hit->process->has_raw_thread << 63);
+    __u64 digest = request->state + 3 * request->candidate + 5 * range + 7ULL * !request->slot +
+                   hit->marker->module + ((__u64)hit->process->has_raw_thread << 63);
     bool is_new = digest != thread->asked[0] && digest != thread->asked[1];
     struct approval_record *approval;
 
@@ -255,12 +282,13 @@ static __always_inline bool is_time_to_wake(const struct tracebpf_request_ *requ
 static __noinline bool send_lease(const struct slow_hit *hit, __u64 range)
 {
     const struct tracebpf_request_ *request = &hit->request;
+    __u8 off_stack = request->leases && is_off_stack(hit) ? MARKER_OFF_STACK : 0;
     struct pool_record *record = reserve_record(hit, RECORD_LEASE);
 
     if (!record)
         return false;
     /* Read after the reservation, so that no older state can follow a newer one in the ring. */
-    record->head.flags = hit->process->paused ? MARKER_PAUSED : 0;
+    record->head.flags = (hit->process->paused ? MARKER_PAUSED : 0) | off_stack;
     record->head.origin = hit->process->losses;
     record->head.value = range;
     record->leases = request->leases;
@@ -283,9 +311,10 @@ static __always_inline bool is_raw_thread(struct task_struct *task)
  * approval that the thread lacks.
  */
 static __noinline void after_request(const void *request, struct traced_thread *thread,
-                                     const struct marker_record *marker, bool changes_pause)
+                                     const struct marker_hit *sent, bool changes_pause)
 {
-    struct slow_hit hit = {.thread = thread, .marker = marker};
+    const struct marker_record *marker = &sent->head;
+    struct slow_hit hit = {.thread = thread, .marker = marker, .frame = sent->frame};
     __u64 range;
 
     hit.process = bpf_map_lookup_elem(&processes, &thread->record.pid);

@@ -84,7 +84,7 @@ typedef struct {
 
 struct mm_struct {
     mm_context_t context;
-    unsigned long def_flags;
+    unsigned long def_flags, start_stack;
     struct file *exe_file;
     unsigned long hiwater_rss;
     struct percpu_counter rss_stat[4];
@@ -195,7 +195,9 @@ struct registers {
 #if defined(__TARGET_ARCH_x86)
 #define ARGUMENT(regs, n) \
     ((regs)->word[(n) == 0 ? 14 : (n) == 1 ? 13 : (n) == 2 ? 12 : (n) == 3 ? 11 : (n) == 4 ? 9 : 8])
+#define STACK_POINTER(regs) ((regs)->word[19])
 #elif defined(__TARGET_ARCH_arm64)
+#define STACK_POINTER(regs) ((regs)->word[31])
 #define ARGUMENT(regs, n) ((regs)->word[n])
 #else
 #error "tracebpf supports x86-64 and arm64"

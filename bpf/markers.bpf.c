@@ -4,6 +4,7 @@
  * makes as few as it can. They are sleepable only to fault in strings on untouched pages, and
  * never sleep while they hold space in the ring, which would stall every other thread's records.
  */
+#include "bpf/overhead.h"
 #include "bpf/preemption.h"
 #include "bpf/readings.h"
 #include "bpf/transitions.h"
@@ -12,10 +13,14 @@
 
 #define WAKE_CHECK_EVERY 32
 
+/* In version 1 of the ABI, a short literal name travels in three registers. */
+#define INLINE_FLAG 0x200
+#define INLINE_MAX 24
+
 /* Buffer sizes for strings, with the NUL. Short ones are gathered on the 512-byte BPF stack. */
-#define SHORT_NAME 96
-#define SHORT_GROUP 40
-#define SHORT_TEXT 72
+#define SHORT_NAME 72
+#define SHORT_GROUP 24
+#define SHORT_TEXT 64
 #define LONG_NAME (TRACEBPF_NAME_MAX_ + 2)
 #define LONG_TEXT (TRACEBPF_TEXT_MAX_ + 2)
 #define HUGE_NAME 4096 /* The loader shortens it, to a name that differs if any byte does. */
@@ -27,12 +32,12 @@ struct strings {
 };
 
 struct inline_record {
-    struct marker_record head;
-    __u64 words[READING_COUNT + TRACEBPF_INLINE_MAX_ / 8]; /* its readings, and then the name */
+    struct marker_hit hit;
+    __u64 words[READING_COUNT + INLINE_MAX / 8]; /* its readings, and then the name */
 };
 
 struct short_record {
-    struct marker_record head;
+    struct marker_hit hit;
     char strings[8 * READING_COUNT + SHORT_NAME + SHORT_GROUP + SHORT_TEXT];
 };
 
@@ -66,9 +71,9 @@ static __always_inline __u64 copy_string(struct marker_record *head, __u8 which,
 }
 
 /* Returns where the strings go. */
-static __always_inline char *put_readings(struct marker_record *head, const struct strings *from)
+static __always_inline char *put_readings(struct marker_hit *hit, const struct strings *from)
 {
-    __u64 *words = (__u64 *)(head + 1);
+    __u64 *words = (__u64 *)(hit + 1);
 
     for (__u64 i = 0; i < READING_COUNT && i < reading_count(); i++)
         words[i] = from->readings[i];
@@ -76,10 +81,10 @@ static __always_inline char *put_readings(struct marker_record *head, const stru
 }
 
 /* Returns as send_short() does. The verifier needs `name_capacity` to be a constant. */
-static __always_inline int send_reserved(const struct marker_record *head,
-                                         const struct strings *from, __u64 name_capacity)
+static __always_inline int send_reserved(const struct marker_hit *hit, const struct strings *from,
+                                         __u64 name_capacity)
 {
-    struct marker_record *record;
+    struct marker_hit *record;
 
     fault_in(from->name, name_capacity);
     fault_in(from->group, name_capacity);
@@ -88,56 +93,58 @@ static __always_inline int send_reserved(const struct marker_record *head,
         &ring, sizeof *record + 8 * READING_COUNT + 2 * name_capacity + LONG_TEXT, 0);
     if (!record)
         return false;
-    *record = *head;
+    *record = *hit;
 
     char *to = put_readings(record, from);
-    __u64 name = copy_string(record, STRING_NAME, to, name_capacity, from->name);
-    __u64 group = copy_string(record, STRING_GROUP, to + name, name_capacity, from->group);
+    __u64 name = copy_string(&record->head, STRING_NAME, to, name_capacity, from->name);
+    __u64 group = copy_string(&record->head, STRING_GROUP, to + name, name_capacity, from->group);
     if (name_capacity == LONG_NAME && (name == LONG_NAME || group == LONG_NAME)) {
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
         return -1;
     }
-    copy_string(record, STRING_TEXT, to + name + group, LONG_TEXT, from->text);
+    copy_string(&record->head, STRING_TEXT, to + name + group, LONG_TEXT, from->text);
     bpf_ringbuf_submit(record, wake_flags(true));
     return true;
 }
 
-static __noinline int send_long(const struct marker_record *head, const struct strings *from)
+static __noinline int send_long(const struct marker_hit *hit, const struct strings *from)
 {
-    return send_reserved(head, from, LONG_NAME);
+    return send_reserved(hit, from, LONG_NAME);
 }
 
-static __noinline int send_huge(const struct marker_record *head, const struct strings *from)
+static __noinline int send_huge(const struct marker_hit *hit, const struct strings *from)
 {
-    return send_reserved(head, from, HUGE_NAME);
+    return send_reserved(hit, from, HUGE_NAME);
 }
 
 /* Returns whether it was sent, or -1 if the strings are too long. */
-static __noinline int send_short(const struct marker_record *head, const struct strings *from,
+static __noinline int send_short(const struct marker_hit *hit, const struct strings *from,
                                  bool check_fill)
 {
-    struct short_record record = {.head = *head};
-    __u64 fixed = sizeof *head + 8 * reading_count();
-    char *to = put_readings(&record.head, from);
-    __u64 name = copy_string(&record.head, STRING_NAME, to, SHORT_NAME, from->name);
-    __u64 group = copy_string(&record.head, STRING_GROUP, to + name, SHORT_GROUP, from->group);
-    __u64 text = copy_string(&record.head, STRING_TEXT, to + name + group, SHORT_TEXT, from->text);
+    struct short_record record = {.hit = *hit};
+    __u64 fixed = sizeof *hit + 8 * reading_count();
+    char *to = put_readings(&record.hit, from);
+    __u64 name = copy_string(&record.hit.head, STRING_NAME, to, SHORT_NAME, from->name);
+    __u64 group = copy_string(&record.hit.head, STRING_GROUP, to + name, SHORT_GROUP, from->group);
+    __u64 text =
+        copy_string(&record.hit.head, STRING_TEXT, to + name + group, SHORT_TEXT, from->text);
 
-    if (record.head.unreadable || name == SHORT_NAME || group == SHORT_GROUP || text == SHORT_TEXT)
+    if (record.hit.head.unreadable || name == SHORT_NAME || group == SHORT_GROUP ||
+        text == SHORT_TEXT)
         return -1;
     return bpf_ringbuf_output(&ring, &record, fixed + name + group + text,
                               wake_flags(check_fill)) == 0;
 }
 
 /* Tries each size in turn. Nested, their frames would not fit the stack. */
-static __always_inline bool send_strings(const struct marker_record *head,
-                                         const struct strings *from, bool check_fill)
+static __always_inline bool send_strings(const struct marker_hit *hit, const struct strings *from,
+                                         bool check_fill)
 {
-    int sent = send_short(head, from, check_fill);
+    int sent = send_short(hit, from, check_fill);
 
     if (sent < 0)
-        sent = send_long(head, from);
-    return sent < 0 ? send_huge(head, from) : sent;
+        sent = send_long(hit, from);
+    return sent < 0 ? send_huge(hit, from) : sent;
 }
 
 static __always_inline bool was_renamed(const struct traced_thread *thread,
@@ -201,7 +208,8 @@ static __noinline void consult_process(struct marker_record *head, struct traced
 
 static __always_inline bool needs_process(__u8 kind)
 {
-    return (kind >= TRACEBPF_ASYNC_BEGIN_ && kind <= TRACEBPF_TIMER_STOP_) || changes_pause(kind);
+    return (kind >= TRACEBPF_ASYNC_BEGIN_ && kind <= TRACEBPF_TIMER_STOP_) || changes_pause(kind) ||
+           kind == TRACEBPF_ASYNC_ENTER_;
 }
 
 /* Sends the record, with its inline name if it has one, or else with the strings. */
@@ -209,35 +217,52 @@ static __always_inline void send(struct traced_thread *thread, struct inline_rec
                                  const struct strings *from)
 {
     bool check_fill = ++thread->sent % WAKE_CHECK_EVERY == 0;
-    __u64 fixed = sizeof record->head + 8 * reading_count();
+    __u64 fixed = sizeof record->hit + 8 * reading_count();
     bool sent;
 
     if (thread->stale)
         sent = false; /* No marker may overtake the record of a gap. */
-    else if (record->head.present)
-        sent = !bpf_ringbuf_output(&ring, record, fixed + TRACEBPF_INLINE_MAX_,
-                                   wake_flags(check_fill));
+    else if (record->hit.head.present)
+        sent = !bpf_ringbuf_output(&ring, record, fixed + INLINE_MAX, wake_flags(check_fill));
     else if (from->name || from->group || from->text)
-        sent = send_strings(&record->head, from, check_fill);
+        sent = send_strings(&record->hit, from, check_fill);
     else
         sent = !bpf_ringbuf_output(&ring, record, fixed, wake_flags(check_fill));
     if (!sent)
-        count_loss(thread, record->head.time);
+        count_loss(thread, record->hit.head.time);
 }
 
-/* A site from tracebpf.h, ABI version 1. */
-static __always_inline void read_marker(struct registers *regs, struct inline_record *record,
+static __always_inline void read_marker(struct registers *regs, struct marker_hit *hit,
                                         struct strings *from)
 {
+    __u64 flags = ARGUMENT(regs, 1) >> 32;
+    __u64 value = ARGUMENT(regs, 2);
+
+    hit->head.kind = flags & TRACEBPF_KIND_MASK_;
+    hit->head.flags |= flags & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
+    hit->head.value = flags & TRACEBPF_HAS_TEXT_ ? 0 : value;
+    hit->site = ARGUMENT(regs, 1);
+    hit->frame = ARGUMENT(regs, 4);
+    hit->anchor = ARGUMENT(regs, 5);
+    from->name = (const char *)ARGUMENT(regs, 0);
+    from->name = flags & TRACEBPF_HAS_NAME_ ? from->name : NULL;
+    from->group = (const char *)ARGUMENT(regs, 3);
+    from->text = flags & TRACEBPF_HAS_TEXT_ ? (const char *)value : NULL;
+}
+
+/* It takes (name, head, value, a, b, c), where a and b are the group and text unless inline. */
+static __always_inline void read_version1(struct registers *regs, struct inline_record *record,
+                                          struct strings *from)
+{
+    struct marker_record *to = &record->hit.head;
     __u64 head = ARGUMENT(regs, 1);
     __u64 *name = record->words + reading_count();
 
-    /* The target chooses the kind, and must not pass for a thread record. */
-    record->head.kind = (__u8)head < RECORD_THREAD ? (__u8)head : 0;
-    record->head.flags |= head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
-    record->head.present = head & TRACEBPF_INLINE_ ? STRING_NAME : 0;
-    record->head.origin = head >> 32;
-    record->head.value = ARGUMENT(regs, 2);
+    to->kind = (__u8)head <= TRACEBPF_SNAPSHOT_ ? (__u8)head : 0;
+    to->flags |= head & TRACEBPF_SCOPED_ ? MARKER_SCOPED : 0;
+    to->present = head & INLINE_FLAG ? STRING_NAME : 0;
+    to->origin = head >> 32;
+    to->value = ARGUMENT(regs, 2);
     name[0] = ARGUMENT(regs, 3);
     name[1] = ARGUMENT(regs, 4);
     name[2] = ARGUMENT(regs, 5);
@@ -272,30 +297,40 @@ SEC("uprobe.s")
 int on_marker(struct registers *regs)
 {
     union site_cookie cookie = {.bits = bpf_get_attach_cookie(regs)};
-    struct inline_record record = {.head.readings = reading_count()};
-    struct traced_thread *thread = traced_thread_at(&record.head, cookie.bits);
+    struct inline_record record = {.hit.head.readings = reading_count()};
+    struct marker_record *head = &record.hit.head;
+    struct traced_thread *thread = traced_thread_at(head, cookie.bits);
     bool is_slow_path = settings.fast && cookie.mode == OPERAND_SLOW_PATH;
     const void *request = is_slow_path ? (void *)ARGUMENT(regs, 5) : NULL;
     struct strings from = {.readings = record.words};
+    __u64 anchor = is_slow_path ? before_request(request, thread, head) : 0;
 
     stay_on_task_stack(regs);
-    if (is_slow_path)
-        before_request(request, thread, &record.head);
     if (!thread)
         return 0;
-    if (cookie.stock) {
-        record.head.kind = cookie.is_end ? TRACEBPF_END_ : TRACEBPF_BEGIN_;
-        from.name = cookie.is_end ? NULL : read_operand(regs, cookie);
+    record.hit.frame = STACK_POINTER(regs);
+    if (cookie.abi == ABI_2) {
+        read_marker(regs, &record.hit, &from);
+        record.hit.anchor = is_slow_path ? anchor : record.hit.anchor;
+    } else if (cookie.abi == ABI_1) {
+        read_version1(regs, &record, &from);
     } else {
-        read_marker(regs, &record, &from);
+        head->kind = cookie.abi == ABI_STOCK_END ? TRACEBPF_END_ : TRACEBPF_BEGIN_;
+        from.name = cookie.abi == ABI_STOCK_END ? NULL : read_operand(regs, cookie);
     }
-    if (needs_process(record.head.kind))
-        consult_process(&record.head, thread);
-    if (record.head.kind == TRACEBPF_BEGIN_ || record.head.kind == TRACEBPF_END_)
+    if (needs_process(head->kind))
+        consult_process(head, thread);
+    if (head->kind == TRACEBPF_BEGIN_ || head->kind == TRACEBPF_END_)
         take_readings(record.words);
-    if (!is_slow_path || (__u8)ARGUMENT(regs, 1))
+    record.hit.cost = thread->cost;
+    if (head->kind == TRACEBPF_CALIBRATE_) {
+        calibrate(thread, head->time);
+    } else if (!is_slow_path || head->kind) {
+        thread->marked_at = head->time;
         send(thread, &record, &from);
+        add_load(thread, head, record.hit.cost);
+    }
     if (settings.fast)
-        after_request(request, thread, &record.head, changes_pause(record.head.kind));
+        after_request(request, thread, &record.hit, changes_pause(head->kind));
     return 0;
 }

@@ -18,6 +18,7 @@ enum record_kind {
     RECORD_EXEC,
     RECORD_THREAD_EXIT,
     RECORD_PROCESS_EXIT,
+    RECORD_LOAD, /* what probes have cost a busy thread lately */
 
     /* For --fast. */
     RECORD_APPROVAL = 192, /* a thread needs a pool, or approval to stamp markers in it */
@@ -28,6 +29,7 @@ enum record_kind {
 enum {
     MARKER_SCOPED = 1,
     MARKER_PAUSED = 2,
+    MARKER_OFF_STACK = 4, /* on a lease: its frame is not on its thread's own stack */
 };
 
 enum {
@@ -48,7 +50,7 @@ enum reading_word {
     READING_COUNT,
 };
 
-/* Followed by its readings, and then the strings in `present`. The last may lack its NUL. */
+/* How most records start. */
 struct marker_record {
     __u8 kind;
     __u8 flags;
@@ -60,6 +62,30 @@ struct marker_record {
     __u8 present;
     __u8 unreadable;
     __u16 readings; /* how many */
+};
+
+/* Followed by its readings, and then the strings in `present`. The last may lack its NUL. */
+struct marker_hit {
+    struct marker_record head;
+    __u32 site; /* its distance from the semaphore, or 0 */
+    __u32 cost;
+    __u64 frame, anchor; /* as in struct place */
+};
+
+/* What kind of instruction a probe is on, which decides its cost. */
+enum probe_cost {
+    COST_MARKER,  /* a probe of tracebpf.h */
+    COST_TRAP,    /* one that the kernel can carry out itself, such as a nop */
+    COST_STEPPED, /* one that it has to single-step, which takes a second trap */
+    COST_COUNT,
+};
+
+/* Of the stretch that ends at the head's time. The head's module is that of the last probe hit. */
+struct load_record {
+    struct marker_record head;
+    __u64 elapsed, cpu_time, overhead;
+    __u32 pid, tid;
+    __u32 hits, usdt_hits;
 };
 
 /* Threads and processes go by serial numbers, because the kernel reuses ids. */
@@ -83,6 +109,7 @@ struct thread_record {
     __u64 gap_until;
     __u64 name[COMM_SIZE / 8];
     __u64 process_name[COMM_SIZE / 8];
+    __u64 is_seen_from_exec; /* its process was a target when it started its program */
 };
 
 enum refusal {
@@ -106,7 +133,7 @@ struct approval_record {
     __u32 own_id;
     __s32 identity;
     __u32 module_id;
-    __u16 slot;
+    __u16 slot; /* one more than the thread's, or 0 */
     __u8 wide;
     __u8 refusal;
     __u32 image;
@@ -128,7 +155,14 @@ struct traced_thread {
     __u32 epoch;
     __u32 exec_id;
     __u32 sent;
-    __u8 stale; /* the loader needs `record` before the next marker */
+    __u64 marked_at;        /* the time of its last marker */
+    __u32 cost, exact_cost; /* of a marker; the first follows the second in steps */
+    struct {
+        __u64 since, cpu_time, overhead;
+        __u32 hits, usdt_hits;
+    } load;          /* see overhead.h */
+    __u8 generation; /* of the links whose probe hits it records; see usdt.bpf.c */
+    __u8 stale;      /* the loader needs `record` before the next marker */
     __u8 wide;
 };
 
@@ -185,7 +219,9 @@ struct shared {
     __u8 start_wide;
     __u8 links_need_leader; /* links for one PID stop when its main thread exits */
     __u8 sched;
-    __u64 stack_threshold; /* 0 without --stacks */
+    __u8 generation;
+    __u32 costs[COST_COUNT]; /* as measured in the tracer */
+    __u64 stack_threshold;   /* 0 without --stacks */
 
     __u64 lost __attribute__((aligned(64)));
     __u64 untracked; /* of `lost`, because the thread or process table was full */
@@ -227,6 +263,13 @@ enum operand_mode {
 
 #define NO_REGISTER 63
 
+enum site_abi {
+    ABI_1, /* of tracebpf.h 1.0 */
+    ABI_2,
+    ABI_STOCK_BEGIN, /* of <sys/sdt.h> */
+    ABI_STOCK_END,
+};
+
 /* The cookie of a probe site. Stock probes also say here where their name is. */
 union site_cookie {
     __u64 bits;
@@ -234,8 +277,7 @@ union site_cookie {
         __u64 module : 12;
         __u64 wide : 1;
         __u64 adopt : 1; /* any process that reaches this site is a target */
-        __u64 stock : 1;
-        __u64 is_end : 1;
+        __u64 abi : 2;
         __u64 mode : 2;
         __u64 base : 6; /* registers are words of struct pt_regs */
         __u64 index : 6;

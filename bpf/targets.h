@@ -147,6 +147,9 @@ add_thread(struct task_struct *task, struct traced_process *process, __u32 pid, 
     fresh.record.pid = pid;
     fresh.record.tid = visible_id(task);
     fresh.record.born = BPF_CORE_READ(task, start_time);
+    fresh.record.is_seen_from_exec = process->image != 0;
+    fresh.cost = fresh.exact_cost = shared.costs[COST_MARKER];
+    fresh.generation = shared.generation;
     fresh.record.scheduled = shared.sched;
     fresh.record.cpu = bpf_get_smp_processor_id();
     fresh.epoch = shared.epoch - 1;

@@ -2,12 +2,6 @@
 /* The program for other providers' probes. It only copies values; the loader gives them meaning. */
 #include "bpf/usdt_record.h"
 
-#if defined(__TARGET_ARCH_x86)
-#define STACK_POINTER(regs) ((regs)->word[19])
-#else
-#define STACK_POINTER(regs) ((regs)->word[31])
-#endif
-
 #define MAX_SCRATCH 1024
 #define STRINGS_CAPACITY ((__u64)MAX_STRING_FIELDS * STRING_CAPACITY)
 
@@ -153,11 +147,20 @@ static __noinline bool send_gathered(struct registers *regs, const struct usdt_s
     return sent;
 }
 
+static __always_inline __u32 cost_of(union usdt_cookie cookie)
+{
+    return cookie.is_stepped ? shared.costs[COST_STEPPED] : shared.costs[COST_TRAP];
+}
+
 static __noinline bool send_hit(struct registers *regs, const struct marker_record *head,
-                                __u64 cookie_bits, bool check_fill)
+                                __u64 cookie_bits, struct traced_thread *thread)
 {
     union usdt_cookie cookie = {.bits = cookie_bits};
-    struct probe_hit_record record = {.head = *head, .site = cookie.site};
+    struct probe_hit_record record = {.head = *head,
+                                      .site = cookie.site,
+                                      .cost = cost_of(cookie),
+                                      .is_seen_from_exec = thread->record.is_seen_from_exec};
+    bool check_fill = ++thread->sent % WAKE_CHECK_EVERY == 0;
     __u32 key = cookie.usdt_spec;
     const struct usdt_spec *usdt_spec = bpf_map_lookup_elem(&usdt_specs, &key);
 
@@ -201,11 +204,21 @@ int on_usdt(struct registers *regs)
         thread = traced_thread_as(&head, cookie.common, true);
     if (!thread)
         return 0;
+    /*
+     * To give up a function, the loader makes new links without it, raises the generation, and then
+     * closes the old links. The kernel runs the newer link first, so a thread changes over between
+     * two hits, and records each once.
+     */
+    if (cookie.generation == shared.generation)
+        thread->generation = cookie.generation;
+    if (cookie.generation != thread->generation)
+        return 0;
     if (cookie.keyed)
         consult_process(&head, thread);
     /* No probe hit may overtake the record of a gap. */
-    if (thread->stale ||
-        !send_hit(regs, &head, cookie.bits, ++thread->sent % WAKE_CHECK_EVERY == 0))
+    if (thread->stale || !send_hit(regs, &head, cookie.bits, thread))
         count_loss(thread, head.time);
+    thread->load.usdt_hits++;
+    add_load(thread, &head, cost_of(cookie));
     return 0;
 }

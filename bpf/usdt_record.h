@@ -46,7 +46,9 @@ union usdt_cookie {
         __u64 keyed : 1;
         __u64 silent : 1; /* attached only to raise its semaphore */
         __u64 usdt_spec : 15;
-        __u64 site : 32;
+        __u64 site : 23;
+        __u64 is_stepped : 1;
+        __u64 generation : 8;
     };
 };
 
@@ -55,6 +57,8 @@ struct probe_hit_record {
     struct marker_record head; /* its value is the stack pointer */
     __u32 site;
     __u16 unreadable, null; /* a bit for each field */
+    __u32 cost;
+    __u32 is_seen_from_exec; /* as in struct thread_record */
     __u64 readings[READING_COUNT];
     __u64 values[MAX_FIELDS]; /* for a string, its size */
 };

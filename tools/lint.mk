@@ -1,9 +1,10 @@
 .PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy format
 
 files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -type f \( $(1) \)))
-C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp')
-# The other BPF files are parts of tracer.bpf.c.
-TIDY_FILES = $(filter-out %.bpf.c,$(call files_named,-name '*.c' -o -name '*.cpp')) bpf/tracer.bpf.c
+C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cppm' -o -name '*.cu')
+# The other BPF files are parts of tracer.bpf.c, and shopper.cpp needs its module built.
+TIDY_FILES = $(filter-out %.bpf.c %/shopper.cpp,$(call files_named,-name '*.c' -o -name '*.cpp')) \
+	bpf/tracer.bpf.c
 
 lint:
 	@tools/packages.sh install build test lint
@@ -32,7 +33,7 @@ lint-layers: lint-warnings
 lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
 
 $(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt -Ilib/include
-$(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Iusdt -Ilib/include
+$(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++20 -Iusdt -Ilib/include
 $(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/bpf/tracer.bpf.c: $(wildcard bpf/*.bpf.c)
 $(BUILD)/tidy/%: % .clang-tidy $(call files_named,-name '*.h')

@@ -8,7 +8,7 @@ packages_of() {
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
         libjson-c-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest python3-pytest-xdist \
-        bpftrace strace \
+        bpftrace strace valgrind \
         uftrace binutils-gold dwz musl-tools tmux openssl cmake man-db zsh bash-completion ;;
     deb) echo dpkg-dev ;;
     static) echo libbz2-dev liblzma-dev libzstd-dev ;; # for the compressed files that elfutils reads

@@ -35,6 +35,11 @@ void tracebpf_async_end(const char *name, uint64_t id);
 void tracebpf_timer_start(const char *name, const char *key);
 void tracebpf_timer_stop(const char *name, const char *key);
 
+/* Between these two, the thread works for that async span, which gets the spans that begin there.
+ */
+void tracebpf_async_enter(const char *name, uint64_t id);
+void tracebpf_async_leave(void);
+
 /* A point in time, a line of data (not a format) inside the current span, and a plotted number. */
 void tracebpf_instant(const char *name);
 void tracebpf_log(const char *line);

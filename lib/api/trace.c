@@ -64,7 +64,7 @@ static size_t strings_size(const struct argument *argument)
 static bool reserve(struct export_buffer *buffer, const struct span *span, struct cursor *cursor)
 {
     size_t count = span->key != NULL;
-    size_t size = span->name.size + span->group.size + span->text.size + 3 +
+    size_t size = span->name.size + span->group.size + span->text.size + span->location.size + 4 +
                   (span->key ? strings_size(span->key) : 0);
 
     for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
@@ -102,6 +102,7 @@ static const struct tracebpf_span *export_span(struct export_buffer *buffer,
                                    .end_ns = span->end,
                                    .duration_ns = span->duration,
                                    .self_ns = span->self,
+                                   .overhead_ns = span->overhead,
                                    .pid = span->pid,
                                    .tid = span->tid,
                                    .depth = span->depth,
@@ -109,6 +110,7 @@ static const struct tracebpf_span *export_span(struct export_buffer *buffer,
     copy->name = export_text(&cursor, span->name);
     copy->group = export_text(&cursor, span->group);
     copy->text = export_text(&cursor, span->text);
+    copy->location = export_text(&cursor, span->location);
     if (span->key)
         copy->async_key = export_argument(&cursor, span->key);
 

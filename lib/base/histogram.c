@@ -99,7 +99,7 @@ bool histogram_add(struct histogram *histogram, uint64_t value)
         histogram->min = value;
     if (value > histogram->max)
         histogram->max = value;
-    if (histogram->count == WINDOW_FROM)
+    if (histogram->count == WINDOW_FROM || ++histogram->misses == 0)
         open_window(histogram);
     return true;
 }

@@ -9,6 +9,7 @@ struct histogram {
     uint64_t count, min, max;
     uint64_t *buckets; /* sparse and sorted: the bucket number above its count */
     uint16_t window_first, window_size, window_at; /* a run of buckets with none left out */
+    uint16_t misses; /* of that window, which moves to the median whenever this wraps */
     uint32_t used, capacity;
 };
 

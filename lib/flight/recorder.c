@@ -226,8 +226,8 @@ static void on_span(void *state, const struct span *span)
 {
     struct recorder *recorder = state;
 
-    /* Without a begin, or across a gap, its length is only a guess. */
-    if (span->duration <= recorder->threshold || span->incomplete == NO_BEGIN ||
+    /* Without a begin, or across a gap, its length is only a guess, and a leaked span has none. */
+    if (span->duration <= recorder->threshold || span->is_leaked || span->incomplete == NO_BEGIN ||
         span->incomplete == ACROSS_GAP)
         return;
     const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span->duration);

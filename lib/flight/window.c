@@ -242,7 +242,7 @@ static int next_batch(struct source *source, struct batch *batch)
 {
     struct clip_reader *reader = (struct clip_reader *)source;
     struct decoder *decoder = &reader->decoder;
-    const struct decoder_slot *slot;
+    struct decoder_slot *slot;
 
     if (decoder->cursor == decoder->limit && reader->next == reader->clip->count)
         return 0;

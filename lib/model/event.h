@@ -36,6 +36,8 @@ enum event_kind {
     EVENT_THREAD_NAME,  /* thread_name */
     EVENT_SILENT,       /* a probe hit that only supplies arguments to a later one */
     EVENT_DROPPED,      /* a probe hit past its source's cap on open spans */
+    EVENT_ASYNC_ENTER,  /* async: the thread works for that span, until it leaves */
+    EVENT_ASYNC_LEAVE,
 
     /* Metadata about threads, processes and files. */
     EVENT_THREAD = 32, /* description */
@@ -64,6 +66,8 @@ enum event_kind {
     EVENT_SKIPPED = 50, /* skipped */
 
     EVENT_KIND_COUNT = 52,
+
+    EVENT_RUN = 255, /* run: only in a batch that takes runs, and never stored */
 };
 
 enum value_type {
@@ -98,6 +102,25 @@ enum activity {
     ACTIVITY_EXITED,
 };
 
+#define FAR_FRAME UINT64_C(6144) /* more bytes than most frames, and fewer than any stack */
+
+/* Where a marker fired, as far as its source knows. */
+struct place {
+    struct text location; /* "file:line" */
+    /*
+     * With a site: the stack pointer before the call of its function, so the same for all of that
+     * call's markers. Without: a stack pointer that only a repeat of the same begin shares, or 0.
+     */
+    uint64_t frame;
+    uint64_t anchor; /* in a coroutine: an address in its state, which rises with the site */
+    uint32_t site;   /* numbers the module's markers by file and line, from 1; or 0 */
+    /*
+     * For a plain begin: the site of the end that the source text pairs it with; its own site if
+     * that is in doubt; 0 if it has none. For any other marker: the first site of its file.
+     */
+    uint32_t partner;
+};
+
 /* What every begin and end has. An end's strings replace the begin's, where they are present. */
 struct span_edge {
     struct text name, group, text;
@@ -106,9 +129,10 @@ struct span_edge {
 
 struct begin_event {
     struct span_edge edge;
-    uint64_t children; /* in a checkpoint: the time in its children so far */
-    uint32_t origin;   /* identifies the function that fired it, or is 0 */
+    uint64_t children, overhead; /* in a checkpoint: so far, as in struct span */
+    uint32_t origin; /* for a marker with no site: identifies the function that fired it, or is 0 */
     bool is_scope;
+    bool is_suspended; /* in a checkpoint */
 };
 
 struct end_event {
@@ -123,7 +147,7 @@ struct end_event {
  */
 struct paired_begin_event {
     struct span_edge edge;
-    uint64_t children; /* as in struct begin_event */
+    uint64_t children, overhead; /* as in struct begin_event */
     uint32_t depth;
 };
 
@@ -151,8 +175,10 @@ struct argument_event {
 struct async_event {
     struct text name, group;
     struct value key;
+    uint64_t children;  /* as in struct begin_event */
     uint32_t losses;    /* differs between two markers if the process lost any in between */
     bool is_superseded; /* in a checkpoint: its thread has begun another async span since */
+    bool was_entered;   /* in a checkpoint */
 };
 
 /* A whole async span, which ends at the event's time. It counts as two markers. */
@@ -187,6 +213,7 @@ struct thread_event {
     bool has_sched;
     bool is_imported; /* every end has its begin, and arguments may hold the scheduler's times */
     bool is_named;    /* by the program, whose name for it outranks the kernel's */
+    bool is_seen_from_exec; /* so no span of its process began before the trace */
 };
 
 /* The event's thread is 0 if the loss could be in any. */
@@ -278,12 +305,24 @@ struct skipped_event {
     uint64_t events, arguments;
 };
 
+/* A marker that is like an earlier one but for its time, thread and frame. */
+struct repeat {
+    const struct event *like; /* has a token, and no shortened string */
+    uint64_t time, frame;
+};
+
+/* Markers in a row on one thread. They take a sixth of the space, which is most of their cost. */
+struct run_event {
+    const struct repeat *repeats;
+    size_t count;
+};
+
 struct event {
     uint64_t time;
     uint32_t thread;
     /*
      * Optional, to spare comparisons: two events of one source with the same token, unless that is
-     * 0, differ only in time and thread.
+     * 0, differ only in time, thread and frame.
      */
     uint32_t token;
     uint16_t module;   /* identifies the file that fired it */
@@ -293,15 +332,17 @@ struct event {
     bool is_derived;   /* a further event from one probe hit, so it does not count as a marker */
     bool is_usdt;      /* from a spec or --function, and not from the markers of tracebpf.h */
     bool is_replayed;  /* made by the flight recorder, so its thread need not have been running */
+    uint32_t cost;     /* what a marker takes from its thread, by the source's estimate; or 0 */
+    struct place place;
     union {
-        struct thread_event description; /* first, as the largest, so that {0} clears them all */
-        struct span_edge edge;           /* of any begin or end */
+        struct async_event async; /* first, as one of the largest, so that {0} clears them all */
+        struct thread_event description;
+        struct span_edge edge; /* of any begin or end */
         struct begin_event begin;
         struct end_event end;
         struct paired_begin_event paired_begin;
         struct paired_end_event paired_end;
         struct argument_event argument;
-        struct async_event async;
         struct async_span_event async_span;
         struct instant_event instant;
         struct text log, snapshot, thread_name;
@@ -322,12 +363,23 @@ struct event {
         struct unfired_event unfired;
         struct text options; /* those that change how long spans seem; the last such event holds */
         struct skipped_event skipped;
+        struct run_event run;
     };
 };
 
 /* An event of that kind, thread and time. The rest is designated initializers, if any. */
 #define EVENT(kind_, thread_, time_, ...) \
     ((struct event){.kind = (kind_), .thread = (thread_), .time = (time_), __VA_ARGS__})
+
+static inline struct event event_of_repeat(const struct repeat *repeat, uint32_t thread)
+{
+    struct event event = *repeat->like;
+
+    event.time = repeat->time;
+    event.thread = thread;
+    event.place.frame = repeat->frame;
+    return event;
+}
 
 static inline bool event_is_marker(const struct event *event)
 {

@@ -26,45 +26,56 @@
 #define GAP NUMBER(gap.lost, 1), TIME(gap.until)
 #define SWITCH NUMBER(cpu_switch.cpu_time, 1), CPU(cpu_switch.cpu)
 #define LIST(...) ((const struct member[]){__VA_ARGS__, {0}})
+#define COST NUMBER(cost, FIELD_COST)
+#define MARKER(...)                                                                                \
+    LIST(__VA_ARGS__, COST, MEMBER(MEMBER_STRING, place.location, FIELD_LOCATION, NAME_MAX_BYTES), \
+         NUMBER(place.frame, FIELD_FRAME), NUMBER(place.anchor, FIELD_ANCHOR),                     \
+         NUMBER(place.site, FIELD_SITE), NUMBER(place.partner, FIELD_PARTNER))
 #define NOTHING ((const struct member[]){{0}})
 
 static const struct member *const lists[EVENT_KIND_COUNT] = {
-    [EVENT_UNKNOWN] = NOTHING,
+    [EVENT_UNKNOWN] = LIST(COST),
     [EVENT_BEGIN] =
-        LIST(EDGE, NUMBER(begin.children, 1), NUMBER(begin.origin, 10), FLAG(begin.is_scope, 18)),
-    [EVENT_END] = LIST(EDGE, NUMBER(end.origin, 10), FLAG(end.is_scope, 18)),
-    [EVENT_ARGUMENT] = LIST(NAME(argument.key), VALUE(argument.value),
-                            CHOICE(argument.owner, 18, OWNER_NEXT_MARKER)),
-    [EVENT_ASYNC_BEGIN] = LIST(ASYNC, FLAG(async.is_superseded, 18)),
-    [EVENT_ASYNC_END] = LIST(ASYNC),
-    [EVENT_INSTANT] = LIST(NAME(instant.name), GROUP(instant.group)),
-    [EVENT_LOG] = LIST(STRING(log)),
+        MARKER(EDGE, NUMBER(begin.children, 1), NUMBER(begin.origin, 10), FLAG(begin.is_scope, 18),
+               NUMBER(begin.overhead, 16), FLAG(begin.is_suspended, 12)),
+    [EVENT_END] = MARKER(EDGE, NUMBER(end.origin, 10), FLAG(end.is_scope, 18)),
+    [EVENT_ARGUMENT] = MARKER(NAME(argument.key), VALUE(argument.value),
+                              CHOICE(argument.owner, 18, OWNER_NEXT_MARKER)),
+    [EVENT_ASYNC_BEGIN] = MARKER(ASYNC, FLAG(async.is_superseded, 18), FLAG(async.was_entered, 16),
+                                 NUMBER(async.children, 17)),
+    [EVENT_ASYNC_END] = MARKER(ASYNC),
+    [EVENT_INSTANT] = MARKER(NAME(instant.name), GROUP(instant.group)),
+    [EVENT_LOG] = MARKER(STRING(log)),
     [EVENT_COUNTER] =
-        LIST(NAME(counter.name), GROUP(counter.group), NUMBER(counter.value.integer, 1),
-             CHOICE(counter.value.type, 12, VALUE_DOUBLE)),
-    [EVENT_FLOW_OUT] = LIST(FLOW),
-    [EVENT_FLOW_IN] = LIST(FLOW),
-    [EVENT_PAUSE] = NOTHING,
-    [EVENT_RESUME] = NOTHING,
-    [EVENT_SNAPSHOT] = LIST(LONG_NAME(snapshot)),
+        MARKER(NAME(counter.name), GROUP(counter.group), NUMBER(counter.value.integer, 1),
+               CHOICE(counter.value.type, 12, VALUE_DOUBLE)),
+    [EVENT_FLOW_OUT] = MARKER(FLOW),
+    [EVENT_FLOW_IN] = MARKER(FLOW),
+    [EVENT_PAUSE] = LIST(COST),
+    [EVENT_RESUME] = LIST(COST),
+    [EVENT_SNAPSHOT] = MARKER(LONG_NAME(snapshot)),
     [EVENT_PAIRED_BEGIN] =
-        LIST(EDGE, NUMBER(paired_begin.children, 1), NUMBER(paired_begin.depth, 10)),
-    [EVENT_PAIRED_END] = LIST(EDGE, NUMBER(paired_end.depth, 10), FLAG(paired_end.keeps_name, 12),
-                              CHOICE(paired_end.incomplete, 18, ACROSS_GAP)),
+        MARKER(EDGE, NUMBER(paired_begin.children, 1), NUMBER(paired_begin.depth, 10),
+               NUMBER(paired_begin.overhead, 16)),
+    [EVENT_PAIRED_END] = MARKER(EDGE, NUMBER(paired_end.depth, 10), FLAG(paired_end.keeps_name, 12),
+                                CHOICE(paired_end.incomplete, 18, ACROSS_GAP)),
     [EVENT_ASYNC_SPAN] =
-        LIST(NAME(async_span.name), GROUP(async_span.group), VALUE(async_span.key),
-             TIME(async_span.begin), CHOICE(async_span.incomplete, 18, ACROSS_GAP)),
-    [EVENT_MAKE_ASYNC] = LIST(ASYNC),
-    [EVENT_THREAD_NAME] = LIST(NAME(thread_name)),
-    [EVENT_SILENT] = NOTHING,
-    [EVENT_DROPPED] = NOTHING,
+        MARKER(NAME(async_span.name), GROUP(async_span.group), VALUE(async_span.key),
+               TIME(async_span.begin), CHOICE(async_span.incomplete, 18, ACROSS_GAP)),
+    [EVENT_MAKE_ASYNC] = MARKER(ASYNC),
+    [EVENT_THREAD_NAME] = MARKER(NAME(thread_name)),
+    [EVENT_SILENT] = LIST(COST),
+    [EVENT_DROPPED] = LIST(COST),
+    [EVENT_ASYNC_ENTER] = MARKER(ASYNC),
+    [EVENT_ASYNC_LEAVE] = LIST(COST),
 
-    [EVENT_THREAD] = LIST(NAME(description.name), GROUP(description.process_name),
-                          STRING(description.host), NUMBER(description.real_pid, 3),
-                          NUMBER(description.real_tid, 4), FLAG(description.has_sched, 5),
-                          NUMBER(description.cpu, 10), FLAG(description.is_imported, 12),
-                          NUMBER(description.process, 14), NUMBER(description.pid, 15),
-                          NUMBER(description.tid, 16), FLAG(description.is_named, 18)),
+    [EVENT_THREAD] =
+        LIST(NAME(description.name), GROUP(description.process_name), STRING(description.host),
+             NUMBER(description.real_pid, 3), NUMBER(description.real_tid, 4),
+             FLAG(description.has_sched, 5), NUMBER(description.cpu, 10),
+             FLAG(description.is_imported, 12), NUMBER(description.process, 14),
+             NUMBER(description.pid, 15), NUMBER(description.tid, 16),
+             FLAG(description.is_named, 18), FLAG(description.is_seen_from_exec, 1)),
     [EVENT_GAP] = LIST(GAP),
     [EVENT_EXEC] = NOTHING,
     [EVENT_THREAD_EXIT] = LIST(FLAG(thread_exit.is_inferred, 18)),

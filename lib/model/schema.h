@@ -8,6 +8,9 @@ enum field {
     FIELD_THREAD = 0,
     FIELD_NUMBER = 1,
     FIELD_TEXT = 2,
+    FIELD_FRAME = 3,
+    FIELD_ANCHOR = 4,
+    FIELD_COST = 5,
     FIELD_FLAGS = 6,
     FIELD_NAME = 7,
     FIELD_GROUP = 8,
@@ -16,10 +19,13 @@ enum field {
     FIELD_MODULE = 11,
     FIELD_TYPE = 12,
     FIELD_SHORTENED = 13,
+    FIELD_SITE = 14,
+    FIELD_PARTNER = 15,
     FIELD_TIME = 17,
     FIELD_VARIANT = 18,
     FIELD_READINGS = 19, /* the mask of those that are known; each has a field after this one */
     FIELD_COUNT = FIELD_READINGS + 1 + MEASUREMENT_COUNT,
+    FIELD_LOCATION = 48,
 };
 
 enum member_type {
@@ -42,7 +48,7 @@ const struct member *schema_members(uint64_t kind);
 
 /* Space for the strings and readings of any event but a stack. */
 struct event_storage {
-    uint64_t words[(2 * TEXT_MAX_BYTES + NAME_MAX_BYTES) / sizeof(uint64_t)];
+    uint64_t words[(2 * TEXT_MAX_BYTES + 2 * NAME_MAX_BYTES) / sizeof(uint64_t)];
 };
 
 /* How many bytes its strings and readings take, as a multiple of 8. */

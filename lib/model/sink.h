@@ -9,11 +9,22 @@
 #define DEFAULT_GROUP TEXT("Default")
 #define OWN_GROUP TEXT("tracebpf")
 
+/* Arguments that timelines add to a span. */
+#define LOCATION_KEY TEXT("source_location")
+#define OVERHEAD_KEY TEXT("overhead_ns")
+#define OWNER_KEY TEXT("async_parent")
+
 /* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
 #define LEAD_IN (MAX_DRAWN_DEPTH + 1)
 
 /* Chrome JSON draws a thread's states as a thread whose id is higher by this, as no real one is. */
 #define STATE_TID_OFFSET UINT32_C(1000000000)
+
+/* What pairing has learnt of the spans that one begin opens. */
+struct habits {
+    bool nests; /* one that looked leaked has ended after all */
+    bool leaks; /* they have looked leaked so often that the builder no longer waits to see */
+};
 
 /*
  * The name and group of stack spans, or of async spans. The builder keeps one of each, so labels
@@ -29,6 +40,7 @@ struct label {
     bool has_namesake; /* an async label, beside one of stack spans with the same name and group */
     bool is_kept;      /* by --only and --exclude */
     bool is_in_default_group;
+    struct habits habits; /* for begins that have no site */
 };
 
 /* This and the next take NULL too. */
@@ -85,24 +97,51 @@ struct child {
     uint64_t duration;
 };
 
+/* Tells a span from the others of its process: its begin, or else a number above any time. */
+struct span_id {
+    uint64_t time;
+    uint32_t tid;
+};
+
+/*
+ * An async span that threads enter, or a suspended span, as the parent of others. It lasts for as
+ * long as they do.
+ */
+struct span_owner {
+    struct span_owner *parent; /* or NULL */
+    struct label *label;
+    struct text title; /* an async span's name and key; absent for a suspended span */
+    struct span_id id, parent_id, root_id; /* as in struct lineage */
+    bool counts;                           /* it belongs in the statistics */
+    /* The rest belongs to the builder. */
+    uint32_t references, depth;
+    struct open_async *open; /* NULL once it has ended */
+};
+
 struct span {
     struct text name, group, text;
-    struct label *label; /* NULL if a writer made the span up, to draw something else */
+    struct text location; /* "file:line" of its begin, if known; lasts as long as the builder */
+    struct label *label;  /* NULL if a writer made the span up, to draw something else */
     const struct argument *arguments;
     uint64_t begin, end; /* may be nudged by nanoseconds, so that no two on a thread tie */
     uint64_t duration;   /* exact: use this for statistics */
-    uint64_t self;
+    uint64_t overhead;   /* the estimated part of that which its markers and those inside it cost */
+    uint64_t self;       /* what is left without that, and without its children */
     uint32_t pid, tid;
-    uint32_t thread; /* a serial number; 0 for an async span */
-    uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async span */
+    uint32_t thread; /* a serial number; 0 for an async or suspended span */
+    uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async or suspended span */
     enum incomplete incomplete;
     const struct task_name *process_name;
     const struct argument *key; /* what paired an async span */
     /* Each may be NULL. Those of the process are not in `measured`, but among the arguments. */
     const struct measurements *measured, *read_at_begin, *read_at_end;
     struct child biggest_child;
-    const struct frame *frames; /* its thread's, for the functions in lib/spans/builder.h */
-    bool entered;               /* it was passed to `enter` */
+    const struct span_owner *owner;     /* that it is directly inside, or NULL */
+    const struct span_owner *as_owner;  /* set too as it leaves its stack to be suspended */
+    const struct frame *frames, *frame; /* its thread's and its own, for lib/spans/builder.h */
+    bool is_leaked;    /* with NO_END: the program skipped its end, so its duration means nothing */
+    bool is_cut_short; /* leaked, and drawn only until then: spans that followed are not its own */
+    bool entered;      /* it was passed to `enter` */
 };
 
 /* A stretch of time that a thread spent in one state. */
@@ -124,7 +163,8 @@ struct wait {
 
 /* An instant, a log line, a snapshot or a counter's value. */
 struct point {
-    struct text name, group;
+    struct text name, group, location;
+    const struct span_owner *owner;   /* that it is directly inside, or NULL */
     const struct argument *arguments; /* an instant's, or else one that holds the content */
     uint64_t time;
     uint32_t pid, tid;
@@ -187,19 +227,15 @@ struct totals {
     uint64_t events, lost, filtered, capped;
     uint64_t capped_by[CAP_COUNT];
     uint64_t spans, incomplete, truncated, gaps;
-    uint64_t stray_arguments; /* fired with no span open to take them */
+    uint64_t stray_arguments;    /* fired with no span open to take them */
+    uint64_t doubtful_arguments; /* fired outside the coroutine that they may have been meant for */
+    uint64_t stray_ends;         /* of scopes whose begin a goto has jumped past */
     uint64_t processes, threads, blind_count;
     uint64_t switches_lost; /* scheduler records, which are not events */
     uint64_t unscheduled;   /* complete spans that lack their times for that reason */
     uint64_t waits, stacks_lost;
     uint32_t measured; /* a bit for each measurement that rows may have */
     bool recursion_capped;
-    struct {
-        uint64_t rate; /* markers a second, over its busiest stretch */
-        uint32_t pid, tid;
-        uint16_t module; /* of that stretch's last marker */
-        bool is_usdt;    /* most were another provider's probes, or those of functions */
-    } busiest;
 };
 
 static inline bool totals_have_sched(const struct totals *totals)
@@ -228,6 +264,8 @@ struct sink_ops {
     void (*start)(void *state, uint64_t time);
     /* A tap: every event, just before it is paired. Of the filters, only -p has been applied. */
     void (*event)(void *state, const struct event *event);
+    /* A tap that needs no builder can take a whole EVENT_RUN, in place of its events. */
+    void (*run)(void *state, const struct event *event);
     void (*host)(void *state, uint64_t time, const struct host_event *host);
     void (*finish)(void *state, const struct report *report);
 

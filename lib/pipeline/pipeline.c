@@ -16,7 +16,7 @@ struct pipeline {
     struct limit limit;
     size_t allowance; /* events until the limit is asked again */
     const char *stop_reason;
-    bool lacks_memory, filters_pids;
+    bool lacks_memory, filters_pids, splits_runs;
     struct sinks taps, sinks;
     struct table hidden;
 
@@ -109,6 +109,9 @@ struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start
         return NULL;
     }
     SINKS_SELECT(&pipeline->taps, sinks, event);
+    pipeline->splits_runs = pipeline->filters_pids;
+    for (size_t i = 0; i < pipeline->taps.count; i++)
+        pipeline->splits_runs |= !pipeline->taps.list[i].ops->run;
     SINKS_CALL(sinks, start, pipeline->totals.start);
     return pipeline;
 }
@@ -222,33 +225,40 @@ static bool admit(struct pipeline *pipeline, const struct event *event)
     return true;
 }
 
-/* The hot loop of every trace: the fast paths are inlined into it, and all else is kept out. */
-__attribute__((flatten, noinline)) static void add_events(struct pipeline *pipeline,
-                                                          const struct event *events, size_t count)
-{
-    struct totals *totals = &pipeline->totals;
-    struct builder *builder = pipeline->builder;
-    bool admits_all =
-        pipeline->allowance >= count && !pipeline->filters_pids && !pipeline->taps.count;
-
-    pipeline->allowance -= admits_all ? count : 0;
-    for (const struct event *event = events; event < events + count; event++) {
-        if (!admits_all && !admit(pipeline, event))
-            continue;
-        if (event_is_marker(event)) {
-            totals->events += event_markers(event);
-            totals->truncated += event->shortened;
-            totals->end = later(totals->end, event->time);
-        } else if (!take_metadata(pipeline, event)) {
-            continue;
-        }
-        builder_add(builder, event);
-    }
-}
-
 void pipeline_add(struct pipeline *pipeline, const struct event *event)
 {
-    add_events(pipeline, event, 1);
+    struct totals *totals = &pipeline->totals;
+
+    if (!admit(pipeline, event))
+        return;
+    if (event_is_marker(event)) {
+        totals->events += event_markers(event);
+        totals->truncated += event->shortened;
+        totals->end = later(totals->end, event->time);
+    } else if (!take_metadata(pipeline, event)) {
+        return;
+    }
+    builder_add(pipeline->builder, event);
+}
+
+static void add_run(struct pipeline *pipeline, const struct event *event)
+{
+    struct event part = *event;
+    const struct repeat *end = event->run.repeats + event->run.count;
+
+    for (struct run_event *run = &part.run; run->repeats < end; run->repeats += run->count) {
+        run->count = earlier((size_t)(end - run->repeats), pipeline->allowance);
+        if (pipeline->splits_runs || !run->count) {
+            run->count = 1;
+            pipeline_add(pipeline, (struct event[]){event_of_repeat(run->repeats, event->thread)});
+            continue;
+        }
+        pipeline->allowance -= run->count;
+        pipeline->totals.events += run->count;
+        pipeline->totals.end = later(pipeline->totals.end, run->repeats[run->count - 1].time);
+        SINKS_CALL(&pipeline->taps, run, &part);
+        builder_add_run(pipeline->builder, &part);
+    }
 }
 
 void pipeline_add_batch(struct pipeline *pipeline, struct batch *batch)
@@ -258,8 +268,8 @@ void pipeline_add_batch(struct pipeline *pipeline, struct batch *batch)
         pipeline->stop_reason = STOP_INCOMPLETE;
         pipeline->allowance = 0;
     }
-    if (batch->count)
-        add_events(pipeline, batch->events, batch->count);
+    for (const struct event *event = batch->events; batch->count--; event++)
+        (event->kind == EVENT_RUN ? add_run : pipeline_add)(pipeline, event);
     batch_clear(batch);
 }
 
@@ -292,7 +302,7 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
 
 int pipeline_run(struct pipeline *pipeline, struct source *source, const struct observer *observer)
 {
-    struct batch batch = {0};
+    struct batch batch = {.takes_runs = true};
     int status = 1;
 
     while (status > 0 && !pipeline->stop_reason) {

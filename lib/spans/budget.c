@@ -1,8 +1,9 @@
 /* Bounds what open spans can make us hold, so that one process cannot starve the others. */
 #include "lib/spans/state.h"
 
-#define PROCESS_BUDGET (48 * MIB)
+#define PROCESS_BUDGET (64 * MIB)
 #define TRACE_BUDGET (256 * MIB)
+#define FIRST_ITEMS 4
 
 union block_header {
     size_t size;
@@ -16,6 +17,11 @@ bool budget_take(struct process *process, size_t size)
     process->memory += size;
     process->builder->memory += size;
     return true;
+}
+
+bool budget_is_short(const struct process *process)
+{
+    return process->memory > PROCESS_BUDGET - MIB;
 }
 
 void budget_return(struct process *process, size_t size)
@@ -37,6 +43,23 @@ void *budget_alloc(struct process *process, size_t size)
     }
     header->size = size;
     return header + 1;
+}
+
+bool budget_grow(struct process *process, void *array, uint32_t *capacity, size_t item_size)
+{
+    char **items = array;
+    size_t used = *capacity * item_size, size = used ? 2 * used : FIRST_ITEMS * item_size;
+    char *grown = budget_alloc(process, size);
+
+    if (!grown)
+        return false;
+    if (used)
+        memcpy(grown, *items, used);
+    memset(grown + used, 0, size - used);
+    budget_free(process, *items);
+    *items = grown;
+    *capacity = (uint32_t)(size / item_size);
+    return true;
 }
 
 void budget_free(struct process *process, void *memory)

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-/* A thread's marker rate is measured over this many, so that a short burst does not count. */
-#define STRETCH_EVENTS 20000
-
 static uint64_t offset_time(uint64_t start, uint64_t offset)
 {
     return start + earlier(offset, UINT64_MAX - start);
@@ -31,24 +28,6 @@ struct builder *builder_new(const struct filter *filter, const struct sinks *sin
     return builder;
 }
 
-static void measure_rate(struct totals *totals, struct thread *thread, const struct event *event)
-{
-    if (thread->stretch_events++ == 0)
-        thread->stretch_begin = event->time;
-    if (thread->stretch_events < STRETCH_EVENTS)
-        return;
-
-    uint64_t rate = STRETCH_EVENTS * SECOND / later(event->time - thread->stretch_begin, 1);
-    if (rate > totals->busiest.rate) {
-        totals->busiest.rate = rate;
-        totals->busiest.pid = thread->process->pid;
-        totals->busiest.tid = thread->tid;
-        totals->busiest.module = event->module;
-        totals->busiest.is_usdt = thread->stretch_usdt > STRETCH_EVENTS / 2;
-    }
-    thread->stretch_events = thread->stretch_usdt = 0;
-}
-
 /* An argument takes the same way as its owner, so that neither overtakes the other. */
 static void add_argument(struct thread *thread, const struct event *event)
 {
@@ -62,10 +41,18 @@ static void add_argument(struct thread *thread, const struct event *event)
         lookahead_add(thread, event);
 }
 
+static bool passes_lookahead(const struct event *event)
+{
+    return event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END ||
+           event->kind == EVENT_COUNTER;
+}
+
 /* Markers that depend on the thread's stack go through the lookahead, and the rest pass it by. */
 NOINLINE static void add_marker(struct thread *thread, const struct event *event)
 {
-    thread->stretch_usdt += event->is_usdt && !event->is_derived;
+    /* Those that go through the lookahead are charged when their turn comes. */
+    if (event->cost && !event->is_replayed && passes_lookahead(event) && !thread->lookahead.first)
+        thread_charge(thread, event->time, event->cost);
     if (event_readings(event) && !event->is_paused &&
         in_range(thread->builder, event->time, event->time))
         measurements_plot(thread->process, event);
@@ -89,7 +76,7 @@ NOINLINE static void add_marker(struct thread *thread, const struct event *event
         break;
     case EVENT_MAKE_ASYNC:
         lookahead_settle(thread, false);
-        stack_make_async(thread, event);
+        pairing_make_async(thread, event);
         break;
     case EVENT_THREAD_NAME:
         tasks_name_thread(thread, event->thread_name);
@@ -158,24 +145,35 @@ NOINLINE static void add_metadata(struct builder *builder, struct thread *thread
         add_thread_metadata(thread, event);
 }
 
+static struct thread *find_thread(struct builder *builder, uint32_t serial)
+{
+    if (!builder->recent_thread || builder->recent_thread->serial != serial)
+        builder->recent_thread = thread_find(builder, serial);
+    return builder->recent_thread;
+}
+
 void builder_add(struct builder *builder, const struct event *event)
 {
-    struct thread *thread = builder->recent_thread;
+    struct thread *thread = find_thread(builder, event->thread);
 
-    if (!thread || thread->serial != event->thread)
-        thread = builder->recent_thread = thread_find(builder, event->thread);
-    if (!event_is_marker(event)) {
+    if (!event_is_marker(event))
         add_metadata(builder, thread, event);
-        return;
-    }
-    if (!thread) {
+    else if (!thread)
         count_capped(builder->totals, CAP_THREADS, event_markers(event));
-        return;
-    }
-    if (!event->is_derived)
-        measure_rate(builder->totals, thread, event);
-    if (!fast_path_add(builder, thread, event))
+    else if (event->kind > EVENT_END ||
+             !fast_path_add(thread, &(struct repeat){event, event->time, event->place.frame}, 1))
         add_marker(thread, event);
+}
+
+void builder_add_run(struct builder *builder, const struct event *event)
+{
+    struct thread *thread = find_thread(builder, event->thread);
+    const struct repeat *next = event->run.repeats, *end = next + event->run.count;
+
+    if (!thread)
+        count_capped(builder->totals, CAP_THREADS, event->run.count);
+    while (thread && (next += fast_path_add(thread, next, (size_t)(end - next))) < end)
+        add_marker(thread, (struct event[]){event_of_repeat(next++, event->thread)});
 }
 
 void builder_end_all(struct builder *builder)
@@ -203,6 +201,7 @@ void builder_free(struct builder *builder)
     builder->sinks.count = builder->measuring.count = builder->drawing.count = 0;
     builder_end_all(builder);
     table_free(&builder->labels);
+    table_free(&builder->sites);
     table_free(&builder->call_stacks);
     free(builder);
 }

@@ -15,6 +15,8 @@ struct builder *builder_new(const struct filter *filter, const struct sinks *sin
                             struct totals *totals);
 
 void builder_add(struct builder *builder, const struct event *event);
+/* For an EVENT_RUN. */
+void builder_add_run(struct builder *builder, const struct event *event);
 
 /* Closes what is still open, at the end that `totals` has. */
 void builder_end_all(struct builder *builder);
@@ -29,11 +31,12 @@ void builder_free(struct builder *builder);
 /* For a span that a sink is being passed: when the one at a lesser depth, from 1, began. */
 uint64_t span_ancestor_begin(const struct span *span, uint32_t depth);
 
-/* How a span stands to others. Spans go by when they begin, which no two on a thread share. */
+/* How a span stands to others. */
 struct lineage {
-    /* Of the enclosing spans that will be drawn, judging by their present names. */
-    uint64_t parent; /* 0 if there is none */
-    uint64_t root;   /* the span itself if there is none */
+    struct span_id own; /* its time is 0 for an async span that owns nothing and has no owner */
+    /* Of the spans around it that will be drawn, judging by their present names. */
+    struct span_id parent; /* its time is 0 if there is none */
+    struct span_id root;   /* the span itself if there is none */
     unsigned flows_in, flows_out;
 };
 
@@ -67,7 +70,7 @@ struct checkpoint_writer {
     void *context;
 };
 
-#define CHECKPOINT_OVERRUN 5
+#define CHECKPOINT_OVERRUN 7
 
 /*
  * Writes the events that would bring a new builder to the same threads, pauses, open spans and

@@ -35,22 +35,70 @@ static struct event description_of(const struct process *process, uint32_t threa
                                  .tid = tid});
 }
 
+static struct place place_of(const struct frame *frame)
+{
+    const struct marker_site *site = frame->site ? frame->site : &(struct marker_site){0};
+
+    return (struct place){site->location, frame->address,
+                          frame_is_anchored(frame) ? frame->resident->address : 0, site->number,
+                          site->partner};
+}
+
 /* The inverse of opening a frame: what a begin leaves there must come out again here. */
-static struct event begin_of(const struct frame *frame, uint32_t thread)
+static struct event begin_of(const struct frame *frame, uint32_t thread, uint64_t overhead)
 {
     struct span_edge edge = {frame->label->name, frame->label->group,
                              frame->text ? frame->text->value.string : text_of(NULL),
                              frame->readings};
-    struct event event =
-        EVENT(frame->is_paired ? EVENT_PAIRED_BEGIN : EVENT_BEGIN, thread, frame->fired,
-              .module = frame->module, .is_paused = frame->is_paused, .is_replayed = true);
+    struct event event = EVENT(frame->is_paired ? EVENT_PAIRED_BEGIN : EVENT_BEGIN, thread,
+                               frame->fired, .module = frame->module, .place = place_of(frame),
+                               .is_paused = frame->is_paused, .is_replayed = true);
 
     if (frame->is_paired)
         event.paired_begin =
-            (struct paired_begin_event){edge, frame->children, frame->paired_depth};
+            (struct paired_begin_event){edge, frame->children, overhead, frame->paired_depth};
     else
-        event.begin = (struct begin_event){edge, frame->children, frame->origin, frame->is_scope};
+        event.begin = (struct begin_event){
+            edge,          frame->children, overhead,
+            frame->origin, frame->is_scope, frame->resident && frame->resident->suspended};
     return event;
+}
+
+static struct async_event async_of(const struct open_async *async)
+{
+    const struct label *label = async->frame.label;
+
+    return (struct async_event){.name = async->name_size == label->name.size ? label->name
+                                                                             : text_of(NULL),
+                                .group = label->group,
+                                .key = async_key(async).value,
+                                .children = async->frame.children,
+                                .losses = async->losses,
+                                .is_superseded = !async->latest_of,
+                                .was_entered = async->was_entered};
+}
+
+/* An owner that is not open enters no span, but still needs its leave. */
+static void emit_enter(const struct checkpoint_writer *writer, const struct span_owner *owner,
+                       uint32_t thread, uint64_t time)
+{
+    struct event event = EVENT(EVENT_ASYNC_ENTER, thread, time, .is_replayed = true);
+
+    if (owner && owner->open && owner->open->frame.is_async)
+        event.async = async_of(owner->open);
+    emit(writer, event);
+}
+
+/* Writes the thread's visits that began at this depth. */
+static void emit_visits(const struct checkpoint_writer *writer, const struct thread *thread,
+                        uint32_t depth)
+{
+    for (uint32_t i = 0; i < thread->visit_count && !is_full(writer); i++) {
+        const struct visit *visit = &thread->visits[i];
+
+        if (visit->depth == depth && !visit->is_inferred)
+            emit_enter(writer, visit->owner, thread->serial, visit->begin);
+    }
 }
 
 static struct sched_sums sums_of(struct sched_counts counts)
@@ -91,18 +139,47 @@ static void emit_slice(const struct checkpoint_writer *writer, const struct thre
         emit(writer, wake);
 }
 
-static struct event span_checkpoint_of(const struct thread *thread, uint32_t index)
+/* `begin` holds the thread's counts at the span's begin. */
+static struct event span_checkpoint_of(const struct thread *thread, const struct frame *frame,
+                                       struct sched_counts begin)
 {
-    struct schedule *schedule = thread->schedule;
-    const struct time_slice *slice = last_slice(schedule);
-    struct sched_counts begin =
-        index < schedule->capacity ? schedule->begins[index] : (struct sched_counts){0};
+    const struct time_slice *slice = last_slice(thread->schedule);
 
-    return EVENT(EVENT_SPAN_CHECKPOINT, thread->serial, thread->frames[index].fired,
+    return EVENT(EVENT_SPAN_CHECKPOINT, thread->serial, frame->fired,
                  .span_checkpoint = {
                      .sums = sums_of(begin),
                      .unknown = slice && begin.known ? slice->start.unknown - begin.unknown : 0,
                      .is_known = begin.known});
+}
+
+static void emit_open_span(const struct checkpoint_writer *writer, const struct thread *thread,
+                           const struct frame *frame, struct sched_counts counts)
+{
+    struct event begin = begin_of(frame, thread->serial, thread->overhead - frame->overhead);
+    struct event header = {.thread = thread->serial,
+                           .time = frame->fired,
+                           .is_paused = thread->unseen.is_paused,
+                           .is_derived = frame->is_paired,
+                           .is_replayed = true};
+
+    begin.cost = (uint32_t)thread->last_cost;
+    emit(writer, begin);
+    if (thread->schedule)
+        emit(writer, span_checkpoint_of(thread, frame, counts));
+    emit_arguments(writer, &frame->arguments, header, OWNER_OPEN_SPAN);
+}
+
+/* They go back on the stack, since their ends may yet come. The parent has their children. */
+static void emit_parked(const struct checkpoint_writer *writer, const struct thread *thread,
+                        const struct frame *parent)
+{
+    for (const struct parked *parked = parent->parked; parked && !is_full(writer);
+         parked = parked->next) {
+        struct frame frame = parked->frame;
+
+        frame.children = 0;
+        emit_open_span(writer, thread, &frame, parked->counts);
+    }
 }
 
 static void emit_stack(const struct checkpoint_writer *writer, const struct thread *thread)
@@ -113,15 +190,18 @@ static void emit_stack(const struct checkpoint_writer *writer, const struct thre
                            .is_replayed = true};
 
     emit_arguments(writer, &thread->unseen.arguments, header, OWNER_OPEN_SPAN);
+    emit_parked(writer, thread, &thread->unseen);
     for (uint32_t i = 0; i < thread->depth && !is_full(writer); i++) {
-        emit(writer, begin_of(&thread->frames[i], thread->serial));
-        if (thread->schedule)
-            emit(writer, span_checkpoint_of(thread, i));
+        const struct schedule *schedule = thread->schedule;
+
+        emit_visits(writer, thread, i);
+        emit_open_span(writer, thread, &thread->frames[i],
+                       schedule && i < schedule->capacity ? schedule->begins[i]
+                                                          : (struct sched_counts){0});
+        emit_parked(writer, thread, &thread->frames[i]);
         header.time = thread->frames[i].fired;
-        header.is_derived = thread->frames[i].is_paired;
-        emit_arguments(writer, &thread->frames[i].arguments, header, OWNER_OPEN_SPAN);
     }
-    header.is_derived = false;
+    emit_visits(writer, thread, thread->depth);
     emit_arguments(writer, &thread->pending, header, OWNER_NEXT_END_OR_INSTANT);
     for (const struct held_event *held = thread->lookahead.first; held && !is_full(writer);
          held = held->next)
@@ -134,7 +214,7 @@ static void emit_stack(const struct checkpoint_writer *writer, const struct thre
 static void emit_async(const struct builder *builder, const struct checkpoint_writer *writer,
                        const struct process *process, const struct open_async *async)
 {
-    const struct label *label = async->frame.label;
+    const struct span_owner *owner = async->frame.owner;
     struct event event = {.is_paused = async->frame.is_paused,
                           .thread = async->thread,
                           .time = async->frame.begin,
@@ -143,14 +223,19 @@ static void emit_async(const struct builder *builder, const struct checkpoint_wr
     if (!thread_find(builder, async->thread))
         emit(writer, description_of(process, async->thread, async->tid));
     emit_arguments(writer, &async->frame.arguments, event, OWNER_NEXT_ASYNC);
+    if (!async->frame.is_async) {
+        emit(writer, begin_of(&async->frame, async->thread, async->frame.overhead));
+        return;
+    }
+    if (owner)
+        emit_enter(writer, owner, async->thread, event.time);
     event.kind = EVENT_ASYNC_BEGIN;
-    event.async = (struct async_event){.name = async->name_size == label->name.size ? label->name
-                                                                                    : text_of(NULL),
-                                       .group = label->group,
-                                       .key = async_key(async).value,
-                                       .losses = async->losses,
-                                       .is_superseded = !async->latest_of};
+    event.async = async_of(async);
+    event.place = place_of(&async->frame);
+    event.module = async->frame.site ? async->frame.site->module : 0;
     emit(writer, event);
+    if (owner)
+        emit(writer, EVENT(EVENT_ASYNC_LEAVE, async->thread, event.time, .is_replayed = true));
 }
 
 /* A thread that has exited comes back for as long as it takes to begin its async spans. */
@@ -158,7 +243,7 @@ static void emit_process(const struct builder *builder, const struct checkpoint_
                          const struct process *process)
 {
     TABLE_EACH (&process->async, struct open_async, async) {
-        if (!is_full(writer))
+        if (!is_full(writer) && !async->lacks_begin)
             emit_async(builder, writer, process, async);
     }
     TABLE_EACH (&process->async, struct open_async, async) {
@@ -215,7 +300,8 @@ static void emit_stacks(const struct builder *builder, const struct checkpoint_w
                         bool those_holding_events)
 {
     TABLE_EACH (&builder->threads, struct thread, thread) {
-        if (those_holding_events == (thread->pending.first || thread->lookahead.first) &&
+        if (those_holding_events ==
+                (thread->pending.first || thread->lookahead.first || thread->visit_count) &&
             !is_full(writer))
             emit_stack(writer, thread);
     }
@@ -232,7 +318,7 @@ bool builder_checkpoint(const struct builder *builder, const struct checkpoint_w
     emit_stacks(builder, writer, false);
     TABLE_EACH (&builder->processes, struct process, process)
         emit_process(builder, writer, process);
-    /* These come last, or the arguments that they hold would go to the async spans. */
+    /* These come last: their visits need the async spans, which must not get their arguments. */
     emit_stacks(builder, writer, true);
     waits_checkpoint(builder, writer);
     return !is_full(writer);

@@ -1,74 +1,114 @@
 /*
  * The commonest markers: the begin and the matching end of a span that has only a name. This does
- * what stack.c and frame.c would, in about half the time, or else declines.
+ * what pairing.c and the files below it would, several times as fast, or else declines.
  */
 #include "lib/spans/state.h"
 
-/* Copying this is quicker than clearing a frame. */
-static const struct frame blank = {.first_child = UINT64_MAX, .arguments.events = 1};
+#define MAX_SEARCH 16
 
-static struct label *find_label(struct builder *builder, const struct event *event)
+/* Fails for a begin that has more than a name, or whose label is not at hand. */
+NOINLINE static bool look_up(struct builder *builder, const struct event *event,
+                             struct known_begin *known)
 {
-    __auto_type cached =
-        &builder->labels_by_token[event->token % COUNT_OF(builder->labels_by_token)];
+    const struct begin_event *begin = &event->begin;
+    struct label *label = label_find(builder, begin->edge.name, begin->edge.group, false);
 
-    if (event->token && cached->token == event->token)
-        return cached->label;
-
-    struct label *label = label_find(builder, event->edge.name, event->edge.group, false);
-    if (label) {
-        cached->token = event->token;
-        cached->label = label;
-    }
-    return label;
-}
-
-static bool begin(struct builder *builder, struct thread *thread, const struct event *event)
-{
-    if (event->edge.text.size || event->begin.children || thread->depth == thread->capacity)
+    if (!label || !label->is_kept || begin->edge.text.size || begin->edge.readings ||
+        event->is_paused || event->is_replayed || event->place.anchor || begin->children)
         return false;
-
-    struct label *label = find_label(builder, event);
-    if (!label)
-        return false;
-    thread->clock = later(thread->clock, event->time);
-
-    struct frame *frame = &thread->frames[thread->depth++];
-    *frame = blank;
-    frame->label = label_hold(label);
-    frame->begin = thread_tick(thread, event->time);
-    frame->fired = thread->clock;
-    frame->origin = event->begin.origin;
-    frame->module = event->module;
-    frame->is_scope = event->begin.is_scope;
-    builder->backlog += label->backlog;
+    *known = (struct known_begin){event->token, label, site_of(builder, event)};
     return true;
 }
 
-static bool is_bare(const struct frame *frame)
+/* Whether leaks.c and suspension.c would find nothing to do. */
+static bool is_clear_below(const struct thread *thread, const struct known_begin *known,
+                           uint64_t address)
 {
-    return !((uintptr_t)frame->text | (uintptr_t)frame->arguments.first | (uintptr_t)frame->flows |
-             (uintptr_t)frame->readings | frame->label_bytes | frame->is_paused |
-             frame->is_paired) &&
-           frame->label->is_kept;
+    const struct frame *frame = thread->frames + thread->depth;
+
+    if (known->site &&
+        frames_are_far(thread->depth ? frame[-1].address : thread->searched_at, address))
+        return false;
+    for (uint32_t left = (uint32_t)earlier(thread->depth, MAX_SEARCH); left; left--) {
+        if ((--frame)->address > address && frame->site)
+            break;
+        if (frame->site
+                ? frame->site == known->site
+                : frame->address == address && text_equal(frame->label->name, known->label->name))
+            return false;
+        if (frame->address < address && frame->site && (frame->is_scope || frame->site->partner) &&
+            !frame->suspect_since)
+            return false;
+        if (frame_is_passed(frame, known->site, address) && !frame->suspect_since)
+            return false;
+        if (frame->is_scope && frame->address >= address)
+            break;
+    }
+    return true;
+}
+
+static bool begin(struct builder *builder, struct thread *thread, const struct repeat *repeat)
+{
+    const struct event *like = repeat->like;
+    struct known_begin *known =
+        &builder->known_begins[like->token % COUNT_OF(builder->known_begins)];
+
+    if (((!like->token || known->token != like->token) && !look_up(builder, like, known)) ||
+        thread->depth == thread->capacity || !is_clear_below(thread, known, repeat->frame))
+        return false;
+    if (like->cost)
+        thread_charge(thread, repeat->time, like->cost);
+    thread->clock = later(thread->clock, repeat->time);
+    thread->highest = later(thread->highest, known->site ? repeat->frame : 0);
+
+    struct frame *frame = &thread->frames[thread->depth++];
+    frame->label = known->label;
+    frame->site = known->site;
+    frame->address = repeat->frame;
+    frame->begin = thread_tick(thread, repeat->time);
+    frame->fired = thread->clock;
+    frame->overhead = thread->overhead;
+    frame->children = 0;
+    frame->first_child = UINT64_MAX;
+    frame->biggest_child = (struct child){0};
+    frame->origin = like->begin.origin;
+    frame->module = like->module;
+    frame->is_scope = like->begin.is_scope;
+    frame->is_bare = true;
+    frame->arguments.events = 1;
+    frame->label->references++;
+    builder->backlog += frame->label->backlog;
+    return true;
 }
 
 /* A plain end with strings replaces the begin's, whereas a scope's only repeats them. */
-static bool closes(const struct frame *frame, const struct event *event)
+static bool closes(const struct thread *thread, const struct repeat *repeat)
 {
-    const struct end_event *end = &event->end;
+    const struct frame *frame = &thread->frames[thread->depth - 1];
+    const struct event *like = repeat->like;
+    const struct end_event *end = &like->end;
 
-    return frame->origin == end->origin && frame->module == event->module &&
-           frame->is_scope == end->is_scope &&
-           (end->is_scope ||
-            (!end->edge.name.data && !end->edge.group.data && !end->edge.text.data));
+    if (!frame->is_bare || frame->module != like->module || frame->is_scope != end->is_scope ||
+        like->is_paused || ((uintptr_t)end->edge.readings | like->place.anchor))
+        return false;
+    if (!end->is_scope && (end->edge.name.data || end->edge.group.data || end->edge.text.data))
+        return false;
+    if (!frame->site)
+        return frame->origin == end->origin && !like->place.site;
+    if (frame->address != repeat->frame || !like->place.site)
+        return false;
+    if (end->is_scope)
+        return frame->site->number == like->place.site;
+    return site_has_own_end(frame->site, like->place.site) &&
+           (thread->depth == 1 || frame_shields(frame - 1, repeat->frame) || frame[-1].is_trusted ||
+            !frame[-1].site ||
+            (frame[-1].site->line != frame->site->line &&
+             !site_has_own_end(frame[-1].site, like->place.site)));
 }
 
-static void draw(struct builder *builder, struct thread *thread, const struct frame *frame,
-                 const struct span *span)
+static void draw(struct builder *builder, struct thread *thread, struct frame *parent,
+                 const struct frame *frame, const struct span *span)
 {
-    struct frame *parent = thread_top(thread);
-
     if (filter_thins(builder->filter, span)) {
         builder->totals->filtered += frame->arguments.events + 1;
         parent->first_child = earlier(parent->first_child, frame->first_child);
@@ -79,49 +119,61 @@ static void draw(struct builder *builder, struct thread *thread, const struct fr
     thread->height = (uint32_t)later(thread->height, span->depth);
 }
 
-static bool end(struct builder *builder, struct thread *thread, const struct event *event)
+static bool end(struct builder *builder, struct thread *thread, const struct repeat *repeat)
 {
-    const struct frame *frame = thread_top(thread);
-
-    if (thread->depth == 0 || thread->depth > MAX_DRAWN_DEPTH || !closes(frame, event) ||
-        !is_bare(frame))
+    if (thread->depth - 1 >= MAX_DRAWN_DEPTH || !closes(thread, repeat))
         return false;
 
+    const struct frame *frame = &thread->frames[thread->depth - 1];
     /* Only these members ever change, so the rest need not be cleared for each span. */
     struct span *span = &builder->bare_span;
-    thread->clock = later(thread->clock, event->time);
+    if (repeat->like->cost)
+        thread_charge(thread, repeat->time, repeat->like->cost);
+    thread->clock = later(thread->clock, repeat->time);
     span->label = frame->label;
     span->name = frame->label->name;
     span->group = frame->label->group;
+    span->location = frame->site ? frame->site->location : text_of(NULL);
     span->begin = frame->begin;
-    span->end = thread_tick(thread, event->time);
+    span->end = thread_tick(thread, repeat->time);
     span->duration = thread->clock - frame->fired;
-    span->self = span->duration - frame->children;
+    span->overhead = earlier(thread->overhead - frame->overhead, span->duration);
+    span->self = span->duration - earlier(span->overhead + frame->children, span->duration);
     span->biggest_child = frame->biggest_child;
-    span->pid = thread->process->pid;
-    span->process_name = &thread->process->name;
-    span->tid = thread->tid;
-    span->thread = thread->serial;
-    span->frames = thread->frames;
+    span->frame = frame;
     span->depth = thread->depth--;
 
-    thread_top(thread)->children += span->duration;
-    frame_note_child(thread_top(thread), frame->label, span->duration);
+    struct frame *parent = thread_top(thread);
+    parent->children += span->duration - span->overhead;
+    frame_note_child(parent, frame->label, span->duration);
     SINKS_CALL(&builder->measuring, measure, span, true);
-    draw(builder, thread, frame, span);
+    draw(builder, thread, parent, frame, span);
     builder->backlog -= frame->label->backlog;
     frame->label->references--;
     label_release(frame->biggest_child.label);
     return true;
 }
 
-bool fast_path_add(struct builder *builder, struct thread *thread, const struct event *event)
+__attribute__((flatten)) size_t fast_path_add(struct thread *thread, const struct repeat *repeats,
+                                              size_t count)
 {
-    /* Few branches, since nearly every marker passes them all. */
-    if ((event->kind != EVENT_BEGIN && event->kind != EVENT_END) ||
-        (!builder->allows_fast_path | event->is_paused | thread->is_fresh) ||
-        (thread->overflow | (uintptr_t)event->edge.readings | (uintptr_t)thread->lookahead.first |
-         (uintptr_t)thread->schedule))
-        return false;
-    return event->kind == EVENT_BEGIN ? begin(builder, thread, event) : end(builder, thread, event);
+    struct builder *builder = thread->builder;
+    struct span *span = &builder->bare_span;
+    const struct repeat *repeat = repeats;
+
+    if (!builder->allows_fast_path || thread->is_fresh || thread->process->has_fibers ||
+        (thread->overflow | thread->visit_count | (uintptr_t)thread->lookahead.first |
+         (uintptr_t)thread->schedule | (uintptr_t)thread->process->residents))
+        return 0;
+    span->pid = thread->process->pid;
+    span->process_name = &thread->process->name;
+    span->tid = thread->tid;
+    span->thread = thread->serial;
+    span->frames = thread->frames;
+    while (repeat < repeats + count &&
+           (repeat->like->kind == EVENT_BEGIN
+                ? begin(builder, thread, repeat)
+                : repeat->like->kind == EVENT_END && end(builder, thread, repeat)))
+        repeat++;
+    return (size_t)(repeat - repeats);
 }

@@ -148,7 +148,8 @@ void flows_add(struct thread *thread, const struct event *event)
 {
     struct builder *builder = thread->builder;
     struct frame *top = thread_top(thread);
-    bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN;
+    /* A suspect may be cut short, and then not reach to here. */
+    bool in_span = thread->depth && top->flow_count < MAX_PER_SPAN && !frame_is_suspect(top);
     uint64_t time = thread_tick(thread, event->time);
 
     if (!in_span && ((thread->depth ? !frame_counts(top) : event->is_paused) ||
@@ -191,6 +192,25 @@ void flows_settle(struct builder *builder, struct frame *frame, bool drawn)
         settle(builder, end, drawn);
         release(builder, end);
     }
+}
+
+void flows_detach(struct thread *thread, struct frame *frame)
+{
+    while (frame->flows) {
+        struct flow_end *end = frame->flows;
+
+        frame->flows = end->next_in_span;
+        frame->arguments.events--;
+        if (frame_counts(frame)) {
+            anchor(thread, end);
+        } else {
+            thread->builder->totals->filtered++;
+            end->counted = true;
+            settle(thread->builder, end, false);
+        }
+        release(thread->builder, end);
+    }
+    frame->flow_count = 0;
 }
 
 unsigned flows_arriving(const struct frame *frame)

@@ -47,6 +47,9 @@ void frame_discard(struct process *process, struct frame *frame)
     frame_drop_label(process, frame);
     budget_free(process, frame->readings);
     frame->readings = NULL;
+    owner_release(process, frame->owner);
+    owner_release(process, frame->as_owner);
+    frame->owner = frame->as_owner = NULL;
 }
 
 bool frame_close(struct process *process, struct frame *frame, struct span *span,
@@ -56,14 +59,20 @@ bool frame_close(struct process *process, struct frame *frame, struct span *span
     struct argument of_process[MEASUREMENT_COUNT];
     bool drawn = false;
 
+    if (frame->resident)
+        resident_remove(process, frame);
     span->label = frame->label;
+    span->location = frame->site ? frame->site->location : text_of(NULL);
+    span->owner = frame->owner;
+    span->as_owner = frame->as_owner;
+    span->frame = frame;
     span->name = frame->label->name;
     span->group = frame->label->group;
     span->text = frame->text ? frame->text->value.string : text_of(NULL);
     span->arguments = frame->arguments.first;
     span->pid = process->pid;
     span->process_name = &process->name;
-    span->self = span->duration - frame->children;
+    span->self = span->duration - earlier(span->overhead + frame->children, span->duration);
     span->biggest_child = frame->biggest_child;
     span->entered = frame->entered;
     span->read_at_begin = frame->readings;

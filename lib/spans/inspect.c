@@ -9,19 +9,20 @@ uint64_t span_ancestor_begin(const struct span *span, uint32_t depth)
 
 struct lineage span_lineage(const struct span *span)
 {
-    struct lineage lineage = {.root = span->begin};
+    const struct span_owner *own = span->as_owner;
 
+    if (own)
+        return (struct lineage){own->id, own->parent_id, .root = own->root_id};
+    if (!span->depth)
+        return (struct lineage){0};
+
+    struct span_id id = {span->begin, span->tid};
     if (!span->frames)
-        return lineage;
-    const struct frame *own = &span->frames[span->depth - 1];
-    for (const struct frame *frame = span->frames; frame < own; frame++) {
-        if (!frame_counts(frame))
-            continue;
-        lineage.root = lineage.parent ? lineage.root : frame->begin;
-        lineage.parent = frame->begin;
-    }
-    lineage.flows_in = flows_arriving(own);
-    lineage.flows_out = own->flow_count - lineage.flows_in;
+        return (struct lineage){.own = id, .root = id};
+
+    struct lineage lineage = frame_lineage(span->frame, span->frames, span->depth, id);
+    lineage.flows_in = flows_arriving(span->frame);
+    lineage.flows_out = span->frame->flow_count - lineage.flows_in;
     return lineage;
 }
 
@@ -36,7 +37,7 @@ static bool describe(struct open_span *span, const struct frame *frame, uint64_t
     span->group = frame->label->group;
     span->begin = frame->begin;
     span->age = later(now, frame->begin) - frame->begin;
-    return frame_counts(frame);
+    return frame_counts(frame) && !frame_is_suspect(frame);
 }
 
 /* Finds the outermost of the begins that are held back and have no end. Returns how many. */
@@ -89,7 +90,11 @@ void builder_each_open(const struct builder *builder, uint64_t now,
 
             if (builder_has_thread(builder, async->thread))
                 span.thread = async->thread;
-            if (describe(&span, &async->frame, now))
+            /* Until a fiber has been seen to go on, a longjmp is as likely to have left it. */
+            if (!async->frame.is_async && !frame_is_anchored(&async->frame) &&
+                !process->has_resumed)
+                continue;
+            if (!async->lacks_begin && describe(&span, &async->frame, now))
                 visit(context, &span);
         }
     }

@@ -26,7 +26,7 @@ static void sweep(struct builder *builder)
         table_delete(&builder->labels, label);
     }
     memset(builder->labels_by_name, 0, sizeof builder->labels_by_name);
-    memset(builder->labels_by_token, 0, sizeof builder->labels_by_token);
+    memset(builder->known_begins, 0, sizeof builder->known_begins);
     builder->sweep_at = table_count(&builder->labels) + LABELS_BETWEEN_SWEEPS;
 }
 

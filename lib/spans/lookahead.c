@@ -8,9 +8,12 @@
  * - Plain nesting is right if it empties the stack, or if it alone brings f()'s span, or one below,
  *   to an end from its own function.
  * - An end is missing if the scope around it or the thread ends.
- * - If a span that plain nesting leaves open begins again, that is either a loop around a missing
- *   end or recursion. It counts as the former only once no more evidence can be had, or if g() has
- *   skipped an end before, which spares a faulty loop the wait on every iteration.
+ * - An end is missing too if a span that plain nesting leaves open begins again in the same frame.
+ *   Where frames are not known, that may be recursion. It then counts only once no more evidence
+ *   can be had, or if g() has skipped an end before, which spares a faulty loop the wait.
+ *
+ * The same doubt arises within one function, if earlier calls or the source text pair the end with
+ * an outer begin. If they do not tell, and an end proves to be missing, both spans are flagged.
  */
 #include "lib/model/schema.h"
 #include "lib/spans/state.h"
@@ -25,57 +28,94 @@ enum end_verdict {
     UNKNOWABLE
 };
 
-/* Returns the depth of the span that the end's own function began, if that is not the top one. */
+/* Of two spans that suit an end equally, whether the outer is the likelier to be its own. */
+static bool is_likelier(const struct frame *outer, const struct frame *inner)
+{
+    if (inner->address && frame_is_suspect(inner) && inner->repeats > 1 && !outer->suspect_since)
+        return true;
+    return outer->site && inner->site && outer->site->number > inner->site->number &&
+           outer->site->line != inner->site->line;
+}
+
+/* Whether neither the source nor earlier ends tell which of the top two spans the end is for. */
+static bool is_even(const struct thread *thread, const struct event *event)
+{
+    const struct frame *top = &thread->frames[thread->depth - 1], *next = top - 1;
+
+    if (!event->place.site || !top->site || !next->site || next->site == top->site ||
+        top->is_scope || next->is_scope || next->suspect_since)
+        return false;
+
+    enum fit own = leaks_fit(top, event), other = leaks_fit(next, event);
+    /* The ends on one line share a site. */
+    if (next->site->line == top->site->line)
+        return own >= FIT_FOLLOWS && other >= FIT_FOLLOWS;
+    return own == other && (own == FIT_KNOWN || (own == FIT_FOLLOWS && !is_likelier(next, top)));
+}
+
+/* Returns the depth of a span below the top one that the end may be for, or 0. */
 static uint32_t doubtful_owner(const struct thread *thread, const struct event *event)
 {
-    if (event->kind != EVENT_END || event->end.is_scope || !event->end.origin || thread->overflow)
+    enum fit best = FIT_NONE;
+    uint32_t owner = 0;
+
+    if (event->kind != EVENT_END || event->end.is_scope || thread->overflow || thread->depth < 2)
+        return 0;
+
+    const struct frame *top = &thread->frames[thread->depth - 1];
+    if (event->place.site && ((top->site && top->site->trusted_end == event->place.site) ||
+                              suspension_concerns(thread, event)))
         return 0;
     for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_SEARCH; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
+        enum fit fit = leaks_fit(frame, event);
 
-        if (frame->is_scope)
-            return 0;
-        if (frame->origin == event->end.origin)
-            return depth == thread->depth || frame->is_trusted ? 0 : depth;
+        if (frame_shields(frame, event->place.site ? event->place.frame : UINT64_MAX))
+            break;
+        if (fit > best ||
+            (fit == FIT_FOLLOWS && fit == best && is_likelier(frame, &thread->frames[owner - 1]))) {
+            best = fit;
+            owner = depth;
+        }
     }
-    return 0;
-}
-
-/* For the function that began the top span. */
-static uint64_t culprit_bit(struct thread *thread)
-{
-    return UINT64_C(1) << (thread_top(thread)->origin * UINT32_C(0x9e3779b1) >> 26);
+    if (owner == thread->depth)
+        owner = is_even(thread, event) ? owner - 1 : 0;
+    return owner && !thread->frames[owner - 1].is_trusted ? owner : 0;
 }
 
 static enum end_verdict weigh_begin(struct thread *thread, const struct event *event)
 {
     struct lookahead *ahead = &thread->lookahead;
-    uint32_t top =
-        ahead->nested || ahead->repeated ? 0 : (uint32_t)earlier(ahead->depth, ahead->owner);
+    bool is_outermost = event->kind == EVENT_BEGIN && !ahead->nested && !ahead->repeated;
+    uint32_t top = is_outermost ? (uint32_t)earlier(ahead->depth, ahead->owner) : 0;
 
-    for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--) {
-        const struct frame *frame = &thread->frames[depth - 1];
-
-        if (event->kind == EVENT_BEGIN && !frame->is_scope &&
-            frame->origin == event->begin.origin &&
-            text_equal(frame->label->name, event->edge.name))
-            ahead->repeated = true;
-    }
+    for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--)
+        ahead->repeated |= frame_is_repeated(&thread->frames[depth - 1], event);
+    if (is_outermost && ahead->is_even && !ahead->repeated &&
+        frame_is_repeated(thread_top(thread), event))
+        return NESTED;
+    /* Recursion would have another frame. */
+    if (ahead->repeated &&
+        ((is_outermost && event->place.frame) || habits_of(thread_top(thread))->leaks))
+        return END_MISSING;
+    /* A loop has gone round with nothing left over. */
+    if (is_outermost && event->place.site && ahead->depth + 1 == ahead->owner &&
+        frame_is_repeated(&thread->frames[ahead->depth], event))
+        return NESTED;
     ahead->nested++;
     ahead->scopes += event_is_scope(event);
-    return ahead->repeated && (ahead->culprits & culprit_bit(thread)) ? END_MISSING : UNDECIDED;
+    return UNDECIDED;
 }
 
-/* Whether the end suits the span that it would close if the doubtful ones had no end. */
-static bool suits_missing_end(const struct thread *thread, const struct event *event)
+/* How the end suits the span that it would close if the doubtful ones had no end. */
+static enum fit fit_if_missing(const struct thread *thread, const struct event *event)
 {
     const struct lookahead *ahead = &thread->lookahead;
     uint32_t skipped = thread->depth - ahead->owner;
+    const struct frame *closed =
+        ahead->depth < skipped ? NULL : &thread->frames[ahead->depth - skipped];
 
-    if (ahead->depth < skipped)
-        return false;
-    const struct frame *closed = &thread->frames[ahead->depth - skipped];
-    return !closed->is_scope && closed->origin == event->end.origin;
+    return closed && !closed->is_scope ? leaks_fit(closed, event) : FIT_NONE;
 }
 
 static enum end_verdict weigh_end(struct thread *thread, const struct event *event)
@@ -90,9 +130,13 @@ static enum end_verdict weigh_end(struct thread *thread, const struct event *eve
         return UNDECIDED;
     }
     const struct frame *closed = &thread->frames[--ahead->depth];
-    if (ahead->depth < ahead->owner && closed->origin == event->end.origin &&
-        !suits_missing_end(thread, event))
+    if (ahead->depth < ahead->owner && leaks_fit(closed, event) > fit_if_missing(thread, event))
         return NESTED;
+    /* That end is left for a span from before the trace, so the count proves nothing. */
+    if (ahead->depth == 0 && thread->process->has_past && event->place.site &&
+        leaks_fit(closed, event) == FIT_NONE && thread_top(thread)->site &&
+        thread_top(thread)->site->own_ends[0])
+        return END_MISSING;
     return ahead->depth == 0 || closed[-1].is_scope ? NESTED : UNDECIDED;
 }
 
@@ -105,6 +149,7 @@ static enum end_verdict judge(struct thread *thread, uint32_t owner)
     if (!ahead->judged) {
         ahead->judged = ahead->first;
         ahead->owner = owner;
+        ahead->is_even = owner + 1 == thread->depth && is_even(thread, &ahead->first->event);
         ahead->depth = thread->depth - 1;
         ahead->nested = ahead->scopes = 0;
         ahead->repeated = false;
@@ -122,18 +167,38 @@ static enum end_verdict judge(struct thread *thread, uint32_t owner)
 static void apply(struct thread *thread, const struct event *event, uint32_t owner,
                   enum end_verdict verdict)
 {
-    if (verdict == UNKNOWABLE) {
-        thread_top(thread)->arguments.events++;
-        stack_unwind(thread, thread->depth - 1, event->time, NO_END);
+    struct frame *top = thread_top(thread);
+    bool is_even = owner && thread->lookahead.is_even;
+
+    if (verdict == UNKNOWABLE || (verdict == END_MISSING && is_even)) {
+        top->arguments.events++;
+        stack_pop(thread, event->time, NO_END, NULL);
         return;
     }
     if (verdict == END_MISSING) {
-        thread->lookahead.culprits |= culprit_bit(thread);
-        stack_unwind(thread, owner, event->time - (thread->depth - owner), NO_END);
-    } else if (owner) {
+        habits_of(top)->leaks = true;
+        stack_unwind(thread, owner, event->time);
+    } else if (owner && top->site && !is_even) {
+        top->site->trusted_end = event->place.site;
+    } else if (owner && !is_even) {
         thread->frames[owner - 1].is_trusted = true;
     }
-    stack_apply(thread, event);
+    pairing_apply(thread, event);
+}
+
+/* Once no more events will come, or with `fallback` UNDECIDED, once no more can be held. */
+static enum end_verdict give_up(struct thread *thread, enum end_verdict fallback)
+{
+    const struct marker_site *site = thread_top(thread)->site;
+
+    if (thread->lookahead.is_even && fallback != END_MISSING) {
+        thread->frames[thread->depth - 2].is_trusted = true; /* or each end would wait as long */
+        return NESTED;
+    }
+    if (fallback != UNDECIDED)
+        return fallback;
+    /* A span that has an end of its own is not a helper's. */
+    return site && site->partner ? UNKNOWABLE : NESTED;
 }
 
 /* Applies held events in order, with `fallback` for an end that the rest does not decide. */
@@ -143,13 +208,17 @@ static void release(struct thread *thread, enum end_verdict fallback)
 
     while (ahead->first) {
         struct held_event *held = ahead->first;
+
+        if (!ahead->judged)
+            leaks_unwind_scopes(thread, &held->event);
+
         uint32_t owner = doubtful_owner(thread, &held->event);
         enum end_verdict verdict = owner ? judge(thread, owner) : NESTED;
 
         if (verdict == UNDECIDED && fallback == UNDECIDED && ahead->count < MAX_HELD)
             return;
         if (verdict == UNDECIDED)
-            verdict = ahead->repeated ? END_MISSING : fallback == UNDECIDED ? NESTED : fallback;
+            verdict = ahead->repeated ? END_MISSING : give_up(thread, fallback);
         ahead->first = held->next;
         ahead->judged = NULL;
         ahead->count -= event_is_marker(&held->event);
@@ -176,13 +245,15 @@ static bool hold(struct thread *thread, const struct event *event)
 
 void lookahead_add(struct thread *thread, const struct event *event)
 {
+    if (!thread->lookahead.first)
+        leaks_unwind_scopes(thread, event);
     if (!thread->lookahead.first && !doubtful_owner(thread, event)) {
-        stack_apply(thread, event);
+        pairing_apply(thread, event);
     } else if (hold(thread, event)) {
         release(thread, UNDECIDED);
     } else {
         release(thread, NESTED);
-        stack_apply(thread, event);
+        pairing_apply(thread, event);
     }
 }
 

@@ -88,10 +88,9 @@ static struct argument **find_argument(struct frame *frame, enum measurement whi
 }
 
 /* They count only if all the scheduler's are there, and fit the span's length but for nudges. */
-void measurements_import(struct thread *thread, struct measurements *measured)
+static void import_measured(struct process *process, struct frame *frame, uint64_t duration,
+                            struct measurements *measured)
 {
-    struct frame *frame = thread_top(thread);
-    uint64_t duration = thread->clock - frame->fired;
     struct measurements found = {.known = 1U << MEASUREMENT_UNKNOWN};
     const uint64_t *values = found.values;
     uint32_t present = 0;
@@ -110,6 +109,8 @@ void measurements_import(struct thread *thread, struct measurements *measured)
 
     uint64_t sum = values[MEASUREMENT_CPU] + values[MEASUREMENT_RUNNABLE] +
                    values[MEASUREMENT_BLOCKED] + values[MEASUREMENT_UNKNOWN];
+    /* An async span has only the times in which threads worked for it. */
+    duration = frame->is_async ? sum : duration;
     if (~found.known & SCHED_MEASUREMENTS ||
         later(sum, duration) - earlier(sum, duration) > LEAD_IN)
         return;
@@ -119,6 +120,24 @@ void measurements_import(struct thread *thread, struct measurements *measured)
                                                values[MEASUREMENT_SWITCHES]},
                            values[MEASUREMENT_UNKNOWN]);
     EACH_MEASUREMENT (present, which)
-        argument_remove(thread->process, find_argument(frame, which));
-    thread->builder->totals->measured |= SCHED_MEASUREMENTS;
+        argument_remove(process, find_argument(frame, which));
+    process->builder->totals->measured |= SCHED_MEASUREMENTS;
+}
+
+void measurements_import(struct process *process, struct frame *frame, struct span *span,
+                         struct measurements *measured)
+{
+    struct argument **link = arguments_find_link(&frame->arguments, LOCATION_KEY);
+
+    if (*link && (*link)->value.type == VALUE_STRING && (*link)->value.string.size &&
+        (*link)->value.string.size <= NAME_MAX_BYTES &&
+        (frame->site = site_at(process->builder, (*link)->value.string)))
+        argument_remove(process, link);
+    link = arguments_find_link(&frame->arguments, OVERHEAD_KEY);
+    if (*link && (*link)->value.type == VALUE_INT && (*link)->value.integer > 0) {
+        span->overhead = earlier((uint64_t)(*link)->value.integer, span->duration);
+        argument_remove(process, link);
+    }
+    if (span->incomplete != NO_BEGIN)
+        import_measured(process, frame, span->duration, measured);
 }

@@ -42,6 +42,7 @@ void points_instant(struct thread *thread, const struct event *event)
     if (event->kind == EVENT_INSTANT) {
         point = point_of(thread, time, event->instant.name, event->instant.group);
         point.arguments = thread->pending.first;
+        point.location = event->place.location;
     } else {
         point = point_of(thread, time, is_log ? TEXT("log") : TEXT("snapshot"), OWN_GROUP);
         point.arguments = &text;
@@ -56,6 +57,7 @@ void points_instant(struct thread *thread, const struct event *event)
         struct frame *top = thread_top(thread);
 
         top->first_child = earlier(top->first_child, point.time);
+        point.owner = thread_visit(thread) ? thread_visit(thread)->owner : NULL;
         EMIT(thread->builder, instant, &point);
     }
     arguments_move(thread->process, NULL, &thread->pending);

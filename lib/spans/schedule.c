@@ -374,55 +374,54 @@ void schedule_apply(struct thread *thread, const struct event *event)
         restore_span(thread, &event->span_checkpoint);
 }
 
-static bool grow_begins(struct thread *thread)
-{
-    struct schedule *schedule = thread->schedule;
-    size_t size = thread->capacity * sizeof *schedule->begins;
-    struct sched_counts *begins = budget_alloc(thread->process, size);
-
-    if (!begins)
-        return false;
-    memset(begins, 0, size);
-    if (schedule->capacity)
-        memcpy(begins, schedule->begins, schedule->capacity * sizeof *begins);
-    budget_free(thread->process, schedule->begins);
-    schedule->begins = begins;
-    schedule->capacity = thread->capacity;
-    return true;
-}
-
 void schedule_begin_span(struct thread *thread)
 {
     struct schedule *schedule = thread->schedule;
 
-    if (thread->depth <= schedule->capacity || grow_begins(thread))
+    while (thread->depth > schedule->capacity &&
+           budget_grow(thread->process, &schedule->begins, &schedule->capacity,
+                       sizeof *schedule->begins))
+        continue;
+    if (thread->depth <= schedule->capacity)
         schedule->begins[thread->depth - 1] = read_at(schedule, thread->clock);
+}
+
+struct sched_counts schedule_read(const struct thread *thread, uint64_t time)
+{
+    return read_at(thread->schedule, time);
+}
+
+bool schedule_since(const struct thread *thread, struct sched_counts begin, uint64_t from,
+                    uint64_t until, struct sched_counts *rise)
+{
+    const struct time_slice *slice = last_slice(thread->schedule);
+    struct sched_counts end = read_at(thread->schedule, until);
+
+    if (slice && slice->inferred && from < slice->begin && until >= slice->begin) {
+        uint64_t in_doubt = slice->begin - earlier(later(slice->earliest, from), slice->begin);
+
+        end.unknown += in_doubt;
+        end.blocked -= slice->missed_wake ? earlier(in_doubt, end.blocked) : 0;
+    }
+    *rise = (struct sched_counts){.cpu = later(end.cpu, begin.cpu) - begin.cpu,
+                                  .blocked = later(end.blocked, begin.blocked) - begin.blocked,
+                                  .switches = end.switches - begin.switches,
+                                  .unknown = end.unknown - begin.unknown};
+    return begin.known && end.known && from >= whole_from(thread);
 }
 
 bool schedule_end_span(struct thread *thread, struct measurements *measured)
 {
     struct schedule *schedule = thread->schedule;
-    const struct time_slice *slice = last_slice(schedule);
     uint64_t fired = thread_top(thread)->fired;
+    struct sched_counts rise;
 
-    if (thread->depth > schedule->capacity || fired < whole_from(thread))
+    if (thread->depth > schedule->capacity ||
+        !schedule_since(thread, schedule->begins[thread->depth - 1], fired, thread->clock, &rise))
         return false;
-    struct sched_counts begin = schedule->begins[thread->depth - 1];
-    struct sched_counts end = read_at(schedule, thread->clock);
-    if (slice && slice->inferred && fired < slice->begin && thread->clock >= slice->begin) {
-        uint64_t in_doubt = slice->begin - earlier(later(slice->earliest, fired), slice->begin);
-
-        end.unknown += in_doubt;
-        end.blocked -= slice->missed_wake ? earlier(in_doubt, end.blocked) : 0;
-    }
-    if (!begin.known || !end.known)
-        return false;
-    measurements_fit_times(
-        measured, thread->clock - fired,
-        (struct sched_sums){.cpu = later(end.cpu, begin.cpu) - begin.cpu,
-                            .blocked = later(end.blocked, begin.blocked) - begin.blocked,
-                            .switches = end.switches - begin.switches},
-        end.unknown - begin.unknown);
+    measurements_fit_times(measured, thread->clock - fired,
+                           (struct sched_sums){rise.cpu, rise.blocked, rise.switches},
+                           rise.unknown);
     return true;
 }
 

@@ -1,11 +1,7 @@
-/*
- * One thread's stack of spans.
- *
- * A scope's end closes the innermost scope of the same function, and flags whatever is still open
- * above it. A plain end closes the top span, but never a scope. An end with nothing to close
- * makes a span with no begin. A paired end closes the span that its source names, or none.
- */
+/* One thread's stack of spans: what opening, closing and taking one out do. */
 #include "lib/spans/state.h"
+
+#include <utlist.h>
 
 #define MAX_DEPTH 65536
 
@@ -18,79 +14,58 @@ void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag)
         .begin = later(thread->now, time), .fired = thread->clock, .first_child = UINT64_MAX};
     thread->unseen_flag = flag;
     thread->height = 0;
+    thread->highest = 0;
     thread->is_fresh = true;
 }
 
-static bool grow_stack(struct thread *thread)
+/* A scope's end has the site of its begin. */
+static struct marker_site *site_of_begin(const struct thread *thread, const struct event *event)
 {
-    if (thread->depth < thread->capacity)
-        return true;
-    if (thread->depth == MAX_DEPTH)
-        return false;
-    uint32_t capacity = thread->capacity ? 2 * thread->capacity : 4;
-    struct frame *frames = budget_alloc(thread->process, capacity * sizeof *frames);
-    if (!frames)
-        return false;
-    if (thread->depth)
-        memcpy(frames, thread->frames, thread->depth * sizeof *frames);
-    budget_free(thread->process, thread->frames);
-    thread->frames = frames;
-    thread->capacity = capacity;
-    return true;
+    return event->kind == EVENT_END && !event->end.is_scope ? NULL
+                                                            : site_of(thread->builder, event);
 }
 
-static bool push(struct thread *thread, const struct event *event, uint64_t time)
+bool stack_push(struct thread *thread, const struct event *event, uint64_t time)
 {
-    if (!grow_stack(thread))
+    struct process *process = thread->process;
+    const struct visit *visit = thread_visit(thread);
+    uint64_t overhead = 0;
+
+    if (thread->depth == thread->capacity &&
+        (thread->depth == MAX_DEPTH ||
+         !budget_grow(process, &thread->frames, &thread->capacity, sizeof *thread->frames)))
         return false;
+
     struct frame *frame = &thread->frames[thread->depth];
-    *frame = (struct frame){.first_child = UINT64_MAX,
+    *frame = (struct frame){.site = site_of_begin(thread, event),
+                            .address = event->place.frame,
+                            .first_child = UINT64_MAX,
                             .module = event->module,
-                            .is_scope = event_is_scope(event),
-                            .is_paused = event->is_paused};
-    if (!frame_open(thread->process, frame, &event->edge))
+                            .is_scope = event_is_scope(event)};
+    if (!frame_open(process, frame, &event->edge))
         return false;
     if (event->kind == EVENT_BEGIN) {
         frame->origin = event->begin.origin;
         frame->children = event->begin.children;
+        overhead = event->begin.overhead;
     } else if (event->kind == EVENT_PAIRED_BEGIN) {
         frame->is_paired = true;
         frame->paired_depth = event->paired_begin.depth;
         frame->children = event->paired_begin.children;
+        overhead = event->paired_begin.overhead;
     }
     if (event->edge.readings && event_is_begin(event) &&
-        (frame->readings = budget_alloc(thread->process, sizeof *frame->readings)))
+        (frame->readings = budget_alloc(process, sizeof *frame->readings)))
         *frame->readings = *event->edge.readings;
+    frame->is_paused = event->is_paused;
+    frame->owner = owner_hold(visit_open_owner(visit));
+    frame->overhead = thread->overhead - overhead;
     frame->begin = thread_tick(thread, time);
     frame->fired = thread->clock = later(thread->clock, time);
     thread->depth++;
     if (thread->schedule)
         schedule_begin_span(thread);
     return true;
-}
-
-static void announce(struct thread *thread)
-{
-    struct builder *builder = thread->builder;
-
-    if (!builder->wants_enter)
-        return;
-    const struct filter *filter = builder->filter;
-    struct frame *frame = thread_top(thread);
-
-    frame->entered = frame_counts(frame) && !filter->min_duration && !filter->from &&
-                     frame->fired <= builder->until && thread->depth <= MAX_DRAWN_DEPTH &&
-                     (!filter->depth || thread->depth <= filter->depth);
-    if (!frame->entered)
-        return;
-    struct span span = {.name = frame->label->name,
-                        .group = frame->label->group,
-                        .begin = frame->begin,
-                        .pid = thread->process->pid,
-                        .tid = thread->tid,
-                        .thread = thread->serial,
-                        .depth = thread->depth};
-    EMIT(builder, enter, &span);
 }
 
 /* Takes the span's exact length, and leaves it out if it lies outside the time range. */
@@ -101,56 +76,207 @@ static void time_span(struct thread *thread, struct frame *frame, struct span *s
     frame->is_paused |= !in_range(thread->builder, frame->fired, thread->clock);
 }
 
-/* `readings` are those at its end, or NULL. */
-static void pop(struct thread *thread, uint64_t time, enum incomplete flag,
-                const struct measurements *readings)
+/* Gives `parent` the time of a span inside it. An incomplete one has only its children's to give.
+ */
+static void credit_parent(struct thread *thread, struct frame *parent, const struct frame *frame,
+                          const struct span *span)
 {
-    struct frame *frame = thread_top(thread);
-    struct span span = {.begin = frame->begin,
-                        .end = thread_tick(thread, time),
-                        .tid = thread->tid,
-                        .thread = thread->serial,
-                        .depth = thread->depth,
-                        .incomplete = flag,
-                        .read_at_end = readings,
-                        .frames = thread->frames};
-    struct measurements measured;
+    struct visit *visit = thread_visit(thread);
+    uint64_t time = span->incomplete ? frame->children : span->duration - span->overhead;
+    struct child child = span->incomplete      ? frame->biggest_child
+                         : frame_counts(frame) ? (struct child){frame->label, span->duration}
+                                               : (struct child){0};
 
-    measured.known = 0;
-    time_span(thread, frame, &span, time);
-    if (flag != NO_BEGIN && thread->schedule) {
-        if (!schedule_end_span(thread, &measured))
-            thread->builder->totals->unscheduled += !flag && frame_counts(frame);
-    } else if (flag != NO_BEGIN && thread->is_imported) {
-        measurements_import(thread, &measured);
+    parent->children += time;
+    if (visit && visit->begin <= frame->fired)
+        visit->children += time;
+    if (frame->owner && frame->owner->open) {
+        frame_note_child(&frame->owner->open->frame, child.label, child.duration);
+        if (!span->incomplete)
+            owner_cover(frame->owner, frame->fired, thread->clock, span->overhead);
+    } else {
+        frame_note_child(parent, child.label, child.duration);
     }
-    thread->depth--;
-
-    /* An incomplete span's length is unknown, so its children count as its parent's. */
-    struct frame *parent = thread_top(thread);
-    parent->children += flag ? frame->children : span.duration;
-    if (flag)
-        frame_note_child(parent, frame->biggest_child.label, frame->biggest_child.duration);
-    else if (frame_counts(frame))
-        frame_note_child(parent, frame->label, span.duration);
-
-    bool drawn =
-        frame_close(thread->process, frame, &span, &measured, span.depth > MAX_DRAWN_DEPTH);
-    label_release(frame->biggest_child.label);
-    parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
-    if (drawn && span.depth > thread->height)
-        thread->height = span.depth;
 }
 
-void stack_unwind(struct thread *thread, uint32_t depth, uint64_t time, enum incomplete flag)
+/* Visits that began above this depth are now one level lower. */
+static void lower_visits(struct thread *thread, uint32_t depth)
 {
-    while (thread->depth > depth)
-        pop(thread, time, flag, NULL);
+    for (uint32_t i = thread->visit_count; i && thread->visits[i - 1].depth >= depth; i--)
+        thread->visits[i - 1].depth--;
+}
+
+static struct span span_of(const struct thread *thread, const struct frame *frame, uint32_t depth)
+{
+    return (struct span){.begin = frame->begin,
+                         .tid = thread->tid,
+                         .thread = thread->serial,
+                         .depth = depth,
+                         .frames = thread->frames};
+}
+
+/* Draws a leaked span only for as long as it was not in doubt, so that it encloses no later one. */
+static void cut_short(struct span *span, const struct frame *frame)
+{
+    span->end = later(frame->suspect_since, frame->begin + 1);
+    span->duration = span->end - frame->begin;
+    span->incomplete = NO_END;
+    span->is_leaked = span->is_cut_short = true;
+}
+
+void stack_close_parked(struct thread *thread, uint32_t kept)
+{
+    struct frame *top = thread_top(thread);
+
+    for (; top->parked && top->parked_count > kept; top->parked_count--) {
+        struct parked *parked = top->parked;
+        struct span span = span_of(thread, &parked->frame, thread->depth + 1);
+
+        DL_DELETE(top->parked, parked);
+        cut_short(&span, &parked->frame);
+        parked->frame.is_paused |= !in_range(thread->builder, span.begin, span.end);
+        if (frame_close(thread->process, &parked->frame, &span, NULL, span.depth > MAX_DRAWN_DEPTH))
+            top->first_child = earlier(top->first_child, span.begin);
+        label_release(parked->frame.biggest_child.label);
+        budget_free(thread->process, parked);
+        top->forgotten++;
+    }
+}
+
+/* Moves the time at which `outer` may be cut short out of the stretch, which then covers it too. */
+static void keep_around(struct thread *thread, struct frame *outer, uint64_t *from)
+{
+    if (outer->begin < *from && *from < outer->suspect_since) {
+        outer->suspect_since = thread_tick(thread, 0);
+        *from = outer->begin;
+    }
+}
+
+/* The top span, which has been in doubt, is ending. No other may be cut short in the middle of it.
+ */
+static void keep_others_around(struct thread *thread)
+{
+    uint64_t from = thread_top(thread)->begin;
+
+    for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_DRAWN_DEPTH;
+         depth--) {
+        struct frame *outer = depth > 1 ? &thread->frames[depth - 2] : &thread->unseen;
+        struct parked *parked = outer->parked;
+
+        for (uint32_t i = 0; thread->frames[depth - 1].is_revived && i < outer->parked_count; i++) {
+            parked = parked->prev;
+            keep_around(thread, &parked->frame, &from);
+        }
+        keep_around(thread, outer, &from);
+    }
+}
+
+static void close_top(struct thread *thread, uint64_t time, struct span span)
+{
+    struct frame *frame = thread_top(thread);
+    struct measurements measured;
+    /* A revived span goes around those that were drawn in the meantime. */
+    uint32_t height = frame->is_revived ? thread->height + 1 : span.depth;
+
+    if (frame->parked)
+        stack_close_parked(thread, 0);
+    measured.known = 0;
+    span.end = thread_tick(thread, time);
+    time_span(thread, frame, &span, time);
+    span.overhead =
+        span.incomplete ? 0 : earlier(thread->overhead - frame->overhead, span.duration);
+    if (thread->is_imported)
+        measurements_import(thread->process, frame, &span, &measured);
+    else if (span.incomplete != NO_BEGIN && thread->schedule &&
+             !schedule_end_span(thread, &measured))
+        thread->builder->totals->unscheduled += !span.incomplete && frame_counts(frame);
+    if (frame->suspect_since && !span.incomplete)
+        *habits_of(frame) = (struct habits){.nests = true};
+    span.is_leaked |= span.incomplete == NO_END && frame_is_suspect(frame);
+    if (span.is_leaked && frame_is_suspect(frame) && frame->repeats > 1) {
+        cut_short(&span, frame);
+        measured.known = 0;
+    }
+    if (frame->suspect_since && !span.is_cut_short)
+        keep_others_around(thread);
+    lower_visits(thread, thread->depth--);
+
+    struct frame *parent = thread_top(thread);
+    credit_parent(thread, parent, frame, &span);
+
+    bool drawn = frame_close(thread->process, frame, &span, &measured, height > MAX_DRAWN_DEPTH);
+    label_release(frame->biggest_child.label);
+    parent->first_child = earlier(parent->first_child, drawn ? span.begin : frame->first_child);
+    if (drawn && height > thread->height)
+        thread->height = height;
+    *frame = (struct frame){0};
+}
+
+void stack_pop(struct thread *thread, uint64_t time, enum incomplete flag,
+               const struct measurements *readings)
+{
+    struct span span = span_of(thread, thread_top(thread), thread->depth);
+
+    span.incomplete = flag;
+    span.read_at_end = readings;
+    close_top(thread, time, span);
+}
+
+void stack_unwind(struct thread *thread, uint32_t depth, uint64_t time)
+{
+    time -= earlier(thread->depth - depth, time);
+    while (thread->depth > depth) {
+        struct span span = span_of(thread, thread_top(thread), thread->depth);
+
+        span.incomplete = NO_END;
+        span.is_leaked = true;
+        close_top(thread, time, span);
+    }
+}
+
+void stack_remove(struct thread *thread, uint32_t depth, uint64_t time)
+{
+    struct frame *frame = &thread->frames[depth - 1];
+    struct frame *parent = depth > 1 ? frame - 1 : &thread->unseen;
+    struct span span = span_of(thread, frame, depth);
+    struct schedule *schedule = thread->schedule;
+
+    /* To the sinks it is as if it had ended, and been filtered out. */
+    span.name = frame->label->name;
+    span.group = frame->label->group;
+    span.label = frame->label;
+    span.end = later(thread->now, time);
+    span.pid = thread->process->pid;
+    span.process_name = &thread->process->name;
+    span.incomplete = NO_END;
+    span.entered = frame->entered;
+    span.owner = frame->owner;
+    span.as_owner = frame->as_owner;
+    span.is_cut_short = !frame->as_owner;
+    span.frame = frame;
+    SINKS_CALL(&thread->builder->measuring, measure, &span, false);
+
+    parent->children += frame->children;
+    parent->first_child = earlier(parent->first_child, frame->first_child);
+    lower_visits(thread, depth);
+    for (uint32_t i = depth; i < thread->depth; i++) {
+        thread->frames[i - 1] = thread->frames[i];
+        if (thread->frames[i - 1].resident)
+            thread->frames[i - 1].resident->depth = i;
+        if (schedule && i < schedule->capacity)
+            schedule->begins[i - 1] = schedule->begins[i];
+    }
+    thread->frames[--thread->depth] = (struct frame){0};
+    thread->lookahead.judged = NULL; /* since it goes by depths */
 }
 
 void stack_cut(struct thread *thread, uint64_t time, enum incomplete flag)
 {
-    stack_unwind(thread, 0, time, flag);
+    visits_cut(thread);
+    resident_settle(thread, true);
+    while (thread->depth)
+        stack_pop(thread, time, flag, NULL);
+    stack_close_parked(thread, 0);
     /* These were kept for a span that might have begun unseen, but none has ended. */
     *(thread->unseen.is_paused ? &thread->builder->totals->filtered
                                : &thread->builder->totals->stray_arguments) +=
@@ -179,235 +305,40 @@ static void end_unseen(struct thread *thread, const struct event *event)
         count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1);
         return;
     }
+    stack_close_parked(thread, 0);
+    frame->site = site_of_begin(thread, event);
+
     bool paused = frame->is_paused;
     time_span(thread, frame, &span, event->time);
+    if (thread->is_imported)
+        measurements_import(thread->process, frame, &span, &measured);
     if (frame_close(thread->process, frame, &span, &measured, thread->height >= MAX_DRAWN_DEPTH)) {
         thread->height++;
         frame->begin--;
     }
 
     frame->is_paused = paused;
+    frame->site = NULL;
 }
 
 /* The begin lies somewhere inside the top span, so draw only what is certain. */
 static void end_stray(struct thread *thread, const struct event *event)
 {
-    if (!push(thread, event, thread->clock)) {
+    if (!stack_push(thread, event, thread->clock)) {
         count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1);
         return;
     }
     arguments_move(thread->process, &thread_top(thread)->arguments, &thread->pending);
-    pop(thread, event->time, NO_BEGIN, event->edge.readings);
+    stack_pop(thread, event->time, NO_BEGIN, event->edge.readings);
 }
 
-/* Whether the end's own begin may have fired inside `frame`, before its file had probes. */
-static bool missed_its_begin(const struct builder *builder, const struct frame *frame,
-                             const struct event *event)
+void stack_end_unopened(struct thread *thread, const struct event *event)
 {
-    return event->module != frame->module && frame->begin < builder->armed_at[event->module];
-}
-
-static bool is_own_scope(const struct frame *frame, const struct event *event)
-{
-    return frame->is_scope && !frame->is_paired && frame->origin == event->end.origin;
-}
-
-/* Returns the depth of the end's own scope, or else of the span that may enclose it, or 0. */
-static uint32_t find_scope(const struct thread *thread, const struct event *event)
-{
-    uint32_t enclosing = 0;
-
-    /* Spans below `enclosing` stay open, so searching them all could be repeated without end. */
-    for (uint32_t depth = thread->depth; depth && depth + MAX_DRAWN_DEPTH > enclosing; depth--) {
-        const struct frame *frame = &thread->frames[depth - 1];
-
-        if (is_own_scope(frame, event))
-            return depth;
-        if (!enclosing && missed_its_begin(thread->builder, frame, event))
-            enclosing = depth;
-    }
-    return enclosing;
-}
-
-static void end_scope(struct thread *thread, const struct event *event)
-{
-    uint32_t depth = find_scope(thread, event);
-
-    stack_unwind(thread, depth, event->time - (thread->depth - depth), NO_END);
-    if (depth == 0) {
-        end_unseen(thread, event);
-    } else if (!is_own_scope(thread_top(thread), event)) {
+    if (thread->depth) {
         end_stray(thread, event);
-    } else {
-        thread_top(thread)->arguments.events++;
-        pop(thread, event->time, COMPLETE, event->edge.readings);
+        return;
     }
-}
-
-/* Where the source's span is among ours, or 0 if the end of a marker's span around it closed it. */
-static uint32_t find_paired(const struct thread *thread, uint32_t paired_depth)
-{
-    for (uint32_t depth = paired_depth ? thread->depth : 0; depth; depth--) {
-        const struct frame *frame = &thread->frames[depth - 1];
-
-        if (frame->paired_depth && frame->paired_depth <= paired_depth)
-            return frame->paired_depth == paired_depth ? depth : 0;
-    }
-    return 0;
-}
-
-/* A derived end is its source's finding that the span was abandoned, at some time before. */
-static void end_paired(struct thread *thread, const struct event *event)
-{
-    const struct paired_end_event *end = &event->paired_end;
-    uint32_t depth = find_paired(thread, end->depth);
-
-    if (depth && depth < thread->depth && event->is_derived) {
-        /* The markers' spans above it may have begun since, so it waits for their ends. */
-        thread->frames[depth - 1].paired_depth = 0;
-    } else if (depth) {
-        stack_unwind(thread, depth, event->time - (thread->depth - depth), NO_END);
-        if (end->keeps_name)
-            thread_top(thread)->arguments.events += !event->is_derived;
-        else
-            frame_amend(thread->process, thread_top(thread), &end->edge);
-        arguments_move(thread->process, &thread_top(thread)->arguments, &thread->pending);
-        pop(thread, event->time, end->incomplete, end->edge.readings);
-    } else if (!event->is_derived && thread->depth) {
-        end_stray(thread, event);
-    } else if (!event->is_derived) {
+    if (event->kind == EVENT_PAIRED_END)
         arguments_move(thread->process, &thread->unseen.arguments, &thread->pending);
-        end_unseen(thread, event);
-    }
-    arguments_move(thread->process, NULL, &thread->pending);
-}
-
-/* A plain end reaches its own function's span through paired ones, which then lack their ends. */
-static void skip_paired(struct thread *thread, const struct event *event)
-{
-    uint32_t depth = thread->depth;
-
-    while (depth && depth + MAX_DRAWN_DEPTH > thread->depth && thread->frames[depth - 1].is_paired)
-        depth--;
-    if (depth && !thread->frames[depth - 1].is_scope &&
-        thread->frames[depth - 1].origin == event->end.origin)
-        stack_unwind(thread, depth, event->time - (thread->depth - depth), NO_END);
-}
-
-static void end_plain(struct thread *thread, const struct event *event)
-{
-    skip_paired(thread, event);
-    struct frame *top = thread_top(thread);
-
-    if (thread->depth == 0) {
-        end_unseen(thread, event);
-    } else if (top->is_scope || missed_its_begin(thread->builder, top, event)) {
-        end_stray(thread, event);
-    } else {
-        frame_amend(thread->process, top, &event->edge);
-        pop(thread, event->time, COMPLETE, event->edge.readings);
-    }
-}
-
-/* Above a cap only the nesting is followed, so that the spans below still pair. */
-static void overflow(struct thread *thread, const struct event *event)
-{
-    thread->overflow += event_is_begin(event);
-    thread->overflow -= event_is_end(event);
-    count_capped(thread->builder->totals, CAP_OPEN_SPANS, !event->is_derived);
-}
-
-static void add_argument(struct thread *thread, const struct event *event)
-{
-    if (event->argument.owner != OWNER_OPEN_SPAN)
-        arguments_set(thread->process, &thread->pending, event);
-    else if (thread->depth || !async_take_argument(thread, event))
-        arguments_set(thread->process, &thread_top(thread)->arguments, event);
-}
-
-void stack_apply(struct thread *thread, const struct event *event)
-{
-    if (!event_is_marker(event)) {
-        (event->kind == EVENT_WAIT ? waits_place : schedule_apply)(thread, event);
-        return;
-    }
-    if (thread->schedule)
-        schedule_see_marker(thread, event);
-    if (thread->is_fresh) {
-        /* A pause that came later finds those spans open, and lets them finish. */
-        thread->unseen.is_paused =
-            event->is_paused && thread->process->paused_since <= thread->unseen.begin;
-        thread->is_fresh = false;
-    }
-    if (thread->overflow) {
-        overflow(thread, event);
-        return;
-    }
-    /* Abandoned spans that were waiting for the ends of those above them. */
-    while (event->is_usdt && !event->is_replayed && thread_top(thread)->is_paired &&
-           !thread_top(thread)->paired_depth)
-        pop(thread, event->time, NO_END, NULL);
-    switch (event->kind) {
-    case EVENT_BEGIN:
-    case EVENT_PAIRED_BEGIN:
-        if (push(thread, event, event->time))
-            announce(thread);
-        else
-            overflow(thread, event);
-        break;
-    case EVENT_END:
-        (event->end.is_scope ? end_scope : end_plain)(thread, event);
-        break;
-    case EVENT_PAIRED_END:
-        end_paired(thread, event);
-        break;
-    case EVENT_SILENT:
-        break;
-    case EVENT_ARGUMENT:
-        add_argument(thread, event);
-        break;
-    case EVENT_FLOW_OUT:
-    case EVENT_FLOW_IN:
-        flows_add(thread, event);
-        break;
-    default:
-        points_instant(thread, event);
-    }
-}
-
-static uint32_t find_innermost_scope(const struct thread *thread, uint16_t module)
-{
-    for (uint32_t depth = thread->depth; depth && depth + MAX_DRAWN_DEPTH > thread->depth;
-         depth--) {
-        if (thread->frames[depth - 1].is_scope && thread->frames[depth - 1].module == module)
-            return depth;
-    }
-    return 0;
-}
-
-/*
- * An injected library's innermost span is about to outlive its parent, so it goes on as an async
- * span. To the stack it is as if it had been filtered out.
- */
-void stack_make_async(struct thread *thread, const struct event *event)
-{
-    uint32_t depth = find_innermost_scope(thread, event->module);
-    struct event begin = *event;
-
-    if (thread->overflow) {
-        thread->overflow--;
-        count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1);
-        return;
-    }
-    if (!depth)
-        return; /* Its end will say that it has no begin. */
-
-    struct frame *frame = &thread->frames[depth - 1];
-    arguments_move(thread->process, NULL, &thread->pending);
-    arguments_move(thread->process, &thread->pending, &frame->arguments);
-    begin.time = frame->fired;
-    begin.is_paused = frame->is_paused;
-    frame->is_paused = true;
-    stack_unwind(thread, depth - 1, event->time, NO_END);
-    async_begin(thread, &begin);
+    end_unseen(thread, event);
 }

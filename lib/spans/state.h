@@ -64,36 +64,113 @@ struct argument_list {
     uint64_t events; /* markers that share the span's fate, if a filter or a cap leaves it out */
 };
 
-/* An open span, on a stack or async. */
-struct frame {
-    struct label *label;
-    struct argument *text;
-    struct argument_list arguments;
-    struct flow_end *flows;
-    struct measurements *readings; /* at its begin, or NULL */
-    uint64_t begin;
-    uint64_t fired;    /* its begin before any nudge */
-    uint64_t children; /* time spent in complete spans inside it */
-    struct child biggest_child;
-    uint64_t first_child;
-    uint32_t origin;
-    uint32_t paired_depth; /* by its source's count; 0 once the source has given it up */
-    uint16_t module, flow_count;
-    uint16_t label_bytes; /* charged to its process, if it was the first with its label */
-    bool is_paired;
-    bool is_scope; /* or paired: no plain end can close it */
-    bool is_async, entered;
-    bool is_paused;  /* or, once it has ended, outside the time range */
-    bool is_trusted; /* its function is known to end spans that others began */
+/* What the builder knows of one site of a marker. It lasts as long as the builder. */
+struct marker_site {
+    struct table_node node;
+    struct text location;
+    uint32_t number, partner; /* as in struct place */
+    uint16_t module;
+    struct habits habits;
+    uint32_t own_ends[4];     /* the sites of ends that have closed its spans in the same call */
+    uint32_t trusted_end;     /* and of one that was in doubt, but proved to close them */
+    uint64_t file, line;      /* hashes of its location, without and with the line */
+    uint64_t anchor_distance; /* the least from its anchor to that of the span that it was in */
 };
 
+static inline bool site_has_own_end(const struct marker_site *site, uint32_t end)
+{
+    return site && (site->own_ends[0] == end || site->own_ends[1] == end ||
+                    site->own_ends[2] == end || site->own_ends[3] == end);
+}
+
+/* An open span, on a stack or async. */
+struct frame {
+    /* The fast path sets these, and needs the rest of an unused frame to be zero. */
+    struct label *label;
+    struct marker_site *site; /* or NULL */
+    uint64_t address;         /* the `frame` of its begin's place */
+    uint64_t begin;
+    uint64_t fired;    /* its begin before any nudge */
+    uint64_t overhead; /* its thread's at its begin; off a stack, its own so far */
+    uint64_t children; /* time spent in complete spans inside it, less their overhead */
+    uint64_t first_child;
+    struct child biggest_child;
+    uint32_t origin;
+    uint16_t module;
+    bool is_scope; /* or paired: no plain end can close it */
+    bool is_bare;  /* the fast path may close it */
+    struct argument_list arguments;
+
+    struct argument *text;
+    struct flow_end *flows;
+    struct measurements *readings;       /* at its begin, or NULL */
+    struct span_owner *owner, *as_owner; /* as in struct span */
+    struct resident *resident;           /* or NULL */
+    /* See leaks.c. */
+    uint64_t suspect_since; /* when it first looked leaked, or 0 */
+    uint32_t repeats;
+    uint32_t parked_count, forgotten;
+    struct parked *parked; /* a list of those that were above it, the outermost first */
+
+    uint32_t paired_depth; /* by its source's count; 0 once the source has given it up */
+    uint16_t flow_count;
+    uint16_t label_bytes; /* charged to its process, if it was the first with its label */
+    bool is_paired;
+    bool is_async, entered;
+    bool is_paused;  /* or, once it has ended, outside the time range */
+    bool is_trusted; /* ends that suit it have proved to be for the spans above it */
+    bool is_revived;
+};
+
+/* A span that has been taken off its stack as leaked, but may yet end. */
+struct parked {
+    struct parked *prev, *next;
+    struct frame frame;
+    struct sched_counts counts; /* at its begin */
+    uint64_t others;            /* the part of its parent's `children` that is not its own */
+};
+
+/* An async span, or a suspended one. */
 struct open_async {
     struct table_node node;
     struct frame frame;
     struct thread *latest_of; /* the thread that began it, until that begins another, or NULL */
-    uint32_t thread, tid, losses;
+    uint32_t thread, tid;
+    uint32_t losses; /* as in struct async_event; for a suspended span, not 0 after any gap */
     uint16_t name_size, key_size;
+    bool lacks_begin;
+
+    uint64_t covered_until;  /* the latest end of a child */
+    uint64_t parent_covered; /* its owner's `children` at its begin */
+    /* Over its visits. */
+    struct sched_sums sums;
+    uint64_t visited, unknown;
+    uint32_t visitors; /* at present */
+    bool was_entered, lacks_times;
     char key[]; /* the value's type, the name, a NUL, and the value */
+};
+
+/* A stretch in which a thread works for an async span, or goes on with a suspended one. */
+struct visit {
+    struct span_owner *owner; /* NULL if that span is not known */
+    uint64_t begin, overhead; /* the thread's then */
+    uint64_t children;        /* as in struct frame */
+    struct sched_counts counts;
+    uint64_t address; /* of the marker that began it */
+    uint32_t site;
+    uint32_t depth;   /* of the thread's stack below it */
+    bool is_inferred; /* from a marker's place, and not declared by the program */
+};
+
+/* An open span of a coroutine or a fiber, which markers find by address; see residents.c. */
+struct resident {
+    uint64_t address, serial;
+    bool is_anchored;      /* `address` is its anchor, and not its frame */
+    struct thread *thread; /* on whose stack it is, at `depth`; or else NULL */
+    uint32_t depth;
+    struct open_async *suspended;
+    struct argument_list doubtful; /* that `doubter` has fired, maybe for another coroutine */
+    struct thread *doubter;
 };
 
 struct process {
@@ -105,7 +182,13 @@ struct process {
     uint64_t born, paused_since;
     uint64_t plotted[MEASUREMENT_COUNT];
     size_t memory;
-    uint32_t threads;
+    struct thread *threads; /* a list */
+    void *residents;        /* a tree of <search.h> */
+    uint32_t anchored;      /* how many of them are */
+    uint64_t last_serial;
+    bool has_fibers;  /* its threads seem to switch stacks */
+    bool has_resumed; /* a span of a fiber has ended after it was suspended */
+    bool has_past;    /* some of its begins may have fired unseen */
     bool exited;
 };
 
@@ -124,7 +207,7 @@ struct lookahead {
     uint32_t depth;          /* how many of the open spans plain nesting leaves open */
     uint32_t nested, scopes; /* spans begun among the held events and still open */
     bool repeated;           /* a span that plain nesting leaves open has begun again */
-    uint64_t culprits;       /* a bit for the hash of each function seen to skip an end */
+    bool is_even;            /* the end suits the span at `owner` no better than the top one */
 };
 
 struct thread {
@@ -132,12 +215,21 @@ struct thread {
     uint32_t serial, tid;
     struct builder *builder;
     struct process *process;
+    struct thread *prev, *next; /* in its process */
     struct task_name name;
     struct frame *frames;
     uint32_t depth, capacity;
-    uint64_t overflow; /* open spans above `frames` that a cap dropped */
-    uint64_t now;      /* rises strictly, so that no viewer has to break a tie */
-    uint64_t clock;    /* the time of the last begin or end, before any nudge */
+    uint64_t overflow;                   /* open spans above `frames` that a cap dropped */
+    uint64_t now;                        /* rises strictly, so that no viewer has to break a tie */
+    uint64_t clock;                      /* the time of the last begin or end, before any nudge */
+    uint64_t overhead;                   /* what its markers have cost so far */
+    uint64_t marked_at, last_cost, owed; /* of its last marker that had a cost */
+    uint64_t highest;                    /* of the frames of its markers that have sites */
+    uint64_t searched_at;                /* the frame for which other threads were last searched */
+    struct visit *visits;
+    uint32_t visit_count, visit_capacity;
+    uint64_t visit_overflow;  /* those above `visits` that a cap dropped */
+    struct resident *doubted; /* that holds arguments of this thread in doubt */
 
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
@@ -150,8 +242,13 @@ struct thread {
     struct schedule *schedule;       /* with --sched */
     struct open_async *latest_async; /* that it began, while that is open */
     struct lookahead lookahead;
-    uint64_t stretch_begin; /* these three measure its rate of markers */
-    uint32_t stretch_events, stretch_usdt;
+};
+
+/* A begin that the fast path takes. */
+struct known_begin {
+    uint32_t token;
+    struct label *label;
+    struct marker_site *site;
 };
 
 struct builder {
@@ -166,16 +263,14 @@ struct builder {
     struct sinks measuring, drawing; /* those of `sinks` that have `measure`, and `span` */
     struct sinks sinks;
 
-    struct table threads, processes, labels;
+    struct table threads, processes, labels, sites;
     uint32_t retired[256]; /* the serials of the last processes to go, as a ring */
     size_t retired_count;
     size_t sweep_at; /* the count of labels at which to free those with no references */
     /* Caches, since hashing names would dominate. */
     struct label *labels_by_name[1 << LABEL_CACHE_BITS];
-    struct {
-        uint32_t token;
-        struct label *label;
-    } labels_by_token[1 << LABEL_CACHE_BITS];
+    struct known_begin known_begins[1 << LABEL_CACHE_BITS]; /* by token */
+    struct marker_site *sites_by_number[1 << LABEL_CACHE_BITS];
 
     uint64_t switches_whole_from; /* no scheduler record has been lost since */
     struct table waits, call_stacks;
@@ -196,6 +291,96 @@ static inline uint64_t thread_tick(struct thread *thread, uint64_t time)
 static inline struct frame *thread_top(struct thread *thread)
 {
     return thread->depth ? &thread->frames[thread->depth - 1] : &thread->unseen;
+}
+
+/*
+ * Adds the overhead since the thread's last marker. A marker's time is taken about halfway through
+ * it. No more can be overhead than has passed, but since markers differ in cost, what a quick one
+ * leaves over is owed by the next.
+ */
+static inline void thread_charge(struct thread *thread, uint64_t time, uint64_t cost)
+{
+    uint64_t due = (thread->last_cost + cost) / 2 + thread->owed;
+
+    time = later(time, thread->marked_at);
+
+    uint64_t charged = earlier(due, time - thread->marked_at);
+    thread->overhead += charged;
+    thread->owed = earlier(due - charged, cost);
+    thread->marked_at = time;
+    thread->last_cost = cost;
+}
+
+/* The visit that a new span would be directly inside, or NULL. */
+static inline struct visit *thread_visit(struct thread *thread)
+{
+    struct visit *last = thread->visit_count ? &thread->visits[thread->visit_count - 1] : NULL;
+
+    return last && last->depth == thread->depth ? last : NULL;
+}
+
+/* A span that has ended gets no more children. `visit` may be NULL. */
+static inline struct span_owner *visit_open_owner(const struct visit *visit)
+{
+    return visit && visit->owner && visit->owner->open ? visit->owner : NULL;
+}
+
+static inline struct habits *habits_of(const struct frame *frame)
+{
+    return frame->site ? &frame->site->habits : &frame->label->habits;
+}
+
+/* Whether it is more likely to be leaked than open. */
+static inline bool frame_is_suspect(const struct frame *frame)
+{
+    return frame->suspect_since && !habits_of(frame)->nests;
+}
+
+static inline bool frame_is_anchored(const struct frame *frame)
+{
+    return frame->resident && frame->resident->is_anchored;
+}
+
+/* Whether a plain end at this frame cannot be for a span below it: a scope, or a caller's span. */
+static inline bool frame_shields(const struct frame *frame, uint64_t address)
+{
+    return frame->is_scope || (frame->site && frame->address > address);
+}
+
+static inline bool frames_are_far(uint64_t one, uint64_t other)
+{
+    return later(one, other) - earlier(one, other) >= FAR_FRAME;
+}
+
+/* Whether a begin at this site and frame stands after the span's own end, in the same file. */
+static inline bool frame_is_passed(const struct frame *frame, const struct marker_site *site,
+                                   uint64_t address)
+{
+    return site && frame->address == address && frame->site && !frame->is_scope &&
+           frame->site->partner > frame->site->number && site->number > frame->site->partner &&
+           site->file == frame->site->file && !frame->site->habits.nests;
+}
+
+/* Whether the span's begin stands before the marker in the same source file. */
+static inline bool frame_precedes(const struct frame *frame, const struct event *event)
+{
+    return frame->site && frame->module == event->module &&
+           frame->site->number <= event->place.site &&
+           (event->kind == EVENT_BEGIN && !event->begin.is_scope
+                ? true /* whose place does not tell the file */
+                : frame->site->number >= event->place.partner);
+}
+
+/* Whether the begin is the one that opened the span, in a call at the same place on the stack. */
+static inline bool frame_is_repeated(const struct frame *frame, const struct event *begin)
+{
+    if (frame->address != begin->place.frame || frame->module != begin->module ||
+        frame->is_scope != begin->begin.is_scope || frame->is_paired)
+        return false;
+    if (frame->site)
+        return frame->site->number == begin->place.site;
+    return !frame->is_scope && frame->origin == begin->begin.origin &&
+           text_equal(frame->label->name, begin->edge.name);
 }
 
 static inline struct thread *thread_find(const struct builder *builder, uint32_t serial)
@@ -236,9 +421,12 @@ static inline bool event_is_scope(const struct event *event)
 
 /* budget.c: memory that a process makes us hold. Each fails once the process has had its share. */
 bool budget_take(struct process *process, size_t size);
+bool budget_is_short(const struct process *process);
 void budget_return(struct process *process, size_t size);
 void *budget_alloc(struct process *process, size_t size);
 void budget_free(struct process *process, void *memory);
+/* Doubles an array whose `*capacity` items are all in use, and zeroes the new ones. */
+bool budget_grow(struct process *process, void *array, uint32_t *capacity, size_t item_size);
 
 /* arguments.c */
 struct argument *argument_new(struct process *process, struct text key, struct value value);
@@ -260,6 +448,35 @@ bool frame_set_label(struct process *process, struct frame *frame, struct text n
                      struct text group);
 void frame_drop_label(struct process *process, struct frame *frame);
 
+/* sites.c */
+/* NULL if the marker has none, or past the cap. */
+struct marker_site *site_of(struct builder *builder, const struct event *event);
+/* One that has only a location, for an imported span. */
+struct marker_site *site_at(struct builder *builder, struct text location);
+
+/* residents.c */
+void resident_add(struct thread *thread, uint32_t depth, uint64_t anchor);
+void resident_remove(struct process *process, struct frame *frame);
+struct frame *resident_frame(const struct resident *resident);
+/* The last one before this address and serial number, or the first at or above the address. */
+struct resident *resident_before(const struct process *process, uint64_t address, uint64_t serial);
+struct resident *resident_from(const struct process *process, uint64_t address);
+/* Gives the arguments that the thread has fired in doubt to their span, or drops them. */
+void resident_settle(struct thread *thread, bool were_its_own);
+
+/* owners.c */
+/* The lineage of a frame at this depth. `frames` is NULL for one that is on no stack. */
+struct lineage frame_lineage(const struct frame *frame, const struct frame *frames, uint32_t depth,
+                             struct span_id own);
+/* Sets the frame's `as_owner`. `key` is NULL for a suspended span. Fails for lack of memory. */
+bool owner_make(struct process *process, struct frame *frame, const struct lineage *lineage,
+                const struct argument *key);
+/* These two take NULL too. */
+struct span_owner *owner_hold(struct span_owner *owner);
+void owner_release(struct process *process, struct span_owner *owner);
+/* Takes a complete child, or a visit to another span, out of the owner's self time. */
+void owner_cover(struct span_owner *owner, uint64_t begin, uint64_t end, uint64_t overhead);
+
 /* measurements.c */
 /* Sets the scheduler's measurements so that the times sum to the duration; runnable is the rest. */
 void measurements_fit_times(struct measurements *measured, uint64_t duration,
@@ -269,13 +486,16 @@ void measurements_subtract(struct span *span, struct measurements *measured,
                            struct argument storage[MEASUREMENT_COUNT]);
 /* Draws the readings that are of the whole process as counters. */
 void measurements_plot(struct process *process, const struct event *event);
-/* Takes the measurements of an imported thread's top span back from its arguments. */
-void measurements_import(struct thread *thread, struct measurements *measured);
+/* Takes an imported span's location, overhead and measurements back from its arguments. */
+void measurements_import(struct process *process, struct frame *frame, struct span *span,
+                         struct measurements *measured);
 
 /* flows.c */
 void flows_add(struct thread *thread, const struct event *event);
 /* The frame's span has just been emitted, or dropped. */
 void flows_settle(struct builder *builder, struct frame *frame, bool drawn);
+/* The frame's span is leaving its thread's track, so instants stand in for it. */
+void flows_detach(struct thread *thread, struct frame *frame);
 unsigned flows_arriving(const struct frame *frame);
 void flows_forget(struct builder *builder);
 
@@ -293,16 +513,6 @@ void frame_discard(struct process *process, struct frame *frame);
 void points_instant(struct thread *thread, const struct event *event);
 void points_counter(struct thread *thread, const struct event *event);
 
-/* async.c */
-struct argument async_key(const struct open_async *async);
-void async_begin(struct thread *thread, const struct event *event);
-void async_end(struct thread *thread, const struct event *event);
-void async_add_span(struct thread *thread, const struct event *event);
-/* Gives an argument to the thread's latest async span. Returns false if that is not open. */
-bool async_take_argument(struct thread *thread, const struct event *event);
-void async_forget_latest(struct thread *thread);
-void async_cut(struct process *process, uint64_t time);
-
 /* schedule.c. All but the first need a thread that has a schedule. */
 void schedule_start(struct thread *thread, uint32_t cpu);
 void schedule_apply(struct thread *thread, const struct event *event);
@@ -311,6 +521,10 @@ void schedule_see_marker(struct thread *thread, const struct event *event);
 /* For the top span, at the thread's clock. The second fails if the span's times are unknown. */
 void schedule_begin_span(struct thread *thread);
 bool schedule_end_span(struct thread *thread, struct measurements *measured);
+/* The thread's counts at a time, and their rise since then, which fails if it is unknown. */
+struct sched_counts schedule_read(const struct thread *thread, uint64_t time);
+bool schedule_since(const struct thread *thread, struct sched_counts begin, uint64_t from,
+                    uint64_t until, struct sched_counts *rise);
 /* Draws the present state up to `time`, and forgets it. */
 void schedule_cut(struct thread *thread, uint64_t time, bool exited);
 void schedule_free(struct thread *thread);
@@ -326,14 +540,87 @@ void waits_checkpoint(const struct builder *builder, const struct checkpoint_wri
 /* Gives up on the stacks that have not come. */
 void waits_settle(struct builder *builder);
 
+/* visits.c */
+/* Returns NULL past the cap. */
+struct visit *visits_enter(struct thread *thread, struct span_owner *owner,
+                           const struct event *event);
+/* Ends the innermost. Unless `is_exact`, it ended at some time before. */
+void visits_leave(struct thread *thread, uint64_t time, bool is_exact);
+/* The span ends now, so takes what its visitors have done so far. */
+void visits_collect(struct process *process, struct open_async *async, uint64_t time);
+void visits_cut(struct thread *thread);
+
+/* async.c */
+struct argument async_key(const struct open_async *async);
+void async_begin(struct thread *thread, const struct event *event);
+void async_end(struct thread *thread, const struct event *event);
+void async_enter(struct thread *thread, const struct event *event);
+void async_leave(struct thread *thread, const struct event *event);
+void async_add_span(struct thread *thread, const struct event *event);
+/* Takes over the frame of a span that is being suspended. NULL, past a cap, leaves it be. */
+struct open_async *async_adopt(struct thread *thread, const struct frame *frame);
+void async_close(struct process *process, struct open_async *async, uint64_t time,
+                 enum incomplete flag);
+/* Gives an argument to the thread's latest async span. Returns false if that is not open. */
+bool async_take_argument(struct thread *thread, const struct event *event);
+void async_forget_latest(struct thread *thread);
+void async_cut(struct process *process, uint64_t time);
+
 /* stack.c */
 void stack_restart(struct thread *thread, uint64_t time, enum incomplete flag);
-/* For an event whose turn has come: a marker of the thread's stack, or one from the scheduler. */
-void stack_apply(struct thread *thread, const struct event *event);
-/* Closes the spans above `depth`. */
-void stack_unwind(struct thread *thread, uint32_t depth, uint64_t time, enum incomplete flag);
+bool stack_push(struct thread *thread, const struct event *event, uint64_t time);
+/* `readings` are those at its end, or NULL. */
+void stack_pop(struct thread *thread, uint64_t time, enum incomplete flag,
+               const struct measurements *readings);
+/* Closes the spans above `depth`, as leaked, so that they end just before `time`. */
+void stack_unwind(struct thread *thread, uint32_t depth, uint64_t time);
 void stack_cut(struct thread *thread, uint64_t time, enum incomplete flag);
-void stack_make_async(struct thread *thread, const struct event *event);
+/* Draws the span of an end that has no begin: inside the top span, or around all so far. */
+void stack_end_unopened(struct thread *thread, const struct event *event);
+/* Takes a span out without ending it, once the caller has a copy of its frame. */
+void stack_remove(struct thread *thread, uint32_t depth, uint64_t time);
+/* Closes the oldest of the spans that are parked above the top one, until `kept` are left. */
+void stack_close_parked(struct thread *thread, uint32_t kept);
+
+/* leaks.c */
+/* Before the begin is pushed. */
+void leaks_see_begin(struct thread *thread, const struct event *event);
+/* Before a plain end is judged: flags the scopes of calls that longjmp has left. */
+void leaks_unwind_scopes(struct thread *thread, const struct event *end);
+/* Puts back a parked span that the plain end may be for. Returns false if it can close none. */
+bool leaks_see_end(struct thread *thread, const struct event *event);
+/* The depth of the stack without the spans on top whose calls returned before this marker. */
+uint32_t leaks_live_depth(const struct thread *thread, const struct event *event);
+/* Puts back the last span that was parked above the top one. */
+void leaks_revive(struct thread *thread);
+/* How well a plain end suits a span, by where the two markers are. */
+enum fit {
+    FIT_NONE,
+    FIT_FRAME,   /* they fired in one call */
+    FIT_FOLLOWS, /* and the end stands later in the source, or else in the same function */
+    FIT_PARTNER, /* and is the very one that the source text pairs with the begin */
+    FIT_KNOWN,   /* it has closed such spans before */
+};
+enum fit leaks_fit(const struct frame *frame, const struct event *end);
+
+/* suspension.c */
+/* Suspends and resumes spans, so that the innermost is the one that the marker is in. */
+void suspension_follow(struct thread *thread, const struct event *event);
+/* Whether an end concerns coroutines or fibers, which pair by address and not by nesting. */
+bool suspension_concerns(const struct thread *thread, const struct event *end);
+/* Closes the end's span if it is of such a one, and not the top of this thread's stack. */
+bool suspension_end(struct thread *thread, const struct event *event);
+/* Clears the stack above `depth`, whose span is ending: by suspending, or else as leaked. */
+void suspension_unwind(struct thread *thread, uint32_t depth, const struct event *end);
+/* The thread exits, but the spans of its coroutines may go on in another. */
+void suspension_leave_coroutines(struct thread *thread, uint64_t time);
+/* After a begin has been pushed. */
+void suspension_see_push(struct thread *thread, const struct event *event);
+
+/* pairing.c */
+/* For an event whose turn has come: a marker of the thread's stack, or one from the scheduler. */
+void pairing_apply(struct thread *thread, const struct event *event);
+void pairing_make_async(struct thread *thread, const struct event *event);
 
 /* lookahead.c */
 void lookahead_add(struct thread *thread, const struct event *event);
@@ -349,5 +636,5 @@ void tasks_exec(struct thread *thread, uint64_t time);
 void tasks_end_thread(struct thread *thread, uint64_t time, bool exited);
 void tasks_end_process(struct builder *builder, const struct event *event);
 
-/* fast_path.c: returns whether it took the event. */
-bool fast_path_add(struct builder *builder, struct thread *thread, const struct event *event);
+/* fast_path.c: takes as many of the markers as it can, from the first on. Returns how many. */
+size_t fast_path_add(struct thread *thread, const struct repeat *repeats, size_t count);

@@ -1,6 +1,8 @@
 /* Threads and processes: how they appear, pause, lose markers, exec and go. */
 #include "lib/spans/state.h"
 
+#include <utlist.h>
+
 /* Twice what the kernel side tracks, since an exit can be lost. */
 #define MAX_TASKS 131072
 
@@ -40,6 +42,7 @@ static struct process *get_process(struct builder *builder, const struct event *
     process->pid = event->description.pid;
     process->born = later(builder->totals->start, event->time);
     process->paused_since = event->is_paused ? process->born : 0;
+    process->has_past = !event->description.is_seen_from_exec;
     process->exited = was_retired(builder, serial);
     builder->totals->processes += !process->exited;
     return process;
@@ -62,7 +65,7 @@ static struct thread *add_thread(struct builder *builder, const struct event *ev
     stack_restart(thread, later(builder->totals->start, event->time), NO_BEGIN);
     if (event->description.has_sched)
         schedule_start(thread, event->description.cpu);
-    process->threads++;
+    DL_PREPEND(process->threads, thread);
     builder->totals->threads++;
     return thread;
 }
@@ -122,6 +125,17 @@ void tasks_pause(struct process *process, uint64_t time, bool paused)
     emit_band(process->builder, &band);
 }
 
+/* The lost markers may have ended any suspended span, and begun another in its place. */
+static void note_loss(struct process *process)
+{
+    process->has_past = true;
+    for (struct resident *resident = resident_before(process, UINT64_MAX, UINT64_MAX); resident;
+         resident = resident_before(process, resident->address, resident->serial)) {
+        if (resident->suspended)
+            resident->suspended->losses = 1;
+    }
+}
+
 void tasks_gap(struct thread *thread, const struct event *event)
 {
     struct band band = {.kind = BAND_GAP,
@@ -132,6 +146,7 @@ void tasks_gap(struct thread *thread, const struct event *event)
 
     lookahead_settle(thread, false);
     stack_cut(thread, event->time, ACROSS_GAP);
+    note_loss(thread->process);
     if (thread->schedule)
         schedule_cut(thread, event->time, false);
     arguments_move(thread->process, NULL, &thread->pending);
@@ -172,6 +187,8 @@ void tasks_end_thread(struct thread *thread, uint64_t time, bool exited)
     lookahead_settle(thread, exited);
     if (thread->schedule && exited)
         schedule_seen_running(thread, time);
+    if (exited)
+        suspension_leave_coroutines(thread, time);
     stack_cut(thread, time, NO_END);
     if (thread->schedule) {
         schedule_cut(thread, time, exited);
@@ -182,10 +199,11 @@ void tasks_end_thread(struct thread *thread, uint64_t time, bool exited)
     arguments_move(thread->process, NULL, &thread->pending);
 
     budget_free(process, thread->frames);
+    budget_free(process, thread->visits);
+    DL_DELETE(process->threads, thread);
     table_remove(&thread->builder->threads, thread);
     thread->builder->recent_thread = NULL;
     free(thread);
-    process->threads--;
     retire_process(process, time);
 }
 

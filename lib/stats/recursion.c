@@ -17,7 +17,8 @@
 
 /* What was added to a sum from `begin` on, under one and the same set of open spans. */
 struct counted_run {
-    uint64_t begin, counted;
+    uint64_t begin;
+    struct amount counted;
 };
 
 /* For one thread, and one of a row's sums. */
@@ -90,6 +91,12 @@ NOINLINE static struct recursion_entry *add_entry(struct recursion *recursion, u
     return cache(recursion, serial, sum, entry);
 }
 
+static void add_amount(struct amount *sum, struct amount amount)
+{
+    sum->value += amount.value;
+    sum->overhead += amount.overhead;
+}
+
 /* Joins runs that no open span begins between, which leaves at most one for each level. */
 static void compact(struct recursion_entry *entry, const struct span *span)
 {
@@ -102,7 +109,7 @@ static void compact(struct recursion_entry *entry, const struct span *span)
         while (level < span->depth && span_ancestor_begin(span, level) < entry->runs[i].begin)
             level++;
         if (kept && level == before)
-            entry->runs[kept - 1].counted += entry->runs[i].counted;
+            add_amount(&entry->runs[kept - 1].counted, entry->runs[i].counted);
         else
             entry->runs[kept++] = entry->runs[i];
     }
@@ -139,14 +146,14 @@ NOINLINE static bool make_space(struct recursion *recursion, struct recursion_en
 }
 
 static bool remember(struct recursion *recursion, struct recursion_entry *entry,
-                     const struct span *span, uint64_t counted)
+                     const struct span *span, struct amount counted)
 {
     /* No open span can have use for what came before the outermost one. */
     if (entry->count && entry->runs[entry->count - 1].begin < span_ancestor_begin(span, 1))
         entry->count = 0;
     if (entry->count &&
         entry->runs[entry->count - 1].begin > span_ancestor_begin(span, span->depth - 1))
-        entry->runs[entry->count - 1].counted += counted;
+        add_amount(&entry->runs[entry->count - 1].counted, counted);
     else if (entry->count < entry->capacity || make_space(recursion, entry, span))
         entry->runs[entry->count++] = (struct counted_run){span->begin, counted};
     else
@@ -154,21 +161,21 @@ static bool remember(struct recursion *recursion, struct recursion_entry *entry,
     return true;
 }
 
-/* The span adds `value` to the sum. Returns how much of that the spans inside it have added. */
-static uint64_t account(struct stats *stats, struct row *row, const struct span *span,
-                        const uint64_t *sum, uint64_t value)
+/* The span adds `amount` to the sum. Returns how much of that the spans inside it have added. */
+static struct amount account(struct stats *stats, struct row *row, const struct span *span,
+                             const uint64_t *sum, struct amount amount)
 {
     struct recursion *recursion = &stats->recursion;
     bool is_recent = sum == &row->total && row->recent_thread == span->thread;
     struct recursion_entry *entry =
         is_recent ? row->recent : find_entry(recursion, span->thread, sum);
-    uint64_t inner = 0;
+    struct amount inner = {0};
 
     while (entry && entry->count && entry->runs[entry->count - 1].begin > span->begin)
-        inner += entry->runs[--entry->count].counted;
-    if (span->depth > 1 && value) {
+        add_amount(&inner, entry->runs[--entry->count].counted);
+    if (span->depth > 1 && amount.value) {
         entry = entry ? entry : add_entry(recursion, span->thread, row, sum);
-        if (!entry || !remember(recursion, entry, span, value))
+        if (!entry || !remember(recursion, entry, span, amount))
             stats->totals->recursion_capped = true;
     }
     if (sum == &row->total) {
@@ -200,9 +207,11 @@ NOINLINE static void trim_idle(struct recursion *recursion, uint32_t serial)
         drop_entries(recursion, thread, false);
 }
 
-uint64_t recursion_account_duration(struct stats *stats, struct row *row, const struct span *span)
+struct amount recursion_account_duration(struct stats *stats, struct row *row,
+                                         const struct span *span)
 {
-    uint64_t inner = account(stats, row, span, &row->total, span->duration);
+    struct amount inner =
+        account(stats, row, span, &row->total, (struct amount){span->duration, span->overhead});
 
     if (span->depth == 1 && stats->recursion.entries > ALWAYS_KEPT)
         trim_idle(&stats->recursion, span->thread);
@@ -214,7 +223,9 @@ void recursion_account(struct stats *stats, struct row *row, const struct span *
 {
     EACH_MEASUREMENT (measurements_known(span->measured), which)
         recursive->measured[which] =
-            account(stats, row, span, &row->measured[which].sum, span->measured->values[which]);
+            account(stats, row, span, &row->measured[which].sum,
+                    (struct amount){.value = span->measured->values[which]})
+                .value;
     recursive->duration = recursion_account_duration(stats, row, span);
 }
 

@@ -36,6 +36,7 @@ static void add_row_to(struct row *into, const struct row *from)
 {
     histogram_merge(&into->durations, &from->durations);
     into->total += from->total;
+    into->overhead += from->overhead;
     into->self += from->self;
     into->sum += from->sum;
     into->incomplete += from->incomplete;
@@ -146,8 +147,8 @@ static int compare_rows(const void *left, const void *right)
     const struct row *a = *(const struct row *const *)left;
     const struct row *b = *(const struct row *const *)right;
 
-    if (a->total != b->total)
-        return a->total < b->total ? 1 : -1;
+    if (row_net_total(a) != row_net_total(b))
+        return row_net_total(a) < row_net_total(b) ? 1 : -1;
 
     int order = text_compare(a->label->name, b->label->name);
     order = order ? order : text_compare(a->label->group, b->label->group);

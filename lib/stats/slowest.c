@@ -79,6 +79,8 @@ NOINLINE void ranking_add(struct ranking *ranking, const struct span *span)
         .label = label_hold(span->label),
         .begin = span->begin,
         .duration = span->duration,
+        .location = span->location,
+        .overhead = span->overhead,
         .self = span->self,
         .pid = span->pid,
         .tid = span->tid,

@@ -35,9 +35,14 @@ struct stats {
     struct recursion recursion;
 };
 
+/* A span's part in one of a row's sums. Only a duration has overhead. */
+struct amount {
+    uint64_t value, overhead;
+};
+
 /* How much of a span's duration and measurements the spans of its row inside it have counted. */
 struct recursive {
-    uint64_t duration;
+    struct amount duration;
     uint64_t measured[MEASUREMENT_COUNT];
 };
 
@@ -57,7 +62,8 @@ void unrank_row(struct stats *stats, struct row *row);
 void recursion_account(struct stats *stats, struct row *row, const struct span *span,
                        struct recursive *recursive);
 /* The same for the duration alone, which it returns. */
-uint64_t recursion_account_duration(struct stats *stats, struct row *row, const struct span *span);
+struct amount recursion_account_duration(struct stats *stats, struct row *row,
+                                         const struct span *span);
 /* Forgets the rows that have lost their labels. */
 void recursion_drop_evicted(struct recursion *recursion);
 void recursion_end_thread(struct recursion *recursion, uint32_t serial);

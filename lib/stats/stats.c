@@ -27,7 +27,25 @@ static void add_incomplete(struct row *row, const struct span *span)
 {
     row->incomplete++;
     row->cut += span->incomplete == ACROSS_GAP;
-    row->longest_open = later(row->longest_open, span->incomplete == NO_END ? span->duration : 0);
+    if (span->incomplete == NO_END && !span->is_leaked)
+        row->longest_open = later(row->longest_open, span->duration);
+    row->leaked += span->is_leaked;
+    if (span->is_leaked && !row->leaked_at.size)
+        row->leaked_at = span->location;
+}
+
+static bool is_new_location(const struct row *row, const struct span *span)
+{
+    return span->location.data != row->location.data && span->location.data &&
+           !row->has_other_locations;
+}
+
+static void add_times(struct row *row, const struct span *span, struct amount counted)
+{
+    row->sum += span->duration;
+    row->total += span->duration - counted.value;
+    row->overhead += span->overhead - earlier(counted.overhead, span->overhead);
+    row->self += span->self;
 }
 
 /* `counted` is what the row has of each already, or NULL. */
@@ -45,9 +63,7 @@ static bool add_complete(struct row *row, const struct span *span,
 {
     if (!histogram_add(&row->durations, span->duration))
         return false;
-    row->sum += span->duration;
-    row->total += span->duration - recursive->duration;
-    row->self += span->self;
+    add_times(row, span, recursive->duration);
     if (span->measured)
         add_measurements(row, span->measured, recursive->measured);
     return true;
@@ -127,6 +143,10 @@ __attribute__((flatten, noinline)) static void measure(struct stats *stats, cons
         row = rows_reserve_bucket(stats, row);
     if (row->label != span->label)
         count_capped(stats->totals, CAP_NAMES, span->incomplete ? 1 : 2);
+    if (is_new_location(row, span) && row->label == span->label) {
+        row->has_other_locations = row->location.size && !text_equal(row->location, span->location);
+        row->location = row->has_other_locations ? row->location : span->location;
+    }
     stats->totals->spans++;
     stats->totals->measured |= measurements_known(span->measured);
 
@@ -153,15 +173,14 @@ __attribute__((flatten)) static void on_measure(void *state, const struct span *
     if (!counts)
         return;
     if (!row || !span->depth || span->incomplete || span->measured || stats->needs ||
-        stats->buckets > MAX_BUCKETS || span->duration >= stats->slowest[0].slow_enough ||
+        is_new_location(row, span) || stats->buckets > MAX_BUCKETS ||
+        span->duration >= stats->slowest[0].slow_enough ||
         !histogram_add_near(&row->durations, span->duration)) {
         measure(stats, span);
         return;
     }
     stats->totals->spans++;
-    row->sum += span->duration;
-    row->self += span->self;
-    row->total += span->duration - recursion_account_duration(stats, row, span);
+    add_times(row, span, recursion_account_duration(stats, row, span));
 }
 
 static struct wait_site *get_wait_site(struct stats *stats, const struct wait *wait)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/histogram.h"
+#include "lib/base/units.h"
 #include "lib/model/filter.h"
 #include "lib/model/sink.h"
 #include "lib/stats/series.h"
@@ -15,7 +16,8 @@
 /* A copy of a span, with all that may explain it. */
 struct slow_span {
     struct label *label;
-    uint64_t begin, duration, self;
+    struct text location;
+    uint64_t begin, duration, overhead, self;
     uint32_t pid, tid;
     uint32_t left_out;          /* arguments that did not fit */
     struct argument *arguments; /* with an async span's key first; may be NULL */
@@ -33,14 +35,18 @@ struct ranking {
 /* The statistics of some spans: those of one label, unless noted. Times cover the complete ones. */
 struct row {
     struct label *label;
-    uint64_t total; /* recursion counts once here, and in `measured` */
+    uint64_t total, overhead; /* recursion counts once here, and in `measured` */
     uint64_t self, sum;
     struct recursion_entry *recent; /* for `total` on `recent_thread`, to spare a look-up */
     uint32_t recent_thread;
     struct histogram durations;
     uint64_t incomplete;
     uint64_t cut;          /* of those, by lost events */
-    uint64_t longest_open; /* of those with no end */
+    uint64_t longest_open; /* of those with no end, unless they are leaked */
+    uint64_t leaked;
+    struct text leaked_at; /* where the first of those began, if that is known */
+    struct text location;  /* of its first span that has one */
+    bool has_other_locations;
     struct {
         uint64_t sum, spans; /* the second counts those that have it */
     } measured[MEASUREMENT_COUNT];
@@ -55,6 +61,18 @@ struct row {
 static inline uint64_t row_percentile(const struct row *row, unsigned percent)
 {
     return histogram_percentile_despite(&row->durations, percent, row->cut);
+}
+
+/* What rows are ranked by. */
+static inline uint64_t row_net_total(const struct row *row)
+{
+    return row->total - earlier(row->overhead, row->total);
+}
+
+/* Whether so much of a time is overhead that people should be shown it. */
+static inline bool overhead_matters(uint64_t overhead, uint64_t time)
+{
+    return overhead > time / 10;
 }
 
 static inline uint64_t row_mean(const struct row *row)
@@ -96,7 +114,7 @@ struct report {
     size_t blind_listed;
 
     /* From the statistics. */
-    const struct row *const *rows; /* by falling total */
+    const struct row *const *rows; /* by falling total, less overhead */
     size_t row_count;
     struct slow_span slowest[2 * MAX_SLOWEST]; /* of stack and of async spans, half each at most */
     size_t slowest_count;

@@ -63,7 +63,7 @@ static void list_fields(const struct event *event, bool is_repeat, struct used_f
 {
     const struct measurements *readings = event_readings(event);
 
-    used->mask = used->fields.numbers[FIELD_PLACE] = 0;
+    used->mask = used->fields.numbers[FIELD_PLACE] = used->fields.numbers[FIELD_SITE] = 0;
     memset(used->fields.strings, 0, sizeof used->fields.strings);
     set_number(used, FIELD_THREAD, event->thread);
     set_number(used, FIELD_KIND, event->kind);
@@ -91,8 +91,10 @@ static uint32_t choose_slot(struct encoder *encoder, const struct event_fields *
 {
     struct text name = fields->strings[string_index(FIELD_NAME)];
     struct text group = fields->strings[string_index(FIELD_GROUP)];
-    uint64_t code = fields->numbers[FIELD_PLACE] << 32 | fields->numbers[FIELD_MODULE] << 8 |
-                    fields->numbers[FIELD_KIND];
+    uint64_t kind = fields->numbers[FIELD_KIND];
+    uint64_t site = kind < EVENT_THREAD ? fields->numbers[FIELD_SITE] : 0;
+    uint64_t code =
+        (fields->numbers[FIELD_PLACE] + site) << 32 | fields->numbers[FIELD_MODULE] << 8 | kind;
 
     code = XXH3_64bits_withSeed(name.size ? name.data : "", name.size, code);
     if (group.size)
@@ -114,7 +116,7 @@ static uint32_t choose_slot(struct encoder *encoder, const struct event_fields *
 static uint64_t find_changed(const struct encoder_slot *slot, const char *payload,
                              const struct used_fields *used)
 {
-    static const unsigned string_fields[] = {FIELD_TEXT, FIELD_NAME, FIELD_GROUP};
+    static const unsigned string_fields[] = {FIELD_TEXT, FIELD_NAME, FIELD_GROUP, FIELD_LOCATION};
     uint64_t changed = 0;
 
     for (uint64_t rest = used->mask; rest; rest &= rest - 1) {
@@ -166,18 +168,56 @@ NOINLINE static char *encode_changes(struct encoder *encoder, const char *payloa
     return cursor;
 }
 
-/* An event with the token of the last one in its slot needs no comparing, only its time. */
+/*
+ * An event with the token of the last one in its slot needs no comparing, but for its thread and
+ * frame. Returns NULL for any other.
+ */
+ALWAYS_INLINE char *encode_alike(struct encoder *encoder, char *cursor, const struct repeat *repeat,
+                                 uint32_t thread)
+{
+    uint32_t token = repeat->like->token;
+    uint32_t index = encoder->slot_by_token[token % COUNT_OF(encoder->slot_by_token)];
+    struct encoder_slot *slot = &encoder->slots[index];
+
+    if (index >= encoder->slot_count || slot->token != token)
+        return NULL;
+
+    uint64_t step = zigzag(repeat->time - encoder->time);
+    uint64_t frame = repeat->frame - slot->numbers[FIELD_FRAME];
+    uint64_t threads = (uint64_t)thread - encoder->thread;
+    encoder->time = repeat->time;
+    if (!(frame | threads))
+        return varint_put(varint_put(cursor, RECORD_FIRST_EVENT + 2 * index), step);
+    cursor = varint_put(varint_put(cursor, RECORD_FIRST_EVENT + 2 * index + 1), step);
+    *cursor++ = (char)(!!threads << FIELD_THREAD | !!frame << FIELD_FRAME);
+    cursor = threads ? varint_put(cursor, zigzag(threads)) : cursor;
+    encoder->thread = thread;
+    slot->numbers[FIELD_FRAME] = repeat->frame;
+    return frame ? varint_put(cursor, zigzag(frame)) : cursor;
+}
+
 char *encode_event(struct encoder *encoder, const char *payload, char *cursor,
                    const struct event *event, bool is_repeat)
 {
-    uint32_t index = encoder->slot_by_token[event->token % COUNT_OF(encoder->slot_by_token)];
+    char *end =
+        event->token && !is_repeat && event_is_marker(event)
+            ? encode_alike(encoder, cursor,
+                           &(struct repeat){event, event->time, event->place.frame}, event->thread)
+            : NULL;
 
-    if (!event->token || is_repeat || index >= encoder->slot_count ||
-        encoder->slots[index].token != event->token || event->thread != encoder->thread)
-        return encode_changes(encoder, payload, cursor, event, is_repeat);
-    cursor = varint_put(cursor, RECORD_FIRST_EVENT + 2 * index);
-    cursor = varint_put(cursor, zigzag(event->time - encoder->time));
-    encoder->time = event->time;
+    return end ? end : encode_changes(encoder, payload, cursor, event, is_repeat);
+}
+
+char *encode_run(struct encoder *encoder, const char *payload, char *cursor,
+                 const struct repeat *repeats, size_t count, uint32_t thread)
+{
+    for (const struct repeat *repeat = repeats; repeat < repeats + count; repeat++) {
+        char *end = encode_alike(encoder, cursor, repeat, thread);
+
+        cursor = end ? end
+                     : encode_changes(encoder, payload, cursor,
+                                      (struct event[]){event_of_repeat(repeat, thread)}, false);
+    }
     return cursor;
 }
 
@@ -307,18 +347,16 @@ static void refresh(struct decoder *decoder, struct decoder_slot *slot)
     slot->meaning = decoder->upgrade(&fields) ? interpret(decoder, slot, &fields) : DECODED_UNKNOWN;
 }
 
-/* Returns whether any field of the slot's own has changed. */
-static bool take_changes(struct decoder *decoder, struct event_fields *fields)
+static void take_changes(struct decoder *decoder, struct event_fields *fields, uint64_t mask)
 {
-    uint64_t mask = take_number(decoder);
-
     if (mask & 1U << FIELD_THREAD)
         decoder->thread += (uint32_t)unzigzag(take_number(decoder));
     mask &= ~(uint64_t)(1U << FIELD_THREAD);
     for (uint64_t rest = mask; rest; rest &= rest - 1) {
         unsigned field = (unsigned)__builtin_ctzll(rest);
 
-        if (field == FIELD_NAME || field == FIELD_GROUP || field == FIELD_TEXT)
+        if (field == FIELD_NAME || field == FIELD_GROUP || field == FIELD_TEXT ||
+            field == FIELD_LOCATION)
             fields->strings[string_index(field)] = take_string(decoder);
         else if (field < FIELD_COUNT)
             fields->numbers[field] += unzigzag(take_number(decoder));
@@ -327,7 +365,6 @@ static bool take_changes(struct decoder *decoder, struct event_fields *fields)
         else
             take_string(decoder);
     }
-    return mask != 0;
 }
 
 static enum decoded take_completion(struct decoder *decoder)
@@ -358,8 +395,10 @@ static enum decoded take_sized(struct decoder *decoder, uint64_t head)
     return decoded;
 }
 
-NOINLINE static enum decoded take_record(struct decoder *decoder, const struct decoder_slot **found)
+NOINLINE static enum decoded take_record(struct decoder *decoder, struct decoder_slot **found)
 {
+    const char *record = decoder->cursor;
+
     if (decoder->cursor == decoder->limit)
         return DECODED_ALL;
     uint64_t head = take_number(decoder);
@@ -371,17 +410,32 @@ NOINLINE static enum decoded take_record(struct decoder *decoder, const struct d
 
     struct decoder_slot *slot = &decoder->slots[index];
     bool is_new = index == decoder->slot_count;
+    uint64_t step = take_number(decoder);
+    uint64_t mask = head & 1 ? take_number(decoder) : 0;
+    /* A token outlasts a change of frame. In version 1, and in metadata, that field is something
+     * else. */
+    bool is_alike = !is_new && slot->meaning == DECODED_SIMPLE && !decoder->upgrade &&
+                    event_is_marker(&slot->event) &&
+                    !(mask & ~(uint64_t)(1U << FIELD_THREAD | 1U << FIELD_FRAME));
+    bool changes = is_new || (!is_alike && mask & ~(uint64_t)(1U << FIELD_THREAD));
+    if (changes && !is_new && decoder->loan && slot->lent_in == decoder->loan) {
+        decoder->cursor = record;
+        return DECODED_NOTHING_YET;
+    }
     if (is_new)
         decoder->slots[decoder->slot_count++].fields = (struct event_fields){0};
-    decoder->time += unzigzag(take_number(decoder));
-    if ((head & 1 && take_changes(decoder, &slot->fields)) || is_new)
+    decoder->time += unzigzag(step);
+    take_changes(decoder, &slot->fields, mask);
+    if (changes)
         refresh(decoder, slot);
+    else if (is_alike)
+        slot->event.place.frame = slot->fields.numbers[FIELD_FRAME];
     *found = slot;
     return decoder->has_failed || decoder->time > INT64_MAX ? DECODED_INVALID : slot->meaning;
 }
 
 /* Nearly every record only repeats a slot at a later time, which takes this fast path. */
-enum decoded decoder_next(struct decoder *decoder, const struct decoder_slot **slot)
+enum decoded decoder_next(struct decoder *decoder, struct decoder_slot **slot)
 {
     const char *cursor = decoder->cursor;
     uint64_t head, step;

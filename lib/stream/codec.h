@@ -27,10 +27,12 @@ enum {
     FLAG_REPLAYED = 64,
 };
 
-/* The three fields that are strings, as indexes of an array of their own. */
+#define STRING_FIELDS 4
+
+/* The fields that are strings, as indexes of an array of their own. */
 static inline size_t string_index(unsigned field)
 {
-    return field == FIELD_TEXT ? 0 : field - FIELD_NAME + 1;
+    return field == FIELD_TEXT ? 0 : field == FIELD_LOCATION ? 3 : field - FIELD_NAME + 1;
 }
 
 static inline size_t max_record_size(const struct event *event)
@@ -45,7 +47,7 @@ struct string_place {
 
 struct encoder_slot {
     uint32_t token; /* of its last event */
-    struct string_place strings[3];
+    struct string_place strings[STRING_FIELDS];
     uint64_t numbers[FIELD_COUNT];
 };
 
@@ -68,12 +70,14 @@ void encoder_start(struct encoder *encoder);
 /* Writes at `cursor`, inside `payload`, which may have moved. Returns the end of the record. */
 char *encode_event(struct encoder *encoder, const char *payload, char *cursor,
                    const struct event *event, bool is_repeat);
+char *encode_run(struct encoder *encoder, const char *payload, char *cursor,
+                 const struct repeat *repeats, size_t count, uint32_t thread);
 char *encode_completion(char *cursor, uint64_t end, const char *stop_reason);
 
 /* An event as a record leaves it in its slot. */
 struct event_fields {
     uint64_t numbers[FIELD_COUNT];
-    struct text strings[3];
+    struct text strings[STRING_FIELDS];
 };
 
 enum decoded {
@@ -84,10 +88,12 @@ enum decoded {
     DECODED_UNKNOWN, /* from a later tracebpf */
     DECODED_INVALID,
     DECODED_ALL,
+    DECODED_NOTHING_YET, /* the record would change a slot that is lent; it has not been taken */
 };
 
 struct decoder_slot {
     enum decoded meaning;
+    uint32_t lent_in; /* set to the decoder's `loan` by a caller that keeps a pointer to `event` */
     struct event event;
     struct measurements readings;
     struct event_fields fields;
@@ -101,7 +107,8 @@ struct decoder {
     bool has_failed;
     uint64_t time;
     uint32_t thread, slot_count, last_token;
-    uint64_t end; /* these two are from the completion record */
+    uint32_t loan; /* optional: raise it once no pointer to a slot is kept */
+    uint64_t end;  /* these two are from the completion record */
     char stop_reason[MAX_STOP_REASON + 1];
     struct decoder_slot slots[MAX_SLOTS];
 };
@@ -111,7 +118,7 @@ void decoder_start(struct decoder *decoder, const char *payload, size_t size);
  * Sets `*slot` for an event or a repeat. Its event lacks the time and the thread, which are the
  * decoder's. Strings point into the payload, but readings last only until the next call.
  */
-enum decoded decoder_next(struct decoder *decoder, const struct decoder_slot **slot);
+enum decoded decoder_next(struct decoder *decoder, struct decoder_slot **slot);
 
 static inline struct event decoder_event(const struct decoder *decoder,
                                          const struct decoder_slot *slot)

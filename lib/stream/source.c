@@ -32,7 +32,8 @@ static void *allocate(struct batch *batch, size_t size)
     return overflow->storage;
 }
 
-NOINLINE void batch_add_copy(struct batch *batch, const struct event *event)
+__attribute__((flatten, noinline)) void batch_add_copy(struct batch *batch,
+                                                       const struct event *event)
 {
     void *storage = allocate(batch, event_storage_size(event));
 
@@ -42,11 +43,24 @@ NOINLINE void batch_add_copy(struct batch *batch, const struct event *event)
         batch->has_failed = batch->is_sealed = true;
 }
 
+void batch_close_run(struct batch *batch, const struct repeat *end, uint32_t thread)
+{
+    const struct repeat *first = batch_open_run(batch);
+
+    if (batch->takes_runs && end > first) {
+        batch_add(batch, &EVENT(EVENT_RUN, thread, first->time, .run = {first, end - first}));
+        batch->repeat_count += (size_t)(end - first);
+        return;
+    }
+    for (; first < end; first++)
+        batch_add(batch, (struct event[]){event_of_repeat(first, thread)});
+}
+
 void batch_clear(struct batch *batch)
 {
     for (struct batch_overflow *overflow; (overflow = batch->overflow); free(overflow))
         batch->overflow = overflow->next;
-    batch->count = batch->used = 0;
+    batch->count = batch->used = batch->repeat_count = 0;
     batch->is_sealed = batch->has_failed = false;
 }
 

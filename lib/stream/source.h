@@ -10,6 +10,7 @@
 
 /* Enough to spread the cost of a call, and few enough to stay in the first-level cache. */
 #define BATCH_EVENTS 64
+#define BATCH_REPEATS 256
 #define BATCH_STORAGE 32768
 
 /* Starts zeroed. A source stops once it is full, but may overfill it to finish one record. */
@@ -19,7 +20,9 @@ struct batch {
     uint32_t capacity;
     bool is_sealed;  /* its source must not go on until the events have been used */
     bool has_failed; /* events are missing, for lack of memory */
-    size_t used;
+    bool takes_runs; /* its user knows EVENT_RUN, and keeps this set */
+    size_t used, repeat_count;
+    struct repeat repeats[BATCH_REPEATS];
     struct batch_overflow *overflow; /* what `storage` had no space for */
     uint64_t storage[BATCH_STORAGE / sizeof(uint64_t)];
 };
@@ -39,9 +42,18 @@ static inline struct event *batch_add(struct batch *batch, const struct event *e
     return &batch->events[batch->count++];
 }
 
+/* Space for the repeats of a run, up to the end of `repeats`. There may be none. */
+static inline struct repeat *batch_open_run(struct batch *batch)
+{
+    return batch->repeats + batch->repeat_count;
+}
+
+/* Adds the repeats before `end`. The events that they are like must last as strings do. */
+void batch_close_run(struct batch *batch, const struct repeat *end, uint32_t thread);
+
 static inline bool batch_is_full(const struct batch *batch)
 {
-    return batch->count >= BATCH_EVENTS || batch->is_sealed;
+    return batch->count >= BATCH_EVENTS || batch->repeat_count == BATCH_REPEATS || batch->is_sealed;
 }
 
 #define STOP_INCOMPLETE "incomplete" /* the stop reason of a file that lacks its end */

@@ -45,9 +45,10 @@ static bool is_worth_starting(struct coverage *coverage)
     if (coverage->error)
         return log_failure("no probe could be attached: %s", diagnose(coverage->error));
     if (is_final && *coverage->unread)
-        log_error("nothing to trace, since %s; if access was denied, use sudo, or add "
-                  "CAP_DAC_READ_SEARCH",
-                  coverage->unread);
+        log_error("nothing to trace, since %s%s", coverage->unread,
+                  coverage->is_hazard
+                      ? ""
+                      : "; if access was denied, use sudo, or add CAP_DAC_READ_SEARCH");
     else if (is_final)
         target_explain_no_markers(target, coverage->modules.finder.met_32_bit);
     else if (target->kind != TARGET_COMMAND)
@@ -130,7 +131,10 @@ static void keep_watch(struct attacher *attacher)
                                    {attacher->watch.epoll, POLLIN, 0}};
 
         poll(sources, COUNT_OF(sources), POLL_MILLISECONDS);
+        if (sources[0].revents)
+            eventfd_read(attacher->wake, &(eventfd_t){0});
         over = is_over(attacher);
+        hazards_poll(coverage, over);
         overwrite_poll(coverage);
         serve_gate(attacher);
         if (file_watch_is_due(&coverage->file))
@@ -198,10 +202,15 @@ enum attacher_phase attacher_wait(struct attacher *attacher, enum attacher_phase
     return attacher->phase;
 }
 
+void attacher_wake(struct attacher *attacher)
+{
+    eventfd_write(attacher->wake, 1);
+}
+
 void attacher_cancel(struct attacher *attacher)
 {
     attacher->cancelled = true;
-    eventfd_write(attacher->wake, 1);
+    attacher_wake(attacher);
 }
 
 void attacher_join(struct attacher *attacher)

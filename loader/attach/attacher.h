@@ -37,3 +37,6 @@ enum attacher_phase attacher_wait(struct attacher *attacher, enum attacher_phase
 void attacher_cancel(struct attacher *attacher);
 /* Waits until everything is detached. */
 void attacher_join(struct attacher *attacher);
+
+/* Has it look at the registry now, rather than at its next poll. */
+void attacher_wake(struct attacher *attacher);

@@ -55,13 +55,15 @@ static bool is_wanted_file(const struct coverage *coverage, const struct file_st
 const struct arming *coverage_arm(struct coverage *coverage, struct module *module, pid_t pid,
                                   bool hot)
 {
-    static const struct arming no_memory = {.error = -ENOMEM};
+    static const struct arming no_memory = {.error = -ENOMEM}, forbidden = {.error = -ESRCH};
     const struct arming *arming = module_arming(module, pid, hot);
     bool adopt =
         coverage->target->kind == TARGET_ALL || is_wanted_file(coverage, &module->file.stamp);
 
     if (arming)
         return arming;
+    if (hazards_forbid(coverage, module, pid))
+        return &forbidden;
     arming = modules_arm(&coverage->modules, module, pid, hot, adopt);
     arming = arming ? arming : &no_memory;
     if (!arming->error) {
@@ -89,9 +91,14 @@ static void cover_module(struct coverage *coverage, struct module *module,
     if (arming->fast && !mapping->time)
         pool_revoke_stale(mapping->tid);
     uint64_t armed = widened && *widened > arming->time ? *widened : arming->time;
-    if (is_late || (coverage->start && armed > coverage->start && armed > mapped))
+    bool is_reported = coverage->last_late.pid == mapping->pid &&
+                       coverage->last_late.module == module->id &&
+                       coverage->last_late.until == armed;
+    if (is_late || (coverage->start && armed > coverage->start && armed > mapped && !is_reported)) {
         report_blind(coverage, mapping, module->id, armed ? armed : clock_now(),
                      "was mapped before its probes were attached");
+        coverage->last_late = (__typeof__(coverage->last_late)){mapping->pid, module->id, armed};
+    }
     if (arming->error && arming->error != -ESRCH)
         report_blind(coverage, mapping, 0, TO_THE_END, "could not be attached to");
     else if (!arming->error && !mapping->time &&
@@ -123,6 +130,18 @@ static bool is_leaving(const struct coverage *coverage, const struct mapping *ma
     return census.all && !census.wanted;
 }
 
+static void report_valgrind(struct coverage *coverage, const struct module *module,
+                            const struct mapping *mapping)
+{
+    const char *reason = "runs under valgrind, where no probe can fire";
+
+    if (coverage->last_late.pid == mapping->pid && coverage->last_late.module == module->id)
+        return;
+    coverage->last_late = (__typeof__(coverage->last_late)){mapping->pid, module->id, TO_THE_END};
+    hazards_note(coverage, mapping->path, reason);
+    report_blind(coverage, mapping, 0, TO_THE_END, reason);
+}
+
 static void cover_mapping(void *context, const struct mapping *mapping)
 {
     struct coverage *coverage = context;
@@ -133,6 +152,12 @@ static void cover_mapping(void *context, const struct mapping *mapping)
     if (error)
         report_unreadable(coverage, mapping, error);
     if (error || !module || is_leaving(coverage, mapping))
+        return;
+    if (is_under_valgrind(mapping->pid)) {
+        report_valgrind(coverage, module, mapping);
+        return;
+    }
+    if (module->is_withheld && !target_is_narrow(coverage->target))
         return;
     if (module->cold_count)
         cover_module(coverage, module, mapping);
@@ -244,6 +269,7 @@ void coverage_add_mapping(void *context, const struct mapping *mapping)
         (coverage->target->kind == TARGET_ALL && is_own_executable(mapping)) ||
         (coverage->start && mapping->time > coverage->program->shared->until))
         return;
+    hazards_see_mapping(coverage, mapping);
     if (mapping->time > coverage->file.looked_at)
         coverage_follow_path(coverage);
     const struct file_version *version = file_watch_find(&coverage->file, 0, mapping->inode);

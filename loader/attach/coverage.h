@@ -26,11 +26,17 @@ struct coverage {
     atomic_size_t untraced_children; /* of plain -p targets, at the start */
     int error;                       /* the first failure to attach */
     char unread[512];       /* the first file that may have markers which we cannot see, and why */
+    bool is_hazard;         /* that is because probes would harm a process */
     struct file_watch file; /* for -x */
     uint64_t *widened_at;   /* for each of the target's PIDs, or 0 */
     uint64_t scan_time;     /* the earliest that a scan's new mappings can have been made */
     uint64_t polled_at;     /* by hot_poll() */
-    size_t unreadable;      /* processes whose mappings we may not see */
+    struct {
+        pid_t pid;
+        uint16_t module;
+        uint64_t until;
+    } last_late;       /* a file may have several mappings of code, but needs only one report */
+    size_t unreadable; /* processes whose mappings we may not see */
 };
 
 /* Adds the target's present processes and files. Says why if it fails. */
@@ -55,6 +61,17 @@ const struct arming *coverage_arm(struct coverage *coverage, struct module *modu
                                   bool hot);
 
 void coverage_end(struct coverage *coverage);
+
+/* hazards.c: keeps probes away from processes that they would harm. */
+bool is_under_valgrind(pid_t pid);
+/* Keeps the reason, in case that leaves nothing to trace. */
+void hazards_note(struct coverage *coverage, const char *path, const char *reason);
+/* Before a module is armed for a process, or with 0 for all. Reports it if it must not be. */
+bool hazards_forbid(struct coverage *coverage, struct module *module, pid_t pid);
+/* For a new mapping of any process, be it a target or not. */
+void hazards_see_mapping(struct coverage *coverage, const struct mapping *mapping);
+/* Reports the functions that the drain has given up, and takes their probes off. */
+void hazards_poll(struct coverage *coverage, bool is_last);
 
 /*
  * hot.c: hot probes fire so often that no other process may pay for them. Unless the target is -x

@@ -28,7 +28,8 @@ void hot_cover_mapping(struct coverage *coverage, struct module *module,
     uint64_t armed = arming ? arming->time : clock_now();
 
     /* The report of a fork covers what the child mapped in the meantime. */
-    if (coverage->start && armed > coverage->start && armed > mapped && !(arming && arming->forked))
+    if (coverage->start && !module->is_withheld && armed > coverage->start && armed > mapped &&
+        !(arming && arming->forked))
         notices_post(&coverage->notices, mapping->pid, 0, mapped, armed, mapping->path,
                      "was mapped before its per-process probes were attached");
     if (arming && !mapping->time && !modules_landed(&coverage->modules, module, arming, mapping))

@@ -27,6 +27,7 @@ void module_disarm(struct module *module, struct arming *arming, struct links *c
         slot = &(*slot)->next;
     *slot = arming->next;
     links_move(closing, &arming->links);
+    free(arming->cookies);
     free(arming);
 }
 

@@ -16,6 +16,11 @@ struct arming {
     uint64_t time;
     int error;
     struct links links;
+    union site_cookie cookie;
+    bool has_usdt_link;
+    uint64_t
+        *cookies; /* without multi-links: of the last links, those of other providers' probes */
+    size_t cookie_count;
 };
 
 /* How we learn that the file is overwritten; see overwrite.c. */
@@ -31,6 +36,7 @@ struct module {
     uint16_t id;
     enum guard guard;
     bool was_file_wide;     /* before it was yielded */
+    bool is_withheld;       /* file-wide probes would kill some process, so it gets none */
     uint64_t yielded_until; /* at the least */
     int watch;
     uint32_t first_site; /* the site registry's number for its first USDT site */
@@ -48,6 +54,8 @@ struct modules {
     struct table by_inode;
     int inotify, lease_signals; /* readable when a file has been written, or is about to be */
     uint16_t last_id;
+    uint8_t generation;    /* for new links; see bpf/usdt.bpf.c */
+    size_t given_up_count; /* of the registry's, those that new links leave out */
     size_t site_count;
     atomic_bool has_fast_sites[MAX_MODULES]; /* by id; the console reads it from another thread */
 };
@@ -82,6 +90,12 @@ size_t sites_count(const struct module *module, const struct arming *arming);
 /* Returns 0 or a negative errno, in which case nothing is attached. */
 int sites_attach(const struct modules *modules, const struct module *module, struct arming *arming,
                  union site_cookie cookie);
+
+/* Two ways to take off the probes of functions that are given up: without multi-links, and with. */
+void sites_detach_given_up(const struct modules *modules, const struct module *module,
+                           struct arming *arming, struct links *closing);
+int sites_relink(const struct modules *modules, const struct module *module, struct arming *arming,
+                 struct links *closing);
 
 /* One of an arming's sites; if it has none, an offset of 0. */
 struct sample_site {

@@ -16,10 +16,20 @@
 
 #define ROUNDS 4
 #define CALLS 32
-#define ASSUMED_COST 1200
+#define ASSUMED_COST 1000UL
 #define UNOPTIMISED_BYTES "\x66\xcc" /* the nop itself, and a breakpoint */
 
-/* A site like those of tracebpf.h, but with no note, so that no other tracer attaches to it. */
+#ifdef __x86_64__
+#define STEPPED "xor %eax, %eax"
+#else
+#define STEPPED "mov x0, x1"
+#endif
+#define SITE_SPACING 16
+
+/*
+ * A function for each enum probe_cost, of which the first is like a probe of tracebpf.h. They have
+ * no notes, so that no other tracer attaches to them.
+ */
 FROM_ASSEMBLY void self_test_site(void);
 __asm__(".pushsection .text\n.balign 16\n.type self_test_site, %function\nself_test_site:\n"
 #ifdef __x86_64__
@@ -27,12 +37,15 @@ __asm__(".pushsection .text\n.balign 16\n.type self_test_site, %function\nself_t
 #else
         "nop\n"
 #endif
-        "ret\n.popsection\n");
+        "ret\n"
+        ".balign 16\nnop\nret\n"
+        ".balign 16\n" STEPPED "\nret\n.popsection\n");
 
 struct trial {
     bool multi;
     unsigned skip; /* 1 to attach to the long nop */
-    uint64_t cost;
+    size_t count;  /* of the functions to probe */
+    uint64_t costs[COST_COUNT];
     bool optimised;
 };
 
@@ -67,14 +80,17 @@ static void *fire(void *argument)
 {
     struct trial *trial = argument;
 
-    trial->cost = UINT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t begin = clock_now();
+    for (size_t i = 0; i < trial->count; i++) {
+        void (*site)(void) = (void (*)(void))((uintptr_t)self_test_site + i * SITE_SPACING);
 
-        for (int call = 0; call < CALLS; call++)
-            self_test_site();
-        uint64_t cost = (clock_now() - begin) / CALLS;
-        trial->cost = cost < trial->cost ? cost : trial->cost;
+        trial->costs[i] = UINT64_MAX;
+        for (int round = 0; round < ROUNDS; round++) {
+            uint64_t begin = clock_now();
+
+            for (int call = 0; call < CALLS; call++)
+                site();
+            trial->costs[i] = earlier(trial->costs[i], (clock_now() - begin) / CALLS);
+        }
     }
     char first = ((const volatile char *)self_test_site)[trial->skip];
     trial->optimised = trial->skip && !strchr(UNOPTIMISED_BYTES, first);
@@ -84,7 +100,7 @@ static void *fire(void *argument)
 static int attach_and_fire(struct trial *trial, int program)
 {
     uint64_t offset = 0;
-    const uint64_t zero = 0;
+    const uint64_t zeros[COST_COUNT] = {0};
     struct links links = {0};
     pthread_t thread;
     int file = open("/proc/self/exe", O_PATH | O_CLOEXEC);
@@ -94,9 +110,11 @@ static int attach_and_fire(struct trial *trial, int program)
         close_fd(&file);
         return -ENOENT;
     }
-    offset += trial->skip;
+
+    const uint64_t offsets[COST_COUNT] = {offset + trial->skip, offset + SITE_SPACING,
+                                          offset + 2UL * SITE_SPACING};
     int error = links_attach(&links, &(struct link_request){program, file, getpid(), trial->multi,
-                                                            1, &offset, &zero, &zero});
+                                                            trial->count, offsets, zeros, zeros});
     error = error ?: thread_start(&thread, fire, trial);
     if (!error)
         pthread_join(thread, NULL);
@@ -129,9 +147,27 @@ bool features_allow(const char *feature)
     return !refused || !strstr(refused, feature);
 }
 
+/* Recording adds about a fifth of a trap to the bare probe. */
+static void set_costs(struct features *features, const struct trial *trial)
+{
+    for (size_t i = 0; i < COST_COUNT; i++)
+        features->costs[i] =
+            (uint32_t)earlier(trial->costs[i] + trial->costs[COST_TRAP] / 5, SECOND);
+}
+
+void features_time_perf(struct features *features)
+{
+    struct trial trial = {.multi = false, .count = COST_COUNT};
+    int attach_error;
+
+    try_probe(&trial, &attach_error);
+    if (!attach_error)
+        set_costs(features, &trial);
+}
+
 int features_detect(struct features *features)
 {
-    struct trial trial = {.multi = true};
+    struct trial trial = {.multi = true, .count = COST_COUNT};
     int attach_error = -EOPNOTSUPP;
     int error = 0;
 
@@ -141,16 +177,17 @@ int features_detect(struct features *features)
         error = try_probe(&trial, &attach_error);
 #endif
     if (!error && (attach_error || !trial.optimised)) {
-        trial = (struct trial){.multi = true};
+        trial = (struct trial){.multi = true, .count = COST_COUNT};
         error = try_probe(&trial, &attach_error);
     }
     features->multi = !attach_error && features_allow("multi");
     features->optimised = features->multi && trial.optimised;
-    /* Recording adds about a fifth to the bare probe. */
-    features->marker_cost = attach_error ? ASSUMED_COST : trial.cost * 6 / 5;
+    set_costs(features, attach_error ? &(struct trial){.costs = {ASSUMED_COST, ASSUMED_COST,
+                                                                 2 * ASSUMED_COST}}
+                                     : &trial);
     log_debug("probes: %s%s, about %s a marker", features->multi ? "multi-links" : "perf uprobes",
               features->optimised ? " on optimised nops" : "",
-              format_time(features->marker_cost).text);
+              format_time(features->costs[COST_MARKER]).text);
     return error;
 }
 
@@ -167,7 +204,7 @@ static bool lacks_sleepable(void)
 
 int features_try_perf(void)
 {
-    struct trial trial = {.multi = false};
+    struct trial trial = {.multi = false, .count = 1};
     int attach_error;
 
     try_probe(&trial, &attach_error);

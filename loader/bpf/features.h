@@ -1,17 +1,22 @@
 /* What this kernel can do, found by probing a function in the tracer itself. */
 #pragma once
 
+#include "bpf/record.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
 struct features {
-    bool multi;           /* multi-links that cover all the threads of a PID */
-    bool optimised;       /* a 10-byte nop becomes a call rather than a trap */
-    uint64_t marker_cost; /* an estimate, in nanoseconds */
+    bool multi;                 /* multi-links that cover all the threads of a PID */
+    bool optimised;             /* a 10-byte nop becomes a call rather than a trap */
+    uint32_t costs[COST_COUNT]; /* of a recorded hit: estimates, in nanoseconds */
 };
 
 /* Fails, with a negative errno, only if no BPF program can be loaded. */
 int features_detect(struct features *features);
+
+/* Without multi-links the costs are only assumed. This measures them, which is slow. */
+void features_time_perf(struct features *features);
 
 /* Whether a perf uprobe fires; slow. Returns 0 or a negative errno. */
 int features_try_perf(void);

@@ -119,6 +119,11 @@ static int map_shared(struct program *program)
         return -errno;
     program->shared->pid_namespace = (uint32_t) namespace.st_ino;
     program->shared->links_need_leader = !program->features.multi;
+    /* Markers measure their own cost as they go, but other probes cannot. */
+    if (!program->features.multi && program->settings.usdt)
+        features_time_perf(&program->features);
+    for (size_t i = 0; i < COST_COUNT; i++)
+        program->shared->costs[i] = program->features.costs[i];
     program->shared->wake_mark =
         program->ring_size / 4 < latest_wake ? program->ring_size / 4 : latest_wake;
     return 0;

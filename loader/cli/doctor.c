@@ -66,7 +66,8 @@ static bool check_probes(void)
     bool usable = check(features.multi ? "limited" : "MISSING", "perf uprobes",
                         error ? diagnose(error) : NULL);
     if (features.multi)
-        printf("%-8s a traced marker costs about %s\n", "", format_time(features.marker_cost).text);
+        printf("%-8s a traced marker costs about %s\n", "",
+               format_time(features.costs[COST_MARKER]).text);
     return usable || features.multi;
 }
 

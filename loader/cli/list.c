@@ -11,6 +11,7 @@ struct listed_file {
     struct listed_file *next;
     pid_t shown_for;
     size_t own[PROBE_COUNT], stock[PROBE_COUNT];
+    struct source_sites markers;
     struct usdt_probes usdt;
 };
 
@@ -33,10 +34,12 @@ static int keep_file(void *context, struct found_file *file, UNUSED const char *
         return -ENOMEM;
     for (size_t i = 0; i < file->probes.count; i++) {
         const struct site *site = &file->probes.sites[i];
-        (site->stock ? listed->stock : listed->own)[site->probe]++;
+        (site->version ? listed->own : listed->stock)[site->probe]++;
     }
     listed->usdt = file->probes.usdt;
     file->probes.usdt = (struct usdt_probes){0};
+    listed->markers = file->probes.markers;
+    file->probes.markers = (struct source_sites){0};
     listed->next = listing->files;
     *value = listing->files = listed;
     return 0;
@@ -57,6 +60,8 @@ static void print_file(struct listing *listing, const struct listed_file *file, 
 
     printf("%s%s\n", indent, printable(text_of(path)).text);
     print_sites(file->own, indent, "tracebpf.h");
+    if (!listing->is_brief)
+        source_sites_print(stdout, &file->markers, indent);
     print_sites(file->stock, indent, "sys/sdt.h");
     (listing->is_brief ? listing_print_briefly : listing_print)(stdout, &file->usdt, indent);
     listing->shown++;
@@ -139,6 +144,7 @@ static int run_command(struct options *options)
     for (struct listed_file *next; listing.files; listing.files = next) {
         next = listing.files->next;
         usdt_free(&listing.files->usdt);
+        source_sites_free(&listing.files->markers);
         free(listing.files);
     }
     return conclude(&listing, target);

@@ -277,6 +277,17 @@ static bool set_max_dumps(struct parser *parser)
            option_reject(parser, "a count above zero; write 1 to stop after the first dump");
 }
 
+static bool set_max_overhead(struct parser *parser)
+{
+    double *percent = &parser->options->live.max_overhead;
+    char *end;
+
+    *percent = strtod(parser->value, &end);
+    return strcmp(parser->value, "none") == 0 ||
+           (*percent > 0 && *percent <= 100 && (!*end || strcmp(end, "%") == 0)) ||
+           option_reject(parser, "a percentage above 0 and up to 100; write 25, 25% or none");
+}
+
 static bool set_cooldown(struct parser *parser)
 {
     bool valid = set_time(parser);
@@ -371,6 +382,8 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "span", "SPEC", add_span, 0, "any USDT probes, as PROVIDER:BEGIN,END"},
     {TAKES_RECORDING, 0, "function", "[FILE:]GLOB", add_function, 0,
      "a span for each call of these functions"},
+    {TAKES_RECORDING, 0, "max-overhead", "PERCENT|none", set_max_overhead, 0,
+     "give up functions that cost a thread more (default: 50)"},
     {TAKES_RECORDING, 0, "buffer-size", "SIZE", set_buffer_size, 0,
      "the kernel ring (default: 32M)"},
     {TAKES_FLIGHT, 0, "flight", "TIME", set_flight, TO(flight.length),

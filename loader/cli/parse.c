@@ -11,6 +11,7 @@
 
 #define FARTHEST_TYPO 8 /* two edits, as nearest.c weighs them */
 #define TO_LAUNCH "to launch it, write `tracebpf -- %s`" SEE_HELP
+#define DEFAULT_MAX_OVERHEAD 50
 #define DEFAULT_BUFFER_SIZE (32 * MIB)
 #define DEFAULT_COOLDOWN (5 * SECOND)
 #define DEFAULT_MAX_DUMPS 20
@@ -210,8 +211,9 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned grou
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
 
-    *options =
-        (struct options){.live.buffer_size = DEFAULT_BUFFER_SIZE, .top.view.sort = COLUMN_TOTAL};
+    *options = (struct options){.live.buffer_size = DEFAULT_BUFFER_SIZE,
+                                .live.max_overhead = DEFAULT_MAX_OVERHEAD,
+                                .top.view.sort = COLUMN_TOTAL};
     describe_for_getopt(groups, letters, longs);
     optind = 0;
     /* `at` is the word that getopt reads, which it does not move past in the middle of -abc. */

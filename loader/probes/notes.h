@@ -16,7 +16,9 @@ struct note_reader {
     struct image image;
     struct probes *probes;
     const struct rules *rules;
-    uint64_t base; /* of .stapsdt.base, or 0 */
+    uint64_t base;          /* of .stapsdt.base, or 0 */
+    uint64_t semaphore;     /* the address of that of today's header, or 0 */
+    bool has_probe_in_text; /* and not only on a page of their own */
     unsigned symbol_lookups;
 };
 

@@ -146,15 +146,15 @@ static const char *check_note(struct note_reader *reader, const struct usdt_note
 
     if (version > TRACEBPF_ABI_VERSION_ && strcmp(note->name, "fast") != 0)
         return "is from a newer tracebpf.h; upgrade tracebpf";
-    site->stock = version == 0;
+    site->version = (unsigned)earlier(version, TRACEBPF_ABI_VERSION_);
     while (site->probe < PROBE_COUNT && strcmp(note->name, probe_names[site->probe]) != 0)
         site->probe++;
-    if (site->probe == PROBE_COUNT || (site->stock && site->probe >= PROBE_EVENT))
+    if (site->probe == PROBE_COUNT || (!version && site->probe >= PROBE_EVENT))
         return "is neither tracebpf:begin nor tracebpf:end";
     problem = note_locate(reader, note, site);
     if (!problem && site->probe == PROBE_FAST)
         problem = locate_setup_probe(reader, note);
-    if (!problem && site->stock && site->probe == PROBE_BEGIN) {
+    if (!problem && !version && site->probe == PROBE_BEGIN) {
         site->name = note_operand(reader, note, note->arguments);
         reader->probes->nameless += site->name.mode == OPERAND_NONE;
     }
@@ -176,6 +176,11 @@ static const char *add_own_note(struct note_reader *reader, const struct usdt_no
     if (!added)
         return problem ? problem : "did not fit in memory";
     *added = site;
+    if (site.version == TRACEBPF_ABI_VERSION_ && site.probe == PROBE_BEGIN && !reader->semaphore)
+        reader->semaphore = note->semaphore;
+    probes->needs_real_cpu |= site.version != TRACEBPF_ABI_VERSION_;
+    reader->has_probe_in_text |=
+        image_segment(&reader->image, note->address, 1, PF_X)->p_filesz > PAGE;
     probes->has_fast |= site.probe == PROBE_FAST;
     return NULL;
 }
@@ -231,6 +236,20 @@ static void drop_repeats(struct probes *probes)
     probes->count = kept;
 }
 
+/* Without their sites, markers would have neither names nor pairs. */
+static void read_markers(struct note_reader *reader)
+{
+    struct probes *probes = reader->probes;
+    const char *problem = source_sites_read(&probes->markers, &reader->image, reader->semaphore);
+
+    if (!problem)
+        return;
+    probes->rejected += probes->count;
+    probes->rejection = "is of a file whose markers' sites could not be read";
+    probes->problem = problem;
+    probes->count = probes->has_fast = 0;
+}
+
 void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t task)
 {
     struct note_reader reader = {.probes = probes, .rules = rules};
@@ -254,7 +273,12 @@ void probes_read(struct probes *probes, int fd, const struct rules *rules, pid_t
     }
     drop_repeats(probes);
     usdt_finish(&reader);
+    if (reader.semaphore)
+        read_markers(&reader);
+    probes->may_be_copied =
+        (reader.has_probe_in_text || probes->usdt.count) && image_may_copy_code(&reader.image);
     functions_add_sites(&probes->usdt, &reader.image, rules, task);
+    probes->needs_real_cpu |= probes->usdt.count != 0;
     image_close(&reader.image);
 }
 
@@ -277,6 +301,7 @@ void probes_warn(const struct probes *probes, const char *path)
 void probes_free(struct probes *probes)
 {
     free(probes->sites);
+    source_sites_free(&probes->markers);
     usdt_free(&probes->usdt);
     *probes = (struct probes){0};
 }

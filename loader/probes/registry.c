@@ -1,11 +1,13 @@
 #include "loader/probes/registry.h"
 
+#include "lib/base/units.h"
 #include "loader/probes/specs/nearest.h"
 #include "loader/probes/specs/rules.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+#define MAX_MARKER_BYTES (256 * MIB)
 #define MAX_SEEN 16384
 #define LINE_SIZE 800
 
@@ -53,8 +55,31 @@ const struct site_meaning *registry_site(const struct site_registry *registry, u
     return number < registry->site_count ? &registry->sites[number] : NULL;
 }
 
+int registry_add_markers(struct site_registry *registry, uint16_t module,
+                         struct source_sites *table)
+{
+    if (registry->marker_bytes + table->bytes > MAX_MARKER_BYTES)
+        return -E2BIG;
+    registry->marker_bytes += table->bytes;
+    registry->markers[module] = *table;
+    *table = (struct source_sites){0};
+    return 0;
+}
+
+bool registry_has_given_up(const struct site_registry *registry, const struct site_meaning *site,
+                           size_t count)
+{
+    for (size_t i = 0; site->call.name && i < count; i++) {
+        if (strcmp(site->call.name, registry->given_up[i].name) == 0)
+            return true;
+    }
+    return false;
+}
+
 void registry_free(struct site_registry *registry)
 {
+    for (size_t i = 0; i < MAX_MODULES; i++)
+        source_sites_free(&registry->markers[i]);
     table_free(&registry->seen);
     free(registry->sites);
     registry->sites = NULL;

@@ -1,12 +1,13 @@
 /*
- * What one trace has learnt of other providers' probes. The attacher writes it; the drain reads a
- * site only after a record has named it, and so after it was written.
+ * What one trace has learnt of markers' sites and of other providers' probes. The attacher writes
+ * it; the drain reads a site only after a record has named it, and so after it was written.
  */
 #pragma once
 
 #include "lib/base/table.h"
 #include "lib/stream/source.h"
 #include "loader/os/log.h"
+#include "loader/probes/markers.h"
 #include "loader/probes/usdt.h"
 
 #include <pthread.h>
@@ -14,10 +15,18 @@
 #include <stdio.h>
 
 #define MAX_REGISTERED_SITES 262144
+#define MAX_GIVEN_UP 1024
 
 struct seen_probe {
     struct table_node node;
     char name[]; /* provider:probe */
+};
+
+/* A function of --function whose probes cost too much. */
+struct given_up {
+    const char *name;
+    uint64_t time;
+    uint32_t percent;
 };
 
 /* Starts zeroed, but for `rules`, which may be NULL. */
@@ -29,6 +38,11 @@ struct site_registry {
     atomic_bool found[MAX_HOOKS]; /* it has a site in some file */
     bool fired[MAX_HOOKS];
     atomic_bool refused;
+    struct source_sites markers[MAX_MODULES]; /* kept even once their module has gone */
+    size_t marker_bytes;
+    struct given_up
+        given_up[MAX_GIVEN_UP]; /* the drain writes these, and the attacher reads them */
+    atomic_size_t given_up_count;
     pthread_mutex_t lock; /* for `seen` */
     struct table seen;
 };
@@ -41,6 +55,14 @@ int registry_add_sites(struct site_registry *registry, const struct usdt_probes 
                        uint32_t *first);
 /* NULL if there is no such site. */
 const struct site_meaning *registry_site(const struct site_registry *registry, uint32_t number);
+
+/* Takes over the table. Returns 0 or a negative errno. */
+int registry_add_markers(struct site_registry *registry, uint16_t module,
+                         struct source_sites *table);
+
+/* Whether the site is of a function that is among the first `count` to be given up. */
+bool registry_has_given_up(const struct site_registry *registry, const struct site_meaning *site,
+                           size_t count);
 
 void registry_free(struct site_registry *registry);
 

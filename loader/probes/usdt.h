@@ -49,6 +49,11 @@ struct site_meaning {
     uint8_t doubles, floats; /* a bit for each field */
     uint8_t lacking;         /* fields that cannot be read here */
     struct call_site call;
+    /* These belong to the drain. */
+    size_t checked_against; /* how many functions had been given up when it was last looked at */
+    bool is_given_up;
+    const struct site_meaning *known_begin; /* for an end: the begin that it last closed */
+    int64_t least_rise;                     /* of the stack pointer, from that to this */
 };
 
 struct usdt_site {

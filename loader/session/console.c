@@ -1,6 +1,7 @@
 #include "loader/session/console.h"
 
 #include "lib/base/units.h"
+#include "lib/formats/common/plain.h"
 #include "lib/formats/text/summary.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
@@ -15,7 +16,7 @@
 #include <unistd.h>
 
 #define SUMMARY_ROWS 20
-#define COSTLY_PERCENT 10
+#define MIN_ADVISED_OVERHEAD MILLISECOND
 #define MAX_NAMED_BYSTANDERS 8
 
 static void spool_message(void *spool, const char *text)
@@ -129,43 +130,65 @@ static bool has_functions(const struct console *console)
 }
 
 /* It stamps only the markers of tracebpf.h, and cannot read what --memory needs. */
-static bool would_fast_help(const struct console *console, const struct totals *totals)
+static bool would_fast_help(const struct console *console, uint16_t module)
 {
-    return !console->fast && !console->program->settings.memory && !totals->busiest.is_usdt &&
-           console->coverage->modules.has_fast_sites[totals->busiest.module];
+    return !console->fast && !console->program->settings.memory &&
+           console->coverage->modules.has_fast_sites[module % MAX_MODULES];
 }
 
-static void warn_of_problems(struct console *console, const struct totals *totals)
+static void warn_of_load(struct console *console)
+{
+    const struct load_record *worst = &console->load->worst;
+    bool is_usdt = worst->usdt_hits > worst->hits / 2;
+    /* Those functions are about to be given up, with a warning of their own. */
+    bool is_over_limit = has_functions(console) && console->load->max_percent > 0 &&
+                         load_exceeds(worst, console->load->max_percent);
+
+    if (console->warned_of_cost || !worst->hits ||
+        (is_usdt ? is_over_limit : fast_markers(console->fast) != 0))
+        return;
+    log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu32
+             "%% of its CPU time (%s a second, about %s each), which slows it and inflates its "
+             "spans; %s%s",
+             is_usdt ? "probes" : "markers", worst->tid, worst->pid, load_percent(worst),
+             format_count(worst->hits * SECOND / later(worst->elapsed, 1)).text,
+             format_time(worst->overhead / later(worst->hits, 1)).text,
+             !is_usdt                 ? "take them out of its hottest loop"
+             : has_functions(console) ? "leave the busiest functions out of --function"
+                                      : "leave the busiest out of --span or --preset",
+             !is_usdt && would_fast_help(console, worst->head.module) ? ", or use --fast" : "");
+    console->warned_of_cost = true;
+}
+
+/* A thread can be idle on the whole, and still have spans that are mostly overhead. */
+static void find_inflated(struct console *console, const struct report *report)
+{
+    const struct row *worst = NULL;
+
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+
+        /* Only markers of today's header have a location. */
+        if (row->location.size && row->overhead >= MIN_ADVISED_OVERHEAD &&
+            row_has_overhead(report, row) && (!worst || row->overhead > worst->overhead))
+            worst = row;
+    }
+    if (worst && !console->fast && !console->program->settings.memory)
+        console->advice = string_format(
+            "markers make up an estimated %" PRIu64 "%% of the time of %s; use --fast",
+            100 * worst->overhead / later(worst->total, 1), title_of_label(worst->label).text);
+}
+
+static void warn_of_problems(struct console *console)
 {
     const volatile struct shared *shared = console->program->shared;
-    uint64_t percent = totals->busiest.rate * console->program->features.marker_cost * 100 / SECOND;
 
     if (!console->warned_of_forks && !shared->follow &&
         (shared->forks || console->coverage->untraced_children)) {
         log_warn("the target has child processes, which are not traced; add -f to follow them");
         console->warned_of_forks = true;
     }
-    /* A function's probes cost several times what a marker does, and we have no figure for them. */
-    if (!console->warned_of_cost && has_functions(console) && 4 * percent > COSTLY_PERCENT) {
-        log_warn("thread %" PRIu32 " of pid %" PRIu32 " hits %s probes a second, which slows it "
-                 "and inflates its spans; leave the busiest functions out of --function",
-                 totals->busiest.tid, totals->busiest.pid, format_count(totals->busiest.rate).text);
-        console->warned_of_cost = true;
-    }
-    if (!console->warned_of_cost && percent > COSTLY_PERCENT &&
-        (totals->busiest.is_usdt || !fast_markers(console->fast))) {
-        log_warn("%s cost thread %" PRIu32 " of pid %" PRIu32 " an estimated %" PRIu64
-                 "%% of its time (%s a second, about %s each), which slows it and inflates its "
-                 "spans; %s%s",
-                 totals->busiest.is_usdt ? "probes" : "markers", totals->busiest.tid,
-                 totals->busiest.pid, percent < 100 ? percent : 100,
-                 format_count(totals->busiest.rate).text,
-                 format_time(console->program->features.marker_cost).text,
-                 totals->busiest.is_usdt ? "leave the busiest out of --span or --preset"
-                                         : "take them out of its hottest loop",
-                 would_fast_help(console, totals) ? ", or use --fast" : "");
-        console->warned_of_cost = true;
-    }
+    warn_of_load(console);
     if (!console->warned_of_loss && shared->lost > shared->untracked) {
         log_warn(
             "the ring of %s filled up, and events were lost; raise --buffer-size, write only a "
@@ -178,7 +201,7 @@ static void warn_of_problems(struct console *console, const struct totals *total
 
 void console_update(struct console *console, const struct totals *totals)
 {
-    warn_of_problems(console, totals);
+    warn_of_problems(console);
     if (console->has_status_line)
         show_status(console, totals);
 }
@@ -189,6 +212,7 @@ static void on_finish(void *state, const struct report *report)
     const struct target *target = console->coverage->target;
     bool is_repeat = outputs_print(console->outputs, &summary_format);
 
+    find_inflated(console, report);
     output_init(&console->summary, STDERR_FILENO, false);
     if (log_enabled(LEVEL_INFO) && !is_repeat) {
         output_string(&console->summary, "\n");
@@ -221,7 +245,9 @@ static void explain_silence(const struct console *console, const struct totals *
                      : "");
     if (totals->events || totals->lost || (has_functions(console) && !console->coverage->armed))
         return;
-    if (console->coverage->armed == 0 && console->coverage->modules.finder.met_32_bit)
+    if (console->coverage->is_hazard)
+        log_warn("no events: %s", console->coverage->unread);
+    else if (console->coverage->armed == 0 && console->coverage->modules.finder.met_32_bit)
         log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
     else if (console->coverage->armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
@@ -240,7 +266,9 @@ void console_end(struct console *console, const struct totals *totals)
 
     console_flush(console);
     output_finish(&console->summary);
-    warn_of_problems(console, totals);
+    warn_of_problems(console);
+    if (*console->advice.text && !console->warned_of_cost)
+        log_warn("%s", console->advice.text);
     if (shared->untracked)
         log_warn("%s of the lost events came from threads or processes past the cap of %d and %d; "
                  "trace fewer at a time",

@@ -3,10 +3,12 @@
 
 #include "loader/attach/coverage.h"
 #include "loader/output/outputs.h"
+#include "loader/sources/load.h"
 
 /* Starts zeroed, but for the first five members. */
 struct console {
     const struct program *program;
+    const struct load *load;
     const struct fast *fast; /* or NULL */
     struct coverage *coverage;
     const struct outputs *outputs;
@@ -18,6 +20,7 @@ struct console {
     bool reported_death; /* of a launched command */
     uint32_t bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
+    struct string advice;  /* on a span that markers inflate, for the end */
     struct output summary; /* held until the files are safe */
 };
 

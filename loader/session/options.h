@@ -21,6 +21,7 @@ struct options {
     struct {
         uint64_t duration, buffer_size;
         uint64_t stack_threshold; /* or 0 */
+        double max_overhead;      /* in percent; 0 for no limit */
         bool start_paused, raw_sql;
     } live;
     struct {

@@ -82,6 +82,9 @@ static bool load(struct session *session)
     raise_file_limit();
     session->drain = (struct drain){.program = &session->program};
     session->drain.translator.registry = &session->attacher.coverage.registry;
+    session->drain.translator.load = (struct load){&session->attacher.coverage.registry,
+                                                   .max_percent = options->live.max_overhead};
+    session->batch.takes_runs = true;
     session->drain.translator.raw_sql = options->live.raw_sql;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
     if (!error && options->settings.sched)
@@ -190,6 +193,7 @@ static bool begin(struct session *session, int *status)
                          .coverage = &session->attacher.coverage,
                          .outputs = outputs,
                          .fast = session->drain.fast,
+                         .load = &session->drain.translator.load,
                          .shares_terminal = session->mode && session->mode->takes_terminal};
     if (is_launch)
         launch_commit(&session->launch);
@@ -250,12 +254,16 @@ static bool take_round(struct session *session)
     struct batch *batch = &session->batch;
     /* Any notice that these records need was posted before they were. */
     uint64_t end = ring_end(&drain->ring);
+    const struct site_registry *registry = &session->attacher.coverage.registry;
+    size_t given_up = registry->given_up_count;
 
     notices_deliver(&session->attacher.coverage.notices, batch, 0);
     scheduler_deliver(&session->scheduler, batch);
     drain_begin_round(drain, end, batch);
     while (drain_next(drain, batch))
         pipeline_add_batch(session->pipeline, batch);
+    if (registry->given_up_count > given_up)
+        attacher_wake(&session->attacher);
     return drain->is_busy;
 }
 

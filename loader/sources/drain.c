@@ -16,7 +16,8 @@ int drain_open(struct drain *drain)
     error = error ?: ring_open(&drain->overflow, drain->program->overflow, OVERFLOW_SIZE);
     if (error || !drain->program->settings.fast)
         return error;
-    return fast_start(&drain->fast, drain->program, &drain->ring);
+    return fast_start(&drain->fast, drain->program, &drain->ring,
+                      drain->translator.registry->markers);
 }
 
 void drain_close(struct drain *drain)
@@ -89,7 +90,7 @@ static bool fill(struct drain *drain, struct batch *batch)
         drain->record = fast && !fast_catch_up(fast, record, batch) ? record : NULL;
         if (!drain->record && !(fast && fast_handle(fast, record, batch)) &&
             !translate_record(&drain->translator, batch, record, drain->record_size))
-            decode_record(batch, record, drain->record_size);
+            decode_record(batch, record, drain->record_size, drain->translator.registry->markers);
     }
     return false;
 }
@@ -148,7 +149,7 @@ static void collect_last_losses(struct drain *drain, struct batch *events)
         for (uint32_t i = 0; (!error || error == -ENOENT) && i < count; i++) {
             threads[i].record.kind = RECORD_THREAD;
             if (threads[i].record.gap_from)
-                decode_record(events, &threads[i].record, sizeof threads[i].record);
+                decode_record(events, &threads[i].record, sizeof threads[i].record, NULL);
         }
     }
 }

@@ -32,7 +32,7 @@ struct drain {
     uint64_t exits_after;
 };
 
-/* For a drain with its program set. Returns 0 or a negative errno. */
+/* For a drain with its program and its translator set. Returns 0 or a negative errno. */
 int drain_open(struct drain *drain);
 void drain_close(struct drain *drain);
 

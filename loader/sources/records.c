@@ -73,6 +73,8 @@ static const struct {
     [TRACEBPF_PAUSE_] = {EVENT_PAUSE, VALUE_INT},
     [TRACEBPF_RESUME_] = {EVENT_RESUME, VALUE_INT},
     [TRACEBPF_SNAPSHOT_] = {EVENT_SNAPSHOT, VALUE_INT},
+    [TRACEBPF_ASYNC_ENTER_] = {EVENT_ASYNC_ENTER, VALUE_INT},
+    [TRACEBPF_ASYNC_LEAVE_] = {EVENT_ASYNC_LEAVE, VALUE_INT},
 };
 
 static struct text fit(struct text text, size_t limit, char *buffer, uint8_t *shortened)
@@ -84,18 +86,34 @@ static struct text fit(struct text text, size_t limit, char *buffer, uint8_t *sh
 }
 
 /* Only libtracebpf-inject.so marks an argument, an async begin or an instant as scoped. */
-struct event marker_to_event(const struct marker *marker, struct shortened_strings *storage)
+struct event marker_to_event(const struct marker *marker, const struct source_sites *sites,
+                             struct shortened_strings *storage)
 {
     size_t kind = marker->kind < COUNT_OF(meanings) ? marker->kind : 0;
+    const struct source_site *site = marker->site ? source_sites_find(sites, marker->site) : NULL;
     struct event event = {.kind = meanings[kind].kind};
+    bool is_scope_end = event.kind == EVENT_END && marker->is_scoped;
     struct text name = fit(marker->name, sizeof storage->name, storage->name, &event.shortened);
     struct text group = fit(marker->group, sizeof storage->group, storage->group, &event.shortened);
     struct text text = fit(marker->text, sizeof storage->text, storage->text, &event.shortened);
     struct value value = {meanings[kind].type, .integer = (int64_t)marker->value, .string = text};
 
+    /* After a goto past a scope's begin, its end has whatever the guard's memory held. */
+    if (is_scope_end && marker->site && (!site || site->letter != 'S'))
+        return (struct event){.kind = EVENT_SILENT};
+    if (site) {
+        name = name.data ? name : site->name;
+        group = group.data || !is_scope_end ? group : site->group;
+    }
+    /* Only these kinds have a place in a capture. */
+    if (event.kind != EVENT_UNKNOWN && event.kind != EVENT_PAUSE && event.kind != EVENT_RESUME &&
+        event.kind != EVENT_ASYNC_LEAVE)
+        event.place = site ? (struct place){site->location, marker->frame, marker->anchor,
+                                            site->number, site->partner}
+                           : (struct place){.frame = event.kind == EVENT_BEGIN ? marker->frame : 0};
     if (event.kind == EVENT_BEGIN) {
-        event.begin =
-            (struct begin_event){{name, group, text, NULL}, 0, marker->origin, marker->is_scoped};
+        event.begin = (struct begin_event){
+            {name, group, text, NULL}, .origin = marker->origin, .is_scope = marker->is_scoped};
     } else if (event.kind == EVENT_END) {
         event.end =
             (struct end_event){{name, group, text, NULL}, marker->origin, marker->is_scoped};
@@ -104,7 +122,8 @@ struct event marker_to_event(const struct marker *marker, struct shortened_strin
     } else if (event.kind == EVENT_ARGUMENT) {
         event.argument = (struct argument_event){
             name, value, marker->is_scoped ? OWNER_NEXT_MARKER : OWNER_OPEN_SPAN};
-    } else if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END) {
+    } else if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END ||
+               event.kind == EVENT_ASYNC_ENTER) {
         event.kind =
             event.kind == EVENT_ASYNC_BEGIN && marker->is_scoped ? EVENT_MAKE_ASYNC : event.kind;
         event.async = (struct async_event){name, group, value, .losses = marker->origin};
@@ -156,15 +175,18 @@ static struct text take_string(const struct marker_record *record, unsigned whic
     return record->unreadable & which ? TEXT("(unreadable)") : text;
 }
 
-static void decode_marker(struct batch *batch, const struct marker_record *record, size_t size)
+static void decode_marker(struct batch *batch, const struct marker_hit *hit, size_t size,
+                          const struct source_sites *modules)
 {
-    const __u64 *words = (const __u64 *)(record + 1);
-    size_t readings = earlier(record->readings, (size - sizeof *record) / sizeof *words);
+    const struct marker_record *record = &hit->head;
+    const __u64 *words = (const __u64 *)(hit + 1);
+    size_t readings = earlier(record->readings, (size - sizeof *hit) / sizeof *words);
     struct text rest = {(const char *)(words + readings),
-                        size - sizeof *record - readings * sizeof *words};
-    struct marker marker = {record->kind, record->flags & MARKER_SCOPED, record->origin,
-                            .value = record->value};
-
+                        size - sizeof *hit - readings * sizeof *words};
+    struct marker marker = {
+        record->kind, record->flags & MARKER_SCOPED, record->origin, hit->site, record->value,
+        hit->frame,   .anchor = hit->anchor};
+    uint16_t module = record->module % MAX_MODULES;
     struct shortened_strings shortened;
     struct measurements storage;
 
@@ -172,15 +194,16 @@ static void decode_marker(struct batch *batch, const struct marker_record *recor
     marker.group = take_string(record, STRING_GROUP, &rest);
     marker.text = take_string(record, STRING_TEXT, &rest);
 
-    struct event event = marker_to_event(&marker, &shortened);
+    struct event event = marker_to_event(&marker, modules ? &modules[module] : NULL, &shortened);
     event.time = record->time;
     event.thread = record->thread;
-    event.module = record->module % MAX_MODULES;
+    event.module = module;
+    event.cost = hit->cost;
     event.is_paused = record->flags & MARKER_PAUSED;
     if (readings && (event.kind == EVENT_BEGIN || event.kind == EVENT_END))
         event.edge.readings = decode_readings(words, readings, &storage);
     /* A record that is this short has no string that was shortened into `shortened`. */
-    if (event_readings(&event) || size - sizeof *record > NAME_MAX_BYTES)
+    if (event_readings(&event) || size - sizeof *hit > NAME_MAX_BYTES)
         batch_add_copy(batch, &event);
     else
         batch_add(batch, &event);
@@ -199,7 +222,8 @@ static void decode_thread(struct batch *batch, const struct thread_record *recor
                                        .pid = record->pid,
                                        .tid = record->tid,
                                        .cpu = record->cpu,
-                                       .has_sched = record->scheduled};
+                                       .has_sched = record->scheduled,
+                                       .is_seen_from_exec = record->is_seen_from_exec};
     struct event event = {.thread = record->thread, .time = record->time};
 
     if (record->kind != RECORD_PROCESS_EXIT)
@@ -223,15 +247,17 @@ static void decode_thread(struct batch *batch, const struct thread_record *recor
         batch_add(batch, &event);
 }
 
-void decode_record(struct batch *batch, const void *data, size_t size)
+void decode_record(struct batch *batch, const void *data, size_t size,
+                   const struct source_sites *modules)
 {
     if (size < sizeof(struct marker_record))
         return;
 
     uint8_t kind = *(const uint8_t *)data;
-    if (kind < RECORD_THREAD)
-        decode_marker(batch, data, size);
-    else if (kind <= RECORD_PROCESS_EXIT && size >= sizeof(struct thread_record))
+    if (kind < RECORD_THREAD && size >= sizeof(struct marker_hit))
+        decode_marker(batch, data, size, modules);
+    else if (kind >= RECORD_THREAD && kind <= RECORD_PROCESS_EXIT &&
+             size >= sizeof(struct thread_record))
         decode_thread(batch, data);
     else
         decode_sched(batch, data, size);

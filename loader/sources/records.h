@@ -3,13 +3,15 @@
 
 #include "bpf/record.h"
 #include "lib/stream/source.h"
+#include "loader/probes/markers.h"
 
 /* What one marker of tracebpf.h passed, whether through the kernel or through a pool of --fast. */
 struct marker {
     uint8_t kind; /* as numbered in tracebpf.h */
     bool is_scoped;
     uint32_t origin; /* the calling function; for async markers, the process's losses so far */
-    uint64_t value;
+    uint32_t site;   /* its distance from the semaphore, or 0 */
+    uint64_t value, frame, anchor;
     struct text name, group, text; /* of any length */
 };
 
@@ -18,12 +20,17 @@ struct shortened_strings {
     char name[NAME_MAX_BYTES], group[NAME_MAX_BYTES], text[TEXT_MAX_BYTES];
 };
 
-/* Leaves the time, thread, module and pause to the caller. Borrows from both arguments. */
-struct event marker_to_event(const struct marker *marker, struct shortened_strings *storage);
+/*
+ * Leaves the time, thread, module, pause and cost to the caller. `sites` are its module's, or NULL.
+ * Borrows from all three arguments.
+ */
+struct event marker_to_event(const struct marker *marker, const struct source_sites *sites,
+                             struct shortened_strings *storage);
 
 /* Takes the words of a record. Returns `storage`, or NULL if none of them was read. */
 const struct measurements *decode_readings(const __u64 *words, size_t count,
                                            struct measurements *storage);
 
-/* The events borrow from `data`, which must be aligned to 8 bytes. */
-void decode_record(struct batch *batch, const void *data, size_t size);
+/* The events borrow from `data`, which must be aligned to 8 bytes. `modules` may be NULL. */
+void decode_record(struct batch *batch, const void *data, size_t size,
+                   const struct source_sites *modules);

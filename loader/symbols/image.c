@@ -156,6 +156,40 @@ bool image_symbol(const struct image *image, struct text name, uint64_t *address
     return found;
 }
 
+static bool imports(const struct image *image, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Data *symbols = image_data(image_section(image, NULL, ".dynsym", &header));
+    Elf_Data *strings = symbols ? image_data(elf_getscn(image->elf, header.sh_link)) : NULL;
+    GElf_Sym symbol;
+
+    for (int i = 0; strings && gelf_getsym(symbols, i, &symbol); i++) {
+        if (symbol.st_shndx == SHN_UNDEF &&
+            text_equal(text_of(name), text_of(image_string(strings, symbol.st_name))))
+            return true;
+    }
+    return false;
+}
+
+bool image_may_copy_code(const struct image *image)
+{
+    /* A linker defines these bounds of the code only for a program that asks for them. */
+    const struct text bounds[] = {TEXT("etext"), TEXT("_etext"), TEXT("__etext")};
+    GElf_Shdr header;
+    uint64_t address = 0;
+
+    /* Node.js and Intel's large-page library keep the code that does so there. */
+    if (image_section(image, NULL, "lpstub", &header))
+        return true;
+    if (!imports(image, "mremap") || !imports(image, "mprotect"))
+        return false;
+    for (size_t i = 0; i < sizeof bounds / sizeof *bounds; i++) {
+        if (image_symbol(image, bounds[i], &address))
+            return true;
+    }
+    return false;
+}
+
 bool image_read(const struct image *image, uint64_t address, void *data, size_t size)
 {
     const GElf_Phdr *segment = image_segment(image, address, size, PF_R);

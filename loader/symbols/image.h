@@ -47,6 +47,8 @@ const GElf_Phdr *image_segment(const struct image *image, uint64_t address, size
 Elf_Data *image_symbols(const struct image *image, Elf_Data **strings);
 /* Fails unless the name has exactly one address. */
 bool image_symbol(const struct image *image, struct text name, uint64_t *address);
+/* Whether it shows the signs of a program that copies its code to huge pages as it starts. */
+bool image_may_copy_code(const struct image *image);
 /* Reads what the file would load at that address. */
 bool image_read(const struct image *image, uint64_t address, void *data, size_t size);
 /* Where the function around that address starts, by the unwind tables; 0 if unknown. */

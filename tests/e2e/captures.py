@@ -6,7 +6,7 @@ import zlib
 CHUNK = struct.Struct("<4sIIIQQQII")
 THREAD, NUMBER, KIND = 0, 1, 9
 BEGIN, END, TICK = 1, 2, 48  # kinds
-STRINGS = 2, 7, 8
+STRINGS = 2, 7, 8, 48
 
 
 def chunks_of(data):

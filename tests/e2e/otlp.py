@@ -1,21 +1,16 @@
 """A receiver on loopback, and two ways to read what it gets."""
 import gzip
 import json
-import os
-import shutil
 import subprocess
 import threading
 from collections import namedtuple
-from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+from conda import programs
 from harness import TIMEOUT
 from protobuf import take_field
-
-PACKAGE = "opentelemetry-proto=1.45.1"
-PREFIX = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tracebpf-otlp"
 
 Request = namedtuple("Request", "path headers body")
 Reply = namedtuple("Reply", "status body headers", defaults=(200, b"", {}))
@@ -32,16 +27,8 @@ def encoded_spans(message, path=(1, 2, 2)):
     return found
 
 
-@cache
 def official_python():
-    """Marks its folder last, so that a broken installation is done again."""
-    if not (PREFIX / PACKAGE).exists():
-        assert shutil.which("micromamba"), f"micromamba is needed on PATH to install {PACKAGE}"
-        shutil.rmtree(PREFIX, ignore_errors=True)
-        subprocess.run(["micromamba", "create", "-y", "-q", "-p", PREFIX, "-c", "conda-forge", PACKAGE],
-                       check=True)
-        (PREFIX / PACKAGE).touch()
-    return PREFIX / "bin" / "python"
+    return programs("otlp", "opentelemetry-proto=1.45.1") / "python"
 
 
 def decode(message):

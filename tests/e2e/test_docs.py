@@ -74,9 +74,9 @@ def readme_program():
 
 
 def table_of(output):
-    """The headings and the names of a summary or a diff."""
+    """The headings and the names of a summary or a diff. Whether overhead has a column depends on the machine."""
     table = re.search(r"(?m)^(name +count.*)\n((?:\S.*\n)+)", output.split("Slowest spans:")[0])
-    return table and (table[1].split(), {row.split("  ")[0] for row in table[2].splitlines()} - {"..."})
+    return table and (table[1].replace(" overhead", "").split(), {row.split("  ")[0] for row in table[2].splitlines()} - {"..."})
 
 
 class Reader:

@@ -189,9 +189,11 @@ def test_a_string_past_the_end_of_a_mapped_file(lab):
 
 
 def test_a_thread_recovers_from_jumping_out_of_a_marker(lab):
-    puppet, tracer, _ = attach_hot(lab, "--exclude", "tick")
-    puppet.do("jump 31")
-    assert tracer.stop().stats["events"] - tracer.stamped < 50_000 and tracer.stats["lost"] < 50_000
+    puppet, tracer, warm = attach_hot(lab, "--exclude", "tick")
+    returned = puppet.do("jump 31").result
+    # A marker that a handler jumps out of may have been recorded by then.
+    assert 0 <= tracer.stop().stats["events"] - 4 * warm - returned <= 31, tracer.messages
+    assert tracer.stats["events"] - tracer.stamped < 50_000 and "warning" not in tracer.messages
 
 
 def test_idle_threads_do_not_use_up_a_small_pool(lab):
@@ -347,7 +349,7 @@ def test_a_wrecked_pool_shows_as_a_gap(lab, harm):
 def test_a_header_of_another_version_is_traced_through_the_kernel(lab):
     path = lab.program("puppet")
     head, name, tail = path.read_bytes().partition(b"tracebpf\0fast\0")
-    path.write_bytes(head + name + tail.replace(b"1952579586", b"1952579585", 1))
+    path.write_bytes(head + name + tail.replace(b"1952579587", b"1952579586", 1))
     tracer = lab.perform("spans 101")
     assert tracer.whole(404).paths() == work(101) and tracer.stamped == 0
     assert "--fast needs markers from this version" in tracer.messages

@@ -197,12 +197,6 @@ def test_a_stuck_reader_does_not_outlast_the_duration(lab):
     assert tracer.wait(1).stats["stop_reason"] == "duration" and puppet.do("enabled").result == 0
 
 
-@pytest.mark.host
-def test_a_costly_thread_is_named(lab):
-    assert re.search("an estimated .* or use --fast", lab.perform("spans 20000").messages)
-    assert "an estimated" not in lab.perform("spans 100").messages
-
-
 @pytest.mark.kernel
 def test_strict_seccomp(lab):
     puppet, tracer = lab.attach()

@@ -32,7 +32,7 @@ def test_thinning_leaves_the_statistics_whole(lab, options, paths):
     assert tracer.whole(28).paths() == paths
     work_row, step_row = tracer.table["work"], tracer.table["step"]
     assert (work_row["count"], step_row["count"]) == (7, 7)
-    assert work_row["self_ns"] == work_row["total_ns"] - step_row["total_ns"]
+    assert work_row["self_ns"] + step_row["self_ns"] + work_row["overhead_ns"] == work_row["total_ns"]
 
 
 @pytest.mark.both_modes

@@ -39,7 +39,8 @@ def link(lab, library, compiler, *arguments):
 @pytest.mark.parametrize("soname, exports, needs", [
     ("libCXLActivityLogger.so", [f"amdt{name}" for name in AMD], set()),
     ("libtracebpf-markers.so.1",
-     ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in FFI_FUNCTIONS], set()),
+     ["TRACEBPF_MARKERS_1"] + [f"tracebpf_{name}@@TRACEBPF_MARKERS_1" for name in FFI_FUNCTIONS] +
+     ["TRACEBPF_MARKERS_2"] + [f"tracebpf_async_{name}@@TRACEBPF_MARKERS_2" for name in ("enter", "leave")], set()),
     ("libtracebpf.so.1",
      ["TRACEBPF_1"] + [f"tracebpf_{name}@@TRACEBPF_1" for name in ("read_fd", "read_file", "version")],
      {"libz", "libjson-c", "libm"}),
@@ -219,12 +220,12 @@ def functions(lab):
 def test_every_twin(lab, functions):
     assert lab.run(functions).returncode == 10
     tracer = lab.tracer("--", functions).wait(11)
-    trace = tracer.whole(24)
+    trace = tracer.whole(27)
     assert [(span.path, span.group, span.args) for span in trace.spans] == [
         ("outer", "Default", {"int": -2**63, "double": 0.5, "str": "value"}),
         ("outer/inner", "group", {"text": "text"}), ("receiver", "Default", {})]
-    assert [(span.name, span.flag) for span in trace.async_spans
-            if span.name in ("async", "timer")] == [("async", None), ("timer", None)]
+    assert [(span.name, span.flag, span.args.get("entered")) for span in trace.async_spans
+            if span.name in ("async", "timer")] == [("async", None, 1), ("timer", None, None)]
     assert {event["name"]: list(event["args"].values()) for event in trace.phase("C")} == {
         "real": [2.5], "whole": [2**63 - 1]}
     instants = str(trace.phase("i"))
@@ -290,16 +291,17 @@ def test_capture_equals_the_live_trace(lab, functions, read):
     capture, tracer = record(lab, functions, status=11)
     spans, totals, messages = read(capture)
     assert totals == {"result": 0, "version": lab.run(BUILD / "tracebpf", "--version").stdout.split()[1],
-                      "events": 24, "spans": 5, "incomplete": 0, "lost": 0, "whole": 1}
+                      "events": 27, "spans": 5, "incomplete": 0, "lost": 0, "whole": 1}
     assert not messages
     assert [(s["name"], s["group"], s["text"], s["depth"], s["args"], s.get("key")) for s in spans] == [
         ("inner", "group", "text", 2, {}, None),
         ("outer", "Default", "", 1, {"int": -2**63, "double": 0.5, "str": "value"}, None),
         ("receiver", "Default", "", 1, {}, None),
-        ("async", "Default", "", 0, {}, 2**40), ("timer", "Default", "", 0, {}, "a.ts")]
+        ("async", "Default", "", 0, {"entered": 1}, 2**40), ("timer", "Default", "", 0, {}, "a.ts")]
     for span in spans:
         (live,), row = tracer.trace.named(span["name"]), tracer.table[span["name"]]
         assert (span["duration"], span["self"], span["pid"]) == (row["total_ns"], row["self_ns"], live.pid)
+        assert (span["overhead"], span["location"]) == (row["overhead_ns"], "")
         if span["depth"]:
             origin = tracer.trace.origin
             assert (span["begin"] - origin, span["end"] - origin, span["tid"]) == (live.begin, live.end, live.tid)
@@ -319,7 +321,7 @@ def test_json_from_a_file_and_a_pipe(lab, sample, read):
 def test_spans_deeper_than_a_timeline(lab, amd, read):
     tracer = lab.tracer("-o", "deep.tbpf", "--", amd)
     puppet = Puppet(tracer.process)
-    succeed(puppet, "init", *["begin deep"] * 257, *["end"] * 257)
+    succeed(puppet, "init", *(f"begin deep{level}" for level in range(257)), *["end"] * 257)
     puppet.finish()
     tracer.wait()
     spans, totals, _ = read("deep.tbpf")

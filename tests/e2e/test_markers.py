@@ -1,9 +1,11 @@
 """Each marker means what the manual says."""
+import re
 from collections import Counter
 from decimal import Decimal
 
 import pytest
-from traces import is_shortened, work
+from harness import SOURCES, TRACEBPF
+from traces import Trace, is_shortened, work
 
 
 @pytest.mark.kernel
@@ -21,10 +23,36 @@ def test_every_marker(lab):
         "Default", {"int": -42, "double": Decimal("0.1"), "nan": "NaN", "string": "value"})
     assert [(span.name, span.args) for span in trace.async_spans] == [
         ("request", {"id": 1}), ("parse", {"key": "a.ts"}), ("request", {"id": 1 << 40})]
-    assert [(e["name"], e.get("args")) for e in trace.phase("i")] == [
-        ("log", {"text": "slots=4"}), ("tick", None), ("snapshot", {"text": "slow"})]
+    assert [(e["name"], e["args"].get("text")) for e in trace.phase("i")] == [
+        ("log", "slots=4"), ("tick", None), ("snapshot", "slow")]
     assert [(e["name"], e["args"]["value"]) for e in trace.phase("C")] == [
         ("queue", 2**53 + 1), ("load", Decimal("2.5"))]
+
+
+def location_of(marker, file="puppet_markers.c"):
+    lines = (SOURCES / file).read_text().splitlines()
+    return f"tests/programs/{file}:{next(n for n, line in enumerate(lines, 1) if marker in line)}"
+
+
+@pytest.mark.both_modes
+def test_outputs_give_each_markers_file_and_line(lab):
+    trace = lab.perform("every", "timed 0", "async_begin 9", options=["-o", "page.html", "-o", "run.tbpf"]).trace
+    for name, marker in ("timed", '"timed"'), ("grouped", '"grouped"'), ("formatted-03", "BEGINF"):
+        assert [span.location for span in trace.named(name)] == [location_of(marker)]
+        assert location_of(marker) in (lab.folder / "page.html").read_text()
+    assert trace.async_spans[-1].location == location_of("MARKER_ACT(async_begin")
+    assert trace.phase("i")[1]["args"] == {"source_location": location_of('"tick"')}
+    again = Trace(lab.run(TRACEBPF, "report", "run.tbpf", "-o", "-").stdout.encode())
+    assert [span.location for span in again.spans] == [span.location for span in trace.spans]
+
+
+@pytest.mark.host
+def test_list_shows_the_literal_names_of_a_stripped_binary(lab):
+    assert lab.run("strip", lab.program("puppet")).returncode == 0
+    listed = re.findall(r"(?m)^    (\w+) +(.*?) +(\S+)$", lab.run(TRACEBPF, "list", "./puppet").stdout)
+    assert set(listed) >= {("span", "work", location_of('"work"', "puppet.c")), ("instant", "tick", location_of('"tick"')),
+                           ("async", "request", location_of("MARKER_ACT(async_begin")),
+                           ("instant", "(named at run time)", location_of("MARKER_ACT(instant"))}
 
 
 @pytest.mark.both_modes
@@ -70,7 +98,7 @@ def test_a_name_in_pages_that_the_process_never_touched(lab, offset):
     assert lab.perform(f"untouched {offset} names").whole(2).paths() == {"from a cold page": 1}
 
 
-@pytest.mark.parametrize("size", [39, 40, 71, 72, 95, 96, 255])
+@pytest.mark.parametrize("size", [23, 24, 63, 64, 71, 72, 255])
 @pytest.mark.both_modes
 def test_strings_within_the_limit_are_whole(lab, size):
     tracer = lab.perform("everywhere 0 " + "x" * size)
@@ -120,7 +148,7 @@ def test_recursion_counts_once_and_deep_spans_stay_in_the_statistics(lab):
     assert len(tracer.trace.spans) == 250
     row, top = tracer.table["recurse"], tracer.trace.spans[0]
     assert row["count"] == 300
-    assert row["total_ns"] == row["self_ns"] == row["max_ns"] == top.end - top.begin
+    assert row["total_ns"] == row["self_ns"] + row["overhead_ns"] == row["max_ns"] == top.end - top.begin
     assert (tracer.stats["events"], tracer.stats["capped"]) == (600, 100)
     assert "100 events at a depth over 250" in tracer.messages
 

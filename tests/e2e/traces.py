@@ -16,6 +16,12 @@ class Span:
     args: dict
     parent: "Span" = None
 
+    def __post_init__(self):
+        """Keeps apart the arguments that nearly every span has."""
+        self.args = dict(self.args)
+        self.location = self.args.pop("source_location", None)
+        self.overhead = self.args.pop("overhead_ns", 0)
+
     @property
     def flag(self):
         return self.args.get("incomplete")

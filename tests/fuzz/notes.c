@@ -58,13 +58,14 @@ static void check_usdt(struct text file, const struct usdt_probes *usdt)
     }
 }
 
-static void check_listing(const struct usdt_probes *usdt)
+static void check_listing(const struct probes *probes)
 {
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    listing_print(out, usdt, "");
+    listing_print(out, &probes->usdt, "");
+    source_sites_print(out, &probes->markers, "");
     fclose(out);
     REQUIRE(is_safe_text(text));
     free(text);
@@ -89,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(write(fd, data, size) == (ssize_t)size);
     probes_read(&probes, fd, wanted(), 0);
     check_usdt((struct text){(const char *)data, size}, &probes.usdt);
-    check_listing(&probes.usdt);
+    check_listing(&probes);
     REQUIRE(probes.count <= MAX_SITES && !probes.rejected == !probes.rejection);
     for (size_t i = 0; i < probes.count; i++) {
         check_site((struct text){(const char *)data, size}, &probes.sites[i]);

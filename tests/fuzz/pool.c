@@ -31,8 +31,14 @@ struct world {
 /* Checks the events only now, when any that points into the cache of markers may be stale. */
 static void deliver(struct world *world)
 {
-    for (size_t i = 0; i < world->batch.count; i++)
-        require_valid_event(&world->batch.events[i]);
+    for (size_t i = 0; i < world->batch.count; i++) {
+        const struct event *event = &world->batch.events[i];
+
+        for (size_t j = 0; event->kind == EVENT_RUN && j < event->run.count; j++)
+            require_valid_event(event->run.repeats[j].like);
+        if (event->kind != EVENT_RUN)
+            require_valid_event(event);
+    }
     pipeline_add_batch(world->pipeline, &world->batch);
     block_reader_use(&world->merge.reader, &world->batch);
 }
@@ -49,19 +55,25 @@ static uint16_t block_of(uint8_t choice)
     return choice < 240 ? choice % BLOCKS : (uint16_t)(TRACEBPF_MAILBOX_ + choice - 243);
 }
 
-/* A fence or a marker at the block's end, with a head that is plausible unless the flags say not.
- */
+static uint16_t words_in(const uint64_t *block)
+{
+    return (uint16_t)block[0] / sizeof *block;
+}
+
+/* A fence or a marker at the block's end. Its head is plausible unless the flags say not. */
 static void append(const struct world *world, uint64_t *block, const struct step *step)
 {
     uint64_t size = step->next % 8 ? step->next % 12 : step->next;
-    uint64_t at = block[0] % TRACEBPF_BLOCK_WORDS_ ? block[0] % TRACEBPF_BLOCK_WORDS_ : 1;
-    uint64_t head =
-        (step->word & ~(0xffULL << TRACEBPF_WORDS_SHIFT_ | 0xe0)) | size << TRACEBPF_WORDS_SHIFT_;
+    uint64_t at = words_in(block) ? words_in(block) : 1;
+    uint64_t flags =
+        (step->word & ~(0xffULL << TRACEBPF_WORDS_SHIFT_)) | size << TRACEBPF_WORDS_SHIFT_;
 
     for (uint64_t i = 0; i < size && at + i < TRACEBPF_BLOCK_WORDS_; i++)
         block[at + i] = i == 1 && !(step->flags & 2) ? world->time : step->word >> i % 3;
-    block[at] = size == 1 ? TRACEBPF_FENCE_ : step->flags & 1 ? step->word : head;
-    block[0] = at + size;
+    block[at] = size == 1         ? TRACEBPF_FENCE_ | step->flags >> 4
+                : step->flags & 1 ? step->word
+                                  : flags << 32 | step->position;
+    block[0] = (at + size) * sizeof *block;
 }
 
 static void send_record(struct world *world, const uint64_t *block, const struct step *step)
@@ -69,8 +81,9 @@ static void send_record(struct world *world, const uint64_t *block, const struct
     struct pool_record record = {
         .head = {.thread = 1 + step->thread % THREADS, .time = world->time},
         .block = block_of(step->block),
-        .used = step->flags & 1 ? step->position : (uint16_t)block[0],
+        .used = step->flags & 1 ? step->position : words_in(block),
         .next = block_of(step->next),
+        .leases = step->flags >> 4,
         .interrupted = step->flags & 2};
 
     advance(world);
@@ -126,6 +139,7 @@ static void begin(struct world *world, const struct pipeline_setup *setup)
     world->pool = world->approvals.pool =
         mmap(NULL, TRACEBPF_POOL_SIZE_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     world->time = START;
+    world->batch.takes_runs = true;
     block_reader_use(&world->merge.reader, &world->batch);
     world->merge.reader.until = START + 20ULL * LEASE_NS;
     world->source.owner.conversion.ns_a_tick = 1ULL << 32;

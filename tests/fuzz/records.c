@@ -10,8 +10,8 @@
 
 #define THREADS 4
 #define MAX_FORMATS 16
-#define KINDS 24 /* the markers, one that is unknown, and then the kernel's records */
-#define FIRST_METADATA 20
+#define KINDS 27 /* the markers, one that is unknown, and then the kernel's records */
+#define FIRST_METADATA 23
 #define LONG_STRINGS 240 /* a size from here up stands for a longer run of the same bytes */
 
 /* The input is a series of these, each followed by its strings. */
@@ -19,6 +19,7 @@ struct step {
     uint8_t kind, flags, thread, delay, origin, present, unreadable;
     uint8_t value[8];
     uint8_t size;
+    uint8_t site, frame, anchor, cost;
 };
 
 struct kernel {
@@ -29,9 +30,16 @@ struct kernel {
     struct thread_record threads[THREADS];
 };
 
+/* Of one file, at the distances from 1 on: two begins, their ends, two scopes and an argument. */
+static struct source_site sites[] = {{1, 1, 4, .letter = 'B'}, {2, 2, 3, .letter = 'B'},
+                                     {3, 3, 1, .letter = 'E'}, {4, 4, 1, .letter = 'E'},
+                                     {5, 5, 1, .letter = 'S'}, {6, 6, 1, .letter = 'S'},
+                                     {7, 7, 1, .letter = 'A'}};
+
 static void send_record(struct kernel *kernel, const void *record, size_t size)
 {
-    decode_record(&kernel->batch, record, size);
+    decode_record(&kernel->batch, record, size,
+                  &(struct source_sites){sites, .count = COUNT_OF(sites)});
     for (size_t i = 0; i < kernel->batch.count; i++)
         require_valid_event(&kernel->batch.events[i]);
     pipeline_add_batch(kernel->pipeline, &kernel->batch);
@@ -85,16 +93,21 @@ static void take_marker(struct kernel *kernel, const struct step *step, struct t
     size_t size = step->size < LONG_STRINGS || !strings.size
                       ? strings.size
                       : (step->size - LONG_STRINGS + 1) * 128U;
-    struct marker_record *record = malloc(sizeof *record + size);
+    struct marker_hit *record = malloc(sizeof *record + size);
 
-    *record = (struct marker_record){.kind = step->kind % KINDS,
+    *record =
+        (struct marker_hit){.head = {.kind = step->kind % KINDS,
                                      .flags = step->flags,
                                      .thread = thread_of(kernel, step)->thread,
                                      .time = kernel->time,
                                      .origin = step->origin,
                                      .present = step->present,
-                                     .unreadable = step->unreadable};
-    memcpy(&record->value, step->value, sizeof record->value);
+                                     .unreadable = step->unreadable},
+                            .site = step->site % (COUNT_OF(sites) + 2),
+                            .cost = step->cost,
+                            .frame = UINT64_C(1024) * step->frame,
+                            .anchor = step->anchor < 128 ? 0 : MIB + UINT64_C(8) * step->anchor};
+    memcpy(&record->head.value, step->value, sizeof record->head.value);
     for (size_t i = 0; i < size; i++)
         ((char *)(record + 1))[i] = strings.data[i % strings.size];
     send_record(kernel, record, sizeof *record + size);

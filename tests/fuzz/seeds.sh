@@ -14,7 +14,13 @@ library() {
 notes() {
     library own -s <<'END'
 #include <tracebpf.h>
-void work(void) { TRACEBPF_SCOPE("work"); }
+void work(const char *name)
+{
+    TRACEBPF_SCOPE_EX("work", "a" "b", name);
+    TRACEBPF_BEGIN(name);
+    TRACEBPF_INSTANT("tab\t");
+    TRACEBPF_END();
+}
 END
     for level in 0 2; do
         library "stock$level" "-O$level" -fvisibility=hidden <<'END'
@@ -55,11 +61,11 @@ functions() {
 
 # Takes the fields of struct step in records.c, up to the strings.
 step() {
-    printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5)" 'a\0g\0t'
+    printf '%b' "$(printf '\\0%o' "$1" "$2" 0 9 "$3" 7 0 1 0 0 0 0 0 0 0 5 "$3" 9 0 2)" 'a\0g\0t'
 }
 
 records() {
-    for kind in $(seq 0 23); do
+    for kind in $(seq 0 26); do
         { step 1 0 1 && step "$kind" 0 2 && step 2 0 1 && step $((kind + 1)) 0 2; } >"$folder/$kind"
     done
     { step 1 1 1 && step 1 0 2 && step 1 0 3 && step 2 0 2 && step 2 1 1; } >"$folder/missing-end"
@@ -67,7 +73,7 @@ records() {
 
 # A lease, its fence, a begin and an end, then a poll: the fields of struct step in pool.c.
 pool() {
-    for fields in '6 0 0 1 9 0 0 0 0' '9 0 1 1 9 0 0 0 0' '9 0 1 3 9 0 0 0 1' '9 0 1 2 9 0 0 0 2' '2 0 0 0 9 0 0 0 0'; do
+    for fields in '6 0 0 1 9 16 0 0 0' '9 0 1 1 9 16 0 0 0' '9 0 1 3 9 0 0 0 1' '9 0 1 3 9 0 0 0 2' '2 0 0 0 9 0 0 0 0'; do
         # shellcheck disable=SC2086 # one word for each field
         printf '%b' "$(printf '\\0%o' $fields 0 0 0 0 0 0 0)"
     done >"$folder/span"

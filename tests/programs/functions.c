@@ -24,6 +24,9 @@ int main(void)
 
     tracebpf_async_begin("async", UINT64_C(1) << 40);
     tracebpf_timer_start("timer", "a.ts");
+    tracebpf_async_enter("async", UINT64_C(1) << 40);
+    tracebpf_arg_int("entered", 1);
+    tracebpf_async_leave();
     tracebpf_async_end("async", UINT64_C(1) << 40);
     tracebpf_timer_stop("timer", "a.ts");
     tracebpf_counter("real", 2.5);

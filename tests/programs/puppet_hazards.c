@@ -49,7 +49,7 @@ ACT(sandbox)
 /* Whether the tracer's setup to make a pool is up. */
 ACT(setup_raised)
 {
-    return tracebpf_v1_invitation != 0;
+    return tracebpf_v2_setup_semaphore != 0;
 }
 
 /* Spans with no visit to the kernel beforehand, whatever the test asks for. */
@@ -121,19 +121,20 @@ static void on_alarm_jump(int signal)
     siglongjmp(storm_start, 1);
 }
 
-/* Instants from one place, `number` of which a handler jumps out of, and then 100,000 more. */
+/* Instants from one place, `number` of which a handler jumps out of, and then 100,000 more.
+ * Gives how many returned. */
 ACT(jump)
 {
-    static long after;
+    static volatile long after, returned;
 
     signal(SIGALRM, on_alarm_jump);
     handled = 0;
     sigsetjmp(storm_start, 1);
     if (handled < number)
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 150}, NULL);
-    while (handled < number || after++ < 100000)
+    for (; handled < number || after++ < 100000; returned++)
         TRACEBPF_INSTANT("tick");
-    return 0;
+    return returned;
 }
 
 /* Fires spans until `number` signals have landed among them, and gives how many. */
@@ -234,13 +235,14 @@ ACT(lock_memory)
 /* Overwrites the blocks of the pool, as a wild pointer would. */
 ACT(scribble)
 {
-    memset(tracebpf_block_(tracebpf_v1_module.state, 1), (int)number, 8UL * TRACEBPF_BLOCK_SIZE_);
+    memset(tracebpf_at_(tracebpf_v2_module.state, tracebpf_offset_of_block_(1)), (int)number,
+           8UL * TRACEBPF_BLOCK_SIZE_);
     return 0;
 }
 
 ACT(has_pool)
 {
-    return tracebpf_usable_(tracebpf_v1_module.state) != NULL;
+    return tracebpf_usable_(tracebpf_v2_module.state) != NULL;
 }
 
 const struct act hazard_acts[] = {

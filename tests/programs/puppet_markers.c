@@ -128,6 +128,9 @@ ACT(every)
     }
 MARKER_ACT(async_begin, TRACEBPF_ASYNC_BEGIN("request", number))
 MARKER_ACT(async_end, TRACEBPF_ASYNC_END("request", number))
+MARKER_ACT(async_enter, TRACEBPF_ASYNC_ENTER("request", number))
+MARKER_ACT(async_leave, TRACEBPF_ASYNC_LEAVE())
+MARKER_ACT(argument, TRACEBPF_ARG_INT(text, number))
 MARKER_ACT(flow_out, TRACEBPF_FLOW_OUT(number))
 MARKER_ACT(flow_in, TRACEBPF_FLOW_IN(number))
 MARKER_ACT(instant, TRACEBPF_INSTANT(text))
@@ -315,6 +318,9 @@ const struct act marker_acts[] = {
     {"every", every},
     {"async_begin", async_begin},
     {"async_end", async_end},
+    {"async_enter", async_enter},
+    {"async_leave", async_leave},
+    {"argument", argument},
     {"flow_out", flow_out},
     {"flow_in", flow_in},
     {"instant", instant},

@@ -34,7 +34,8 @@ static int on_span(void *context, const struct tracebpf_span *span)
         printf("%s\"%s\":", each == span->arguments ? "" : ",", each->key);
         print_value(each);
     }
-    printf("}%s", span->async_key ? ",\"key\":" : "");
+    printf("},\"overhead\":%" PRIu64 ",\"location\":\"%s\"%s", span->overhead_ns, span->location,
+           span->async_key ? ",\"key\":" : "");
     if (span->async_key)
         print_value(span->async_key);
     puts("}");

@@ -9,5 +9,5 @@ void twin(const char *name, uint64_t head, uint64_t value, uint64_t a, uint64_t 
 
 void twin(const char *name, uint64_t head, uint64_t value, uint64_t a, uint64_t b, uint64_t c)
 {
-    DTRACE_PROBE7(tracebpf, begin, name, head, value, a, b, c, 0x74620001U);
+    DTRACE_PROBE7(tracebpf, begin, name, head, value, a, b, c, 0x74620002U);
 }

@@ -153,7 +153,7 @@ TEST(a_greedy_process_does_not_starve_another)
     add_thread(2, 2);
     for (uint64_t i = 1; i <= 60000; i++)
         BEGIN(i, "greedy", .begin.edge.text = {filler, sizeof filler});
-    assert_in_range(builder()->memory, 40 * MIB, 48 * MIB);
+    assert_in_range(builder()->memory, 56 * MIB, 64 * MIB);
     BEGIN(10, "modest", .thread = 2, .begin.edge.text = TEXT("kept"));
     END(20, .thread = 2);
     FIRE(THREAD_EXIT, 70000);

@@ -90,7 +90,7 @@ static const struct event more_kinds[] = {
     AT(SLICE_CHECKPOINT, 20100, .thread = 3,
        .slice_checkpoint = {{5, 6, 7}, 500, START + 20050, 2, .is_inferred = true}),
     AT(PAIRED_BEGIN, 20200, .thread = 3, .is_replayed = true,
-       .paired_begin = {{.name = LITERAL("query")}, 40, 1}),
+       .paired_begin = {{.name = LITERAL("query")}, 40, .depth = 1}),
     AT(SPAN_CHECKPOINT, 20200, .thread = 3, .span_checkpoint = {{1, 2, 3}, 4, true}),
     AT(TICK, 21000, .thread = 3, .tick = {1400}),
     AT(OFF_CPU, 22000, .thread = 3, .cpu_switch = {2400, 2, ACTIVITY_SLEEPING}),
@@ -251,7 +251,7 @@ static void check_kept_file(const char *path, const struct event *events, size_t
 
     char *kept = read_whole(fd, &size);
     assert_int_equal(replay(kept, size, true), 0);
-    assert_string_equal(replayed.text, live.text);
+    assert_same_lines(replayed.text, live.text);
     free(kept);
     close(fd);
 }

@@ -69,25 +69,22 @@ TEST(a_jump_of_the_counter_bends_no_conversion)
 TEST(markers_stamped_after_an_unseen_jump_are_lost_and_not_misplaced)
 {
     const uint64_t jumps[] = {0, 3600 * SECOND, -(3600 * SECOND)};
-    const uint64_t head = UINT64_C(2) << TRACEBPF_WORDS_SHIFT_;
-    const struct owner owner = {.conversion = {.ns_a_tick = UINT64_C(1) << 32}};
+    const uint64_t head = (uint64_t)TRACEBPF_BARE_WORDS_ << TRACEBPF_WORDS_SHIFT_;
+    struct owner owner = {.conversion = {.ns_a_tick = UINT64_C(1) << 32}};
     static uint64_t words[TRACEBPF_BLOCK_WORDS_];
     static struct block_reader reader;
     static struct batch batch;
 
     for (size_t i = 0; i < COUNT_OF(jumps); i++) {
-        const uint64_t stamps[] = {6,
-                                   TRACEBPF_FENCE_,
-                                   head | TRACEBPF_BEGIN_,
-                                   START + jumps[i] + 10,
-                                   head | TRACEBPF_END_,
-                                   START + jumps[i] + 30};
+        const uint64_t stamps[] = {
+            64, TRACEBPF_FENCE_ | 1,          (head | TRACEBPF_BEGIN_) << 32, START + jumps[i] + 10,
+            0,  (head | TRACEBPF_END_) << 32, START + jumps[i] + 30,          0};
         struct block block = {.words = memcpy(words, stamps, sizeof stamps), .owner = &owner};
 
         trace_start(NULL);
         reader = (struct block_reader){.until = UINT64_MAX};
         block_reader_use(&reader, &batch);
-        block_lease(&block, 1, 1, START + 1);
+        block_lease(&block, 1, 1, 1, START + 1);
         block_refresh(&block);
         block_take_all(&reader, &block, START + 40);
         pipeline_add_batch(trace.pipeline, &batch);

@@ -13,7 +13,7 @@ static void send_record(const void *record, size_t size)
 {
     struct batch batch = {0};
 
-    decode_record(&batch, record, size);
+    decode_record(&batch, record, size, NULL);
     pipeline_add_batch(trace.pipeline, &batch);
     batch_free(&batch);
 }
@@ -21,12 +21,13 @@ static void send_record(const void *record, size_t size)
 /* In a block of its exact size, so that ASan sees any read past the end. */
 static void send_marker(struct marker_record head, struct text strings)
 {
-    char *record = malloc(sizeof head + strings.size);
+    struct marker_hit hit = {.head = head};
+    char *record = malloc(sizeof hit + strings.size);
 
-    head.thread = 1;
-    memcpy(record, &head, sizeof head);
-    memcpy(record + sizeof head, strings.data, strings.size);
-    send_record(record, sizeof head + strings.size);
+    hit.head.thread = 1;
+    memcpy(record, &hit, sizeof hit);
+    memcpy(record + sizeof hit, strings.data, strings.size);
+    send_record(record, sizeof hit + strings.size);
     free(record);
 }
 
@@ -126,7 +127,7 @@ TEST(a_thread_record_reports_its_gap_before_its_exit)
 TEST(short_and_unknown_records_are_ignored)
 {
     struct thread_record record = {.kind = RECORD_THREAD, .thread = 2, .process = 2};
-    struct marker_record marker = {.kind = TRACEBPF_BEGIN_, .thread = 1};
+    struct marker_hit marker = {.head = {.kind = TRACEBPF_BEGIN_, .thread = 1}};
 
     trace_start(NULL);
     send_record(&marker, sizeof marker - 1);

@@ -50,28 +50,29 @@ static void check_covered(enum event_kind kind, const void *full, size_t size)
 
 static void check_markers(void)
 {
-    FULL(BEGIN, begin, {EDGE, U64, U32, true});
+    FULL(BEGIN, begin, {EDGE, U64, U64, U32, true, true});
     FULL(END, end, {EDGE, U32, true});
     FULL(ARGUMENT, argument, {STRING, VALUE, OWNER_NEXT_MARKER});
-    FULL(ASYNC_BEGIN, async, {STRING, STRING, VALUE, U32, true});
-    FULL(ASYNC_END, async, {STRING, STRING, VALUE, U32, false});
+    FULL(ASYNC_BEGIN, async, {STRING, STRING, VALUE, U64, U32, true, true});
+    FULL(ASYNC_END, async, {STRING, STRING, VALUE, 0, U32, false, false});
+    FULL(ASYNC_ENTER, async, {STRING, STRING, VALUE, 0, U32, false, false});
     FULL(INSTANT, instant, {STRING, STRING});
     FULL(LOG, log, STRING);
     FULL(COUNTER, counter, {STRING, STRING, {VALUE_DOUBLE, {-1}, UNASSIGNED}});
     FULL(FLOW_OUT, flow, {U64, true});
     FULL(FLOW_IN, flow, {U64, true});
     FULL(SNAPSHOT, snapshot, STRING);
-    FULL(PAIRED_BEGIN, paired_begin, {EDGE, U64, U32});
+    FULL(PAIRED_BEGIN, paired_begin, {EDGE, U64, U64, U32});
     FULL(PAIRED_END, paired_end, {EDGE, U32, ACROSS_GAP, true});
     FULL(ASYNC_SPAN, async_span, {STRING, STRING, VALUE, U64, ACROSS_GAP});
-    FULL(MAKE_ASYNC, async, {STRING, STRING, VALUE, U32, false});
+    FULL(MAKE_ASYNC, async, {STRING, STRING, VALUE, 0, U32, false, false});
     FULL(THREAD_NAME, thread_name, STRING);
 }
 
 static void check_metadata(void)
 {
     FULL(THREAD, description,
-         {STRING, STRING, STRING, U32, U32, U32, U32, U32, U32, true, true, true});
+         {STRING, STRING, STRING, U32, U32, U32, U32, U32, U32, true, true, true, true});
     FULL(GAP, gap, {U64, U64});
     FULL(THREAD_EXIT, thread_exit, {true});
     FULL(PROCESS_EXIT, process_exit, {U32, U32, U32});
@@ -95,8 +96,9 @@ static void check_metadata(void)
 
 TEST(the_schema_has_every_member_of_every_kind)
 {
-    const enum event_kind without_members[] = {EVENT_UNKNOWN, EVENT_PAUSE,   EVENT_RESUME,
-                                               EVENT_SILENT,  EVENT_DROPPED, EVENT_EXEC};
+    const enum event_kind without_members[] = {EVENT_UNKNOWN,    EVENT_PAUSE,   EVENT_RESUME,
+                                               EVENT_SILENT,     EVENT_DROPPED, EVENT_EXEC,
+                                               EVENT_ASYNC_LEAVE};
 
     check_markers();
     check_metadata();
@@ -181,7 +183,7 @@ static void invent_events(uint64_t *seed)
 TEST(any_event_is_decoded_as_it_was_encoded)
 {
     static char payload[4 * MIB];
-    const struct decoder_slot *slot;
+    struct decoder_slot *slot;
     uint64_t seed = 1;
 
     /* The second payload must owe nothing to the first. */
@@ -213,7 +215,7 @@ TEST(a_record_cannot_pass_the_schedulers_times_off_as_readings)
 {
     const struct measurements readings = {(1U << MEASUREMENT_COUNT) - 1, {0}};
     char payload[MAX_RECORD];
-    const struct decoder_slot *slot;
+    struct decoder_slot *slot;
 
     encoder_start(&encoder);
 

@@ -224,7 +224,7 @@ static void fire_at_random(uint64_t *seed, uint64_t time, struct task *tasks)
         return;
     if (roll < 33 || (roll < 65 && *depth == 0)) {
         ++*depth;
-        BEGIN(time, name, .thread = thread, .begin.origin = *depth,
+        BEGIN(time, name, .thread = thread, .place.frame = 1000 - *depth, .begin.origin = *depth,
               .begin.is_scope = *depth % 3 == 0,
               .begin.edge.text = text_of(roll % 4 ? NULL : "text"));
     } else if (roll < 65) {
@@ -250,7 +250,8 @@ static size_t check_spans(const char *log, const char *other, uint64_t from)
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         if (!strstr(line, " self=") || strtoull(strstr(line, "..") + 2, NULL, 10) <= from)
             continue;
-        assert_contains(other, line);
+        /* Depths may differ, as the whole trace has had longer to learn which spans leak. */
+        assert_contains(other, strchr(line, ' '));
         count++;
     }
     free(copy);

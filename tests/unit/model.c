@@ -19,6 +19,7 @@ struct call {
     unsigned first_name, name;
     bool scoped;
     bool skips_end; /* then `end` is that of the scope around it */
+    uint64_t frame;
     int64_t begin, end;
 };
 
@@ -61,7 +62,8 @@ static void invent_call(const struct call *parent, uint32_t thread, int64_t *tim
     struct call *call = &world.calls[world.count++];
     size_t limit = thread * MAX_CALLS / THREADS;
 
-    *call = (struct call){.parent = parent, .thread = thread, .skips_end = skips_end};
+    *call = (struct call){
+        .parent = parent, .thread = thread, .skips_end = skips_end, .frame = 100 - depth};
     call->begin = *time += STEP * (1 + roll(3));
     call->scoped = !skips_end && roll(2);
     call->name = call->first_name = roll(NAMES);
@@ -260,7 +262,8 @@ static void fire_markers_at(int64_t time)
 
         if (time == call->begin)
             BEGIN((uint64_t)time, names[call->first_name], .thread = call->thread,
-                  .begin.origin = origin, .begin.is_scope = call->scoped);
+                  .place.frame = call->frame, .begin.origin = origin,
+                  .begin.is_scope = call->scoped);
         else if (!call->skips_end)
             END_AS((uint64_t)time, end_has_name(call) ? names[call->name] : NULL,
                    .thread = call->thread, .end.origin = origin, .end.is_scope = call->scoped);

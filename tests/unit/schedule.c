@@ -29,8 +29,8 @@ static void assert_times(const char *name, uint64_t cpu, uint64_t runnable, uint
     const char *row = strstr(written.file, name);
 
     assert_non_null(row);
-    snprintf(wanted, sizeof wanted, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",1,0,0\n", cpu,
-             runnable, blocked, switches);
+    snprintf(wanted, sizeof wanted, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",1,0,0,0\n",
+             cpu, runnable, blocked, switches);
     char *line = strndup(row, strcspn(row, "\n") + 1);
     assert_contains(line, wanted);
     free(line);
@@ -167,7 +167,7 @@ TEST(an_unreported_return_to_the_cpu_is_worked_out_from_the_next_switch)
     assert_times("around", 100 + 300 + 400 + 20, 2100, 0, 3);
     assert_times("inside", 50, 0, 0, 0);
     assert_times("across", 210, 600, 0, 1);
-    assert_contains(written.file, ",0,100,0,0,1,1,800,0\n");
+    assert_contains(written.file, ",0,100,0,0,1,1,800,0,0\n");
     assert_int_equal(trace.totals.unscheduled, 0);
 }
 
@@ -433,7 +433,7 @@ TEST(recursion_counts_once_in_the_times_of_a_row)
     END(1400);
     written_finish(2000);
     assert_contains(written.file, "walk,Default,2,1300,");
-    assert_contains(written.file, ",200,100,1000,1,2,0,0\n");
+    assert_contains(written.file, ",200,100,1000,1,2,0,0,0\n");
 }
 
 int main(void)

@@ -8,12 +8,26 @@
 #define EVENTS 1500
 #define SEEDS 60
 
-static struct event next_event(uint64_t *seed, uint64_t time, uint32_t begins)
+/* `style` is 0 for markers with no sites, and adds in turn sites, coroutines and fibers. */
+static struct place random_place(uint64_t *seed, uint32_t style)
+{
+    struct place place = {TEXT("a.c:1"), 1000 + 16 * random_below(seed, 3),
+                          .site = 1 + random_below(seed, 4)};
+
+    place.partner = place.site % 2 * (1 + place.site / 2 * 3);
+    if (style > 1 && random_below(seed, 3) == 0)
+        place.anchor = 500000 + 8 * random_below(seed, 6);
+    if (style > 2)
+        place.frame += 20000UL * random_below(seed, 3);
+    return style && random_below(seed, 8) ? place : (struct place){0};
+}
+
+static struct event next_event(uint64_t *seed, uint64_t time, uint32_t begins, uint32_t style)
 {
     uint32_t roll = random_below(seed, 100);
     enum event_kind kind = roll < begins ? EVENT_BEGIN
                            : roll < 70   ? EVENT_END
-                                         : random_below(seed, EVENT_DROPPED + 1);
+                                         : random_below(seed, EVENT_ASYNC_LEAVE + 1);
 
     if (random_below(seed, 300) == 0)
         kind = (enum event_kind[]){EVENT_GAP, EVENT_EXEC, EVENT_BLIND}[roll % 3];
@@ -24,6 +38,10 @@ static struct event next_event(uint64_t *seed, uint64_t time, uint32_t begins)
     event.thread = 1 + random_below(seed, THREADS);
     event.module = (uint16_t)random_below(seed, 2);
     event.is_paused = random_below(seed, 16) == 0;
+    if (event_is_marker(&event)) {
+        event.place = random_place(seed, style);
+        event.cost = random_below(seed, 1 + 2 * style);
+    }
     if (kind == EVENT_BEGIN)
         event.begin.is_scope = is_scope;
     else if (kind == EVENT_END)
@@ -43,6 +61,7 @@ static bool without_fast_path;
 
 static void run(uint64_t seed, const struct filter *filter)
 {
+    uint32_t style = seed % 4;
     uint32_t begins = 25 + random_below(&seed, 45);
     uint32_t step = 2 + random_below(&seed, 20);
     uint64_t time = 0;
@@ -56,7 +75,7 @@ static void run(uint64_t seed, const struct filter *filter)
         add_thread(thread, thread - 1);
     for (int i = 0; i < EVENTS; i++) {
         time += random_below(&seed, step);
-        struct event event = next_event(&seed, time, begins);
+        struct event event = next_event(&seed, time, begins, style);
 
         markers += event_markers(&event);
         trace_add(event);
@@ -109,7 +128,7 @@ TEST(the_fast_path_changes_nothing)
 
         without_fast_path = false;
         run(seed, &filter);
-        assert_string_equal(trace.log, slow.log);
+        assert_same_lines(trace.log, slow.log);
         assert_string_equal(trace.rows, slow.rows);
         assert_int_equal(trace.totals.filtered, slow.totals.filtered);
         assert_int_equal(trace.totals.capped, slow.totals.capped);

@@ -148,7 +148,7 @@ TEST(spans_deeper_than_250_are_counted_but_not_drawn)
 {
     trace_start(NULL);
     for (uint64_t i = 1; i <= 300; i++)
-        BEGIN(i, "deep");
+        BEGIN(i, "deep", .place.frame = 1000 - i);
     for (uint64_t i = 301; i <= 600; i++)
         END(i);
     trace_finish(700);

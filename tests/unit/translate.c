@@ -33,7 +33,7 @@ static int set_up(__attribute__((unused)) void **state)
     assert_true(rules_add_file(&rules, specs, "test", &error));
     EACH_HOOK (&rules, hook)
         sites[hook->number].meaning =
-            (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, 0, 0, 0, {0}};
+            (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, .doubles = 0};
     sites[POINT].meaning.doubles = 1;
     sites[POINT].meaning.floats = 2;
     return registry_add_sites(&registry, &(struct usdt_probes){.sites = sites, .count = SITES},
@@ -124,7 +124,7 @@ static void lose_one(uint64_t time)
                                    .gap_until = START + time};
 
     assert_false(translate_record(&translator, &batch, &record, sizeof record));
-    decode_record(&batch, &record, sizeof record);
+    decode_record(&batch, &record, sizeof record, NULL);
     pipeline_add_batch(trace.pipeline, &batch);
 }
 

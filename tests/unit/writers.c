@@ -128,12 +128,11 @@ TEST(chrome_values_are_exact_and_cannot_pass_for_flags)
 TEST(csv_has_the_statistics)
 {
     run_known_trace();
-    assert_string_equal(
-        files[CSV],
-        "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,mean_ns,incomplete,async\n"
-        "request,Default,1,2000,1900,2000,2000,2000,2000,2000,0,0\n"
-        "read,io,2,100,100,40,40,60,60,50,0,0\n"
-        "job,Default,0,0,0,0,0,0,0,0,1,1\n");
+    assert_string_equal(files[CSV], "name,group,count,total_ns,self_ns,min_ns,p50_ns,p99_ns,max_ns,"
+                                    "mean_ns,incomplete,async,overhead_ns\n"
+                                    "request,Default,1,2000,1900,2000,2000,2000,2000,2000,0,0,0\n"
+                                    "read,io,2,100,100,40,40,60,60,50,0,0,0\n"
+                                    "job,Default,0,0,0,0,0,0,0,0,1,1,0\n");
 }
 
 TEST(stats_has_the_counts)
@@ -241,8 +240,8 @@ TEST(async_and_stack_spans_of_one_name_have_a_row_each)
     END(30);
     ASYNC(END, 40, "job", INT(0));
     finish();
-    assert_contains(files[CSV], "\njob,Default,1,30,30,30,30,30,30,30,0,1\n"
-                                "job,Default,1,10,10,10,10,10,10,10,0,0\n");
+    assert_contains(files[CSV], "\njob,Default,1,30,30,30,30,30,30,30,0,1,0\n"
+                                "job,Default,1,10,10,10,10,10,10,10,0,0,0\n");
     assert_contains(files[SUMMARY], "\njob (async)  ");
 }
 
@@ -256,7 +255,7 @@ TEST(a_percentile_that_cut_spans_could_change_is_not_shown)
     BEGIN(3000, "request");
     GAP(3010, 4000, 1);
     finish();
-    assert_contains(files[CSV], "\nrequest,Default,20,1000,1000,50,50,,50,50,1,0\n");
+    assert_contains(files[CSV], "\nrequest,Default,20,1000,1000,50,50,,50,50,1,0,0\n");
     assert_contains(files[SUMMARY], "50 ns        ?    50 ns  +1 incomplete");
 }
 

@@ -2,7 +2,7 @@
 /*
  * AMD's Activity Logger on top of our markers. It takes no lock, so a fork can never copy one held.
  *
- * The markers name no calling function: the tracer would use that to look for skipped ends, whereas
+ * The markers have no sites: the tracer would use those to look for skipped ends, whereas
  * this interface pairs by nesting alone.
  */
 #include "usdt/CXLActivityLogger.h"
@@ -49,7 +49,7 @@ int amdtBeginMarker(const char *name, const char *group, const char *user)
     if (!name)
         return AL_NULL_MARKER_NAME;
     open_markers_push(&open_markers, name, group ? group : "", TRACEBPF_ENABLED());
-    TRACEBPF_IF_(tracebpf_fire_(TRACEBPF_BEGIN_, NULL, name, group, user, 0));
+    TRACEBPF_FIRE_FOR_CALLER_(TRACEBPF_BEGIN_, name, group, user, 0);
     return AL_SUCCESS;
 }
 
@@ -70,8 +70,8 @@ static int end_marker(const char *name, const char *group, const char *user)
     struct marker_label label = open_markers_pop(&open_markers);
     if (*name)
         label = (struct marker_label){name, group ? group : ""};
-    TRACEBPF_IF_(tracebpf_fire_(TRACEBPF_END_, NULL, label.name, label.group,
-                                is_empty(user) ? NULL : user, 0));
+    TRACEBPF_FIRE_FOR_CALLER_(TRACEBPF_END_, label.name, label.group, is_empty(user) ? NULL : user,
+                              0);
     return AL_SUCCESS;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * TRACEBPF_SCOPED_ has a meaning of its own on three other kinds of marker, which
- * lib/spans/stack.c carries out. On an argument: it is for the next instant or async begin. On
+ * lib/spans/pairing.c carries out. On an argument: it is for the next instant or async begin. On
  * an instant: this is the thread's name. On an async begin: see stack.c.
  */
 #include "usdt/inject/markers.h"
@@ -68,8 +68,8 @@ static void fire_value(const struct value *value, unsigned flags)
     const char *text = value->text ? value->text : value->digits;
 
     if (value->kind)
-        TRACEBPF_IF_(tracebpf_fire_(value->kind | flags, NULL, value->key, NULL,
-                                    value->kind == TRACEBPF_ARG_STR_ ? text : NULL, value->bits));
+        TRACEBPF_FIRE_FOR_CALLER_(value->kind | flags, value->key, NULL,
+                                  value->kind == TRACEBPF_ARG_STR_ ? text : NULL, value->bits);
 }
 
 void value_fire(const struct value *value)
@@ -102,7 +102,7 @@ static void tell_thread_name(void)
     }
     bool traced = TRACEBPF_ENABLED();
     if (traced && self.name && !self.told)
-        tracebpf_fire_(TRACEBPF_INSTANT_ | TRACEBPF_SCOPED_, NULL, self.name, NULL, NULL, 0);
+        TRACEBPF_FIRE_FOR_CALLER_(TRACEBPF_INSTANT_ | TRACEBPF_SCOPED_, self.name, NULL, NULL, 0);
     self.told = traced;
 }
 
@@ -121,12 +121,11 @@ void thread_name_set(uint32_t tid, const char *name)
     tell_thread_name();
 }
 
-/* All our stack spans pass for scopes of one function, so a program's own ends never close one. */
+/* All our stack spans pass for scopes, so a program's own ends never close one. */
 void marker_fire(unsigned kind, const struct domain *domain, const char *name, uint64_t id)
 {
     tell_thread_name();
-    TRACEBPF_IF_(
-        tracebpf_fire_(kind, __func__, name && *name ? name : "(unnamed)", domain->name, NULL, id));
+    TRACEBPF_FIRE_FOR_CALLER_(kind, name && *name ? name : "(unnamed)", domain->name, NULL, id);
 }
 
 static void fire_with_values(unsigned kind, const struct note *note, uint64_t id)

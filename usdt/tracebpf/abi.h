@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The marker ABI, version 1 (docs/architecture.md). Binaries keep these numbers for good.
+ * The marker ABI, version 2 (docs/architecture.md). Binaries keep these numbers for good.
  *
- * Each executable or library has the probe sites tracebpf:begin, tracebpf:end and
- * tracebpf:event. All take (name, head, value, a, b, c, version). The low byte of head is the
- * kind, the next holds flags, and the upper half identifies the calling function. With
- * TRACEBPF_INLINE_, a, b and c hold the bytes of the name; otherwise a is the group and b the text.
+ * Each executable or library has the probes tracebpf:begin, tracebpf:end and tracebpf:event. All
+ * take (name, head, value or text, group, frame, anchor, version). The lower half of the head
+ * locates the marker's site, and the upper half holds the kind and the flags below.
  */
 #ifndef TRACEBPF_ABI_H
 #define TRACEBPF_ABI_H
 
 #define TRACEBPF_ABI_MAGIC_ 0x74620000U /* the last argument is this plus the version */
-#define TRACEBPF_ABI_VERSION_ 1U
+#define TRACEBPF_ABI_VERSION_ 2U
 
 #define TRACEBPF_BEGIN_ 1U
 #define TRACEBPF_END_ 2U
@@ -31,11 +30,25 @@
 #define TRACEBPF_PAUSE_ 16U
 #define TRACEBPF_RESUME_ 17U
 #define TRACEBPF_SNAPSHOT_ 18U
+#define TRACEBPF_ASYNC_ENTER_ 19U
+#define TRACEBPF_ASYNC_LEAVE_ 20U
+#define TRACEBPF_CALIBRATE_ 21U /* no marker: it directly follows one, to time what that cost */
+#define TRACEBPF_KIND_MASK_ 0x1fU
 
+#define TRACEBPF_HAS_ANCHOR_ 0x20U
 #define TRACEBPF_SCOPED_ 0x100U
-#define TRACEBPF_INLINE_ 0x200U
-#define TRACEBPF_INLINE_MAX_ 24U
+#define TRACEBPF_HAS_NAME_ 0x200U /* the tracer must read it, since the site does not hold it */
+#define TRACEBPF_HAS_GROUP_ 0x400U
+#define TRACEBPF_HAS_TEXT_ 0x800U
+
 #define TRACEBPF_NAME_MAX_ 255U
 #define TRACEBPF_TEXT_MAX_ 1023U
+
+/*
+ * A site is a string among the program's constants, so that any function can have one: this, a
+ * letter for the marker, and then on lines of their own its file, its line, and the source text of
+ * its name and its group. The head holds its distance from the semaphore, or 0 for no site.
+ */
+#define TRACEBPF_SITE_MAGIC_ "\001tracebpf2"
 
 #endif

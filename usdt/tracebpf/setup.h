@@ -17,18 +17,19 @@
 
 TRACEBPF_HOT_ void tracebpf_send_request_(const struct tracebpf_request_ *request)
 {
-    tracebpf_v1_fast(0, 0, 0, 0, 0, (uintptr_t)request);
+    tracebpf_v2_fast(0, 0, 0, 0, 0, (uintptr_t)request);
 }
 
 /* Returns NULL if there is no process state, or if a fork has wiped it. */
 TRACEBPF_HOT_ struct tracebpf_state_ *tracebpf_usable_(struct tracebpf_state_ *state)
 {
-    return state && *(volatile unsigned *)&state->has_pool ? state : 0;
+    return state && TRACEBPF_READ_(state->has_pool) ? state : 0;
 }
 
 TRACEBPF_HOT_ volatile struct tracebpf_mailbox_ *tracebpf_mailbox_of_(struct tracebpf_state_ *state)
 {
-    return (struct tracebpf_mailbox_ *)(void *)tracebpf_block_(state, TRACEBPF_MAILBOX_);
+    return (struct tracebpf_mailbox_ *)(void *)tracebpf_at_(
+        state, tracebpf_offset_of_block_(TRACEBPF_MAILBOX_));
 }
 
 /*
@@ -41,14 +42,14 @@ TRACEBPF_HOT_ int tracebpf_may_set_up_(void)
 {
     struct tracebpf_request_ request;
     int left = TRACEBPF_SETUP_REQUESTS_;
-    if (!tracebpf_v1_invitation)
+    if (!tracebpf_v2_setup_semaphore)
         return 0;
     __builtin_memset(&request, 0, sizeof request);
-    request.setup_semaphore = (uintptr_t)&tracebpf_v1_invitation;
-    tracebpf_v1_door();
-    while (left-- && tracebpf_v1_invitation)
+    request.setup_semaphore = (uintptr_t)&tracebpf_v2_setup_semaphore;
+    tracebpf_v2_setup();
+    while (left-- && tracebpf_v2_setup_semaphore)
         tracebpf_send_request_(&request);
-    return tracebpf_v1_invitation && (tracebpf_v1_semaphore & TRACEBPF_FAST_SITE_);
+    return tracebpf_v2_setup_semaphore && (tracebpf_v2_semaphore & TRACEBPF_FAST_PROBE_);
 }
 
 TRACEBPF_HOT_ struct tracebpf_state_ *tracebpf_make_state_(void)
@@ -66,7 +67,7 @@ TRACEBPF_HOT_ struct tracebpf_state_ *tracebpf_make_state_(void)
         tracebpf_unmap_(start, size);
         return 0;
     }
-    tracebpf_pool_of_(state)->generation = 1;
+    tracebpf_pool_of_(state)->generation = 1ULL << TRACEBPF_GENERATION_SHIFT_;
     tracebpf_mailbox_of_(state)->magic = TRACEBPF_POOL_MAGIC_;
     state->has_pool = 1;
     return state;
@@ -80,10 +81,10 @@ TRACEBPF_HOT_ void tracebpf_adopt_choice_(struct tracebpf_state_ *candidate)
         return;
     state = (struct tracebpf_state_ *)(uintptr_t)mailbox->chosen;
     state->vdso_clock = mailbox->vdso_clock;
-    tracebpf_v1_module.grant = 0;
-    tracebpf_v1_module.module_id = __sync_add_and_fetch(&state->module_count, 1);
-    __atomic_store_n(&tracebpf_v1_module.state, state, __ATOMIC_RELEASE);
-    tracebpf_v1_module.candidate = 0;
+    tracebpf_v2_module.key = 0;
+    tracebpf_v2_module.module_id = __sync_add_and_fetch(&state->module_count, 1);
+    __atomic_store_n(&tracebpf_v2_module.state, state, __ATOMIC_RELEASE);
+    tracebpf_v2_module.candidate = 0;
     if (state != candidate && tracebpf_may_set_up_())
         tracebpf_unmap_((long)(uintptr_t)candidate, TRACEBPF_STATE_SIZE_ + TRACEBPF_POOL_SIZE_);
 }
@@ -92,25 +93,25 @@ TRACEBPF_HOT_ void tracebpf_adopt_choice_(struct tracebpf_state_ *candidate)
 TRACEBPF_COLD_ struct tracebpf_state_ *tracebpf_set_up_(void)
 {
     struct tracebpf_state_ *candidate = 0;
-    if (!tracebpf_v1_invitation && !tracebpf_v1_module.candidate) {
+    if (!tracebpf_v2_setup_semaphore && !tracebpf_v2_module.candidate) {
         /* A fork can have left the lock with no owner. */
-        if (tracebpf_v1_module.tried || tracebpf_v1_module.setup_lock) {
-            tracebpf_v1_module.tried = 0;
-            tracebpf_v1_module.setup_lock = 0;
+        if (tracebpf_v2_module.tried || tracebpf_v2_module.setup_lock) {
+            tracebpf_v2_module.tried = 0;
+            tracebpf_v2_module.setup_lock = 0;
         }
         return 0;
     }
-    if (!TRACEBPF_SWAP_(&tracebpf_v1_module.setup_lock, 0U, 1U))
+    if (!TRACEBPF_SWAP_(&tracebpf_v2_module.setup_lock, 0U, 1U))
         return 0;
-    if (tracebpf_usable_(tracebpf_v1_module.candidate)) {
-        tracebpf_adopt_choice_(tracebpf_v1_module.candidate);
-    } else if (!tracebpf_usable_(tracebpf_v1_module.state) && !tracebpf_v1_module.tried &&
+    if (tracebpf_usable_(tracebpf_v2_module.candidate)) {
+        tracebpf_adopt_choice_(tracebpf_v2_module.candidate);
+    } else if (!tracebpf_usable_(tracebpf_v2_module.state) && !tracebpf_v2_module.tried &&
                tracebpf_may_set_up_()) {
-        tracebpf_v1_module.candidate = tracebpf_make_state_();
-        tracebpf_v1_module.tried = !tracebpf_v1_module.candidate;
+        tracebpf_v2_module.candidate = tracebpf_make_state_();
+        tracebpf_v2_module.tried = !tracebpf_v2_module.candidate;
     }
-    candidate = tracebpf_usable_(tracebpf_v1_module.candidate);
-    __atomic_store_n(&tracebpf_v1_module.setup_lock, 0, __ATOMIC_RELEASE);
+    candidate = tracebpf_usable_(tracebpf_v2_module.candidate);
+    __atomic_store_n(&tracebpf_v2_module.setup_lock, 0, __ATOMIC_RELEASE);
     return candidate;
 }
 

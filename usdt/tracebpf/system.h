@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Internal to <tracebpf.h>: what --fast needs of the CPU and the kernel, without libc or errno. */
+/* Internal to <tracebpf.h>: what markers need of the CPU and the kernel, without libc or errno. */
 #ifndef TRACEBPF_SYSTEM_H
 #define TRACEBPF_SYSTEM_H
 
-#include "sites.h"
+#include "probes.h"
 
 #ifdef __x86_64__
 
@@ -18,11 +18,53 @@ TRACEBPF_HOT_ const char *tracebpf_self_(void)
     return self;
 }
 
-TRACEBPF_HOT_ unsigned tracebpf_stack_(void)
+TRACEBPF_HOT_ unsigned tracebpf_thread_word_(long offset)
 {
-    unsigned pointer;
-    __asm__("{movl %%esp, %0|mov %0, esp}" : "=r"(pointer));
+    unsigned word;
+    __asm__ __volatile__("{movl %%fs:(%1), %0|mov %0, dword ptr fs:[%1]}"
+                         : "=r"(word)
+                         : "r"(offset));
+    return word;
+}
+
+TRACEBPF_HOT_ uint64_t tracebpf_stack_(void)
+{
+    uint64_t pointer;
+    __asm__("{movq %%rsp, %0|mov %0, rsp}" : "=r"(pointer));
     return pointer;
+}
+
+/*
+ * Replaces a word that other threads change only after a long wait, unless one has just done so.
+ * So it need only be safe against preemption, which spares the cost of a locked instruction.
+ */
+TRACEBPF_HOT_ int tracebpf_exchange_own_(uint64_t *word, uint64_t old, uint64_t wanted)
+{
+#ifdef __GCC_ASM_FLAG_OUTPUTS__
+    int is_done;
+    __asm__ __volatile__("{cmpxchgq %3, %1|cmpxchg %1, %3}"
+                         : "=@ccz"(is_done), "+m"(*word), "+a"(old)
+                         : "r"(wanted)
+                         : "memory");
+    return __builtin_expect(is_done, 1) != 0;
+#else
+    return __sync_bool_compare_and_swap(word, old, wanted);
+#endif
+}
+
+/* Valgrind knows this sequence, which otherwise does nothing, as the request RUNNING_ON_VALGRIND.
+ */
+TRACEBPF_HOT_ uint64_t tracebpf_on_valgrind_(void)
+{
+    const uint64_t request[6] = {0x1001, 0, 0, 0, 0, 0};
+    uint64_t answer = 0;
+    /* rol $3, $13, $61 and $51 on %rdi; xchg %rbx, %rbx */
+    __asm__ __volatile__(".byte 0x48, 0xc1, 0xc7, 3, 0x48, 0xc1, 0xc7, 13, 0x48, 0xc1, 0xc7, 61\n"
+                         ".byte 0x48, 0xc1, 0xc7, 51, 0x48, 0x87, 0xdb"
+                         : "+d"(answer)
+                         : "a"(request)
+                         : "cc", "memory");
+    return answer;
 }
 
 /* Unless `ordered`, the CPU may read the counter a few instructions early. */
@@ -68,11 +110,41 @@ TRACEBPF_HOT_ const char *tracebpf_self_(void)
     return self;
 }
 
-TRACEBPF_HOT_ unsigned tracebpf_stack_(void)
+TRACEBPF_HOT_ unsigned tracebpf_thread_word_(long offset)
+{
+    return *(const volatile unsigned *)(const void *)(tracebpf_self_() + offset);
+}
+
+TRACEBPF_HOT_ uint64_t tracebpf_stack_(void)
 {
     uint64_t pointer;
     __asm__("mov %0, sp" : "=r"(pointer));
-    return (unsigned)pointer;
+    return pointer;
+}
+
+/* Not a builtin, which may call into libgcc. */
+TRACEBPF_HOT_ int tracebpf_exchange_own_(uint64_t *word, uint64_t old, uint64_t wanted)
+{
+    uint64_t found;
+    unsigned failed = 1;
+    __asm__ __volatile__("ldaxr %0, %2\ncmp %0, %3\nb.ne 1f\nstxr %w1, %4, %2\n1:"
+                         : "=&r"(found), "+&r"(failed), "+Q"(*word)
+                         : "r"(old), "r"(wanted)
+                         : "cc", "memory");
+    return !failed;
+}
+
+TRACEBPF_HOT_ uint64_t tracebpf_on_valgrind_(void)
+{
+    const uint64_t request[6] = {0x1001, 0, 0, 0, 0, 0};
+    register uint64_t answer __asm__("x3") = 0;
+    register const uint64_t *x4 __asm__("x4") = request;
+    __asm__ __volatile__("ror x12, x12, #3\nror x12, x12, #13\nror x12, x12, #51\n"
+                         "ror x12, x12, #61\norr x10, x10, x10"
+                         : "+r"(answer)
+                         : "r"(x4)
+                         : "cc", "memory");
+    return answer;
 }
 
 TRACEBPF_HOT_ uint64_t tracebpf_counter_(int ordered)

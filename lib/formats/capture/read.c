@@ -127,7 +127,7 @@ NOINLINE static void add_event(struct capture_reader *reader, const struct decod
 
     reader->knows_host |= event.kind == EVENT_HOST;
     if (event.kind == EVENT_ASYNC_BEGIN || event.kind == EVENT_ASYNC_END ||
-        event.kind == EVENT_MAKE_ASYNC)
+        event.kind == EVENT_MAKE_ASYNC || event.kind == EVENT_ASYNC_ENTER)
         event.async.losses += reader->gaps * GAP_SALT;
     reader->fired += markers_fired(&event);
     reader->latest = later(reader->latest, event_is_marker(&event) ? event.time : 0);
@@ -152,36 +152,57 @@ static void end_chunk(struct capture_reader *reader, enum decoded decoded, const
         (reader->is_broken ? (uint64_t)(record - chunk->payload) : chunk->header.size);
 }
 
+/* All that add_event() would do for nearly every record: a begin or an end like an earlier one. */
+static bool is_repeat(const struct capture_reader *reader, enum decoded decoded,
+                      const struct decoder_slot *slot)
+{
+    return decoded == DECODED_SIMPLE && slot->event.kind <= EVENT_END && slot->event.token &&
+           !slot->event.shortened && !reader->version1.imported.first;
+}
+
+static void close_run(struct capture_reader *reader, struct batch *batch, const struct repeat *end,
+                      uint32_t thread)
+{
+    size_t count = (size_t)(end - batch_open_run(batch));
+
+    reader->fired += count;
+    reader->latest = later(reader->latest, count ? end[-1].time : 0);
+    batch_close_run(batch, end, thread);
+}
+
 /* The hot loop of reading: the decoder's fast path is inlined into it, and all else is kept out. */
 __attribute__((noinline, flatten)) static void read_records(struct capture_reader *reader,
                                                             struct batch *batch)
 {
     struct decoder *decoder = &reader->decoder;
-    const struct decoder_slot *slot = NULL;
+    struct decoder_slot *slot = NULL;
+    struct repeat *end = batch_open_run(batch);
+    uint32_t thread = decoder->thread;
 
-    while (batch->count < BATCH_EVENTS) {
+    decoder->loan++;
+    while (end < batch->repeats + BATCH_REPEATS) {
         const char *record = decoder->cursor;
         enum decoded decoded = decoder_next(decoder, &slot);
+        bool repeats = is_repeat(reader, decoded, slot);
 
-        if (decoded == DECODED_SIMPLE && !reader->version1.imported.first) {
-            /* All that add_event() would do for nearly every record. */
-            struct event *event = batch_add(batch, &slot->event);
-
-            if (!event)
+        if (!repeats || decoder->thread != thread) {
+            close_run(reader, batch, end, thread);
+            if (decoded <= DECODED_REPEAT)
+                add_event(reader, slot, batch);
+            else if (decoded == DECODED_UNKNOWN)
+                reader->unknown++;
+            else if (decoded != DECODED_NOTHING_YET)
+                end_chunk(reader, decoded, record);
+            if (!reader->is_in_chunk || decoded == DECODED_NOTHING_YET || batch_is_full(batch))
                 return;
-            event->time = decoder->time;
-            event->thread = decoder->thread;
-            reader->latest = later(reader->latest, decoder->time);
-            reader->fired++;
-        } else if (decoded <= DECODED_REPEAT) {
-            add_event(reader, slot, batch);
-        } else if (decoded == DECODED_UNKNOWN) {
-            reader->unknown++;
-        } else {
-            end_chunk(reader, decoded, record);
-            return;
+            end = batch_open_run(batch);
+            thread = decoder->thread;
+            continue;
         }
+        slot->lent_in = decoder->loan;
+        *end++ = (struct repeat){&slot->event, decoder->time, slot->event.place.frame};
     }
+    close_run(reader, batch, end, thread);
 }
 
 static void start_chunk(struct capture_reader *reader, struct batch *batch)

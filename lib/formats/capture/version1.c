@@ -63,12 +63,16 @@ static uint64_t upgrade_marker(uint64_t *numbers, enum hint hint)
     bool is_usdt = numbers[FIELD_FLAGS] & FLAG_USDT;
     bool is_injected = is_scoped && !is_usdt; /* on kinds that no scope fires */
 
+    /* It had no such fields, and its slots may hold anything there. */
+    numbers[FIELD_FRAME] = numbers[FIELD_ANCHOR] = numbers[FIELD_COST] = numbers[FIELD_SITE] = 0;
+    numbers[FIELD_PARTNER] = numbers[16] = numbers[FIELD_TIME] = 0;
     switch (numbers[FIELD_KIND]) {
     case EVENT_UNKNOWN:
         return is_usdt ? EVENT_DROPPED : EVENT_UNKNOWN;
     case EVENT_BEGIN:
         numbers[FIELD_NUMBER] = hint == HINT_CARRIED ? numbers[FIELD_NUMBER] : 0;
         numbers[FIELD_VARIANT] = is_scoped;
+        numbers[FIELD_TYPE] = false;
         return is_usdt ? EVENT_PAIRED_BEGIN : EVENT_BEGIN;
     case EVENT_END:
         numbers[FIELD_TYPE] = hint != HINT_NONE;
@@ -102,6 +106,7 @@ static uint64_t upgrade_metadata(struct event_fields *fields, enum hint hint)
     case EVENT_THREAD:
         numbers[3] = numbers[FIELD_NUMBER] >> 32;
         numbers[4] = (uint32_t)numbers[FIELD_NUMBER];
+        numbers[FIELD_NUMBER] = false;
         numbers[5] = hint == HINT_SCHEDULED;
         numbers[FIELD_TYPE] = hint == HINT_PAIRED;
         *variant = numbers[FIELD_FLAGS] & FLAG_SCOPED;

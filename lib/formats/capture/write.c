@@ -11,6 +11,7 @@
 
 #define MIN_CHUNK (32 * (size_t)1024)
 #define MAX_REPEATED_NAME 64
+#define RUN_PART 32
 #define MAX_DESCRIBED 131072
 
 /* The event that describes a thread or the host, for later chunks to repeat. */
@@ -156,6 +157,31 @@ __attribute__((flatten)) static void on_event(void *state, const struct event *e
         output_flush(capture->writer.output);
 }
 
+static void on_run(void *state, const struct event *event)
+{
+    struct capture *capture = state;
+    struct output *output = capture->writer.output;
+    const struct run_event *run = &event->run;
+
+    /* In parts, so that the buffer needs little spare space. */
+    for (size_t done = 0, count; done < run->count; done += count) {
+        count = earlier(run->count - done, RUN_PART);
+        if (!capture->is_open || event->thread != capture->described)
+            prepare(capture, event);
+
+        char *cursor = output_reserve(output, count * MAX_RECORD);
+        if (cursor && !output->error)
+            output->used = (size_t)(encode_run(&capture->encoder, payload_of(capture), cursor,
+                                               run->repeats + done, count, event->thread) -
+                                    output->data);
+        capture->fired += count;
+        if (!capture->earliest || run->repeats[done].time < capture->earliest)
+            capture->earliest = run->repeats[done].time;
+        if (is_full(capture))
+            output_flush(output);
+    }
+}
+
 static void on_thread_end(void *state, uint32_t thread)
 {
     struct capture *capture = state;
@@ -207,6 +233,10 @@ const struct format capture_format = {
     .is_timeline = true,
     .is_binary = true,
     .state_size = sizeof(struct capture),
-    .ops = {.start = on_start, .event = on_event, .thread_end = on_thread_end, .finish = on_finish},
+    .ops = {.start = on_start,
+            .event = on_event,
+            .run = on_run,
+            .thread_end = on_thread_end,
+            .finish = on_finish},
     .release = release,
 };

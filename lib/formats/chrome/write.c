@@ -10,6 +10,7 @@
 
 #define KNOWN_HEADS 4096
 #define STATE_TRACKS 1024
+#define PLAIN_BITS 10
 
 /* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
 struct known_head {
@@ -28,6 +29,7 @@ struct chrome {
     uint64_t origin; /* times are relative, because viewers hold them in doubles */
     uint64_t last_id;
     struct known_head known[KNOWN_HEADS];
+    const char *plain_locations[1 << PLAIN_BITS]; /* some that need no escapes */
     struct state_track state_tracks[STATE_TRACKS];
 };
 
@@ -129,6 +131,26 @@ NOINLINE static void write_arguments(struct output *output, const struct span *s
         output_string(output, "}");
 }
 
+/* The same for a span that has only a location and an overhead. Returns false if it lacks either.
+ */
+static bool write_common_arguments(struct chrome *chrome, const struct span *span)
+{
+    struct output *output = chrome->writer.output;
+    const char **plain =
+        &chrome->plain_locations[cache_index((uintptr_t)span->location.data, PLAIN_BITS)];
+
+    if (!span->location.size || !span->overhead)
+        return !span->location.size && !span->overhead;
+    if (*plain != span->location.data && !json_is_plain(span->location))
+        return false;
+    *plain = span->location.data;
+    output_string(output, ",\"args\":{\"source_location\":\"");
+    output_write(output, span->location.data, span->location.size);
+    output_field(output, "\",\"overhead_ns\":", span->overhead);
+    output_string(output, "}");
+    return true;
+}
+
 /* A plain "id" would be trace-wide, and a reused one would nest. */
 static struct output *open_async(struct chrome *chrome, const struct head *head)
 {
@@ -149,7 +171,8 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        if (span->arguments || span->text.size || span->incomplete || span->measured)
+        if (span->arguments || span->text.size || span->incomplete || span->measured ||
+            span->owner || !write_common_arguments(chrome, span))
             write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
@@ -173,7 +196,7 @@ static void write_point(struct chrome *chrome, const char *phase, const struct p
 
     if (*phase == 'i')
         output_string(output, ",\"s\":\"t\"");
-    keys_visit(point->arguments, NULL, write_member, &members);
+    timeline_point_arguments(point, NULL, write_member, &members);
     if (members.opened)
         output_string(output, "}");
     output_end_record(output, "}");

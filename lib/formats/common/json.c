@@ -128,6 +128,8 @@ void json_totals(struct output *output, const struct report *report, const char 
         {"threads", totals->threads},
         {"duration_ns", totals->end - totals->start},
         {"stray_arguments", totals->stray_arguments},
+        {"doubtful_arguments", totals->doubtful_arguments},
+        {"stray_ends", totals->stray_ends},
     };
 
     for (size_t i = 0; i < COUNT_OF(members); i++)

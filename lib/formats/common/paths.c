@@ -1,6 +1,7 @@
 /*
  * A span's name is final only at its end, after its children's. So trees grow from the leaves: each
- * thread keeps the merged trees of its ended spans, level by level, until their parent ends.
+ * thread keeps the merged trees of its ended spans, level by level, until their parent ends. The
+ * name of an async or suspended span is known early, so its children go straight to their place.
  */
 #include "lib/formats/common/paths.h"
 
@@ -156,16 +157,37 @@ static struct text name_of(const struct span *span, char *buffer)
     return (struct text){buffer, end - buffer};
 }
 
+static struct path_frame *get_owner_frame(struct paths *paths, const struct span_owner *owner)
+{
+    while (owner && !owner->counts)
+        owner = owner->parent;
+    if (!owner)
+        return NULL;
+
+    struct path_frame *parent = get_owner_frame(paths, owner->parent);
+    return get_frame(paths, parent ? &parent->children : &paths->roots,
+                     plain_name(owner->label->name), MAX_INNER_FRAMES);
+}
+
+static struct table *get_children(struct paths *paths, const struct span_owner *owner)
+{
+    struct path_frame *frame = get_owner_frame(paths, owner);
+
+    return frame ? &frame->children : &paths->roots;
+}
+
 /* Adds the span to its level, above the frames of `inner`, which may be NULL. */
 static void add_span(struct paths *paths, struct path_level *level, struct path_level *inner,
                      const struct span *span, bool counts)
 {
     char buffer[NAME_MAX_BYTES + sizeof INCOMPLETE];
-    struct table *parent = &level->frames;
+    const struct span_owner *owner = span->as_owner ? span->as_owner : span->owner;
+    struct table *parent = owner ? get_children(paths, owner) : &level->frames;
     uint32_t height = inner ? inner->height : 0;
 
     /* Ends without begins can pile up without limit. */
-    if (counts && (!span->incomplete || (height && height <= MAX_DRAWN_DEPTH))) {
+    if (counts && !span->is_cut_short &&
+        (!span->incomplete || (height && height <= MAX_DRAWN_DEPTH))) {
         struct path_frame *frame =
             get_frame(paths, parent, name_of(span, buffer), height ? MAX_INNER_FRAMES : MAX_FRAMES);
         if (frame) {
@@ -176,7 +198,7 @@ static void add_span(struct paths *paths, struct path_level *level, struct path_
     }
     if (inner)
         merge(paths, parent, &inner->frames);
-    if (height > level->height)
+    if (!owner && height > level->height)
         level->height = height;
 }
 
@@ -200,10 +222,19 @@ void paths_on_measure(void *state, const struct span *span, bool counts)
     struct text serial = {(const char *)&span->thread, sizeof span->thread};
     bool too_deep = span->depth > MAX_DRAWN_DEPTH;
 
-    if (!span->depth)
+    if (!span->depth && !span->as_owner)
         return;
     if (paths->frame_count >= MAX_FRAMES)
         pool_cheap_frames(paths);
+    if (!span->depth) {
+        struct path_frame *frame = counts && !span->incomplete && span->as_owner->counts
+                                       ? get_owner_frame(paths, span->as_owner)
+                                       : NULL;
+
+        if (frame)
+            frame->self += span->self;
+        return;
+    }
     struct path_thread *thread =
         writer_get_named(&paths->writer, &paths->threads, sizeof *thread, serial);
     if (!thread)

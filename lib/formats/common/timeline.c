@@ -83,8 +83,8 @@ static struct text rename_key(struct renaming *renaming, const struct argument *
     return (struct text){start, size};
 }
 
-void keys_visit(const struct argument *arguments, const struct reserved_keys *reserved,
-                void (*visit)(void *, const struct argument *), void *context)
+static void keys_visit(const struct argument *arguments, const struct reserved_keys *reserved,
+                       void (*visit)(void *, const struct argument *), void *context)
 {
     struct renaming renaming;
 
@@ -109,8 +109,15 @@ const char *timeline_flag(enum incomplete flag)
 void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
                         void (*visit)(void *, const struct argument *), void *context)
 {
-    struct argument shown;
+    struct argument shown, own[3];
+    size_t own_count = 0;
 
+    if (span->location.size)
+        own[own_count++] = string_argument(LOCATION_KEY, span->location);
+    if (span->overhead)
+        own[own_count++] = integer_argument(OVERHEAD_KEY, span->overhead);
+    if (span->owner && span->owner->title.size)
+        own[own_count++] = string_argument(OWNER_KEY, span->owner->title);
     if (span->key)
         visit(context, span->key);
     if (span->arguments) {
@@ -121,6 +128,8 @@ void timeline_arguments(const struct span *span, const struct reserved_keys *wri
             reserved.keys[reserved.count++] = span->key->key;
         if (span->text.size)
             reserved.keys[reserved.count++] = TEXT("text");
+        for (size_t i = 0; i < own_count; i++)
+            reserved.keys[reserved.count++] = own[i].key;
         EACH_MEASUREMENT (measurements_known(span->measured), which)
             reserved.keys[reserved.count++] = text_of(measurement_types[which].key);
         keys_visit(span->arguments, &reserved, visit, context);
@@ -139,6 +148,21 @@ void timeline_arguments(const struct span *span, const struct reserved_keys *wri
         shown = string_argument(TEXT("incomplete"), text_of(timeline_flag(span->incomplete)));
         visit(context, &shown);
     }
+    for (size_t i = 0; i < own_count; i++)
+        visit(context, &own[i]);
+}
+
+void timeline_point_arguments(const struct point *point, const struct reserved_keys *writers_keys,
+                              void (*visit)(void *, const struct argument *), void *context)
+{
+    struct argument location = string_argument(LOCATION_KEY, point->location);
+    struct reserved_keys reserved = writers_keys ? *writers_keys : (struct reserved_keys){0};
+
+    if (point->location.size)
+        reserved.keys[reserved.count++] = location.key;
+    keys_visit(point->arguments, &reserved, visit, context);
+    if (point->location.size)
+        visit(context, &location);
 }
 
 struct span timeline_band(const struct band *band, struct argument *storage)

@@ -7,26 +7,27 @@
  * Gives each of a span's arguments a key of its own in an output. A program's key could otherwise
  * pass for one of ours, or for another of its own once invalid bytes are replaced.
  */
-#define MAX_RESERVED_KEYS (8 + MEASUREMENT_COUNT)
+#define MAX_RESERVED_KEYS (11 + MEASUREMENT_COUNT)
 
 struct reserved_keys {
     struct text keys[MAX_RESERVED_KEYS];
     size_t count;
 };
 
-/* `reserved` may be NULL. */
-void keys_visit(const struct argument *arguments, const struct reserved_keys *reserved,
-                void (*visit)(void *, const struct argument *), void *context);
-
 /* "no begin", "no end" or "gap". */
 const char *timeline_flag(enum incomplete flag);
 
 /*
- * Visits a span's pairing key, its arguments, its measurements, its text and its flag. All have
+ * Visits a span's pairing key, its arguments, its measurements, its text, its flag, its location,
+ * its overhead and its async parent. All have
  * different keys, and none has one of `writers_keys`, which may be NULL.
  */
 void timeline_arguments(const struct span *span, const struct reserved_keys *writers_keys,
                         void (*visit)(void *, const struct argument *), void *context);
+
+/* The same for an instant or a counter. */
+void timeline_point_arguments(const struct point *point, const struct reserved_keys *writers_keys,
+                              void (*visit)(void *, const struct argument *), void *context);
 
 /* The span that shows a band. It points to `storage`. */
 struct span timeline_band(const struct band *band, struct argument *storage);

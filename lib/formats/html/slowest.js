@@ -21,9 +21,11 @@ function timesOf(span) {
 
 function slowSpan(span, withTitle) {
   const facts = `at ${formatTime(span.at)}, self ${formatTime(span.self)}, ` +
+                (span.overhead ? `overhead ${formatTime(span.overhead)}, ` : '') +
                 `pid ${span.pid}, tid ${span.tid}`;
   const body = element('div', '', element('span', 'soft', facts), ...span.arguments.map(argumentOf));
   if (withTitle) body.prepend(titleOf(span));
+  if (span.location) body.append(element('bdi', 'soft location', span.location));
   if (span.leftOut) body.append(element('span', 'soft', `and ${span.leftOut} more`));
   if (span.child) body.append(childOf(span.child));
   if ('cpu' in span) body.append(timesOf(span));

@@ -2,11 +2,14 @@ const COLUMNS = {
   name: 'The name, and the group unless it is Default',
   count: 'Complete spans',
   total: 'Time in these spans; recursion counts once',
-  self: 'Total, less the time in the spans inside',
+  self: 'Total, less the time in the spans inside and the overhead',
   mean: 'Mean duration',
   p50: 'Half of the spans took no longer',
   p99: '99% of the spans took no longer',
   max: 'The slowest',
+};
+const OVERHEAD_COLUMN = {
+  overhead: 'What tracing added to the total, by estimate. Sorting by total leaves it out',
 };
 const SCHED_COLUMNS = {
   cpu: 'Time on a CPU, with that of the spans inside',
@@ -19,7 +22,8 @@ const FIRST_ROWS = 200;
 class Table {
   constructor(rows) {
     this.rows = rows;
-    this.columns = rows.some(row => 'cpu' in row) ? {...COLUMNS, ...SCHED_COLUMNS} : COLUMNS;
+    const ifAny = (key, columns) => rows.some(row => key in row) ? columns : {};
+    this.columns = {...COLUMNS, ...ifAny('overhead', OVERHEAD_COLUMN), ...ifAny('cpu', SCHED_COLUMNS)};
     this.open = new Set();
     this.largest = rows.reduce((most, row) => Math.max(most, row.total), 1);
     this.headings = new Map(Object.keys(this.columns).map(key => [key, this.heading(key)]));
@@ -40,8 +44,9 @@ class Table {
     this.rising = key === this.key ? !this.rising : key === 'name';
     this.key = key;
     const collator = new Intl.Collator('en', {numeric: true});
+    const figure = row => key === 'total' ? row.total - (row.overhead ?? 0) : row[key] ?? -1;
     const order = key === 'name' ? (a, b) => collator.compare(a.name, b.name)
-                                 : (a, b) => (a[key] ?? -1) - (b[key] ?? -1);
+                                 : (a, b) => figure(a) - figure(b);
     this.rows.sort(this.rising ? order : (a, b) => order(b, a));
     this.headings.forEach(heading => heading.removeAttribute('aria-sort'));
     this.headings.get(key).setAttribute('aria-sort', this.rising ? 'ascending' : 'descending');
@@ -108,6 +113,10 @@ function detailOf(row, width) {
                           ...slowSpans(row.slowest, false, 'These are kept for the 1,000 costliest names only.'));
   const cell = element('td', '', row.count ? element('div', '', histogram(row), slowest)
                                            : 'None of its spans is complete, so it has no durations.');
+  if (row.location) {
+    cell.prepend(element('p', 'aside location', 'Begins at ', element('bdi', '', row.location),
+                         row.hasOtherLocations ? ', and elsewhere' : ''));
+  }
   cell.colSpan = width;
   return element('tr', 'detail', cell);
 }

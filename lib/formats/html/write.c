@@ -102,6 +102,10 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
         write_title(output, ",", span->label);
     write_member(output, "duration", span->duration);
     write_member(output, "self", span->self);
+    if (overhead_matters(span->overhead, span->duration))
+        write_member(output, "overhead", span->overhead);
+    if (span->location.size)
+        write_text(output, ",\"location\":", span->location);
     write_member(output, "at", span->begin > start ? span->begin - start : 0);
     write_member(output, "pid", span->pid);
     write_member(output, "tid", span->tid);
@@ -176,7 +180,7 @@ static void write_percentile(struct output *output, const char *key, uint64_t ti
         write_member(output, key, time);
 }
 
-static void write_row(struct output *output, const struct row *row)
+static void write_row(struct output *output, const struct row *row, bool shows_overhead)
 {
     const struct histogram *durations = &row->durations;
 
@@ -185,6 +189,11 @@ static void write_row(struct output *output, const struct row *row)
     write_member(output, "incomplete", row->incomplete);
     write_member(output, "total", row->total);
     write_member(output, "self", row->self);
+    if (shows_overhead)
+        write_member(output, "overhead", row->overhead);
+    if (row->location.size)
+        write_text(output, ",\"location\":", row->location);
+    output_string(output, row->has_other_locations ? ",\"hasOtherLocations\":true" : "");
     write_member(output, "mean", row_mean(row));
     write_member(output, "min", durations->min);
     write_percentile(output, "p50", row_percentile(row, 50));
@@ -228,7 +237,10 @@ static void on_finish(void *state, const struct report *report)
     struct writer *writer = &paths->writer;
     struct output *output = writer->output;
     uint64_t start = report->totals->start;
+    bool shows_overhead = false;
 
+    for (size_t i = 0; i < report->row_count; i++)
+        shows_overhead |= row_has_overhead(report, report->rows[i]);
     output_string(output, (const char *)html_page);
     output_string(output, "<script type=\"application/json\" id=\"data\">\n");
     write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
@@ -239,7 +251,7 @@ static void on_finish(void *state, const struct report *report)
     output_string(output, ",\n\"rows\":[");
     for (size_t i = 0; i < report->row_count; i++) {
         output_string(output, i ? ",\n" : "\n");
-        write_row(output, report->rows[i]);
+        write_row(output, report->rows[i], shows_overhead);
         write_ranking(output, report->rows[i], i < MAX_RANKED_ROWS, start);
         output_end_record(output, "}");
     }

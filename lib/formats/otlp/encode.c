@@ -52,9 +52,10 @@ static void write_id(const struct otlp *otlp, struct output *output, unsigned fi
     proto_bytes(output, field, id, field == SPAN_TRACE_ID ? sizeof id : sizeof id[0]);
 }
 
-void otlp_ids(const struct otlp *otlp, struct output *output, struct span_key span, uint64_t root)
+void otlp_ids(const struct otlp *otlp, struct output *output, struct span_key span,
+              struct span_id root)
 {
-    write_id(otlp, output, SPAN_TRACE_ID, (struct span_key){root, span.pid, span.tid});
+    write_id(otlp, output, SPAN_TRACE_ID, (struct span_key){root.time, span.pid, root.tid});
     write_id(otlp, output, SPAN_ID, span);
 }
 
@@ -128,14 +129,15 @@ void otlp_encode(struct otlp *otlp, const struct otlp_thread *thread, const stru
 {
     struct output *output = &otlp->scratch;
     uint64_t begin = wall_time(otlp, span->begin);
-    uint64_t own = span->depth ? span->begin : key_by_content(otlp, span);
+    struct span_id own =
+        lineage->own.time ? lineage->own : (struct span_id){key_by_content(otlp, span), span->tid};
 
     output->used = 0;
-    otlp_ids(otlp, output, (struct span_key){own, span->pid, span->tid},
-             span->depth ? lineage->root : own);
-    if (lineage->parent)
+    otlp_ids(otlp, output, (struct span_key){own.time, span->pid, own.tid},
+             lineage->own.time ? lineage->root : own);
+    if (lineage->parent.time)
         write_id(otlp, output, SPAN_PARENT_ID,
-                 (struct span_key){lineage->parent, span->pid, span->tid});
+                 (struct span_key){lineage->parent.time, span->pid, lineage->parent.tid});
     proto_string(output, SPAN_NAME, span->name.size ? span->name : TEXT("(unnamed)"));
     proto_number(output, SPAN_KIND, KIND_INTERNAL);
     proto_fixed64(output, SPAN_START, begin);
@@ -155,5 +157,5 @@ void otlp_encode_event(struct otlp *otlp, const struct point *point)
     output->used = 0;
     proto_fixed64(output, SPAN_EVENT_TIME, wall_time(otlp, point->time));
     proto_string(output, SPAN_EVENT_NAME, point->name.size ? point->name : TEXT("(unnamed)"));
-    keys_visit(point->arguments, &event_keys, write_event_argument, output);
+    timeline_point_arguments(point, &event_keys, write_event_argument, output);
 }

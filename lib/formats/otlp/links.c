@@ -19,7 +19,7 @@
 struct linked_span {
     struct table_node node;
     struct span_key key;
-    uint64_t root;
+    struct span_id root;
 };
 
 struct held_span {
@@ -61,7 +61,7 @@ void links_release(struct otlp *otlp, bool all)
     }
 }
 
-static void remember(struct otlp *otlp, struct span_key key, uint64_t root)
+static void remember(struct otlp *otlp, struct span_key key, struct span_id root)
 {
     struct linked_span *span =
         table_put(&otlp->linked, MAX_REMEMBERED, sizeof *span, &key, sizeof key);
@@ -124,9 +124,10 @@ static const struct linked_span *find_end(struct otlp *otlp, const struct flow_p
 
     if (known || point->span_begin != point->time)
         return known;
-    otlp_encode(otlp, resources_thread(otlp, span.pid, span.tid), &span,
-                &(struct lineage){.root = span.begin});
-    remember(otlp, key, span.begin);
+
+    struct lineage lineage = span_lineage(&span);
+    otlp_encode(otlp, resources_thread(otlp, span.pid, span.tid), &span, &lineage);
+    remember(otlp, key, lineage.root);
     if (is_arrival)
         hold(otlp, key, 1);
     else
@@ -160,7 +161,7 @@ void links_add_flow(void *state, const struct flow_point *from, const struct flo
     struct otlp *otlp = state;
     const struct linked_span *receiver = find_end(otlp, to, true);
     /* A copy, since finding the other may forget it. */
-    struct linked_span arrival = receiver ? *receiver : (struct linked_span){.root = 0};
+    struct linked_span arrival = receiver ? *receiver : (struct linked_span){.root.time = 0};
     const struct linked_span *sender = find_end(otlp, from, false);
     struct held_span *held = find_held(otlp, to);
 
@@ -168,7 +169,7 @@ void links_add_flow(void *state, const struct flow_point *from, const struct flo
         add_link(otlp, held, sender, TEXT("in"));
         if (held->awaited && --held->awaited == 0 && held != otlp->last_held)
             pass_on(otlp, held);
-    } else if (arrival.root && (held = find_held(otlp, from)) && held->links < MAX_LINKS) {
+    } else if (arrival.root.time && (held = find_held(otlp, from)) && held->links < MAX_LINKS) {
         add_link(otlp, held, &arrival, TEXT("out"));
     } else {
         otlp->links_dropped++;

@@ -86,6 +86,7 @@ struct otlp {
     uint64_t batch_began;
     bool is_flushing;
 
+    struct table owned;        /* the span events of async and suspended spans, by span */
     struct span_event *ending; /* those of the span that is ending, the oldest first */
     size_t event_bytes;
     uint64_t events_dropped;
@@ -112,7 +113,8 @@ static inline void text_keep(struct short_text *kept, struct text text)
 void otlp_attribute(struct output *output, unsigned field, const struct argument *argument);
 void otlp_string(struct output *output, unsigned field, const char *key, struct text value);
 void otlp_integer(struct output *output, unsigned field, const char *key, uint64_t value);
-void otlp_ids(const struct otlp *otlp, struct output *output, struct span_key span, uint64_t root);
+void otlp_ids(const struct otlp *otlp, struct output *output, struct span_key span,
+              struct span_id root);
 void otlp_set_anchor(struct otlp *otlp, uint64_t to_wall);
 /* These two encode into `scratch`. `thread` may be NULL. */
 void otlp_encode(struct otlp *otlp, const struct otlp_thread *thread, const struct span *span,

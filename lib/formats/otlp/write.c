@@ -8,17 +8,36 @@
 #define MAX_EVENTS_IN_A_ROW 128
 #define MAX_EVENT_BYTES (16 * MIB)
 
+/* The span events of one async or suspended span, the newest first. */
+struct owned_events {
+    struct table_node node;
+    struct span_event *events;
+};
+
+/* With `limit` 0, only finds them. */
+static struct owned_events *get_owned(struct otlp *otlp, const struct span_owner *owner,
+                                      uint32_t pid, size_t limit)
+{
+    struct span_key key = {owner->id.time, pid, owner->id.tid};
+
+    return table_get(&otlp->owned, limit, sizeof(struct owned_events), &key, sizeof key);
+}
+
 static void on_instant(void *state, const struct point *point)
 {
     struct otlp *otlp = state;
     struct otlp_thread *thread = resources_thread(otlp, point->pid, point->tid);
+    struct owned_events *owned = point->owner && point->owner->open
+                                     ? get_owned(otlp, point->owner, point->pid, SIZE_MAX)
+                                     : NULL;
 
-    if (!thread || point->depth == 0) {
+    if (!thread || (point->depth == 0 && !owned)) {
         /* One that stands in for a flow's span comes back with the flow. */
         otlp->events_dropped += !text_equal(point->name, TEXT("(flow)"));
         return;
     }
-    struct span_event *last = thread->events;
+    struct span_event **list = owned ? &owned->events : &thread->events;
+    struct span_event *last = *list;
     uint32_t rank = last && last->depth == point->depth ? last->rank + 1 : 1;
     if (rank > MAX_EVENTS_IN_A_ROW) {
         last->dropped++;
@@ -34,7 +53,20 @@ static void on_instant(void *state, const struct point *point)
     *event = (struct span_event){last, point->time, 0, point->depth, rank, otlp->scratch.used};
     memcpy(event->data, otlp->scratch.data, event->size);
     otlp->event_bytes += size;
-    thread->events = event;
+    *list = event;
+}
+
+/* Moves those after `time` from the start of one list to that of another, which turns them round.
+ */
+static void move_events(struct span_event **from, struct span_event **to, uint64_t time)
+{
+    while (*from && (*from)->time > time) {
+        struct span_event *event = *from;
+
+        *from = event->next;
+        event->next = *to;
+        *to = event;
+    }
 }
 
 /* Takes the events of every span that ends, drawn or not, so that they cannot go to its parent. */
@@ -43,16 +75,26 @@ static void on_measure(void *state, const struct span *span, UNUSED bool counts)
     struct otlp *otlp = state;
 
     resources_free_events(otlp, &otlp->ending, false);
-    if (!otlp->event_bytes || !span->depth)
-        return;
-    struct otlp_thread *thread = resources_thread(otlp, span->pid, span->tid);
-    while (thread && thread->events && thread->events->time > span->begin) {
-        struct span_event *event = thread->events;
+    if (!span->depth && span->as_owner) {
+        struct owned_events *owned = get_owned(otlp, span->as_owner, span->pid, 0);
 
-        thread->events = event->next;
-        event->next = otlp->ending;
-        otlp->ending = event;
+        if (owned)
+            move_events(&owned->events, &otlp->ending, 0);
+        table_delete(&otlp->owned, owned);
     }
+    if (!otlp->event_bytes || !span->depth || span->is_cut_short)
+        return;
+
+    struct otlp_thread *thread = resources_thread(otlp, span->pid, span->tid);
+    if (thread)
+        move_events(&thread->events, &otlp->ending, span->begin);
+
+    /* It is being suspended, and keeps them until it ends. */
+    struct owned_events *owned = span->as_owner && otlp->ending
+                                     ? get_owned(otlp, span->as_owner, span->pid, SIZE_MAX)
+                                     : NULL;
+    if (owned)
+        move_events(&otlp->ending, &owned->events, 0);
 }
 
 static void write_events(struct otlp *otlp)
@@ -154,6 +196,9 @@ static void release(void *state)
 {
     struct otlp *otlp = state;
 
+    TABLE_EACH (&otlp->owned, struct owned_events, owned)
+        resources_free_events(otlp, &owned->events, false);
+    table_free(&otlp->owned);
     links_free(otlp);
     resources_free(otlp);
     resources_free_events(otlp, &otlp->ending, false);

@@ -119,7 +119,7 @@ static void on_instant(void *state, const struct point *point)
     open_event(file, TYPE_INSTANT, tracks_thread(&file->tracks, point->pid, point->tid),
                point->time);
     write_label(file, point->name, point->group);
-    keys_visit(point->arguments, NULL, write_argument, &file->packets);
+    timeline_point_arguments(point, NULL, write_argument, &file->packets);
     close_event(file);
 }
 

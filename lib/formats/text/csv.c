@@ -79,7 +79,8 @@ static void write_row(struct output *output, const struct row *row, uint32_t mea
             output_number(output, numbers[i]);
     }
     write_measurements(output, row, measured);
-    output_end_record(output, row->label->is_async ? ",1\n" : ",0\n");
+    output_field(output, row->label->is_async ? ",1," : ",0,", row->overhead);
+    output_end_record(output, "\n");
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -92,7 +93,7 @@ static void on_finish(void *state, const struct report *report)
     EACH_MEASUREMENT (measured, which)
         output_printf(output, ",%s%s", which == MEASUREMENT_UNKNOWN ? "sched_count," : "",
                       measurement_types[which].key);
-    output_string(output, ",async\n");
+    output_string(output, ",async,overhead_ns\n");
     for (size_t i = 0; i < report->row_count; i++)
         write_row(output, report->rows[i], measured);
 }

@@ -81,6 +81,8 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
     if (child->label)
         output_printf(output, INDENT "biggest child: %s, %s\n", title_of_label(child->label).text,
                       format_time(child->duration).text);
+    if (overhead_matters(span->overhead, span->duration))
+        output_printf(output, INDENT "overhead: %s\n", format_time(span->overhead).text);
     write_measurements(output, &span->measured);
 }
 

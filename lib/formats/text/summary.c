@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #define MAX_SHOWN_BLIND 5
+#define MAX_SHOWN_LEAKS 5
 
 static void write_measurements(struct output *output, const struct row *row, uint32_t measured)
 {
@@ -32,7 +33,8 @@ static void write_measurements(struct output *output, const struct row *row, uin
                       format_time(row->measured[MEASUREMENT_UNKNOWN].sum).text);
 }
 
-static void write_row(struct output *output, const struct row *row, int column, uint32_t measured)
+static void write_row(struct output *output, const struct row *row, int column, uint32_t measured,
+                      bool has_overhead)
 {
     const struct histogram *durations = &row->durations;
     const uint64_t times[] = {
@@ -44,6 +46,8 @@ static void write_row(struct output *output, const struct row *row, int column, 
                   title.width < column ? column - title.width : 0, "", durations->count);
     for (size_t i = 0; i < COUNT_OF(times); i++)
         output_printf(output, " %8s", durations->count ? format_known_time(times[i]).text : "-");
+    if (has_overhead)
+        output_printf(output, " %8s", durations->count ? format_time(row->overhead).text : "-");
     write_measurements(output, row, measured);
     if (row->incomplete)
         output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
@@ -53,10 +57,17 @@ static void write_row(struct output *output, const struct row *row, int column, 
     output_end_record(output, "\n");
 }
 
+bool row_has_overhead(const struct report *report, const struct row *row)
+{
+    return overhead_matters(row->overhead, row->total) &&
+           row->overhead > row_net_total(report->rows[0]) / 100;
+}
+
 void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
 {
     size_t shown = report->row_count < max_rows ? report->row_count : max_rows;
     int column = (int)strlen("name");
+    bool has_overhead = false;
 
     if (shown == 0)
         return;
@@ -64,16 +75,18 @@ void summary_write_table(struct output *output, const struct report *report, siz
         int width = title_of_label(report->rows[i]->label).width;
         if (width > column && width <= MAX_NAME_COLUMN)
             column = width;
+        has_overhead |= row_has_overhead(report, report->rows[i]);
     }
     output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s", column, "name", "count", "total",
                   "self", "mean", "p50", "p99", "max");
+    output_string(output, has_overhead ? " overhead" : "");
     EACH_MEASUREMENT (report->totals->measured, which) {
         if (!measurement_types[which].is_usually_zero)
             output_printf(output, " %8s", measurement_types[which].title);
     }
     output_string(output, "\n");
     for (size_t i = 0; i < shown; i++)
-        write_row(output, report->rows[i], column, report->totals->measured);
+        write_row(output, report->rows[i], column, report->totals->measured, has_overhead);
     if (shown < report->row_count)
         output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
                       report->row_count - shown);
@@ -155,8 +168,39 @@ void summary_write_caveats(struct output *output, const struct report *report)
                     caps[cap]);
     write_count(output, totals->stray_arguments, "argument",
                 "fired with no span open, and dropped");
+    write_count(output, totals->doubtful_arguments, "argument",
+                "dropped, as the coroutine could not be told; fire arguments in its own body");
+    write_count(output, totals->stray_ends, "scope end",
+                "ignored, as a goto jumped past the begin; put the scope in a block of its own");
     if (totals->recursion_capped)
         output_string(output, "Too many threads and names: totals may count recursion twice.\n");
+}
+
+static void write_leaks(struct output *output, const struct report *report)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+
+        if (row->leaked_at.size && count++ < MAX_SHOWN_LEAKS)
+            output_printf(output, "The end was skipped for %s span%s of %s, begun at %s.\n",
+                          format_count(row->leaked).text, plural(row->leaked),
+                          title_of_label(row->label).text, printable(row->leaked_at).text);
+    }
+    if (count > MAX_SHOWN_LEAKS)
+        output_printf(output, "... and for spans of %zu more names.\n", count - MAX_SHOWN_LEAKS);
+}
+
+static void write_overhead(struct output *output, const struct report *report)
+{
+    for (size_t i = 0; i < report->row_count; i++) {
+        if (row_has_overhead(report, report->rows[i])) {
+            output_string(output, "Overhead is what tracing added to a total, by estimate. It is "
+                                  "left out of self, and of the ranking.\n");
+            return;
+        }
+    }
 }
 
 static void write_unfired(struct output *output, const struct report *report)
@@ -223,6 +267,8 @@ void summary_write_totals(struct output *output, const struct report *report)
                   format_count(totals->threads).text, plural(totals->threads));
     write_count(output, totals->incomplete, "span",
                 "incomplete: flagged in timelines, and not in the durations above");
+    write_leaks(output, report);
+    write_overhead(output, report);
     write_count(output, totals->filtered, "event", "left out by filters or a pause");
     write_count(output, totals->truncated, "string",
                 "truncated: names show 255 bytes, and text holds 1023");

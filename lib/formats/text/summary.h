@@ -25,3 +25,6 @@ void comparison_print(struct output *output, const struct comparison *comparison
 
 /* "encode: mean 900 us -> 1.20 ms, +33% (noise 5.1%)", for a name that both traces have. */
 struct string change_describe(const struct change *change);
+
+/* Whether its overhead is a large part of its total, and not negligible beside the first row. */
+bool row_has_overhead(const struct report *report, const struct row *row);

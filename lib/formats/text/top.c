@@ -14,7 +14,8 @@
 #include <sys/param.h>
 
 #define HEAD_LINES 2 /* the totals, and the columns' names */
-#define MIN_ROWS 3   /* before the open spans get any lines */
+#define MIN_SHOWN_OVERHEAD (10 * MILLISECOND)
+#define MIN_ROWS 3 /* before the open spans get any lines */
 
 /* Copies what `top` shows out of the statistics and the builder, at the end of each interval. */
 
@@ -35,6 +36,7 @@ static struct top_row row_of(const struct row *row, uint64_t scheduled, uint64_t
                                         [COLUMN_P99] = row_percentile(row, 99),
                                         [COLUMN_MAX] = row->durations.max,
                                         [COLUMN_LOST] = lost},
+                            .overhead = earlier(row->overhead, row->total),
                             .cpu = row->measured[MEASUREMENT_CPU].sum,
                             .runnable = row->measured[MEASUREMENT_RUNNABLE].sum,
                             .blocked = row->measured[MEASUREMENT_BLOCKED].sum,
@@ -153,14 +155,19 @@ static struct figure format_rate(uint64_t count, const struct top_snapshot *snap
     return figure;
 }
 
+static uint64_t rank_of(const struct top_row *row, enum column column)
+{
+    return row->figures[column] - (column == COLUMN_TOTAL ? row->overhead : 0);
+}
+
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct top_view *view = context;
     const struct top_row *a = view->reversed ? right : left;
     const struct top_row *b = view->reversed ? left : right;
 
-    if (view->sort != COLUMN_NAME && a->figures[view->sort] != b->figures[view->sort])
-        return a->figures[view->sort] < b->figures[view->sort] ? 1 : -1;
+    if (view->sort != COLUMN_NAME && rank_of(a, view->sort) != rank_of(b, view->sort))
+        return rank_of(a, view->sort) < rank_of(b, view->sort) ? 1 : -1;
     int order = text_compare(a->name, b->name);
     order = order ? order : text_compare(a->group, b->group);
     order = order ? order : a->has_namesake - b->has_namesake;
@@ -237,6 +244,9 @@ static void draw_row(struct line_buffer *buffer, const struct top_row *row,
         PUT(buffer, " [%s]", printable(row->group).text);
     if (row->has_namesake)
         PUT(buffer, " (async)");
+    if (row->overhead >= MIN_SHOWN_OVERHEAD &&
+        overhead_matters(row->overhead, row->figures[COLUMN_TOTAL]))
+        PUT(buffer, "  (overhead %s)", format_time(row->overhead).text);
     end_line(buffer, false);
 }
 

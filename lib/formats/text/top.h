@@ -23,6 +23,7 @@ extern const char *const column_names[COLUMN_COUNT];
 
 struct top_row {
     uint64_t figures[COLUMN_NAME];   /* the rate is a count of spans */
+    uint64_t overhead;               /* the estimated part of the total */
     uint64_t cpu, runnable, blocked; /* summed over the spans that have them */
     bool sched_is_partial;           /* some have none */
     bool has_namesake;               /* as in struct label */

@@ -59,12 +59,14 @@ struct tracebpf_span {
     uint64_t begin_ns, end_ns;
     /* For statistics. `end_ns - begin_ns` may be nanoseconds off, so that no times tie. */
     uint64_t duration_ns;
-    uint64_t self_ns; /* the duration less that of its children */
+    uint64_t self_ns; /* the duration less its overhead and its children */
     uint32_t pid, tid;
-    uint32_t depth; /* 1 at the top of a thread's stack; 0 for an async span or a timer */
+    uint32_t depth; /* 1 at the top of a thread's stack; 0 if async, a timer or suspended */
     enum tracebpf_incomplete incomplete;
     const struct tracebpf_argument *arguments; /* a list, or NULL */
     const struct tracebpf_argument *async_key; /* what paired an async span or a timer, or NULL */
+    const char *location;                      /* "file:line" of its begin, or empty */
+    uint64_t overhead_ns; /* the estimated part of the duration that tracing added */
 };
 
 /* The callbacks run in the calling thread. What they are passed lasts only until they return. */

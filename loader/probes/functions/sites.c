@@ -51,8 +51,7 @@ static const char *problem_of_file(const struct function_job *job)
                "paired; use the async markers of libtracebpf-markers.so";
     if (has_text_relocations(image))
         return "its code is patched when it is loaded; rebuild it with -fPIC";
-    /* Node.js and Intel's large-page library keep the code that does so there. */
-    if (!job->rules->is_past_start && image_section(image, NULL, "lpstub", &header))
+    if (!job->rules->is_past_start && image_may_copy_code(image))
         return "it may copy its code to huge pages as it starts, where a probe would crash it; "
                "attach with plain -p once it runs";
     if (job->matches.too_many)

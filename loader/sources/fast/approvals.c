@@ -56,10 +56,13 @@ bool approve(struct approvals *approvals, const struct approval_record *request)
     publish((uint64_t)request->module_id << 32 | (uint32_t)request->head.module
                                                      << TRACEBPF_MODULE_SHIFT_,
             &pool->grants[request->module_id % TRACEBPF_GRANTS_]);
-    if (!request->self || request->slot >= TRACEBPF_SLOTS_)
+    /* A thread finds its slot by its id, so it must first learn where that is. */
+    if (request->self && !pool->identity)
+        __atomic_store_n(&pool->identity, (short)request->identity, __ATOMIC_RELEASE);
+    if (!request->slot || request->slot > TRACEBPF_SLOTS_ || request->identity != pool->identity)
         return false;
-    bool is_new = !pool->threads[request->slot];
-    publish((uint64_t)request->identity << 32 | request->own_id, &pool->threads[request->slot]);
+    bool is_new = !pool->threads[request->slot - 1];
+    __atomic_store_n(&pool->threads[request->slot - 1], request->own_id, __ATOMIC_RELEASE);
     return is_new;
 }
 

@@ -15,7 +15,9 @@
 /* What all the blocks of a process share. */
 struct owner {
     bool paused;
+    bool has_fibers; /* so a span may go on in another thread, and all markers need their order */
     uint32_t losses;
+    uint32_t costs[2];            /* of a marker that has nothing to copy, and of any other; or 0 */
     struct conversion conversion; /* a recent one */
 };
 
@@ -23,10 +25,16 @@ struct block {
     struct heap_node merged;
     uint32_t thread;        /* that has the lease, or 0 */
     uint32_t position, end; /* in words */
-    bool expects_fence, damaged;
+    uint8_t expected_fence; /* the lease's number, until its fence has been read */
+    bool damaged;
     uint64_t *words;
-    const struct owner *owner;
+    struct owner *owner;
     struct conversion conversion;
+    struct {
+        uint64_t first; /* the time of the first of them */
+        uint32_t count;
+    } calibrations;        /* in a row */
+    uint64_t frame;        /* of the last marker */
     uint64_t last, latest; /* the next marker's time lies between these */
 
     /* The rest belongs to merge.c. */
@@ -35,6 +43,7 @@ struct block {
     bool inherited; /* a thread took it under an earlier tracer */
     bool seen_full;
     uint32_t seen_end;
+    uint32_t left_by, left_at; /* the thread that has left it since its last lease, and how full */
     uint64_t polled;
     struct block *prev, *next;
 };
@@ -42,15 +51,15 @@ struct block {
 /* A marker with short strings, decoded once for all that are like it. */
 struct known_marker {
     uint64_t head, words[KNOWN_WORDS];
-    uint64_t used_in; /* the last batch whose events point to `words` */
-    bool has_value;
-    struct event event; /* unless it has a value */
+    uint64_t used_in;   /* the last batch whose events point to `words` */
+    struct event event; /* unless it has a value or an anchor */
     struct marker marker;
 };
 
 /* Starts zeroed. */
 struct block_reader {
-    struct batch *batch; /* or NULL, to pass the markers over */
+    struct batch *batch;                /* or NULL, to pass the markers over */
+    const struct source_sites *modules; /* by module, or NULL */
     uint64_t batch_number;
     uint32_t last_token;
     uint64_t until; /* later markers are passed over */
@@ -62,7 +71,8 @@ struct block_reader {
 /* Says where events go from now on. */
 void block_reader_use(struct block_reader *reader, struct batch *batch);
 
-void block_lease(struct block *block, uint32_t thread, uint32_t position, uint64_t time);
+void block_lease(struct block *block, uint32_t thread, uint32_t position, uint8_t number,
+                 uint64_t time);
 /* Finds how far it is written. */
 void block_refresh(struct block *block);
 

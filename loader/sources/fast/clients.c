@@ -206,10 +206,24 @@ static void finish_setups(struct clients *clients)
     }
 }
 
+/* If the counter has jumped back, as in a suspend, they would not end by themselves. */
+static void end_leases(struct clients *clients)
+{
+    TABLE_EACH (&clients->by_process, struct client, client) {
+        if (!client->source)
+            continue;
+        client->approvals.readable_count = 0;
+        pool_revoke(client->approvals.pool);
+    }
+}
+
 void clients_poll(struct clients *clients, uint64_t now)
 {
-    if (samples_due(&clients->samples, now))
+    if (samples_due(&clients->samples, now)) {
         samples_add(&clients->samples, sample_take());
+        if (clients->samples.jumped)
+            end_leases(clients);
+    }
     finish_jobs(clients);
     finish_setups(clients);
     if (now < clients->heartbeat_at + HEARTBEAT_EVERY)

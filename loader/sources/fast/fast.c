@@ -17,7 +17,8 @@ struct fast {
     struct pool_merge merge;
 };
 
-int fast_start(struct fast **started, const struct program *program, struct ring *ring)
+int fast_start(struct fast **started, const struct program *program, struct ring *ring,
+               const struct source_sites *modules)
 {
     struct fast *fast = *started = calloc(1, sizeof *fast);
 
@@ -25,6 +26,7 @@ int fast_start(struct fast **started, const struct program *program, struct ring
         return -ENOMEM;
     fast->clients.program = program;
     fast->clients.merge = &fast->merge;
+    fast->merge.reader.modules = modules;
     int wake_fd = clients_start(&fast->clients);
     return wake_fd < 0 ? wake_fd : ring_wake_on(ring, wake_fd);
 }
@@ -86,6 +88,7 @@ static void handle_lease(struct fast *fast, struct client *client, const struct 
         pool_merge_lease(&fast->merge, client->source, record);
     }
     owner->paused = record->head.flags & MARKER_PAUSED;
+    owner->has_fibers |= record->head.flags & MARKER_OFF_STACK;
     owner->losses = record->head.origin;
     approve_range(&client->approvals, record->head.value, record->head.time);
 }

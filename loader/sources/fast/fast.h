@@ -4,11 +4,13 @@
 #include "lib/stream/source.h"
 #include "loader/bpf/program.h"
 #include "loader/bpf/ring.h"
+#include "loader/probes/markers.h"
 
 struct fast;
 
-/* Returns 0 or a negative errno; call fast_free() either way. */
-int fast_start(struct fast **started, const struct program *program, struct ring *ring);
+/* Returns 0 or a negative errno; call fast_free() either way. `modules` is by module. */
+int fast_start(struct fast **started, const struct program *program, struct ring *ring,
+               const struct source_sites *modules);
 
 /*
  * The next five add events to the batch. Those that return whether they are done stop when it is

@@ -131,6 +131,18 @@ static struct block *find(struct pool_blocks *source, unsigned index)
     return exists && !source->blocks[index].inherited ? &source->blocks[index] : NULL;
 }
 
+/*
+ * The block that the thread has been writing to, or NULL if it has told us before that it leaves
+ * it. A signal handler then jumped away, and the block may have been freed in the meantime.
+ */
+static struct block *find_current(struct pool_blocks *source, const struct pool_record *record)
+{
+    struct block *block = find(source, record->block);
+
+    return block && block->left_by == record->head.thread && block->left_at == record->used ? NULL
+                                                                                            : block;
+}
+
 static void catch_up(struct pool_merge *merge, struct block *block,
                      const struct pool_record *record)
 {
@@ -144,7 +156,7 @@ static void catch_up(struct pool_merge *merge, struct block *block,
 void pool_merge_position(struct pool_merge *merge, struct pool_blocks *source,
                          const struct pool_record *record)
 {
-    struct block *block = find(source, record->block);
+    struct block *block = find_current(source, record);
 
     /* A signal handler that interrupts a request may name a block that the thread just left. */
     if (!block || (record->interrupted && block->thread != record->head.thread))
@@ -160,7 +172,7 @@ void pool_merge_position(struct pool_merge *merge, struct pool_blocks *source,
 void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
                       const struct pool_record *record)
 {
-    struct block *block = find(source, record->block);
+    struct block *block = find_current(source, record);
     struct block *next = find(source, record->next);
 
     if (block)
@@ -168,12 +180,16 @@ void pool_merge_lease(struct pool_merge *merge, struct pool_blocks *source,
     if (block && block != next) {
         block->thread = 0;
         block->closing = true;
+        block->left_by = record->head.thread;
+        block->left_at = record->used;
         list(merge, block, true);
         look_at(merge, block);
     }
     if (!next)
         return;
-    block_lease(next, record->head.thread, next == block ? record->used : 1, record->head.time);
+    next->left_by = 0;
+    block_lease(next, record->head.thread, next == block ? record->used : 1, record->leases,
+                record->head.time);
     list(merge, next, true);
     look_at(merge, next);
 }

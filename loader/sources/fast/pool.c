@@ -198,13 +198,14 @@ void pool_revoke_stale(pid_t task)
 
 void pool_revoke(struct tracebpf_pool_ *pool)
 {
-    unsigned generation = pool->generation + 1;
+    uint64_t generation =
+        (pool->generation >> TRACEBPF_GENERATION_SHIFT_) % TRACEBPF_LAST_GENERATION_ + 1;
 
     memset(pool->readable, 0, sizeof pool->readable);
     memset(pool->threads, 0, sizeof pool->threads);
     memset(pool->grants, 0, sizeof pool->grants);
     /* Whoever sees the new generation must see no old approval. */
-    __atomic_store_n(&pool->generation, generation ? generation : 1, __ATOMIC_RELEASE);
+    __atomic_store_n(&pool->generation, generation << TRACEBPF_GENERATION_SHIFT_, __ATOMIC_RELEASE);
 }
 
 void pool_clear(struct tracebpf_pool_ *pool)

@@ -37,7 +37,8 @@ static int byte_at(const struct scan *scan, size_t offset)
 
 static bool in_word(int byte)
 {
-    return isalnum(byte) || byte == '_' || byte >= 0x80;
+    return (unsigned)(byte | ' ') - 'a' < 26 || (unsigned)byte - '0' < 10 || byte == '_' ||
+           byte >= 0x80;
 }
 
 static bool is_word(struct text word, const char *wanted)
@@ -242,7 +243,8 @@ static void take_token(struct scan *scan)
         scan->words = scan->is_about_role = 0;
 }
 
-struct text sql_redact(struct text statement, enum sql_dialect dialect, bool is_cut, char *buffer)
+__attribute__((flatten)) struct text sql_redact(struct text statement, enum sql_dialect dialect,
+                                                bool is_cut, char *buffer)
 {
     struct scan scan = {statement.data, statement.data + statement.size, dialect, is_cut,
                         .out = buffer};

@@ -34,6 +34,7 @@ struct usdt_thread {
     struct probe_hit_record *held; /* the last for-next probe, in MAX_RECORD bytes */
     size_t held_size;
     struct call_state calls;
+    uint64_t highest; /* of the stack pointers at its probes, but for those of functions */
 };
 
 /* One hit of a probe, on its way to becoming events. */
@@ -42,6 +43,7 @@ struct hit {
     const struct site_meaning *site;
     const struct rule *rule;
     uint64_t stack;
+    bool has_past;       /* as in the builder's struct process */
     struct event header; /* of the event that counts as the marker */
     struct span_edge edge;
     struct measurements readings;
@@ -80,6 +82,7 @@ static struct event derived_event(const struct hit *hit, enum event_kind kind)
     event.kind = kind;
     event.is_derived = true;
     event.shortened = 0;
+    event.cost = 0;
     return event;
 }
 
@@ -228,6 +231,26 @@ static void begin(struct translator *translator, struct hit *hit, struct usdt_th
     }
 }
 
+/*
+ * Whether the end is of a call further out than the span's. One function's two probes differ in
+ * their stack pointers by a constant, which is above 0 if the end follows the epilogue. Until that
+ * is known, an end from higher than any probe so far may be of a call from before the trace.
+ */
+static bool is_further_out(const struct hit *hit, const struct usdt_thread *track,
+                           const struct usdt_span *span)
+{
+    struct site_meaning *end = (struct site_meaning *)hit->site;
+    int64_t rise = (int64_t)(hit->stack - span->stack);
+    bool is_known = end->known_begin == span->site;
+    int64_t least = end->least_rise;
+
+    if (hit->rule->nested || !end->framed || end->function != span->site->function)
+        return false;
+    end->known_begin = span->site;
+    end->least_rise = is_known && least < rise ? least : rise;
+    return rise > 0 && (is_known ? rise > least : hit->has_past && hit->stack > track->highest);
+}
+
 /* The depth of the rule's span that began in this very call, or else of its innermost, or 0. */
 static uint32_t find_begin(const struct hit *hit, const struct usdt_thread *track)
 {
@@ -256,7 +279,10 @@ static void end(struct hit *hit, struct usdt_thread *track)
     }
     uint32_t depth = find_begin(hit, track);
     bool keeps_name = false;
-    if (depth) {
+    if (depth && is_further_out(hit, track, &track->open[depth - 1])) {
+        abandon(hit, track, depth - 1);
+        depth = 0;
+    } else if (depth) {
         abandon(hit, track, depth);
         keeps_name = track->open[--track->depth].site->hook->names;
     } else {
@@ -310,11 +336,13 @@ static void hold(struct translator *translator, struct usdt_thread *track,
 static void describe(struct hit *hit, const struct probe_hit_record *record)
 {
     hit->stack = record->head.value;
+    hit->has_past = !record->is_seen_from_exec;
     hit->header = (struct event){.time = record->head.time,
                                  .thread = record->head.thread,
                                  .module = record->head.module % MAX_MODULES,
                                  .is_paused = record->head.flags & MARKER_PAUSED,
-                                 .is_usdt = true};
+                                 .is_usdt = true,
+                                 .cost = record->cost};
     hit->edge = (struct span_edge){
         .group = text_of(hit->rule->group),
         .readings = decode_readings(record->readings, READING_COUNT, &hit->readings)};
@@ -374,6 +402,12 @@ static void translate_hit(struct translator *translator, struct hit *hit,
 
     translator->registry->fired[hook->number] = true;
     describe(hit, record);
+    if (hit->site->call.roles &&
+        !load_see_call(&translator->load, record->site, &record->head, record->cost)) {
+        /* Its probes are still to come off, and the spans around it still bear their cost. */
+        batch_add(hit->batch, (struct event[]){main_event(hit, EVENT_SILENT)});
+        return;
+    }
     if (track && hit->site->call.roles) {
         translate_call(translator, hit, track, record);
         return;
@@ -396,6 +430,8 @@ static void translate_hit(struct translator *translator, struct hit *hit,
             hold(translator, track, record, size);
         send_instant(hit);
     }
+    if (track)
+        track->highest = later(track->highest, hit->stack);
 }
 
 /* The builder closes a thread's spans at a gap, an exec and an exit. */
@@ -404,6 +440,8 @@ static void follow_thread(struct translator *translator, const struct thread_rec
     struct usdt_thread *track =
         table_find(&translator->threads, &record->thread, sizeof record->thread);
 
+    if (!track)
+        load_see_thread(&translator->load, record->thread, record->born);
     if (record->gap_from)
         table_free(&translator->shared_keys);
     if (track && (record->kind != RECORD_THREAD || record->gap_from))
@@ -416,6 +454,10 @@ bool translate_record(struct translator *translator, struct batch *batch, const 
     const struct probe_hit_record *record = data;
     struct hit hit;
 
+    if (size >= sizeof(struct load_record) && record->head.kind == RECORD_LOAD) {
+        load_add(&translator->load, data);
+        return true;
+    }
     if (size < offsetof(struct probe_hit_record, values) || record->head.kind < RECORD_THREAD)
         return false;
     if (record->head.kind <= RECORD_THREAD_EXIT && size >= sizeof(struct thread_record))
@@ -436,4 +478,5 @@ void translator_free(struct translator *translator)
     TABLE_EACH (&translator->threads, struct usdt_thread, track)
         drop_track(translator, track);
     table_free(&translator->shared_keys);
+    load_free(&translator->load);
 }

@@ -7,6 +7,7 @@
 #include "lib/stream/source.h"
 #include "loader/probes/registry.h"
 #include "loader/probes/usdt.h"
+#include "loader/sources/load.h"
 
 struct usdt_span {
     const struct site_meaning *site;
@@ -14,10 +15,11 @@ struct usdt_span {
     uint64_t name_hash; /* for a function, its return address */
 };
 
-/* Starts zeroed, but for the first two members. */
+/* Starts zeroed, but for the first two members and those that `load` names. */
 struct translator {
     struct site_registry *registry;
     bool raw_sql;
+    struct load load;
     struct table threads, shared_keys;
     size_t memory;
     bool warned_of_tail_call;

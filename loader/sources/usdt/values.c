@@ -106,6 +106,8 @@ struct text values_render(const struct values *values, const char *template, siz
     char digits[32];
     bool is_key;
 
+    if (!strchr(template, '{') && strlen(template) <= limit)
+        return text_of(template);
     while (*template) {
         struct text piece = template_next(&template, &is_key);
         size_t left = sizeof buffer->whole - whole.size;

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CSV_COLUMNS 12
+#define CSV_COLUMNS 13
 #define CHECKED_THREADS 8
 
 static bool take(const char **at, const char *word)
@@ -142,7 +142,7 @@ void require_valid_event(const struct event *event)
     }
 }
 
-_Static_assert(offsetof(struct event, description) == 24, "print_event() has the whole header");
+_Static_assert(offsetof(struct event, cost) == 24, "print_event() has the whole header");
 
 void print_event(FILE *file, const struct event *event)
 {
@@ -171,33 +171,56 @@ void print_event(FILE *file, const struct event *event)
     fputc('\n', file);
 }
 
-/* Something drawn that nothing encloses yet. */
-struct root {
-    struct root *previous;
-    uint64_t begin, end;
-    unsigned height;
+/* What has been drawn on one thread's track. */
+struct track {
+    struct drawn {
+        uint64_t begin, end;
+    } * items;
+    size_t count;
+    uint64_t last_end;
 };
 
-static void draw(struct root **threads, uint32_t tid, struct root drawn)
+/* Spans come in the order of their ends, but for leaked ones, which are cut short long after. */
+static void draw(struct track *tracks, uint32_t tid, struct drawn drawn, bool may_be_late)
 {
     if (tid >= CHECKED_THREADS)
         return;
-    struct root *last = threads[tid];
-    unsigned below = 0;
+    struct track *track = &tracks[tid];
 
-    REQUIRE(!last || last->end < drawn.end);
-    while (last && last->begin > drawn.begin) {
-        struct root *child = last;
-        below = child->height > below ? child->height : below;
-        last = child->previous;
-        free(child);
+    REQUIRE(may_be_late || track->last_end < drawn.end);
+    track->last_end = may_be_late ? track->last_end : drawn.end;
+    if (!(track->count & (track->count + 1)))
+        REQUIRE((track->items = reallocarray(track->items, 2 * track->count + 1, sizeof drawn)));
+    track->items[track->count++] = drawn;
+}
+
+static int compare_begins(const void *left, const void *right)
+{
+    const struct drawn *a = left, *b = right;
+
+    return (a->begin > b->begin) - (a->begin < b->begin);
+}
+
+/* No two edges may share a time, since a viewer would have to break the tie. */
+static void check_nesting(struct track *track)
+{
+    uint64_t ends[MAX_DRAWN_DEPTH];
+    size_t depth = 0;
+
+    if (track->count)
+        qsort(track->items, track->count, sizeof *track->items, compare_begins);
+    for (size_t i = 0; i < track->count; i++) {
+        const struct drawn *drawn = &track->items[i];
+
+        while (depth && ends[depth - 1] < drawn->begin)
+            depth--;
+        REQUIRE(!i || drawn[-1].begin < drawn->begin);
+        REQUIRE(!depth || drawn->end < ends[depth - 1]);
+        if (drawn->begin < drawn->end) {
+            REQUIRE(depth < MAX_DRAWN_DEPTH);
+            ends[depth++] = drawn->end;
+        }
     }
-    REQUIRE(!last || last->end < drawn.begin);
-    drawn.previous = last;
-    drawn.height += below;
-    REQUIRE(drawn.height <= MAX_DRAWN_DEPTH);
-    REQUIRE((threads[tid] = malloc(sizeof drawn)));
-    *threads[tid] = drawn;
 }
 
 static void on_span(void *state, const struct span *span)
@@ -205,24 +228,24 @@ static void on_span(void *state, const struct span *span)
     REQUIRE(span->begin < span->end && span->self <= span->duration);
     REQUIRE(span->name.size <= NAME_MAX_BYTES && span->text.size <= TEXT_MAX_BYTES);
     if (span->depth)
-        draw(state, span->tid, (struct root){NULL, span->begin, span->end, 1});
+        draw(state, span->tid, (struct drawn){span->begin, span->end}, span->is_cut_short);
 }
 
 static void on_instant(void *state, const struct point *point)
 {
-    draw(state, point->tid, (struct root){NULL, point->time, point->time, 0});
+    draw(state, point->tid, (struct drawn){point->time, point->time}, true);
 }
 
 static void on_band(void *state, const struct band *band)
 {
     REQUIRE(band->begin < band->end);
     if (band->kind == BAND_GAP)
-        draw(state, band->tid, (struct root){NULL, band->begin, band->end, 1});
+        draw(state, band->tid, (struct drawn){band->begin, band->end}, false);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
-    struct root **threads = state;
+    struct track *tracks = state;
     uint64_t spans = 0;
 
     for (size_t i = 0; i < report->row_count; i++) {
@@ -233,12 +256,10 @@ static void on_finish(void *state, const struct report *report)
     }
     REQUIRE(spans == report->totals->spans);
     for (size_t tid = 0; tid < CHECKED_THREADS; tid++) {
-        for (struct root *root = threads[tid], *previous; root; root = previous) {
-            previous = root->previous;
-            free(root);
-        }
+        check_nesting(&tracks[tid]);
+        free(tracks[tid].items);
     }
-    free(threads);
+    free(tracks);
 }
 
 struct sink nesting_sink(void)
@@ -246,7 +267,7 @@ struct sink nesting_sink(void)
     static const struct sink_ops ops = {
         .span = on_span, .instant = on_instant, .band = on_band, .finish = on_finish};
 
-    return (struct sink){&ops, calloc(CHECKED_THREADS, sizeof(struct root *))};
+    return (struct sink){&ops, calloc(CHECKED_THREADS, sizeof(struct track))};
 }
 
 char *read_whole(int fd, size_t *size)

@@ -12,11 +12,15 @@ struct event random_small_event(uint64_t *seed, enum event_kind kind)
             member_set(&event, member,
                        random_below(seed, member->limit ? earlier(member->limit + 1U, 4) : 4));
     }
-    /* Only a checkpoint's spans start with time in their children. */
+    /* Only a checkpoint's spans start with a past. */
     if (kind == EVENT_BEGIN)
-        event.begin.children = 0;
+        event.begin.children = event.begin.overhead = event.begin.is_suspended = 0;
     else if (kind == EVENT_PAIRED_BEGIN)
-        event.paired_begin.children = 0;
+        event.paired_begin.children = event.paired_begin.overhead = 0;
+    else if (kind == EVENT_ASYNC_BEGIN)
+        event.async.children = event.async.was_entered = 0;
+    event.place = (struct place){0};
+    event.cost = 0;
     return event;
 }
 

@@ -21,6 +21,17 @@
             fail_msg("no \"%s\" in:\n%s", part, string); \
     } while (0)
 
+/* Shows the first line that differs. */
+static inline void assert_same_lines(const char *one, const char *other)
+{
+    size_t line = 0, i = 0;
+
+    for (; one[i] && one[i] == other[i]; i++)
+        line = one[i] == '\n' ? i + 1 : line;
+    if (one[i] != other[i])
+        fail_msg("%.300s\nis not\n%.300s", one + line, other + line);
+}
+
 /* SplitMix64, so that a seed means the same with every libc. */
 static inline uint64_t random_bits(uint64_t *seed)
 {

@@ -16,12 +16,12 @@
 #define TRACEBPF_ENTRY_ ""
 /* Newer kernels turn the second, 10-byte nop into a call, which is cheaper than a trap. */
 #define TRACEBPF_NOP_ ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
-#define TRACEBPF_OPERANDS_ "8@%rdi 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9 4@$"
+#define TRACEBPF_OPERANDS_ "8@%rdi 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9 4@$1952579585"
 #define TRACEBPF_PAGE_ "4096"
 #else
 #define TRACEBPF_ENTRY_ "hint 34\n" /* bti c, for linker veneers */
 #define TRACEBPF_NOP_ "nop\n"
-#define TRACEBPF_OPERANDS_ "8@x0 8@x1 8@x2 8@x3 8@x4 8@x5 4@"
+#define TRACEBPF_OPERANDS_ "8@x0 8@x1 8@x2 8@x3 8@x4 8@x5 4@1952579585"
 #define TRACEBPF_PAGE_ "65536"
 #endif
 
@@ -29,7 +29,7 @@
     ".pushsection " name ",\"" flags "G\",\"" type "\",tracebpf_v1_semaphore,comdat\n"
 #define TRACEBPF_SYMBOL_(name, type) \
     ".weak " name "\n.hidden " name "\n.type " name ",%" type "\n" name ":\n"
-#define TRACEBPF_SITE_(probe, semaphore, version) \
+#define TRACEBPF_SITE_(probe, semaphore) \
     TRACEBPF_SECTION_(".text.tracebpf_v1", "ax", "progbits") \
     ".balign 16\n" \
     TRACEBPF_SYMBOL_("tracebpf_v1_" probe, "function") \
@@ -45,7 +45,7 @@
     "991: .asciz \"stapsdt\"\n" \
     "992: .balign 4\n" \
     "993: .8byte 990b, _.stapsdt.base, tracebpf_v1_semaphore + " semaphore "\n" \
-    ".asciz \"tracebpf\", \"" probe "\", \"" TRACEBPF_OPERANDS_ version "\"\n" \
+    ".asciz \"tracebpf\", \"" probe "\", \"" TRACEBPF_OPERANDS_ "\"\n" \
     "994: .balign 4\n" \
     ".popsection\n"
 
@@ -69,15 +69,10 @@ __asm__(
     TRACEBPF_SYMBOL_("tracebpf_v1_module", "object")
     ".zero 64\n.size tracebpf_v1_module, 64\n"
     ".popsection\n"
-    /* On a file page that lld or mold maps twice, the kernel would lower the semaphore twice. */
-    TRACEBPF_SECTION_(".text.tracebpf_v1", "ax", "progbits")
-    ".balign " TRACEBPF_PAGE_ "\n"
-    ".popsection\n"
-    /* Each version is added to TRACEBPF_ABI_MAGIC_, and written in decimal for other tracers. */
-    TRACEBPF_SITE_("begin", "0", "1952579585")
-    TRACEBPF_SITE_("end", "0", "1952579585")
-    TRACEBPF_SITE_("event", "0", "1952579585")
-    TRACEBPF_SITE_("fast", "2", "1952579586")
+    TRACEBPF_SITE_("begin", "0")
+    TRACEBPF_SITE_("end", "0")
+    TRACEBPF_SITE_("event", "0")
+    TRACEBPF_SITE_("fast", "2")
     TRACEBPF_SECTION_(".text.tracebpf_v1", "ax", "progbits")
     TRACEBPF_SYMBOL_("tracebpf_v1_door", "function")
     ".cfi_startproc\n" TRACEBPF_ENTRY_ "nop\nret\n.cfi_endproc\n"
@@ -108,12 +103,12 @@ __asm__(
 
 /* What --fast keeps for each executable or library. */
 struct tracebpf_module_ {
-    struct tracebpf_state_ *state;
-    uint64_t grant; /* the generation that approved it, then the bits to put in each head */
-    struct tracebpf_state_ *candidate;
-    unsigned module_id;
-    unsigned setup_lock; /* guards `candidate` */
-    unsigned tried;      /* mapping failed, since the setup semaphore was last raised */
+    struct tracebpf_home_ *home;
+    uint64_t pass; /* the generation that approved it, then the bits to put in each head */
+    struct tracebpf_home_ *candidate;
+    unsigned ticket;
+    unsigned seeking; /* a lock on the candidate */
+    unsigned tried;   /* and failed, under the present invitation */
 };
 
 #ifdef __cplusplus

@@ -1,0 +1,6 @@
+import shop;
+
+int main()
+{
+    return total(with_tax(10)) - 12;
+}
