@@ -4,10 +4,17 @@ from collections.abc import Callable, Mapping
 from statistics import median
 
 
+def each_round(rounds: int, trials: Mapping[str, Callable[[], float]]) -> list[dict[str, float]]:
+    """Runs every trial once a round."""
+    return [{name: trial() for name, trial in trials.items()} for _ in range(rounds)]
+
+
+def medians(results: list[dict[str, float]]) -> dict[str, float]:
+    return {name: median(result[name] for result in results) for name in results[0]}
+
+
 def interleaved(rounds: int, trials: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-    """Runs every trial once a round, and gives the median of each."""
-    results = [{name: trial() for name, trial in trials.items()} for _ in range(rounds)]
-    return {name: median(result[name] for result in results) for name in trials}
+    return medians(each_round(rounds, trials))
 
 
 def added(

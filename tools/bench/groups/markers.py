@@ -54,7 +54,7 @@ def traced_costs(settings: Settings) -> dict[str, float]:
 def traced(settings: Settings) -> Iterator[Row]:
     link = empty_probe.check_sites(settings)
     cost = traced_costs(settings)
-    for kind, label, limit in (("literal", "literal", 1.3), ("runtime", "run-time", 1.55)):
+    for kind, label, limit in (("literal", "literal", 1.15), ("runtime", "run-time", 1.55)):
         yield note(f"traced marker, {label} name", cost[kind], "ns")
         yield at_most("  against the empty BPF program", cost[kind] / cost["empty"], limit, "x")
         yield at_most("  against bpftrace", cost[kind] / cost["bpftrace"], 1 / 3, "x")

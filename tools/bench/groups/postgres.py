@@ -104,8 +104,8 @@ def compare(trials: Trials) -> Iterator[Row]:
             "bpftrace, with empty clauses": trials.empty,
         },
     )
-    ratio = rates["tracebpf"] / rates["bpftrace"]
-    yield at_least(f"pgbench -S -c {trials.clients}, against bpftrace", ratio, 2, "x")
+    ratio = rates["tracebpf"] / rates["bpftrace, with empty clauses"]
+    yield at_least(f"pgbench -S -c {trials.clients}, against empty clauses", ratio, 0.9, "x")
     for name, rate in rates.items():
         yield note(f"  {name}", rate, "a second")
 

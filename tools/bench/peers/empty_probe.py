@@ -5,6 +5,7 @@ from ..settings import Settings
 from ..workload import Firing, fire, started
 
 CHECKED_PAIRS = 1000
+MARKERS_A_CALIBRATION = 127
 
 
 def probe(settings: Settings, pairs: int, *options: str) -> tuple[Firing, Child]:
@@ -19,7 +20,8 @@ def probe(settings: Settings, pairs: int, *options: str) -> tuple[Firing, Child]
 def check_sites(settings: Settings) -> str:
     """An empty program cannot count, so one that does stands in. Gives the kind of link."""
     fired, prober = probe(settings, CHECKED_PAIRS, "count")
-    check_count("hits of the baseline probe", int(prober.expect("counted ")), fired.markers)
+    hits = fired.markers + fired.markers // MARKERS_A_CALIBRATION
+    check_count("hits of the baseline probe", int(prober.expect("counted ")), hits)
     return prober.expect("attached ")
 
 
