@@ -2,14 +2,17 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/poll.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #define MAX_NUMBER_SIZE 32
+#define ALLOCATION (UINT64_C(128) << 20)
 #define GZIP_WINDOW (15 + 16)
 
 /* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
@@ -98,12 +101,29 @@ static void write_gzip(struct output *output, int mode)
     } while (stream->avail_out == 0 && !output->error);
 }
 
+/*
+ * On ext4, a write that needs new blocks waits for the kernel's writeback of the same file, which
+ * on a busy machine takes longer than the ring lasts. Failing here costs only that protection.
+ */
+static void allocate_ahead(struct output *output)
+{
+    struct statvfs disk;
+
+    if (output->written < ALLOCATION || output->written + output->used < output->allocated)
+        return;
+    output->allocated = output->written + ALLOCATION;
+    /* Never near the reserve of free space. */
+    if (!fstatvfs(output->fd, &disk) && disk.f_bavail * disk.f_frsize > 16 * ALLOCATION)
+        fallocate(output->fd, FALLOC_FL_KEEP_SIZE, (off_t)output->written, (off_t)ALLOCATION);
+}
+
 /* The next flush overwrites this one's trailer. */
 static void write_with_trailer(struct output *output)
 {
     size_t size = output->used;
 
     output_string(output, output->trailer);
+    allocate_ahead(output);
     if (lseek(output->fd, (off_t)output->written, SEEK_SET) < 0)
         fail(output, errno);
     if (!output->error)
@@ -149,6 +169,9 @@ int output_finish(struct output *output)
         output_flush(output);
     if (keeps_trailer(output) && output->written)
         output->written += strlen(output->trailer);
+    /* Gives back what was allocated past the end. */
+    if (output->allocated && !output->error && ftruncate(output->fd, (off_t)output->written))
+        fail(output, errno);
     if (output->gzip)
         deflateEnd(output->gzip);
     free(output->gzip);

@@ -13,8 +13,9 @@ struct output {
     int error; /* the first errno */
     char *data;
     size_t used, capacity;
-    uint64_t written;  /* bytes in the file, without the trailer */
-    uint64_t deferred; /* a generous estimate of what its writer keeps back until the end */
+    uint64_t written;   /* bytes in the file, without the trailer */
+    uint64_t allocated; /* up to where space has been asked for in advance, or 0 */
+    uint64_t deferred;  /* a generous estimate of what its writer keeps back until the end */
     struct z_stream_s *gzip;
     /* Set these after output_init(). */
     const char *trailer;         /* what ends the file, or NULL */
