@@ -10,9 +10,13 @@
     TRACEBPF_BEGIN("pair"); \
     TRACEBPF_END();
 
-static void fire_all(void) // NOLINT(readability-function-size)
+static void fire_all(void)
 {
+#ifdef __clang_analyzer__ /* which would take minutes over them all */
+    PAIR
+#else
     TEN(TEN(TEN(PAIR PAIR PAIR PAIR PAIR)))
+#endif
 }
 
 int main(void)
