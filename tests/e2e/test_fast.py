@@ -251,6 +251,8 @@ def test_the_pool_is_reused_and_its_memory_freed(lab, ending):
         tracer.send(ending)
         tracer.wait(0 if ending == signal.SIGINT else -ending)
         assert ending == signal.SIGKILL or max(pools_of(puppet.pid).values()) <= 2 * BLOCK // 1024
+        wait_until(lambda: not re.search(rf"OFDLCK.*:{lab.program('puppet').stat().st_ino} ", Path("/proc/locks").read_text()),
+                   "the kernel has closed the last tracer's files")
         tracer = lab.tracer("-v", "-p", puppet.pid)
         count = heat(puppet, tracer)
     puppet.do("spans 1009")

@@ -178,8 +178,8 @@ def test_losses_are_said_first(lab, browser):
     tracer.send(signal.SIGCONT)
     lost = tracer.stop().stats["lost"]
     browser.open(lab.folder / "page.html")
-    assert browser.each(".notice") == [
-        f"This trace is not whole.{lost} events lost; no span is paired across a gap."]
+    (notice,) = browser.each(".notice")
+    assert notice.startswith(f"This trace is not whole.{lost} events lost; no span is paired across a gap.")
     (lab.folder / "cut.tbpf").write_bytes((lab.folder / "t.tbpf").read_bytes()[:-1])
     lab.run(TRACEBPF, "report", "cut.tbpf", "-o", "page.html")
     browser.open(lab.folder / "page.html")

@@ -72,6 +72,7 @@ def test_a_live_trace_arrives_as_it_runs(lab, receiver):
     assert all(before < span.begin < span.end < time.time_ns() for span in spans)
     named = {span.name: span for span in spans}
     thread = {"thread.id": puppet.pid, "thread.name": "puppet"}
+    assert named["grouped"].args.pop("overhead_ns") and "puppet_markers.c:" in named["grouped"].args.pop("source_location")
     assert named["grouped"].args == {**thread, "tracebpf.group": "io", "text": "some text"}
     assert [named["item 7"].args[key] for key in ("int", "double", "string")] == [-42, 0.1, "value"]
     assert (named["open"].args["incomplete"], named["parse"].args["key"]) == ("no end", "a.ts")

@@ -52,7 +52,8 @@ def test_every_marker_many_spans_and_gzip(lab):
     tracer = lab.perform("every", "threads 3 3001", "recurse 300", options=["-o", "t.json.gz"])
     path = judge(lab, tracer)
     assert query(lab, path, "select key, display_value from slice join args using (arg_set_id) "
-                            "where name = 'item 7' order by key") == [
+                            "where name = 'item 7' and key not like '%overhead_ns' and key not like '%location' "
+                            "order by key") == [
         ("args.double", "0.1"), ("args.int", "-42"), ("args.nan", "NaN"), ("args.string", "value")]
     assert gzip.decompress((lab.folder / "t.json.gz").read_bytes()) == path.read_bytes()
     assert lab.run(IMPORTER, "--check", "t.json.gz").stdout == lab.run(IMPORTER, "--check", path).stdout
