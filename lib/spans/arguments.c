@@ -1,5 +1,5 @@
 /* The arguments of open spans, in memory that is charged to their process. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_ARGUMENTS 64
 #define ARGUMENT_OVERHEAD 32

@@ -2,7 +2,7 @@
  * The open spans that are on no thread's stack. Async ones are paired within a process by name and
  * by a number or a string. Suspended ones are kept here too, and found through their residents.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -1,5 +1,5 @@
 /* Bounds what open spans can make us hold, so that one process cannot starve the others. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define PROCESS_BUDGET (64 * MIB)
 #define TRACE_BUDGET (256 * MIB)

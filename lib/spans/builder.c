@@ -1,5 +1,5 @@
 /* Routes each event to the file that handles its kind. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Turns the builder's state back into events, from which a trace can start in the middle. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * The commonest markers: the begin and the matching end of a span that has only a name. This does
  * what pairing.c and the files below it would, several times as fast, or else declines.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_SEARCH 16
 

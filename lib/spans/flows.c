@@ -2,7 +2,7 @@
  * Arrows between spans. An arrow is emitted once both of its spans have been, because filters may
  * yet drop either. One FLOW_OUT may feed several FLOW_INs; a reused id means its latest FLOW_OUT.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_WAITING 65536
 #define MAX_DELIVERED 1024

@@ -1,5 +1,5 @@
 /* The life of one open span, whether on a stack or async: its strings, its filters, its end. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 static bool set_text(struct process *process, struct frame *frame, struct text text)
 {

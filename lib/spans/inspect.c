@@ -1,4 +1,4 @@
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_HELD_OPEN 64
 

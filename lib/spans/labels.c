@@ -1,5 +1,5 @@
 /* Keeps one label for each distinct name and group that is in use. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define LABELS_BETWEEN_SWEEPS 50000
 #define KEY_MAX (2 * NAME_MAX_BYTES + 2)

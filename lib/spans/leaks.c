@@ -12,7 +12,7 @@
  *   are not inside it. It is flagged when its parent ends, or put back if its own end comes.
  * - Each site remembers how its suspects turned out.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <utlist.h>
 

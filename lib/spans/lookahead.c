@@ -16,7 +16,7 @@
  * an outer begin. If they do not tell, and an end proves to be missing, both spans are flagged.
  */
 #include "lib/model/schema.h"
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_HELD 4096
 #define MAX_SEARCH 16

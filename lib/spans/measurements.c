@@ -1,5 +1,5 @@
 /* A span's measurements: from the readings at its begin and end, or from an imported file. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 void measurements_fit_times(struct measurements *measured, uint64_t duration,
                             struct sched_sums sums, uint64_t unknown)

@@ -1,5 +1,5 @@
 /* Async and suspended spans as the parents of others, which may outlive them. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>

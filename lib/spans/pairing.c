@@ -6,7 +6,7 @@
  * top span, but never a scope; lookahead.c has by then dealt with any doubt. A paired end closes
  * the span that its source names. An end with nothing to close makes a span with no begin.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 static void announce(struct thread *thread)
 {

@@ -1,5 +1,5 @@
 /* Markers that have no duration: instants, log lines, snapshots and counters. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <math.h>
 

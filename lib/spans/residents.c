@@ -2,7 +2,7 @@
  * Finds the open spans of coroutines and fibers by address, wherever they are: on any thread's
  * stack, or suspended. A coroutine's go by their anchors, and a fiber's by their frames.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <search.h>
 

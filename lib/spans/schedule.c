@@ -8,7 +8,7 @@
  * and runnable time is the rest. Where the kernel skips a switch, only the stretch that it leaves
  * in doubt is unknown.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 /* CPU time that falls this far short of a time slice went to a hypervisor or interrupts. */
 #define NOTABLE_THEFT (50 * MICROSECOND)

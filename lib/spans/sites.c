@@ -1,5 +1,5 @@
 /* Keeps one record for each site of a marker: its location, and what pairing has learnt of it. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -1,5 +1,5 @@
 /* One thread's stack of spans: what opening, closing and taking one out do. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <utlist.h>
 

@@ -10,7 +10,7 @@
  * - A fiber has a stack of its own, so a marker is in the nearest span above its frame. Since
  *   frames can be large, it takes a marker far from the top span, and near another, to show that.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_SEARCH 16
 #define MAX_STACK MIB

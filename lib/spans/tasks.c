@@ -1,5 +1,5 @@
 /* Threads and processes: how they appear, pause, lose markers, exec and go. */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #include <utlist.h>
 

@@ -3,7 +3,7 @@
  * nest, like its stack spans, but are not drawn. Their time is the visited span's, and so is taken
  * out of the self time of whatever encloses them.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_VISITS 1024
 

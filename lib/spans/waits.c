@@ -3,7 +3,7 @@
  * markers. The stack comes once its symbols have been found, which may be after the thread has
  * gone.
  */
-#include "lib/spans/state.h"
+#include "lib/spans/parts.h"
 
 #define MAX_UNJOINED 16384
 #define MAX_BYTES (16 * MIB) /* of distinct stacks, of which the statistics keep at most half */
