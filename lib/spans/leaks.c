@@ -217,7 +217,8 @@ bool leaks_see_end(struct thread *thread, const struct event *event)
     bool is_helpers = last->site && !last->is_scope && !last->site->partner;
     if ((own > parked && !is_helpers) || last->is_scope)
         return true;
-    if (own && own == parked) {
+    if (own &&
+        (own == parked || (top->site && last->site && top->site->line == last->site->line))) {
         /* It may be for either, so neither can be shown as complete. */
         stack_close_parked(thread, 0);
         top->forgotten = 0;

@@ -37,11 +37,20 @@ static bool is_likelier(const struct frame *outer, const struct frame *inner)
            outer->site->line != inner->site->line;
 }
 
-/* Whether neither the source nor earlier ends tell which of the top two spans the end is for. */
-static bool is_even(const struct thread *thread, const struct event *event)
+/*
+ * Whether both come from one marker with two names, as in a wrapper. Frames then say little, since
+ * a tail call of the wrapper that ends a span has the frame of the caller's caller.
+ */
+static bool share_a_wrapper(const struct frame *one, const struct frame *other)
 {
-    const struct frame *top = &thread->frames[thread->depth - 1], *next = top - 1;
+    return one->site && one->site == other->site && one->label != other->label;
+}
 
+/* Whether neither the source nor earlier ends tell if the end is for the top span or `next`. */
+static bool is_even(const struct frame *top, const struct frame *next, const struct event *event)
+{
+    if (share_a_wrapper(top, next) && top->address != next->address)
+        return true;
     if (!event->place.site || !top->site || !next->site || next->site == top->site ||
         top->is_scope || next->is_scope || next->suspect_since)
         return false;
@@ -51,6 +60,19 @@ static bool is_even(const struct thread *thread, const struct event *event)
     if (next->site->line == top->site->line)
         return own >= FIT_FOLLOWS && other >= FIT_FOLLOWS;
     return own == other && (own == FIT_KNOWN || (own == FIT_FOLLOWS && !is_likelier(next, top)));
+}
+
+/* The depth of the span around the top one, past those that the same begin has left open. */
+static uint32_t find_next(const struct thread *thread)
+{
+    const struct frame *top = &thread->frames[thread->depth - 1];
+    uint32_t depth = thread->depth - 1;
+
+    while (depth > 1 && thread->depth - depth < MAX_SEARCH &&
+           thread->frames[depth - 1].site == top->site &&
+           thread->frames[depth - 1].address == top->address)
+        depth--;
+    return depth;
 }
 
 /* Returns the depth of a span below the top one that the end may be for, or 0. */
@@ -63,8 +85,7 @@ static uint32_t doubtful_owner(const struct thread *thread, const struct event *
         return 0;
 
     const struct frame *top = &thread->frames[thread->depth - 1];
-    if (event->place.site && ((top->site && top->site->trusted_end == event->place.site) ||
-                              suspension_concerns(thread, event)))
+    if (event->place.site && suspension_concerns(thread, event))
         return 0;
     for (uint32_t depth = thread->depth; depth && thread->depth - depth < MAX_SEARCH; depth--) {
         const struct frame *frame = &thread->frames[depth - 1];
@@ -78,9 +99,27 @@ static uint32_t doubtful_owner(const struct thread *thread, const struct event *
             owner = depth;
         }
     }
-    if (owner == thread->depth)
-        owner = is_even(thread, event) ? owner - 1 : 0;
-    return owner && !thread->frames[owner - 1].is_trusted ? owner : 0;
+    if (owner == thread->depth) {
+        owner = find_next(thread);
+        if (share_a_wrapper(top, &thread->frames[owner - 1]) ||
+            !is_even(top, &thread->frames[owner - 1], event))
+            return 0;
+    }
+    if (!owner || thread->frames[owner - 1].is_trusted)
+        return 0;
+    return event->place.site && top->site && top->site->trusted_end == event->place.site &&
+                   !is_even(top, &thread->frames[owner - 1], event)
+               ? 0
+               : owner;
+}
+
+/* A wrapper's begin fires again for each span inside, so only the same name is a repeat there. */
+static bool begins_again(const struct frame *frame, const struct frame *top,
+                         const struct event *event)
+{
+    return frame_is_repeated(frame, event) &&
+           (text_equal(frame->label->name, event->edge.name) ||
+            (frame->site != top->site && top->site && top->site->partner));
 }
 
 static enum end_verdict weigh_begin(struct thread *thread, const struct event *event)
@@ -90,7 +129,9 @@ static enum end_verdict weigh_begin(struct thread *thread, const struct event *e
     uint32_t top = is_outermost ? (uint32_t)earlier(ahead->depth, ahead->owner) : 0;
 
     for (uint32_t depth = top; depth && top - depth < MAX_SEARCH; depth--)
-        ahead->repeated |= frame_is_repeated(&thread->frames[depth - 1], event);
+        ahead->repeated |= (depth == ahead->owner || !ahead->is_even ||
+                            !thread->frames[depth - 1].suspect_since) &&
+                           begins_again(&thread->frames[depth - 1], thread_top(thread), event);
     if (is_outermost && ahead->is_even && !ahead->repeated &&
         frame_is_repeated(thread_top(thread), event))
         return NESTED;
@@ -149,7 +190,8 @@ static enum end_verdict judge(struct thread *thread, uint32_t owner)
     if (!ahead->judged) {
         ahead->judged = ahead->first;
         ahead->owner = owner;
-        ahead->is_even = owner + 1 == thread->depth && is_even(thread, &ahead->first->event);
+        ahead->is_even =
+            is_even(thread_top(thread), &thread->frames[owner - 1], &ahead->first->event);
         ahead->depth = thread->depth - 1;
         ahead->nested = ahead->scopes = 0;
         ahead->repeated = false;
@@ -192,7 +234,8 @@ static enum end_verdict give_up(struct thread *thread, enum end_verdict fallback
     const struct marker_site *site = thread_top(thread)->site;
 
     if (thread->lookahead.is_even && fallback != END_MISSING) {
-        thread->frames[thread->depth - 2].is_trusted = true; /* or each end would wait as long */
+        thread->frames[thread->lookahead.owner - 1].is_trusted =
+            true; /* or each end would wait as long */
         return NESTED;
     }
     if (fallback != UNDECIDED)

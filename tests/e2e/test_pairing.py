@@ -44,7 +44,7 @@ def line_of(comment):
 @pytest.mark.parametrize("scene, leaked", [
     pytest.param("early_return", {"request": 300}, marks=pytest.mark.kernel),
     ("skipped_end", {"parse": 2}), ("branches", {"read": 1}), ("helper", {}), ("loop_opens", {}),
-    ("long_jump", {"attempt": 3})])
+    ("long_jump", {"attempt": 3}), ("wrappers", {}), ("wrappers_leak", {"outer": 1, "wrapped": 1})])
 def test_plain_c(lab, scene, leaked):
     assert flagged(play(lab, lab.program("untidy"), scene)) == leaked
 

@@ -66,6 +66,62 @@ static void helper(void)
     }
 }
 
+APART static void push(const char *name)
+{
+    TRACEBPF_BEGIN(name);
+}
+
+APART static void pop(void)
+{
+    TRACEBPF_END();
+}
+
+static struct truth wrapped;
+
+/* Its last call is a tail call, so that end has the frame of the caller's own. */
+APART static void wrap(int fails)
+{
+    wrapped.before = now();
+    push("wrapped");
+    wrapped.inside = now();
+    work();
+    wrapped.last = now();
+    if (!fails)
+        pop();
+}
+
+static void wrap_all(int failing)
+{
+    for (int i = 0; i < 7; i++) {
+        struct truth outer = {now(), 0, 0};
+
+        push("outer");
+        outer.inside = now();
+        work();
+        if (i < 6)
+            wrap(i == failing);
+        if (i < 6 && i != failing)
+            tell("wrapped", -1, &wrapped);
+        push("sibling");
+        pop();
+        work();
+        outer.last = now();
+        pop();
+        if (i != failing)
+            tell("outer", -1, &outer);
+    }
+}
+
+static void wrappers(void)
+{
+    wrap_all(-1);
+}
+
+static void wrappers_leak(void)
+{
+    wrap_all(3);
+}
+
 static void loop_opens(void)
 {
     struct truth levels[20];
@@ -158,6 +214,8 @@ int main(int argc, char **argv)
         {"early_return_then_slow", early_return_then_slow},
         {"skipped_end", skipped_end},
         {"branches", branches},
+        {"wrappers", wrappers},
+        {"wrappers_leak", wrappers_leak},
         {"helper", helper},
         {"loop_opens", loop_opens},
         {"long_jump", long_jump},
