@@ -131,8 +131,7 @@ NOINLINE static void write_arguments(struct output *output, const struct span *s
         output_string(output, "}");
 }
 
-/* The same for a span that has only a location and an overhead. Returns false if it lacks either.
- */
+/* The same, but quicker, for a span with none of its own. Returns false if it cannot be. */
 static bool write_common_arguments(struct chrome *chrome, const struct span *span)
 {
     struct output *output = chrome->writer.output;
@@ -140,11 +139,19 @@ static bool write_common_arguments(struct chrome *chrome, const struct span *spa
         &chrome->plain_locations[cache_index((uintptr_t)span->location.data, PLAIN_BITS)];
 
     if (!span->location.size || !span->overhead)
-        return !span->location.size && !span->overhead;
+        return !span->location.size && !span->overhead && !span->measured;
     if (*plain != span->location.data && !json_is_plain(span->location))
         return false;
     *plain = span->location.data;
-    output_string(output, ",\"args\":{\"source_location\":\"");
+    output_string(output, ",\"args\":{\"");
+    EACH_MEASUREMENT (measurements_known(span->measured), which) {
+        if (!span->measured->values[which] && measurement_types[which].is_usually_zero)
+            continue;
+        output_string(output, measurement_types[which].key);
+        output_field(output, "\":", span->measured->values[which]);
+        output_string(output, ",\"");
+    }
+    output_string(output, "source_location\":\"");
     output_write(output, span->location.data, span->location.size);
     output_field(output, "\",\"overhead_ns\":", span->overhead);
     output_string(output, "}");
@@ -171,8 +178,8 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         write_time(chrome, span->begin);
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        if (span->arguments || span->text.size || span->incomplete || span->measured ||
-            span->owner || !write_common_arguments(chrome, span))
+        if (span->arguments || span->text.size || span->incomplete || span->owner ||
+            !write_common_arguments(chrome, span))
             write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
