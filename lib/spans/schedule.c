@@ -185,6 +185,25 @@ void schedule_seen_running(struct thread *thread, uint64_t time)
     }
 }
 
+/*
+ * A thread's first marker may be preempted after taking its timestamp, so that the first thing we
+ * hear of the thread is a later switch. The marker shows that it was running before that.
+ */
+static void backdate_first_slice(struct schedule *schedule, uint64_t time)
+{
+    struct time_slice *first = &schedule->slices[0];
+
+    if (!schedule->slice_count || schedule->slice_count > KEPT_SLICES || time >= first->begin ||
+        first->end != first->begin)
+        return;
+    uint64_t ran = first->begin - time;
+
+    first->begin = time;
+    first->charged += ran;
+    for (uint64_t i = 1; i < schedule->slice_count; i++)
+        schedule->slices[i].start.cpu += ran;
+}
+
 void schedule_see_marker(struct thread *thread, const struct event *event)
 {
     uint64_t time = later(thread->clock, event->time);
@@ -193,6 +212,8 @@ void schedule_see_marker(struct thread *thread, const struct event *event)
     /* An argument for the next marker comes with that one, which is the evidence. */
     bool is_evidence = !event->is_replayed && event->kind != EVENT_SILENT &&
                        (event->kind != EVENT_ARGUMENT || event->argument.owner == OWNER_OPEN_SPAN);
+    if (is_evidence && thread->is_fresh)
+        backdate_first_slice(thread->schedule, time);
     if (is_evidence && (blocked_since <= whole_from(thread) || time > blocked_since + CLOCK_SLACK))
         schedule_seen_running(thread, time);
 }

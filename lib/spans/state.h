@@ -7,7 +7,7 @@
 /* What --sched keeps for each thread. */
 
 /* A marker that is preempted after taking its timestamp arrives after later time slices. */
-#define KEPT_SLICES 4
+#define KEPT_SLICES 8
 #define NOT_YET UINT64_MAX
 
 /* The thread's sums at one time. */

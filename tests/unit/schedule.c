@@ -61,6 +61,19 @@ TEST(a_marker_that_was_preempted_counts_from_its_own_time)
     assert_times("early", 100, 0, 0, 0);
 }
 
+TEST(a_first_marker_that_switches_overtook_counts_from_its_own_time)
+{
+    start(&csv_format, NULL);
+    for (uint64_t i = 0; i < 6; i++) {
+        OFF(200 + 100 * i, 5000 + 40 * i);
+        ON(260 + 100 * i, 5000 + 40 * i);
+    }
+    BEGIN(150, "first");
+    END(800);
+    written_finish(3000);
+    assert_times("first", 50 + 6 * 40, 6 * 60, 0, 6);
+}
+
 TEST(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time)
 {
     start(&csv_format, NULL);
@@ -441,6 +454,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_time_slice_goes_by_the_clock_and_later_ones_by_the_kernel),
         cmocka_unit_test(a_marker_that_was_preempted_counts_from_its_own_time),
+        cmocka_unit_test(a_first_marker_that_switches_overtook_counts_from_its_own_time),
         cmocka_unit_test(a_wake_up_on_the_way_off_the_cpu_leaves_no_blocked_time),
         cmocka_unit_test(a_span_bears_only_its_share_of_stolen_time),
         cmocka_unit_test(a_tick_tells_of_stolen_time_before_any_switch_does),
