@@ -37,12 +37,12 @@ static long read_clock(clockid_t clock)
     return now.tv_sec * 1000 * MILLISECOND + now.tv_nsec;
 }
 
-static long count_switches(void)
+static struct rusage read_usage(void)
 {
     struct rusage usage;
 
     getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nvcsw + usage.ru_nivcsw;
+    return usage;
 }
 
 /* The kernel's counts are taken just outside the span `name`, and just inside "outer". */
@@ -50,15 +50,17 @@ FRAME static void measure(const char *name, void (*act)(void))
 {
     warm_up();
     TRACEBPF_BEGIN("outer");
-    long switches = count_switches();
+    struct rusage before = read_usage();
     long cpu = read_clock(CLOCK_THREAD_CPUTIME_ID);
     TRACEBPF_BEGIN(name);
     act();
     TRACEBPF_END();
     cpu = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu;
-    switches = count_switches() - switches;
+    struct rusage after = read_usage();
+    long blocks = after.ru_nvcsw - before.ru_nvcsw;
     TRACEBPF_ARG_INT("kernel_cpu", cpu);
-    TRACEBPF_ARG_INT("kernel_switches", switches);
+    TRACEBPF_ARG_INT("kernel_switches", blocks + after.ru_nivcsw - before.ru_nivcsw);
+    TRACEBPF_ARG_INT("kernel_blocks", blocks);
     TRACEBPF_END();
 }
 
