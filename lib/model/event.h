@@ -114,11 +114,14 @@ struct place {
     uint64_t frame;
     uint64_t anchor; /* in a coroutine: an address in its state, which rises with the site */
     uint32_t site;   /* numbers the module's markers by file and line, from 1; or 0 */
-    /*
-     * For a plain begin: the site of the end that the source text pairs it with; its own site if
-     * that is in doubt; 0 if it has none. For any other marker: the first site of its file.
-     */
-    uint32_t partner;
+    union {
+        /*
+         * Of a plain begin: the site of the end that the source text pairs it with; its own site if
+         * that is in doubt; 0 if it has none.
+         */
+        uint32_t partner;
+        uint32_t first_in_file; /* of any other marker: the lowest site of its source file */
+    };
 };
 
 /* What every begin and end has. An end's strings replace the begin's, where they are present. */

@@ -41,7 +41,7 @@ static struct place place_of(const struct frame *frame)
 
     return (struct place){site->location, frame->address,
                           frame_is_anchored(frame) ? frame->resident->address : 0, site->number,
-                          site->partner};
+                          .partner = site->partner};
 }
 
 /* The inverse of opening a frame: what a begin leaves there must come out again here. */

@@ -365,7 +365,7 @@ static inline bool frame_precedes(const struct frame *frame, const struct event 
            frame->site->number <= event->place.site &&
            (event->kind == EVENT_BEGIN && !event->begin.is_scope
                 ? true /* whose place does not tell the file */
-                : frame->site->number >= event->place.partner);
+                : frame->site->number >= event->place.first_in_file);
 }
 
 /* Whether the begin is the one that opened the span, in a call at the same place on the stack. */

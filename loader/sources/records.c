@@ -109,7 +109,7 @@ struct event marker_to_event(const struct marker *marker, const struct source_si
     if (event.kind != EVENT_UNKNOWN && event.kind != EVENT_PAUSE && event.kind != EVENT_RESUME &&
         event.kind != EVENT_ASYNC_LEAVE)
         event.place = site ? (struct place){site->location, marker->frame, marker->anchor,
-                                            site->number, site->partner}
+                                            site->number, .partner = site->partner}
                            : (struct place){.frame = event.kind == EVENT_BEGIN ? marker->frame : 0};
     if (event.kind == EVENT_BEGIN) {
         event.begin = (struct begin_event){
