@@ -69,7 +69,8 @@ def test_a_spinner_never_blocks_and_a_sleeper_does(lab):
     drawn = states(trace, trace.named("sleep")[0])
     assert is_in_order([state.name for state in drawn], "Running", "Sleeping", "Runnable", "Running")
     assert all(after.begin == before.end + 1 for before, after in zip(drawn, drawn[1:]))
-    assert re.search(r"cpu .*, runnable .*, blocked .*, .* context switch", tracer.messages)
+    blocked = ".*" if spin["blocked_ns"] else "0 ns"
+    assert re.search(rf"cpu .*, runnable .*, blocked {blocked}, .* context switch", tracer.messages)
     assert not trace.named("(blocked)")
 
 

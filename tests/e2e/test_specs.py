@@ -269,5 +269,6 @@ def test_an_unknown_probe_stops_a_launch_only_if_its_provider_is_there(lab):
 
 @pytest.mark.host
 def test_fast_is_not_advised_for_probes_that_it_cannot_speed_up(lab):
-    messages = perform(lab, [ORDER], "orders 20000").messages
+    # The kernel reports a thread's load only after 40 ms, which this outlasts on any machine.
+    messages = perform(lab, [ORDER], "orders 200000").messages
     assert "probes cost thread" in messages and "--fast" not in messages
