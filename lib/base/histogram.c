@@ -141,10 +141,10 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
     return histogram_ranked(histogram, (histogram->count * percent + 99) / 100);
 }
 
-uint64_t histogram_percentile_despite(const struct histogram *histogram, unsigned percent,
+uint64_t histogram_percentile_despite(const struct histogram *histogram, uint32_t millionths,
                                       uint64_t missing)
 {
-    uint64_t rank = ((histogram->count + missing) * percent + 99) / 100;
+    uint64_t rank = ((histogram->count + missing) * millionths + MILLIONTHS - 1) / MILLIONTHS;
 
     if (missing == 0)
         return histogram_ranked(histogram, rank);
@@ -153,7 +153,7 @@ uint64_t histogram_percentile_despite(const struct histogram *histogram, unsigne
     uint64_t least = histogram_ranked(histogram, rank - missing);
     return histogram_ranked(histogram, rank) - least > least / 20
                ? PERCENTILE_UNKNOWN
-               : histogram_percentile(histogram, percent);
+               : histogram_percentile_despite(histogram, millionths, 0);
 }
 
 bool histogram_merge(struct histogram *into, const struct histogram *from)

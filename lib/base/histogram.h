@@ -29,8 +29,11 @@ uint64_t histogram_ranked(const struct histogram *histogram, uint64_t rank);
 /* They rise with `at`, which is below `used`. Some may be empty. */
 struct bucket histogram_bucket(const struct histogram *histogram, uint32_t at);
 #define PERCENTILE_UNKNOWN UINT64_MAX
-/* The same, or PERCENTILE_UNKNOWN if `missing` more values of any size could move it by over 5%. */
-uint64_t histogram_percentile_despite(const struct histogram *histogram, unsigned percent,
+#define MILLIONTHS 1000000
+#define P50 500000
+#define P99 990000
+/* A percentile, or PERCENTILE_UNKNOWN if `missing` more values could move it by over 5%. */
+uint64_t histogram_percentile_despite(const struct histogram *histogram, uint32_t millionths,
                                       uint64_t missing);
 /* Fails for lack of memory, and then has added only some. */
 bool histogram_merge(struct histogram *into, const struct histogram *from);

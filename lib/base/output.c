@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/poll.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -26,7 +27,10 @@ static void fail(struct output *output, int error)
 
 void output_init(struct output *output, int fd, bool gzip)
 {
-    *output = (struct output){.fd = fd};
+    struct winsize window = {0};
+
+    ioctl(fd, TIOCGWINSZ, &window);
+    *output = (struct output){.fd = fd, .columns = window.ws_col};
     if (!gzip)
         return;
     output->gzip = calloc(1, sizeof *output->gzip);

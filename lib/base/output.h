@@ -17,6 +17,7 @@ struct output {
     uint64_t allocated; /* up to where space has been asked for in advance, or 0 */
     uint64_t deferred;  /* a generous estimate of what its writer keeps back until the end */
     struct z_stream_s *gzip;
+    int columns; /* of a terminal, or else 0 */
     /* Set these after output_init(). */
     const char *trailer;         /* what ends the file, or NULL */
     bool rewritable;             /* a regular file of our own, written from its start */

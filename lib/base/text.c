@@ -1,6 +1,7 @@
 #include "lib/base/text.h"
 
 #include <inttypes.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -147,4 +148,35 @@ struct string string_format(const char *format, ...)
     vsnprintf(string.text, sizeof string.text, format, arguments);
     va_end(arguments);
     return string;
+}
+
+struct text text_trim(struct text text)
+{
+    while (text.size && strchr(" \t", text.data[0]))
+        text = (struct text){text.data + 1, text.size - 1};
+    while (text.size && strchr(" \t", text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+bool text_matches(struct text glob, struct text text)
+{
+    char pattern[2 * TEXT_MAX_BYTES], string[TEXT_MAX_BYTES + 1];
+
+    if (text_equal(glob, text))
+        return true;
+    if (glob.size >= sizeof pattern || text.size >= sizeof string)
+        return false;
+    pattern[text_copy(&(char *){pattern}, glob).size] = 0;
+    string[text_copy(&(char *){string}, text).size] = 0;
+    return fnmatch(pattern, string, 0) == 0;
+}
+
+int text_width(const char *string)
+{
+    int width = 0;
+
+    for (; *string; string++)
+        width += (*string & 0xc0) != 0x80;
+    return width;
 }

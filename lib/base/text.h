@@ -49,6 +49,12 @@ int text_compare(struct text a, struct text b);
 /* Copies `text` to `*cursor`, moves the cursor on, and returns the copy. */
 struct text text_copy(char **cursor, struct text text);
 
+/* Without the spaces and tabs at its ends. */
+struct text text_trim(struct text text);
+
+/* As fnmatch() has it, or else by equality, which lets a name such as operator[] stand for itself. */
+bool text_matches(struct text glob, struct text text);
+
 /* Returns the size of the first character, or 0 if the bytes there are not valid UTF-8. */
 size_t text_decode(struct text text, uint32_t *character);
 
@@ -79,6 +85,9 @@ __attribute__((format(printf, 1, 2))) struct string string_format(const char *fo
 #define string_append(buffer, ...)                                 \
     memccpy(strchr(buffer, 0), string_format(__VA_ARGS__).text, 0, \
             sizeof(buffer) - strlen(buffer) - 1)
+
+/* How many characters a C string of valid UTF-8 has. */
+int text_width(const char *string);
 
 #define PRINTABLE_SIZE(bytes) (4 * (bytes) + 1)
 

@@ -139,3 +139,11 @@ struct string wait_status_describe(int status)
         return string_format("was killed by signal %d", WTERMSIG(status));
     return string_format("was killed by SIG%s%s", name, WCOREDUMP(status) ? " (core dumped)" : "");
 }
+
+struct figure format_percentile(uint32_t millionths)
+{
+    struct figure figure;
+
+    snprintf(figure.text, sizeof figure.text, "p%g", millionths / 1e4);
+    return figure;
+}

@@ -52,6 +52,8 @@ struct figure format_time(uint64_t ns);
 struct figure format_known_time(uint64_t ns);
 struct figure format_size(uint64_t bytes);
 struct figure format_count(uint64_t count);
+/* Such as "p99.9". */
+struct figure format_percentile(uint32_t millionths);
 
 static inline const char *plural(uint64_t count)
 {

@@ -77,7 +77,7 @@ static void mark_before(struct dump_player *player, const struct event *event)
 
         if (cause->thread == event->thread && cause->thread && !player->marked[i] &&
             event->time > MAX(cause->time, dump->clip.whole_from) &&
-            builder_has_thread(pipeline_builder(player->pipeline), cause->thread))
+            pipeline_has_thread(player->pipeline, cause->thread))
             mark(player, i, cause->thread);
     }
 }
@@ -93,8 +93,7 @@ static void mark_the_rest(struct dump_player *player)
                                              .tid = dump->own_pid});
 
     for (size_t i = 0; i < dump->cause_count; i++) {
-        bool has_thread =
-            builder_has_thread(pipeline_builder(player->pipeline), dump->causes[i].thread);
+        bool has_thread = pipeline_has_thread(player->pipeline, dump->causes[i].thread);
 
         if (player->marked[i])
             continue;
@@ -143,6 +142,7 @@ int dump_play(struct dump *dump, struct pipeline *pipeline)
         player.marked[i] = dump->causes[i].kind == CAUSE_SNAPSHOT;
 
     int error = play_clip(&player, &dump->clip, &batch);
+    pipeline_release_all(pipeline, dump->end);
     pipeline_add_batch(pipeline, &dump->late_stacks);
     explain_start(&player);
     builder_list_blocked(pipeline_builder(pipeline), dump->end, &batch);

@@ -227,10 +227,10 @@ static void on_span(void *state, const struct span *span)
     struct recorder *recorder = state;
 
     /* Without a begin, or across a gap, its length is only a guess, and a leaked span has none. */
-    if (span->duration <= recorder->threshold || span->is_leaked || span->incomplete == NO_BEGIN ||
+    if (span_busy_time(span) <= recorder->threshold || span->is_leaked || span->incomplete == NO_BEGIN ||
         span->incomplete == ACROSS_GAP)
         return;
-    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span->duration);
+    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span_busy_time(span));
     if (!trigger)
         return;
     const struct overdue *overdue = find_overdue(recorder, span, trigger->threshold);
@@ -245,7 +245,7 @@ static void on_span(void *state, const struct span *span)
     cause->tid = span->tid;
     if (span->thread) {
         cause->thread = span->thread;
-        cause->time = MIN(span->begin + trigger->threshold, span->end - 1);
+        cause->time = MIN(span->begin + span->idle + trigger->threshold, span->end - 1);
     } else if (!span->incomplete) {
         cause->thread = recorder->thread; /* which ended it */
     }
@@ -257,12 +257,13 @@ static void check_open_span(void *context, const struct open_span *span)
     struct recorder *recorder = context;
 
     recorder->scanned++;
-    if (span->age <= recorder->threshold)
+    if (span->is_idle || span->age - span->idle <= recorder->threshold)
         return;
-    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span->age);
-    if (!trigger || span->begin + trigger->threshold < recorder->scanned_to)
+    const struct trigger *trigger =
+        trigger_for(recorder, span->name, span->group, span->age - span->idle);
+    uint64_t due = trigger ? span->begin + span->idle + trigger->threshold : 0;
+    if (!trigger || due < recorder->scanned_to)
         return;
-    uint64_t due = span->begin + trigger->threshold;
     uint64_t time = recorder->open ? due : MAX(due, recorder->quiet_until);
     bool is_first = !recorder->open;
     struct cause *cause = add_cause(recorder, CAUSE_SPAN, time);

@@ -9,7 +9,7 @@
 #define CAPTURE_FIRST_BYTE 0x89 /* no text starts with it */
 
 const struct format *const formats[] = {
-    &chrome_format, &perfetto_format, &capture_format,    &summary_format, &csv_format,
+    &chrome_format, &perfetto_format, &capture_format,    &summary_format, &csv_format, &spans_format,
     &stats_format,  &html_format,     &folded_format,     &snpe_format,    &markdown_format,
     &timers_format, &calltree_format, &perfmarker_format, &otlp_format,    NULL};
 

@@ -93,6 +93,14 @@ enum incomplete {
     ACROSS_GAP
 };
 
+/* Whether a span meets the conditions of --where. */
+enum match {
+    MATCH_UNJUDGED,
+    MATCH_YES,
+    MATCH_LEAKED, /* it does, but its end was skipped, so later spans only seem to be inside it */
+    MATCH_NO,
+};
+
 enum activity {
     ACTIVITY_UNKNOWN, /* for a loss or a pause */
     ACTIVITY_RUNNING,
@@ -336,6 +344,11 @@ struct event {
     bool is_usdt;      /* from a spec or --function, and not from the markers of tracebpf.h */
     bool is_replayed;  /* made by the flight recorder, so its thread need not have been running */
     uint32_t cost;     /* what a marker takes from its thread, by the source's estimate; or 0 */
+    /* These two concern a begin, with --where. The pipeline sets them, and no capture has them. */
+    union {
+        uint32_t begin_number; /* for the builder that judges spans: counts begins, from 1 */
+        uint32_t match;        /* for the builder that follows it: an enum match */
+    };
     struct place place;
     union {
         struct async_event async; /* first, as one of the largest, so that {0} clears them all */

@@ -1,24 +1,24 @@
 #include "lib/model/filter.h"
 
-#include <fnmatch.h>
+#include "lib/base/units.h"
 
 static bool matches(const struct words *globs, struct text text)
 {
-    char string[NAME_MAX_BYTES + 1];
     char shortened[NAME_MAX_BYTES];
-    char *end = string;
 
-    if (globs->count == 0 || text.size > NAME_MAX_BYTES)
-        return false;
-    text_copy(&end, text);
-    *end = 0;
     for (size_t i = 0; i < globs->count; i++) {
-        /* Equality lets a name such as operator[] stand for itself. */
-        if (text_equal(text_shorten(text_of(globs->words[i]), shortened), text) ||
-            fnmatch(globs->words[i], string, 0) == 0)
+        struct text glob = text_of(globs->words[i]);
+
+        if (text_equal(text_shorten(glob, shortened), text) || text_matches(glob, text))
             return true;
     }
     return false;
+}
+
+bool filter_is_idle(const struct filter *filter, struct text name, struct text group)
+{
+    return text_equal(group, TEXT("idle")) || matches(&filter->idle, name) ||
+           matches(&filter->idle, group);
 }
 
 bool filter_keeps(const struct filter *filter, struct text name, struct text group)
@@ -35,4 +35,9 @@ bool filter_keeps_pid(const struct filter *filter, uint32_t pid)
             return true;
     }
     return filter->pid_count == 0;
+}
+
+struct percentiles view_percentiles(const struct view *view)
+{
+    return view->percentiles.count ? view->percentiles : (struct percentiles){{P50, P99}, 2};
 }

@@ -34,11 +34,13 @@ struct label {
     struct table_node node;
     struct text name, group;
     struct row *row; /* belongs to the statistics */
+    uint64_t hash;   /* of its name and group */
     uint32_t references;
     uint16_t backlog; /* the most that a span of it adds to a timeline, in bytes */
     bool is_async;
     bool has_namesake; /* an async label, beside one of stack spans with the same name and group */
     bool is_kept;      /* by --only and --exclude */
+    bool is_idle;      /* its spans wait for work */
     bool is_in_default_group;
     struct habits habits; /* for begins that have no site */
 };
@@ -101,6 +103,7 @@ struct child {
 struct span_id {
     uint64_t time;
     uint32_t tid;
+    uint64_t serial; /* as in struct span */
 };
 
 /*
@@ -114,6 +117,7 @@ struct span_owner {
     struct span_id id, parent_id, root_id; /* as in struct lineage */
     bool counts;                           /* it belongs in the statistics */
     /* The rest belongs to the builder. */
+    bool is_unselected;
     uint32_t references, depth;
     struct open_async *open; /* NULL once it has ended */
 };
@@ -127,12 +131,20 @@ struct span {
     uint64_t duration;   /* exact: use this for statistics */
     uint64_t overhead;   /* the estimated part of that which its markers and those inside it cost */
     uint64_t self;       /* what is left without that, and without its children */
+    uint64_t idle;       /* the part of its duration in which it, or a span inside, awaited work */
+    uint64_t serial;     /* from 1, and unique in the trace */
     uint32_t pid, tid;
+    uint32_t end_tid; /* of the thread that ended an async span, or 0 */
     uint32_t thread; /* a serial number; 0 for an async or suspended span */
     uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async or suspended span */
     enum incomplete incomplete;
     const struct task_name *process_name;
     const struct argument *key; /* what paired an async span */
+    /* These are set only with --by or --where, and may be NULL even then. */
+    const struct task_name *thread_name;
+    const struct label *parent;
+    struct text values; /* as from split_values() */
+    const struct split *split; /* its keys */
     /* Each may be NULL. Those of the process are not in `measured`, but among the arguments. */
     const struct measurements *measured, *read_at_begin, *read_at_end;
     struct child biggest_child;
@@ -142,7 +154,14 @@ struct span {
     bool is_leaked;    /* with NO_END: the program skipped its end, so its duration means nothing */
     bool is_cut_short; /* leaked, and drawn only until then: spans that followed are not its own */
     bool entered;      /* it was passed to `enter` */
+    bool is_unselected; /* it would belong in the statistics, but for --where */
 };
+
+/* What decides whether it is slow. */
+static inline uint64_t span_busy_time(const struct span *span)
+{
+    return span->duration - span->idle;
+}
 
 /* A stretch of time that a thread spent in one state. */
 struct thread_state {
@@ -173,7 +192,7 @@ struct point {
 };
 
 struct flow_point {
-    uint64_t time;
+    uint64_t id, time;
     uint64_t span_begin;  /* equals `time` when an instant stands in for the span */
     uint64_t first_child; /* when the first thing drawn inside the span starts, or UINT64_MAX */
     uint32_t pid, tid;
@@ -229,6 +248,7 @@ struct totals {
     uint64_t spans, incomplete, truncated, gaps;
     uint64_t stray_arguments;    /* fired with no span open to take them */
     uint64_t doubtful_arguments; /* fired outside the coroutine that they may have been meant for */
+    uint64_t matched_late;       /* spans that met --where after some inside them were left out */
     uint64_t stray_ends;         /* of scopes whose begin a goto has jumped past */
     uint64_t processes, threads, blind_count;
     uint64_t switches_lost; /* scheduler records, which are not events */
@@ -249,11 +269,13 @@ static inline void count_capped(struct totals *totals, enum cap cap, uint64_t ev
     totals->capped_by[cap] += events;
 }
 
-/* What the statistics keep only if a sink asks for it. */
+/* What the statistics or the builder keep only if a sink asks for it. */
 enum {
     NEEDS_ROW_RANKINGS = 1,
     NEEDS_ROW_SERIES = 2,
     NEEDS_INTERVALS = 4,
+    NEEDS_BUSY_TIMES = 8, /* in place of durations */
+    NEEDS_BEGIN_NUMBERS = 16,
 };
 
 struct report; /* in lib/stats/stats.h */
@@ -286,6 +308,8 @@ struct sink_ops {
     /* Every span that ends, before `span`. `counts` is whether it belongs in the statistics. */
     void (*measure)(void *state, const struct span *span, bool counts);
     void (*measure_wait)(void *state, const struct wait *wait);
+    /* A stretch in which a thread worked for `as_owner`, once that stretch has ended. */
+    void (*visit)(void *state, const struct span *stretch);
     void (*thread_end)(void *state, uint32_t thread); /* after the thread's last span */
     void (*death)(void *state, const struct death *death);
 

@@ -2,6 +2,8 @@
 
 #include "lib/base/units.h"
 #include "lib/model/schema.h"
+#include "lib/pipeline/holdback.h"
+#include "lib/pipeline/keys.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,6 +13,8 @@
 
 struct pipeline {
     struct totals totals;
+    struct holdback *holdback; /* or NULL */
+    struct key_search keys;
     struct builder *builder;
     struct stats *stats;
     struct limit limit;
@@ -81,6 +85,8 @@ static void on_death(void *state, const struct death *death)
     listed[deaths->listed_count++] = *death;
 }
 
+static void take(void *state, const struct event *event);
+
 struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start)
 {
     static const struct sink_ops ops = {.instant = on_instant, .band = on_band, .death = on_death};
@@ -100,16 +106,23 @@ struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start
     pipeline->filters_pids = setup->filter->pid_count;
     pipeline->report.totals = &pipeline->totals;
     pipeline->report.filter = setup->filter;
-    pipeline->stats = stats_new(&pipeline->totals, needs);
+    pipeline->stats = stats_new(&pipeline->totals, setup->filter, needs);
     sinks->list[sinks->count++] = stats_sink(pipeline->stats);
     sinks->list[sinks->count++] = (struct sink){&ops, pipeline};
+    if (key_search_start(&pipeline->keys, setup->filter))
+        sinks->list[sinks->count++] = key_search_sink(&pipeline->keys);
     pipeline->builder = builder_new(setup->filter, sinks, &pipeline->totals);
-    if (!pipeline->stats || !pipeline->builder) {
+
+    bool holds_back = setup->filter->where.count && setup->patience != WAIT_FOR_NOTHING;
+    if (holds_back)
+        pipeline->holdback = holdback_new(setup->filter, pipeline->totals.start,
+                                          setup->patience == WAIT_FOR_RELEASE, take, pipeline);
+    if (!pipeline->stats || !pipeline->builder || (holds_back && !pipeline->holdback)) {
         pipeline_free(pipeline);
         return NULL;
     }
     SINKS_SELECT(&pipeline->taps, sinks, event);
-    pipeline->splits_runs = pipeline->filters_pids;
+    pipeline->splits_runs = pipeline->filters_pids || holds_back;
     for (size_t i = 0; i < pipeline->taps.count; i++)
         pipeline->splits_runs |= !pipeline->taps.list[i].ops->run;
     SINKS_CALL(sinks, start, pipeline->totals.start);
@@ -120,6 +133,8 @@ void pipeline_free(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
+    holdback_free(pipeline->holdback);
+    key_search_free(&pipeline->keys);
     stats_free(pipeline->stats);
     builder_free(pipeline->builder);
     table_free(&pipeline->hidden);
@@ -225,8 +240,9 @@ static bool admit(struct pipeline *pipeline, const struct event *event)
     return true;
 }
 
-void pipeline_add(struct pipeline *pipeline, const struct event *event)
+static void take(void *state, const struct event *event)
 {
+    struct pipeline *pipeline = state;
     struct totals *totals = &pipeline->totals;
 
     if (!admit(pipeline, event))
@@ -239,6 +255,41 @@ void pipeline_add(struct pipeline *pipeline, const struct event *event)
         return;
     }
     builder_add(pipeline->builder, event);
+}
+
+void pipeline_add(struct pipeline *pipeline, const struct event *event)
+{
+    if (pipeline->holdback)
+        holdback_add(pipeline->holdback, event);
+    else
+        take(pipeline, event);
+}
+
+void pipeline_release(struct pipeline *pipeline, uint64_t time)
+{
+    if (pipeline->holdback)
+        holdback_release_before(pipeline->holdback, time);
+}
+
+void pipeline_release_all(struct pipeline *pipeline, uint64_t end)
+{
+    if (pipeline->holdback && !holdback_finish(pipeline->holdback, end)) {
+        pipeline->lacks_memory = true;
+        pipeline->stop_reason = STOP_INCOMPLETE;
+    }
+    holdback_free(pipeline->holdback);
+    pipeline->holdback = NULL;
+}
+
+uint64_t pipeline_markers(const struct pipeline *pipeline)
+{
+    return pipeline->totals.events + (pipeline->holdback ? holdback_count(pipeline->holdback) : 0);
+}
+
+bool pipeline_has_thread(const struct pipeline *pipeline, uint32_t thread)
+{
+    return builder_has_thread(
+        pipeline->holdback ? holdback_builder(pipeline->holdback) : pipeline->builder, thread);
 }
 
 static void add_run(struct pipeline *pipeline, const struct event *event)
@@ -289,10 +340,13 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
     struct totals *totals = &pipeline->totals;
     struct report *report = &pipeline->report;
 
+    pipeline_release_all(pipeline, end);
     totals->end = later(totals->end, pipeline->stop_reason ? 0 : end);
     builder_end_all(pipeline->builder);
     report->stop_reason = pipeline->stop_reason ? pipeline->stop_reason : stop_reason;
+    report->unknown_key = key_search_complaint(&pipeline->keys);
     report->is_whole = !totals->lost && !totals->capped && !totals->gaps && !totals->blind_count &&
+                       !totals->matched_late &&
                        strcmp(report->stop_reason, STOP_INCOMPLETE) != 0;
     if (!stats_fill_report(pipeline->stats, report))
         return -ENOMEM;

@@ -1,7 +1,7 @@
 /*
  * All that follows a source, for live tracing and for `report` alike:
  *
- *   events --> limit --> -p --> taps --> builder --> statistics and the other sinks --> report
+ *   events --> --where --> limit --> -p --> taps --> builder --> statistics, other sinks --> report
  */
 #pragma once
 
@@ -20,12 +20,20 @@ struct limit {
     void *context;
 };
 
+/* How long events wait for --where to judge the spans that they are in. */
+enum patience {
+    WAIT_FOR_ENDS,
+    WAIT_FOR_RELEASE, /* by pipeline_release(), which keeps their delay even */
+    WAIT_FOR_NOTHING,
+};
+
 /* The filter and the sinks' states must outlive the pipeline. */
 struct pipeline_setup {
     const struct filter *filter;
-    const struct sink *sinks; /* at most MAX_SINKS - 2 */
+    const struct sink *sinks; /* at most MAX_SINKS - 3 */
     size_t sink_count;
     struct limit limit;
+    enum patience patience;
 };
 
 struct pipeline;
@@ -39,6 +47,14 @@ void pipeline_free(struct pipeline *pipeline);
 void pipeline_add(struct pipeline *pipeline, const struct event *event);
 /* Clears the batch too. */
 void pipeline_add_batch(struct pipeline *pipeline, struct batch *batch);
+
+/* Lets out the events that --where is done with, or with WAIT_FOR_RELEASE those before `time`. */
+void pipeline_release(struct pipeline *pipeline, uint64_t time);
+/* Lets out all, since no marker will follow. Spans that are still open last until `end`. */
+void pipeline_release_all(struct pipeline *pipeline, uint64_t end);
+/* How many markers have been added, whether they still wait or not. */
+uint64_t pipeline_markers(const struct pipeline *pipeline);
+bool pipeline_has_thread(const struct pipeline *pipeline, uint32_t thread);
 
 /* Why it has stopped, or NULL. */
 const char *pipeline_stop_reason(const struct pipeline *pipeline);

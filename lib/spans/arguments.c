@@ -85,3 +85,16 @@ void arguments_move(struct process *process, struct argument_list *to, struct ar
         to->events += from->events;
     from->events = 0;
 }
+
+struct argument async_key(const struct open_async *async)
+{
+    struct text value = {async->key + async->name_size + 2,
+                         async->key_size - async->name_size - 2U};
+    struct argument argument = string_argument(TEXT("key"), value);
+
+    if (async->key[0] != VALUE_STRING) {
+        argument = integer_argument(TEXT("id"), 0);
+        memcpy(&argument.value.integer, value.data, sizeof argument.value.integer);
+    }
+    return argument;
+}

@@ -23,19 +23,6 @@ static struct text make_key(struct text name, const struct value *value, char *b
     return (struct text){buffer, (size_t)(end - buffer)};
 }
 
-struct argument async_key(const struct open_async *async)
-{
-    struct text value = {async->key + async->name_size + 2,
-                         async->key_size - async->name_size - 2U};
-    struct argument argument = string_argument(TEXT("key"), value);
-
-    if (async->key[0] != VALUE_STRING) {
-        argument = integer_argument(TEXT("id"), 0);
-        memcpy(&argument.value.integer, value.data, sizeof argument.value.integer);
-    }
-    return argument;
-}
-
 void async_forget_latest(struct thread *thread)
 {
     if (thread->latest_async)
@@ -73,9 +60,11 @@ static void measure(struct process *process, struct open_async *async, struct sp
                     struct measurements *measured)
 {
     struct totals *totals = process->builder->totals;
-    struct thread *thread =
-        async->frame.arguments.first ? thread_find(process->builder, async->thread) : NULL;
+    struct thread *thread = async->frame.arguments.first || process->builder->has_keys
+                                ? thread_find(process->builder, async->thread)
+                                : NULL;
 
+    span->thread_name = thread ? &thread->name : NULL;
     visits_collect(process, async, async->frame.fired + span->duration);
     span->overhead = earlier(async->frame.overhead, span->duration);
     if (thread && thread->is_imported)
@@ -97,6 +86,7 @@ void async_close(struct process *process, struct open_async *async, uint64_t tim
                         .end = later(time, frame->begin + 1),
                         .duration = end - frame->fired,
                         .tid = async->tid,
+                        .end_tid = async->end_tid,
                         .incomplete = async->lacks_begin ? NO_BEGIN : flag,
                         .key = frame->is_async ? &key : NULL};
 
@@ -133,7 +123,7 @@ static struct span_owner *get_owner(struct process *process, struct open_async *
     if (!async->frame.as_owner) {
         uint64_t hash = XXH3_64bits_withSeed(async->key, async->key_size, async->frame.begin);
         struct lineage lineage = frame_lineage(
-            &async->frame, NULL, 0, (struct span_id){hash | UINT64_C(1) << 63, async->tid});
+            &async->frame, NULL, 0, (struct span_id){hash | UINT64_C(1) << 63, async->tid, async->frame.serial});
         struct argument key = async_key(async);
 
         if (owner_make(process, &async->frame, &lineage, &key))
@@ -234,6 +224,7 @@ void async_begin(struct thread *thread, const struct event *event)
         open->frame.children = event->async.children;
         open->was_entered = open->lacks_times = event->async.was_entered;
         set_owner(open, visit && !visit->is_inferred ? visit_open_owner(visit) : NULL);
+        selection_open(thread, &open->frame, NULL, event);
         if (open->frame.owner || open->was_entered)
             get_owner(process, open);
     }
@@ -250,8 +241,10 @@ static struct open_async *open_unseen(struct thread *thread, const struct event 
 {
     struct open_async *open = open_async(thread, event, &event->async, key, thread->process->born);
 
-    if (open)
-        open->lacks_begin = true;
+    if (!open)
+        return NULL;
+    open->lacks_begin = true;
+    selection_open(thread, &open->frame, NULL, event);
     return open;
 }
 
@@ -266,9 +259,11 @@ void async_end(struct thread *thread, const struct event *event)
     else
         open = open_unseen(thread, event, key);
     arguments_move(thread->process, open ? &open->frame.arguments : NULL, &thread->pending);
-    if (open)
-        async_close(thread->process, open, event->time,
-                    open->losses == event->async.losses ? COMPLETE : ACROSS_GAP);
+    if (!open)
+        return;
+    open->end_tid = thread->tid;
+    async_close(thread->process, open, event->time,
+                open->losses == event->async.losses ? COMPLETE : ACROSS_GAP);
 }
 
 static void leave_inferred(struct thread *thread)
@@ -330,6 +325,7 @@ void async_add_span(struct thread *thread, const struct event *event)
         return;
     }
     open->frame.arguments.events++;
+    selection_open(thread, &open->frame, NULL, event);
     async_close(thread->process, open, event->time, span->incomplete);
 }
 

@@ -12,6 +12,7 @@ struct builder *builder_new(const struct filter *filter, const struct sinks *sin
                             struct totals *totals)
 {
     struct builder *builder = calloc(1, sizeof *builder);
+    bool judges = false;
 
     if (!builder)
         return NULL;
@@ -20,9 +21,15 @@ struct builder *builder_new(const struct filter *filter, const struct sinks *sin
     builder->sinks = *sinks;
     SINKS_SELECT(&builder->measuring, sinks, measure);
     SINKS_SELECT(&builder->drawing, sinks, span);
-    for (size_t i = 0; i < sinks->count; i++)
+    for (size_t i = 0; i < sinks->count; i++) {
         builder->wants_enter |= sinks->list[i].ops->enter != NULL;
-    builder->allows_fast_path = !builder->wants_enter && !filter->from && !filter->until;
+        builder->wants_visits |= sinks->list[i].ops->visit != NULL;
+        judges |= sinks->list[i].ops->needs & NEEDS_BEGIN_NUMBERS;
+    }
+    builder->selects = filter->where.count || filter->chosen;
+    builder->has_keys = filter->where.count || filter->by.count || judges;
+    builder->allows_fast_path =
+        !builder->wants_enter && !filter->from && !filter->until && !builder->selects && !judges;
     builder->from = filter->from ? offset_time(totals->start, filter->from) : 0;
     builder->until = filter->until ? offset_time(totals->start, filter->until) : UINT64_MAX;
     return builder;

@@ -31,6 +31,9 @@ void builder_free(struct builder *builder);
 /* For a span that a sink is being passed: when the one at a lesser depth, from 1, began. */
 uint64_t span_ancestor_begin(const struct span *span, uint32_t depth);
 
+/* With NEEDS_BEGIN_NUMBERS, for such a span: that of its begin event, or 0. */
+uint32_t span_begin_number(const struct span *span);
+
 /* How a span stands to others. */
 struct lineage {
     struct span_id own; /* its time is 0 for an async span that owns nothing and has no owner */
@@ -44,14 +47,18 @@ struct lineage {
 struct lineage span_lineage(const struct span *span);
 
 struct open_span {
-    struct text name, group;
+    struct text name, group, text;
+    const struct argument *key, *arguments; /* each may be NULL */
     uint64_t begin; /* as in struct span */
     uint64_t age;   /* how long it has certainly been open */
+    uint64_t idle;  /* of that, as in struct span */
+    bool is_on_stack;
+    bool is_idle; /* it waits for work, or else the innermost span of its stack does */
     uint32_t pid, tid;
     uint32_t thread; /* that began it, or 0 if that one is gone */
 };
 
-/* Visits the spans that are open, but for those that a pause, --only or --exclude leaves out. */
+/* Visits the open spans, but for those that a pause or a filter leaves out. A stack's come in order. */
 void builder_each_open(const struct builder *builder, uint64_t now,
                        void (*visit)(void *context, const struct open_span *span), void *context);
 

@@ -13,7 +13,7 @@ NOINLINE static bool look_up(struct builder *builder, const struct event *event,
     const struct begin_event *begin = &event->begin;
     struct label *label = label_find(builder, begin->edge.name, begin->edge.group, false);
 
-    if (!label || !label->is_kept || begin->edge.text.size || begin->edge.readings ||
+    if (!label || !label->is_kept || label->is_idle || begin->edge.text.size || begin->edge.readings ||
         event->is_paused || event->is_replayed || event->place.anchor || begin->children)
         return false;
     *known = (struct known_begin){event->token, label, site_of(builder, event)};
@@ -70,6 +70,7 @@ static bool begin(struct builder *builder, struct thread *thread, const struct r
     frame->overhead = thread->overhead;
     frame->children = 0;
     frame->first_child = UINT64_MAX;
+    frame->serial = ++builder->last_serial;
     frame->biggest_child = (struct child){0};
     frame->origin = like->begin.origin;
     frame->module = like->module;
@@ -119,6 +120,11 @@ static void draw(struct builder *builder, struct thread *thread, struct frame *p
     thread->height = (uint32_t)later(thread->height, span->depth);
 }
 
+NOINLINE static void describe(struct builder *builder, struct span *span)
+{
+    selection_describe(builder, span);
+}
+
 static bool end(struct builder *builder, struct thread *thread, const struct repeat *repeat)
 {
     if (thread->depth - 1 >= MAX_DRAWN_DEPTH || !closes(thread, repeat))
@@ -141,7 +147,10 @@ static bool end(struct builder *builder, struct thread *thread, const struct rep
     span->self = span->duration - earlier(span->overhead + frame->children, span->duration);
     span->biggest_child = frame->biggest_child;
     span->frame = frame;
+    span->serial = frame->serial;
     span->depth = thread->depth--;
+    if (builder->has_keys)
+        describe(builder, span);
 
     struct frame *parent = thread_top(thread);
     parent->children += span->duration - span->overhead;
@@ -168,6 +177,7 @@ __attribute__((flatten)) size_t fast_path_add(struct thread *thread, const struc
     span->pid = thread->process->pid;
     span->process_name = &thread->process->name;
     span->tid = thread->tid;
+    span->thread_name = &thread->name;
     span->thread = thread->serial;
     span->frames = thread->frames;
     while (repeat < repeats + count &&

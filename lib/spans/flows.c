@@ -153,6 +153,7 @@ void flows_add(struct thread *thread, const struct event *event)
     uint64_t time = thread_tick(thread, event->time);
 
     if (!in_span && ((thread->depth ? !frame_counts(top) : event->is_paused) ||
+                     !selection_covers(thread, thread->depth, event->time) ||
                      !in_range(builder, event->time, event->time))) {
         builder->totals->filtered++;
         return;
@@ -166,7 +167,7 @@ void flows_add(struct thread *thread, const struct event *event)
     builder->flow_ends++;
     *end = (struct flow_end){
         .id = event->flow.id,
-        .point = {time, top->begin, UINT64_MAX, thread->process->pid, thread->tid},
+        .point = {event->flow.id, time, top->begin, UINT64_MAX, thread->process->pid, thread->tid},
         .references = 1,
         .is_out = event->kind == EVENT_FLOW_OUT};
     if (in_span) {

@@ -23,6 +23,7 @@ bool frame_open(struct process *process, struct frame *frame, const struct span_
 {
     if (!frame_set_label(process, frame, edge->name, edge->group))
         return false;
+    frame->serial = ++process->builder->last_serial;
     count_marker(process->builder, frame, !edge->text.size || set_text(process, frame, edge->text),
                  CAP_ARGUMENTS);
     return true;
@@ -52,6 +53,20 @@ void frame_discard(struct process *process, struct frame *frame)
     frame->owner = frame->as_owner = NULL;
 }
 
+/* Without the scheduler's times, all of an idle span's own time is taken for waiting. */
+uint64_t frame_idle_time(const struct frame *frame, const struct span *span,
+                         const struct measurements *measured)
+{
+    uint64_t own = span->duration - earlier(frame->children, span->duration);
+
+    if (!frame->label->is_idle || span->is_leaked)
+        own = 0;
+    else if (span->depth && measurements_have(measured, MEASUREMENT_BLOCKED))
+        own = earlier(own, measured->values[MEASUREMENT_BLOCKED] -
+                               earlier(frame->idle, measured->values[MEASUREMENT_BLOCKED]));
+    return earlier(frame->idle + own, span->duration);
+}
+
 bool frame_close(struct process *process, struct frame *frame, struct span *span,
                  struct measurements *measured, bool too_deep)
 {
@@ -79,6 +94,13 @@ bool frame_close(struct process *process, struct frame *frame, struct span *span
     if (span->read_at_end)
         measurements_subtract(span, measured, of_process);
     span->measured = measurements_known(measured) ? measured : NULL;
+    span->idle = frame_idle_time(frame, span, measured);
+    span->serial = frame->serial;
+    if (builder->has_keys)
+        selection_describe(builder, span);
+    if (frame->is_unselected && frame->is_in_doubt)
+        selection_close(process, frame, span);
+    span->is_unselected = frame->is_unselected && !frame->is_paused && frame->label->is_kept;
 
     SINKS_CALL(&builder->measuring, measure, span, frame_counts(frame));
     if (!frame_counts(frame) || filter_thins(builder->filter, span)) {

@@ -1,6 +1,9 @@
 /* Keeps one label for each distinct name and group that is in use. */
 #include "lib/spans/parts.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define LABELS_BETWEEN_SWEEPS 50000
 #define KEY_MAX (2 * NAME_MAX_BYTES + 2)
 
@@ -43,8 +46,10 @@ static struct label *add_label(struct builder *builder, struct text key, size_t 
     label->group =
         (struct text){label->name.data + name_size + 1, key.size - name_size - 1 - is_async};
     label->backlog = (uint16_t)(SPAN_OVERHEAD + 2 * (label->name.size + label->group.size));
+    label->hash = XXH3_64bits(key.data, key.size);
     label->is_async = is_async;
     label->is_kept = filter_keeps(builder->filter, label->name, label->group);
+    label->is_idle = filter_is_idle(builder->filter, label->name, label->group);
     label->is_in_default_group = text_equal(label->group, DEFAULT_GROUP);
 
     struct label *namesake =

@@ -19,7 +19,7 @@ struct lineage frame_lineage(const struct frame *frame, const struct frame *fram
         owner = outer->owner;
         if (!frame_counts(outer))
             continue;
-        lineage.root = (struct span_id){outer->begin, own.tid};
+        lineage.root = (struct span_id){outer->begin, own.tid, outer->serial};
         lineage.parent = lineage.parent.time ? lineage.parent : lineage.root;
     }
     if (owner && (owner->counts || owner->parent_id.time)) {
@@ -46,6 +46,7 @@ bool owner_make(struct process *process, struct frame *frame, const struct linea
                                  .parent_id = lineage->parent,
                                  .root_id = lineage->root,
                                  .counts = frame_counts(frame),
+                                 .is_unselected = frame->is_unselected,
                                  .references = 1,
                                  .depth = parent ? parent->depth + 1 : 1};
     if (key) {

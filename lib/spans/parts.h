@@ -23,6 +23,7 @@ void argument_remove(struct process *process, struct argument **link);
 struct argument **arguments_find_link(struct argument_list *list, struct text key);
 /* For an EVENT_ARGUMENT. A repeated key keeps its last value. */
 void arguments_set(struct process *process, struct argument_list *list, const struct event *event);
+struct argument async_key(const struct open_async *async);
 /* Adds all of `from` to `to`, or with `to` NULL drops it. */
 void arguments_move(struct process *process, struct argument_list *to, struct argument_list *from);
 
@@ -64,6 +65,19 @@ void owner_release(struct process *process, struct span_owner *owner);
 /* Takes a complete child, or a visit to another span, out of the owner's self time. */
 void owner_cover(struct span_owner *owner, uint64_t begin, uint64_t end, uint64_t overhead);
 
+/* selection.c */
+/* For a frame that has its begin and its owner. `parent` is NULL unless it is on a stack. */
+void selection_open(struct thread *thread, struct frame *frame, const struct frame *parent,
+                    const struct event *event);
+/* Gives a span its parent, and its values for --by. */
+void selection_describe(struct builder *builder, struct span *span);
+/* Has the last word on whether the span is selected. */
+void selection_close(struct process *process, struct frame *frame, const struct span *span);
+/* Whether a thread is in a selected span at `now`, counting only up to `depth`. */
+bool selection_covers(const struct thread *thread, uint32_t depth, uint64_t now);
+bool selection_covers_async(const struct process *process, const struct open_async *async,
+                            uint64_t now);
+
 /* measurements.c */
 /* Sets the scheduler's measurements so that the times sum to the duration; runnable is the rest. */
 void measurements_fit_times(struct measurements *measured, uint64_t duration,
@@ -91,6 +105,9 @@ void flows_forget(struct builder *builder);
 bool frame_open(struct process *process, struct frame *frame, const struct span_edge *edge);
 /* Replaces the strings that an end has, and counts the end. */
 void frame_amend(struct process *process, struct frame *frame, const struct span_edge *edge);
+/* For a span whose times are set. `measured` may be NULL. */
+uint64_t frame_idle_time(const struct frame *frame, const struct span *span,
+                         const struct measurements *measured);
 /* Emits a span whose times and place the caller has set. Returns whether it is drawn. */
 bool frame_close(struct process *process, struct frame *frame, struct span *span,
                  struct measurements *measured, bool too_deep);
@@ -138,7 +155,6 @@ void visits_collect(struct process *process, struct open_async *async, uint64_t 
 void visits_cut(struct thread *thread);
 
 /* async.c */
-struct argument async_key(const struct open_async *async);
 void async_begin(struct thread *thread, const struct event *event);
 void async_end(struct thread *thread, const struct event *event);
 void async_enter(struct thread *thread, const struct event *event);

@@ -23,7 +23,8 @@ static bool is_wanted(struct thread *thread, const struct event *event, const st
         return false;
     if (event->kind == EVENT_SNAPSHOT)
         return true;
-    if (event->is_paused || (filter->depth && thread->depth > filter->depth))
+    if (event->is_paused || (filter->depth && thread->depth > filter->depth) ||
+        !selection_covers(thread, thread->depth, event->time))
         return false;
     if (event->kind == EVENT_LOG && thread->depth)
         return thread_top(thread)->label->is_kept;
@@ -72,7 +73,8 @@ void points_counter(struct thread *thread, const struct event *event)
 
     point.arguments = &value;
     if (event->is_paused || !in_range(builder, event->time, event->time) ||
-        !filter_keeps(builder->filter, point.name, point.group))
+        !filter_keeps(builder->filter, point.name, point.group) ||
+        !selection_covers(thread, thread->depth, event->time))
         builder->totals->filtered++;
     else if (counter->value.type == VALUE_DOUBLE && !isfinite(counter->value.real))
         count_capped(builder->totals, CAP_VALUES, 1);

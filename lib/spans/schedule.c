@@ -92,7 +92,8 @@ static void emit(struct thread *thread, struct thread_state stretch)
     stretch.tid = thread->tid;
     stretch.cpu = thread->schedule->cpu;
     stretch.thread_name = task_name_text(&thread->name);
-    if (stretch.begin < stretch.end && in_range(thread->builder, stretch.begin, stretch.end))
+    if (stretch.begin < stretch.end && in_range(thread->builder, stretch.begin, stretch.end) &&
+        (thread->was_selected || !thread->builder->selects))
         EMIT(thread->builder, thread_state, &stretch);
 }
 

@@ -62,6 +62,7 @@ bool stack_push(struct thread *thread, const struct event *event, uint64_t time)
     frame->overhead = thread->overhead - overhead;
     frame->begin = thread_tick(thread, time);
     frame->fired = thread->clock = later(thread->clock, time);
+    selection_open(thread, frame, thread->depth ? frame - 1 : NULL, event);
     thread->depth++;
     if (thread->schedule)
         schedule_begin_span(thread);
@@ -111,6 +112,7 @@ static struct span span_of(const struct thread *thread, const struct frame *fram
     return (struct span){.begin = frame->begin,
                          .tid = thread->tid,
                          .thread = thread->serial,
+                         .thread_name = &thread->name,
                          .depth = depth,
                          .frames = thread->frames};
 }
@@ -203,6 +205,10 @@ static void close_top(struct thread *thread, uint64_t time, struct span span)
 
     struct frame *parent = thread_top(thread);
     credit_parent(thread, parent, frame, &span);
+    if (thread->depth && (frame->idle || frame->label->is_idle)) {
+        parent->idle += frame_idle_time(frame, &span, &measured);
+        parent->is_bare = false;
+    }
 
     bool drawn = frame_close(thread->process, frame, &span, &measured, height > MAX_DRAWN_DEPTH);
     label_release(frame->biggest_child.label);
@@ -296,6 +302,7 @@ static void end_unseen(struct thread *thread, const struct event *event)
                         .end = thread_tick(thread, event->time),
                         .tid = thread->tid,
                         .thread = thread->serial,
+                        .thread_name = &thread->name,
                         .depth = 1,
                         .incomplete = thread->unseen_flag,
                         .read_at_end = event->edge.readings};
@@ -307,6 +314,7 @@ static void end_unseen(struct thread *thread, const struct event *event)
     }
     stack_close_parked(thread, 0);
     frame->site = site_of_begin(thread, event);
+    selection_open(thread, frame, NULL, event);
 
     bool paused = frame->is_paused;
     time_span(thread, frame, &span, event->time);
@@ -318,6 +326,7 @@ static void end_unseen(struct thread *thread, const struct event *event)
     }
 
     frame->is_paused = paused;
+    frame->is_unselected = frame->is_unjudged = false;
     frame->site = NULL;
 }
 

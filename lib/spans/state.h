@@ -91,6 +91,7 @@ struct frame {
     uint64_t overhead; /* its thread's at its begin; off a stack, its own so far */
     uint64_t children; /* time spent in complete spans inside it, less their overhead */
     uint64_t first_child;
+    uint64_t serial; /* as in struct span */
     struct child biggest_child;
     uint32_t origin;
     uint16_t module;
@@ -99,6 +100,7 @@ struct frame {
     struct argument_list arguments;
 
     struct argument *text;
+    uint64_t idle; /* of the spans inside it, as in struct span */
     struct flow_end *flows;
     struct measurements *readings;       /* at its begin, or NULL */
     struct span_owner *owner, *as_owner; /* as in struct span */
@@ -117,6 +119,11 @@ struct frame {
     bool is_paused;  /* or, once it has ended, outside the time range */
     bool is_trusted; /* ends that suit it have proved to be for the spans above it */
     bool is_revived;
+    /* See selection.c. */
+    bool is_unselected, is_unjudged, is_selected_leak;
+    bool is_in_doubt; /* it, or a span around it, is unjudged */
+    bool lost_child;  /* while it was unjudged */
+    uint32_t begin_number;
 };
 
 /* A span that has been taken off its stack as leaked, but may yet end. */
@@ -132,7 +139,7 @@ struct open_async {
     struct table_node node;
     struct frame frame;
     struct thread *latest_of; /* the thread that began it, until that begins another, or NULL */
-    uint32_t thread, tid;
+    uint32_t thread, tid, end_tid;
     uint32_t losses; /* as in struct async_event; for a suspended span, not 0 after any gap */
     uint16_t name_size, key_size;
     bool lacks_begin;
@@ -151,6 +158,7 @@ struct open_async {
 struct visit {
     struct span_owner *owner; /* NULL if that span is not known */
     uint64_t begin, overhead; /* the thread's then */
+    uint64_t drawn_begin;     /* nudged, as those of spans are */
     uint64_t children;        /* as in struct frame */
     struct sched_counts counts;
     uint64_t address; /* of the marker that began it */
@@ -233,6 +241,7 @@ struct thread {
     enum incomplete unseen_flag;
     uint32_t height; /* levels drawn since then */
     bool is_fresh;   /* no marker since then */
+    bool was_selected; /* one of its spans has been */
 
     bool is_named, is_imported;      /* as in struct thread_event */
     struct argument_list pending;    /* for its next marker */
@@ -255,7 +264,11 @@ struct builder {
     struct thread *recent_thread;
     size_t memory;
     uint64_t backlog;
-    bool wants_enter, allows_fast_path;
+    uint64_t last_serial; /* of a span */
+    bool wants_enter, wants_visits, allows_fast_path;
+    bool selects;  /* by --where, or a list of spans */
+    bool has_keys; /* spans need what --by and --where may ask of them */
+    char values[MAX_SPLIT_BYTES];
     struct span bare_span;           /* see fast_path.c */
     struct sinks measuring, drawing; /* those of `sinks` that have `measure`, and `span` */
     struct sinks sinks;
@@ -398,7 +411,7 @@ static inline bool filter_thins(const struct filter *filter, const struct span *
 /* Whether the span belongs in the statistics. */
 static inline bool frame_counts(const struct frame *frame)
 {
-    return !frame->is_paused && frame->label->is_kept;
+    return !frame->is_paused && frame->label->is_kept && !frame->is_unselected;
 }
 
 static inline void frame_note_child(struct frame *parent, struct label *label, uint64_t duration)

@@ -30,6 +30,7 @@ struct visit *visits_enter(struct thread *thread, struct span_owner *owner,
     uint64_t time = later(thread->clock, event->time);
     *visit = (struct visit){.owner = owner_hold(owner),
                             .begin = time,
+                            .drawn_begin = later(time, thread->now),
                             .overhead = thread->overhead,
                             .counts = counts_at(thread, time),
                             .address = event->place.frame,
@@ -72,6 +73,29 @@ static void credit(const struct thread *thread, const struct visit *visit, uint6
     async->unknown += rise.unknown;
 }
 
+static void announce(const struct thread *thread, const struct visit *visit, uint64_t time,
+                     uint64_t overhead)
+{
+    struct measurements measured = {0};
+    struct sched_counts rise;
+    struct span stretch = {.label = visit->owner->label,
+                           .begin = visit->drawn_begin,
+                           .end = later(time, thread->now),
+                           .duration = time - visit->begin,
+                           .overhead = overhead,
+                           .pid = thread->process->pid,
+                           .tid = thread->tid,
+                           .depth = visit->depth,
+                           .as_owner = visit->owner,
+                           .measured = &measured};
+
+    if (thread->schedule && schedule_since(thread, visit->counts, visit->begin, time, &rise))
+        measurements_fit_times(&measured, stretch.duration,
+                               (struct sched_sums){rise.cpu, rise.blocked, rise.switches},
+                               rise.unknown);
+    EMIT(thread->builder, visit, &stretch);
+}
+
 void visits_leave(struct thread *thread, uint64_t time, bool is_exact)
 {
     struct visit *visit = &thread->visits[thread->visit_count - 1];
@@ -84,6 +108,8 @@ void visits_leave(struct thread *thread, uint64_t time, bool is_exact)
 
     credit(thread, visit, time, is_exact);
     if (is_exact && visit->owner) {
+        if (thread->builder->wants_visits)
+            announce(thread, visit, visit->begin + length, overhead);
         taken = later(length - overhead, visit->children);
         around->children += taken - visit->children;
         if (outer && outer->owner != visit->owner)

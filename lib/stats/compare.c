@@ -69,8 +69,7 @@ static void describe(struct timing *timing, const struct row *row)
     set_typical(timing, durations);
     timing->count = durations->count;
     timing->total = row->total;
-    timing->p50 = row_percentile(row, 50);
-    timing->p99 = row_percentile(row, 99);
+    timing->p99 = row_percentile(row, P99);
     timing->max = durations->max;
     timing->longest_open = row->longest_open;
     timing->mean = (double)row->sum / (double)durations->count;
@@ -87,18 +86,20 @@ static void describe(struct timing *timing, const struct row *row)
     bound_p99(timing, durations);
 }
 
-/* The key is the name, a NUL, the group, and for async spans another NUL. */
-static void add_timing(struct profile *profile, const struct row *row)
+/* The key is the name, the group and the values, each with a NUL, and for async spans another. */
+static void add_timing(struct profile *profile, const struct split *split, const struct row *row)
 {
     const struct label *label = row->label;
-    char key[2 * NAME_MAX_BYTES + 2] = "";
+    struct text values = split_title(split, row->values, true, (char[MAX_SPLIT_TITLE]){0});
+    size_t values_at = label->name.size + 1 + label->group.size + 1;
+    char key[2 * NAME_MAX_BYTES + MAX_SPLIT_TITLE + 4] = "";
 
     text_copy(&(char *){key}, label->name);
     text_copy(&(char *){key + label->name.size + 1}, label->group);
+    text_copy(&(char *){key + values_at}, values);
 
-    struct timing *timing =
-        table_add_new(&profile->timings, sizeof *timing, key,
-                      label->name.size + 1 + label->group.size + label->is_async);
+    struct timing *timing = table_add_new(&profile->timings, sizeof *timing, key,
+                                          values_at + values.size + 1 + label->is_async);
     profile->out_of_memory |= !timing;
     if (!timing)
         return;
@@ -106,6 +107,9 @@ static void add_timing(struct profile *profile, const struct row *row)
     timing->group = (struct text){timing->name.data + label->name.size + 1, label->group.size};
     timing->is_async = label->is_async;
     timing->has_namesake = label->has_namesake;
+    timing->values = (struct text){timing->name.data + values_at, values.size};
+    for (size_t i = 0; i < profile->percentiles.count; i++)
+        timing->shown[i] = row_percentile(row, profile->percentiles.list[i]);
     describe(timing, row);
 }
 
@@ -115,25 +119,27 @@ static void on_finish(void *state, const struct report *report)
 
     profile->totals = *report->totals;
     profile->is_whole = report->is_whole;
+    profile->pools_values = report->pooled_value_limit;
+    profile->unknown_key = report->unknown_key;
+    profile->percentiles = view_percentiles(&report->filter->view);
     profile->options = text_copy(&(char *){profile->options_text}, report->options);
     for (size_t i = 0; i < report->row_count; i++) {
         if (report->rows[i]->durations.count)
-            add_timing(state, report->rows[i]);
+            add_timing(state, &report->filter->by, report->rows[i]);
     }
 }
 
 struct sink profile_sink(struct profile *profile)
 {
-    static const struct sink_ops ops = {.finish = on_finish, .needs = NEEDS_ROW_SERIES};
+    static const struct sink_ops ops = {.finish = on_finish, .needs = NEEDS_ROW_SERIES | NEEDS_BUSY_TIMES};
 
     return (struct sink){&ops, profile};
 }
 
-/* The timing of the same name and group as one from another profile, or NULL. */
+/* The timing of the same name, group and values as one from another profile, or NULL. */
 static const struct timing *profile_find(const struct profile *profile, const struct timing *other)
 {
-    return table_find(&profile->timings, other->name.data,
-                      other->name.size + 1 + other->group.size + other->is_async);
+    return table_find(&profile->timings, table_key(other).data, table_key(other).size);
 }
 
 struct judge {
@@ -311,10 +317,10 @@ int compare_profiles(struct comparison *comparison, const struct profile *before
     struct judge judge = {.limit = limit, .drift = fmax(fmin(limit, DRIFT), MIN_DRIFT)};
     struct change *changes = calloc(most + 1, sizeof *changes);
 
-    *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes};
+    *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes, .percentiles = after->percentiles};
     judge.abstains = comparison->obstacle != OBSTACLE_NONE;
-    judge.pooled_before = before->totals.capped_by[CAP_NAMES];
-    judge.pooled_after = after->totals.capped_by[CAP_NAMES];
+    judge.pooled_before = before->totals.capped_by[CAP_NAMES] || before->pools_values;
+    judge.pooled_after = after->totals.capped_by[CAP_NAMES] || after->pools_values;
     if (!changes || before->out_of_memory || after->out_of_memory)
         return -ENOMEM;
     TABLE_EACH (&before->timings, const struct timing, timing) {

@@ -11,9 +11,10 @@
 struct timing {
     struct table_node node;
     struct text name, group;
+    struct text values;          /* of --by, as people read them; or empty */
     bool is_async, has_namesake; /* as in struct label */
     uint64_t count, total, max;
-    uint64_t p50, p99;     /* or PERCENTILE_UNKNOWN */
+    uint64_t p99, shown[MAX_PERCENTILES]; /* or PERCENTILE_UNKNOWN */
     uint64_t longest_open; /* of the spans with no end */
     double mean, mean_self;
     double typical; /* the geometric mean of the middle 60% */
@@ -29,7 +30,9 @@ struct profile {
     /* These are set when the trace finishes. */
     struct table timings;
     struct totals totals;
-    bool is_whole;
+    struct string unknown_key; /* as in struct report */
+    struct percentiles percentiles;
+    bool is_whole, pools_values;
     struct text options;
     char options_text[TEXT_MAX_BYTES];
 
@@ -86,6 +89,7 @@ struct comparison {
     enum obstacle obstacle; /* with one, no name gets a verdict */
     struct change *changes; /* what has been shown comes first, and then by falling effect */
     size_t count;
+    struct percentiles percentiles;
     size_t common, judged, failed, in_doubt;
 };
 

@@ -16,18 +16,30 @@ struct recursion {
     } cache[1 << RECURSION_CACHE_BITS];
 };
 
+/* The rows of --by. */
+struct split_rows {
+    struct split_row **buckets; /* by hash */
+    uint64_t *pooled;           /* by hash: the most that any one value has had pooled */
+    uint64_t most_pooled;
+    size_t bytes; /* of their values */
+};
+
 struct stats {
     struct totals *totals;
+    const struct filter *filter;
     unsigned needs;
+    bool is_plain;  /* no need slows down a span that is never idle */
     size_t buckets; /* in the histograms of all rows */
     /* Async spans rank apart, or they would crowd out those that can be explained. */
-    struct ranking slowest[2];
+    struct ranking *slowest[2];
+    struct incident *incidents;
 
     struct row **rows; /* oldest first */
     size_t row_count;
     size_t eviction_delay; /* requests to refuse, after an eviction that freed few rows */
     struct row pooled[2];  /* of stack and of async spans */
     struct label pooled_labels[2];
+    struct split_rows split;
     size_t ranked_rows;
     struct table processes, wait_sites;
     size_t stack_bytes; /* that those keep */
@@ -46,16 +58,46 @@ struct recursive {
     uint64_t measured[MEASUREMENT_COUNT];
 };
 
+static inline size_t incidents_wanted(const struct filter *filter)
+{
+    return filter->view.slowest ? filter->view.slowest : DEFAULT_SLOWEST;
+}
+
+/* Whether both are on one thread's stack, and the second begins inside the first. */
+static inline bool slow_encloses(const struct slow_span *outer, const struct slow_span *inner)
+{
+    return outer->is_on_stack && inner->is_on_stack && outer->tid == inner->tid &&
+           outer->pid == inner->pid && inner->begin > outer->begin &&
+           inner->begin - outer->begin < outer->duration;
+}
+
 /* slowest.c */
-/* The span must last at least `slow_enough`. */
-void ranking_add(struct ranking *ranking, const struct span *span);
-/* Returns their count. The copies share their details with the rankings. */
-size_t rankings_merge(const struct ranking *first, const struct ranking *second,
-                      struct slow_span list[2 * MAX_SLOWEST]);
-void ranking_clear(struct ranking *ranking);
+/* NULL for lack of memory. */
+struct ranking *ranking_new(size_t capacity);
+/* Takes NULL too. */
+void ranking_free(struct ranking *ranking);
+/* Its busy time must be at least `slow_enough`. If it `chains`, it may replace one inside it. */
+void ranking_add(struct ranking *ranking, const struct span *span, bool chains);
+void ranking_note_flow(struct ranking *ranking, const struct flow_point *from,
+                       const struct flow_point *to);
 /* Ranks the span within its row, before the row counts it. */
 void rank_in_row(struct stats *stats, struct row *row, const struct span *span);
 void unrank_row(struct stats *stats, struct row *row);
+
+/* incidents.c */
+/* Fails for lack of memory. */
+bool incidents_list(struct stats *stats, struct report *report);
+
+/* split.c */
+/* The label's row for these values, or NULL. Sets `*hash` for the functions below. */
+struct row *split_find(struct split_rows *split, const struct label *label, struct text values,
+                       uint64_t *hash);
+/* Returns a row that free() can take once it has been removed, or NULL. */
+struct row *split_add(struct split_rows *split, struct text values, uint64_t hash);
+void split_remove(struct split_rows *split, struct row *row, uint64_t cost);
+/* For a span whose values get no row. */
+void split_note_pooled(struct split_rows *split, uint64_t hash, uint64_t cost);
+void split_free(struct split_rows *split);
 
 /* recursion.c */
 /* For a complete stack span. Sets only the measurements that the span has. */
@@ -72,8 +114,12 @@ void recursion_free(struct recursion *recursion);
 /* rows.c */
 /* The label's own row, or else the pooled one, at a cap. */
 struct row *rows_get(struct stats *stats, struct label *label);
+/* With --by: the row for a span that has values, or else one that pools them. */
+struct row *rows_get_split(struct stats *stats, const struct span *span);
 /* Makes sure that the row can take a duration. Returns the pooled row if it cannot. */
 struct row *rows_reserve_bucket(struct stats *stats, struct row *row);
+/* Visits them all, the pooled ones too. */
+void rows_each(struct stats *stats, void (*visit)(void *context, struct row *row), void *context);
 /* NULL for lack of memory. */
 struct row *row_get_interval(struct row *row);
 void row_drop_interval(struct row *row);

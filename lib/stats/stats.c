@@ -2,25 +2,32 @@
 
 #include <stdlib.h>
 
+#define SPARE_SLOW_SPANS 32 /* since several may turn out to be of one incident */
 #define MAX_WAIT_SITES 16384
 #define MAX_WAIT_SITE_BYTES (8 * MIB)
 
-struct stats *stats_new(struct totals *totals, unsigned needs)
+struct stats *stats_new(struct totals *totals, const struct filter *filter, unsigned needs)
 {
     struct stats *stats = calloc(1, sizeof *stats);
 
     if (!stats)
         return NULL;
     stats->totals = totals;
+    stats->filter = filter;
     stats->needs = needs;
+    stats->is_plain = !(needs & ~NEEDS_BUSY_TIMES);
     for (size_t is_async = 0; is_async < COUNT_OF(stats->pooled); is_async++) {
         stats->pooled_labels[is_async] = (struct label){.name = TEXT("(other names)"),
                                                         .group = OWN_GROUP,
                                                         .is_async = is_async,
                                                         .has_namesake = is_async};
         stats->pooled[is_async].label = label_hold(&stats->pooled_labels[is_async]);
+        stats->slowest[is_async] = ranking_new(4 * incidents_wanted(filter) + SPARE_SLOW_SPANS);
     }
-    return stats;
+    if (stats->slowest[0] && stats->slowest[1])
+        return stats;
+    stats_free(stats);
+    return NULL;
 }
 
 static void add_incomplete(struct row *row, const struct span *span)
@@ -117,7 +124,7 @@ NOINLINE static void add_to_interval(struct stats *stats, struct row *row, const
 static void add_span(struct stats *stats, struct row *row, const struct span *span,
                      const struct recursive *recursive)
 {
-    struct ranking *slowest = &stats->slowest[span->depth == 0];
+    struct ranking *slowest = stats->slowest[span->depth == 0];
     uint32_t capacity = row->durations.capacity;
 
     if (stats->needs & NEEDS_ROW_RANKINGS)
@@ -127,19 +134,27 @@ static void add_span(struct stats *stats, struct row *row, const struct span *sp
         return;
     }
     stats->buckets += row->durations.capacity - capacity;
-    if (span->duration >= slowest->slow_enough)
-        ranking_add(slowest, span);
+    if (span_busy_time(span) >= slowest->slow_enough && (!span->idle || span_busy_time(span)))
+        ranking_add(slowest, span, true);
     if (stats->needs & NEEDS_ROW_SERIES && row->label == span->label &&
         !series_add(&row->series, span->duration))
         count_capped(stats->totals, CAP_NAMES, 2);
 }
 
-__attribute__((flatten, noinline)) static void measure(struct stats *stats, const struct span *span)
+__attribute__((flatten, noinline)) static void measure(struct stats *stats, struct row *row, const struct span *span)
 {
     struct recursive recursive;
+    struct span busy;
 
-    struct row *row = span->label->row ? span->label->row : rows_get(stats, span->label);
-    if (stats->buckets > MAX_BUCKETS && !span->incomplete)
+    if (span->idle && stats->needs & NEEDS_BUSY_TIMES) {
+        busy = *span;
+        busy.duration = span_busy_time(span);
+        busy.self = earlier(span->self, busy.duration);
+        busy.idle = 0;
+        span = &busy;
+    }
+    row = row ? row : rows_get(stats, span->label);
+    if (stats->buckets > MAX_BUCKETS && !span->incomplete && !span->values.size)
         row = rows_reserve_bucket(stats, row);
     if (row->label != span->label)
         count_capped(stats->totals, CAP_NAMES, span->incomplete ? 1 : 2);
@@ -164,19 +179,25 @@ __attribute__((flatten, noinline)) static void measure(struct stats *stats, cons
         add_to_interval(stats, row, span, &recursive);
 }
 
+NOINLINE static struct row *get_split(struct stats *stats, const struct span *span)
+{
+    return rows_get_split(stats, span);
+}
+
 /* Nearly every span is complete, on a stack, has a row and no measurements, and is not slow. */
 __attribute__((flatten)) static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct stats *stats = state;
-    struct row *row = span->label->row;
 
     if (!counts)
         return;
-    if (!row || !span->depth || span->incomplete || span->measured || stats->needs ||
+
+    struct row *row = span->values.size ? get_split(stats, span) : span->label->row;
+    if (!row || !span->depth || span->incomplete || span->measured || span->idle || !stats->is_plain ||
         is_new_location(row, span) || stats->buckets > MAX_BUCKETS ||
-        span->duration >= stats->slowest[0].slow_enough ||
+        span->duration >= stats->slowest[0]->slow_enough ||
         !histogram_add_near(&row->durations, span->duration)) {
-        measure(stats, span);
+        measure(stats, row, span);
         return;
     }
     stats->totals->spans++;
@@ -204,7 +225,7 @@ static struct wait_site *get_wait_site(struct stats *stats, const struct wait *w
 static void on_measure_wait(void *state, const struct wait *wait)
 {
     struct stats *stats = state;
-    struct wait_site *site = wait->stack ? get_wait_site(stats, wait) : NULL;
+    struct wait_site *site = wait->stack && !wait->label->is_idle ? get_wait_site(stats, wait) : NULL;
 
     stats->totals->waits++;
     stats->totals->stacks_lost += !wait->stack;
@@ -226,6 +247,11 @@ static void on_band(void *state, const struct band *band)
         process->lost += band->lost;
 }
 
+static void on_flow(void *state, const struct flow_point *from, const struct flow_point *to)
+{
+    ranking_note_flow(((struct stats *)state)->slowest[0], from, to);
+}
+
 static void on_thread_end(void *state, uint32_t thread)
 {
     recursion_end_thread(&((struct stats *)state)->recursion, thread);
@@ -233,7 +259,7 @@ static void on_thread_end(void *state, uint32_t thread)
 
 struct sink stats_sink(struct stats *stats)
 {
-    static const struct sink_ops ops = {.band = on_band,
+    static const struct sink_ops ops = {.flow = on_flow, .band = on_band,
                                         .measure = on_measure,
                                         .measure_wait = on_measure_wait,
                                         .thread_end = on_thread_end};
@@ -248,7 +274,7 @@ static void rank_wait_sites(const struct stats *stats, struct report *report)
     TABLE_EACH (&stats->wait_sites, const struct wait_site, site) {
         size_t at = report->wait_site_count;
 
-        if (at == MAX_SLOWEST && site->total <= top[--at]->total)
+        if (at == MAX_LISTED_WAITS && site->total <= top[--at]->total)
             continue;
         report->wait_site_count = at + 1;
         for (; at > 0 && top[at - 1]->total < site->total; at--)
@@ -259,9 +285,8 @@ static void rank_wait_sites(const struct stats *stats, struct report *report)
 
 bool stats_fill_report(struct stats *stats, struct report *report)
 {
-    report->slowest_count = rankings_merge(&stats->slowest[0], &stats->slowest[1], report->slowest);
     rank_wait_sites(stats, report);
-    return rows_sort(stats, report);
+    return rows_sort(stats, report) && incidents_list(stats, report);
 }
 
 static void free_processes(struct stats *stats)
@@ -271,16 +296,18 @@ static void free_processes(struct stats *stats)
     table_free(&stats->processes);
 }
 
+static void end_row_interval(void *context, struct row *row)
+{
+    const struct interval_visitor *visitor = context;
+
+    if (row->interval)
+        visitor->name(visitor->context, row->interval);
+    row_drop_interval(row);
+}
+
 void stats_end_interval(struct stats *stats, const struct interval_visitor *visitor)
 {
-    for (size_t i = 0; i < stats->row_count + COUNT_OF(stats->pooled); i++) {
-        struct row *row =
-            i < stats->row_count ? stats->rows[i] : &stats->pooled[i - stats->row_count];
-
-        if (row->interval)
-            visitor->name(visitor->context, row->interval);
-        row_drop_interval(row);
-    }
+    rows_each(stats, end_row_interval, (void *)visitor);
     TABLE_EACH (&stats->processes, struct process_row, process)
         visitor->process(visitor->context, process);
     free_processes(stats);
@@ -291,7 +318,8 @@ void stats_free(struct stats *stats)
     if (!stats)
         return;
     for (size_t i = 0; i < COUNT_OF(stats->slowest); i++)
-        ranking_clear(&stats->slowest[i]);
+        ranking_free(stats->slowest[i]);
+    free(stats->incidents);
     recursion_free(&stats->recursion);
     rows_free(stats);
     free_processes(stats);

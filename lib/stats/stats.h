@@ -8,33 +8,54 @@
 #include "lib/stats/series.h"
 
 /* What a finished trace comes to: its statistics, and what is missing from it. */
-#define MAX_SLOWEST 5
 #define MAX_RANKED_ROWS 1000
 #define MAX_LISTED_BLIND 256
 #define MAX_LISTED_DEATHS 8
+#define MAX_LISTED_WAITS 5
+#define MAX_CHAIN_LINKS 6
+#define MIN_COMPARED 10 /* spans of a name, for `explain` to tell slow ones from typical ones */
 
 /* A copy of a span, with all that may explain it. */
 struct slow_span {
     struct label *label;
     struct text location;
-    uint64_t begin, duration, overhead, self;
+    uint64_t begin, duration, overhead, self, idle;
     uint32_t pid, tid;
     uint32_t left_out;          /* arguments that did not fit */
     struct argument *arguments; /* with an async span's key first; may be NULL */
     struct text text;
     struct child biggest_child;
     struct measurements measured;
+
+    /* What ties it to other slow spans. */
+    struct slow_span *inner; /* one inside it that has most of its time, or NULL */
+    bool skips_levels;       /* there are more spans between it and the one that has it as `inner` */
+    bool is_on_stack, is_shown;
+    uint64_t serial, root;    /* the second is the serial of the outermost span around it */
+    struct flow_point sender; /* of a flow that arrived in it; its time is 0 if none did */
 };
 
+static inline uint64_t slow_busy_time(const struct slow_span *span)
+{
+    return span->duration - span->idle;
+}
+
 struct ranking {
-    uint64_t slow_enough; /* to be among them */
+    uint64_t slow_enough; /* busy time, to be among them */
+    size_t count, capacity;
+    struct slow_span *spans[]; /* slowest first */
+};
+
+/* A slow span, and a chain of those inside it that had the most of its time. */
+struct incident {
+    const struct slow_span *links[2 * MAX_CHAIN_LINKS];
     size_t count;
-    struct slow_span spans[MAX_SLOWEST]; /* slowest first */
 };
 
 /* The statistics of some spans: those of one label, unless noted. Times cover the complete ones. */
 struct row {
     struct label *label;
+    struct text values;       /* with --by: as in struct span, or OTHER_VALUES */
     uint64_t total, overhead; /* recursion counts once here, and in `measured` */
     uint64_t self, sum;
     struct recursion_entry *recent; /* for `total` on `recent_thread`, to spare a look-up */
@@ -55,12 +76,14 @@ struct row {
     struct ranking *ranking;
     uint64_t unranked_max; /* of the spans from before it had a ranking */
     struct series series;  /* with NEEDS_ROW_SERIES, unless the row is a pool of names */
+    struct row *others;    /* of a row with no values: for those that have lost theirs, or NULL */
+    uint64_t error;        /* at most this much of a value's total is in that row */
     struct row *interval;  /* with NEEDS_INTERVALS: its spans since the interval began, or NULL */
 };
 
-static inline uint64_t row_percentile(const struct row *row, unsigned percent)
+static inline uint64_t row_percentile(const struct row *row, uint32_t millionths)
 {
-    return histogram_percentile_despite(&row->durations, percent, row->cut);
+    return histogram_percentile_despite(&row->durations, millionths, row->cut);
 }
 
 /* What rows are ranked by. */
@@ -107,6 +130,7 @@ struct report {
     const char *stop_reason;
     bool is_whole;       /* no marker is missing, as far as the trace can tell */
     struct text options; /* see EVENT_OPTIONS; absent if the trace does not say */
+    struct string unknown_key; /* a message, if no span has a key of --by or --where */
     struct unfired_event unfired;
     struct snapshots snapshots;
     struct deaths deaths;
@@ -116,16 +140,17 @@ struct report {
     /* From the statistics. */
     const struct row *const *rows; /* by falling total, less overhead */
     size_t row_count;
-    struct slow_span slowest[2 * MAX_SLOWEST]; /* of stack and of async spans, half each at most */
-    size_t slowest_count;
-    const struct wait_site *wait_sites[MAX_SLOWEST]; /* by falling total */
+    uint64_t pooled_value_limit; /* no value has more than this total in OTHER_VALUES; 0 if none */
+    const struct incident *incidents; /* slowest first */
+    size_t incident_count;
+    const struct wait_site *wait_sites[MAX_LISTED_WAITS]; /* by falling total */
     size_t wait_site_count;
 };
 
 struct stats;
 
 /* `needs` is what the other sinks ask for. It adds to `totals`. Returns NULL for lack of memory. */
-struct stats *stats_new(struct totals *totals, unsigned needs);
+struct stats *stats_new(struct totals *totals, const struct filter *filter, unsigned needs);
 struct sink stats_sink(struct stats *stats);
 /* Fills in the report's statistics, which last as long as `stats`. Fails for lack of memory. */
 bool stats_fill_report(struct stats *stats, struct report *report);

@@ -17,6 +17,7 @@ enum {
     TAKES_PAIR = 32,     /* two traces as plain words, with --only, --exclude and --fail-above */
     TAKES_FLIGHT = 64,
     TAKES_TOP = 128,
+    TAKES_SPAN = 256, /* as a plain word after the trace */
 };
 
 /* Says what is wrong if it fails, perhaps listing `subcommands`. Always call options_free(). */
@@ -34,7 +35,7 @@ struct command {
     const char *usage;
 };
 
-extern const struct command top_command, report_command, diff_command, list_command, doctor_command;
+extern const struct command top_command, report_command, explain_command, diff_command, list_command, doctor_command;
 
 /* option_table.c: what each option means. To add one, give it a row in option_specs. */
 #define MAX_OPTIONS 64
@@ -45,6 +46,7 @@ struct parser {
     const struct option_spec *option;
     const char *value;
     enum log_level level;
+    unsigned groups;
     const char *subcommands; /* their names, for a hint */
 };
 
@@ -71,6 +73,14 @@ bool option_choose_target(struct target *target, enum target_kind kind);
 bool option_set_file(struct parser *parser);
 bool option_add_word(struct words *list, const char *word);
 bool option_add_destination(struct options *options, const char *spec);
+
+/* query_options.c: the options that ask a trace. Each says what is wrong if it fails. */
+bool option_add_keys(struct parser *parser);
+bool option_add_condition(struct parser *parser);
+bool option_set_percentiles(struct parser *parser);
+bool option_set_slowest(struct parser *parser);
+/* Once all are known: words the `explain` command that the summary suggests. */
+void options_suggest_explain(struct options *options);
 
 /* inputs.c: the traces that `report` and `diff` read, and their offsets. */
 

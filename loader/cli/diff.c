@@ -40,6 +40,8 @@ static bool read_side(struct side *side, const struct filter *filter)
 
     if (read_trace(side->fd, &reading))
         return false;
+    if (side->profile.pools_values)
+        log_warn("%s has too many values for --by, so its cheap ones are pooled", side->name);
     if (!side->profile.is_whole)
         log_warn("%s is not whole (%s event%s lost, %s past a cap, %s blind interval%s), so counts "
                  "and times may mislead; `tracebpf report` says more",
@@ -99,8 +101,9 @@ static bool print(const struct comparison *comparison)
 static void explain_nothing_in_common(const struct side sides[2], const struct filter *filter)
 {
     const struct side *empty = table_count(&sides[0].profile.timings) ? &sides[1] : &sides[0];
-    const char *remedy = filter->only.count || filter->exclude.count
-                             ? "check --only and --exclude"
+    const char *remedy = filter->where.count ? "check --where"
+                         : filter->only.count || filter->exclude.count ? "check --only and --exclude"
+                         : filter->by.count ? "check --by"
                              : "compare two runs of the same program";
 
     if (table_count(&empty->profile.timings))
@@ -143,7 +146,7 @@ static void warn_of_hangs(const struct comparison *comparison)
         log_warn(
             "%s may have hung: a span with no end was open for %s, and is in no figure; "
             "the longest before took %s",
-            title_make(change->after->name, change->after->group, change->after->has_namesake).text,
+            title_make(change->after->name, change->after->group, change->after->has_namesake, change->after->values).text,
             format_time(change->after->longest_open).text, format_time(change->before->max).text);
     }
 }
@@ -185,6 +188,10 @@ static int compare(const struct side sides[2], const struct options *options)
     struct comparison comparison;
     int status = EXIT_FAILURE;
 
+    if (*sides[0].profile.unknown_key.text && *sides[1].profile.unknown_key.text) {
+        log_error("%s", sides[1].profile.unknown_key.text);
+        return EXIT_FAILURE;
+    }
     if (compare_profiles(&comparison, &sides[0].profile, &sides[1].profile, limit))
         log_error("out of memory");
     else if (!print(&comparison))
@@ -213,6 +220,7 @@ static int run_command(struct options *options)
 
     if (!check_usage(&options->traces))
         return EXIT_USAGE;
+    options->filter.by.omits_ids = true;
     if (open_side(&sides[0], options->traces.words[0]) &&
         open_side(&sides[1], options->traces.words[1]) && read_side(&sides[0], &options->filter) &&
         read_side(&sides[1], &options->filter))

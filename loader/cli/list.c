@@ -59,6 +59,7 @@ static void print_file(struct listing *listing, const struct listed_file *file, 
     const char *indent = listing->heading ? "  " : "";
 
     printf("%s%s\n", indent, printable(text_of(path)).text);
+    listing_print_presets(stdout, &file->usdt, indent);
     print_sites(file->own, indent, "tracebpf.h");
     if (!listing->is_brief)
         source_sites_print(stdout, &file->markers, indent);

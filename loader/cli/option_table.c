@@ -318,13 +318,6 @@ static bool set_sort(struct parser *parser)
     return option_reject(parser, "a column; write rate, total, self, p50, p99, max, lost or name");
 }
 
-static bool set_by(struct parser *parser)
-{
-    parser->options->top.view.by_process = strcmp(parser->value, "process") == 0;
-    return parser->options->top.view.by_process || strcmp(parser->value, "name") == 0 ||
-           option_reject(parser, "a kind of row; write name or process");
-}
-
 static bool set_level(struct parser *parser)
 {
     parser->level = parser->option->letter == 'q' ? LEVEL_WARN : LEVEL_DEBUG;
@@ -355,6 +348,16 @@ const struct option_spec option_specs[] = {
      "keep only these names or groups"},
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "exclude", "GLOB", add_word, TO(filter.exclude),
      "leave out these names or groups"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "where", "'KEY=GLOB'", option_add_condition, 0,
+     "keep such spans and all inside; also !=, > and <"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "by", "KEY[,KEY]", option_add_keys, 0,
+     "split rows by an argument, text, thread, process, parent"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "percentiles", "LIST", option_set_percentiles, 0,
+     "the columns, such as 50,99,99.9"},
+    {TAKES_OUTPUTS, 0, "slowest", "N", option_set_slowest, 0,
+     "how many slow spans to list (5), or to explain"},
+    {TAKES_OUTPUTS | TAKES_PAIR, 0, "idle", "GLOB", add_word, TO(filter.idle),
+     "these wait for work, which is never slow"},
     {TAKES_OUTPUTS, 0, "min-duration", "TIME", set_time, TO(filter.min_duration),
      "draw no shorter span"},
     {TAKES_OUTPUTS, 0, "depth", "N", set_depth, 0, "draw no deeper span; 1 is the top level"},
@@ -400,9 +403,8 @@ const struct option_spec option_specs[] = {
      "top: what each table covers (default: 1s)"},
     {TAKES_TOP, 0, "sort", "COLUMN", set_sort, 0,
      "top: rate, total, self, p50, p99, max, lost or name"},
-    {TAKES_TOP, 0, "by", "name|process", set_by, 0, "top: what a row stands for"},
     {0, 'q', "quiet", NULL, set_level, 0, "only warnings, errors and the Tracing line"},
-    {0, 'v', "verbose", NULL, set_level, 0, "also say what is attached, and how"},
+    {0, 'v', "verbose", NULL, set_level, 0, "also say what is attached; show whole stacks"},
     {0, 'h', "help", NULL, set_flag, TO(help), "print this help"},
     {0, 0, "version", NULL, set_flag, TO(version), "print the version"},
     {0},

@@ -1,7 +1,7 @@
 /* Walks the command line, and checks it as a whole. */
 #include "lib/base/units.h"
 #include "loader/cli/commands.h"
-#include "loader/probes/specs/nearest.h"
+#include "lib/base/nearest.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -206,7 +206,7 @@ static bool complete_report(struct options *options)
 bool options_parse(struct options *options, int argc, char **argv, unsigned groups,
                    const char *subcommands)
 {
-    struct parser parser = {.options = options, .level = LEVEL_INFO, .subcommands = subcommands};
+    struct parser parser = {.options = options, .level = LEVEL_INFO, .groups = groups, .subcommands = subcommands};
     struct option longs[MAX_OPTIONS + 1] = {0};
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
@@ -225,12 +225,15 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned grou
         return false;
     if (options->help || options->version)
         return true;
+    options->filter.view.has_whole_stacks = log_enabled(LEVEL_DEBUG);
     if (groups & TAKES_RECORDING)
-        return complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0,
-                                  groups);
-    for (; valid && optind < argc; optind++)
+        valid = complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0,
+                                   groups);
+    for (; valid && optind < argc && !(groups & TAKES_RECORDING); optind++)
         valid = take_word(&parser, argv + optind, groups);
-    return valid && (!(groups & TAKES_TRACE) || complete_report(options));
+    valid = valid && (!(groups & TAKES_TRACE) || complete_report(options));
+    options_suggest_explain(options);
+    return valid;
 }
 
 void options_free(struct options *options)
@@ -239,6 +242,7 @@ void options_free(struct options *options)
     free(options->traces.words);
     free(options->offsets.words);
     free(options->filter.only.words);
+    free(options->filter.idle.words);
     free(options->filter.exclude.words);
 }
 

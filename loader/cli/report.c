@@ -22,6 +22,7 @@ struct report_job {
 
     uint64_t began, next_status;
     struct totals totals;
+    struct string unknown_key;
     struct output caveats; /* held until the files are safe */
 };
 
@@ -80,6 +81,7 @@ static void on_finish(void *state, const struct report *report)
 
     log_status(NULL);
     job->totals = *report->totals;
+    job->unknown_key = report->unknown_key;
     if (log_enabled(LEVEL_WARN) && !outputs_print(&job->outputs, &summary_format))
         summary_write_caveats(&job->caveats, report);
 }
@@ -112,6 +114,10 @@ static void conclude(struct report_job *job)
               format_time(clock_now() - job->began).text);
     if (job->options->filter.pid_count && totals->processes == 0)
         log_warn("no span is left, since the trace has no such process; check -p, or drop it");
+    else if (*job->unknown_key.text)
+        log_error("%s", job->unknown_key.text);
+    else if (job->options->filter.where.count && totals->spans == 0)
+        log_warn(NO_MATCH);
     else if (totals->filtered && totals->spans == 0)
         log_warn("no span is left; check --only, --exclude, --from and --to, and whether the "
                  "program was paused");
@@ -142,7 +148,7 @@ static int run_command(struct options *options)
         log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
     else if (!error)
         conclude(&job);
-    return !error && written && !interrupted ? EXIT_SUCCESS : EXIT_FAILURE;
+    return !error && written && !interrupted && !*job.unknown_key.text ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command report_command = {

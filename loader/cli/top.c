@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define DEFAULT_INTERVAL SECOND
+#define WHERE_DELAY SECOND /* a span this long is judged by --where before it has ended */
 #define KEYS_HELP "q quit   < > sort   r reverse   p names or processes   space "
 
 struct top {
@@ -17,7 +18,9 @@ struct top {
     struct top_snapshot shown;
     struct top_snapshot unseen; /* takes the intervals while the screen is held */
     struct top_view view;
+    const struct filter *filter;
     uint64_t interval, interval_ends;
+    uint64_t delay; /* of the table, behind the program */
     bool has_screen, is_held;
     size_t row;
     struct output plain;
@@ -87,7 +90,8 @@ static void end_interval(struct top *top, const struct live *live)
 {
     struct top_snapshot *snapshot = top->is_held ? &top->unseen : &top->shown;
 
-    top_take_snapshot(snapshot, live->pipeline, &top->mark, live->now, live->settled, live->lost);
+    top_take_snapshot(snapshot, live->pipeline, top->filter, &top->mark, live->now - top->delay,
+ earlier(live->settled, live->now - top->delay), live->lost);
     if (snapshot->lacks_memory)
         log_warn("out of memory, so an interval is not shown in full");
     /* Intervals keep their rhythm, unless the next would be less than half as long. */
@@ -100,7 +104,7 @@ static void start(void *state, const struct live *live)
 {
     struct top *top = state;
 
-    top->interval_ends = live->now + top->interval;
+    top->interval_ends = live->now + top->delay + top->interval;
     if (top->has_screen)
         terminal_open();
 }
@@ -110,6 +114,7 @@ static const char *poll_mode(void *state, const struct live *live)
     struct top *top = state;
     bool is_due = live->now >= top->interval_ends;
 
+    pipeline_release(live->pipeline, live->now - top->delay);
     if (is_due)
         end_interval(top, live);
     if (!top->has_screen) {
@@ -134,6 +139,8 @@ static void stop(void *state, const struct live *live)
         terminal_close();
         return;
     }
+    top->delay = 0;
+
     bool has_changed =
         top->mark.events != pipeline_totals(live->pipeline)->events || top->mark.lost != live->lost;
     if (top->shown.end.elapsed && !has_changed &&
@@ -171,11 +178,14 @@ static int run_command(struct options *options)
     if (!check_outputs(options))
         return EXIT_USAGE;
     struct top top = {.view = options->top.view,
+.filter = &options->filter,
+.delay = options->filter.where.count ? WHERE_DELAY : 0,
                       .interval = options->top.interval ? options->top.interval : DEFAULT_INTERVAL,
                       .has_screen = terminal_claim()};
     struct mode mode = {.state = &top,
                         .sink = top_sink(),
                         .takes_terminal = true,
+.patience = WAIT_FOR_RELEASE,
                         .start = start,
                         .poll = poll_mode,
                         .stop = stop,

@@ -68,7 +68,7 @@ static void print_pair(FILE *out, const struct usdt_probes *usdt, const struct u
         print_spec(out, begin, list, indent);
 }
 
-static void print_presets(FILE *out, const struct usdt_probes *usdt, const char *indent)
+void listing_print_presets(FILE *out, const struct usdt_probes *usdt, const char *indent)
 {
     struct site_registry *registry = calloc(1, sizeof *registry);
 
@@ -88,7 +88,6 @@ void listing_print(FILE *out, const struct usdt_probes *usdt, const char *indent
         print_probe(out, &usdt->probes[i], indent);
     for (size_t i = 0; i < usdt->probe_count; i++)
         print_pair(out, usdt, &usdt->probes[i], indent);
-    print_presets(out, usdt, indent);
 }
 
 void listing_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent)
@@ -101,7 +100,6 @@ void listing_print_briefly(FILE *out, const struct usdt_probes *usdt, const char
         fprintf(out, "%s  %s:*  %zu probe%s\n", indent,
                 printable(text_of(probes[first].provider)).text, end - first, plural(end - first));
     }
-    print_presets(out, usdt, indent);
 }
 
 bool listing_stands_out(const struct usdt_probes *usdt)

@@ -84,6 +84,7 @@ void add_unfired_probes(struct site_registry *registry, uint64_t time, struct ba
 
 /* listing.c: how `tracebpf list` shows the probes of other providers. */
 /* Each probe with its arguments, then the pairs and presets that suit them. */
+void listing_print_presets(FILE *out, const struct usdt_probes *usdt, const char *indent);
 void listing_print(FILE *out, const struct usdt_probes *usdt, const char *indent);
 /* A line for each provider, then the presets. */
 void listing_print_briefly(FILE *out, const struct usdt_probes *usdt, const char *indent);

@@ -15,7 +15,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define SUMMARY_ROWS 20
 #define MIN_ADVISED_OVERHEAD MILLISECOND
 #define MAX_NAMED_BYSTANDERS 8
 
@@ -65,11 +64,13 @@ void console_begin(struct console *console, uint64_t duration)
     console->last_time = clock_now();
 }
 
-static void show_status(struct console *console, const struct totals *totals)
+static void show_status(struct console *console, const struct pipeline *pipeline)
 {
+    const struct totals *totals = pipeline_totals(pipeline);
+    uint64_t events = pipeline_markers(pipeline);
     uint64_t now = clock_now();
     double seconds = (double)(now - console->last_time + 1) / SECOND;
-    uint64_t rate = (uint64_t)((double)(totals->events - console->last_events) / seconds);
+    uint64_t rate = (uint64_t)((double)(events - console->last_events) / seconds);
     struct winsize window = {0};
     char line[128];
 
@@ -84,7 +85,7 @@ static void show_status(struct console *console, const struct totals *totals)
         line[window.ws_col - 1] = 0;
     log_status(line);
     console->last_time = now;
-    console->last_events = totals->events;
+    console->last_events = events;
 }
 
 static bool is_new_bystander(struct console *console, uint32_t pid)
@@ -199,11 +200,11 @@ static void warn_of_problems(struct console *console)
     name_bystanders(console);
 }
 
-void console_update(struct console *console, const struct totals *totals)
+void console_update(struct console *console, const struct pipeline *pipeline)
 {
     warn_of_problems(console);
     if (console->has_status_line)
-        show_status(console, totals);
+        show_status(console, pipeline);
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -213,11 +214,12 @@ static void on_finish(void *state, const struct report *report)
     bool is_repeat = outputs_print(console->outputs, &summary_format);
 
     find_inflated(console, report);
+    console->unknown_key = report->unknown_key;
+    console->has_conditions = report->filter->where.count;
     output_init(&console->summary, STDERR_FILENO, false);
     if (log_enabled(LEVEL_INFO) && !is_repeat) {
         output_string(&console->summary, "\n");
-        summary_write_table(&console->summary, report, SUMMARY_ROWS);
-        summary_write_totals(&console->summary, report);
+        summary_write(&console->summary, report, SUMMARY_ROWS);
     } else if (log_enabled(LEVEL_WARN)) {
         if (!is_repeat)
             summary_write_deaths(&console->summary, report, true);
@@ -238,7 +240,11 @@ static void explain_silence(const struct console *console, const struct totals *
 {
     const struct target *target = console->coverage->target;
 
-    if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
+    if (totals->events && *console->unknown_key.text)
+        log_warn("%s", console->unknown_key.text);
+    else if (totals->events && totals->spans == 0 && console->has_conditions)
+        log_warn(NO_MATCH);
+    else if (totals->events && totals->filtered >= totals->events && totals->spans == 0)
         log_warn("every event was left out; check --only and --exclude%s",
                  console->program->shared->start_paused
                      ? ", and that the program reaches TRACEBPF_RESUME()"

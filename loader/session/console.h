@@ -21,13 +21,15 @@ struct console {
     uint32_t bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
     struct string advice;  /* on a span that markers inflate, for the end */
+    struct string unknown_key; /* as in struct report */
+    bool has_conditions;
     struct output summary; /* held until the files are safe */
 };
 
 /* Prints the line that scripts wait for. */
 void console_begin(struct console *console, uint64_t duration);
 /* Call a few times a second. */
-void console_update(struct console *console, const struct totals *totals);
+void console_update(struct console *console, const struct pipeline *pipeline);
 /* A sink that takes the final report. */
 struct sink console_sink(struct console *console);
 /* Waits until the messages so far are written, and prints later ones directly. */

@@ -166,7 +166,7 @@ static int build(struct dumper *dumper)
     struct dump *dump = dumper->dump;
     struct outputs *outputs = &dumper->outputs;
     struct pipeline_setup setup = {&dumper->options->filter, outputs->sinks, outputs->count,
-                                   quota_limit(outputs)};
+                                   .limit = quota_limit(outputs)};
     struct pipeline *pipeline = pipeline_new(&setup, dump->clip.start);
     struct batch notices = {0};
 
@@ -330,6 +330,7 @@ static int run(struct flight *flight, struct options *options)
     struct mode mode = {.state = flight,
                         .sink = recorder_sink(flight->recorder),
                         .takes_outputs = true,
+.patience = WAIT_FOR_NOTHING,
                         .start = start,
                         .poll = poll_mode,
                         .finish = finish};

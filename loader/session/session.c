@@ -163,7 +163,8 @@ static bool start_pipeline(struct session *session, uint64_t start)
         session->filter.min_duration = session->filter.depth = 0;
     session->pipeline =
         pipeline_new(&(struct pipeline_setup){&session->filter, session->sinks, count,
-                                              quota_limit(&session->outputs)},
+                                              quota_limit(&session->outputs),
+ mode ? mode->patience : WAIT_FOR_ENDS},
                      start);
     if (!session->pipeline)
         return log_failure("out of memory");
@@ -227,9 +228,10 @@ static const char *reason_to_stop(struct session *session, uint64_t now)
 
 static void tick(struct session *session)
 {
+    pipeline_release(session->pipeline, 0);
     outputs_flush(&session->outputs);
     pipeline_check_limit(session->pipeline);
-    console_update(&session->console, pipeline_totals(session->pipeline));
+    console_update(&session->console, session->pipeline);
     if (session->launch.exited && !session->reported_daemon &&
         session->program.shared->targets > 0) {
         log_info("The command has exited; tracing its descendants until they exit, or Ctrl-C.");
@@ -284,6 +286,7 @@ static void take_rest(struct session *session)
     }
     for (bool is_done = false; !is_done; pipeline_add_batch(pipeline, &session->batch))
         is_done = drain_finish(drain, &session->batch);
+    pipeline_release_all(pipeline, session->program.shared->until);
 
     uint64_t placed = pipeline_totals(pipeline)->lost;
     if (drain_lost(drain) > placed)

@@ -1,5 +1,5 @@
 /* The syntax of specs, and the presets. */
-#include "loader/probes/specs/nearest.h"
+#include "lib/base/nearest.h"
 #include "loader/probes/specs/rules.h"
 #include "tests/unit/support/test.h"
 

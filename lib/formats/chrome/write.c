@@ -168,9 +168,8 @@ static struct output *open_async(struct chrome *chrome, const struct head *head)
     return output;
 }
 
-__attribute__((flatten)) static void on_span(void *state, const struct span *span)
+__attribute__((flatten)) static void write_span(struct chrome *chrome, const struct span *span)
 {
-    struct chrome *chrome = state;
     struct output *output = chrome->writer.output;
 
     if (span->depth) {
@@ -193,6 +192,22 @@ __attribute__((flatten)) static void on_span(void *state, const struct span *spa
         open_async(chrome, &head);
     }
     output_end_record(output, "}");
+}
+
+NOINLINE static void write_span_with_values(struct chrome *chrome, struct span span)
+{
+    char title[MAX_SLICE_TITLE];
+
+    span.name = timeline_title(&span, title);
+    write_span(chrome, &span);
+}
+
+static void on_span(void *state, const struct span *span)
+{
+    if (span->values.size)
+        write_span_with_values(state, *span);
+    else
+        write_span(state, span);
 }
 
 static void write_point(struct chrome *chrome, const char *phase, const struct point *point)

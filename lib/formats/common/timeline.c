@@ -101,6 +101,21 @@ static void keys_visit(const struct argument *arguments, const struct reserved_k
     }
 }
 
+struct text timeline_title(const struct span *span, char buffer[MAX_SLICE_TITLE])
+{
+    char values[MAX_SPLIT_TITLE], whole[NAME_MAX_BYTES + MAX_SPLIT_TITLE + sizeof ": "];
+    char *end = whole;
+
+    if (!span->values.size)
+        return span->name;
+    text_copy(&end, span->name);
+    text_copy(&end, TEXT(": "));
+    text_copy(&end, split_title(span->split, span->values, false, values));
+
+    struct text title = text_cut((struct text){whole, (size_t)(end - whole)}, MAX_SLICE_TITLE, buffer);
+    return title.data == buffer ? title : text_copy(&buffer, title);
+}
+
 const char *timeline_flag(enum incomplete flag)
 {
     return flag == NO_BEGIN ? "no begin" : flag == NO_END ? "no end" : "gap";

@@ -14,6 +14,11 @@ struct reserved_keys {
     size_t count;
 };
 
+#define MAX_SLICE_TITLE NAME_MAX_BYTES
+
+/* A span's name, followed by its values for --by, such as "query: BEGIN". */
+struct text timeline_title(const struct span *span, char buffer[MAX_SLICE_TITLE]);
+
 /* "no begin", "no end" or "gap". */
 const char *timeline_flag(enum incomplete flag);
 

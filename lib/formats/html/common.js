@@ -35,10 +35,11 @@ function formatTime(ns) {
 }
 
 // <bdi> keeps right-to-left text from reordering its neighbours.
-function titleOf({name, group, isAsync}) {
+function titleOf({name, group, isAsync, values}) {
   const title = element('span', 'title', element('bdi', 'name', name));
   if (group !== 'Default') title.append(element('bdi', 'group', group));
   if (isAsync) title.append(element('span', 'group', 'async'));
+  if (values) title.append(' ', element('bdi', 'name', values));
   return title;
 }
 

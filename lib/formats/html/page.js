@@ -18,7 +18,7 @@ function showTotals({totals, caveats, stopReason, isWhole}) {
 }
 
 function show(data) {
-  const table = new Table(data.rows);
+  const table = new Table(data.rows, data.percentiles);
   const flame = new Flame(data.frames);
   const search = byId('search');
 

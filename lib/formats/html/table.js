@@ -4,9 +4,6 @@ const COLUMNS = {
   total: 'Time in these spans; recursion counts once',
   self: 'Total, less the time in the spans inside and the overhead',
   mean: 'Mean duration',
-  p50: 'Half of the spans took no longer',
-  p99: '99% of the spans took no longer',
-  max: 'The slowest',
 };
 const OVERHEAD_COLUMN = {
   overhead: 'What tracing added to the total, by estimate. Sorting by total leaves it out',
@@ -20,10 +17,12 @@ const SCHED_COLUMNS = {
 const FIRST_ROWS = 200;
 
 class Table {
-  constructor(rows) {
+  constructor(rows, percentiles) {
     this.rows = rows;
     const ifAny = (key, columns) => rows.some(row => key in row) ? columns : {};
-    this.columns = {...COLUMNS, ...ifAny('overhead', OVERHEAD_COLUMN), ...ifAny('cpu', SCHED_COLUMNS)};
+    const asked = percentiles.map(key => [key, `${key.slice(1)}% of the spans took no longer`]);
+    this.columns = {...COLUMNS, ...Object.fromEntries(asked), max: 'The slowest',
+                    ...ifAny('overhead', OVERHEAD_COLUMN), ...ifAny('cpu', SCHED_COLUMNS)};
     this.open = new Set();
     this.largest = rows.reduce((most, row) => Math.max(most, row.total), 1);
     this.headings = new Map(Object.keys(this.columns).map(key => [key, this.heading(key)]));
@@ -60,8 +59,9 @@ class Table {
   }
 
   draw() {
-    const found = this.rows.filter(({name, group}) =>
-      matches(name, this.query) || (group !== 'Default' && matches(group, this.query)));
+    const found = this.rows.filter(({name, group, values}) =>
+      matches(name, this.query) || matches(values ?? '', this.query) ||
+      (group !== 'Default' && matches(group, this.query)));
     const body = byId('table').tBodies[0];
     const end = byId('table-end');
 

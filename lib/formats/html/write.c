@@ -120,13 +120,12 @@ static void write_slow_span(struct output *output, const struct slow_span *span,
     output_string(output, "}");
 }
 
-static void write_slowest(struct output *output, const struct slow_span *spans, size_t count,
-                          bool have_titles, uint64_t start)
+static void write_incidents(struct output *output, const struct report *report)
 {
     output_string(output, ",\"slowest\":[");
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < report->incident_count; i++) {
         output_string(output, i ? "," : "");
-        write_slow_span(output, &spans[i], have_titles, start);
+        write_slow_span(output, report->incidents[i].links[0], true, report->totals->start);
     }
     output_string(output, "]");
 }
@@ -180,11 +179,15 @@ static void write_percentile(struct output *output, const char *key, uint64_t ti
         write_member(output, key, time);
 }
 
-static void write_row(struct output *output, const struct row *row, bool shows_overhead)
+static void write_row(struct output *output, const struct row *row, const struct filter *filter, bool shows_overhead)
 {
+    const struct percentiles *asked = &filter->view.percentiles;
+    char values[MAX_SPLIT_TITLE];
     const struct histogram *durations = &row->durations;
 
     write_title(output, "{", row->label);
+    if (row->values.size)
+        write_text(output, ",\"values\":", split_title(&filter->by, row->values, true, values));
     write_member(output, "count", durations->count);
     write_member(output, "incomplete", row->incomplete);
     write_member(output, "total", row->total);
@@ -196,8 +199,12 @@ static void write_row(struct output *output, const struct row *row, bool shows_o
     output_string(output, row->has_other_locations ? ",\"hasOtherLocations\":true" : "");
     write_member(output, "mean", row_mean(row));
     write_member(output, "min", durations->min);
-    write_percentile(output, "p50", row_percentile(row, 50));
-    write_percentile(output, "p99", row_percentile(row, 99));
+    write_percentile(output, "p50", row_percentile(row, P50));
+    write_percentile(output, "p99", row_percentile(row, P99));
+    for (const uint32_t *percentile = asked->list; percentile < asked->list + asked->count; percentile++) {
+        if (*percentile != P50 && *percentile != P99)
+            write_percentile(output, format_percentile(*percentile).text, row_percentile(row, *percentile));
+    }
     write_member(output, "max", durations->max);
     EACH_MEASUREMENT (~0U, which) {
         if (row->measured[which].spans)
@@ -224,11 +231,14 @@ static void write_ranking(struct output *output, const struct row *row, bool is_
                           uint64_t start)
 {
     const struct ranking *ranking = is_wanted ? row->ranking : NULL;
-    size_t count = 0;
 
-    while (ranking && count < ranking->count && ranking->spans[count].duration >= row->unranked_max)
-        count++;
-    write_slowest(output, ranking ? ranking->spans : NULL, count, false, start);
+    output_string(output, ",\"slowest\":[");
+    for (size_t i = 0;
+         ranking && i < ranking->count && ranking->spans[i]->duration >= row->unranked_max; i++) {
+        output_string(output, i ? "," : "");
+        write_slow_span(output, ranking->spans[i], false, start);
+    }
+    output_string(output, "]");
 }
 
 static void on_finish(void *state, const struct report *report)
@@ -237,6 +247,7 @@ static void on_finish(void *state, const struct report *report)
     struct writer *writer = &paths->writer;
     struct output *output = writer->output;
     uint64_t start = report->totals->start;
+    struct percentiles percentiles = view_percentiles(&report->filter->view);
     bool shows_overhead = false;
 
     for (size_t i = 0; i < report->row_count; i++)
@@ -247,11 +258,15 @@ static void on_finish(void *state, const struct report *report)
     output_printf(output, ",\"isWhole\":%s", report->is_whole ? "true" : "false");
     write_prose(writer, report, "totals", summary_write_totals);
     write_prose(writer, report, "caveats", summary_write_caveats);
-    write_slowest(output, report->slowest, report->slowest_count, true, start);
+    write_incidents(output, report);
+    output_string(output, ",\"percentiles\":[");
+    for (size_t i = 0; i < percentiles.count; i++)
+        output_printf(output, "%s\"%s\"", i ? "," : "", format_percentile(percentiles.list[i]).text);
+    output_string(output, "]");
     output_string(output, ",\n\"rows\":[");
     for (size_t i = 0; i < report->row_count; i++) {
         output_string(output, i ? ",\n" : "\n");
-        write_row(output, report->rows[i], shows_overhead);
+        write_row(output, report->rows[i], report->filter, shows_overhead);
         write_ranking(output, report->rows[i], i < MAX_RANKED_ROWS, start);
         output_end_record(output, "}");
     }

@@ -103,9 +103,10 @@ static void on_span(void *state, const struct span *span)
     struct perfetto *file = state;
     uint64_t track = span->depth ? tracks_thread(&file->tracks, span->pid, span->tid)
                                  : tracks_async(&file->tracks, span);
+    char title[MAX_SLICE_TITLE];
 
     open_event(file, TYPE_BEGIN, track, span->begin);
-    write_label(file, span->name, span->group);
+    write_label(file, timeline_title(span, title), span->group);
     timeline_arguments(span, NULL, write_argument, &file->packets);
     close_event(file);
     open_event(file, TYPE_END, track, span->end);

@@ -25,7 +25,8 @@ static struct title title_of(const struct change *change)
     bool may_have_namesake = timing->has_namesake || timing == change->before || !change->before ||
                              change->before->has_namesake;
 
-    return title_make(timing->name, timing->group, timing->is_async && may_have_namesake);
+    return title_make(timing->name, timing->group, timing->is_async && may_have_namesake,
+ timing->values);
 }
 
 static struct figure format_duration(double ns)
@@ -70,24 +71,27 @@ static void print_growth(struct output *output, const struct change *change, dou
     output_printf(output, " %-6s", has_growth ? format_share(growth(before, after), "+").text : "");
 }
 
-static void print_row(struct output *output, const struct change *change, int column)
+static void print_time(struct output *output, const struct change *change, double before,
+                       double after)
+{
+    output_printf(output, " %8s",
+                  after != (double)PERCENTILE_UNKNOWN ? format_duration(after).text : "?");
+    print_growth(output, change, before, after);
+}
+
+static void print_row(struct output *output, const struct change *change, int column,
+                      size_t percentiles)
 {
     const struct timing *after = change_timing(change);
     const struct timing *before = change->before ? change->before : after;
-    const double times[][2] = {{before->mean, after->mean},
-                               {(double)before->p50, (double)after->p50},
-                               {(double)before->p99, (double)after->p99}};
     struct title title = title_of(change);
 
     output_printf(output, "%s%*s %8" PRIu64, title.text,
                   title.width < column ? column - title.width : 0, "", after->count);
     print_growth(output, change, (double)before->count, (double)after->count);
-    for (size_t i = 0; i < COUNT_OF(times); i++) {
-        bool is_known = times[i][1] != (double)PERCENTILE_UNKNOWN;
-
-        output_printf(output, " %8s", is_known ? format_duration(times[i][1]).text : "?");
-        print_growth(output, change, times[i][0], times[i][1]);
-    }
+    print_time(output, change, before->mean, after->mean);
+    for (size_t i = 0; i < percentiles; i++)
+        print_time(output, change, (double)before->shown[i], (double)after->shown[i]);
     output_printf(output, " %9s  %s",
                   change->verdict == VERDICT_INCOMPARABLE
                       ? ""
@@ -106,14 +110,16 @@ static void print_table(struct output *output, const struct comparison *comparis
     int column = (int)strlen("name");
 
     for (size_t i = 0; i < comparison->count; i++) {
-        int width = title_of(&comparison->changes[i]).width;
-        if (width > column && width <= MAX_NAME_COLUMN)
-            column = width;
+        struct title title = title_of(&comparison->changes[i]);
+
+        column = title_widen(&title, column);
     }
-    output_printf(output, "%-*s %8s %15s %15s %15s %16s  verdict\n", column, "name", "count",
-                  "mean", "p50", "p99", "effect");
+    output_printf(output, "%-*s %8s %15s", column, "name", "count", "mean");
+    for (size_t i = 0; i < comparison->percentiles.count; i++)
+        output_printf(output, " %15s", format_percentile(comparison->percentiles.list[i]).text);
+    output_printf(output, " %16s  verdict\n", "effect");
     for (size_t i = 0; i < comparison->count; i++)
-        print_row(output, &comparison->changes[i], column);
+        print_row(output, &comparison->changes[i], column, comparison->percentiles.count);
     output_string(output, "\n");
 }
 

@@ -2,53 +2,24 @@
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
 #include "lib/formats/text/summary.h"
+#include "lib/model/call_stack.h"
 
 #include <inttypes.h>
 
 #define INDENT "           "
-#define MAX_SHOWN_ARGUMENTS 8
-#define MAX_SHOWN_STRING 80
 #define MAX_SHOWN_FRAME 160
-
-static struct string shown(struct text text, size_t limit)
-{
-    return printable(text_cut(text, limit, (char[MAX_SHOWN_FRAME]){0}));
-}
-
-static void write_argument(struct output *output, const struct argument *argument, bool is_first)
-{
-    output_printf(output, "%s%s", is_first ? INDENT : ", ",
-                  shown(argument->key, MAX_SHOWN_STRING).text);
-    if (argument->value.type == VALUE_INT)
-        output_printf(output, "=%" PRId64, argument->value.integer);
-    else if (argument->value.type == VALUE_DOUBLE)
-        output_printf(output, "=%g", argument->value.real);
-    else
-        output_printf(output, "=\"%s\"", shown(argument->value.string, MAX_SHOWN_STRING).text);
-}
-
-static void write_arguments(struct output *output, const struct slow_span *span)
-{
-    struct argument text = {span->arguments, TEXT("text"), {VALUE_STRING, .string = span->text}};
-    size_t count = 0;
-
-    for (const struct argument *argument = span->text.size ? &text : text.next; argument;
-         argument = argument->next, count++) {
-        if (count < MAX_SHOWN_ARGUMENTS)
-            write_argument(output, argument, count == 0);
-    }
-    size_t more = span->left_out + (count > MAX_SHOWN_ARGUMENTS ? count - MAX_SHOWN_ARGUMENTS : 0);
-    if (count && more)
-        output_printf(output, ", and %zu more", more);
-    if (count)
-        output_string(output, "\n");
-}
+#define MAX_FOLDED_FRAMES 5
+#define MIN_CHILD_SHARE 10 /* a child with under a tenth of the time explains nothing */
 
 /* Such as "cpu 1.2 ms, runnable 0 ns, blocked 3.4 ms, 1 context switch": times, and then counts. */
-static void write_measurements(struct output *output, const struct measurements *measured)
+static void write_measurements(struct output *output, const struct label *whose,
+                               const struct measurements *measured)
 {
-    const char *separator = INDENT;
+    const char *separator = "";
 
+    if (measured->known)
+        output_printf(output, INDENT "%s%s", whose ? title_of_label(whose).text : "",
+                      whose ? ": " : "");
     for (int wants_counts = 0; wants_counts < 2; wants_counts++) {
         EACH_MEASUREMENT (measured->known, which) {
             const struct measurement_type *type = &measurement_types[which];
@@ -69,41 +40,99 @@ static void write_measurements(struct output *output, const struct measurements 
     output_string(output, measured->known ? "\n" : "");
 }
 
-static void write_slow_span(struct output *output, const struct slow_span *span, uint64_t start)
+/* The arguments go on a line of their own if a terminal would cut too much of them. */
+static void write_line(struct output *output, struct string line, const char *separator,
+                       const struct slow_span *span)
 {
-    const struct child *child = &span->biggest_child;
+    struct string arguments = plain_arguments(span->text, span->arguments, span->left_out);
 
-    output_printf(output, "%9s  %s, at %s in pid %" PRIu32 ", tid %" PRIu32 "\n",
-                  format_time(span->duration).text, title_of_label(span->label).text,
-                  format_time(span->begin > start ? span->begin - start : 0).text, span->pid,
-                  span->tid);
-    write_arguments(output, span);
-    if (child->label)
-        output_printf(output, INDENT "biggest child: %s, %s\n", title_of_label(child->label).text,
-                      format_time(child->duration).text);
-    if (overhead_matters(span->overhead, span->duration))
-        output_printf(output, INDENT "overhead: %s\n", format_time(span->overhead).text);
-    write_measurements(output, &span->measured);
+    if (*arguments.text && output->columns &&
+        text_width(line.text) + text_width(arguments.text) + 2 > output->columns) {
+        plain_cut(arguments.text, output->columns - (int)strlen(INDENT));
+        separator = "\n" INDENT;
+    }
+    output_printf(output, "%s%s%s\n", line.text, *arguments.text ? separator : "", arguments.text);
+}
+
+static struct string describe_link(const struct slow_span *span, const struct slow_span *outer,
+                                   int level)
+{
+    struct string line = string_format("%9s  %*s%s%s", format_time(slow_busy_time(span)).text,
+                                       2 * level, "", span->skips_levels ? "... " : "",
+                                       title_of_label(span->label).text);
+
+    if (span->idle)
+        string_append(line.text, " (and %s idle)", format_time(span->idle).text);
+    if (outer && outer->pid != span->pid)
+        string_append(line.text, " in pid %" PRIu32 ", tid %" PRIu32, span->pid, span->tid);
+    else if (outer && outer->tid != span->tid)
+        string_append(line.text, " in tid %" PRIu32, span->tid);
+    return line;
+}
+
+static void write_incident(struct output *output, const struct incident *incident, uint64_t start)
+{
+    const struct slow_span *head = incident->links[0];
+    const struct slow_span *last = incident->links[incident->count - 1];
+    const struct slow_span *telling = head; /* the innermost that has half of the time */
+    const struct child *child = &last->biggest_child;
+    struct string line = describe_link(head, NULL, 0);
+
+    string_append(line.text, ", at %s in pid %" PRIu32 ", tid %" PRIu32,
+                  format_time(later(head->begin, start) - start).text, head->pid, head->tid);
+    write_line(output, line, ": ", head);
+    for (size_t i = 1; i < incident->count; i++) {
+        const struct slow_span *link = incident->links[i];
+
+        write_line(output, describe_link(link, incident->links[i - 1], (int)i), ": ", link);
+        if (slow_busy_time(link) >= slow_busy_time(head) / 2 || !telling->measured.known)
+            telling = link;
+    }
+    bool shows_child = child->label && !child->label->is_idle &&
+                       child->duration <= slow_busy_time(last) &&
+                       child->duration >= slow_busy_time(last) / MIN_CHILD_SHARE;
+    if (shows_child)
+        output_printf(output, "%9s  %*s%s\n", format_time(child->duration).text,
+                      2 * (int)incident->count, "", title_of_label(child->label).text);
+    if (overhead_matters(head->overhead, head->duration))
+        output_printf(output, INDENT "overhead: %s\n", format_time(head->overhead).text);
+    write_measurements(output, telling == last && !shows_child ? NULL : telling->label,
+                       &telling->measured);
 }
 
 void summary_write_slowest(struct output *output, const struct report *report)
 {
-    if (report->slowest_count)
+    if (report->incident_count)
         output_string(output, "\nSlowest spans:\n");
-    for (size_t i = 0; i < report->slowest_count; i++)
-        write_slow_span(output, &report->slowest[i], report->totals->start);
+    for (size_t i = 0; i < report->incident_count; i++)
+        write_incident(output, &report->incidents[i], report->totals->start);
 }
 
-static void write_frames(struct output *output, struct text stack)
+static struct string shown_frame(struct text frame)
 {
-    for (const char *line = stack.data, *end = line + stack.size; line < end;) {
-        const char *stop = memchr(line, '\n', (size_t)(end - line));
-        size_t size = (size_t)((stop ? stop : end) - line);
+    return printable(text_cut(frame, MAX_SHOWN_FRAME, (char[MAX_SHOWN_FRAME]){0}));
+}
 
-        output_printf(output, INDENT "%s\n",
-                      shown((struct text){line, size}, MAX_SHOWN_FRAME).text);
-        line += size + (stop != NULL);
+/* The program's own functions on one line, after the one that they called. */
+static void write_folded(struct output *output, struct text frames)
+{
+    struct text called = text_of(NULL);
+    size_t count = 0;
+
+    output_string(output, INDENT);
+    for (struct stack_line line; call_stack_next(&frames, &line);) {
+        if (!line.is_own) {
+            called = count || (line.is_kernel && called.data) ? called : line.function;
+            continue;
+        }
+        if (!count && called.data)
+            output_printf(output, "%s < ", shown_frame(called).text);
+        if (count <= MAX_FOLDED_FRAMES)
+            output_printf(output, "%s%s", count ? " < " : "",
+                          count < MAX_FOLDED_FRAMES ? shown_frame(line.function).text : "...");
+        count++;
     }
+    output_printf(output, "%s\n", count ? "" : "(no frame of the program's own; see -v)");
 }
 
 void summary_write_waits(struct output *output, const struct report *report)
@@ -112,11 +141,55 @@ void summary_write_waits(struct output *output, const struct report *report)
         output_string(output, "\nWhere spans blocked longest:\n");
     for (size_t i = 0; i < report->wait_site_count; i++) {
         const struct wait_site *site = report->wait_sites[i];
+        struct text frames = site->stack->frames;
 
         output_printf(output, "%9s  %s, in %s wait%s of at most %s\n",
                       format_time(site->total).text, title_of_label(site->label).text,
                       format_count(site->count).text, plural(site->count),
                       format_time(site->max).text);
-        write_frames(output, site->stack->frames);
+        if (!report->filter->view.has_whole_stacks) {
+            write_folded(output, frames);
+            continue;
+        }
+        for (struct stack_line line; call_stack_next(&frames, &line);)
+            output_printf(output, INDENT "%s\n", shown_frame(line.whole).text);
     }
+}
+
+static uint64_t count_of_label(const struct report *report, const struct label *label)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < report->row_count; i++)
+        count += report->rows[i]->label == label ? report->rows[i]->durations.count : 0;
+    return count;
+}
+
+/* The outermost span of the slowest incident that has enough others to be compared with. */
+static const struct label *find_explainable(const struct report *report)
+{
+    for (size_t i = 0; i < report->incident_count; i++) {
+        for (size_t link = 0; link < report->incidents[i].count; link++) {
+            const struct label *label = report->incidents[i].links[link]->label;
+
+            if (count_of_label(report, label) >= MIN_COMPARED)
+                return label;
+        }
+    }
+    return NULL;
+}
+
+void summary_write_next(struct output *output, const struct report *report)
+{
+    const char *command = report->filter->view.command;
+    const struct label *label = find_explainable(report);
+
+    if (!report->incident_count || !command)
+        return;
+
+    struct text name = (label ? label : report->incidents[0].links[0]->label)->name;
+    bool is_option = name.size && name.data[0] == '-';
+    output_printf(output, "Next: %s%s%s %s%s\n", command,
+                  !label && is_option ? " --slowest 1" : "", is_option ? " --" : "",
+                  plain_shell_word(name).text, label || is_option ? "" : " --slowest 1");
 }

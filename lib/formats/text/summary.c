@@ -9,91 +9,10 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define MAX_SHOWN_BLIND 5
 #define MAX_SHOWN_LEAKS 5
-
-static void write_measurements(struct output *output, const struct row *row, uint32_t measured)
-{
-    uint64_t scheduled = row->measured[MEASUREMENT_CPU].spans;
-
-    EACH_MEASUREMENT (measured, which) {
-        uint64_t sum = row->measured[which].sum;
-        struct figure figure = measurement_types[which].unit == UNIT_NANOSECONDS
-                                   ? format_time(sum)
-                                   : format_count(sum);
-
-        if (!measurement_types[which].is_usually_zero)
-            output_printf(output, " %8s", row->measured[which].spans ? figure.text : "-");
-    }
-    if (scheduled && scheduled < row->durations.count)
-        output_printf(output, "  (of %" PRIu64 ")", scheduled);
-    if (row->measured[MEASUREMENT_UNKNOWN].sum)
-        output_printf(output, "  (%s unknown)",
-                      format_time(row->measured[MEASUREMENT_UNKNOWN].sum).text);
-}
-
-static void write_row(struct output *output, const struct row *row, int column, uint32_t measured,
-                      bool has_overhead)
-{
-    const struct histogram *durations = &row->durations;
-    const uint64_t times[] = {
-        row->total,    row->self, row_mean(row), row_percentile(row, 50), row_percentile(row, 99),
-        durations->max};
-    struct title title = title_of_label(row->label);
-
-    output_printf(output, "%s%*s %9" PRIu64, title.text,
-                  title.width < column ? column - title.width : 0, "", durations->count);
-    for (size_t i = 0; i < COUNT_OF(times); i++)
-        output_printf(output, " %8s", durations->count ? format_known_time(times[i]).text : "-");
-    if (has_overhead)
-        output_printf(output, " %8s", durations->count ? format_time(row->overhead).text : "-");
-    write_measurements(output, row, measured);
-    if (row->incomplete)
-        output_printf(output, "  +%" PRIu64 " incomplete", row->incomplete);
-    /* Or a hang would hide behind healthy figures. */
-    if (durations->count && row->longest_open / 2 > durations->max)
-        output_printf(output, ", one open for %s", format_time(row->longest_open).text);
-    output_end_record(output, "\n");
-}
-
-bool row_has_overhead(const struct report *report, const struct row *row)
-{
-    return overhead_matters(row->overhead, row->total) &&
-           row->overhead > row_net_total(report->rows[0]) / 100;
-}
-
-void summary_write_table(struct output *output, const struct report *report, size_t max_rows)
-{
-    size_t shown = report->row_count < max_rows ? report->row_count : max_rows;
-    int column = (int)strlen("name");
-    bool has_overhead = false;
-
-    if (shown == 0)
-        return;
-    for (size_t i = 0; i < shown; i++) {
-        int width = title_of_label(report->rows[i]->label).width;
-        if (width > column && width <= MAX_NAME_COLUMN)
-            column = width;
-        has_overhead |= row_has_overhead(report, report->rows[i]);
-    }
-    output_printf(output, "%-*s %9s %8s %8s %8s %8s %8s %8s", column, "name", "count", "total",
-                  "self", "mean", "p50", "p99", "max");
-    output_string(output, has_overhead ? " overhead" : "");
-    EACH_MEASUREMENT (report->totals->measured, which) {
-        if (!measurement_types[which].is_usually_zero)
-            output_printf(output, " %8s", measurement_types[which].title);
-    }
-    output_string(output, "\n");
-    for (size_t i = 0; i < shown; i++)
-        write_row(output, report->rows[i], column, report->totals->measured, has_overhead);
-    if (shown < report->row_count)
-        output_printf(output, "... and %zu more; -o summary:FILE lists all\n",
-                      report->row_count - shown);
-    summary_write_waits(output, report);
-    summary_write_slowest(output, report);
-    output_string(output, "\n");
-}
 
 static void write_blind(struct output *output, const struct report *report)
 {
@@ -124,15 +43,37 @@ static void write_count(struct output *output, uint64_t count, const char *noun,
 
 static bool has_unknown_percentile(const struct report *report)
 {
+    struct percentiles percentiles = view_percentiles(&report->filter->view);
+
     for (size_t i = 0; i < report->row_count; i++) {
         const struct row *row = report->rows[i];
 
-        if (row->cut && row->durations.count &&
-            (row_percentile(row, 50) == PERCENTILE_UNKNOWN ||
-             row_percentile(row, 99) == PERCENTILE_UNKNOWN))
-            return true;
+        for (size_t p = 0; row->cut && row->durations.count && p < percentiles.count; p++) {
+            if (row_percentile(row, percentiles.list[p]) == PERCENTILE_UNKNOWN)
+                return true;
+        }
     }
     return false;
+}
+
+static void write_pooled_values(struct output *output, const struct report *report)
+{
+    size_t exact = 0, split = 0;
+
+    if (!report->pooled_value_limit)
+        return;
+    for (size_t i = 0; i < report->row_count; i++) {
+        const struct row *row = report->rows[i];
+        bool is_split = row->values.size && !text_equal(row->values, OTHER_VALUES);
+
+        split += is_split;
+        exact += is_split && !row->error;
+    }
+    output_printf(output,
+                  "Too many values for --by: cheap ones are pooled as (other values), where none "
+                  "has over %s. Of the %s that have rows, %s are exact.\n",
+                  format_time(report->pooled_value_limit).text, format_count(split).text,
+                  format_count(exact).text);
 }
 
 void summary_write_caveats(struct output *output, const struct report *report)
@@ -172,6 +113,9 @@ void summary_write_caveats(struct output *output, const struct report *report)
                 "dropped, as the coroutine could not be told; fire arguments in its own body");
     write_count(output, totals->stray_ends, "scope end",
                 "ignored, as a goto jumped past the begin; put the scope in a block of its own");
+    write_count(output, totals->matched_late, "span",
+                "met --where too late to keep all that was inside; report on a capture instead");
+    write_pooled_values(output, report);
     if (totals->recursion_capped)
         output_string(output, "Too many threads and names: totals may count recursion twice.\n");
 }
@@ -186,7 +130,7 @@ static void write_leaks(struct output *output, const struct report *report)
         if (row->leaked_at.size && count++ < MAX_SHOWN_LEAKS)
             output_printf(output, "The end was skipped for %s span%s of %s, begun at %s.\n",
                           format_count(row->leaked).text, plural(row->leaked),
-                          title_of_label(row->label).text, printable(row->leaked_at).text);
+                          title_of_row(row, &report->filter->by).text, printable(row->leaked_at).text);
     }
     if (count > MAX_SHOWN_LEAKS)
         output_printf(output, "... and for spans of %zu more names.\n", count - MAX_SHOWN_LEAKS);
@@ -278,12 +222,30 @@ void summary_write_totals(struct output *output, const struct report *report)
     summary_write_caveats(output, report);
 }
 
+void summary_write(struct output *output, const struct report *report, size_t max_rows)
+{
+    struct output unwrapped = {.fd = -1, .columns = output->columns};
+    struct output *body = output->columns ? &unwrapped : output;
+
+    if (report->row_count) {
+        summary_write_table(body, report, max_rows);
+        summary_write_waits(body, report);
+        summary_write_slowest(body, report);
+        output_string(body, "\n");
+    }
+    summary_write_totals(body, report);
+    if (unwrapped.data)
+        plain_wrap(output, (struct text){unwrapped.data, unwrapped.used});
+    free(unwrapped.data);
+    output->error = output->error ? output->error : unwrapped.error;
+    summary_write_next(output, report);
+}
+
 static void on_finish(void *state, const struct report *report)
 {
     struct output *output = ((struct writer *)state)->output;
 
-    summary_write_table(output, report, SIZE_MAX);
-    summary_write_totals(output, report);
+    summary_write(output, report, output->columns ? SUMMARY_ROWS : SIZE_MAX);
 }
 
 const struct format summary_format = {

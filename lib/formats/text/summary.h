@@ -5,8 +5,11 @@
 #include "lib/stats/compare.h"
 #include "lib/stats/stats.h"
 
-/* The table, cut to `max_rows`, and the slowest spans. */
-void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
+#define NO_MATCH "no span matches --where; --by KEY lists the values that a key has"
+#define SUMMARY_ROWS 20 /* on a terminal, and at the end of a recording */
+
+/* All of it, within the output's columns. */
+void summary_write(struct output *output, const struct report *report, size_t max_rows);
 /* The counts, and a line for each way in which the trace is not whole. */
 void summary_write_totals(struct output *output, const struct report *report);
 /* Only those lines. */
@@ -14,9 +17,14 @@ void summary_write_caveats(struct output *output, const struct report *report);
 /* The processes that were killed, and unless `only_signals` those that failed. */
 void summary_write_deaths(struct output *output, const struct report *report, bool only_signals);
 
-/* In slowest.c. These two write nothing if the report has none. */
+/* In table.c. */
+void summary_write_table(struct output *output, const struct report *report, size_t max_rows);
+
+/* In slowest.c. These write nothing if the report has none. */
 void summary_write_waits(struct output *output, const struct report *report);
 void summary_write_slowest(struct output *output, const struct report *report);
+/* The `explain` command to try. */
+void summary_write_next(struct output *output, const struct report *report);
 
 /* diff.c: a comparison, for people. */
 

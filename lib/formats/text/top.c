@@ -15,6 +15,7 @@
 
 #define HEAD_LINES 2 /* the totals, and the columns' names */
 #define MIN_SHOWN_OVERHEAD (10 * MILLISECOND)
+#define MAX_SHOWN_DEPTH 3
 #define MIN_ROWS 3 /* before the open spans get any lines */
 
 /* Copies what `top` shows out of the statistics and the builder, at the end of each interval. */
@@ -27,13 +28,12 @@ struct sink top_sink(void)
 }
 
 /* `scheduled` is how many of the row's spans should have the scheduler's times. */
-static struct top_row row_of(const struct row *row, uint64_t scheduled, uint64_t lost)
+static struct top_row row_of(const struct row *row, const struct percentiles *percentiles,
+                             uint64_t scheduled, uint64_t lost)
 {
-    return (struct top_row){.figures = {[COLUMN_RATE] = row->durations.count,
+    struct top_row shown = {.figures = {[COLUMN_RATE] = row->durations.count,
                                         [COLUMN_TOTAL] = row->total,
                                         [COLUMN_SELF] = row->self,
-                                        [COLUMN_P50] = row_percentile(row, 50),
-                                        [COLUMN_P99] = row_percentile(row, 99),
                                         [COLUMN_MAX] = row->durations.max,
                                         [COLUMN_LOST] = lost},
                             .overhead = earlier(row->overhead, row->total),
@@ -42,11 +42,16 @@ static struct top_row row_of(const struct row *row, uint64_t scheduled, uint64_t
                             .blocked = row->measured[MEASUREMENT_BLOCKED].sum,
                             .sched_is_partial = row->measured[MEASUREMENT_CPU].spans < scheduled ||
                                                 row->measured[MEASUREMENT_UNKNOWN].sum};
+
+    for (size_t i = 0; i < percentiles->count; i++)
+        shown.figures[COLUMN_P99] = shown.percentiles[i] = row_percentile(row, percentiles->list[i]);
+    shown.figures[COLUMN_P50] = shown.percentiles[0];
+    return shown;
 }
 
 static bool append(struct top_rows *list, struct top_row row, struct text name, struct text group)
 {
-    char *cursor = malloc(name.size + group.size + 1);
+    char *cursor = malloc(name.size + group.size + row.values.size + 1);
     struct top_row *added = cursor ? ARRAY_PUSH(list->rows, list->count) : NULL;
 
     if (!added) {
@@ -55,62 +60,122 @@ static bool append(struct top_rows *list, struct top_row row, struct text name, 
     }
     row.name = text_copy(&cursor, name);
     row.group = text_copy(&cursor, group);
+    row.values = text_copy(&cursor, row.values);
     *added = row;
     return true;
 }
 
+struct snapshot_taker {
+    struct top_snapshot *snapshot;
+    const struct split *split;
+    /* The stack that is being visited, outermost first. */
+    struct open_span stack[MAX_SHOWN_DEPTH];
+    size_t depth;
+    bool skips_levels;
+};
+
 static void add_name(void *context, const struct row *row)
 {
-    struct top_snapshot *snapshot = context;
-    struct top_row shown = row_of(row, row->durations.count, row->incomplete);
+    struct snapshot_taker *taker = context;
+    struct top_snapshot *snapshot = taker->snapshot;
+    struct top_row shown = row_of(row, &snapshot->percentiles, row->durations.count, row->incomplete);
+    char values[MAX_SPLIT_TITLE];
 
+    shown.values = split_title(taker->split, row->values, true, values);
     shown.has_namesake = row->label->has_namesake;
     snapshot->lacks_memory |= !append(&snapshot->names, shown, row->label->name, row->label->group);
 }
 
 static void add_process(void *context, const struct process_row *process)
 {
-    struct top_snapshot *snapshot = context;
-    struct top_row shown = row_of(&process->row, process->outermost_count, process->lost);
+    struct top_snapshot *snapshot = ((struct snapshot_taker *)context)->snapshot;
+    struct top_row shown = row_of(&process->row, &snapshot->percentiles, process->outermost_count, process->lost);
 
     shown.pid = process->pid;
     snapshot->lacks_memory |=
         !append(&snapshot->processes, shown, task_name_text(&process->name), text_of(NULL));
 }
 
-static void add_open(void *context, const struct open_span *span)
+static struct string describe_open(const struct open_span *span)
 {
-    struct top_snapshot *snapshot = context;
+    struct argument key = span->key ? *span->key : (struct argument){0};
+
+    key.next = (struct argument *)span->arguments;
+
+    struct string arguments = plain_arguments(span->text, span->key ? &key : span->arguments, 0);
+    return string_format("%s%s%s", printable(plain_name(span->name)).text,
+                         *arguments.text ? " " : "", arguments.text);
+}
+
+/* Lists the last of `spans`, which is inside the others, if it is among the oldest. */
+static void list_open(struct top_snapshot *snapshot, const struct open_span *spans, size_t count,
+                      bool skips_levels)
+{
+    const struct open_span *span = &spans[count - 1];
     struct oldest_span *oldest = snapshot->oldest;
     size_t at = snapshot->oldest_count;
 
-    /* One that has only just begun may have ended too, with its end still on the way. */
-    if (span->age == 0)
-        return;
-    snapshot->open++;
-    if (at == MAX_OLDEST && span->age <= oldest[--at].age)
+    if (span->is_idle || (at == MAX_OLDEST && span->age <= oldest[--at].age))
         return;
     snapshot->oldest_count = at + 1;
     for (; at && oldest[at - 1].age < span->age; at--)
         oldest[at] = oldest[at - 1];
-    oldest[at] = (struct oldest_span){
-        .name_size = span->name.size, .age = span->age, .pid = span->pid, .tid = span->tid};
-    text_copy(&(char *){oldest[at].name}, span->name);
+    oldest[at] = (struct oldest_span){.age = span->age, .pid = span->pid, .tid = span->tid};
+
+    struct string text = describe_open(span);
+    while (--count)
+        string_append(text.text, " < %s%s", count == 1 && skips_levels ? "... < " : "",
+                      describe_open(&spans[count - 1]).text);
+    text_copy(&(char *){oldest[at].text},
+              text_cut(text_of(text.text), sizeof oldest->text - 1, (char[sizeof oldest->text]){0}));
 }
 
-void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
+static void end_stack(struct snapshot_taker *taker)
+{
+    if (taker->depth)
+        list_open(taker->snapshot, taker->stack, taker->depth, taker->skips_levels);
+    taker->depth = 0;
+    taker->skips_levels = false;
+}
+
+/* A thread is listed once, by its innermost span: its others are only as stuck as that one. */
+static void add_open(void *context, const struct open_span *span)
+{
+    struct snapshot_taker *taker = context;
+
+    /* One that has only just begun may have ended too, with its end still on the way. */
+    if (span->age == 0)
+        return;
+    taker->snapshot->open++;
+    if (!span->is_on_stack || span->thread != taker->stack[0].thread)
+        end_stack(taker);
+    if (!span->is_on_stack) {
+        list_open(taker->snapshot, span, 1, false);
+        return;
+    }
+    if (taker->depth == MAX_SHOWN_DEPTH) {
+        memmove(taker->stack + 1, taker->stack + 2, (--taker->depth - 1) * sizeof *span);
+        taker->skips_levels = true;
+    }
+    taker->stack[taker->depth++] = *span;
+}
+
+void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline, const struct filter *filter,
                        struct top_mark *mark, uint64_t now, uint64_t settled, uint64_t lost)
 {
     const struct totals *totals = pipeline_totals(pipeline);
     uint64_t elapsed = later(now, totals->start + mark->elapsed + 1) - totals->start;
+    struct snapshot_taker taker = {snapshot, .split = &filter->by};
 
     top_free_snapshot(snapshot);
     snapshot->begin = *mark;
     snapshot->end = *mark = (struct top_mark){elapsed, totals->events, lost};
     snapshot->has_sched = totals_have_sched(totals);
+    snapshot->percentiles = view_percentiles(&filter->view);
     stats_end_interval(pipeline_stats(pipeline),
-                       &(struct interval_visitor){add_name, add_process, snapshot});
-    builder_each_open(pipeline_builder(pipeline), settled, add_open, snapshot);
+                       &(struct interval_visitor){add_name, add_process, &taker});
+    builder_each_open(pipeline_builder(pipeline), settled, add_open, &taker);
+    end_stack(&taker);
 }
 
 static void free_rows(struct top_rows *list)
@@ -133,7 +198,7 @@ const char *const column_names[COLUMN_COUNT] = {"rate", "total", "self", "p50",
 struct line_buffer {
     void (*show)(void *context, const char *line, bool is_heading);
     void *context;
-    char line[2 * PRINTABLE_SIZE(NAME_MAX_BYTES) + 256];
+    char line[sizeof(struct string)];
 };
 
 #define PUT(buffer, ...) string_append((buffer)->line, __VA_ARGS__)
@@ -170,6 +235,7 @@ static int compare_rows(const void *left, const void *right, void *context)
         return rank_of(a, view->sort) < rank_of(b, view->sort) ? 1 : -1;
     int order = text_compare(a->name, b->name);
     order = order ? order : text_compare(a->group, b->group);
+    order = order ? order : text_compare(a->values, b->values);
     order = order ? order : a->has_namesake - b->has_namesake;
     return order ? order : (a->pid > b->pid) - (a->pid < b->pid);
 }
@@ -187,6 +253,25 @@ static const char *title_of(enum column column, const struct top_view *view)
     return column == COLUMN_LOST ? "cut" : column_names[column];
 }
 
+static const char *sort_mark(const struct top_view *view)
+{
+    return view->reversed ? "^" : "*";
+}
+
+static void put_percentile_titles(struct line_buffer *buffer, const struct top_view *view,
+                                  const struct percentiles *percentiles)
+{
+    for (size_t i = 0; i < percentiles->count; i++) {
+        bool sorts = (view->sort == COLUMN_P50 && i == 0) ||
+                     (view->sort == COLUMN_P99 && i + 1 == percentiles->count);
+
+        PUT(buffer, "%*s ", width_of(COLUMN_P50),
+            string_format("%s%s", sorts ? sort_mark(view) : "",
+                          format_percentile(percentiles->list[i]).text)
+                .text);
+    }
+}
+
 static void draw_head(struct line_buffer *buffer, const struct top_view *view,
                       const struct top_snapshot *snapshot)
 {
@@ -199,10 +284,14 @@ static void draw_head(struct line_buffer *buffer, const struct top_view *view,
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         bool is_name = column == COLUMN_NAME;
 
+        if (column == COLUMN_P50)
+            put_percentile_titles(buffer, view, &snapshot->percentiles);
+        if (column == COLUMN_P50 || column == COLUMN_P99)
+            continue;
         if (is_name && snapshot->has_sched)
             PUT(buffer, "cpu%% runq%% blk%% ");
         PUT(buffer, is_name ? " %*s" : "%*s ", is_name ? 0 : width_of(column),
-            string_format("%s%s", column == view->sort ? view->reversed ? "^" : "*" : "",
+            string_format("%s%s", column == view->sort ? sort_mark(view) : "",
                           title_of(column, view))
                 .text);
     }
@@ -222,17 +311,25 @@ static void put_split(struct line_buffer *buffer, const struct top_row *row)
         PUT(buffer, "%4s %5s %4s ", "-", "-", "-");
 }
 
+static void put_figure(struct line_buffer *buffer, const struct top_row *row, enum column column,
+                       uint64_t value, const struct top_snapshot *snapshot)
+{
+    struct figure figure = column == COLUMN_RATE       ? format_rate(value, snapshot)
+                           : column == COLUMN_LOST     ? format_count(value)
+                           : row->figures[COLUMN_RATE] ? format_known_time(value)
+                                                       : (struct figure){"-"};
+
+    PUT(buffer, "%*s ", width_of(column), figure.text);
+}
+
 static void draw_row(struct line_buffer *buffer, const struct top_row *row,
                      const struct top_snapshot *snapshot)
 {
     for (enum column column = 0; column < COLUMN_NAME; column++) {
-        uint64_t value = row->figures[column];
-        struct figure figure = column == COLUMN_RATE       ? format_rate(value, snapshot)
-                               : column == COLUMN_LOST     ? format_count(value)
-                               : row->figures[COLUMN_RATE] ? format_known_time(value)
-                                                           : (struct figure){"-"};
-
-        PUT(buffer, "%*s ", width_of(column), figure.text);
+        for (size_t i = 0; column == COLUMN_P50 && i < snapshot->percentiles.count; i++)
+            put_figure(buffer, row, column, row->percentiles[i], snapshot);
+        if (column != COLUMN_P50 && column != COLUMN_P99)
+            put_figure(buffer, row, column, row->figures[column], snapshot);
     }
     if (snapshot->has_sched)
         put_split(buffer, row);
@@ -244,6 +341,8 @@ static void draw_row(struct line_buffer *buffer, const struct top_row *row,
         PUT(buffer, " [%s]", printable(row->group).text);
     if (row->has_namesake)
         PUT(buffer, " (async)");
+    if (row->values.size)
+        PUT(buffer, " %s", printable(row->values).text);
     if (row->overhead >= MIN_SHOWN_OVERHEAD &&
         overhead_matters(row->overhead, row->figures[COLUMN_TOTAL]))
         PUT(buffer, "  (overhead %s)", format_time(row->overhead).text);
@@ -258,8 +357,7 @@ static void draw_open(struct line_buffer *buffer, const struct top_snapshot *sna
          oldest++) {
         PUT(buffer, "%10s %8" PRIu32 " %8" PRIu32 "  ", format_time(oldest->age).text, oldest->pid,
             oldest->tid);
-        PUT(buffer, "%s",
-            printable(plain_name((struct text){oldest->name, oldest->name_size})).text);
+        PUT(buffer, "%s", oldest->text);
         end_line(buffer, false);
     }
 }

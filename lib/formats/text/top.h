@@ -10,8 +10,8 @@ enum column {
     COLUMN_RATE,
     COLUMN_TOTAL,
     COLUMN_SELF,
-    COLUMN_P50,
-    COLUMN_P99,
+    COLUMN_P50, /* with --percentiles, the lowest */
+    COLUMN_P99, /* and the highest */
     COLUMN_MAX,
     COLUMN_LOST, /* for a name, its incomplete spans */
     COLUMN_NAME,
@@ -23,12 +23,13 @@ extern const char *const column_names[COLUMN_COUNT];
 
 struct top_row {
     uint64_t figures[COLUMN_NAME];   /* the rate is a count of spans */
+    uint64_t percentiles[MAX_PERCENTILES];
     uint64_t overhead;               /* the estimated part of the total */
     uint64_t cpu, runnable, blocked; /* summed over the spans that have them */
     bool sched_is_partial;           /* some have none */
     bool has_namesake;               /* as in struct label */
     uint32_t pid;                    /* 0 for a name's row */
-    struct text name, group; /* in one allocation, since a snapshot may outlast the pipeline */
+    struct text name, group, values; /* in one allocation, since a snapshot may outlast the pipeline */
 };
 
 struct top_rows {
@@ -37,8 +38,7 @@ struct top_rows {
 };
 
 struct oldest_span {
-    char name[NAME_MAX_BYTES];
-    size_t name_size;
+    char text[2 * NAME_MAX_BYTES]; /* printable: its name and arguments, and the spans around it */
     uint64_t age;
     uint32_t pid, tid;
 };
@@ -55,6 +55,7 @@ struct top_snapshot {
     struct oldest_span oldest[MAX_OLDEST]; /* longest first */
     size_t oldest_count;
     uint64_t open;
+    struct percentiles percentiles;
     bool has_sched, lacks_memory;
 };
 
@@ -65,7 +66,7 @@ struct sink top_sink(void);
  * Replaces the snapshot with the interval from `*mark` to `now`, and moves the mark there. Spans
  * count as open up to `settled`. `lost` is the count since the start.
  */
-void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
+void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline, const struct filter *filter,
                        struct top_mark *mark, uint64_t now, uint64_t settled, uint64_t lost);
 void top_free_snapshot(struct top_snapshot *snapshot);
 

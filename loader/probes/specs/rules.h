@@ -5,7 +5,7 @@
 #include "lib/base/table.h"
 #include "lib/base/text.h"
 #include "loader/os/log.h"
-#include "loader/probes/specs/nearest.h"
+#include "lib/base/nearest.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "loader/probes/specs/nearest.h"
+#include "lib/base/nearest.h"
 
 #include <string.h>
 #include <sys/param.h>
