@@ -21,8 +21,8 @@
 struct fault {
     const char *name;
     void *(*neighbour)(void *); /* runs beside the workers, with no markers */
-    bool shares_cache, has_one_cpu;
-    bool is_long; /* it serves for some seconds */
+    bool shares_cache, has_one_cpu, never_misses;
+    int requests; /* at a steady rate, or 0 for a short burst */
     int extra_encode_us;
     int unlucky; /* the request that the next two concern */
     bool is_poster;
@@ -51,7 +51,7 @@ static void compute(long microseconds)
 static void *flush_cache(void *unused)
 {
     prctl(PR_SET_NAME, "flusher");
-    usleep(10000);
+    usleep(500000);
     pthread_mutex_lock(&cache_lock);
     usleep(40000);
     pthread_mutex_unlock(&cache_lock);
@@ -73,12 +73,12 @@ static void *hog_cpu(void *unused)
 }
 
 static const struct fault faults[] = {
-    {"lock", .neighbour = flush_cache, .shares_cache = true},
-    {"hog", .neighbour = hog_cpu, .has_one_cpu = true},
-    {"huge", .unlucky = 7, .is_poster = true},
+    {"lock", .neighbour = flush_cache, .shares_cache = true, .requests = 200},
+    {"hog", .neighbour = hog_cpu, .has_one_cpu = true, .never_misses = true, .requests = 200},
+    {"huge", .never_misses = true, .requests = 200, .unlucky = 107, .is_poster = true},
     {"slow-encode", .extra_encode_us = 1800},
-    {"stall", .is_long = true, .unlucky = 307, .stall_us = 80000},
-    {"hang", .is_long = true, .unlucky = 307, .stall_us = 4000000},
+    {"stall", .requests = 600, .unlucky = 307, .stall_us = 80000},
+    {"hang", .requests = 600, .unlucky = 307, .stall_us = 4000000},
 };
 
 static bool choose_fault(int argc, char **argv)
@@ -103,7 +103,7 @@ static int plant_fault(void)
 
 static void load(int id)
 {
-    bool misses = id % 5 == 2;
+    bool misses = id % 5 == 2 && !fault.never_misses;
 
     TRACEBPF_SCOPE_EX("load", "io", misses ? "cache miss" : "cache hit");
     if (fault.shares_cache)
@@ -206,7 +206,7 @@ int main(int argc, char **argv)
         fputs("usage: demo [--fault lock|hog|huge|slow-encode|stall|hang]\n", stderr);
         return 2;
     }
-    int count = fault.is_long ? 600 : 12;
+    int count = fault.requests ? fault.requests : 12;
     if (pipe(requests) || pipe(replies))
         return 1;
     if (fork() == 0)
@@ -216,7 +216,7 @@ int main(int argc, char **argv)
     if (pthread_create(&replier, NULL, send_replies, NULL))
         return 1;
     for (int id = 0; id < count && accept_request(id) == 0; id++)
-        usleep(fault.is_long ? 10000 : 1500);
+        usleep(fault.requests ? 10000 : 1500);
     close(requests[1]);
     pthread_join(replier, NULL);
     wait(&status);

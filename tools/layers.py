@@ -22,7 +22,7 @@ LAYERS = [
     ["lib/spans"],
     ["lib/stats"],
     ["lib/pipeline"],
-    ["lib/flight", "lib/formats/common"],
+    ["lib/explain", "lib/flight", "lib/formats/common"],
     [f"lib/formats/{name}" for name in ("capture", "chrome", "compat", "otlp", "perfetto", "text")],
     ["lib/formats/html"],
     ["lib/formats"],

@@ -37,8 +37,8 @@ int spill_add(struct spill *spill, const void *data, size_t size)
     if (!spill->memory && !(spill->memory = malloc(SPILL_MEMORY)))
         return -ENOMEM;
     if (spill->end - spill->in_memory + size > SPILL_MEMORY) {
-        bool is_mostly_used = spill->end - spill->needed + size <= SPILL_MEMORY / 2 ||
-                              spill->needed == spill->end;
+        bool is_mostly_used =
+            spill->end - spill->needed + size <= SPILL_MEMORY / 2 || spill->needed == spill->end;
         int error = is_mostly_used ? 0 : move_to_disk(spill);
 
         if (error)

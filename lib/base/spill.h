@@ -8,7 +8,7 @@
 
 /* Starts zeroed. Positions count all bytes that were ever added. */
 struct spill {
-    char *memory; /* from `in_memory` to `end` */
+    char *memory;                             /* from `in_memory` to `end` */
     uint64_t needed, on_disk, in_memory, end; /* where each part starts */
     int fd;                                   /* plus 1, or 0 */
 };

@@ -1,7 +1,7 @@
 #include "lib/base/text.h"
 
-#include <inttypes.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 

@@ -52,7 +52,8 @@ struct text text_copy(char **cursor, struct text text);
 /* Without the spaces and tabs at its ends. */
 struct text text_trim(struct text text);
 
-/* As fnmatch() has it, or else by equality, which lets a name such as operator[] stand for itself. */
+/* As fnmatch() has it, or else by equality, which lets a name such as operator[] stand for itself.
+ */
 bool text_matches(struct text glob, struct text text);
 
 /* Returns the size of the first character, or 0 if the bytes there are not valid UTF-8. */

@@ -227,10 +227,11 @@ static void on_span(void *state, const struct span *span)
     struct recorder *recorder = state;
 
     /* Without a begin, or across a gap, its length is only a guess, and a leaked span has none. */
-    if (span_busy_time(span) <= recorder->threshold || span->is_leaked || span->incomplete == NO_BEGIN ||
-        span->incomplete == ACROSS_GAP)
+    if (span_busy_time(span) <= recorder->threshold || span->is_leaked ||
+        span->incomplete == NO_BEGIN || span->incomplete == ACROSS_GAP)
         return;
-    const struct trigger *trigger = trigger_for(recorder, span->name, span->group, span_busy_time(span));
+    const struct trigger *trigger =
+        trigger_for(recorder, span->name, span->group, span_busy_time(span));
     if (!trigger)
         return;
     const struct overdue *overdue = find_overdue(recorder, span, trigger->threshold);

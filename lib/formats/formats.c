@@ -5,13 +5,27 @@
 
 #include <errno.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define CAPTURE_FIRST_BYTE 0x89 /* no text starts with it */
 
-const struct format *const formats[] = {
-    &chrome_format, &perfetto_format, &capture_format,    &summary_format, &csv_format, &spans_format,
-    &stats_format,  &html_format,     &folded_format,     &snpe_format,    &markdown_format,
-    &timers_format, &calltree_format, &perfmarker_format, &otlp_format,    NULL};
+const struct format *const formats[] = {&chrome_format,
+                                        &perfetto_format,
+                                        &capture_format,
+                                        &summary_format,
+                                        &csv_format,
+                                        &spans_format,
+                                        &stats_format,
+                                        &html_format,
+                                        &folded_format,
+                                        &snpe_format,
+                                        &markdown_format,
+                                        &timers_format,
+                                        &calltree_format,
+                                        &perfmarker_format,
+                                        &otlp_format,
+                                        &json_format,
+                                        NULL};
 
 static bool ends_with(struct text text, const char *suffix)
 {
@@ -73,6 +87,14 @@ static int run(struct source *source, const struct reading *reading)
                          : observer_out_of_memory(&reading->observer);
     pipeline_free(pipeline);
     return error;
+}
+
+bool trace_is_capture(int fd)
+{
+    unsigned char first;
+
+    return pread(fd, &first, 1, 0) == 1 && first == CAPTURE_FIRST_BYTE &&
+           lseek(fd, 0, SEEK_CUR) == 0;
 }
 
 int read_trace(int fd, const struct reading *reading)

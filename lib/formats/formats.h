@@ -6,8 +6,8 @@
 #include "lib/stream/hosts.h"
 
 extern const struct format chrome_format, perfetto_format, capture_format, summary_format,
-    csv_format, spans_format, stats_format, html_format, folded_format, snpe_format, markdown_format,
-    timers_format, calltree_format, perfmarker_format, otlp_format;
+    csv_format, spans_format, stats_format, html_format, folded_format, snpe_format,
+    markdown_format, timers_format, calltree_format, perfmarker_format, otlp_format, json_format;
 /* In the order of --help. Ends with NULL. */
 extern const struct format *const formats[];
 
@@ -31,6 +31,9 @@ struct reading {
      */
     bool (*begin)(void *context);
 };
+
+/* Whether it is at the start of an uncompressed capture, which is quick to read again. */
+bool trace_is_capture(int fd);
 
 /* Returns 0, -ECANCELED, or another negative errno after an error message, which names no file. */
 int read_trace(int fd, const struct reading *reading);

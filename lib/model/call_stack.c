@@ -36,9 +36,9 @@ static bool starts_with_any(struct text text, const char *const *prefixes)
 
 bool call_stack_next(struct text *frames, struct stack_line *line)
 {
-    static const char *const runtime_files[] = {
-        "libc.so",    "libc-",     "ld-",    "libpthread", "libm.so", "librt",
-        "libstdc++.", "libgcc_s.", "libc++", "[vdso]",     NULL};
+    static const char *const runtime_files[] = {"libc.so", "libc-",  "ld-",        "libpthread",
+                                                "libm.so", "librt",  "libstdc++.", "libgcc_s.",
+                                                "libc++",  "[vdso]", NULL};
     static const char *const runtime_functions[] = {"std::", "void std::", "__", "_start", NULL};
 
     if (!frames->size)
@@ -48,8 +48,8 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
     struct text file = take_file(&line->function);
     const char *plus = memrchr(line->function.data, '+', line->function.size);
     if (!text_equal(file, TEXT("inlined")))
-        line->function = plus ? (struct text){line->whole.data, (size_t)(plus - line->whole.data)}
-                              : line->whole;
+        line->function =
+            plus ? (struct text){line->whole.data, (size_t)(plus - line->whole.data)} : line->whole;
     /* An inlined function lies in the file of its caller. */
     for (struct text rest = *frames; rest.size && text_equal(file, TEXT("inlined"));)
         file = take_file((struct text[]){take_line(&rest)});

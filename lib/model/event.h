@@ -94,7 +94,7 @@ enum incomplete {
 };
 
 /* Whether a span meets the conditions of --where. */
-enum match {
+enum where_match {
     MATCH_UNJUDGED,
     MATCH_YES,
     MATCH_LEAKED, /* it does, but its end was skipped, so later spans only seem to be inside it */
@@ -347,7 +347,7 @@ struct event {
     /* These two concern a begin, with --where. The pipeline sets them, and no capture has them. */
     union {
         uint32_t begin_number; /* for the builder that judges spans: counts begins, from 1 */
-        uint32_t match;        /* for the builder that follows it: an enum match */
+        uint32_t match;        /* for the builder that follows it: an enum where_match */
     };
     struct place place;
     union {

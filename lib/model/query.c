@@ -115,7 +115,8 @@ static struct value string_value(struct text string)
 /* A thread or a process has its id as a number, and its name beside that. */
 static struct value task_value(const struct task_name *name, uint32_t id)
 {
-    return (struct value){VALUE_INT, .integer = id, .string = name ? task_name_text(name) : TEXT("")};
+    return (struct value){VALUE_INT, .integer = id,
+                          .string = name ? task_name_text(name) : TEXT("")};
 }
 
 static bool find_argument(const struct span *span, struct text key, struct value *value)

@@ -135,15 +135,15 @@ struct span {
     uint64_t serial;     /* from 1, and unique in the trace */
     uint32_t pid, tid;
     uint32_t end_tid; /* of the thread that ended an async span, or 0 */
-    uint32_t thread; /* a serial number; 0 for an async or suspended span */
-    uint32_t depth;  /* 1 at the top of a thread's stack; 0 for an async or suspended span */
+    uint32_t thread;  /* a serial number; 0 for an async or suspended span */
+    uint32_t depth;   /* 1 at the top of a thread's stack; 0 for an async or suspended span */
     enum incomplete incomplete;
     const struct task_name *process_name;
     const struct argument *key; /* what paired an async span */
     /* These are set only with --by or --where, and may be NULL even then. */
     const struct task_name *thread_name;
     const struct label *parent;
-    struct text values; /* as from split_values() */
+    struct text values;        /* as from split_values() */
     const struct split *split; /* its keys */
     /* Each may be NULL. Those of the process are not in `measured`, but among the arguments. */
     const struct measurements *measured, *read_at_begin, *read_at_end;

@@ -38,7 +38,7 @@ struct holdback {
     struct builder *judge;
 
     struct spill segments;
-    struct spill verdicts; /* an enum match for each begin, in a byte */
+    struct spill verdicts; /* an enum where_match for each begin, in a byte */
     struct held_segment filling, playing;
     struct encoder encoder;
     struct decoder decoder;
@@ -68,9 +68,9 @@ static void on_measure(void *state, const struct span *span, bool counts)
     if (!number || goes_on || age >= holdback->verdicts.end - holdback->released)
         return;
 
-    enum match match = !conditions_hold(holdback->conditions, span, false) ? MATCH_NO
-                       : span->is_leaked                                   ? MATCH_LEAKED
-                                                                           : MATCH_YES;
+    enum where_match match = !conditions_hold(holdback->conditions, span, false) ? MATCH_NO
+                             : span->is_leaked                                   ? MATCH_LEAKED
+                                                                                 : MATCH_YES;
     spill_set_byte(&holdback->verdicts, holdback->verdicts.end - 1 - age, (char)match);
 }
 
@@ -144,13 +144,13 @@ static bool peek(struct holdback *holdback)
     return holdback->has_next;
 }
 
-static enum match next_verdict(const struct holdback *holdback)
+static enum where_match next_verdict(const struct holdback *holdback)
 {
     char verdict = holdback->copied[holdback->released - holdback->copied_from];
 
     if (verdict == MATCH_UNJUDGED)
         spill_read(&holdback->verdicts, holdback->released, &verdict, 1);
-    return (enum match)verdict;
+    return (enum where_match)verdict;
 }
 
 static void release(struct holdback *holdback, uint64_t before, bool needs_verdicts)
@@ -187,9 +187,9 @@ static void close_segment(struct holdback *holdback)
 /* Where a name is final at the begin, a span that it rules out need hold nothing back. */
 static char first_verdict(const struct holdback *holdback, const struct event *event)
 {
-    struct text name = event->kind == EVENT_ASYNC_BEGIN                       ? event->async.name
+    struct text name = event->kind == EVENT_ASYNC_BEGIN                      ? event->async.name
                        : event->kind == EVENT_BEGIN && event->begin.is_scope ? event->edge.name
-                                                                              : text_of(NULL);
+                                                                             : text_of(NULL);
 
     return name.data && !conditions_allow_name(holdback->conditions, name) ? MATCH_NO
                                                                            : MATCH_UNJUDGED;

@@ -29,7 +29,8 @@ static void see(struct key_search *search, const struct argument *argument)
 {
     for (; argument; argument = argument->next) {
         struct text key = argument->key;
-        struct seen_key *seen = table_get(&search->seen, MAX_SEEN, sizeof *seen, key.data, key.size);
+        struct seen_key *seen =
+            table_get(&search->seen, MAX_SEEN, sizeof *seen, key.data, key.size);
 
         if (seen)
             memcpy(seen->name, key.data, earlier(key.size, NAME_MAX_BYTES));
@@ -64,7 +65,8 @@ struct string key_search_complaint(const struct key_search *search)
     if (!search->missing_count)
         return (struct string){""};
 
-    struct string key = string_format("%.*s", (int)search->missing[0].size, search->missing[0].data);
+    struct string key =
+        string_format("%.*s", (int)search->missing[0].size, search->missing[0].data);
     struct nearest nearest = {.wanted = key.text};
     TABLE_EACH (&search->seen, const struct seen_key, seen)
         nearest_add(&nearest, seen->name);

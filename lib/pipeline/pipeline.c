@@ -346,8 +346,7 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
     report->stop_reason = pipeline->stop_reason ? pipeline->stop_reason : stop_reason;
     report->unknown_key = key_search_complaint(&pipeline->keys);
     report->is_whole = !totals->lost && !totals->capped && !totals->gaps && !totals->blind_count &&
-                       !totals->matched_late &&
-                       strcmp(report->stop_reason, STOP_INCOMPLETE) != 0;
+                       !totals->matched_late && strcmp(report->stop_reason, STOP_INCOMPLETE) != 0;
     if (!stats_fill_report(pipeline->stats, report))
         return -ENOMEM;
     SINKS_CALL(&pipeline->sinks, finish, report);

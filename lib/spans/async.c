@@ -123,7 +123,8 @@ static struct span_owner *get_owner(struct process *process, struct open_async *
     if (!async->frame.as_owner) {
         uint64_t hash = XXH3_64bits_withSeed(async->key, async->key_size, async->frame.begin);
         struct lineage lineage = frame_lineage(
-            &async->frame, NULL, 0, (struct span_id){hash | UINT64_C(1) << 63, async->tid, async->frame.serial});
+            &async->frame, NULL, 0,
+            (struct span_id){hash | UINT64_C(1) << 63, async->tid, async->frame.serial});
         struct argument key = async_key(async);
 
         if (owner_make(process, &async->frame, &lineage, &key))

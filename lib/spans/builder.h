@@ -49,16 +49,17 @@ struct lineage span_lineage(const struct span *span);
 struct open_span {
     struct text name, group, text;
     const struct argument *key, *arguments; /* each may be NULL */
-    uint64_t begin; /* as in struct span */
-    uint64_t age;   /* how long it has certainly been open */
-    uint64_t idle;  /* of that, as in struct span */
+    uint64_t begin;                         /* as in struct span */
+    uint64_t age;                           /* how long it has certainly been open */
+    uint64_t idle;                          /* of that, as in struct span */
     bool is_on_stack;
     bool is_idle; /* it waits for work, or else the innermost span of its stack does */
     uint32_t pid, tid;
     uint32_t thread; /* that began it, or 0 if that one is gone */
 };
 
-/* Visits the open spans, but for those that a pause or a filter leaves out. A stack's come in order. */
+/* Visits the open spans, but for those that a pause or a filter leaves out. A stack's come in
+ * order. */
 void builder_each_open(const struct builder *builder, uint64_t now,
                        void (*visit)(void *context, const struct open_span *span), void *context);
 

@@ -13,8 +13,9 @@ NOINLINE static bool look_up(struct builder *builder, const struct event *event,
     const struct begin_event *begin = &event->begin;
     struct label *label = label_find(builder, begin->edge.name, begin->edge.group, false);
 
-    if (!label || !label->is_kept || label->is_idle || begin->edge.text.size || begin->edge.readings ||
-        event->is_paused || event->is_replayed || event->place.anchor || begin->children)
+    if (!label || !label->is_kept || label->is_idle || begin->edge.text.size ||
+        begin->edge.readings || event->is_paused || event->is_replayed || event->place.anchor ||
+        begin->children)
         return false;
     *known = (struct known_begin){event->token, label, site_of(builder, event)};
     return true;

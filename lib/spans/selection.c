@@ -30,9 +30,9 @@ void selection_open(struct thread *thread, struct frame *frame, const struct fra
         frame->begin_number = event->begin_number;
         return;
     }
-    enum match match = builder->filter->where.count ? event->match
-                       : is_chosen(thread, frame)   ? MATCH_YES
-                                                    : MATCH_NO;
+    enum where_match match = builder->filter->where.count ? event->match
+                             : is_chosen(thread, frame)   ? MATCH_YES
+                                                          : MATCH_NO;
     if ((parent && selects_children(parent)) || (owner && !owner->is_unselected))
         match = MATCH_YES;
     frame->is_unjudged = match == MATCH_UNJUDGED;
@@ -111,7 +111,8 @@ bool selection_covers(const struct thread *thread, uint32_t depth, uint64_t now)
             owner_is_covered(thread->process, frame->owner, now))
             return true;
     }
-    const struct visit *visit = depth == thread->depth ? thread_visit((struct thread *)thread) : NULL;
+    const struct visit *visit =
+        depth == thread->depth ? thread_visit((struct thread *)thread) : NULL;
     return visit && owner_is_covered(thread->process, visit->owner, now);
 }
 

@@ -239,8 +239,8 @@ struct thread {
     /* Stands for the spans that began before we could see them: at attach, fork or a gap. */
     struct frame unseen;
     enum incomplete unseen_flag;
-    uint32_t height; /* levels drawn since then */
-    bool is_fresh;   /* no marker since then */
+    uint32_t height;   /* levels drawn since then */
+    bool is_fresh;     /* no marker since then */
     bool was_selected; /* one of its spans has been */
 
     bool is_named, is_imported;      /* as in struct thread_event */

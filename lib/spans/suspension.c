@@ -52,8 +52,8 @@ static void mark(struct thread *thread, uint32_t depth)
     if (!frame->resident || frame->as_owner)
         return;
 
-    struct lineage lineage =
-        frame_lineage(frame, thread->frames, depth, (struct span_id){frame->begin, thread->tid, frame->serial});
+    struct lineage lineage = frame_lineage(
+        frame, thread->frames, depth, (struct span_id){frame->begin, thread->tid, frame->serial});
     if (depth > 1 && !frame->owner && frame[-1].as_owner && is_inside(frame, frame - 1))
         frame->owner = owner_hold(frame[-1].as_owner);
     owner_make(thread->process, frame, &lineage, NULL);

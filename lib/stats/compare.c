@@ -131,7 +131,8 @@ static void on_finish(void *state, const struct report *report)
 
 struct sink profile_sink(struct profile *profile)
 {
-    static const struct sink_ops ops = {.finish = on_finish, .needs = NEEDS_ROW_SERIES | NEEDS_BUSY_TIMES};
+    static const struct sink_ops ops = {.finish = on_finish,
+                                        .needs = NEEDS_ROW_SERIES | NEEDS_BUSY_TIMES};
 
     return (struct sink){&ops, profile};
 }
@@ -317,7 +318,9 @@ int compare_profiles(struct comparison *comparison, const struct profile *before
     struct judge judge = {.limit = limit, .drift = fmax(fmin(limit, DRIFT), MIN_DRIFT)};
     struct change *changes = calloc(most + 1, sizeof *changes);
 
-    *comparison = (struct comparison){.obstacle = find_obstacle(before, after), .changes = changes, .percentiles = after->percentiles};
+    *comparison = (struct comparison){.obstacle = find_obstacle(before, after),
+                                      .changes = changes,
+                                      .percentiles = after->percentiles};
     judge.abstains = comparison->obstacle != OBSTACLE_NONE;
     judge.pooled_before = before->totals.capped_by[CAP_NAMES] || before->pools_values;
     judge.pooled_after = after->totals.capped_by[CAP_NAMES] || after->pools_values;

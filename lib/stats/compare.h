@@ -15,7 +15,7 @@ struct timing {
     bool is_async, has_namesake; /* as in struct label */
     uint64_t count, total, max;
     uint64_t p99, shown[MAX_PERCENTILES]; /* or PERCENTILE_UNKNOWN */
-    uint64_t longest_open; /* of the spans with no end */
+    uint64_t longest_open;                /* of the spans with no end */
     double mean, mean_self;
     double typical; /* the geometric mean of the middle 60% */
     /* The rest is set only if there are spans enough to tell noise from change. */

@@ -128,9 +128,9 @@ static void merge_rankings(struct candidates *all, const struct ranking *stack,
                            const struct ranking *async)
 {
     for (size_t s = 0, a = 0; s + a < all->count;) {
-        bool is_async = s == stack->count ||
-                        (a < async->count &&
-                         slow_busy_time(async->spans[a]) > slow_busy_time(stack->spans[s]));
+        bool is_async =
+            s == stack->count ||
+            (a < async->count && slow_busy_time(async->spans[a]) > slow_busy_time(stack->spans[s]));
         size_t at = s + a;
 
         all->spans[at] = is_async ? async->spans[a++] : stack->spans[s++];

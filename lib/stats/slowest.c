@@ -145,7 +145,8 @@ static void take_inner(struct ranking *ranking, struct slow_span *outer)
             return;
         if (!slow_encloses(outer, inner))
             continue;
-        memmove(ranking->spans + i, ranking->spans + i + 1, (--ranking->count - i) * sizeof(void *));
+        memmove(ranking->spans + i, ranking->spans + i + 1,
+                (--ranking->count - i) * sizeof(void *));
         outer->inner = inner;
         outer->sender = inner->sender;
         shorten_chain(outer);

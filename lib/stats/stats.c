@@ -141,7 +141,8 @@ static void add_span(struct stats *stats, struct row *row, const struct span *sp
         count_capped(stats->totals, CAP_NAMES, 2);
 }
 
-__attribute__((flatten, noinline)) static void measure(struct stats *stats, struct row *row, const struct span *span)
+__attribute__((flatten, noinline)) static void measure(struct stats *stats, struct row *row,
+                                                       const struct span *span)
 {
     struct recursive recursive;
     struct span busy;
@@ -193,8 +194,8 @@ __attribute__((flatten)) static void on_measure(void *state, const struct span *
         return;
 
     struct row *row = span->values.size ? get_split(stats, span) : span->label->row;
-    if (!row || !span->depth || span->incomplete || span->measured || span->idle || !stats->is_plain ||
-        is_new_location(row, span) || stats->buckets > MAX_BUCKETS ||
+    if (!row || !span->depth || span->incomplete || span->measured || span->idle ||
+        !stats->is_plain || is_new_location(row, span) || stats->buckets > MAX_BUCKETS ||
         span->duration >= stats->slowest[0]->slow_enough ||
         !histogram_add_near(&row->durations, span->duration)) {
         measure(stats, row, span);
@@ -225,7 +226,8 @@ static struct wait_site *get_wait_site(struct stats *stats, const struct wait *w
 static void on_measure_wait(void *state, const struct wait *wait)
 {
     struct stats *stats = state;
-    struct wait_site *site = wait->stack && !wait->label->is_idle ? get_wait_site(stats, wait) : NULL;
+    struct wait_site *site =
+        wait->stack && !wait->label->is_idle ? get_wait_site(stats, wait) : NULL;
 
     stats->totals->waits++;
     stats->totals->stacks_lost += !wait->stack;
@@ -259,7 +261,8 @@ static void on_thread_end(void *state, uint32_t thread)
 
 struct sink stats_sink(struct stats *stats)
 {
-    static const struct sink_ops ops = {.flow = on_flow, .band = on_band,
+    static const struct sink_ops ops = {.flow = on_flow,
+                                        .band = on_band,
                                         .measure = on_measure,
                                         .measure_wait = on_measure_wait,
                                         .thread_end = on_thread_end};

@@ -29,7 +29,7 @@ struct slow_span {
 
     /* What ties it to other slow spans. */
     struct slow_span *inner; /* one inside it that has most of its time, or NULL */
-    bool skips_levels;       /* there are more spans between it and the one that has it as `inner` */
+    bool skips_levels; /* there are more spans between it and the one that has it as `inner` */
     bool is_on_stack, is_shown;
     uint64_t serial, root;    /* the second is the serial of the outermost span around it */
     struct flow_point sender; /* of a flow that arrived in it; its time is 0 if none did */
@@ -128,8 +128,8 @@ struct report {
     const struct totals *totals;
     const struct filter *filter;
     const char *stop_reason;
-    bool is_whole;       /* no marker is missing, as far as the trace can tell */
-    struct text options; /* see EVENT_OPTIONS; absent if the trace does not say */
+    bool is_whole;             /* no marker is missing, as far as the trace can tell */
+    struct text options;       /* see EVENT_OPTIONS; absent if the trace does not say */
     struct string unknown_key; /* a message, if no span has a key of --by or --where */
     struct unfired_event unfired;
     struct snapshots snapshots;

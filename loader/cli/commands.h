@@ -35,7 +35,8 @@ struct command {
     const char *usage;
 };
 
-extern const struct command top_command, report_command, explain_command, diff_command, list_command, doctor_command;
+extern const struct command top_command, report_command, explain_command, diff_command,
+    list_command, doctor_command;
 
 /* option_table.c: what each option means. To add one, give it a row in option_specs. */
 #define MAX_OPTIONS 64

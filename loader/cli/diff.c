@@ -102,9 +102,10 @@ static void explain_nothing_in_common(const struct side sides[2], const struct f
 {
     const struct side *empty = table_count(&sides[0].profile.timings) ? &sides[1] : &sides[0];
     const char *remedy = filter->where.count ? "check --where"
-                         : filter->only.count || filter->exclude.count ? "check --only and --exclude"
+                         : filter->only.count || filter->exclude.count
+                             ? "check --only and --exclude"
                          : filter->by.count ? "check --by"
-                             : "compare two runs of the same program";
+                                            : "compare two runs of the same program";
 
     if (table_count(&empty->profile.timings))
         log_error("%s and %s have nothing in common: no span has the same name and group in both; "
@@ -143,11 +144,13 @@ static void warn_of_hangs(const struct comparison *comparison)
         if (!change->may_hang)
             continue;
         count++;
-        log_warn(
-            "%s may have hung: a span with no end was open for %s, and is in no figure; "
-            "the longest before took %s",
-            title_make(change->after->name, change->after->group, change->after->has_namesake, change->after->values).text,
-            format_time(change->after->longest_open).text, format_time(change->before->max).text);
+        log_warn("%s may have hung: a span with no end was open for %s, and is in no figure; "
+                 "the longest before took %s",
+                 title_make(change->after->name, change->after->group, change->after->has_namesake,
+                            change->after->values)
+                     .text,
+                 format_time(change->after->longest_open).text,
+                 format_time(change->before->max).text);
     }
 }
 

@@ -30,8 +30,9 @@ static const struct command record_command = {
 };
 
 /* In the order of --help. The first is the default. */
-static const struct command *const commands[] = {&record_command, &top_command,  &report_command,
-                                                 &diff_command,   &list_command, &doctor_command};
+static const struct command *const commands[] = {&record_command,  &top_command,  &report_command,
+                                                 &explain_command, &diff_command, &list_command,
+                                                 &doctor_command};
 
 static void print_help(const struct command *command)
 {

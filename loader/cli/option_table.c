@@ -174,7 +174,13 @@ bool option_add_destination(struct options *options, const char *spec)
 
 static bool add_output(struct parser *parser)
 {
-    return option_add_destination(parser->options, parser->value);
+    struct options *options = parser->options;
+
+    return option_add_destination(options, parser->value) &&
+           (options->outputs[options->output_count - 1].format != &json_format ||
+            parser->groups & TAKES_SPAN ||
+            log_failure("the format json is for `tracebpf explain`; for a timeline write "
+                        "chrome:FILE, and for a script spans:FILE"));
 }
 
 /* The kernel wants a power of two, and whole pages. */

@@ -1,7 +1,7 @@
 /* Walks the command line, and checks it as a whole. */
+#include "lib/base/nearest.h"
 #include "lib/base/units.h"
 #include "loader/cli/commands.h"
-#include "lib/base/nearest.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -188,14 +188,16 @@ static bool complete_recording(struct options *options, char **command, bool has
                      complete_flight(options);
 }
 
-static bool complete_report(struct options *options)
+static bool complete_report(struct options *options, unsigned groups)
 {
     struct filter *filter = &options->filter;
     const char *problem = NULL;
 
     filter->pids = options->target.pids;
     filter->pid_count = options->target.pid_count;
-    if (!options->traces.count)
+    if (!options->traces.count && groups & TAKES_SPAN)
+        problem = "no trace to explain; write `tracebpf explain TRACE [SPAN]`";
+    else if (!options->traces.count)
         problem = "no trace to report on; write `tracebpf report TRACE`, or - for standard input";
     else if (filter->until && filter->until <= filter->from)
         problem = "--to is not after --from; both count from the start of the trace";
@@ -206,7 +208,8 @@ static bool complete_report(struct options *options)
 bool options_parse(struct options *options, int argc, char **argv, unsigned groups,
                    const char *subcommands)
 {
-    struct parser parser = {.options = options, .level = LEVEL_INFO, .groups = groups, .subcommands = subcommands};
+    struct parser parser = {
+        .options = options, .level = LEVEL_INFO, .groups = groups, .subcommands = subcommands};
     struct option longs[MAX_OPTIONS + 1] = {0};
     char letters[2 * MAX_OPTIONS + 3];
     bool valid = true;
@@ -227,11 +230,11 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned grou
         return true;
     options->filter.view.has_whole_stacks = log_enabled(LEVEL_DEBUG);
     if (groups & TAKES_RECORDING)
-        valid = complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0,
-                                   groups);
+        valid =
+            complete_recording(options, argv + optind, strcmp(argv[argc - 1], "--") == 0, groups);
     for (; valid && optind < argc && !(groups & TAKES_RECORDING); optind++)
         valid = take_word(&parser, argv + optind, groups);
-    valid = valid && (!(groups & TAKES_TRACE) || complete_report(options));
+    valid = valid && (!(groups & TAKES_TRACE) || complete_report(options, groups));
     options_suggest_explain(options);
     return valid;
 }

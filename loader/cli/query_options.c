@@ -151,8 +151,8 @@ static void add_word(struct string *command, const char *option, const char *wor
 void options_suggest_explain(struct options *options)
 {
     struct string *command = &options->suggestion;
-    const char *path = options->traces.count ? options->traces.words[0]
-                                             : find_readable_output(options);
+    const char *path =
+        options->traces.count ? options->traces.words[0] : find_readable_output(options);
 
     /* Whoever reads a pipe has no trace left, and `explain` takes one only. */
     if (!path || strcmp(path, "-") == 0 || options->traces.count > 1)

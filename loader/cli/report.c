@@ -1,10 +1,9 @@
 /* tracebpf report: makes any output from a saved trace, or from several merged. */
+#include "loader/cli/report.h"
 #include "lib/base/units.h"
 #include "lib/formats/text/summary.h"
-#include "loader/cli/commands.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
-#include "loader/output/outputs.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -13,18 +12,6 @@
 
 #define FIRST_STATUS (500 * MILLISECOND)
 #define STATUS_EVERY (200 * MILLISECOND)
-
-struct report_job {
-    const struct options *options;
-    struct identity invoker;
-    struct inputs inputs;
-    struct outputs outputs;
-
-    uint64_t began, next_status;
-    struct totals totals;
-    struct string unknown_key;
-    struct output caveats; /* held until the files are safe */
-};
 
 static bool open_outputs(struct report_job *job)
 {
@@ -42,11 +29,12 @@ static bool open_outputs(struct report_job *job)
 
 static void on_message(void *context, enum message_kind kind, const char *text)
 {
-    const struct inputs *inputs = &((struct report_job *)context)->inputs;
+    const struct report_job *job = context;
+    const struct inputs *inputs = &job->inputs;
     enum log_level level = kind == MESSAGE_ERROR ? LEVEL_ERROR : LEVEL_WARN;
 
     /* A signal makes a read fail, which is no fault of the trace. */
-    if (signals_stop_wanted())
+    if (signals_stop_wanted() || (job->readings > 1 && kind != MESSAGE_ERROR))
         return;
     if (inputs->count == 1)
         log_line(level, "%s: %s", inputs->traces[0].name, text);
@@ -68,8 +56,12 @@ static bool on_progress(void *context, double share)
     uint64_t now = clock_now();
 
     if (now >= job->next_status) {
-        log_status(share < 0 ? string_format("Reading: %s", format_time(now - job->began).text).text
-                             : string_format("Reading: %.0f%%", 100 * share).text);
+        const char *again = job->readings > 1 ? " again" : "";
+
+        log_status(
+            share < 0
+                ? string_format("Reading%s: %s", again, format_time(now - job->began).text).text
+                : string_format("Reading%s: %.0f%%", again, 100 * share).text);
         job->next_status = now + STATUS_EVERY;
     }
     return !signals_stop_wanted();
@@ -82,26 +74,31 @@ static void on_finish(void *state, const struct report *report)
     log_status(NULL);
     job->totals = *report->totals;
     job->unknown_key = report->unknown_key;
-    if (log_enabled(LEVEL_WARN) && !outputs_print(&job->outputs, &summary_format))
+    if (log_enabled(LEVEL_WARN) &&
+        (job->options->explain.is_running || !outputs_print(&job->outputs, &summary_format)))
         summary_write_caveats(&job->caveats, report);
+}
+
+struct sink report_job_sink(struct report_job *job)
+{
+    static const struct sink_ops ops = {.finish = on_finish};
+
+    return (struct sink){&ops, job};
 }
 
 static int read_into_outputs(struct report_job *job)
 {
-    static const struct sink_ops ops = {.finish = on_finish};
     struct outputs *outputs = &job->outputs;
     struct reading reading = {
         .setup = {&job->options->filter, outputs->sinks, .sink_count = outputs->count + 1},
-        .observer = {on_message, on_progress, job},
+        .observer = job->observer,
         .begin = on_begin};
 
-    outputs->sinks[outputs->count] = (struct sink){&ops, job};
+    outputs->sinks[outputs->count] = report_job_sink(job);
     for (size_t i = 0; i < outputs->count; i++) {
         if (format_grows(outputs->files[i].destination.format))
             reading.setup.limit = quota_limit(outputs);
     }
-    job->began = clock_now();
-    job->next_status = outputs_leave_status_line(outputs) ? job->began + FIRST_STATUS : UINT64_MAX;
     return job->inputs.count == 1 ? read_trace(job->inputs.traces[0].fd, &reading)
                                   : merge_traces(job->inputs.traces, job->inputs.count, &reading);
 }
@@ -125,9 +122,9 @@ static void conclude(struct report_job *job)
     outputs_list(&job->outputs);
 }
 
-static int run_command(struct options *options)
+int report_job_run(const struct options *options, int (*work)(struct report_job *job))
 {
-    struct report_job job = {.options = options};
+    struct report_job job = {.options = options, .observer = {on_message, on_progress, &job}};
     int error = -EINVAL;
 
     if (!inputs_parse(&job.inputs, options))
@@ -135,7 +132,10 @@ static int run_command(struct options *options)
     output_init(&job.caveats, STDERR_FILENO, false);
     if (inputs_open(&job.inputs) && open_outputs(&job)) {
         signals_catch(false);
-        error = read_into_outputs(&job);
+        job.began = clock_now();
+        job.next_status =
+            outputs_leave_status_line(&job.outputs) ? job.began + FIRST_STATUS : UINT64_MAX;
+        error = work(&job);
     }
     bool interrupted = signals_stop_wanted();
     log_status(NULL);
@@ -148,7 +148,13 @@ static int run_command(struct options *options)
         log_error("interrupted%s", job.outputs.begun ? "; the outputs are incomplete" : "");
     else if (!error)
         conclude(&job);
-    return !error && written && !interrupted && !*job.unknown_key.text ? EXIT_SUCCESS : EXIT_FAILURE;
+    return !error && written && !interrupted && !*job.unknown_key.text ? EXIT_SUCCESS
+                                                                       : EXIT_FAILURE;
+}
+
+static int run_command(struct options *options)
+{
+    return report_job_run(options, read_into_outputs);
 }
 
 const struct command report_command = {

@@ -91,7 +91,7 @@ static void end_interval(struct top *top, const struct live *live)
     struct top_snapshot *snapshot = top->is_held ? &top->unseen : &top->shown;
 
     top_take_snapshot(snapshot, live->pipeline, top->filter, &top->mark, live->now - top->delay,
- earlier(live->settled, live->now - top->delay), live->lost);
+                      earlier(live->settled, live->now - top->delay), live->lost);
     if (snapshot->lacks_memory)
         log_warn("out of memory, so an interval is not shown in full");
     /* Intervals keep their rhythm, unless the next would be less than half as long. */
@@ -178,14 +178,14 @@ static int run_command(struct options *options)
     if (!check_outputs(options))
         return EXIT_USAGE;
     struct top top = {.view = options->top.view,
-.filter = &options->filter,
-.delay = options->filter.where.count ? WHERE_DELAY : 0,
+                      .filter = &options->filter,
+                      .delay = options->filter.where.count ? WHERE_DELAY : 0,
                       .interval = options->top.interval ? options->top.interval : DEFAULT_INTERVAL,
                       .has_screen = terminal_claim()};
     struct mode mode = {.state = &top,
                         .sink = top_sink(),
                         .takes_terminal = true,
-.patience = WAIT_FOR_RELEASE,
+                        .patience = WAIT_FOR_RELEASE,
                         .start = start,
                         .poll = poll_mode,
                         .stop = stop,

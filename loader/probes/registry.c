@@ -1,7 +1,7 @@
 #include "loader/probes/registry.h"
 
-#include "lib/base/units.h"
 #include "lib/base/nearest.h"
+#include "lib/base/units.h"
 #include "loader/probes/specs/rules.h"
 
 #include <errno.h>

@@ -20,7 +20,7 @@ struct console {
     bool reported_death; /* of a launched command */
     uint32_t bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
-    struct string advice;  /* on a span that markers inflate, for the end */
+    struct string advice;      /* on a span that markers inflate, for the end */
     struct string unknown_key; /* as in struct report */
     bool has_conditions;
     struct output summary; /* held until the files are safe */

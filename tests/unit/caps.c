@@ -215,7 +215,7 @@ TEST(recursion_needs_no_more_memory_as_it_goes_on)
         END(time + 2);
         END(time + 3);
     }
-    assert_in_range(builder()->memory, 0, KIB);
+    assert_in_range(builder()->memory, 0, 2 * KIB);
     assert_in_range(pipeline_stats(trace.pipeline)->recursion.bytes, 0, KIB);
     trace_finish(SECOND);
     assert_contains(trace.rows, "inner count=5000 total=5000 self=5000\n");

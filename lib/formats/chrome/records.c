@@ -1,5 +1,6 @@
 /* Gives each parsed event its meaning, and stores it in the sorter that suits it. */
 #include "lib/formats/chrome/import.h"
+#include "lib/formats/common/timeline.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -206,15 +207,24 @@ static void add_counters(struct import *import)
     import->oddities[ODD_VALUE] += !found;
 }
 
+#define MAX_FLOW_DELAY (366 * 86400 * SECOND)
+
 static void add_flow(struct import *import, const struct json_thread *thread, char phase)
 {
     const struct text *value = import->fields.value;
     struct json_record *record = import->scratch;
+    struct argument delay;
+    int64_t fired;
 
     if (!id_of(value).data) {
         import->oddities[ODD_VALUE]++;
         return;
     }
+    if (arguments_find(packed_arguments(import), TEXT(FLOW_DELAY_KEY), &delay) &&
+        delay.value.type == VALUE_INT && delay.value.integer > 0 &&
+        delay.value.integer < (int64_t)MAX_FLOW_DELAY &&
+        !__builtin_add_overflow(record->time, delay.value.integer, &fired))
+        record->time = record->end = fired;
     record->kind = JSON_FLOW;
     record->id = value_hash(scoped_id(import, thread), value[KEY_NAME]);
     record->flow_in = phase != 's';

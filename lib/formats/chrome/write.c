@@ -241,6 +241,10 @@ static void write_flow_event(struct chrome *chrome, const char *phase, const str
     struct output *output = open_event(chrome, &head);
 
     output_field(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":", chrome->last_id);
+    if (at->time > time) {
+        output_field(output, ",\"args\":{\"" FLOW_DELAY_KEY "\":", at->time - time);
+        output_string(output, "}");
+    }
     output_string(output, "}");
 }
 

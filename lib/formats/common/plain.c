@@ -104,8 +104,8 @@ static struct string shown(struct text text)
 
 struct string plain_arguments(struct text text, const struct argument *arguments, size_t left_out)
 {
-    struct argument first = {(struct argument *)arguments, TEXT("text"),
-                             {VALUE_STRING, .string = text}};
+    struct argument first = {
+        (struct argument *)arguments, TEXT("text"), {VALUE_STRING, .string = text}};
     struct string list = {""};
     size_t count = 0;
 

@@ -38,7 +38,8 @@ static inline struct title title_of_label(const struct label *label)
     return title_make(label->name, label->group, label->has_namesake, text_of(NULL));
 }
 
-/* Such as `text="miss", width=640`, safe for a terminal. Long strings are cut, and many left out. */
+/* Such as `text="miss", width=640`, safe for a terminal. Long strings are cut, and many left out.
+ */
 struct string plain_arguments(struct text text, const struct argument *arguments, size_t left_out);
 /* Cuts printable text to a width, with an ellipsis. A width of 0 is no limit. */
 void plain_cut(char *string, int width);

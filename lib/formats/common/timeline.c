@@ -112,7 +112,8 @@ struct text timeline_title(const struct span *span, char buffer[MAX_SLICE_TITLE]
     text_copy(&end, TEXT(": "));
     text_copy(&end, split_title(span->split, span->values, false, values));
 
-    struct text title = text_cut((struct text){whole, (size_t)(end - whole)}, MAX_SLICE_TITLE, buffer);
+    struct text title =
+        text_cut((struct text){whole, (size_t)(end - whole)}, MAX_SLICE_TITLE, buffer);
     return title.data == buffer ? title : text_copy(&buffer, title);
 }
 

@@ -42,6 +42,9 @@ void timeline_on_wait(void *writer, const struct wait *wait);
 /* An async span, named for the thread's state. */
 struct span timeline_thread_state(const struct thread_state *stretch);
 
+/* In Chrome JSON: how long after the end of an arrow its marker fired. */
+#define FLOW_DELAY_KEY "marker_after_ns"
+
 /* Times at which the ends of an arrow bind to their own spans. */
 struct arrow {
     uint64_t start, finish;

@@ -14,6 +14,8 @@ struct writer {
     char warning[256]; /* for the user, once the file is finished; may be empty */
 };
 
+struct findings; /* in lib/explain/explain.h */
+
 struct format {
     const char *name;
     const char *extension; /* NULL if only a prefix chooses it */
@@ -26,6 +28,8 @@ struct format {
     size_t state_size;  /* or 0 if its state is only the writer */
     struct sink_ops ops;
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */
+    /* Optional: what it shows of `tracebpf explain`. Other formats get the slowest instances. */
+    void (*explain)(struct output *output, const struct findings *findings);
 };
 
 /* The sink's state is NULL for lack of memory. */

@@ -3,6 +3,7 @@
 #include "lib/formats/common/paths.h"
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/timeline.h"
+#include "lib/formats/html/explanation.h"
 #include "lib/formats/text/summary.h"
 
 #include <inttypes.h>
@@ -179,7 +180,8 @@ static void write_percentile(struct output *output, const char *key, uint64_t ti
         write_member(output, key, time);
 }
 
-static void write_row(struct output *output, const struct row *row, const struct filter *filter, bool shows_overhead)
+static void write_row(struct output *output, const struct row *row, const struct filter *filter,
+                      bool shows_overhead)
 {
     const struct percentiles *asked = &filter->view.percentiles;
     char values[MAX_SPLIT_TITLE];
@@ -201,9 +203,11 @@ static void write_row(struct output *output, const struct row *row, const struct
     write_member(output, "min", durations->min);
     write_percentile(output, "p50", row_percentile(row, P50));
     write_percentile(output, "p99", row_percentile(row, P99));
-    for (const uint32_t *percentile = asked->list; percentile < asked->list + asked->count; percentile++) {
+    for (const uint32_t *percentile = asked->list; percentile < asked->list + asked->count;
+         percentile++) {
         if (*percentile != P50 && *percentile != P99)
-            write_percentile(output, format_percentile(*percentile).text, row_percentile(row, *percentile));
+            write_percentile(output, format_percentile(*percentile).text,
+                             row_percentile(row, *percentile));
     }
     write_member(output, "max", durations->max);
     EACH_MEASUREMENT (~0U, which) {
@@ -261,7 +265,8 @@ static void on_finish(void *state, const struct report *report)
     write_incidents(output, report);
     output_string(output, ",\"percentiles\":[");
     for (size_t i = 0; i < percentiles.count; i++)
-        output_printf(output, "%s\"%s\"", i ? "," : "", format_percentile(percentiles.list[i]).text);
+        output_printf(output, "%s\"%s\"", i ? "," : "",
+                      format_percentile(percentiles.list[i]).text);
     output_string(output, "]");
     output_string(output, ",\n\"rows\":[");
     for (size_t i = 0; i < report->row_count; i++) {
@@ -283,4 +288,5 @@ const struct format html_format = {
     .state_size = sizeof(struct paths),
     .ops = {PATHS_OPS, .finish = on_finish, .needs = NEEDS_ROW_RANKINGS},
     .release = paths_release,
+    .explain = explanation_write_page,
 };

@@ -129,8 +129,9 @@ void otlp_encode(struct otlp *otlp, const struct otlp_thread *thread, const stru
 {
     struct output *output = &otlp->scratch;
     uint64_t begin = wall_time(otlp, span->begin);
-    struct span_id own =
-        lineage->own.time ? lineage->own : (struct span_id){key_by_content(otlp, span), .tid = span->tid};
+    struct span_id own = lineage->own.time
+                             ? lineage->own
+                             : (struct span_id){key_by_content(otlp, span), .tid = span->tid};
 
     output->used = 0;
     otlp_ids(otlp, output, (struct span_key){own.time, span->pid, own.tid},

@@ -26,7 +26,7 @@ static struct title title_of(const struct change *change)
                              change->before->has_namesake;
 
     return title_make(timing->name, timing->group, timing->is_async && may_have_namesake,
- timing->values);
+                      timing->values);
 }
 
 static struct figure format_duration(double ns)

@@ -57,9 +57,9 @@ static void write_line(struct output *output, struct string line, const char *se
 static struct string describe_link(const struct slow_span *span, const struct slow_span *outer,
                                    int level)
 {
-    struct string line = string_format("%9s  %*s%s%s", format_time(slow_busy_time(span)).text,
-                                       2 * level, "", span->skips_levels ? "... " : "",
-                                       title_of_label(span->label).text);
+    struct string line =
+        string_format("%9s  %*s%s%s", format_time(slow_busy_time(span)).text, 2 * level, "",
+                      span->skips_levels ? "... " : "", title_of_label(span->label).text);
 
     if (span->idle)
         string_append(line.text, " (and %s idle)", format_time(span->idle).text);
@@ -189,7 +189,7 @@ void summary_write_next(struct output *output, const struct report *report)
 
     struct text name = (label ? label : report->incidents[0].links[0]->label)->name;
     bool is_option = name.size && name.data[0] == '-';
-    output_printf(output, "Next: %s%s%s %s%s\n", command,
-                  !label && is_option ? " --slowest 1" : "", is_option ? " --" : "",
-                  plain_shell_word(name).text, label || is_option ? "" : " --slowest 1");
+    output_printf(output, "Next: %s%s%s %s%s\n", command, !label && is_option ? " --slowest 1" : "",
+                  is_option ? " --" : "", plain_shell_word(name).text,
+                  label || is_option ? "" : " --slowest 1");
 }

@@ -4,6 +4,7 @@
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
 #include "lib/formats/common/writer.h"
+#include "lib/formats/text/explanation.h"
 #include "lib/stream/source.h"
 
 #include <inttypes.h>
@@ -130,7 +131,8 @@ static void write_leaks(struct output *output, const struct report *report)
         if (row->leaked_at.size && count++ < MAX_SHOWN_LEAKS)
             output_printf(output, "The end was skipped for %s span%s of %s, begun at %s.\n",
                           format_count(row->leaked).text, plural(row->leaked),
-                          title_of_row(row, &report->filter->by).text, printable(row->leaked_at).text);
+                          title_of_row(row, &report->filter->by).text,
+                          printable(row->leaked_at).text);
     }
     if (count > MAX_SHOWN_LEAKS)
         output_printf(output, "... and for spans of %zu more names.\n", count - MAX_SHOWN_LEAKS);
@@ -253,4 +255,5 @@ const struct format summary_format = {
     .extension = ".txt",
     .description = "count, total, self time and percentiles for each name",
     .ops = {.finish = on_finish},
+    .explain = explanation_write,
 };

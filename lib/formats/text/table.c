@@ -92,11 +92,12 @@ static void fit(struct summary_layout *layout, int width)
         if (!least)
             break;
         layout->count--;
-        memmove(least, least + 1, (size_t)(layout->columns + layout->count - least) * sizeof *least);
+        memmove(least, least + 1,
+                (size_t)(layout->columns + layout->count - least) * sizeof *least);
     }
     if (layout->name_width > space_for_names(layout, width))
-        layout->name_width = space_for_names(layout, width) > wanted ? space_for_names(layout, width)
-                                                                     : wanted;
+        layout->name_width =
+            space_for_names(layout, width) > wanted ? space_for_names(layout, width) : wanted;
 }
 
 static struct figure figure_of(const struct row *row, const struct figure_column *column)
@@ -110,9 +111,9 @@ static struct figure figure_of(const struct row *row, const struct figure_column
     if (column->kind == FIGURE_MEASUREMENT) {
         uint64_t sum = row->measured[column->which].sum;
 
-        return !row->measured[column->which].spans                          ? (struct figure){"-"}
+        return !row->measured[column->which].spans                         ? (struct figure){"-"}
                : measurement_types[column->which].unit == UNIT_NANOSECONDS ? format_time(sum)
-                                                                            : format_count(sum);
+                                                                           : format_count(sum);
     }
     if (!row->durations.count)
         return (struct figure){"-"};

@@ -44,7 +44,8 @@ static struct top_row row_of(const struct row *row, const struct percentiles *pe
                                                 row->measured[MEASUREMENT_UNKNOWN].sum};
 
     for (size_t i = 0; i < percentiles->count; i++)
-        shown.figures[COLUMN_P99] = shown.percentiles[i] = row_percentile(row, percentiles->list[i]);
+        shown.figures[COLUMN_P99] = shown.percentiles[i] =
+            row_percentile(row, percentiles->list[i]);
     shown.figures[COLUMN_P50] = shown.percentiles[0];
     return shown;
 }
@@ -78,7 +79,8 @@ static void add_name(void *context, const struct row *row)
 {
     struct snapshot_taker *taker = context;
     struct top_snapshot *snapshot = taker->snapshot;
-    struct top_row shown = row_of(row, &snapshot->percentiles, row->durations.count, row->incomplete);
+    struct top_row shown =
+        row_of(row, &snapshot->percentiles, row->durations.count, row->incomplete);
     char values[MAX_SPLIT_TITLE];
 
     shown.values = split_title(taker->split, row->values, true, values);
@@ -89,7 +91,8 @@ static void add_name(void *context, const struct row *row)
 static void add_process(void *context, const struct process_row *process)
 {
     struct top_snapshot *snapshot = ((struct snapshot_taker *)context)->snapshot;
-    struct top_row shown = row_of(&process->row, &snapshot->percentiles, process->outermost_count, process->lost);
+    struct top_row shown =
+        row_of(&process->row, &snapshot->percentiles, process->outermost_count, process->lost);
 
     shown.pid = process->pid;
     snapshot->lacks_memory |=
@@ -126,8 +129,8 @@ static void list_open(struct top_snapshot *snapshot, const struct open_span *spa
     while (--count)
         string_append(text.text, " < %s%s", count == 1 && skips_levels ? "... < " : "",
                       describe_open(&spans[count - 1]).text);
-    text_copy(&(char *){oldest[at].text},
-              text_cut(text_of(text.text), sizeof oldest->text - 1, (char[sizeof oldest->text]){0}));
+    text_copy(&(char *){oldest[at].text}, text_cut(text_of(text.text), sizeof oldest->text - 1,
+                                                   (char[sizeof oldest->text]){0}));
 }
 
 static void end_stack(struct snapshot_taker *taker)
@@ -160,8 +163,9 @@ static void add_open(void *context, const struct open_span *span)
     taker->stack[taker->depth++] = *span;
 }
 
-void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline, const struct filter *filter,
-                       struct top_mark *mark, uint64_t now, uint64_t settled, uint64_t lost)
+void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
+                       const struct filter *filter, struct top_mark *mark, uint64_t now,
+                       uint64_t settled, uint64_t lost)
 {
     const struct totals *totals = pipeline_totals(pipeline);
     uint64_t elapsed = later(now, totals->start + mark->elapsed + 1) - totals->start;

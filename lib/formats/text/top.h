@@ -22,14 +22,15 @@ enum column {
 extern const char *const column_names[COLUMN_COUNT];
 
 struct top_row {
-    uint64_t figures[COLUMN_NAME];   /* the rate is a count of spans */
+    uint64_t figures[COLUMN_NAME]; /* the rate is a count of spans */
     uint64_t percentiles[MAX_PERCENTILES];
     uint64_t overhead;               /* the estimated part of the total */
     uint64_t cpu, runnable, blocked; /* summed over the spans that have them */
     bool sched_is_partial;           /* some have none */
     bool has_namesake;               /* as in struct label */
     uint32_t pid;                    /* 0 for a name's row */
-    struct text name, group, values; /* in one allocation, since a snapshot may outlast the pipeline */
+    struct text name, group,
+        values; /* in one allocation, since a snapshot may outlast the pipeline */
 };
 
 struct top_rows {
@@ -66,8 +67,9 @@ struct sink top_sink(void);
  * Replaces the snapshot with the interval from `*mark` to `now`, and moves the mark there. Spans
  * count as open up to `settled`. `lost` is the count since the start.
  */
-void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline, const struct filter *filter,
-                       struct top_mark *mark, uint64_t now, uint64_t settled, uint64_t lost);
+void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
+                       const struct filter *filter, struct top_mark *mark, uint64_t now,
+                       uint64_t settled, uint64_t lost);
 void top_free_snapshot(struct top_snapshot *snapshot);
 
 struct top_view {

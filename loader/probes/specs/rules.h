@@ -2,10 +2,10 @@
 #pragma once
 
 #include "bpf/usdt_record.h"
+#include "lib/base/nearest.h"
 #include "lib/base/table.h"
 #include "lib/base/text.h"
 #include "loader/os/log.h"
-#include "lib/base/nearest.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

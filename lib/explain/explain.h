@@ -1,0 +1,153 @@
+/* Says why the slowest instances of a span are slower than its typical ones. */
+#pragma once
+
+#include "lib/pipeline/pipeline.h"
+
+#define MAX_MARKS 5
+#define MIN_TAIL_PERCENTILE 750000 /* or the tail would reach the typical instances */
+
+/* What a stretch on the critical path was spent on. The first five are those of a thread. */
+enum time_state {
+    TIME_CPU,
+    TIME_RUNNABLE,
+    TIME_BLOCKED,
+    TIME_OVERHEAD,
+    TIME_UNKNOWN,
+    TIME_QUEUED,
+    TIME_IDLE, /* which is never a cause */
+    TIME_STATES,
+};
+
+/* A span's name and group, or with no group a key or a function. They compare by address. */
+struct name {
+    struct table_node node;
+    struct text text, group;
+    bool is_async, is_idle;
+    bool interleaves; /* async spans of it overlap on a thread, change threads, or are entered */
+};
+
+/* The names from the explained span down to one inside it. Paths compare by address. */
+struct name_path {
+    struct table_node node;
+    const struct name_path *parent; /* NULL for the explained span itself */
+    const struct name *name;
+    uint32_t depth; /* from 0 */
+};
+
+struct tail_cause {
+    const struct name_path *path;
+    const struct name *from, *to; /* the spans at the ends of a queue, where known */
+    enum time_state state;
+    const struct name *function; /* where it blocked, if known */
+    int64_t ns;
+    uint64_t leads;      /* in how many slow instances it is the largest cause */
+    bool is_spread_down; /* mostly over spans inside the path's last, too small to be listed */
+};
+
+enum mark_kind {
+    MARK_ARGUMENT,
+    MARK_THREAD,
+    MARK_PROCESS,
+    MARK_TIME,
+};
+
+/* What the slow instances have, and the others mostly lack. */
+struct mark {
+    enum mark_kind kind;
+    const struct name *span, *key; /* of an argument */
+    char relation;                 /* '=', '>' or '<' */
+    bool is_string;
+    char value[TEXT_MAX_BYTES + 1];
+    uint64_t from, until; /* of a stretch of time, from the start of the trace */
+    double tail_share, rest_share;
+};
+
+struct named_thread {
+    struct table_node node;
+    uint32_t pid, tid, number;
+    struct task_name name, process_name;
+};
+
+/* One or more neighbouring spans on an instance's critical path, or a stretch in no span. */
+struct step {
+    const struct name_path *path; /* NULL if it stands for spans of several names */
+    const struct name *from, *to, *function;
+    const struct named_thread *thread; /* NULL for a queue */
+    struct argument *arguments;        /* with the text first; may be NULL */
+    uint64_t start, duration;          /* from the instance's begin */
+    uint64_t times[TIME_STATES];       /* of what the steps inside it leave */
+    uint64_t spans;
+    uint32_t depth; /* from 0 */
+    bool is_minor;
+};
+
+struct instance {
+    const struct named_thread *thread;
+    struct argument *arguments; /* with an async span's key and the text first; may be NULL */
+    uint64_t start, duration, idle;
+    bool is_open;
+    struct step *steps;
+    size_t step_count;
+};
+
+/* The first three go from the most to the least telling. */
+enum finding {
+    FOUND_CAUSES,
+    FOUND_NOISE,
+    FOUND_TOO_FEW,
+    FOUND_INSTANCES, /* the "tail" is what --where or --slowest chose */
+};
+
+struct population {
+    uint64_t count, mean; /* without idle time */
+};
+
+struct explanation {
+    const struct name *name;
+    struct text values; /* as in struct span */
+    enum finding finding;
+    uint64_t count;
+    struct population tail, typical;
+    uint64_t open_count, longest_open; /* of the spans that had not ended, and are left out */
+
+    struct tail_cause *causes; /* by falling `ns`, which sum to the difference of the means */
+    size_t cause_count;
+    struct mark marks[MAX_MARKS];
+    size_t mark_count;
+    /* The most instances outside the tail that are slow for a cause that the tail lacks. */
+    struct population also_slow;
+    struct tail_cause other_cause;
+
+    struct instance *instances; /* slowest first */
+    size_t instance_count;
+};
+
+struct findings {
+    const struct filter *filter;
+    struct explanation *list;
+    size_t count;
+    uint32_t percentile; /* where the tail starts, in millionths */
+    struct totals totals;
+    struct string problem; /* why there is nothing to explain, or empty */
+
+    /* For a timeline of the slowest instances alone, as in struct filter. */
+    struct table chosen;
+    uint64_t from, until;
+    bool has_unchosen; /* past a cap */
+
+    struct table names, paths, threads;
+};
+
+struct question {
+    const struct filter *filter; /* whose `slowest` is 0 unless the user gave it */
+    const char *span;            /* a name or a glob; NULL for those whose tails cost most */
+    bool wants_chosen;
+    /* Runs the whole trace through a pipeline, up to three times. Returns as read_trace() does. */
+    int (*read)(void *context, const struct pipeline_setup *setup);
+    void *context;
+    const struct observer *observer;
+};
+
+/* Returns 0, -ECANCELED, or another negative errno after a message. Always call findings_free(). */
+int explain(const struct question *question, struct findings *findings);
+void findings_free(struct findings *findings);

@@ -1,0 +1,468 @@
+/*
+ * The second reading: keeps the spans and flows that overlap the samples, and sorts them by thread
+ * and time. One sample may hold a whole trace, so the store spills to disk.
+ */
+#include "lib/base/sorter.h"
+#include "lib/explain/state.h"
+#include "lib/model/call_stack.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define MAX_NAMES 32768
+#define MAX_THREADS 65536
+#define MAX_NESTING (2 * MAX_DRAWN_DEPTH)
+
+void store_keep(struct store *store, uint64_t begin, uint64_t end)
+{
+    struct time_window *window = ARRAY_PUSH(store->windows, store->window_count);
+
+    if (window)
+        *window = (struct time_window){.begin = begin, .end = end};
+    else
+        store->error = -ENOMEM;
+}
+
+static void merge_windows(struct store *store)
+{
+    struct time_window *windows = store->windows;
+    size_t count = 0;
+
+    if (windows)
+        qsort(windows, store->window_count, sizeof *windows, compare_uint64);
+    for (size_t i = 0; windows && i < store->window_count; i++) {
+        if (count && windows[i].begin <= windows[count - 1].end)
+            windows[count - 1].end = later(windows[count - 1].end, windows[i].end);
+        else
+            windows[count++] = windows[i];
+    }
+    store->window_count = count;
+}
+
+/* Spans come nearly in the order of their ends, so the search starts from the last result. */
+static bool is_kept(struct store *store, uint64_t begin, uint64_t end)
+{
+    size_t *after = &store->last_window;
+
+    while (*after < store->window_count && store->windows[*after].begin <= end)
+        ++*after;
+    while (*after && store->windows[*after - 1].begin > end)
+        --*after;
+    return *after && store->windows[*after - 1].end >= begin;
+}
+
+struct name *store_name(struct store *store, struct text text, struct text group, bool is_async)
+{
+    static const char other[] = "(other names)";
+    char key[2 + 2 * NAME_MAX_BYTES] = {is_async};
+    char *end = key + 1;
+    struct table *names = &store->findings->names;
+
+    text.size = text_copy(&end, (struct text){text.data, earlier(text.size, NAME_MAX_BYTES)}).size;
+    *end++ = 0;
+    group.size =
+        text_copy(&end, (struct text){group.data, earlier(group.size, NAME_MAX_BYTES)}).size;
+
+    struct name *name = table_get(names, MAX_NAMES, sizeof *name, key, (size_t)(end - key));
+    if (name) {
+        name->text = (struct text){table_key(name).data + 1, text.size};
+        name->group = (struct text){name->text.data + text.size + 1, group.size};
+        name->is_async = is_async;
+        return name;
+    }
+    name = table_get(names, SIZE_MAX, sizeof *name, other, sizeof other);
+    if (!name) {
+        store->error = -ENOMEM;
+        return &store->spare_name;
+    }
+    name->text = text_of(other);
+    name->group = OWN_GROUP;
+    name->interleaves = true;
+    return name;
+}
+
+static struct name *name_of(struct store *store, const struct label *label)
+{
+    uint64_t key = label->hash + label->is_async;
+    size_t slot = key % COUNT_OF(store->names);
+
+    if (store->names[slot].key != key || !store->names[slot].name) {
+        store->names[slot].key = key;
+        store->names[slot].name = store_name(store, label->name, label->group, label->is_async);
+        store->names[slot].name->is_idle = label->is_idle;
+    }
+    return store->names[slot].name;
+}
+
+static struct named_thread *get_thread(struct store *store, uint32_t pid, uint32_t tid)
+{
+    struct table *threads = &store->findings->threads;
+    struct named_thread *thread = store->last_thread;
+    const uint32_t key[] = {pid, tid};
+
+    if (thread && thread->pid == pid && thread->tid == tid)
+        return thread;
+    thread = table_get(threads, MAX_THREADS, sizeof *thread, key, sizeof key);
+    store->lacks_threads |= !thread;
+    if (thread && !thread->number) {
+        thread->pid = pid;
+        thread->tid = tid;
+        thread->number = (uint32_t)table_count(threads);
+    }
+    return store->last_thread = thread;
+}
+
+static void add_link(struct store *store, struct link link)
+{
+    store->error =
+        store->error
+            ?: sorter_add(store->sorter, (struct sort_key){{link.group, link.time, ~link.id}},
+                          &link, sizeof link);
+}
+
+static void add_node(struct store *store, const struct node *node)
+{
+    size_t size = node->kind < NODE_ASYNC ? offsetof(struct node, parent) : sizeof *node;
+
+    store->error =
+        store->error
+            ?: sorter_add(store->sorter, (struct sort_key){{node->group, node->begin, ~node->end}},
+                          node, size);
+}
+
+static void add_owned(struct store *store, const struct node *node, uint64_t id)
+{
+    add_link(store,
+             (struct link){
+                 link_group(LINK_OWNED, id), node->begin, {node->group, node->end}, node->kind});
+}
+
+static void add_argument(struct store *store, uint64_t start, const struct argument *argument)
+{
+    const struct value *value = &argument->value;
+    size_t size = value->type == VALUE_STRING ? earlier(value->string.size, TEXT_MAX_BYTES) : 0;
+    struct stored_argument stored = {store_name(store, argument->key, TEXT(""), false),
+                                     value->type == VALUE_STRING ? size : (uint64_t)value->integer,
+                                     value->type};
+
+    if (store->arguments.size - start + sizeof stored + size > MAX_STORED_ARGUMENTS)
+        return;
+    paged_append(&store->arguments, &stored, sizeof stored);
+    paged_append(&store->arguments, value->string.data, size);
+}
+
+static uint64_t hash_text(struct text text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text.data, text.size, seed);
+}
+
+static void add_arguments(struct store *store, struct node *node, const struct span *span)
+{
+    uint64_t start = store->arguments.size;
+    struct argument text = string_argument(TEXT("text"), span->text);
+
+    if (span->key)
+        add_argument(store, start, span->key);
+    if (span->text.size)
+        add_argument(store, start, &text);
+    for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
+        if (argument->value.type == VALUE_STRING && text_equal(argument->key, OWNER_KEY))
+            add_owned(store, node, hash_text(argument->value.string, span->pid));
+        else
+            add_argument(store, start, argument);
+    }
+    if (store->arguments.size == start)
+        return;
+    paged_append(&store->arguments, &(struct stored_argument){0}, sizeof(struct stored_argument));
+    node->arguments = start + 1;
+}
+
+/* Returns false if there are too many threads. */
+static bool fill_node(struct store *store, struct node *node, const struct span *span,
+                      enum node_kind kind)
+{
+    struct named_thread *thread = get_thread(store, span->pid, span->tid);
+    const struct measurements *measured = span->measured;
+
+    if (!thread)
+        return false;
+    if (span->thread_name)
+        thread->name = *span->thread_name;
+    if (span->process_name)
+        thread->process_name = *span->process_name;
+    *node = (struct node){.group = node_group(thread, kind >= NODE_ASYNC),
+                          .begin = span->begin,
+                          .end = span->end,
+                          .name = name_of(store, span->label),
+                          .thread = thread,
+                          .times[TIME_OVERHEAD] = span->overhead,
+                          .kind = kind,
+                          .has_times = measurements_have(measured, MEASUREMENT_CPU),
+                          .is_open = span->incomplete == NO_END};
+    if (node->has_times) {
+        node->times[TIME_CPU] = measured->values[MEASUREMENT_CPU];
+        node->times[TIME_RUNNABLE] = measured->values[MEASUREMENT_RUNNABLE];
+        node->times[TIME_BLOCKED] = measured->values[MEASUREMENT_BLOCKED];
+    }
+    return true;
+}
+
+static void identify_async(struct store *store, struct node *node, const struct span *span)
+{
+    char title[NAME_MAX_BYTES + 1 + VALUE_TEXT_BYTES];
+    char *end = title;
+
+    node->ids[ID_SERIAL] = span->serial;
+    node->end_thread = span->end_tid ? get_thread(store, span->pid, span->end_tid) : NULL;
+    if (!span->key)
+        return;
+
+    const struct value *key = &span->key->value;
+    struct text key_text = value_text(key, (char[VALUE_TEXT_BYTES]){0});
+    text_copy(&end, node->name->text);
+    if (key->type == VALUE_INT) {
+        text_copy(&end, TEXT(" "));
+        text_copy(&end, key_text);
+        node->key = (uint64_t)key->integer;
+    }
+    node->ids[ID_TITLE] = hash_text((struct text){title, (size_t)(end - title)}, span->pid);
+    node->ids[ID_KEY] = hash_text(key_text, ~(uint64_t)span->pid);
+    add_owned(store, node, node->ids[ID_KEY]);
+}
+
+/* Goes by the whole trace, so that slow and typical instances are treated alike. */
+static void note_interleaving(struct store *store, const struct span *span)
+{
+    struct name *name = name_of(store, span->label);
+    uint64_t key = span->label->hash + ((uint64_t)span->pid << 32 | span->tid);
+    size_t slot = cache_index(key, LAST_ASYNC_BITS);
+
+    name->interleaves |=
+        span->as_owner || (span->end_tid && span->end_tid != span->tid) ||
+        (store->last_async[slot].key == key && store->last_async[slot].end > span->begin + 1);
+    store->last_async[slot].key = key;
+    store->last_async[slot].end = span->end;
+}
+
+static void on_visit(void *state, const struct span *stretch)
+{
+    struct store *store = state;
+    struct node node;
+
+    if (!stretch->as_owner->counts || !is_kept(store, stretch->begin, stretch->end) ||
+        !fill_node(store, &node, stretch, NODE_VISIT))
+        return;
+    node.is_open = false;
+    add_node(store, &node);
+    add_owned(store, &node, stretch->as_owner->id.serial);
+}
+
+NOINLINE static void add_span(struct store *store, const struct span *span)
+{
+    enum node_kind kind = span->depth ? NODE_STACK : span->key ? NODE_ASYNC : NODE_SUSPENDED;
+    struct node node;
+
+    if (span->is_leaked || span->depth > MAX_DRAWN_DEPTH ||
+        (span->incomplete && span->incomplete != NO_END) || !fill_node(store, &node, span, kind))
+        return;
+    add_arguments(store, &node, span);
+    if (kind != NODE_STACK)
+        identify_async(store, &node, span);
+    if (span->owner)
+        add_owned(store, &node, span->owner->id.serial);
+    add_node(store, &node);
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
+{
+    struct store *store = state;
+
+    if (counts && span->key && !span->incomplete)
+        note_interleaving(store, span);
+    /* A coroutine's span is leaving its stack, having worked for itself until now. */
+    if (!counts && !span->serial && span->as_owner)
+        on_visit(store, span);
+    else if (counts && is_kept(store, span->begin, span->end))
+        add_span(store, span);
+}
+
+static void on_flow(void *state, const struct flow_point *from, const struct flow_point *to)
+{
+    struct store *store = state;
+
+    if (!is_kept(store, earlier(from->time, to->time), later(from->time, to->time)))
+        return;
+
+    const struct named_thread *sender = get_thread(store, from->pid, from->tid);
+    const struct named_thread *receiver = get_thread(store, to->pid, to->tid);
+    if (!sender || !receiver)
+        return;
+    add_link(store, (struct link){link_group(LINK_SENT, sender->number),
+                                  from->time,
+                                  {node_group(receiver, false), to->time},
+                                  from->id});
+    add_link(store, (struct link){link_group(LINK_RECEIVED, receiver->number),
+                                  to->time,
+                                  {node_group(sender, false), from->time},
+                                  from->id});
+}
+
+static void on_wait(void *state, const struct wait *wait)
+{
+    struct store *store = state;
+    struct text function = wait->stack && is_kept(store, wait->begin, wait->end)
+                               ? call_stack_own_function(wait->stack->frames)
+                               : text_of(NULL);
+    const struct named_thread *thread =
+        function.size ? get_thread(store, wait->pid, wait->tid) : NULL;
+
+    if (thread)
+        add_node(store, &(struct node){.group = node_group(thread, false),
+                                       .begin = wait->begin,
+                                       .end = wait->end,
+                                       .name = store_name(store, function, TEXT(""), false),
+                                       .kind = NODE_WAIT});
+}
+
+static void on_band(void *state, const struct band *band)
+{
+    struct store *store = state;
+
+    if (!is_kept(store, band->begin, band->end))
+        return;
+    for (size_t at = store->last_window; at && store->windows[at - 1].end >= band->begin; at--)
+        store->windows[at - 1].has_losses = true;
+}
+
+/* The spans around the one that is being stored. Each is written again once it is closed. */
+struct open_nodes {
+    struct {
+        struct node node;
+        uint32_t index;
+        uint64_t longest_wait;
+    } open[MAX_NESTING];
+    size_t depth;
+};
+
+static void close_nodes(struct store *store, struct open_nodes *nesting, const struct node *next)
+{
+    for (; nesting->depth; nesting->depth--) {
+        struct node *top = &nesting->open[nesting->depth - 1].node;
+
+        if (next && next->group == top->group && next->begin < top->end)
+            return;
+        top->after = store->node_count;
+        paged_write(&store->nodes, nesting->open[nesting->depth - 1].index * sizeof *top, top,
+                    sizeof *top);
+    }
+}
+
+static void take_from_parent(struct node *parent, struct node *node)
+{
+    /* A visit may outlast the span that it began in. */
+    node->end = earlier(node->end, parent->end);
+    parent->own_length -= earlier(node->end - node->begin, parent->own_length);
+    for (enum time_state state = 0; state < TIME_UNKNOWN; state++)
+        parent->own[state] -= earlier(node->times[state], parent->own[state]);
+}
+
+/* A span belongs to the visit that it began in, even if it outlasts that. */
+static void extend_visits(struct open_nodes *nesting, const struct node *node)
+{
+    for (size_t depth = nesting->depth; depth && node->kind == NODE_STACK; depth--) {
+        struct node *visit = &nesting->open[depth - 1].node;
+
+        if (visit->kind != NODE_VISIT || visit->end >= node->end)
+            return;
+        visit->own_length += depth == nesting->depth ? node->end - visit->end : 0;
+        visit->end = node->end;
+    }
+}
+
+static void place_node(struct store *store, struct open_nodes *nesting, struct node node)
+{
+    close_nodes(store, nesting, &node);
+
+    __typeof__(&nesting->open[0]) parent =
+        nesting->depth ? &nesting->open[nesting->depth - 1] : NULL;
+    if (node.kind == NODE_WAIT && parent && node.end - node.begin > parent->longest_wait) {
+        parent->longest_wait = node.end - node.begin;
+        parent->node.function = node.name;
+    }
+    if (node.kind == NODE_WAIT || nesting->depth == COUNT_OF(nesting->open))
+        return;
+    if (node.kind < NODE_ASYNC) {
+        extend_visits(nesting, &node);
+        if (parent)
+            take_from_parent(&parent->node, &node);
+        node.parent = parent ? parent->index : NONE;
+        node.own_length = node.end - node.begin;
+        memcpy(node.own, node.times, sizeof node.own);
+        nesting->open[nesting->depth].node = node;
+        nesting->open[nesting->depth].longest_wait = 0;
+        nesting->open[nesting->depth++].index = store->node_count;
+    }
+    paged_append(&store->nodes, &node, sizeof node);
+    store->error = ++store->node_count == NONE ? -EFBIG : store->error;
+}
+
+static void on_finish(void *state, UNUSED const struct report *report)
+{
+    struct store *store = state;
+    struct open_nodes *nesting = calloc(1, sizeof *nesting);
+    struct sorted record;
+    int status = nesting ? 1 : -ENOMEM;
+
+    while (status > 0 && !store_error(store) &&
+           (status = sorter_next(store->sorter, &record)) > 0) {
+        struct node node = {0};
+
+        if (record.key.word[0] >= link_group(0, 0)) {
+            paged_append(&store->links, record.data, record.size);
+            store->error = ++store->link_count == NONE ? -EFBIG : store->error;
+        } else {
+            memcpy(&node, record.data, record.size);
+            place_node(store, nesting, node);
+        }
+    }
+    if (nesting)
+        close_nodes(store, nesting, NULL);
+    store->error = store->error ?: status < 0 ? status : 0;
+    free(nesting);
+    sorter_free(store->sorter);
+    store->sorter = NULL;
+}
+
+struct sink store_sink(struct store *store)
+{
+    static const struct sink_ops ops = {.measure = on_measure,
+                                        .visit = on_visit,
+                                        .flow = on_flow,
+                                        .measure_wait = on_wait,
+                                        .band = on_band,
+                                        .finish = on_finish};
+
+    merge_windows(store);
+    store->nodes.slot_count = 32 * MIB / PAGED_PAGE;
+    store->links.slot_count = store->arguments.slot_count = 8 * MIB / PAGED_PAGE;
+    store->sorter = sorter_new();
+    store->error = store->sorter ? store->error : -ENOMEM;
+    return (struct sink){&ops, store};
+}
+
+int store_error(const struct store *store)
+{
+    return store->error ?: store->nodes.error ?: store->links.error ?: store->arguments.error;
+}
+
+void store_free(struct store *store)
+{
+    free(store->windows);
+    sorter_free(store->sorter);
+    paged_free(&store->nodes);
+    paged_free(&store->links);
+    paged_free(&store->arguments);
+}

@@ -1,0 +1,27 @@
+/* The findings of `explain` in words, which are safe for a terminal. */
+#pragma once
+
+#include "lib/base/output.h"
+#include "lib/explain/explain.h"
+
+void explanation_write(struct output *output, const struct findings *findings);
+
+/* The same piece by piece, for other layouts. */
+
+/* A row of a table. The columns that do not apply are empty. */
+struct explained_row {
+    struct figure start, time;
+    struct string place, state;
+    uint32_t depth;
+    double share; /* of the difference, or of the instance */
+    bool is_step;
+};
+
+struct explanation_writer {
+    void (*heading)(void *context, const char *text);
+    void (*sentence)(void *context, const char *text);
+    void (*row)(void *context, const struct explained_row *row);
+    void *context;
+};
+
+void explanation_tell(const struct findings *findings, const struct explanation_writer *writer);

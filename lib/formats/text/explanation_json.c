@@ -1,0 +1,193 @@
+/* The findings of `explain` for scripts: an array with an object for each span name. */
+#include "lib/explain/explain.h"
+#include "lib/formats/common/json.h"
+#include "lib/formats/common/timeline.h"
+#include "lib/formats/common/writer.h"
+
+#include <inttypes.h>
+
+static const char *const state_keys[TIME_STATES] = {
+    [TIME_CPU] = "cpu",           [TIME_RUNNABLE] = "runnable", [TIME_BLOCKED] = "blocked",
+    [TIME_OVERHEAD] = "overhead", [TIME_UNKNOWN] = "unknown",   [TIME_QUEUED] = "queued",
+    [TIME_IDLE] = "idle"};
+
+static void write_name(struct output *output, const char *prefix, const struct name *name)
+{
+    if (name)
+        json_string(output, prefix, name->text);
+}
+
+static void write_names(struct output *output, const struct name_path *path)
+{
+    if (path->parent)
+        write_names(output, path->parent);
+    json_string(output, path->parent ? ", " : "", path->name->text);
+}
+
+static void write_path(struct output *output, const struct name_path *path)
+{
+    if (!path)
+        return;
+    output_string(output, ", \"path\": [");
+    write_names(output, path);
+    output_string(output, "]");
+}
+
+static void write_population(struct output *output, const char *key, struct population population)
+{
+    output_printf(output, "\"%s\": {\"count\": %" PRIu64 ", \"mean_ns\": %" PRIu64 "}", key,
+                  population.count, population.mean);
+}
+
+static void write_cause(struct output *output, const struct tail_cause *cause)
+{
+    output_printf(output, "{\"ns\": %" PRId64, cause->ns);
+    write_path(output, cause->path);
+    output_printf(output, ", \"state\": \"%s\"", state_keys[cause->state]);
+    write_name(output, ", \"from\": ", cause->from);
+    write_name(output, ", \"to\": ", cause->to);
+    write_name(output, ", \"function\": ", cause->function);
+    output_field(output, ", \"leads\": ", cause->leads);
+    output_string(output, "}");
+}
+
+static void write_mark(struct output *output, const struct mark *mark)
+{
+    static const char *const keys[] = {
+        [MARK_THREAD] = "thread", [MARK_PROCESS] = "process", [MARK_TIME] = "time"};
+
+    json_string(output, "{\"key\": ", mark->key ? mark->key->text : text_of(keys[mark->kind]));
+    if (mark->kind == MARK_TIME)
+        output_printf(
+            output, ", \"condition\": \"%s..%s\", \"from_ns\": %" PRIu64 ", \"to_ns\": %" PRIu64,
+            format_time(mark->from).text, format_time(mark->until).text, mark->from, mark->until);
+    else
+        json_string(output, ", \"condition\": ",
+                    text_of(string_format("%c%s", mark->relation, mark->value).text));
+    write_name(output, ", \"span\": ", mark->span);
+    output_printf(output, ", \"tail_share\": %.4g, \"rest_share\": %.4g}", mark->tail_share,
+                  mark->rest_share);
+}
+
+struct json_members {
+    struct output *output;
+    size_t count;
+};
+
+static void write_member(void *context, const struct argument *argument)
+{
+    struct json_members *members = context;
+
+    json_string(members->output, members->count++ ? ", " : "", argument->key);
+    output_string(members->output, ": ");
+    json_value(members->output, argument);
+}
+
+static void write_origin(struct output *output, const struct named_thread *thread,
+                         const struct argument *arguments)
+{
+    if (thread)
+        output_printf(output, ", \"pid\": %" PRIu32 ", \"tid\": %" PRIu32, thread->pid,
+                      thread->tid);
+    output_string(output, ", \"args\": {");
+    timeline_point_arguments(&(struct point){.arguments = arguments}, NULL, write_member,
+                             &(struct json_members){output, 0});
+    output_string(output, "}");
+}
+
+static void write_step(struct output *output, const struct step *step)
+{
+    output_printf(output,
+                  "{\"offset_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64 ", \"depth\": %" PRIu32
+                  ", \"spans\": %" PRIu64,
+                  step->start, step->duration, step->depth, step->spans);
+    write_path(output, step->path);
+    write_origin(output, step->thread, step->arguments);
+    write_name(output, ", \"from\": ", step->from);
+    write_name(output, ", \"to\": ", step->to);
+    write_name(output, ", \"function\": ", step->function);
+    for (enum time_state state = 0; state < TIME_STATES; state++) {
+        if (step->times[state])
+            output_printf(output, ", \"%s_ns\": %" PRIu64, state_keys[state], step->times[state]);
+    }
+    output_end_record(output, "}");
+}
+
+static void write_instance(struct output *output, const struct instance *instance)
+{
+    output_printf(output, "{\"start_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64, instance->start,
+                  instance->duration);
+    write_origin(output, instance->thread, instance->arguments);
+    output_string(output, instance->is_open ? ", \"incomplete\": \"no end\", \"steps\": ["
+                                            : ", \"steps\": [");
+    for (size_t i = 0; i < instance->step_count; i++) {
+        output_string(output, i ? ",\n    " : "\n    ");
+        write_step(output, &instance->steps[i]);
+    }
+    output_string(output, "]}");
+}
+
+static void write_values(struct output *output, const struct split *split, struct text values)
+{
+    struct json_members members = {output, 0};
+
+    output_string(output, ", \"by\": {");
+    for (size_t i = 0; i < split->count; i++) {
+        struct argument value = string_argument(split->keys[i].name, split_value(values, i));
+
+        if (value.value.string.data)
+            write_member(&members, &value);
+    }
+    output_string(output, "}");
+}
+
+static void write_explanation(struct output *output, const struct findings *findings,
+                              const struct explanation *explanation)
+{
+    static const char *const verdicts[] = {[FOUND_CAUSES] = "causes",
+                                           [FOUND_NOISE] = "noise",
+                                           [FOUND_TOO_FEW] = "too few",
+                                           [FOUND_INSTANCES] = "instances"};
+
+    json_string(output, "{\"span\": ", explanation->name->text);
+    json_string(output, ", \"group\": ", explanation->name->group);
+    if (findings->filter->by.count)
+        write_values(output, &findings->filter->by, explanation->values);
+    output_printf(output, ", \"count\": %" PRIu64 ", \"finding\": \"%s\",\n  ", explanation->count,
+                  verdicts[explanation->finding]);
+    write_population(output, "tail", explanation->tail);
+    output_string(output, ", ");
+    write_population(output, "typical", explanation->typical);
+    output_string(output, ",\n  \"causes\": [");
+    for (size_t i = 0; i < explanation->cause_count; i++) {
+        output_string(output, i ? ",\n   " : "\n   ");
+        write_cause(output, &explanation->causes[i]);
+    }
+    output_string(output, "],\n  \"arguments\": [");
+    for (size_t i = 0; i < explanation->mark_count; i++) {
+        output_string(output, i ? ",\n   " : "\n   ");
+        write_mark(output, &explanation->marks[i]);
+    }
+    output_string(output, "],\n  \"instances\": [");
+    for (size_t i = 0; i < explanation->instance_count; i++) {
+        output_string(output, i ? ",\n   " : "\n   ");
+        write_instance(output, &explanation->instances[i]);
+    }
+    output_end_record(output, "]}");
+}
+
+static void write_findings(struct output *output, const struct findings *findings)
+{
+    output_string(output, "[");
+    for (size_t i = 0; i < findings->count; i++) {
+        output_string(output, i ? ",\n " : "");
+        write_explanation(output, findings, &findings->list[i]);
+    }
+    output_string(output, "]\n");
+}
+
+const struct format json_format = {
+    .name = "json",
+    .description = "explain: the causes, for scripts",
+    .explain = write_findings,
+};
