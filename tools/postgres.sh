@@ -6,6 +6,7 @@
 # so `unpack` only extracts them. `serve` needs root: it copies the programs to FOLDER/bin, and
 # becomes a new server that runs as nobody and listens only on a socket in FOLDER/data.
 # `unpack-suite` takes another Debian suite's server with its libraries, for `serve` to chroot into.
+# With STATEMENT_STATISTICS set, the server loads pg_stat_statements.
 set -eu
 
 as_root=$(dirname "$0")/as-root.sh
@@ -79,7 +80,8 @@ serve() {
     fi
     "$@" "$programs/initdb" --no-sync --no-locale --auth=trust --username=root "$data" >/dev/null
     exec "$@" "$programs/postgres" -D "$data" -k "$data" -c listen_addresses= -c autovacuum=off \
-        -c fsync=off -c jit=off -c log_line_prefix=
+        -c fsync=off -c jit=off ${STATEMENT_STATISTICS:+-c shared_preload_libraries=pg_stat_statements} \
+        -c log_line_prefix=
 }
 
 case $1 in

@@ -7,6 +7,7 @@
 
 #define LISTED_SHARE 0.02 /* of the difference; smaller cells go to the span around them */
 #define TESTED_SHARE 0.15
+#define MAX_SPREAD 1.2 /* of the logarithm of a time; a wider one is more than noise */
 
 #define EACH_SAMPLE(evidence, sample)                                 \
     for (const struct span_sample *sample = (evidence)->samples.list; \
@@ -20,8 +21,8 @@ static double weight_of(const struct evidence *evidence, enum rank rank)
 {
     double weight = 0;
 
-    EACH_SAMPLE(evidence, sample)
-    weight += sample->rank == rank ? sample->weight : 0;
+    EACH_SAMPLE (evidence, sample)
+        weight += sample->rank == rank ? sample->weight : 0;
     return weight;
 }
 
@@ -29,15 +30,17 @@ static void take_means(struct evidence *evidence)
 {
     double tail = weight_of(evidence, RANK_TAIL), typical = weight_of(evidence, RANK_TYPICAL);
 
-    EACH_SAMPLE(evidence, sample)
-    {
-        EACH_SHARE(evidence, sample, share)
-        {
+    EACH_SAMPLE (evidence, sample) {
+        EACH_SHARE (evidence, sample, share) {
             double time = sample->weight * sample->scale * (double)share->time;
+            double spans = sample->weight * (double)share->spans;
 
-            if (sample->rank == RANK_TAIL)
+            if (sample->rank == RANK_TAIL) {
                 share->cell->excess += time / tail;
+                share->cell->cause.tail_spans += spans / tail;
+            }
             if (sample->rank == RANK_TYPICAL) {
+                share->cell->cause.typical_spans += spans / typical;
                 share->cell->excess -= time / typical;
                 share->cell->typical += time / typical;
             }
@@ -48,13 +51,11 @@ static void take_means(struct evidence *evidence)
 /* A tail can have several causes, each in some of its instances. */
 static void group_by_largest_cell(struct evidence *evidence, const struct explanation *explanation)
 {
-    EACH_SAMPLE(evidence, sample)
-    {
+    EACH_SAMPLE (evidence, sample) {
         struct cell *largest = NULL;
         double most = 0;
 
-        EACH_SHARE(evidence, sample, share)
-        {
+        EACH_SHARE (evidence, sample, share) {
             double excess = (double)share->time - share->cell->typical;
 
             largest = excess > most ? share->cell : largest;
@@ -64,6 +65,7 @@ static void group_by_largest_cell(struct evidence *evidence, const struct explan
             largest->leads += sample->weight;
         } else if (largest && most >= (double)explanation->typical.mean) {
             largest->others += sample->weight;
+            largest->others_excess += sample->weight * sample->scale * most;
             largest->others_time += sample->weight * sample->scale * (double)sample->pick.busy;
         }
     }
@@ -85,6 +87,9 @@ static void find_other_cause(const struct evidence *evidence, struct explanation
     if (!best || best->others_time < TESTED_SHARE * difference * weight_of(evidence, RANK_TAIL))
         return;
     explanation->other_cause = best->cause;
+    explanation->other_cause.ns = llround(best->others_excess / best->others);
+    explanation->other_cause.leads = (uint64_t)llround(best->others);
+    explanation->other_cause.tail_spans = 0;
     explanation->also_slow = (struct population){
         (uint64_t)llround(best->others), (uint64_t)llround(best->others_time / best->others)};
 }
@@ -207,43 +212,61 @@ static double extrapolate(double low, double high, struct quantile_rank from,
 {
     double scale = (high - low) / log((1 - from.share) / (1 - to.share));
     double deviations = 0.9 * sqrt(-2 * log(share));
-    double spread = low > 0 ? fmin(log(high / low) / (to.deviations - from.deviations), 1) : 0;
+    double spread =
+        low > 0 ? fmin(log(high / low) / (to.deviations - from.deviations), MAX_SPREAD) : 0;
 
+    /* The wider the spread, the more the mean of a tail varies. */
     return fmax(high + scale * (1 + log((1 - to.share) / share)),
-                high * exp(spread * (deviations - to.deviations)));
+                high * exp(spread * (deviations - to.deviations) + spread * spread / 3));
+}
+
+/* Whether the times jump at some quantile, by much more than they rise below it. */
+static bool has_second_mode(const struct weighted_time *times, size_t count, double total,
+                            double excess)
+{
+    double least = quantile(times, count, 0.02 * total);
+
+    for (int percent = 40; percent <= 88; percent++) {
+        double below = quantile(times, count, percent * total / 100);
+        double jump = quantile(times, count, (percent + 2) * total / 100) - below;
+
+        if (jump > 2 * (below - least) && jump > excess / 4)
+            return true;
+    }
+    return false;
 }
 
 /* Whether the tail spends more in the cell than its spread among the other instances predicts. */
 static bool is_outlier(const struct evidence *evidence, const struct cell *cell,
                        struct weighted_time *times)
 {
-    /* The first pair is the more exact. The second holds when more than a tenth are slow. */
+    /* The first pair is the more exact. The second holds when over a tenth are slow. */
     static const struct quantile_rank pairs[][2] = {{{0.5, 0}, {0.9, 1.282}},
                                                     {{0.2, -0.842}, {0.7, 0.524}}};
     size_t count = 0;
     double total = 0, tail = weight_of(evidence, RANK_TAIL);
 
-    EACH_SAMPLE(evidence, sample)
-    {
+    EACH_SAMPLE (evidence, sample) {
         times[count] = (struct weighted_time){0, sample->weight};
-        EACH_SHARE(evidence, sample, share)
-        times[count].time += share->cell == cell ? share->time : 0;
+        EACH_SHARE (evidence, sample, share)
+            times[count].time += share->cell == cell ? share->time : 0;
         total += times[count++].weight;
     }
     qsort(times, count, sizeof *times, compare_uint64);
 
-    double median = quantile(times, count, total / 2);
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        double usual = quantile(times, count, total / 2);
         double predicted = extrapolate(quantile(times, count, pairs[i][0].share * total),
                                        quantile(times, count, pairs[i][1].share * total),
                                        pairs[i][0], pairs[i][1], tail / total);
         /* Quantiles of few instances are inexact, and so is the mean of a small tail. */
-        double margin = (1 + 0.2 * (double)i) * (1.1 + 4 / sqrt((double)count) + 0.4 / sqrt(tail));
+        double margin =
+            1.1 + 0.3 * (double)i + (4 + 8 * (double)i) / sqrt((double)count) + 0.4 / sqrt(tail);
 
-        if (cell->typical + cell->excess - median > margin * (predicted - median))
+        if (cell->typical + cell->excess - usual > margin * (predicted - usual))
             return true;
     }
-    return false;
+    return has_second_mode(times, count, total, cell->excess);
 }
 
 bool causes_are_real(struct evidence *evidence, const struct explanation *explanation,
@@ -251,19 +274,22 @@ bool causes_are_real(struct evidence *evidence, const struct explanation *explan
 {
     double typical = (double)explanation->typical.mean, tail = (double)explanation->tail.mean;
     struct weighted_time *times = calloc(evidence->samples.count, sizeof *times);
-    double starved = 0;
+    double starved = 0, queued = 0;
     bool has_outlier = false;
 
     evidence->store->error = times ? evidence->store->error : -ENOMEM;
     TABLE_EACH (&evidence->cells, const struct cell, cell) {
         starved += cell->cause.state == TIME_RUNNABLE ? cell->excess : 0;
+        queued += cell->cause.state == TIME_QUEUED ? cell->excess : 0;
         has_outlier =
             has_outlier || (times && cell->excess >= TESTED_SHARE * (tail - typical) &&
                             cell->excess >= 0.1 * typical && is_outlier(evidence, cell, times));
     }
     free(times);
-    /* However smoothly a tail rises, users want to hear of one so long, or of a lack of CPUs. */
-    if (tail > 5 * typical || (tail > 1.5 * typical && starved > (tail - typical) / 2))
+    if (explanation->name->is_idle && starved < (tail - typical) / 2)
+        return false;
+    /* However smoothly a tail rises, a lack of CPUs or of workers is no noise. */
+    if (tail > 1.5 * typical && starved + queued > 0.6 * (tail - typical))
         return true;
     return tail > 1.25 * typical && (has_outlier || is_marked);
 }

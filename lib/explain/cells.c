@@ -68,6 +68,7 @@ static void add_time(struct gathering *gathering, const struct piece *piece, enu
         gathering->touched = cell;
     }
     cell->time += piece->own[state];
+    cell->spans += piece->is_span && key.path == piece->path;
     if (state == TIME_BLOCKED && gathering->sample->rank == RANK_TAIL)
         vote(cell, piece->function, piece->own[state]);
 }
@@ -152,8 +153,6 @@ static void add_piece(void *context, const struct piece *piece)
     }
     if (piece->node && piece->node->arguments && time > gathering->shortest)
         add_arguments(gathering, piece->node, time);
-    if (piece->thread)
-        add_thread(gathering, piece->thread, gathering->sample->pick.duration);
 }
 
 void evidence_add(struct evidence *evidence, struct walk *walk, struct span_sample *sample)
@@ -165,6 +164,9 @@ void evidence_add(struct evidence *evidence, struct walk *walk, struct span_samp
 
     add_arguments(&gathering, &root, UINT64_MAX);
     add_thread(&gathering, root.thread, UINT64_MAX);
+    /* Of all legs, since a thread that is only sometimes the last to finish is always there. */
+    for (size_t i = 1; i < walk->leg_count; i++)
+        add_thread(&gathering, walk->legs[i].thread, walk->legs[i].until - walk->legs[i].from);
     pieces_visit(walk, add_piece, &gathering);
     sample->pick.busy = sample->pick.duration - earlier(gathering.idle, sample->pick.duration);
     sample->first_share = evidence->share_count;
@@ -172,10 +174,10 @@ void evidence_add(struct evidence *evidence, struct walk *walk, struct span_samp
         struct cell_share *share = ARRAY_PUSH(evidence->shares, evidence->share_count);
 
         if (share)
-            *share = (struct cell_share){cell, cell->time};
+            *share = (struct cell_share){cell, cell->time, cell->spans};
         else
             store->error = -ENOMEM;
-        cell->time = 0;
+        cell->time = cell->spans = 0;
     }
     sample->share_count = evidence->share_count - sample->first_share;
 }

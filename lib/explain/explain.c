@@ -65,8 +65,7 @@ static double cost_of(struct job *job, const struct subject *subject)
 static void choose_subjects(struct job *job)
 {
     const struct question *question = job->question;
-    bool wants_instances = has_where(job) || question->filter->view.slowest;
-    size_t most = wants_instances && !question->span ? 1 : MAX_EXAMINED;
+    size_t most = has_where(job) && !question->span ? 1 : MAX_EXAMINED;
 
     TABLE_EACH (&job->survey.subjects, struct subject, subject) {
         size_t at = job->count;
@@ -191,6 +190,8 @@ static void compare(struct job *job, struct inquiry *inquiry, struct explanation
     causes_find(evidence, explanation);
     if (inquiry->tail && !causes_are_real(evidence, explanation, is_marked)) {
         explanation->finding = FOUND_NOISE;
+        if (explanation->cause_count)
+            explanation->other_cause = explanation->causes[0];
         explanation->cause_count = explanation->mark_count = explanation->also_slow.count = 0;
     }
 }
@@ -206,20 +207,24 @@ static int examine(struct job *job, struct inquiry *inquiry, struct explanation 
         explanation->open_count = subject->open.count;
         explanation->longest_open = subject->longest_open;
     }
-    for (size_t i = 0; i < samples->count && !store_error(&job->store); i++) {
-        struct span_sample sample = samples->list[i];
-
-        sample.node = store_find_pick(&job->store, &sample.pick, explanation->name);
-        if (sample.node == NONE)
-            continue;
-        if (!observer_progress(job->question->observer, 1))
-            return -ECANCELED;
-        sample.number = (uint32_t)found;
-        walk_sample(job, &sample);
-        evidence_add(&inquiry->evidence, &job->walk, &sample);
-        samples->list[found++] = sample;
+    for (size_t i = 0; i < samples->count; i++) {
+        samples->list[found] = samples->list[i];
+        samples->list[found].number = (uint32_t)found;
+        samples->list[found].node =
+            store_find_pick(&job->store, &samples->list[i].pick, explanation->name);
+        found += samples->list[found].node != NONE;
     }
     samples->count = found;
+    for (int is_learning = job->store.link_count > 0; is_learning >= 0; is_learning--) {
+        job->walk.is_learning = is_learning;
+        for (size_t i = 0; i < samples->count && !store_error(&job->store); i++) {
+            if (!observer_progress(job->question->observer, 1))
+                return -ECANCELED;
+            walk_sample(job, &samples->list[i]);
+            if (!is_learning)
+                evidence_add(&inquiry->evidence, &job->walk, &samples->list[i]);
+        }
+    }
     compare(job, inquiry, explanation);
     show_instances(job, inquiry, explanation);
     evidence_trim(&inquiry->evidence);
@@ -301,7 +306,8 @@ static void keep_the_telling(struct job *job)
         is_kept[i] = job->question->span || is_worth_telling(job, i);
     is_kept[0] |= !memchr(is_kept, true, findings->count);
     for (size_t i = 0; i < findings->count; i++) {
-        if (is_kept[i] && (job->question->span || kept < MAX_UNASKED)) {
+        if (is_kept[i] &&
+            (job->question->span || kept < (findings->filter->view.slowest ? 1 : MAX_UNASKED))) {
             extract(job, &job->inquiries[i]);
             findings->list[kept++] = findings->list[i];
         } else {
@@ -327,6 +333,11 @@ static int take_survey(struct job *job)
     }
     if (!error && !*job->findings->problem.text)
         choose_subjects(job);
+    if (!error && !job->count && !*job->findings->problem.text && *job->survey.other_match)
+        job->findings->problem = string_format(
+            "no '%.255s' matches --where, which asks about a span itself or one around it on its "
+            "thread. A '%s' does: explain that instead",
+            job->question->span, job->survey.other_match);
     return error;
 }
 

@@ -40,7 +40,8 @@ struct tail_cause {
     enum time_state state;
     const struct name *function; /* where it blocked, if known */
     int64_t ns;
-    uint64_t leads;      /* in how many slow instances it is the largest cause */
+    double tail_spans, typical_spans; /* how many an instance has, on average */
+    uint64_t leads;                   /* in how many slow instances it is the largest cause */
     bool is_spread_down; /* mostly over spans inside the path's last, too small to be listed */
 };
 
@@ -116,7 +117,7 @@ struct explanation {
     size_t mark_count;
     /* The most instances outside the tail that are slow for a cause that the tail lacks. */
     struct population also_slow;
-    struct tail_cause other_cause;
+    struct tail_cause other_cause; /* theirs; or for a tail that is noise, where most of it lies */
 
     struct instance *instances; /* slowest first */
     size_t instance_count;

@@ -182,6 +182,7 @@ static void follow_flow(struct walk *walk, uint32_t sender, const struct link *f
     uint32_t receiver = leg_around(walk, flow->other.group, flow->other.time);
 
     sent = later(sent, walk->legs[sender].from);
+    walk->legs[sender].last_sent = later(walk->legs[sender].last_sent, sent);
     if (receiver == NONE)
         receiver = add_receiver(walk, sender, sent, flow->other);
     else if (walk->legs[receiver].came_by_flow && walk->legs[receiver].started == sent &&
@@ -190,7 +191,8 @@ static void follow_flow(struct walk *walk, uint32_t sender, const struct link *f
         /* The flow left just after an async span began, so its receiver works for that one. */
         walk->legs[receiver].starter = sender;
     if (receiver != NONE && receiver != sender)
-        add_join(walk, (struct join){sent, later(sent, flow->other.time), sender, receiver});
+        add_join(walk,
+                 (struct join){sent, later(sent, flow->other.time), sender, .receiver = receiver});
 }
 
 static void follow_flows(struct walk *walk, uint32_t index)
@@ -225,7 +227,10 @@ static void follow_async_begins(struct walk *walk, uint32_t index)
          (node = store_node(walk->store, at)).group == group && node.begin < leg.until &&
          walk->leg_count < MAX_LEGS;
          at++) {
-        if (node.name->interleaves && node.name != own && leg_of(walk, at) == NONE)
+        if (node.name != own && leg_of(walk, at) == NONE &&
+            /* Or else the thread's own spans are its work, as statements are a transaction's. */
+            (node.name->interleaves ||
+             store_segment(walk->store, node_group(leg.thread, false), node.begin).end >= node.end))
             add_node_leg(walk, at, index, 0, UINT64_MAX);
     }
 }
@@ -418,7 +423,7 @@ static void add_senders(struct walk *walk)
 
         uint32_t sender = add_node_leg(walk, widen(store, node, since, 0), 0, since, sent);
         if (sender != NONE)
-            add_join(walk, (struct join){sent, flow.time, sender, 0});
+            add_join(walk, (struct join){sent, flow.time, sender, .receiver = 0});
     }
 }
 
@@ -452,7 +457,7 @@ void legs_find(struct walk *walk, uint32_t root)
         add_senders(walk);
     for (uint32_t index = 1; index < walk->leg_count; index++) {
         if (walk->legs[index].kind != LEG_START)
-            add_join(walk, (struct join){walk->legs[index].until, 0, index, NONE});
+            add_join(walk, (struct join){walk->legs[index].until, .leg = index, .receiver = NONE});
     }
 }
 
@@ -481,8 +486,8 @@ void legs_choose(struct walk *walk)
         if (leg->kind == LEG_START && leg->node != NONE && node.end <= walk->legs[0].until)
             choose(walk, &node);
         for (uint32_t at = store_child_at(store, group, leg->node, leg->from);
-             leg->kind != LEG_START && (node = store_node(store, at)).group == group &&
-             node.parent == leg->node && node.begin < leg->until;
+             (node = store_node(store, at)).group == group && node.parent == leg->node &&
+             node.begin < (leg->kind == LEG_START ? leg->last_sent : leg->until);
              at = node.after)
             choose(walk, &node);
     }
@@ -491,6 +496,7 @@ void legs_choose(struct walk *walk)
 void walk_free(struct walk *walk)
 {
     table_free(&walk->legs_by_node);
+    table_free(&walk->habits);
     free(walk->legs);
     free(walk->joins);
     free(walk->stretches);

@@ -377,6 +377,9 @@ static bool search_keys(struct mark_search *search, struct explanation *explanat
         add_mark(explanation, &mark);
         is_marked |= best.is_significant;
     }
+    set_contrast(search, slow_from);
+    if (find_stretch(search, explanation))
+        return true;
     set_contrast(search, UINT64_MAX);
     return find_stretch(search, explanation) || is_marked;
 }

@@ -4,13 +4,15 @@
  *
  * An async span waits for whatever ends last. A thread waited for a leg if it did nothing else
  * until that ended or answered, and went on right after. Work that was only started and left to
- * run does not end so neatly.
+ * run does not end so neatly, but for a coincidence. So all samples first vote on whether the
+ * one name waits for the other, and the verdict then holds for slow and typical ones alike.
  */
 #include "lib/explain/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
+#define MAX_HABITS 65536
 #define MAX_TRIED 256 /* joins, at one step back */
 
 /* The latest first, and at a tie a flow, which says more than an end. */
@@ -49,6 +51,7 @@ static uint64_t start_of_chain(const struct walk *walk, uint32_t leg, uint32_t w
 
 /* What a thread was doing at one moment. */
 struct pause {
+    const struct name *name;
     uint64_t begin, end;
     bool is_unoccupied; /* it was in no span of the instance */
     bool is_idle, has_times;
@@ -63,7 +66,8 @@ static struct pause pause_at(struct walk *walk, const struct leg *leg, uint64_t 
     struct node node = store_node(walk->store, segment.node);
     uint64_t on_cpu = node.own[TIME_CPU] + node.own[TIME_RUNNABLE];
 
-    return (struct pause){later(segment.begin, since),
+    return (struct pause){node.name,
+                          later(segment.begin, since),
                           earlier(segment.end, until),
                           leg->kind != LEG_SPAN && segment.node == leg->node,
                           node.name->is_idle && leg == walk->legs,
@@ -72,29 +76,72 @@ static struct pause pause_at(struct walk *walk, const struct leg *leg, uint64_t 
                           node.own_length - earlier(on_cpu, node.own_length)};
 }
 
-/* For a leg that ends with no flow back. Returns when the waiter went on, or 0. */
-static uint64_t judge_end(struct walk *walk, uint32_t waiter, const struct join *join, uint64_t now)
-{
-    uint64_t start = later(start_of_chain(walk, join->leg, waiter), walk->legs[waiter].from);
-    uint64_t end = walk->legs[join->leg].end;
+/* Whether spans of one name wait for the legs of another that send nothing back. */
+struct waiting_habit {
+    struct table_node node;
+    double lead; /* of the votes for it; a leg's vote is the square of its length */
+    double strongest;
+    const struct name *waits_in; /* by the strongest vote */
+};
 
+static struct waiting_habit *habit_of(struct walk *walk, uint32_t waiter, uint32_t leg)
+{
+    const struct name *key[] = {store_node(walk->store, walk->legs[waiter].node).name,
+                                store_node(walk->store, walk->legs[leg].node).name};
+
+    return table_get(&walk->habits, MAX_HABITS, sizeof(struct waiting_habit), key, sizeof key);
+}
+
+/*
+ * Returns when the waiter went on, or 0. In a span named `usual` it is known to wait for such legs,
+ * and may do other work after.
+ */
+static uint64_t find_resumption(struct walk *walk, const struct leg *waiter, uint64_t start,
+                                uint64_t end, uint64_t now, const struct name **usual)
+{
     /* The waiter may go on a little before the leg has ended, so look there too. */
     for (int early = 0; early < 2 && start < end; early++) {
         uint64_t time = earlier(end - 1 - early * (end - start - 1) / 8, now - 1);
-        struct pause pause = pause_at(walk, &walk->legs[waiter], time, start, now);
+        struct pause pause = pause_at(walk, waiter, time, start, now);
         uint64_t until = earlier(end, pause.end);
         uint64_t waited = until - earlier(pause.begin, until);
-        uint64_t allowed = !pause.has_times ? waited / 8
-                           : end > until    ? waited / 4
-                                            : waited / 4 + pause.on_cpu;
+        uint64_t allowed = pause.name == *usual ? (end > until ? waited : UINT64_MAX)
+                           : !pause.has_times   ? waited / 8
+                           : end > until        ? waited / 4
+                                                : waited / 16 + pause.on_cpu;
 
-        if (pause.is_unoccupied && end <= pause.end)
-            return end;
-        if (waited && waited >= (end - start) / 16 && later(end, pause.end) - until <= allowed &&
-            !pause.is_idle && (!pause.has_times || pause.off_cpu >= waited / 2))
+        if ((pause.is_unoccupied && end <= pause.end) ||
+            (waited && waited >= (end - start) / 16 && later(end, pause.end) - until <= allowed &&
+             !pause.is_idle && (!pause.has_times || pause.off_cpu >= waited / 2))) {
+            *usual = pause.name;
             return until;
+        }
     }
     return 0;
+}
+
+/* For a leg that ends with no flow back. Returns when the waiter went on, or 0. */
+static uint64_t judge_end(struct walk *walk, uint32_t waiter, struct join *join, uint64_t now)
+{
+    const struct leg *leg = &walk->legs[waiter];
+    uint64_t start = later(start_of_chain(walk, join->leg, waiter), leg->from);
+    uint64_t end = later(walk->legs[join->leg].end, start);
+    struct waiting_habit *habit = habit_of(walk, waiter, join->leg);
+    const struct name *waits_in = habit && !walk->is_learning ? habit->waits_in : NULL;
+    uint64_t resumed = find_resumption(walk, leg, start, end, now, &waits_in);
+    double vote = (double)(end - start) * (double)(end - start);
+
+    if (!habit || !walk->is_learning)
+        return habit && habit->lead < 0 ? 0 : resumed;
+    /* One that ran beside the leg that was waited for says nothing. */
+    if (!join->has_voted && (join->left <= now || now == leg->until))
+        habit->lead += resumed ? vote : -vote;
+    join->has_voted = true;
+    if (resumed && vote > habit->strongest) {
+        habit->strongest = vote;
+        habit->waits_in = waits_in;
+    }
+    return resumed;
 }
 
 /* A message that lay ready while the receiver did other work has not held it up. */
@@ -120,7 +167,7 @@ static bool awaits_flow(struct walk *walk, uint32_t waiter, const struct join *j
 }
 
 /* Returns when the waiter went on after the join, or 0 if it did not wait for that. */
-static uint64_t judge(struct walk *walk, uint32_t waiter, const struct join *join, uint64_t now)
+static uint64_t judge(struct walk *walk, uint32_t waiter, struct join *join, uint64_t now)
 {
     const struct leg *leg = &walk->legs[waiter], *other = &walk->legs[join->leg];
 
@@ -208,9 +255,9 @@ static struct join *find_join(struct walk *walk, struct path_cursor *at, uint64_
             continue;
         tried++;
 
-        uint64_t time = judge(walk, at->leg, join, at->time);
+        uint64_t time = found && join->receiver == NONE ? 0 : judge(walk, at->leg, join, at->time);
         /* A flow back is better evidence than the end of the leg that sent it. */
-        if (time && (!found || (join->receiver != NONE && join->leg == found->leg))) {
+        if (time && (!found || join->leg == found->leg)) {
             found = join;
             *resumed = time;
         }

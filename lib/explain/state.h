@@ -74,6 +74,8 @@ struct survey {
     } cache[1 << SUBJECT_CACHE_BITS];
     uint64_t spans, bytes;
     bool has_span, has_failed;
+    char other_match[NAME_MAX_BYTES + 1]; /* the outermost other span that --where keeps */
+    uint64_t other_duration;
     /* The pools of so many subjects did not fit. Another reading is needed, for `wanted` alone. */
     bool has_overflowed;
     uint64_t wanted[MAX_SUBJECTS_KEPT];
@@ -281,6 +283,7 @@ struct leg {
     uint64_t end;     /* which may be later than `until`, if it outlasts the instance */
     uint32_t starter; /* a leg, or NONE */
     uint64_t started;
+    uint64_t last_sent; /* when its last flow left, or 0 */
     bool came_by_flow, has_sent, has_waited, has_worker;
     uint64_t unplaced[TIME_UNKNOWN]; /* of an async span's own times, those that no leg has */
     const struct name_path *path;    /* that its spans are directly below, once that is known */
@@ -291,6 +294,7 @@ struct join {
     uint64_t left, arrived;
     uint32_t leg;
     uint32_t receiver; /* of a flow; NONE where the leg simply ends */
+    bool has_voted;
 };
 
 /* A part of the critical path. */
@@ -309,6 +313,8 @@ struct walk {
     struct stretch *stretches; /* the last first */
     size_t leg_count, join_count, stretch_count;
     struct table legs_by_node;
+    struct table habits; /* by pair of names, whether the one waits for the other: see path.c */
+    bool is_learning;    /* so paths add to the habits, and do not yet follow them */
     uint32_t own_thread; /* the LEG_THREAD, or NONE */
     bool lacks_legs; /* some were lost or left out, so a stretch without one need not be a queue */
 };
@@ -354,16 +360,16 @@ struct cell {
     struct tail_cause cause;
     int64_t votes; /* for its function */
     /* For causes.c. */
-    double typical, excess, moved_in, leads, others, others_time;
+    double typical, excess, moved_in, leads, others, others_time, others_excess;
     bool is_moved;
     /* Of the present sample. */
-    uint64_t time;
+    uint64_t time, spans;
     struct cell *next_touched;
 };
 
 struct cell_share {
     struct cell *cell;
-    uint64_t time;
+    uint64_t time, spans;
 };
 
 /* Something that is true of a sample: an argument of a span on its path, or a thread on it. */

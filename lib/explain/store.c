@@ -159,6 +159,13 @@ static uint64_t hash_text(struct text text, uint64_t seed)
     return XXH3_64bits_withSeed(text.data, text.size, seed);
 }
 
+static bool repeats_key(const struct span *span, const struct argument *argument)
+{
+    return span->key && span->key->value.type == VALUE_INT && argument->value.type == VALUE_INT &&
+           argument->value.integer == span->key->value.integer &&
+           text_equal(argument->key, span->key->key);
+}
+
 static void add_arguments(struct store *store, struct node *node, const struct span *span)
 {
     uint64_t start = store->arguments.size;
@@ -171,7 +178,7 @@ static void add_arguments(struct store *store, struct node *node, const struct s
     for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
         if (argument->value.type == VALUE_STRING && text_equal(argument->key, OWNER_KEY))
             add_owned(store, node, hash_text(argument->value.string, span->pid));
-        else
+        else if (!repeats_key(span, argument))
             add_argument(store, start, argument);
     }
     if (store->arguments.size == start)

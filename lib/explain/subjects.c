@@ -1,6 +1,7 @@
 /* The first reading: keeps the slowest instances of each name, and a random sample of the rest. */
 #include "lib/explain/state.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define XXH_INLINE_ALL
@@ -161,6 +162,12 @@ static void on_measure(void *state, const struct span *span, bool counts)
 
     struct subject *subject = survey->cache[slot].subject;
     struct pick pick = {span_busy_time(span), span->duration, span->begin, span->pid, span->tid};
+    if (!subject && counts && survey->filter->where.count &&
+        span->duration >= survey->other_duration) {
+        snprintf(survey->other_match, sizeof survey->other_match, "%.*s", (int)span->name.size,
+                 span->name.data);
+        survey->other_duration = span->duration + 1;
+    }
     if (!subject)
         return;
     if (!is_open)
@@ -222,7 +229,7 @@ static void on_finish(void *state, const struct report *report)
         *problem = string_format("no span is named '%.1000s'; the nearest are %.1000s",
                                  survey->span, nearest_list(&nearest).text);
     else
-        *problem = report->unknown_key;
+        *problem = *report->unknown_key.text ? report->unknown_key : report->unknown_name;
 }
 
 struct sink survey_sink(struct survey *survey)

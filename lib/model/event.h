@@ -198,6 +198,7 @@ struct async_span_event {
     struct value key;
     uint64_t begin;
     enum incomplete incomplete;
+    uint32_t end_tid; /* of the thread that ended it, if that is another; else 0 */
 };
 
 struct instant_event {

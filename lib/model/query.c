@@ -85,7 +85,11 @@ const char *condition_parse(struct condition *condition, const char *source, siz
         return "expected a value; write >= or <=, or == before a value that starts like this";
     *at += strspn(source + *at, BLANKS);
     condition->glob = text_trim(text_of(source + *at));
-    return is_glob ? NULL : parse_bound(condition, condition->glob);
+    if (!is_glob)
+        return parse_bound(condition, condition->glob);
+    if (!parse_number(source + *at, &condition->bound))
+        condition->bound = NAN;
+    return NULL;
 }
 
 struct text value_text(const struct value *value, char buffer[VALUE_TEXT_BYTES])
@@ -168,7 +172,7 @@ static bool is_task(const struct query_key *key)
 static void copy_task(char **cursor, const struct value *task, bool omits_id)
 {
     text_copy(cursor, task->string);
-    if (omits_id)
+    if (omits_id && task->string.size)
         return;
     text_copy(cursor, task->string.size ? TEXT(" (") : TEXT(""));
     text_copy(cursor, value_text(task, (char[VALUE_TEXT_BYTES]){0}));
@@ -192,7 +196,7 @@ static bool value_matches(const struct condition *condition, const struct value 
     if (glob_matches(condition->glob, value_text(value, buffer)))
         return true;
     if (!is_task(&condition->key))
-        return false;
+        return value->type == VALUE_DOUBLE && value->real == (double)condition->bound;
     copy_task(&end, value, false);
     return glob_matches(condition->glob, value->string) ||
            text_equal(condition->glob, (struct text){buffer, (size_t)(end - buffer)});

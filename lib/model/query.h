@@ -39,7 +39,7 @@ struct condition {
     struct query_key key;
     enum relation relation;
     struct text glob;  /* for the first two relations */
-    long double bound; /* for the others; it holds any 64-bit integer exactly */
+    long double bound; /* the same as a number, or NaN; it holds any 64-bit integer exactly */
 };
 
 /* Returns NULL, or what is wrong at offset `*at` and how to mend it. It borrows `source`. */

@@ -61,7 +61,8 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
                                 CHOICE(paired_end.incomplete, 18, ACROSS_GAP)),
     [EVENT_ASYNC_SPAN] =
         MARKER(NAME(async_span.name), GROUP(async_span.group), VALUE(async_span.key),
-               TIME(async_span.begin), CHOICE(async_span.incomplete, 18, ACROSS_GAP)),
+               TIME(async_span.begin), CHOICE(async_span.incomplete, 18, ACROSS_GAP),
+               ID(async_span.end_tid, 16)),
     [EVENT_MAKE_ASYNC] = MARKER(ASYNC),
     [EVENT_THREAD_NAME] = MARKER(NAME(thread_name)),
     [EVENT_SILENT] = LIST(COST),

@@ -22,7 +22,15 @@ bool key_search_start(struct key_search *search, const struct filter *filter)
         want(search, &filter->by.keys[i]);
     for (size_t i = 0; i < filter->where.count; i++)
         want(search, &filter->where.list[i].key);
-    return search->missing_count;
+    for (size_t i = 0; i < filter->where.count; i++) {
+        const struct condition *condition = &filter->where.list[i];
+
+        if (condition->key.kind == QUERY_NAME && condition->relation == RELATION_MATCHES)
+            search->missing_name = condition->glob;
+    }
+    if (!search->missing_name.data && filter->only.count)
+        search->missing_name = text_of(filter->only.words[0]);
+    return search->missing_count || search->missing_name.data;
 }
 
 static void see(struct key_search *search, const struct argument *argument)
@@ -41,10 +49,26 @@ static void see(struct key_search *search, const struct argument *argument)
     }
 }
 
-static void on_measure(void *state, const struct span *span, UNUSED bool counts)
+static void see_name(struct key_search *search, const struct span *span, bool counts)
+{
+    size_t known = table_count(&search->names);
+    struct seen_key *seen =
+        table_get(&search->names, MAX_SEEN, sizeof *seen, span->name.data, span->name.size);
+
+    if (seen)
+        memcpy(seen->name, span->name.data, earlier(span->name.size, NAME_MAX_BYTES));
+    if (counts || !seen ||
+        (table_count(&search->names) > known && (text_matches(search->missing_name, span->name) ||
+                                                 text_matches(search->missing_name, span->group))))
+        search->missing_name = text_of(NULL);
+}
+
+static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct key_search *search = state;
 
+    if (search->missing_name.data)
+        see_name(search, span, counts);
     if (search->missing_count) {
         see(search, span->key);
         see(search, span->arguments);
@@ -76,7 +100,22 @@ struct string key_search_complaint(const struct key_search *search)
                          nearest_list(&nearest).text);
 }
 
+struct string key_search_unknown_name(const struct key_search *search)
+{
+    if (!search->missing_name.data || !table_count(&search->names))
+        return (struct string){""};
+
+    struct string name =
+        string_format("%.*s", (int)search->missing_name.size, search->missing_name.data);
+    struct nearest nearest = {.wanted = name.text};
+    TABLE_EACH (&search->names, const struct seen_key, seen)
+        nearest_add(&nearest, seen->name);
+    return string_format("no span is named '%.255s'; the nearest are %.1000s", name.text,
+                         nearest_list(&nearest).text);
+}
+
 void key_search_free(struct key_search *search)
 {
+    table_free(&search->names);
     table_free(&search->seen);
 }

@@ -345,6 +345,7 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
     builder_end_all(pipeline->builder);
     report->stop_reason = pipeline->stop_reason ? pipeline->stop_reason : stop_reason;
     report->unknown_key = key_search_complaint(&pipeline->keys);
+    report->unknown_name = key_search_unknown_name(&pipeline->keys);
     report->is_whole = !totals->lost && !totals->capped && !totals->gaps && !totals->blind_count &&
                        !totals->matched_late && strcmp(report->stop_reason, STOP_INCOMPLETE) != 0;
     if (!stats_fill_report(pipeline->stats, report))

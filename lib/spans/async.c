@@ -326,6 +326,7 @@ void async_add_span(struct thread *thread, const struct event *event)
         return;
     }
     open->frame.arguments.events++;
+    open->end_tid = span->end_tid;
     selection_open(thread, &open->frame, NULL, event);
     async_close(thread->process, open, event->time, span->incomplete);
 }

@@ -128,9 +128,10 @@ struct report {
     const struct totals *totals;
     const struct filter *filter;
     const char *stop_reason;
-    bool is_whole;             /* no marker is missing, as far as the trace can tell */
-    struct text options;       /* see EVENT_OPTIONS; absent if the trace does not say */
-    struct string unknown_key; /* a message, if no span has a key of --by or --where */
+    bool is_whole;              /* no marker is missing, as far as the trace can tell */
+    struct text options;        /* see EVENT_OPTIONS; absent if the trace does not say */
+    struct string unknown_key;  /* a message, if no span has a key of --by or --where */
+    struct string unknown_name; /* or the name of --only or --where */
     struct unfired_event unfired;
     struct snapshots snapshots;
     struct deaths deaths;

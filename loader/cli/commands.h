@@ -73,6 +73,7 @@ static inline bool option_applies(const struct option_spec *spec, unsigned group
 bool option_choose_target(struct target *target, enum target_kind kind);
 bool option_set_file(struct parser *parser);
 bool option_add_word(struct words *list, const char *word);
+bool option_add_output(struct parser *parser);
 bool option_add_destination(struct options *options, const char *spec);
 
 /* query_options.c: the options that ask a trace. Each says what is wrong if it fails. */

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define JSON_PREFIX "json:"
 #define MIN_BUFFER_SIZE (4 * KIB)
 #define MAX_BUFFER_SIZE GIB
 #define DEFAULT_STACK_THRESHOLD (10 * MILLISECOND)
@@ -152,6 +153,8 @@ bool option_add_destination(struct options *options, const char *spec)
 
     if (!url_check_output(spec))
         return false;
+    if (strncmp(spec, JSON_PREFIX, strlen(JSON_PREFIX)) == 0)
+        added.format = &json_format;
     if (added.format)
         added.path = colon + 1;
     else if (!colon || spec[strspn(spec, "abcdefghijklmnopqrstuvwxyz")] != ':')
@@ -172,15 +175,13 @@ bool option_add_destination(struct options *options, const char *spec)
     return true;
 }
 
-static bool add_output(struct parser *parser)
+bool option_add_output(struct parser *parser)
 {
-    struct options *options = parser->options;
-
-    return option_add_destination(options, parser->value) &&
-           (options->outputs[options->output_count - 1].format != &json_format ||
-            parser->groups & TAKES_SPAN ||
-            log_failure("the format json is for `tracebpf explain`; for a timeline write "
-                        "chrome:FILE, and for a script spans:FILE"));
+    if (strncmp(parser->value, JSON_PREFIX, strlen(JSON_PREFIX)) == 0 &&
+        !(parser->groups & TAKES_SPAN))
+        return log_failure("the format json is for `tracebpf explain`; for a timeline write "
+                           "chrome:FILE, and for a script spans:FILE");
+    return option_add_destination(parser->options, parser->value);
 }
 
 /* The kernel wants a power of two, and whole pages. */
@@ -321,7 +322,9 @@ static bool set_sort(struct parser *parser)
             return true;
         }
     }
-    return option_reject(parser, "a column; write rate, total, self, p50, p99, max, lost or name");
+    return option_reject(parser,
+                         "a column; write rate, total, self, p50, p99, max, lost or name. With "
+                         "--percentiles, p50 stands for the lowest and p99 for the highest");
 }
 
 static bool set_level(struct parser *parser)
@@ -340,7 +343,7 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 'x', "file", "FILE", option_set_file, 0,
      "trace every process that maps this file"},
     {TAKES_PROCESSES, 'a', "all", NULL, set_all, 0, "trace every instrumented process"},
-    {TAKES_OUTPUTS, 'o', "output", "[FORMAT:]FILE", add_output, 0,
+    {TAKES_OUTPUTS, 'o', "output", "[FORMAT:]FILE", option_add_output, 0,
      "repeatable; - is stdout (trace.json; report: summary:-)"},
     {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, TO(live.duration),
      "stop after 500ms, 5s, 2m, 1.5h, ..."},

@@ -138,7 +138,8 @@ static bool take_option(struct parser *parser, int code, const char *word, unsig
 static bool add_default_output(struct options *options)
 {
     const char *chosen = getenv("TRACEBPF_OUTPUT");
-    bool added = option_add_destination(options, chosen && *chosen ? chosen : DEFAULT_OUTPUT);
+    bool added = option_add_output(
+        &(struct parser){options, .value = chosen && *chosen ? chosen : DEFAULT_OUTPUT});
 
     options->outputs[0].is_default = true;
     return added;
@@ -249,6 +250,12 @@ void options_free(struct options *options)
     free(options->filter.exclude.words);
 }
 
+static void print_format(const struct format *format, const char *description)
+{
+    printf("  %-10s %-15s %s\n", format->name, format->extension ? format->extension : "",
+           description);
+}
+
 void options_print_help(unsigned groups)
 {
     puts("\nOptions:");
@@ -263,7 +270,16 @@ void options_print_help(unsigned groups)
                spec->help);
     }
     puts("\nFormats, chosen by prefix or extension; add .gz to compress:");
-    for (const struct format *const *format = formats; *format; format++)
-        printf("  %-10s %-15s %s\n", (*format)->name,
-               (*format)->extension ? (*format)->extension : "", (*format)->description);
+    bool explains = groups & TAKES_SPAN && !(groups & TAKES_RECORDING);
+    if (explains)
+        print_format(&json_format, json_format.description);
+    for (const struct format *const *format = formats; *format; format++) {
+        if (!explains)
+            print_format(*format, (*format)->description);
+        else if ((*format)->explain)
+            print_format(*format, "the explanation");
+        else if (*format == &chrome_format || *format == &perfetto_format ||
+                 *format == &spans_format)
+            print_format(*format, "the slowest instances alone");
+    }
 }

@@ -4,6 +4,7 @@
 #include "lib/formats/common/plain.h"
 #include "loader/cli/commands.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -40,7 +41,10 @@ bool option_add_keys(struct parser *parser)
     for (struct text item; take_item(&list, &item);) {
         struct query_key key = query_key_of(item);
 
-        if (!item.size || item.size > NAME_MAX_BYTES || key.kind == QUERY_DURATION)
+        if (key.kind == QUERY_DURATION)
+            return log_failure("--by: nearly every span has its own duration; see their spread "
+                               "with --percentiles, or choose some with --where 'duration>5ms'");
+        if (!item.size || item.size > NAME_MAX_BYTES)
             return log_failure("--by: '%s' is not a list of keys; write an argument's key, text, "
                                "thread, process or parent, as in --by user,thread",
                                parser->value);
@@ -84,7 +88,7 @@ static uint32_t parse_percentile(struct text item)
                                        item.data + has_letter, has_sign ? "" : "%")
                              .text,
                          &percent) &&
-                   percent <= 100
+                   (percent == 100 || percent < 99.99995)
                ? (uint32_t)lround(percent * MILLIONTHS / 100)
                : 0;
 }
@@ -99,7 +103,7 @@ bool option_set_percentiles(struct parser *parser)
         size_t at = 0;
 
         if (!percentile)
-            return log_failure("--percentiles: '%.*s' is not above 0 and up to 100; write "
+            return log_failure("--percentiles: '%.*s' is not from 0.0001 to 99.9999, or 100; write "
                                "--percentiles 50,99,99.9",
                                (int)item.size, item.data);
         while (at < percentiles->count && percentiles->list[at] < percentile)
@@ -148,20 +152,37 @@ static void add_word(struct string *command, const char *option, const char *wor
     string_append(command->text, " %s%s", option, plain_shell_word(text_of(word)).text);
 }
 
+static void add_time(struct string *command, const char *option, uint64_t time)
+{
+    if (time % MILLISECOND)
+        string_append(command->text, " %s %" PRIu64 "ns", option, time);
+    else if (time)
+        string_append(command->text, " %s %" PRIu64 "ms", option, time / MILLISECOND);
+}
+
+/* Those that decide which spans are the slowest. */
+static void add_filters(struct string *command, const struct filter *filter)
+{
+    for (size_t i = 0; i < filter->idle.count; i++)
+        add_word(command, "--idle ", filter->idle.words[i]);
+    for (size_t i = 0; i < filter->where.count; i++)
+        add_word(command, "--where ", filter->where.list[i].source);
+    for (size_t i = 0; i < filter->pid_count; i++)
+        string_append(command->text, "%s%d", i ? "," : " -p ", filter->pids[i]);
+    add_time(command, "--from", filter->from);
+    add_time(command, "--to", filter->until);
+}
+
 void options_suggest_explain(struct options *options)
 {
     struct string *command = &options->suggestion;
     const char *path =
-        options->traces.count ? options->traces.words[0] : find_readable_output(options);
+        options->traces.count == 1 ? options->traces.words[0] : find_readable_output(options);
 
-    /* Whoever reads a pipe has no trace left, and `explain` takes one only. */
-    if (!path || strcmp(path, "-") == 0 || options->traces.count > 1)
-        path = NULL;
     *command = string_format("tracebpf explain");
     if (!path)
         *command = string_format("add -o trace.tbpf, and run tracebpf explain");
     add_word(command, "", path ? path : "trace.tbpf");
-    for (size_t i = 0; i < options->filter.idle.count; i++)
-        add_word(command, "--idle ", options->filter.idle.words[i]);
+    add_filters(command, &options->filter);
     options->filter.view.command = options->flight.length ? NULL : command->text;
 }

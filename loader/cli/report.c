@@ -74,6 +74,7 @@ static void on_finish(void *state, const struct report *report)
     log_status(NULL);
     job->totals = *report->totals;
     job->unknown_key = report->unknown_key;
+    job->unknown_name = report->unknown_name;
     if (log_enabled(LEVEL_WARN) &&
         (job->options->explain.is_running || !outputs_print(&job->outputs, &summary_format)))
         summary_write_caveats(&job->caveats, report);
@@ -113,6 +114,8 @@ static void conclude(struct report_job *job)
         log_warn("no span is left, since the trace has no such process; check -p, or drop it");
     else if (*job->unknown_key.text)
         log_error("%s", job->unknown_key.text);
+    else if (*job->unknown_name.text)
+        log_warn("no span is left, since %s", job->unknown_name.text);
     else if (job->options->filter.where.count && totals->spans == 0)
         log_warn(NO_MATCH);
     else if (totals->filtered && totals->spans == 0)
@@ -154,6 +157,14 @@ int report_job_run(const struct options *options, int (*work)(struct report_job 
 
 static int run_command(struct options *options)
 {
+    bool lists_slowest = false;
+
+    for (size_t i = 0; i < options->output_count; i++)
+        lists_slowest |= options->outputs[i].format->explain != NULL;
+    if (options->filter.view.slowest && !lists_slowest)
+        log_warn("--slowest changes only the summary and the HTML page here; for a timeline of the "
+                 "slowest "
+                 "spans, give it to `tracebpf explain`");
     return report_job_run(options, read_into_outputs);
 }
 

@@ -14,7 +14,7 @@ struct report_job {
 
     uint64_t began, next_status;
     struct totals totals;
-    struct string unknown_key;
+    struct string unknown_key, unknown_name;
     struct output caveats; /* held until the files are safe */
 };
 

@@ -298,7 +298,7 @@ static void report_triggers(const struct flight *flight)
 
         if (!counts->matched[i])
             log_warn("the trigger '%s>%s' never matched: no span had that name or group; check it "
-                     "against the summary, and against --only and --exclude",
+                     "against the summary, and against --only, --exclude and --where",
                      trigger->glob, trigger->time);
     }
     if (counts->skipped)

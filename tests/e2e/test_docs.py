@@ -36,6 +36,7 @@ NOT_RUN = {
     "find_package(tracebpf": "needs an installation, which test_install.py makes",
     "scp build/tracebpf-static": "needs another host",
     "ssh -t server": "needs another host",
+    "SELECT resize.args.width": "test_explain.py gives it to DuckDB",
 }
 
 # These demos serve for seconds more, so they are stopped once they have shown what their page says.

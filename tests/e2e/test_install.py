@@ -255,7 +255,7 @@ def test_completion_of_values(shell):
     for typed, rest in [("rep", "ort"), ("report ru", "n.tbpf"), ("diff a ru", "n.tbpf"),
                         ("-o perfe", "tto:"), ("-o capture:ru", "n.tbpf"), ("--output=fol", "ded:"),
                         ("-x ru", "n.tbpf"), ("--user nobo", "dy"), ("--fast=f", "orce"),
-                        ("--fast --sche", "d"), ("top --by p", "rocess"), ("--inject nvtx,a", "md"),
+                        ("--fast --sche", "d"), ("top --by pr", "ocess"), ("--inject nvtx,a", "md"),
                         ("--preset=postgres-b", "uffers"), ("-d ru", ""), ("doctor ru", ""),
                         ("-q -- sha256s", "um"), ("top -- cat ru", "n.tbpf")]:
         assert shell.line(typed).rstrip(",") == typed + rest, shell.screen[-500:]

@@ -30,7 +30,7 @@ LAUNCH = ["--", "touch", "launched"]
     (["trace.json"], 2, "tracebpf report trace.json"),
     (["run.tbpf.gz"], 2, "tracebpf report run.tbpf.gz"),
     (["html", "trace.json"], 2, "-o html:FILE"),
-    (["reprot", "trace.json"], 2, "are top, report, diff"),
+    (["reprot", "trace.json"], 2, "are top, report, explain"),
     (["-p"], 2, "-p needs a value"),
     (["-p", "12x"], 2, "not a PID"),
     (["-p", "1,"], 2, "not a PID"),

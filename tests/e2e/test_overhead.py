@@ -25,7 +25,7 @@ def test_the_estimate_is_within_a_third(lab):
 
 
 def test_fast_is_advised_for_a_thread_that_is_mostly_idle(lab):
-    messages = lab.tracer("--", lab.program("inflated"), "5", "50000").wait().messages
+    messages = lab.tracer("--", lab.program("inflated"), "5", "250000").wait().messages
     assert re.search(r"an estimated \d\d% of the time of parse; use --fast", messages)
 
 

@@ -23,7 +23,7 @@ class Postgres:
     def __init__(self, lab, *root):
         self.lab = lab
         self.process = lab.start(ROOT / "tools" / "postgres.sh", "serve", BUILD / "postgres", lab.folder, *root,
-                                 stderr=subprocess.DEVNULL)
+                                 stderr=subprocess.DEVNULL, env={"STATEMENT_STATISTICS": "" if root else "1"})
         self.pid = self.process.pid
         state = lab.folder / "data" / "postmaster.pid"
 

@@ -122,7 +122,7 @@ def test_a_user_without_privileges_reads_version_1(lab):
 def test_standard_input_and_gzip(lab):
     (lab.folder / "a.tbpf.gz").write_bytes(gzip.compress(VERSION_1.read_bytes()))
     report(lab, VERSION_1, "-o", "b.tbpf.gz")
-    expected = report(lab, VERSION_1).stdout
+    expected = report(lab, VERSION_1).stdout.replace(str(VERSION_1), "-")
     assert "4 spans from 19 events" in expected
     for name in ("a.tbpf.gz", "b.tbpf.gz"):
         assert report(lab, "-", stdin=lab.start("cat", name).stdout).stdout == expected

@@ -175,7 +175,7 @@ def test_stacks_of_a_process_that_exits_at_once(lab):
     assert is_in_order(frames(lock), "schedule", "take_lock", "measure", "main")
     assert is_in_order(frames(sleep), "schedule", "nap", "shop::Cart::pay", "measure", "main"), sleep.args["stack"]
     assert "futex" in lock.args["stack"] and frames(sleep)[0] == "schedule"
-    assert re.search(r"sleep, in 1 wait .*\n(.*\n)+ +shop::Cart::pay\+0x\w+ \(waiter\)", tracer.messages)
+    assert re.search(r"sleep, in 1 wait .*\n +\w*sleep\w* < (\w+ < )*shop::Cart::pay < ", tracer.messages)
     assert tracer.stats["sched"] == {"records_lost": 0, "spans_without": 0, "waits": 2, "stacks_lost": 0}
 
 
@@ -237,12 +237,6 @@ def test_a_capture_gives_the_same_and_json_gives_the_same_table(lab):
 def test_a_bad_threshold(lab, value):
     run = lab.run(TRACEBPF, f"--stacks={value}", "--", "true")
     assert run.returncode == 2 and "--stacks=50ms" in run.stderr
-
-
-def test_the_slowest_spans_point_at_the_demos_fault(lab):
-    tracer = lab.tracer("--", shutil.copy(BUILD / "demo", lab.folder), "--fault", "huge").wait()
-    assert max(tracer.trace.named("resize"), key=lambda span: span.args["width"]).args == {"width": 10240}
-    assert re.search(r"Slowest spans:\n.* request, .*\n +id=\d+\n", tracer.messages)
 
 
 @pytest.mark.viewer

@@ -77,7 +77,7 @@ def test_it_stops_when_its_reader_does(lab):
 
 
 @pytest.mark.parametrize("arguments, message", [
-    ("--sort speed", "not a column"), ("--by thread", "name or process"), ("-o -", "standard output"),
+    ("--sort speed", "not a column"), ("--by duration", "its own duration"), ("-o -", "standard output"),
     ("--interval 1ms", "at least 100ms"), ("--flight 1s", "unknown option")])
 def test_bad_input(lab, arguments, message):
     result = lab.run(TRACEBPF, "top", "-p", lab.puppet().pid, *arguments.split())

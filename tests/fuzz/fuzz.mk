@@ -3,7 +3,7 @@
 FUZZ_SECONDS ?= 30
 FUZZ_SEED ?= 1
 FUZZ := $(BUILD)/fuzz
-FUZZ_TARGETS := notes specs sql functions perf_map records capture json pool
+FUZZ_TARGETS := notes specs sql functions perf_map records capture json pool where
 FUZZ_FLAGS := -O1 -g $(SANITIZE)
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/obj/%.o,$(UNIT_TESTED) tests/unit/support/checks.c \
 	tests/unit/support/forge.c)

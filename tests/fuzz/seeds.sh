@@ -94,6 +94,7 @@ case $1 in
 notes) notes ;;
 specs) specs ;;
 sql) echo "alter role \"a\" password E'b' /* c */; select \$x\$ d \$x\$, \$1, 2.5e-3 -- e" >"$folder/all" ;;
+where) printf 'duration >= 5ms' >"$folder/time" && printf 'args.name!="a*[b]"' >"$folder/glob" ;;
 functions) functions ;;
 perf_map) printf '1000 20 one\n0x1010 0x8 two words\n2000 1 cut' >"$folder/all" ;;
 records) records ;;

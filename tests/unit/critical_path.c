@@ -80,6 +80,39 @@ TEST(work_that_nobody_waits_for_is_not_blamed)
     assert_string_equal(breakdown(fire_and_forget), "request/render 1890; request 110; ");
 }
 
+/* Every request sends a job of 19 ms. The slow ones happen to end just after theirs. */
+static void constant_job(void)
+{
+    for (uint64_t i = 0, at = 0; i < 200; i++, at += 30000) {
+        OPEN(at, "request", 1);
+        SEND(at + 10, i, 1);
+        span(at + 20, at + (i % 100 ? 1000 : 19500), "compute", 1);
+        CLOSE(at + (i % 100 ? 1010 : 19510), 1);
+        handle(at + 100, at + 19100, "audit", 2, i);
+    }
+}
+
+/* The client needs 300 us after each answer, which is a large part of only the quick ones. */
+static void slow_pickup(void)
+{
+    for (uint64_t i = 0, at = 0; i < 200; i++, at += 30000) {
+        OPEN(at, "request", 1);
+        SEND(at + 10, i, 1);
+        handle(at + 100, at + (i % 100 ? 1000 : 21000), "serve", 2, i);
+        CLOSE(at + (i % 100 ? 1300 : 21300), 1);
+    }
+}
+
+TEST(all_instances_decide_together_whether_they_wait)
+{
+    assert_string_equal(cause_text(explain_fired(constant_job, "request", NULL)->causes),
+                        "request/compute");
+    assert_string_equal(cause_text(explain_fired(slow_pickup, "request", NULL)->causes),
+                        "request/serve");
+    assert_in_range(findings.list->causes->ns, US(19999), US(20001));
+    assert_int_equal(findings.list->mark_count, 0);
+}
+
 static bool is_busy;
 
 static void coincidence(void)
@@ -360,6 +393,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(of_parallel_work_only_the_last_to_end_counts),
         cmocka_unit_test(work_that_nobody_waits_for_is_not_blamed),
+        cmocka_unit_test(all_instances_decide_together_whether_they_wait),
         cmocka_unit_test(the_scheduler_says_whether_a_thread_waited),
         cmocka_unit_test(a_flow_back_ends_the_part_of_its_sender_that_counts),
         cmocka_unit_test(a_reply_that_lay_ready_held_nothing_up),

@@ -121,7 +121,7 @@ static void fire_requests(void)
         THREAD(0, WORKER + i, 1, .description.has_sched = true, .description.name = TEXT("pool"));
     for (int id = 0; id < model.count; id++) {
         uint64_t extra[PLANTS] = {0};
-        int turn = (id + 17) % (int)(1 / model.rate);
+        int turn = (id + 17) % (int)lround(1 / model.rate);
 
         worker = WORKER + random_below(&seed, COUNT_OF(cpu_times));
         if (model.slow_until ? id >= model.slow_from && id < model.slow_until : turn == 0) {
@@ -156,7 +156,7 @@ static const struct mark *mark_of(const struct explanation *explanation, const c
 
 TEST(the_first_cause_is_the_planted_one)
 {
-    static const double rates[] = {0.005, 0.01, 0.03, 0.2}, sizes[] = {5000, 10000, 40000};
+    static const double rates[] = {0.005, 0.01, 0.03, 0.35}, sizes[] = {5000, 10000, 40000};
 
     for (enum plant plant = PLANT_BLOCKED; plant < PLANTS; plant++) {
         int found = 0;

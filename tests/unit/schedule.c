@@ -266,7 +266,7 @@ TEST(a_stack_may_come_before_or_after_its_wait_or_never)
     STACK(400, "schedule\nlock\x1b");
     written_finish(2000);
     assert_contains(written.file, "400 ns  job, in 2 waits of at most 300 ns\n"
-                                  "           schedule\n           lock\\x1b\n\nSlowest");
+                                  "           schedule < lock\\x1b\n\nSlowest");
     assert_contains(written.file, "1 stack lost");
 }
 
@@ -285,12 +285,12 @@ TEST(the_slowest_spans_keep_their_arguments_and_biggest_child)
         ASYNC(END, US(i) + 700 + i, "call", INT(i));
     }
     written_finish(US(20));
-    assert_contains(written.file, "id=5\n   109 ns  job, at 9.00 us in pid 1, tid 2\n"
-                                  "           text=\"a\\x0ab\", size=9\n"
-                                  "           biggest child: big, 30 ns\n"
-                                  "           cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
+    assert_contains(written.file,
+                    "id=7\n   109 ns  job, at 9.00 us in pid 1, tid 2: text=\"a\\x0ab\", size=9\n"
+                    "    30 ns    big\n"
+                    "           job: cpu 109 ns, runnable 0 ns, blocked 0 ns, 0 context");
     assert_contains(written.file, "Slowest spans:\n   509 ns  call, ");
-    assert_int_equal(count_of(written.file, "size="), MAX_SLOWEST);
+    assert_int_equal(count_of(written.file, ", at "), DEFAULT_SLOWEST);
 }
 
 TEST(the_biggest_child_is_found_through_an_incomplete_span)
@@ -305,7 +305,7 @@ TEST(the_biggest_child_is_found_through_an_incomplete_span)
     END_AS(900, "job", .end.is_scope = true);
     written_finish(1000);
     assert_contains(written.file, "1 span incomplete");
-    assert_contains(written.file, "biggest child: big, 700 ns\n");
+    assert_contains(written.file, "tid 2\n   700 ns    big\n");
 }
 
 static void check_sum(void *count, const struct span *span)

@@ -103,7 +103,7 @@ TEST(chrome_arrows_bind_to_their_own_spans)
     FIRE(FLOW_IN, 1749, .flow.id = 1);
     END(2000);
     finish();
-    assert_contains(files[CHROME], "\"ts\":1.000,\"id\":1}");
+    assert_contains(files[CHROME], "\"ts\":1.000,\"id\":1,\"args\":{\"marker_after_ns\":51}}");
     assert_contains(files[CHROME], "\"ts\":2.000,\"bp\":\"e\",\"id\":1}");
 }
 
@@ -163,9 +163,8 @@ TEST(the_summary_has_the_table_and_the_caveats)
                     "name          count    total     self     mean      p50      p99      max\n"
                     "request           1  2.00 us  1.90 us  2.00 us  2.00 us  2.00 us  2.00 us\n"
                     "read [io]         2   100 ns   100 ns    50 ns    40 ns    60 ns    60 ns\n");
-    assert_contains(files[SUMMARY], "  2.00 us  request, at 749 ns in pid 1, tid 1\n"
-                                    "           text=\"GET\", n=-3\n"
-                                    "           biggest child: read [io], 60 ns\n    60 ns  read");
+    assert_contains(files[SUMMARY],
+                    "  2.00 us  request, at 749 ns in pid 1, tid 1: text=\"GET\", n=-3\n\n");
     assert_contains(files[SUMMARY], "4 spans from 10 events in 10.0 us, 1 process, 1 thread.\n");
     assert_contains(files[SUMMARY], "5 events lost");
     assert_contains(files[SUMMARY], "Blind for 200 ns in pid 1");

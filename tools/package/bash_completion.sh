@@ -34,6 +34,7 @@ _tracebpf_value() {
     *FORMAT*) _tracebpf_output ;;
     FILE | TRACE=*) _filedir ;;
     COLUMN) _tracebpf_offer 'rate total self p50 p99 max lost name' ;;
+    KEY*) _tracebpf_offer 'name parent process text thread' "${cur%"${cur##*,}"}" ;;
     [a-z]*) _tracebpf_offer "${value//[],|]/ }" "${cur%"${cur##*,}"}" ;;
     esac
     case $prev in

@@ -21,6 +21,7 @@ _tracebpf_action() {
     *\ PID*) REPLY='_sequence _pids' ;;
     *FORMAT*) REPLY=_tracebpf_output ;;
     *\ (FILE|TRACE=*)) REPLY=_files ;;
+    --by\ *) REPLY='_sequence compadd - name parent process text thread' ;;
     *\ COLUMN) REPLY='(rate total self p50 p99 max lost name)' ;;
     *\ [a-z]*,*) REPLY="_sequence compadd - ${2//,/ }" ;;
     *\ [a-z]*) REPLY="(${2//\|/ })" ;;

@@ -217,7 +217,7 @@ static void release_async_begin(struct imported_thread *thread, const struct eve
 
         begin->kind = EVENT_ASYNC_SPAN;
         begin->async_span = (struct async_span_event){async.name, async.group, async.key,
-                                                      begin->time, flag_of(hint)};
+                                                      begin->time, .incomplete = flag_of(hint)};
         begin->time = end->time;
     }
     if (begin && batch)

@@ -24,6 +24,7 @@ static enum json_key field_named(struct text key)
         [KEY_BIND_ID] = TEXT("bind_id"),
         [KEY_FLOW_IN] = TEXT("flow_in"),
         [KEY_FLOW_OUT] = TEXT("flow_out"),
+        [KEY_PLAIN_NAME] = TEXT("plain_name"),
         [KEY_ARGS] = TEXT("args"),
         [KEY_ID2] = TEXT("id2"),
         [KEY_EVENTS] = TEXT("traceEvents"),

@@ -49,6 +49,7 @@ enum json_key {
     KEY_BIND_ID,
     KEY_FLOW_IN,
     KEY_FLOW_OUT,
+    KEY_PLAIN_NAME,
     KEY_COUNT,
     /* Keys that hold no single value. */
     KEY_ARGS,
@@ -102,6 +103,7 @@ struct json_record {
     uint64_t order, end_order; /* places in the file; 0 for the end of an X event */
     uint64_t id;               /* of an async span or a flow; a counter's value */
     uint32_t thread, argument_size;
+    uint32_t end_thread; /* plus 1, for an async span that another thread of its process ended */
     uint8_t kind, incomplete, name_size, group_size, cut;
     bool named : 1, text_id : 1, is_real : 1, flow_in : 1, flow_out : 1;
     bool binds_next : 1; /* a flow that ends at the next span to begin */

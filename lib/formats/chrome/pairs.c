@@ -47,6 +47,9 @@ static void close_span(struct pairing *pairing, size_t place, const struct json_
     span->end = end ? end->time : import->last;
     span->end_order = end ? end->order : UINT64_MAX;
     span->incomplete = flag;
+    if (end && pairing->is_async && end->thread != begin->thread &&
+        import->by_index[end->thread]->process == import->by_index[begin->thread]->process)
+        span->end_thread = end->thread + 1;
     if (end && !flag && record_size(span) + end->argument_size > RECORD_MAX) {
         struct argument argument;
 

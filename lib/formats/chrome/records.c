@@ -340,7 +340,10 @@ void records_add(struct import *import)
     thread->last = record->end > thread->last ? record->end : thread->last;
     import->last = record->end > import->last ? record->end : import->last;
     import->first = record->time < import->first ? record->time : import->first;
-    fill(import, fields->value[KEY_NAME], packed_arguments(import));
+    fill(import,
+         fields->value[import->own.started && fields->value[KEY_PLAIN_NAME].data ? KEY_PLAIN_NAME
+                                                                                 : KEY_NAME],
+         packed_arguments(import));
     if (record->incomplete)
         store_unpaired(import, UNFINISHED_STACK);
     else

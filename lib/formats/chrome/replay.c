@@ -226,8 +226,13 @@ void emit_async(struct import *import, const struct json_record *record)
     struct value key = take_key(import, record, &packed);
     enum incomplete flag = emit_arguments(import, record, packed, OWNER_NEXT_ASYNC, text_of(NULL));
 
-    event.async_span =
-        (struct async_span_event){record_name(record), group_of(record), key, event.time, flag};
+    event.async_span = (struct async_span_event){
+        record_name(record),
+        group_of(record),
+        key,
+        event.time,
+        flag,
+        record->end_thread ? task_id(import, &import->by_index[record->end_thread - 1]->task) : 0};
     event.time = time_of(import, record->end);
     emit(import, &event);
 }

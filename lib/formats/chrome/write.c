@@ -168,7 +168,15 @@ static struct output *open_async(struct chrome *chrome, const struct head *head)
     return output;
 }
 
-__attribute__((flatten)) static void write_span(struct chrome *chrome, const struct span *span)
+/* Viewers ignore it, and our reader takes it in place of a name that --by has added values to. */
+static void write_plain_name(struct output *output, struct text name)
+{
+    if (name.data)
+        json_string(output, ",\"plain_name\":", name);
+}
+
+__attribute__((flatten)) static void write_span(struct chrome *chrome, const struct span *span,
+                                                struct text plain_name)
 {
     struct output *output = chrome->writer.output;
 
@@ -186,11 +194,14 @@ __attribute__((flatten)) static void write_span(struct chrome *chrome, const str
         chrome->last_id++;
         open_async(chrome, &head);
         write_arguments(output, span);
+        write_plain_name(output, plain_name);
         output_string(output, "}");
         head.phase = "e";
         head.time = span->end;
+        head.tid = span->end_tid ? span->end_tid : span->tid;
         open_async(chrome, &head);
     }
+    write_plain_name(output, plain_name);
     output_end_record(output, "}");
 }
 
@@ -198,8 +209,10 @@ NOINLINE static void write_span_with_values(struct chrome *chrome, struct span s
 {
     char title[MAX_SLICE_TITLE];
 
+    struct text name = span.name;
+
     span.name = timeline_title(&span, title);
-    write_span(chrome, &span);
+    write_span(chrome, &span, name);
 }
 
 static void on_span(void *state, const struct span *span)
@@ -207,7 +220,7 @@ static void on_span(void *state, const struct span *span)
     if (span->values.size)
         write_span_with_values(state, *span);
     else
-        write_span(state, span);
+        write_span(state, span, text_of(NULL));
 }
 
 static void write_point(struct chrome *chrome, const char *phase, const struct point *point)

@@ -119,7 +119,7 @@ struct string plain_arguments(struct text text, const struct argument *arguments
         if (argument->value.type == VALUE_INT)
             string_append(list.text, "=%" PRId64, argument->value.integer);
         else if (argument->value.type == VALUE_DOUBLE)
-            string_append(list.text, "=%g", argument->value.real);
+            string_append(list.text, "=%.15g", argument->value.real);
         else
             string_append(list.text, "=\"%s\"", shown(argument->value.string).text);
     }

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define MAX_OTHER_ROWS 100
+
 static const char *const verdicts[VERDICT_COUNT] = {
     [VERDICT_SLOWER] = "slower",
     [VERDICT_FASTER] = "faster",
@@ -85,9 +87,13 @@ static void print_row(struct output *output, const struct change *change, int co
     const struct timing *after = change_timing(change);
     const struct timing *before = change->before ? change->before : after;
     struct title title = title_of(change);
+    bool has_own_line = title.has_values && title.width > column;
 
-    output_printf(output, "%s%*s %8" PRIu64, title.text,
-                  title.width < column ? column - title.width : 0, "", after->count);
+    output_printf(output, "%s%s%*s %8" PRIu64, title.text, has_own_line ? "\n" : "",
+                  has_own_line           ? column
+                  : title.width < column ? column - title.width
+                                         : 0,
+                  "", after->count);
     print_growth(output, change, (double)before->count, (double)after->count);
     print_time(output, change, before->mean, after->mean);
     for (size_t i = 0; i < percentiles; i++)
@@ -108,6 +114,7 @@ static void print_row(struct output *output, const struct change *change, int co
 static void print_table(struct output *output, const struct comparison *comparison)
 {
     int column = (int)strlen("name");
+    size_t others = 0;
 
     for (size_t i = 0; i < comparison->count; i++) {
         struct title title = title_of(&comparison->changes[i]);
@@ -118,8 +125,17 @@ static void print_table(struct output *output, const struct comparison *comparis
     for (size_t i = 0; i < comparison->percentiles.count; i++)
         output_printf(output, " %15s", format_percentile(comparison->percentiles.list[i]).text);
     output_printf(output, " %16s  verdict\n", "effect");
-    for (size_t i = 0; i < comparison->count; i++)
-        print_row(output, &comparison->changes[i], column, comparison->percentiles.count);
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct change *change = &comparison->changes[i];
+
+        /* With --by, a key can have thousands of values that came only once. */
+        if (change->verdict < VERDICT_NEW || !change_timing(change)->values.size ||
+            others++ < MAX_OTHER_ROWS)
+            print_row(output, change, column, comparison->percentiles.count);
+    }
+    if (others > MAX_OTHER_ROWS)
+        output_printf(output, "... and %zu more values that are neither slower nor faster\n",
+                      others - MAX_OTHER_ROWS);
     output_string(output, "\n");
 }
 

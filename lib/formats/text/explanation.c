@@ -84,6 +84,9 @@ static struct explained_row row_of_cause(const struct findings *findings,
         row.state = string_format("in an unknown state");
     if (cause->function)
         string_append(row.state.text, " in %s()", shown(cause->function->text).text);
+    if (cause->typical_spans >= 0.5 && cause->tail_spans >= 1.5 * cause->typical_spans + 1)
+        string_append(row.state.text, "%s%.0f times, against %.0f", *row.state.text ? ", " : "",
+                      cause->tail_spans, cause->typical_spans);
     return row;
 }
 
@@ -176,6 +179,13 @@ static struct string describe_tail(const struct findings *findings,
                          mean.text);
 }
 
+/* Then its differences from typical ones would only distract from its steps. */
+static bool is_ordinary(const struct explanation *explanation)
+{
+    return explanation->finding == FOUND_INSTANCES && explanation->typical.count &&
+           explanation->tail.mean <= explanation->typical.mean + explanation->typical.mean / 10;
+}
+
 static struct string headline(const struct findings *findings,
                               const struct explanation *explanation)
 {
@@ -197,7 +207,9 @@ static struct string headline(const struct findings *findings,
         return text;
     }
     string_append(text.text, ", typical ones %s.", format_time(typical).text);
-    if (explanation->finding != FOUND_NOISE)
+    if (is_ordinary(explanation))
+        string_append(text.text, " That is not slow.");
+    else if (explanation->finding != FOUND_NOISE)
         string_append(text.text, " Of the %s %s:",
                       format_time(later(tail, typical) - earlier(tail, typical)).text,
                       tail >= typical ? "more" : "less");
@@ -299,6 +311,17 @@ static void tell_others(const struct findings *findings, const struct explanatio
 {
     uint64_t slow = explanation->also_slow.count, open = explanation->open_count;
 
+    if (explanation->finding == FOUND_NOISE && explanation->other_cause.path &&
+        explanation->tail.mean > 2 * explanation->typical.mean && !explanation->name->is_idle) {
+        struct explained_row row = row_of_cause(findings, &explanation->other_cause);
+
+        writer->sentence(writer->context,
+                         string_format("What varies most, by %s, is %.1500s%s%.1500s.",
+                                       row.time.text, row.place.text,
+                                       *row.place.text && *row.state.text ? ", " : "",
+                                       row.state.text)
+                             .text);
+    }
     if (slow) {
         struct explained_row row = row_of_cause(findings, &explanation->other_cause);
 
@@ -326,7 +349,7 @@ static const char *advice(const struct findings *findings)
     for (size_t i = 0; i < findings->count; i++) {
         const struct tail_cause *cause = findings->list[i].causes;
 
-        if (!findings->list[i].cause_count)
+        if (!findings->list[i].cause_count || is_ordinary(&findings->list[i]))
             continue;
         if (cause->state == TIME_UNKNOWN && !totals_have_sched(&findings->totals))
             return "Record with --sched to see whether it ran, waited for a CPU or was blocked.";
@@ -344,8 +367,9 @@ void explanation_tell(const struct findings *findings, const struct explanation_
     for (const struct explanation *explanation = findings->list;
          explanation < findings->list + findings->count; explanation++) {
         writer->heading(writer->context, headline(findings, explanation).text);
-        tell_causes(findings, explanation, writer);
-        for (size_t i = 0; i < explanation->mark_count; i++)
+        if (!is_ordinary(explanation))
+            tell_causes(findings, explanation, writer);
+        for (size_t i = 0; i < explanation->mark_count && !is_ordinary(explanation); i++)
             writer->sentence(writer->context,
                              describe_mark(explanation, &explanation->marks[i]).text);
         tell_others(findings, explanation, writer);

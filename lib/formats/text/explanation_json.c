@@ -163,7 +163,14 @@ static void write_explanation(struct output *output, const struct findings *find
         output_string(output, i ? ",\n   " : "\n   ");
         write_cause(output, &explanation->causes[i]);
     }
-    output_string(output, "],\n  \"arguments\": [");
+    output_string(output, "],\n  ");
+    if (explanation->also_slow.count) {
+        write_population(output, "also_slow", explanation->also_slow);
+        output_string(output, ", \"also_slow_cause\": ");
+        write_cause(output, &explanation->other_cause);
+        output_string(output, ",\n  ");
+    }
+    output_string(output, "\"arguments\": [");
     for (size_t i = 0; i < explanation->mark_count; i++) {
         output_string(output, i ? ",\n   " : "\n   ");
         write_mark(output, &explanation->marks[i]);
@@ -188,6 +195,6 @@ static void write_findings(struct output *output, const struct findings *finding
 
 const struct format json_format = {
     .name = "json",
-    .description = "explain: the causes, for scripts",
+    .description = "the explanation, for scripts",
     .explain = write_findings,
 };

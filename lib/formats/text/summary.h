@@ -5,7 +5,9 @@
 #include "lib/stats/compare.h"
 #include "lib/stats/stats.h"
 
-#define NO_MATCH "no span matches --where; --by KEY lists the values that a key has"
+#define NO_MATCH                                                                                \
+    "no span matches --where, all of whose conditions must hold of one span; --by KEY lists a " \
+    "key's values"
 #define SUMMARY_ROWS 20 /* on a terminal, and at the end of a recording */
 
 /* All of it, within the output's columns. */

@@ -8,6 +8,7 @@
 #define COUNT_WIDTH 10
 #define FIGURE_WIDTH 9
 #define MIN_NAME_WIDTH 16
+#define MAX_TITLE_LINES 4
 #define MAX_FIGURES (5 + MAX_PERCENTILES + MEASUREMENT_COUNT)
 
 enum figure_kind {
@@ -146,7 +147,8 @@ static void write_row(struct output *output, const struct summary_layout *layout
     int padding = title.width < layout->name_width ? layout->name_width - title.width : 0;
     bool has_own_line = output->columns && title.width > layout->name_width;
 
-    plain_cut(title.text, output->columns);
+    /* The summary wraps it. Long values often differ only near their ends. */
+    plain_cut(title.text, MAX_TITLE_LINES * output->columns);
     output_printf(output, "%s%s%*s %9" PRIu64, title.text, has_own_line ? "\n" : "",
                   has_own_line ? layout->name_width : padding, "", row->durations.count);
     for (size_t i = 0; i < layout->count; i++)
