@@ -1,8 +1,11 @@
 #include "lib/base/output.h"
 
-#include <endian.h>
+#include "lib/base/digits.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +15,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#define MAX_NUMBER_SIZE 32
 #define ALLOCATION (UINT64_C(128) << 20)
+#define BEHIND_FROM (UINT64_C(1) << 20)
 #define GZIP_WINDOW (15 + 16)
 
 /* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
@@ -146,11 +149,88 @@ static bool keeps_trailer(const struct output *output)
     return output->trailer && output->rewritable && !output->gzip;
 }
 
+/* The kernel takes as long over a buffer of JSON as we do, so a thread writes one as we fill the
+ * next. */
+struct write_behind {
+    struct output file; /* the thread's, from `filled` until `emptied` */
+    pthread_t thread;
+    sem_t filled, emptied;
+};
+
+static void await_post(sem_t *semaphore)
+{
+    while (sem_wait(semaphore))
+        continue;
+}
+
+static void *write_behind(void *context)
+{
+    struct write_behind *behind = context;
+
+    for (await_post(&behind->filled); behind->file.used; await_post(&behind->filled)) {
+        output_flush(&behind->file);
+        sem_post(&behind->emptied);
+    }
+    return NULL;
+}
+
+/* If it fails, the output is written as before. */
+static void start_writing_behind(struct output *output)
+{
+    struct write_behind *behind = malloc(sizeof *behind);
+
+    output->may_write_behind = false;
+    if (!behind)
+        return;
+    behind->file = *output;
+    behind->file.data = NULL;
+    behind->file.used = behind->file.capacity = 0;
+    behind->file.seal = NULL;
+    sem_init(&behind->filled, 0, 0);
+    sem_init(&behind->emptied, 0, 1);
+    if (pthread_create(&behind->thread, NULL, write_behind, behind))
+        free(behind);
+    else
+        output->behind = behind;
+}
+
+/* Waits for the last write, and swaps buffers for the next. With nothing to write, the thread ends.
+ */
+static void hand_over(struct output *output)
+{
+    struct output *file = &output->behind->file;
+
+    await_post(&output->behind->emptied);
+    fail(output, file->error);
+
+    struct output spare = *file;
+    file->data = output->data;
+    file->capacity = output->capacity;
+    file->used = output->error ? 0 : output->used;
+    output->data = spare.data;
+    output->capacity = spare.capacity;
+    output->written = file->written + file->used;
+    output->allocated = file->allocated;
+
+    bool is_last = !file->used;
+    sem_post(&output->behind->filled);
+    if (!is_last)
+        return;
+    pthread_join(output->behind->thread, NULL);
+    free(file->data);
+    free(output->behind);
+    output->behind = NULL;
+}
+
 NOINLINE void output_flush(struct output *output)
 {
     if (output->seal)
         output->seal(output->sealer);
-    if (output->used && !output->error) {
+    if (output->may_write_behind && output->written >= BEHIND_FROM && !output->gzip)
+        start_writing_behind(output);
+    if (output->behind && output->used) {
+        hand_over(output);
+    } else if (output->used && !output->error) {
         if (output->gzip)
             write_gzip(output, Z_SYNC_FLUSH);
         else if (keeps_trailer(output))
@@ -171,6 +251,8 @@ int output_finish(struct output *output)
         write_gzip(output, Z_FINISH);
     else
         output_flush(output);
+    if (output->behind)
+        hand_over(output);
     if (keeps_trailer(output) && output->written)
         output->written += strlen(output->trailer);
     /* Gives back what was allocated past the end. */
@@ -184,61 +266,20 @@ int output_finish(struct output *output)
     return -output->error;
 }
 
-/* The values of eight digits, the first in the lowest byte, all computed at once. */
-static uint64_t eight_digits(uint64_t number)
-{
-    uint64_t fours = number / 10000 | number % 10000 << 32;
-    uint64_t hundreds = fours * 10486 >> 20 & UINT64_C(0x7f0000007f);
-    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
-    uint64_t tens = twos * 103 >> 10 & UINT64_C(0x000f000f000f000f);
-
-    return tens | (twos - 10 * tens) << 8;
-}
-
-/* Writes 8 bytes, and keeps the digits that are needed, or at least `width`. */
-static inline char *put_eight(char *to, uint64_t number, int width)
-{
-    uint64_t digits = eight_digits(number);
-    int zeros = __builtin_ctzll(digits | UINT64_C(1) << 8 * (8 - width)) / 8;
-
-    digits = htole64((digits | UINT64_C(0x3030303030303030)) >> 8 * zeros);
-    memcpy(to, &digits, sizeof digits);
-    return to + 8 - zeros;
-}
-
-static inline char *put_number(char *to, uint64_t number)
-{
-    const uint64_t eight = 100000000;
-
-    if (number < eight)
-        return put_eight(to, number, 1);
-    if (number < eight * eight)
-        to = put_eight(to, number / eight, 1);
-    else
-        to = put_eight(put_eight(to, number / eight / eight, 1), number / eight % eight, 8);
-    return put_eight(to, number % eight, 8);
-}
-
 void output_number(struct output *output, uint64_t number)
 {
-    char *cursor = output_reserve(output, MAX_NUMBER_SIZE);
+    char *cursor = output_reserve(output, MAX_DIGITS_SIZE);
 
     if (cursor)
-        output->used = (size_t)(put_number(cursor, number) - output->data);
+        output->used = (size_t)(digits_put(cursor, number) - output->data);
 }
 
 void output_thousandths(struct output *output, uint64_t number)
 {
-    char *cursor = output_reserve(output, MAX_NUMBER_SIZE);
-    uint32_t rest = number % 1000;
-    uint32_t tens = rest / 10;
-    uint32_t decimals = htole32(0x3030302e | tens / 10 << 8 | tens % 10 << 16 | rest % 10 << 24);
+    char *cursor = output_reserve(output, MAX_DIGITS_SIZE);
 
-    if (!cursor)
-        return;
-    cursor = put_number(cursor, number / 1000);
-    memcpy(cursor, &decimals, sizeof decimals);
-    output->used = (size_t)(cursor + sizeof decimals - output->data);
+    if (cursor)
+        output->used = (size_t)(digits_put_thousandths(cursor, number) - output->data);
 }
 
 void output_printf(struct output *output, const char *format, ...)

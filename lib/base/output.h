@@ -17,10 +17,12 @@ struct output {
     uint64_t allocated; /* up to where space has been asked for in advance, or 0 */
     uint64_t deferred;  /* a generous estimate of what its writer keeps back until the end */
     struct z_stream_s *gzip;
+    struct write_behind *behind;
     int columns; /* of a terminal, or else 0 */
     /* Set these after output_init(). */
-    const char *trailer;         /* what ends the file, or NULL */
-    bool rewritable;             /* a regular file of our own, written from its start */
+    const char *trailer;   /* what ends the file, or NULL */
+    bool may_write_behind; /* in a thread, once it is large; a flush then only starts the write */
+    bool rewritable;       /* a regular file of our own, written from its start */
     volatile uint64_t *whole_to; /* if set, kept equal to `written` for another process to see */
     void (*seal)(void *sealer);  /* if set, completes the buffered bytes before they are written */
     void *sealer;

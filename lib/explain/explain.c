@@ -319,8 +319,10 @@ static void keep_the_telling(struct job *job)
 
 static int read_into(struct job *job, const struct filter *filter, struct sink sink)
 {
-    return job->question->read(job->question->context,
-                               &(struct pipeline_setup){filter, &sink, .sink_count = 1});
+    return job->question->read(
+        job->question->context,
+        &(struct pipeline_setup){filter, &sink, .sink_count = 1,
+                                 .needs_only_totals = filter != job->question->filter});
 }
 
 static int take_survey(struct job *job)

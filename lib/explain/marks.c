@@ -17,6 +17,7 @@
 struct meeting {
     double count[2], weight[2];
     double tail_weight[2];
+    double tail_time; /* beyond the typical */
 };
 
 struct candidate {
@@ -34,7 +35,7 @@ struct mark_search {
     uint32_t *seen, round;
     uint64_t slow_from; /* samples this slow, and the tail, are contrasted with the rest */
     struct meeting all;
-    double key_count;
+    double key_count, typical;
     struct candidate exclusive; /* the present key's best condition that only slow samples meet */
 };
 
@@ -49,6 +50,8 @@ static void count_sample(const struct mark_search *search, struct meeting *meeti
     meeting->count[is_slow(search, sample)]++;
     meeting->weight[is_slow(search, sample)] += sample->weight;
     meeting->tail_weight[sample->rank == RANK_TAIL] += sample->weight;
+    if (sample->rank == RANK_TAIL)
+        meeting->tail_time += sample->weight * ((double)sample->pick.busy - search->typical);
 }
 
 /* A sample can have several values for one key. It counts once in a round. */
@@ -363,7 +366,13 @@ static bool search_keys(struct mark_search *search, struct explanation *explanat
         set_contrast(search, slow_from);
         struct candidate best = best_condition(search, &key);
         set_contrast(search, UINT64_MAX);
-        best = best.is_significant ? best : best_condition(search, &key);
+        struct candidate of_tail = best_condition(search, &key);
+        is_marked |= best.is_significant || of_tail.is_significant;
+        best = best.is_significant ? best : of_tail;
+        /* An outlandish value says more than a common one, if it has most of the time. */
+        if (is_oddity(&key, &search->exclusive) && is_telling(search, &search->exclusive.meeting) &&
+            search->exclusive.meeting.tail_time > 0.8 * best.meeting.tail_time)
+            best = search->exclusive;
         if (!best.fact)
             continue;
 
@@ -375,7 +384,6 @@ static bool search_keys(struct mark_search *search, struct explanation *explanat
                             .rest_share = share_of(search, &best.meeting, false)};
         write_value(search, &best, &mark);
         add_mark(explanation, &mark);
-        is_marked |= best.is_significant;
     }
     set_contrast(search, slow_from);
     if (find_stretch(search, explanation))
@@ -388,6 +396,7 @@ bool marks_find(struct evidence *evidence, struct explanation *explanation)
 {
     const struct span_samples *samples = &evidence->samples;
     struct mark_search search = {.evidence = evidence,
+                                 .typical = (double)explanation->typical.mean,
                                  .samples = calloc(samples->count, sizeof(struct span_sample *)),
                                  .seen = calloc(samples->count, sizeof *search.seen)};
     bool is_marked = false;

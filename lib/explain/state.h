@@ -213,11 +213,16 @@ struct store {
 /* First say which stretches of time to keep, and then read the trace into the sink. */
 void store_keep(struct store *store, uint64_t begin, uint64_t end);
 struct sink store_sink(struct store *store);
-/* Returns 0, or the first negative errno. */
-int store_error(const struct store *store);
+
 void store_free(struct store *store);
 /* With no memory left, or past the cap on names, a name that stands for all others. */
 struct name *store_name(struct store *store, struct text text, struct text group, bool is_async);
+
+/* Returns 0, or the first negative errno. */
+static inline int store_error(const struct store *store)
+{
+    return store->error ?: store->nodes.error ?: store->links.error ?: store->arguments.error;
+}
 
 static inline uint64_t node_group(const struct named_thread *thread, bool is_async)
 {
@@ -228,6 +233,9 @@ static inline uint64_t link_group(enum link_kind kind, uint64_t key)
 {
     return (uint64_t)(kind + 1) << 60 | (key & ((UINT64_C(1) << 60) - 1));
 }
+
+/* nesting.c: the `finish` of the sink. */
+void store_nest(void *state, const struct report *report);
 
 /* lookup.c */
 

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #define MAX_RANDOM 16384
+#define MANY_SUBJECTS 16 /* which get a quarter of that each */
 #define KEPT_SLOWEST ((size_t)1024)
 #define MAX_BYTES (32 * MIB)
 
@@ -63,7 +64,9 @@ NOINLINE static void add_random(struct survey *survey, struct pick_pool *pool,
         push(survey, &pool->random, &pool->random_count, pick);
     survey->bytes += pool->mask ? 0 : 2 * sizeof *pick;
     survey->has_overflowed |= survey->bytes > MAX_BYTES && !survey->wanted_count;
-    if (pool->random_count == MAX_RANDOM && pool->mask < UINT32_MAX)
+    if (pool->random_count >=
+            MAX_RANDOM / (table_count(&survey->subjects) > MANY_SUBJECTS ? 4 : 1) &&
+        pool->mask < UINT32_MAX)
         halve(survey, pool);
 }
 

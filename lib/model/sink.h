@@ -276,6 +276,7 @@ enum {
     NEEDS_INTERVALS = 4,
     NEEDS_BUSY_TIMES = 8, /* in place of durations */
     NEEDS_BEGIN_NUMBERS = 16,
+    NEEDS_ONLY_TOTALS = 32, /* so rows may lack the durations of spans; set by the pipeline alone */
 };
 
 struct report; /* in lib/stats/stats.h */

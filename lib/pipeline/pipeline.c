@@ -91,7 +91,7 @@ struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start
 {
     static const struct sink_ops ops = {.instant = on_instant, .band = on_band, .death = on_death};
     struct pipeline *pipeline = calloc(1, sizeof *pipeline);
-    unsigned needs = 0;
+    unsigned needs = setup->needs_only_totals ? NEEDS_ONLY_TOTALS : 0;
 
     if (!pipeline)
         return NULL;

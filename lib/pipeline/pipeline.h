@@ -34,6 +34,7 @@ struct pipeline_setup {
     size_t sink_count;
     struct limit limit;
     enum patience patience;
+    bool needs_only_totals; /* no sink looks at the report's rows, which then are not exact */
 };
 
 struct pipeline;

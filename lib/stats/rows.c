@@ -19,7 +19,8 @@
 
 static uint64_t frequency_of(const struct row *row)
 {
-    return row->durations.count + row->incomplete + (row->others ? frequency_of(row->others) : 0);
+    return row->durations.count + row->untimed + row->incomplete +
+           (row->others ? frequency_of(row->others) : 0);
 }
 
 static uint64_t cost_of(const struct row *row)
@@ -99,7 +100,8 @@ static void free_row(struct row *row)
 static void pool(struct stats *stats, struct row *row, struct row *pooled)
 {
     if (pooled->label != row->label)
-        count_capped(stats->totals, CAP_NAMES, 2 * row->durations.count + row->incomplete);
+        count_capped(stats->totals, CAP_NAMES,
+                     2 * (row->durations.count + row->untimed) + row->incomplete);
     stats->buckets -= pooled->durations.capacity;
     add_row_to(pooled, row);
     stats->buckets += pooled->durations.capacity;
@@ -134,6 +136,7 @@ static void evict(struct stats *stats)
     uint64_t cost = upper_quartile(stats, cost_of, values);
     uint64_t greatest_cost = upper_quartile(stats, greatest_cost_of, values);
     free(values);
+    stats->split.least_admitted = greatest_cost;
     for (size_t i = 0; i < count - count / 8; i++) {
         struct row *row = stats->rows[i];
 
@@ -181,7 +184,8 @@ NOINLINE static struct row *add_split(struct stats *stats, const struct span *sp
         stats->buckets > MAX_BUCKETS)
         evict(stats);
 
-    struct row *row = stats->row_count < MAX_ROWS && stats->split.bytes <= MAX_VALUE_BYTES
+    struct row *row = stats->row_count < MAX_ROWS && stats->split.bytes <= MAX_VALUE_BYTES &&
+                              split_admits(&stats->split, hash, span->duration)
                           ? split_add(&stats->split, span->values, hash)
                           : NULL;
     if (!row) {

@@ -45,13 +45,19 @@ static uint64_t *cell_of(const struct split_rows *split, uint64_t hash)
     return &split->pooled[(hash >> 32) % POOLED_CELLS];
 }
 
+bool split_admits(const struct split_rows *split, uint64_t hash, uint64_t cost)
+{
+    return !split->most_pooled || *cell_of(split, hash) + cost >= split->least_admitted;
+}
+
 struct row *split_add(struct split_rows *split, struct text values, uint64_t hash)
 {
     split->buckets = split->buckets ? split->buckets : calloc(BUCKETS, sizeof(void *));
     split->pooled = split->pooled ? split->pooled : calloc(POOLED_CELLS, sizeof *split->pooled);
 
+    /* Few sizes, so that a new row fits where an evicted one was. */
     struct split_row *added =
-        split->buckets && split->pooled ? malloc(sizeof *added + values.size) : NULL;
+        split->buckets && split->pooled ? malloc(sizeof *added + (values.size | 31) + 1) : NULL;
     if (!added)
         return NULL;
     *added = (struct split_row){.row.error = split->most_pooled ? *cell_of(split, hash) : 0,

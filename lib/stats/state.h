@@ -21,7 +21,8 @@ struct split_rows {
     struct split_row **buckets; /* by hash */
     uint64_t *pooled;           /* by hash: the most that any one value has had pooled */
     uint64_t most_pooled;
-    size_t bytes; /* of their values */
+    size_t bytes;            /* of their values */
+    uint64_t least_admitted; /* what kept a row at the last eviction */
 };
 
 struct stats {
@@ -93,6 +94,8 @@ bool incidents_list(struct stats *stats, struct report *report);
 struct row *split_find(struct split_rows *split, const struct label *label, struct text values,
                        uint64_t *hash);
 /* Returns a row that free() can take once it has been removed, or NULL. */
+/* Once values have been pooled, one gets a row only if it might be costly enough to keep it. */
+bool split_admits(const struct split_rows *split, uint64_t hash, uint64_t cost);
 struct row *split_add(struct split_rows *split, struct text values, uint64_t hash);
 void split_remove(struct split_rows *split, struct row *row, uint64_t cost);
 /* For a span whose values get no row. */

@@ -192,6 +192,14 @@ __attribute__((flatten)) static void on_measure(void *state, const struct span *
 
     if (!counts)
         return;
+    if (stats->needs & NEEDS_ONLY_TOTALS && span->label->row && !span->incomplete &&
+        !span->values.size) {
+        span->label->row->untimed++;
+        span->label->row->total += span->duration;
+        stats->totals->spans++;
+        stats->totals->measured |= measurements_known(span->measured);
+        return;
+    }
 
     struct row *row = span->values.size ? get_split(stats, span) : span->label->row;
     if (!row || !span->depth || span->incomplete || span->measured || span->idle ||

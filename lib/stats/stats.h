@@ -61,6 +61,7 @@ struct row {
     struct recursion_entry *recent; /* for `total` on `recent_thread`, to spare a look-up */
     uint32_t recent_thread;
     struct histogram durations;
+    uint64_t untimed; /* with NEEDS_ONLY_TOTALS: complete spans that are not in `durations` */
     uint64_t incomplete;
     uint64_t cut;          /* of those, by lost events */
     uint64_t longest_open; /* of those with no end, unless they are leaked */

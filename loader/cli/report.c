@@ -90,15 +90,20 @@ struct sink report_job_sink(struct report_job *job)
 static int read_into_outputs(struct report_job *job)
 {
     struct outputs *outputs = &job->outputs;
-    struct reading reading = {
-        .setup = {&job->options->filter, outputs->sinks, .sink_count = outputs->count + 1},
-        .observer = job->observer,
-        .begin = on_begin};
+    struct reading reading = {.setup = {&job->options->filter, outputs->sinks,
+                                        .sink_count = outputs->count + 1,
+                                        .needs_only_totals = true},
+                              .observer = job->observer,
+                              .begin = on_begin};
 
     outputs->sinks[outputs->count] = report_job_sink(job);
     for (size_t i = 0; i < outputs->count; i++) {
-        if (format_grows(outputs->files[i].destination.format))
+        const struct format *format = outputs->files[i].destination.format;
+
+        if (format_grows(format))
             reading.setup.limit = quota_limit(outputs);
+        reading.setup.needs_only_totals &= format == &chrome_format || format == &perfetto_format ||
+                                           format == &spans_format || format == &stats_format;
     }
     return job->inputs.count == 1 ? read_trace(job->inputs.traces[0].fd, &reading)
                                   : merge_traces(job->inputs.traces, job->inputs.count, &reading);

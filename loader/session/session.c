@@ -164,7 +164,7 @@ static bool start_pipeline(struct session *session, uint64_t start)
     session->pipeline =
         pipeline_new(&(struct pipeline_setup){&session->filter, session->sinks, count,
                                               quota_limit(&session->outputs),
-                                              mode ? mode->patience : WAIT_FOR_ENDS},
+                                              .patience = mode ? mode->patience : WAIT_FOR_ENDS},
                      start);
     if (!session->pipeline)
         return log_failure("out of memory");

@@ -4,7 +4,7 @@ BENCH := $(BUILD)/bench
 BENCH_SOURCES := tools/bench/programs
 BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h) $(HEADER)
 BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many_markers crowd \
-	service switches paced worker steps)
+	service queries switches paced worker steps)
 # Not CFLAGS: the targets are stated for plain -O2.
 BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
 

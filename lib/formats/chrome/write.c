@@ -1,4 +1,5 @@
 /* Chrome trace events: a bare array with one event a line, in the forms that viewers agree on. */
+#include "lib/base/digits.h"
 #include "lib/base/version.h"
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/timeline.h"
@@ -8,15 +9,21 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#define KNOWN_HEADS 4096
+#define TEMPLATE_BITS 12
+#define TEMPLATE_BLOCK 48
+#define MAX_BARE_EVENT 1024
 #define STATE_TRACKS 1024
-#define PLAIN_BITS 10
 
-/* The text of a stack span's event up to its time, which repeats. Its strings needed no escapes. */
-struct known_head {
+/* The text of a stack span's event around its numbers, for a span that has no arguments of its own.
+ */
+struct span_template {
+    uint64_t label_hash;
+    const char *location;
     uint32_t pid, tid;
-    uint8_t size, name_size, group_size;
-    char text[181];
+    uint8_t head_size; /* 0 if the texts are too long */
+    uint8_t tail_size;
+    char head[4 * TEMPLATE_BLOCK]; /* up to its time */
+    char tail[3 * TEMPLATE_BLOCK]; /* from its location up to its overhead */
 };
 
 struct state_track {
@@ -28,8 +35,7 @@ struct chrome {
     struct writer writer;
     uint64_t origin; /* times are relative, because viewers hold them in doubles */
     uint64_t last_id;
-    struct known_head known[KNOWN_HEADS];
-    const char *plain_locations[1 << PLAIN_BITS]; /* some that need no escapes */
+    struct span_template templates[1 << TEMPLATE_BITS];
     struct state_track state_tracks[STATE_TRACKS];
 };
 
@@ -41,12 +47,20 @@ struct head {
     uint32_t pid, tid;
 };
 
-static inline void write_microseconds(struct output *output, uint64_t ns)
+static inline char *put_microseconds(char *to, uint64_t ns)
 {
-    output_thousandths(output, ns);
+    to = digits_put_thousandths(to, ns);
     /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
-    if ((double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns)
-        output_string(output, "1");
+    *to = '1';
+    return to + ((double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns);
+}
+
+static void write_microseconds(struct output *output, uint64_t ns)
+{
+    char *to = output_reserve(output, MAX_DIGITS_SIZE);
+
+    if (to)
+        output->used = (size_t)(put_microseconds(to, ns) - output->data);
 }
 
 NOINLINE static void write_head(struct output *output, const struct head *head)
@@ -70,41 +84,6 @@ static struct output *open_event(struct chrome *chrome, const struct head *head)
     write_head(chrome->writer.output, head);
     write_time(chrome, head->time);
     return chrome->writer.output;
-}
-
-static bool is_head_of(const struct known_head *known, const struct span *span)
-{
-    const char *name = known->text + strlen(",\n{\"ph\":\"X\",\"name\":\"");
-    const char *group = name + known->name_size + strlen("\",\"cat\":\"");
-
-    return known->size && known->tid == span->tid && known->pid == span->pid &&
-           text_equal(span->name, (struct text){name, known->name_size}) &&
-           text_equal(span->group, (struct text){group, known->group_size});
-}
-
-/* A name stays at one address from span to span, which makes a cheap hash. */
-static void write_span_head(struct chrome *chrome, const struct span *span)
-{
-    uint64_t code = ((uintptr_t)span->name.data + span->tid) * UINT64_C(0x9e3779b97f4a7c15);
-    struct known_head *known = &chrome->known[(code >> 52) % KNOWN_HEADS];
-    struct output *output = chrome->writer.output;
-    size_t before = output->used;
-
-    if (is_head_of(known, span)) {
-        output_write(output, known->text, known->size);
-        return;
-    }
-    write_head(output, &(struct head){"X", span->name, span->group, 0, span->pid, span->tid});
-    size_t size = output->used - before;
-    if (output->error || size > sizeof known->text || !json_is_plain(span->name) ||
-        !json_is_plain(span->group))
-        return;
-    known->pid = span->pid;
-    known->tid = span->tid;
-    known->size = (uint8_t)size;
-    known->name_size = (uint8_t)span->name.size;
-    known->group_size = (uint8_t)span->group.size;
-    memcpy(known->text, output->data + before, size);
 }
 
 struct members {
@@ -131,30 +110,93 @@ NOINLINE static void write_arguments(struct output *output, const struct span *s
         output_string(output, "}");
 }
 
-/* The same, but quicker, for a span with none of its own. Returns false if it cannot be. */
-static bool write_common_arguments(struct chrome *chrome, const struct span *span)
+/* Makes both texts at the end of the output, and takes them off again. */
+NOINLINE static void make_template(struct output *output, const struct span *span,
+                                   struct span_template *template)
+{
+    size_t start = output->used;
+
+    write_head(output, &(struct head){"X", span->name, span->group, 0, span->pid, span->tid});
+
+    size_t head_size = output->used - start;
+    json_string(output, "\"source_location\":", span->location);
+    output_string(output, ",\"overhead_ns\":");
+
+    size_t tail_size = output->used - start - head_size;
+    *template =
+        (struct span_template){span->label->hash, span->location.data, span->pid, .tid = span->tid};
+    output->used = start;
+    if (output->error || head_size > sizeof template->head || tail_size > sizeof template->tail)
+        return;
+    template->head_size = (uint8_t)head_size;
+    template->tail_size = (uint8_t)tail_size;
+    memcpy(template->head, output->data + start, head_size);
+    memcpy(template->tail, output->data + start + head_size, tail_size);
+}
+
+/* Copies whole blocks, which takes no call, and so writes past the text's end. */
+static inline char *put_blocks(char *to, const char *text, size_t size)
+{
+    for (size_t at = 0; at < size; at += TEMPLATE_BLOCK)
+        memcpy(to + at, text + at, TEMPLATE_BLOCK);
+    return to + size;
+}
+
+#define PUT_LITERAL(to, literal) ((char *)mempcpy(to, literal, sizeof(literal) - 1))
+
+NOINLINE static char *put_measurements(char *to, const struct measurements *measured)
+{
+    EACH_MEASUREMENT (measured->known, which) {
+        if (!measured->values[which] && measurement_types[which].is_usually_zero)
+            continue;
+        to = stpcpy(PUT_LITERAL(to, "\""), measurement_types[which].key);
+        to = PUT_LITERAL(digits_put(PUT_LITERAL(to, "\":"), measured->values[which]), ",");
+    }
+    return to;
+}
+
+/* Writes the event up to the end of its duration. Returns NULL if the span has no template. */
+static inline char *put_times(struct chrome *chrome, const struct span *span,
+                              const struct span_template **found)
 {
     struct output *output = chrome->writer.output;
-    const char **plain =
-        &chrome->plain_locations[cache_index((uintptr_t)span->location.data, PLAIN_BITS)];
+    struct span_template *template = &chrome->templates[cache_index(
+        span->label->hash + (uintptr_t)span->location.data + span->tid, TEMPLATE_BITS)];
 
-    if (!span->location.size || !span->overhead)
-        return !span->location.size && !span->overhead && !span->measured;
-    if (*plain != span->location.data && !json_is_plain(span->location))
+    if (template->label_hash != span->label->hash || template->location != span->location.data ||
+        template->tid != span->tid || template->pid != span->pid)
+        make_template(output, span, template);
+
+    char *to = template->head_size ? output_reserve(output, MAX_BARE_EVENT) : NULL;
+    if (!to)
+        return NULL;
+    *found = template;
+    to = put_blocks(to, template->head, template->head_size);
+    to = put_microseconds(to, later(span->begin, chrome->origin) - chrome->origin);
+    return put_microseconds(PUT_LITERAL(to, ",\"dur\":"), span->end - span->begin);
+}
+
+/* For a stack span with a label. Returns false if it must go the slow way. */
+static inline bool write_from_template(struct chrome *chrome, const struct span *span)
+{
+    struct output *output = chrome->writer.output;
+    const struct span_template *template;
+    char *to = put_times(chrome, span, &template);
+    bool is_bare = !span->arguments && !span->text.size && !span->incomplete && !span->owner;
+
+    if (!to)
         return false;
-    *plain = span->location.data;
-    output_string(output, ",\"args\":{\"");
-    EACH_MEASUREMENT (measurements_known(span->measured), which) {
-        if (!span->measured->values[which] && measurement_types[which].is_usually_zero)
-            continue;
-        output_string(output, measurement_types[which].key);
-        output_field(output, "\":", span->measured->values[which]);
-        output_string(output, ",\"");
+    if (is_bare && span->location.size && span->overhead) {
+        to = PUT_LITERAL(to, ",\"args\":{");
+        to = span->measured ? put_measurements(to, span->measured) : to;
+        to = digits_put(put_blocks(to, template->tail, template->tail_size), span->overhead);
+        output->used = (size_t)(PUT_LITERAL(to, "}") - output->data);
+    } else {
+        output->used = (size_t)(to - output->data);
+        if (!is_bare || span->location.size || span->overhead || span->measured)
+            write_arguments(output, span);
     }
-    output_string(output, "source_location\":\"");
-    output_write(output, span->location.data, span->location.size);
-    output_field(output, "\",\"overhead_ns\":", span->overhead);
-    output_string(output, "}");
+    output_end_record(output, "}");
     return true;
 }
 
@@ -175,19 +217,17 @@ static void write_plain_name(struct output *output, struct text name)
         json_string(output, ",\"plain_name\":", name);
 }
 
-__attribute__((flatten)) static void write_span(struct chrome *chrome, const struct span *span,
-                                                struct text plain_name)
+NOINLINE static void write_span(struct chrome *chrome, const struct span *span,
+                                struct text plain_name)
 {
     struct output *output = chrome->writer.output;
 
     if (span->depth) {
-        write_span_head(chrome, span);
-        write_time(chrome, span->begin);
+        open_event(chrome,
+                   &(struct head){"X", span->name, span->group, span->begin, span->pid, span->tid});
         output_string(output, ",\"dur\":");
         write_microseconds(output, span->end - span->begin);
-        if (span->arguments || span->text.size || span->incomplete || span->owner ||
-            !write_common_arguments(chrome, span))
-            write_arguments(output, span);
+        write_arguments(output, span);
     } else {
         struct head head = {"b", span->name, span->group, span->begin, span->pid, span->tid};
 
@@ -215,11 +255,11 @@ NOINLINE static void write_span_with_values(struct chrome *chrome, struct span s
     write_span(chrome, &span, name);
 }
 
-static void on_span(void *state, const struct span *span)
+__attribute__((flatten)) static void on_span(void *state, const struct span *span)
 {
     if (span->values.size)
         write_span_with_values(state, *span);
-    else
+    else if (!span->depth || !span->label || !write_from_template(state, span))
         write_span(state, span, text_of(NULL));
 }
 

@@ -1,9 +1,11 @@
-"""`tracebpf report` on ten million events: speed, file sizes and memory."""
+"""`tracebpf report` and `explain` on ten million events: speed, file sizes and memory."""
 
 import json
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..child import Child, Word, check_count, output_of
@@ -13,9 +15,10 @@ from ..resident import peak_mebibytes
 from ..rounds import interleaved
 from ..settings import Settings, scratch
 from ..table import Row, at_least, at_most, note, under
-from ..workload import fire, started
+from ..workload import SPAN_NAME, fire, started
 
 EVENTS_A_REQUEST = 80
+EVENTS_A_QUERY, SPANS_A_QUERY = 8, 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Trace:
     settings: Settings
     path: Path
     spans: int
+    name: bytes = b'"span_'  # how every span's name starts
 
     def command(self, folder: Path, *outputs: str) -> list[Word]:
         options = [word for name in outputs for word in ("-o", f"{name}:{folder / name}")]
@@ -34,12 +38,12 @@ class Trace:
         check_count("spans incomplete", stats["incomplete"], 0)
         check_count("events left out", stats["lost"] + stats["filtered"] + stats["capped"], 0)
         if (folder / "chrome").exists():
-            check_count("spans in the JSON", occurrences(folder / "chrome", b'"span_'), self.spans)
+            check_count("spans in the JSON", occurrences(folder / "chrome", self.name), self.spans)
 
-    def seconds(self, output: str) -> float:
+    def seconds(self, output: str, *options: str) -> float:
         with scratch() as folder:
             begin = time.monotonic()
-            output_of(*self.command(folder, output, "stats"))
+            output_of(*self.command(folder, output, "stats"), *options)
             elapsed = time.monotonic() - begin
             self.check(folder)
         return elapsed
@@ -53,36 +57,98 @@ class Trace:
             return peak, {name: (folder / name).stat().st_size for name in outputs}
 
 
-def record(settings: Settings, path: Path, requests: int) -> Trace:
-    with started(settings.program("service"), requests) as workload:
-        with Child(settings.build / "tracebpf", "-p", workload.pid, "-o", path) as tracer:
+def record(settings: Settings, path: Path, events: int, *command: Word, fast: bool = False) -> Path:
+    tracebpf: list[Word] = [settings.build / "tracebpf", *["--fast"] * fast, "-o", path]
+    with started(*command) as workload:
+        with Child(*tracebpf, "-p", workload.pid) as tracer:
             tracer.expect("Tracing ")
-            check_count("markers fired", fire(workload).markers, EVENTS_A_REQUEST * requests)
+            check_count("markers fired", fire(workload).markers, events)
             tracer.interrupt()
             tracer.finish()
-    return Trace(settings, path, EVENTS_A_REQUEST * requests // 2)
+    return path
 
 
-def speed(capture: Trace) -> Iterator[Row]:
+def record_service(settings: Settings, path: Path, events: int) -> Trace:
+    command = settings.program("service"), events // EVENTS_A_REQUEST
+    return Trace(settings, record(settings, path, events, *command), events // 2)
+
+
+def warmed(trial: Callable[[], float], size: int) -> Callable[[], float]:
+    """A hypervisor takes back free pages, and getting them again takes longer than a conversion."""
+
+    def warmed_trial() -> float:
+        os.sync()
+        with scratch() as folder, (folder / "zeros").open("wb") as file:
+            for _ in range(size >> 20):
+                file.write(bytes(1 << 20))
+        return trial()
+
+    return warmed_trial
+
+
+def conversion(what: str, capture: Trace, program: str, argument: int) -> Iterator[Row]:
     settings, events = capture.settings, 2 * capture.spans
-    with uftrace.recorded_service(settings, events // EVENTS_A_REQUEST) as data:
+    with uftrace.recorded(settings, program, argument) as data:
         seconds = interleaved(
-            settings.pick(3, quick=1),
+            settings.pick(5, quick=1),
             {
-                "chrome": lambda: capture.seconds("chrome"),
-                "uftrace": lambda: uftrace.dump_seconds(data, events),
-                "summary": lambda: capture.seconds("summary"),
+                "chrome": warmed(lambda: capture.seconds("chrome"), 100 * events),
+                "uftrace": warmed(
+                    lambda: uftrace.dump_seconds(data, capture.name, events), 100 * events
+                ),
             },
         )
-    rate = {name: events / 1e6 / value for name, value in seconds.items()}
-    yield note(f"capture of {events:,} events to Chrome JSON", rate["chrome"], "M events/s")
-    yield at_least("  against uftrace dump --chrome", rate["chrome"] / rate["uftrace"], 5, "x")
-    yield note("uftrace dump --chrome", rate["uftrace"], "M events/s")
-    yield at_least("capture to summary", rate["summary"], 20, "M events/s")
+    yield note(f"{events:,} events {what} to Chrome JSON", events / 1e6 / seconds["chrome"], "M/s")
+    yield at_least("  against uftrace dump", seconds["uftrace"] / seconds["chrome"], 10, "x")
 
 
-def flatness(what: str, small: float, large: float) -> Iterator[Row]:
-    yield under(f"report memory, {what}", large, 64, "MiB")
+def explain_seconds(capture: Trace) -> float:
+    begin = time.monotonic()
+    found = output_of(capture.settings.build / "tracebpf", "explain", capture.path, "-o", "json:-")
+    elapsed = time.monotonic() - begin
+    check_count("explanations", min(len(json.loads(found)), 1), 1)
+    return elapsed
+
+
+def questions(what: str, capture: Trace, events: int, target: float, *keys: str) -> Iterator[Row]:
+    """The summary's target is in millions of events a second, or 0 for none."""
+    jobs: dict[str, Callable[[], float]] = {
+        "summary": partial(capture.seconds, "summary"),
+        "explain": partial(explain_seconds, capture),
+        **{key: partial(capture.seconds, "summary", "--by", key) for key in keys},
+    }
+    seconds = interleaved(capture.settings.pick(3, quick=1), jobs)
+    title, rate = f"summary, {what}", events / 1e6 / seconds["summary"]
+    yield at_least(title, rate, target, "M/s") if target else note(title, rate, "M/s")
+    for key in keys:
+        yield at_least(f"  --by {key}, against that", seconds["summary"] / seconds[key], 0.5, "x")
+    yield at_least("  explain, against that", seconds["summary"] / seconds["explain"], 0.25, "x")
+
+
+def record_queries(settings: Settings, path: Path, events: int) -> Trace:
+    requests = events // EVENTS_A_QUERY
+    record(settings, path, events, settings.program("queries"), requests, fast=True)
+    return Trace(settings, path, SPANS_A_QUERY * requests)
+
+
+def question_peak(capture: Trace, subcommand: str, *options: str) -> float:
+    command: list[Word] = [capture.settings.build / "tracebpf", subcommand, capture.path]
+    with scratch() as folder, Child(*command, *options, "-o", f"summary:{folder}/out") as child:
+        return peak_mebibytes(child)
+
+
+def with_arguments(settings: Settings, events: int) -> Iterator[Row]:
+    with scratch() as folder:
+        small = record_queries(settings, folder / "small.tbpf", events)
+        yield from questions("with arguments", small, events, 0, "sql", "id")
+        large = record_queries(settings, folder / "large.tbpf", 10 * events)
+        for words in ["report", "--by", "id"], ["explain"]:
+            peaks = question_peak(small, *words), question_peak(large, *words)
+            yield from flatness(f"{' '.join(words)} of {10 * events:,} events", *peaks, limit=128)
+
+
+def flatness(what: str, small: float, large: float, limit: int = 64) -> Iterator[Row]:
+    yield under(f"memory, {what}", large, limit, "MiB")
     yield at_most("  more than at a tenth of the size", large - small, max(small / 10, 2), "MiB")
 
 
@@ -94,11 +160,16 @@ def shuffled_peak(settings: Settings, spans: int) -> float:
 
 
 def measure(settings: Settings) -> Iterator[Row]:
-    requests = settings.pick(10_000_000, quick=200_000) // EVENTS_A_REQUEST
+    events = settings.pick(10_000_000, quick=200_000)
     with scratch() as folder:
-        small = record(settings, folder / "small.tbpf", requests // 10)
-        large = record(settings, folder / "large.tbpf", requests)
-        yield from speed(large)
+        small = record_service(settings, folder / "small.tbpf", events // 10)
+        large = record_service(settings, folder / "large.tbpf", events)
+        yield from conversion("of 40 names", large, "uftrace_service", events // EVENTS_A_REQUEST)
+        loop = settings.program("loop"), events // 2, "literal"
+        path = record(settings, folder / "plain.tbpf", events, *loop)
+        plain = Trace(settings, path, events // 2, f'"{SPAN_NAME}"'.encode())
+        yield from conversion("of one name", plain, "uftrace_loop", events // 2)
+        yield from questions("of 40 names", large, events, 20, "parent")
         outputs = ("chrome", "perfetto", "summary")
         peak, size = large.convert(*outputs)
         per_event = large.path.stat().st_size / (2 * large.spans)
@@ -110,3 +181,4 @@ def measure(settings: Settings) -> Iterator[Row]:
         shuffled_peak(settings, small.spans),
         shuffled_peak(settings, large.spans),
     )
+    yield from with_arguments(settings, events)

@@ -25,20 +25,19 @@ def cost(settings: Settings, pairs: int, bursts: int = 1) -> float:
 
 
 @contextmanager
-def recorded_service(settings: Settings, requests: int) -> Iterator[Path]:
+def recorded(settings: Settings, program: str, argument: int) -> Iterator[Path]:
     with scratch() as folder:
         options: list[Word] = ["--no-event", "--no-libcall", "-d", folder / "data"]
-        service = settings.program("uftrace_service")
-        run("env", "-C", folder, "uftrace", "record", *options, service, requests)
+        run("env", "-C", folder, "uftrace", "record", *options, settings.program(program), argument)
         yield folder / "data"
 
 
-def dump_seconds(data: Path, events: int) -> float:
+def dump_seconds(data: Path, name: bytes, events: int) -> float:
     """To a file, as ours is."""
     script = 'exec uftrace dump --no-pager --chrome -d "$0" >"$1"'
     with scratch() as folder:
         begin = time.monotonic()
         output_of("sh", "-c", script, data, folder / "json")
         elapsed = time.monotonic() - begin
-        check_count("events from uftrace dump", occurrences(folder / "json", b'"span_'), events)
+        check_count("events from uftrace dump", occurrences(folder / "json", name), events)
     return elapsed

@@ -1,0 +1,75 @@
+/* Lays an explanation out in columns, within a terminal's width. */
+#include "lib/formats/common/plain.h"
+#include "lib/formats/text/explanation.h"
+
+#define MAX_PLACE_COLUMN 56
+
+/* The text is made twice. The first time only measures each table. */
+struct text_layout {
+    struct output *output; /* NULL the first time */
+    int widths[MAX_SLOWEST * 8 + 16];
+    size_t table;
+};
+
+static void write_sentence(void *context, const char *text)
+{
+    const struct text_layout *layout = context;
+
+    if (layout->output)
+        plain_wrap(layout->output, text_of(string_format("%.4500s\n", text).text));
+}
+
+static void write_heading(void *context, const char *text)
+{
+    struct text_layout *layout = context;
+
+    if (layout->output && layout->table)
+        output_end_record(layout->output, "\n");
+    layout->table++;
+    write_sentence(layout, text);
+}
+
+static void write_row(void *context, const struct explained_row *row)
+{
+    struct text_layout *layout = context;
+    int *width = &layout->widths[layout->table % COUNT_OF(layout->widths)];
+    int indent = 2 * (int)row->depth, own_width = indent + text_width(row->place.text);
+
+    if (!layout->output) {
+        *width = *row->state.text && own_width > *width && own_width <= MAX_PLACE_COLUMN ? own_width
+                                                                                         : *width;
+        return;
+    }
+
+    int columns = layout->output->columns;
+    struct string line = string_format("%*s%9s  %*s", row->is_step ? 10 : 0, row->start.text,
+                                       row->time.text, indent, "");
+    int start = text_width(line.text) - indent;
+    int padding = *width || own_width ? 2 + (*width > own_width ? *width - own_width : 0) : 0;
+    string_append(line.text, "%s", row->place.text);
+    /* A narrow terminal gets the state on a line of its own. */
+    if (*row->state.text && columns && *row->place.text &&
+        text_width(line.text) + padding + text_width(row->state.text) > columns) {
+        plain_cut(line.text, columns);
+        output_printf(layout->output, "%s\n", line.text);
+        line = string_format("%*s", start + indent, "");
+        padding = 2;
+    } else if (columns && text_width(line.text) + padding + text_width(row->state.text) > columns) {
+        padding = 0;
+    }
+    if (*row->state.text)
+        string_append(line.text, "%*s%s", padding, "", row->state.text);
+    plain_cut(line.text, columns);
+    output_printf(layout->output, "%s\n", line.text);
+}
+
+void explanation_write(struct output *output, const struct findings *findings)
+{
+    struct text_layout layout = {0};
+    struct explanation_writer writer = {write_heading, write_sentence, write_row, &layout};
+
+    explanation_tell(findings, &writer);
+    layout.output = output;
+    layout.table = 0;
+    explanation_tell(findings, &writer);
+}
