@@ -17,6 +17,7 @@
 
 #define ALLOCATION (UINT64_C(128) << 20)
 #define BEHIND_FROM (UINT64_C(1) << 20)
+#define BEHIND_LAG (32 * OUTPUT_BATCH) /* two buffers of shorthand, spelt out */
 #define GZIP_WINDOW (15 + 16)
 
 /* A caller that must not wait for ever on a stuck pipe sends itself signals until this gives up. */
@@ -149,10 +150,13 @@ static bool keeps_trailer(const struct output *output)
     return output->trailer && output->rewritable && !output->gzip;
 }
 
-/* The kernel takes as long over a buffer of JSON as we do, so a thread writes one as we fill the
- * next. */
+/* The kernel takes as long over a buffer of JSON as we do, so a thread writes while we go on. */
 struct write_behind {
-    struct output file; /* the thread's, from `filled` until `emptied` */
+    /* These are the thread's from `filled` until `emptied`. */
+    struct output file;
+    char *data;
+    size_t used, capacity;
+
     pthread_t thread;
     sem_t filled, emptied;
 };
@@ -167,7 +171,8 @@ static void *write_behind(void *context)
 {
     struct write_behind *behind = context;
 
-    for (await_post(&behind->filled); behind->file.used; await_post(&behind->filled)) {
+    for (await_post(&behind->filled); behind->used; await_post(&behind->filled)) {
+        behind->file.expand(behind->file.expander, &behind->file, behind->data, behind->used);
         output_flush(&behind->file);
         sem_post(&behind->emptied);
     }
@@ -177,7 +182,7 @@ static void *write_behind(void *context)
 /* If it fails, the output is written as before. */
 static void start_writing_behind(struct output *output)
 {
-    struct write_behind *behind = malloc(sizeof *behind);
+    struct write_behind *behind = calloc(1, sizeof *behind);
 
     output->may_write_behind = false;
     if (!behind)
@@ -185,40 +190,40 @@ static void start_writing_behind(struct output *output)
     behind->file = *output;
     behind->file.data = NULL;
     behind->file.used = behind->file.capacity = 0;
-    behind->file.seal = NULL;
+
     sem_init(&behind->filled, 0, 0);
     sem_init(&behind->emptied, 0, 1);
     if (pthread_create(&behind->thread, NULL, write_behind, behind))
         free(behind);
     else
         output->behind = behind;
+    output->deferred += output->behind ? BEHIND_LAG : 0;
 }
 
-/* Waits for the last write, and swaps buffers for the next. With nothing to write, the thread ends.
- */
+/* Waits for the last write, and swaps buffers. With nothing to write, the thread ends. */
 static void hand_over(struct output *output)
 {
-    struct output *file = &output->behind->file;
+    struct write_behind *behind = output->behind;
 
-    await_post(&output->behind->emptied);
-    fail(output, file->error);
+    await_post(&behind->emptied);
+    fail(output, behind->file.error);
 
-    struct output spare = *file;
-    file->data = output->data;
-    file->capacity = output->capacity;
-    file->used = output->error ? 0 : output->used;
-    output->data = spare.data;
-    output->capacity = spare.capacity;
-    output->written = file->written + file->used;
-    output->allocated = file->allocated;
-
-    bool is_last = !file->used;
-    sem_post(&output->behind->filled);
-    if (!is_last)
+    char *spare = behind->data;
+    size_t capacity = behind->capacity, used = output->error ? 0 : output->used;
+    behind->data = output->data;
+    behind->capacity = output->capacity;
+    behind->used = used;
+    output->data = spare;
+    output->capacity = capacity;
+    output->written = behind->file.written;
+    output->allocated = behind->file.allocated;
+    sem_post(&behind->filled);
+    if (used)
         return;
-    pthread_join(output->behind->thread, NULL);
-    free(file->data);
-    free(output->behind);
+    pthread_join(behind->thread, NULL);
+    free(behind->file.data);
+    free(behind->data);
+    free(behind);
     output->behind = NULL;
 }
 
@@ -226,7 +231,8 @@ NOINLINE void output_flush(struct output *output)
 {
     if (output->seal)
         output->seal(output->sealer);
-    if (output->may_write_behind && output->written >= BEHIND_FROM && !output->gzip)
+    if (output->may_write_behind && output->written >= BEHIND_FROM && !output->gzip &&
+        output->expand)
         start_writing_behind(output);
     if (output->behind && output->used) {
         hand_over(output);

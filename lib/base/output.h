@@ -20,15 +20,22 @@ struct output {
     struct write_behind *behind;
     int columns; /* of a terminal, or else 0 */
     /* Set these after output_init(). */
-    const char *trailer;   /* what ends the file, or NULL */
-    bool may_write_behind; /* in a thread, once it is large; a flush then only starts the write */
-    bool rewritable;       /* a regular file of our own, written from its start */
+    const char *trailer;         /* what ends the file, or NULL */
+    bool rewritable;             /* a regular file of our own, written from its start */
     volatile uint64_t *whole_to; /* if set, kept equal to `written` for another process to see */
     void (*seal)(void *sealer);  /* if set, completes the buffered bytes before they are written */
     void *sealer;
     /* If set, takes what each flush would have written to `fd`. */
     void (*deliver)(void *recipient, const char *data, size_t size);
     void *recipient;
+    /*
+     * With both of these, a thread takes over writing once the file is large, and `behind` is set.
+     * The writer may then buffer a shorthand, which `expand` spells out in that thread. `written`
+     * lags by two buffers.
+     */
+    bool may_write_behind;
+    void (*expand)(void *expander, struct output *file, const char *data, size_t size);
+    void *expander;
 };
 
 /* The descriptor stays the caller's. */

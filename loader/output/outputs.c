@@ -132,7 +132,7 @@ static bool open_path(struct outputs *outputs, struct output_file *file,
         return false;
     output_init(&file->output, file->created.fd, path_is_gzip(destination->path));
     file->output.rewritable = file->is_regular && !destination_is_stdout(destination);
-    file->output.may_write_behind = file->is_regular && outputs->waits;
+    file->output.may_write_behind = file->is_regular && outputs->waits && !outputs->max_size;
     return !file->is_stream || outputs->waits || open_spool(outputs, file);
 }
 

@@ -1,6 +1,6 @@
 /* Chrome trace events: a bare array with one event a line, in the forms that viewers agree on. */
-#include "lib/base/digits.h"
 #include "lib/base/version.h"
+#include "lib/formats/chrome/templates.h"
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/common/writer.h"
@@ -9,22 +9,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#define TEMPLATE_BITS 12
-#define TEMPLATE_BLOCK 48
-#define MAX_BARE_EVENT 1024
 #define STATE_TRACKS 1024
-
-/* The text of a stack span's event around its numbers, for a span that has no arguments of its own.
- */
-struct span_template {
-    uint64_t label_hash;
-    const char *location;
-    uint32_t pid, tid;
-    uint8_t head_size; /* 0 if the texts are too long */
-    uint8_t tail_size;
-    char head[4 * TEMPLATE_BLOCK]; /* up to its time */
-    char tail[3 * TEMPLATE_BLOCK]; /* from its location up to its overhead */
-};
 
 struct state_track {
     uint32_t pid, tid;
@@ -36,6 +21,7 @@ struct chrome {
     uint64_t origin; /* times are relative, because viewers hold them in doubles */
     uint64_t last_id;
     struct span_template templates[1 << TEMPLATE_BITS];
+    struct span_template expanded[1 << TEMPLATE_BITS]; /* the writing thread's copy */
     struct state_track state_tracks[STATE_TRACKS];
 };
 
@@ -46,14 +32,6 @@ struct head {
     uint64_t time;
     uint32_t pid, tid;
 };
-
-static inline char *put_microseconds(char *to, uint64_t ns)
-{
-    to = digits_put_thousandths(to, ns);
-    /* Older Perfetto truncates through a double; a fourth decimal saves the nanosecond. */
-    *to = '1';
-    return to + ((double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns);
-}
 
 static void write_microseconds(struct output *output, uint64_t ns)
 {
@@ -134,16 +112,6 @@ NOINLINE static void make_template(struct output *output, const struct span *spa
     memcpy(template->tail, output->data + start + head_size, tail_size);
 }
 
-/* Copies whole blocks, which takes no call, and so writes past the text's end. */
-static inline char *put_blocks(char *to, const char *text, size_t size)
-{
-    for (size_t at = 0; at < size; at += TEMPLATE_BLOCK)
-        memcpy(to + at, text + at, TEMPLATE_BLOCK);
-    return to + size;
-}
-
-#define PUT_LITERAL(to, literal) ((char *)mempcpy(to, literal, sizeof(literal) - 1))
-
 NOINLINE static char *put_measurements(char *to, const struct measurements *measured)
 {
     EACH_MEASUREMENT (measured->known, which) {
@@ -155,47 +123,43 @@ NOINLINE static char *put_measurements(char *to, const struct measurements *meas
     return to;
 }
 
-/* Writes the event up to the end of its duration. Returns NULL if the span has no template. */
-static inline char *put_times(struct chrome *chrome, const struct span *span,
-                              const struct span_template **found)
+/* For a stack span with a label. Returns false if it must go the slow way. */
+static inline bool write_from_template(struct chrome *chrome, const struct span *span)
 {
     struct output *output = chrome->writer.output;
-    struct span_template *template = &chrome->templates[cache_index(
-        span->label->hash + (uintptr_t)span->location.data + span->tid, TEMPLATE_BITS)];
+    size_t slot =
+        cache_index(span->label->hash + (uintptr_t)span->location.data + span->tid, TEMPLATE_BITS);
+    struct span_template *template = &chrome->templates[slot];
 
     if (template->label_hash != span->label->hash || template->location != span->location.data ||
         template->tid != span->tid || template->pid != span->pid)
         make_template(output, span, template);
 
-    char *to = template->head_size ? output_reserve(output, MAX_BARE_EVENT) : NULL;
-    if (!to)
-        return NULL;
-    *found = template;
-    to = put_blocks(to, template->head, template->head_size);
-    to = put_microseconds(to, later(span->begin, chrome->origin) - chrome->origin);
-    return put_microseconds(PUT_LITERAL(to, ",\"dur\":"), span->end - span->begin);
-}
-
-/* For a stack span with a label. Returns false if it must go the slow way. */
-static inline bool write_from_template(struct chrome *chrome, const struct span *span)
-{
-    struct output *output = chrome->writer.output;
-    const struct span_template *template;
-    char *to = put_times(chrome, span, &template);
-    bool is_bare = !span->arguments && !span->text.size && !span->incomplete && !span->owner;
-
+    char *to = template->head_size ? output_reserve(output, MAX_TEMPLATE_EVENT) : NULL;
     if (!to)
         return false;
-    if (is_bare && span->location.size && span->overhead) {
-        to = PUT_LITERAL(to, ",\"args\":{");
-        to = span->measured ? put_measurements(to, span->measured) : to;
-        to = digits_put(put_blocks(to, template->tail, template->tail_size), span->overhead);
-        output->used = (size_t)(PUT_LITERAL(to, "}") - output->data);
-    } else {
+
+    struct short_event event = {.slot = (uint16_t)slot,
+                                .time = later(span->begin, chrome->origin) - chrome->origin,
+                                .duration = span->end - span->begin,
+                                .overhead = span->overhead};
+    bool has_own = span->arguments || span->text.size || span->incomplete || span->owner;
+    bool fits = !has_own && !span->location.size == !span->overhead;
+    if (fits && !span->measured) {
+        /* The thread has the kernel's work too, so this one keeps a third of the events. */
+        to = output->behind && span->serial % 3 ? put_shorthand(to, template, &event)
+                                                : put_event(to, template, &event);
         output->used = (size_t)(to - output->data);
-        if (!is_bare || span->location.size || span->overhead || span->measured)
-            write_arguments(output, span);
+        output_boundary(output);
+        return true;
     }
+    to = put_times(to, template, &event);
+    if (fits && span->overhead)
+        to = put_tail(put_measurements(PUT_LITERAL(to, ARGS_OPENING), span->measured), template,
+                      &event);
+    output->used = (size_t)(to - output->data);
+    if (!fits || !span->overhead)
+        write_arguments(output, span);
     output_end_record(output, "}");
     return true;
 }
@@ -380,6 +344,8 @@ static void on_start(void *state, uint64_t time)
     struct chrome *chrome = state;
 
     chrome->origin = time - LEAD_IN;
+    chrome->writer.output->expand = templates_expand;
+    chrome->writer.output->expander = chrome->expanded;
     output_printf(chrome->writer.output,
                   "[{\"ph\":\"M\",\"name\":\"tracebpf_start\",\"pid\":0,\"tid\":0,\"args\":"
                   "{\"version\":\"" VERSION "\",\"monotonic_origin_ns\":\"%" PRIu64 "\"}}",
