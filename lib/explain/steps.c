@@ -28,7 +28,7 @@ static bool is_repeat(const struct step *last, const struct step *step, const st
 {
     uint64_t mean = last->spans ? last->duration / last->spans : 0;
 
-    return piece->is_span && !piece->node->arguments && !last->arguments &&
+    return piece->is_span && piece->node && !piece->node->arguments && !last->arguments &&
            last->path == step->path && last->thread == step->thread && step->duration <= 2 * mean &&
            mean <= 2 * step->duration;
 }

@@ -198,7 +198,7 @@ static double cost_of_row(const struct survey *survey, const struct row *row)
 
 static void want_costliest(struct survey *survey, const struct report *report)
 {
-    double costs[MAX_SUBJECTS_KEPT];
+    double costs[MAX_SUBJECTS_KEPT] = {0};
 
     for (size_t i = 0; i < report->row_count; i++) {
         const struct row *row = report->rows[i];

@@ -153,7 +153,7 @@ bool option_add_destination(struct options *options, const char *spec)
 
     if (!url_check_output(spec))
         return false;
-    if (strncmp(spec, JSON_PREFIX, strlen(JSON_PREFIX)) == 0)
+    if (colon && strncmp(spec, JSON_PREFIX, strlen(JSON_PREFIX)) == 0)
         added.format = &json_format;
     if (added.format)
         added.path = colon + 1;

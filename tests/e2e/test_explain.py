@@ -36,11 +36,15 @@ def explain(lab, *arguments, **options):
 
 
 def rows(lab, *arguments):
-    return list(csv.DictReader(output(lab, "report", *arguments, "-o", "csv:-").splitlines(keepends=True)))
+    return list(
+        csv.DictReader(output(lab, "report", *arguments, "-o", "csv:-").splitlines(keepends=True))
+    )
 
 
 def record_demo(lab, fault, *options):
-    return lab.tracer("-o", "t.tbpf", *options, "--", shutil.copy(BUILD / "demo", lab.folder), "--fault", fault).wait()
+    return lab.tracer(
+        "-o", "t.tbpf", *options, "--", shutil.copy(BUILD / "demo", lab.folder), "--fault", fault
+    ).wait()
 
 
 def cause_in(explanation, name):
@@ -55,10 +59,23 @@ def test_the_demos_huge_image(lab):
     assert (one["count"], one["tail"]["count"]) == (200, 1)
     assert cause_in(one, "tile")["path"] == ["request", "thumbnail", "resize", "tile"]
     assert cause_in(one, "tile")["ns"] > 25e6
-    assert {"key": "width", "condition": ">10000", "span": "resize", "tail_share": 1, "rest_share": 0} in one["arguments"]
+    assert {
+        "key": "width",
+        "condition": ">10000",
+        "span": "resize",
+        "tail_share": 1,
+        "rest_share": 0,
+    } in one["arguments"]
     alone = Trace((lab.folder / "one.json").read_bytes())
     assert Counter(span.name for span in alone.spans) == {
-        "accept": 1, "thumbnail": 1, "load": 1, "resize": 1, "tile": 64, "encode": 1, "reply": 1}
+        "accept": 1,
+        "thumbnail": 1,
+        "load": 1,
+        "resize": 1,
+        "tile": 64,
+        "encode": 1,
+        "reply": 1,
+    }
     assert [span.args["id"] for span in alone.async_spans] == [107]
     assert "resize: width=10240" in (lab.folder / "one.html").read_text()
 
@@ -78,9 +95,13 @@ def test_the_demos_hog(lab):
 
 @pytest.mark.parametrize("options", [[], ["--sched"]])
 def test_a_thread_pool_with_a_queue(lab, options):
-    tracer = lab.tracer("-o", "t.tbpf", *options, "--", lab.compile_once("cc", "pool.c", "-pthread")).wait()
+    tracer = lab.tracer(
+        "-o", "t.tbpf", *options, "--", lab.compile_once("cc", "pool.c", "-pthread")
+    ).wait()
     with tracer.file(".json").open() as piped:
-        for explanation in explain(lab, "t.tbpf", "request"), explain(lab, "-", "request", stdin=piped):
+        for explanation in explain(lab, "t.tbpf", "request"), explain(
+            lab, "-", "request", stdin=piped
+        ):
             cause = explanation["causes"][0]
             assert (explanation["count"], explanation["tail"]["count"]) == (200, 2)
             assert (cause["state"], cause["from"], cause["to"]) == ("queued", "submit", "handle")
@@ -89,7 +110,10 @@ def test_a_thread_pool_with_a_queue(lab, options):
 
 def test_a_request_across_merged_hosts(lab):
     client, server = lab.puppet(), lab.puppet(lab.program("puppet", "server"))
-    tracers = [lab.tracer("-p", puppet.pid, "-o", name) for puppet, name in ((client, "a.tbpf"), (server, "b.tbpf"))]
+    tracers = [
+        lab.tracer("-p", puppet.pid, "-o", name)
+        for puppet, name in ((client, "a.tbpf"), (server, "b.tbpf"))
+    ]
     client.do("begin call", "flow_out 1")
     server.do("begin serve", "flow_in 1", "begin query", "end", "flow_out 2", "end")
     client.do("flow_in 2", "end")
@@ -97,8 +121,9 @@ def test_a_request_across_merged_hosts(lab):
         tracer.stop()
     output(lab, "report", "a.tbpf", "b.tbpf", "-o", "all.tbpf")
     (instance,) = explain(lab, "all.tbpf", "call", "--slowest", "1")["instances"]
-    assert {(step["path"][-1], step["pid"] % 10_000_000) for step in instance["steps"] if step["spans"]} == {
-        ("serve", server.pid), ("query", server.pid)}
+    assert {
+        (step["path"][-1], step["pid"] % 10_000_000) for step in instance["steps"] if step["spans"]
+    } == {("serve", server.pid), ("query", server.pid)}
 
 
 def test_our_json_reads_back_with_plain_names_and_the_thread_that_ended_a_request(lab):
@@ -106,7 +131,10 @@ def test_our_json_reads_back_with_plain_names_and_the_thread_that_ended_a_reques
     assert len(tracer.trace.named("resize: 640")) == 4
     assert {row["name"]: row["count"] for row in rows(lab, tracer.file(".json"))}["resize"] == "12"
     instances = explain(lab, tracer.file(".json"), "request", "--slowest", "12")["instances"]
-    assert sum(step.get("path") == ["request", "reply"] for one in instances for step in one["steps"]) >= 6
+    assert (
+        sum(step.get("path") == ["request", "reply"] for one in instances for step in one["steps"])
+        >= 6
+    )
 
 
 def test_postgres_with_one_bad_statement(lab, own_postgres):  # noqa: F811
@@ -120,40 +148,85 @@ def test_postgres_with_one_bad_statement(lab, own_postgres):  # noqa: F811
         server.run("pgbench", "-n", "-t", count, "-f", lab.folder / script)
     tracer.stop()
 
-    listed = server.run("psql", "-X", "--csv", "-t", "-c", "select query, calls from pg_stat_statements")
-    theirs = {sql.replace("$1", "?"): int(calls) for sql, calls in csv.reader(listed.splitlines()) if "reset" not in sql}
-    ours = {row["sql"].rstrip(";"): int(row["count"]) for row in rows(lab, "t.tbpf", "--only", "query", "--by", "sql")}
+    listed = server.run(
+        "psql", "-X", "--csv", "-t", "-c", "select query, calls from pg_stat_statements"
+    )
+    theirs = {
+        sql.replace("$1", "?"): int(calls)
+        for sql, calls in csv.reader(listed.splitlines())
+        if "reset" not in sql
+    }
+    ours = {
+        row["sql"].rstrip(";"): int(row["count"])
+        for row in rows(lab, "t.tbpf", "--only", "query", "--by", "sql")
+    }
     assert ours == theirs and ours["select pg_sleep(?)"] == 2
 
     explanation = explain(lab, "t.tbpf", "transaction")
     assert explanation["causes"][0]["path"] == ["transaction", "query", "execute"]
     assert "=select pg_sleep(?);" in [mark["condition"] for mark in explanation["arguments"]]
-    assert re.findall(r'query: sql="(.*)"', output(lab, "explain", "t.tbpf", "transaction", "--slowest", "1")) == [
-        "begin;", "select count(*) from pgbench_branches;", "select pg_sleep(?);", "end;"]
+    assert re.findall(
+        r'query: sql="(.*)"', output(lab, "explain", "t.tbpf", "transaction", "--slowest", "1")
+    ) == ["begin;", "select count(*) from pgbench_branches;", "select pg_sleep(?);", "end;"]
 
 
 def test_diff_by_finds_the_statement_that_regressed(lab):
     for name, slow in ("before", 100), ("after", 200):
-        (lab.folder / name).write_text(json.dumps([
-            {"ph": "X", "name": "query", "pid": 1, "tid": 1, "ts": 10000 * number, "args": {"sql": f"s{number % 20}"},
-             "dur": (slow if number % 20 == 3 else 1000) + number % 3} for number in range(2000)]))
+        (lab.folder / name).write_text(
+            json.dumps(
+                [
+                    {
+                        "ph": "X",
+                        "name": "query",
+                        "pid": 1,
+                        "tid": 1,
+                        "ts": 10000 * number,
+                        "args": {"sql": f"s{number % 20}"},
+                        "dur": (slow if number % 20 == 3 else 1000) + number % 3,
+                    }
+                    for number in range(2000)
+                ]
+            )
+        )
     assert lab.run(TRACEBPF, "diff", "before", "after", "--fail-above", "10%").returncode == 0
     run = lab.run(TRACEBPF, "diff", "before", "after", "--fail-above", "10%", "--by", "sql")
-    assert run.returncode == 3 and re.findall(r"(?m)^Slower: (.*?):", run.stdout) == ["query sql=s3"]
+    assert run.returncode == 3 and re.findall(r"(?m)^Slower: (.*?):", run.stdout) == [
+        "query sql=s3"
+    ]
 
 
 def test_where_and_by_in_a_recording(lab):
-    tracer = lab.tracer("--where", "width>600", "--by", "parent", "-o", "t.tbpf", "--",
-                        shutil.copy(BUILD / "demo", lab.folder)).wait()
+    tracer = lab.tracer(
+        "--where",
+        "width>600",
+        "--by",
+        "parent",
+        "-o",
+        "t.tbpf",
+        "--",
+        shutil.copy(BUILD / "demo", lab.folder),
+    ).wait()
     with tracer.file(".csv").open() as table:
         assert [(row["name"], row["parent"], row["count"]) for row in csv.DictReader(table)] == [
-            ("resize", "thumbnail", "4"), ("tile", "resize", "16")]
+            ("resize", "thumbnail", "4"),
+            ("tile", "resize", "16"),
+        ]
     assert {row["name"]: row["count"] for row in rows(lab, "t.tbpf")}["resize"] == "12"
 
 
 def test_an_idle_span_fires_no_trigger(lab):
-    tracer = lab.tracer("--flight", "1s", "--trigger", "*>100ms", "--idle", "backup", "--idle", "request", "--",
-                        lab.compile_once("cc", "pool.c", "-pthread")).wait()
+    tracer = lab.tracer(
+        "--flight",
+        "1s",
+        "--trigger",
+        "*>100ms",
+        "--idle",
+        "backup",
+        "--idle",
+        "request",
+        "--",
+        lab.compile_once("cc", "pool.c", "-pthread"),
+    ).wait()
     assert not re.search(r"(backup|request) (took|has been open)", tracer.messages)
     assert re.search(r"(?m)^backup +2 ", tracer.messages)
 
@@ -185,23 +258,38 @@ def test_a_released_capture_is_explained(lab):
     assert explain(lab, RELEASED, "outer", "--slowest", "1")["instances"][0]["steps"]
 
 
-@pytest.mark.parametrize("arguments, status, message", [
-    (["explain", RELEASED, "outr"], 1, "no span is named 'outr'; the nearest are outer"),
-    (["explain", RELEASED, "--where", "duration>1h"], 1, "no span matches --where"),
-    (["explain", RELEASED, "--by", "thred"], 1, "no span has the key 'thred'; the nearest are thread"),
-    (["explain", RELEASED, RELEASED], 1, "merge them first"),
-    (["explain", RELEASED, "a", "b"], 2, "too many words"),
-    (["explain", RELEASED, "-o", "t.tbpf"], 2, "a capture always has every event"),
-    (["explain", RELEASED, "--percentiles", "50"], 2, "75 or more"),
-    (["explain"], 2, "no trace to explain"),
-    (["report", RELEASED, "--by", "thred"], 1, "the nearest are thread"),
-    (["report", RELEASED, "--where", "duration>1h"], 0, "no span matches --where"),
-    (["report", RELEASED, "--only", "outr"], 0, "no span is named 'outr'; the nearest are outer"),
-    (["report", RELEASED, "--where", "duration>5"], 2, "at column 10: expected a time.*\n.*duration>5\n {13}\\^"),
-    (["report", RELEASED, "--percentiles", "101"], 2, "or 100"),
-    (["report", RELEASED, "--slowest", "0"], 2, "from 1 to 1000"),
-    (["report", RELEASED, "-o", "json:out"], 2, "is for `tracebpf explain`"),
-])
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        (["explain", RELEASED, "outr"], 1, "no span is named 'outr'; the nearest are outer"),
+        (["explain", RELEASED, "--where", "duration>1h"], 1, "no span matches --where"),
+        (
+            ["explain", RELEASED, "--by", "thred"],
+            1,
+            "no span has the key 'thred'; the nearest are thread",
+        ),
+        (["explain", RELEASED, RELEASED], 1, "merge them first"),
+        (["explain", RELEASED, "a", "b"], 2, "too many words"),
+        (["explain", RELEASED, "-o", "t.tbpf"], 2, "a capture always has every event"),
+        (["explain", RELEASED, "--percentiles", "50"], 2, "75 or more"),
+        (["explain"], 2, "no trace to explain"),
+        (["report", RELEASED, "--by", "thred"], 1, "the nearest are thread"),
+        (["report", RELEASED, "--where", "duration>1h"], 0, "no span matches --where"),
+        (
+            ["report", RELEASED, "--only", "outr"],
+            0,
+            "no span is named 'outr'; the nearest are outer",
+        ),
+        (
+            ["report", RELEASED, "--where", "duration>5"],
+            2,
+            "at column 10: expected a time.*\n.*duration>5\n {13}\\^",
+        ),
+        (["report", RELEASED, "--percentiles", "101"], 2, "or 100"),
+        (["report", RELEASED, "--slowest", "0"], 2, "from 1 to 1000"),
+        (["report", RELEASED, "-o", "json:out"], 2, "is for `tracebpf explain`"),
+    ],
+)
 def test_bad_input(lab, arguments, status, message):
     run = lab.run(TRACEBPF, *arguments)
     assert run.returncode == status and re.search(message, run.stderr), run.stderr

@@ -260,7 +260,7 @@ def test_every_output_agrees_on_whether_a_trace_is_whole(lab, act, cut, is_whole
 
 
 def test_a_large_timeline_is_the_same_from_the_writing_thread(lab):
-    tracer = lab.perform("spans 40000", "begin other", "arg_int n 1", "end", "spans 40000", options=["-o", "t.tbpf"])
+    tracer = lab.perform("spans 40000", "begin other", "argument n", "end", "spans 40000", options=["-o", "t.tbpf"])
     report(lab, "t.tbpf", "-o", "again.json")
     assert (lab.folder / "again.json").stat().st_size > 4 << 20
     assert (lab.folder / "again.json").read_bytes() == tracer.file(".json").read_bytes()

@@ -57,9 +57,8 @@ TEST(comes_back_the_same)
     assert_string_equal(import_messages, "");
     assert_string_equal(trace.rows, rows);
     assert_int_equal(count_of(trace.log, "\n"), count_of(log, "\n"));
-    /* The file has an arrow's spans, but not the times of its markers. */
     for (char *line = strtok(log, "\n"); line; line = strtok(NULL, "\n"))
-        assert_contains(trace.log, strncmp(line, "arrow", 5) ? line : "arrow 101->220 tid=2");
+        assert_contains(trace.log, line);
     assert_contains(again, "\"args\":{\"name\":\"main\"}");
     assert_contains(again, "\"args\":{\"file\":\"lib.so\",\"text\":\"late\"}");
     assert_contains(again, "\"stop_reason\": \"test\"");

@@ -95,9 +95,11 @@ static void make_profile(struct profile *profile, const struct shape *shape, str
         listed[i] = &rows[i];
         add_spans(&rows[i], shape, i ? (struct fault){0} : fault, seed);
     }
-    profile_sink(profile).ops->finish(
-        profile,
-        &(struct report){.totals = &(struct totals){0}, .rows = listed, .row_count = shape->names});
+    profile_sink(profile).ops->finish(profile,
+                                      &(struct report){.totals = &(struct totals){0},
+                                                       .filter = &(struct filter){.depth = 0},
+                                                       .rows = listed,
+                                                       .row_count = shape->names});
     for (uint32_t i = 0; i < shape->names; i++) {
         histogram_free(&rows[i].durations);
         free(rows[i].series.batches);

@@ -64,7 +64,7 @@ static void check_markers(void)
     FULL(SNAPSHOT, snapshot, STRING);
     FULL(PAIRED_BEGIN, paired_begin, {EDGE, U64, U64, U32});
     FULL(PAIRED_END, paired_end, {EDGE, U32, ACROSS_GAP, true});
-    FULL(ASYNC_SPAN, async_span, {STRING, STRING, VALUE, U64, ACROSS_GAP});
+    FULL(ASYNC_SPAN, async_span, {STRING, STRING, VALUE, U64, ACROSS_GAP, UINT32_MAX});
     FULL(MAKE_ASYNC, async, {STRING, STRING, VALUE, 0, U32, false, false});
     FULL(THREAD_NAME, thread_name, STRING);
 }

@@ -22,7 +22,8 @@ static void finish(void)
 
 static void take_snapshot(uint64_t time, uint64_t lost)
 {
-    top_take_snapshot(&snapshot, trace.pipeline, &mark, START + time, START + time, lost);
+    top_take_snapshot(&snapshot, trace.pipeline, &trace.filter, &mark, START + time, START + time,
+                      lost);
     assert_false(snapshot.lacks_memory);
 }
 
@@ -97,7 +98,22 @@ TEST(the_table_fits_any_height_and_scrolls)
                     " z\n... rows 24 to 26 of 26\n");
     assert_contains(draw((struct top_view){.sort = COLUMN_NAME, .reversed = true}),
                     "0 b\n1.0 5 ns");
-    assert_contains(screen, "still open\n1.00 s 1 1 a\n1.00 s 1 1 b\n");
+    assert_contains(screen, "still open\n1.00 s 1 1 a id=0\n1.00 s 1 1 b id=0\n");
+    finish();
+}
+
+TEST(a_stuck_thread_is_listed_once_and_an_idle_one_not_at_all)
+{
+    start();
+    THREAD(0, 2, 1);
+    BEGIN(100, "request");
+    BEGIN(110, "load");
+    ARGUMENT(110, "file", STRING("a"));
+    BEGIN(100, "turn", .thread = 2);
+    BEGIN(110, "poll", .begin.edge.group = TEXT("idle"), .thread = 2);
+    take_snapshot(SECOND, 0);
+    assert_string_equal(strstr(draw((struct top_view){0}), "still open\n"),
+                        "still open\n1.00 s 1 1 load file=\"a\" < request\n");
     finish();
 }
 
@@ -147,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_interval_has_its_own_figures),
         cmocka_unit_test(the_table_fits_any_height_and_scrolls),
+        cmocka_unit_test(a_stuck_thread_is_listed_once_and_an_idle_one_not_at_all),
         cmocka_unit_test(shares_that_leave_spans_out_are_marked),
         cmocka_unit_test(a_costly_name_keeps_its_row_after_a_flood_of_others),
     };

@@ -365,7 +365,8 @@ TEST(an_imported_async_begin_and_end_are_one_span)
     OLD(ASYNC_END, .thread = 1, .time = 9, .hint = LACKS_END, .name = "load", .type = 2,
         .text = "k");
     NEW(ASYNC_SPAN, .thread = 1, .time = 9,
-        .async_span = {TEXT("load"), TEXT("io"), {VALUE_STRING, .string = TEXT("k")}, 5, NO_END});
+        .async_span = {
+            TEXT("load"), TEXT("io"), {VALUE_STRING, .string = TEXT("k")}, 5, NO_END, 0});
     OLD(ASYNC_BEGIN, .thread = 1, .time = 10, .name = "cut short");
     NEW(ASYNC_BEGIN, .thread = 1, .time = 10, .async.name = TEXT("cut short"));
     check();

@@ -207,24 +207,26 @@ static void add_counters(struct import *import)
     import->oddities[ODD_VALUE] += !found;
 }
 
-#define MAX_FLOW_DELAY (366 * 86400 * SECOND)
+/* Our writer moves the ends of an arrow to where viewers bind them rightly, and says how far. */
+static void restore_flow_time(struct import *import, struct json_record *record)
+{
+    struct argument delay;
+
+    if (arguments_find(packed_arguments(import), TEXT(FLOW_DELAY_KEY), &delay) &&
+        delay.value.type == VALUE_INT && delay.value.integer > 0 &&
+        delay.value.integer < TIME_LIMIT - record->time)
+        record->end = record->time += delay.value.integer;
+}
 
 static void add_flow(struct import *import, const struct json_thread *thread, char phase)
 {
     const struct text *value = import->fields.value;
     struct json_record *record = import->scratch;
-    struct argument delay;
-    int64_t fired;
 
     if (!id_of(value).data) {
         import->oddities[ODD_VALUE]++;
         return;
     }
-    if (arguments_find(packed_arguments(import), TEXT(FLOW_DELAY_KEY), &delay) &&
-        delay.value.type == VALUE_INT && delay.value.integer > 0 &&
-        delay.value.integer < (int64_t)MAX_FLOW_DELAY &&
-        !__builtin_add_overflow(record->time, delay.value.integer, &fired))
-        record->time = record->end = fired;
     record->kind = JSON_FLOW;
     record->id = value_hash(scoped_id(import, thread), value[KEY_NAME]);
     record->flow_in = phase != 's';
@@ -331,6 +333,9 @@ void records_add(struct import *import)
         import->oddities[ODD_TIME]++;
         return;
     }
+    if (phase == 's' || phase == 'f')
+        restore_flow_time(import, record);
+
     struct json_thread *thread = import_thread(import);
     if (!thread) {
         import->oddities[ODD_THREADS]++;

@@ -321,7 +321,7 @@ static void tell_others(const struct findings *findings, const struct explanatio
                                        row.state.text)
                              .text);
     }
-    if (slow) {
+    if (slow && explanation->other_cause.path) {
         struct explained_row row = row_of_cause(findings, &explanation->other_cause);
 
         writer->sentence(

@@ -166,14 +166,14 @@ static uint64_t count_of_label(const struct report *report, const struct label *
 }
 
 /* The outermost span of the slowest incident that has enough others to be compared with. */
-static const struct label *find_explainable(const struct report *report)
+static const struct slow_span *find_explainable(const struct report *report)
 {
     for (size_t i = 0; i < report->incident_count; i++) {
         for (size_t link = 0; link < report->incidents[i].count; link++) {
             const struct label *label = report->incidents[i].links[link]->label;
 
             if (count_of_label(report, label) >= MIN_COMPARED)
-                return label;
+                return report->incidents[i].links[link];
         }
     }
     return NULL;
@@ -182,14 +182,14 @@ static const struct label *find_explainable(const struct report *report)
 void summary_write_next(struct output *output, const struct report *report)
 {
     const char *command = report->filter->view.command;
-    const struct label *label = find_explainable(report);
+    const struct slow_span *common = find_explainable(report);
 
     if (!report->incident_count || !command)
         return;
 
-    struct text name = (label ? label : report->incidents[0].links[0]->label)->name;
+    struct text name = (common ? common : report->incidents[0].links[0])->label->name;
     bool is_option = name.size && name.data[0] == '-';
-    output_printf(output, "Next: %s%s%s %s%s\n", command, !label && is_option ? " --slowest 1" : "",
-                  is_option ? " --" : "", plain_shell_word(name).text,
-                  label || is_option ? "" : " --slowest 1");
+    output_printf(output, "Next: %s%s%s %s%s\n", command,
+                  !common && is_option ? " --slowest 1" : "", is_option ? " --" : "",
+                  plain_shell_word(name).text, common || is_option ? "" : " --slowest 1");
 }
