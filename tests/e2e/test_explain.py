@@ -82,8 +82,10 @@ def test_the_demos_huge_image(lab):
 
 def test_the_demos_lock(lab):
     record_demo(lab, "lock", "--stacks")
-    cause = cause_in(explain(lab, "t.tbpf", "thumbnail", "--slowest", "10"), "load")
-    assert (cause["state"], cause["function"]) == ("blocked", "look_up_cache")
+    instances = explain(lab, "t.tbpf", "load", "--slowest", "200")["instances"]
+    steps = [step for instance in instances for step in instance["steps"]]
+    waits = [step["blocked_ns"] for step in steps if step.get("function") == "look_up_cache"]
+    assert len(instances) == 200 and max(waits) >= 10e6
     assert "pthread_mutex_lock < look_up_cache" in output(lab, "report", "t.tbpf")
     assert re.search(r"look_up_cache\+0x\w+ \(demo\)\n", output(lab, "report", "t.tbpf", "-v"))
 
