@@ -191,7 +191,7 @@ static void compare(struct job *job, struct inquiry *inquiry, struct explanation
     if (inquiry->tail && !causes_are_real(evidence, explanation, is_marked)) {
         explanation->finding = FOUND_NOISE;
         if (explanation->cause_count)
-            explanation->other_cause = explanation->causes[0];
+            explanation->widest = explanation->causes[0];
         explanation->cause_count = explanation->mark_count = explanation->also_slow.count = 0;
     }
 }

@@ -117,7 +117,8 @@ struct explanation {
     size_t mark_count;
     /* The most instances outside the tail that are slow for a cause that the tail lacks. */
     struct population also_slow;
-    struct tail_cause other_cause; /* theirs; or for a tail that is noise, where most of it lies */
+    struct tail_cause other_cause;
+    struct tail_cause widest; /* for a tail that is noise: where most of it lies */
 
     struct instance *instances; /* slowest first */
     size_t instance_count;

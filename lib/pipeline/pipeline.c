@@ -113,10 +113,10 @@ struct pipeline *pipeline_new(const struct pipeline_setup *setup, uint64_t start
         sinks->list[sinks->count++] = key_search_sink(&pipeline->keys);
     pipeline->builder = builder_new(setup->filter, sinks, &pipeline->totals);
 
-    bool holds_back = setup->filter->where.count && setup->patience != WAIT_FOR_NOTHING;
+    bool holds_back = setup->filter->where.count && setup->where_delay != WAIT_FOR_NOTHING;
     if (holds_back)
         pipeline->holdback = holdback_new(setup->filter, pipeline->totals.start,
-                                          setup->patience == WAIT_FOR_RELEASE, take, pipeline);
+                                          setup->where_delay == WAIT_FOR_RELEASE, take, pipeline);
     if (!pipeline->stats || !pipeline->builder || (holds_back && !pipeline->holdback)) {
         pipeline_free(pipeline);
         return NULL;

@@ -21,7 +21,7 @@ struct limit {
 };
 
 /* How long events wait for --where to judge the spans that they are in. */
-enum patience {
+enum where_delay {
     WAIT_FOR_ENDS,
     WAIT_FOR_RELEASE, /* by pipeline_release(), which keeps their delay even */
     WAIT_FOR_NOTHING,
@@ -33,7 +33,7 @@ struct pipeline_setup {
     const struct sink *sinks; /* at most MAX_SINKS - 3 */
     size_t sink_count;
     struct limit limit;
-    enum patience patience;
+    enum where_delay where_delay;
     bool needs_only_totals; /* no sink looks at the report's rows, which then are not exact */
 };
 

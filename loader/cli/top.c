@@ -185,7 +185,7 @@ static int run_command(struct options *options)
     struct mode mode = {.state = &top,
                         .sink = top_sink(),
                         .takes_terminal = true,
-                        .patience = WAIT_FOR_RELEASE,
+                        .where_delay = WAIT_FOR_RELEASE,
                         .start = start,
                         .poll = poll_mode,
                         .stop = stop,

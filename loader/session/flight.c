@@ -330,7 +330,7 @@ static int run(struct flight *flight, struct options *options)
     struct mode mode = {.state = flight,
                         .sink = recorder_sink(flight->recorder),
                         .takes_outputs = true,
-                        .patience = WAIT_FOR_NOTHING,
+                        .where_delay = WAIT_FOR_NOTHING,
                         .start = start,
                         .poll = poll_mode,
                         .finish = finish};

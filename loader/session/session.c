@@ -161,11 +161,11 @@ static bool start_pipeline(struct session *session, uint64_t start)
     session->filter = session->options->filter;
     if (mode && mode->takes_outputs)
         session->filter.min_duration = session->filter.depth = 0;
-    session->pipeline =
-        pipeline_new(&(struct pipeline_setup){&session->filter, session->sinks, count,
-                                              quota_limit(&session->outputs),
-                                              .patience = mode ? mode->patience : WAIT_FOR_ENDS},
-                     start);
+    session->pipeline = pipeline_new(
+        &(struct pipeline_setup){&session->filter, session->sinks, count,
+                                 quota_limit(&session->outputs),
+                                 .where_delay = mode ? mode->where_delay : WAIT_FOR_ENDS},
+        start);
     if (!session->pipeline)
         return log_failure("out of memory");
     struct live live = live_view(session, start, start);

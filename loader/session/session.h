@@ -23,7 +23,7 @@ struct mode {
     struct sink sink;
     bool takes_outputs; /* it writes them itself, and thins them out itself */
     bool takes_terminal;
-    enum patience patience;
+    enum where_delay where_delay;
     /* Before the first event. */
     void (*start)(void *state, const struct live *live);
     /* Between batches of events. Returns a reason to stop, or NULL. */

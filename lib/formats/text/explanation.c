@@ -310,9 +310,9 @@ static void tell_others(const struct findings *findings, const struct explanatio
 {
     uint64_t slow = explanation->also_slow.count, open = explanation->open_count;
 
-    if (explanation->finding == FOUND_NOISE && explanation->other_cause.path &&
-        explanation->tail.mean > 2 * explanation->typical.mean && !explanation->name->is_idle) {
-        struct explained_row row = row_of_cause(findings, &explanation->other_cause);
+    if (explanation->widest.path && explanation->tail.mean > 2 * explanation->typical.mean &&
+        !explanation->name->is_idle) {
+        struct explained_row row = row_of_cause(findings, &explanation->widest);
 
         writer->sentence(writer->context,
                          string_format("What varies most, by %s, is %.1500s%s%.1500s.",
@@ -321,7 +321,7 @@ static void tell_others(const struct findings *findings, const struct explanatio
                                        row.state.text)
                              .text);
     }
-    if (slow && explanation->other_cause.path) {
+    if (slow) {
         struct explained_row row = row_of_cause(findings, &explanation->other_cause);
 
         writer->sentence(
