@@ -239,10 +239,11 @@ static uint32_t find_owned(struct store *store, const struct link *link)
 {
     struct node node;
 
-    for (uint32_t at = store_first_node(store, link->other.group, link->time);
-         (node = store_node(store, at)).group == link->other.group && node.begin == link->time;
+    for (uint32_t at = store_first_node(store, link->owned.group, link->time);
+         (node = store_node(store, at)).group == link->owned.group && node.begin == link->time;
          at++) {
-        if (node.kind == link->id && (node.kind < NODE_ASYNC || node.end == link->other.time))
+        if (node.kind == link->owned.kind &&
+            (node.kind < NODE_ASYNC || node.end == link->owned.end))
             return at;
     }
     return NONE;
@@ -358,7 +359,7 @@ static void follow_async(struct walk *walk, uint32_t index)
     bool has_worker = false;
 
     memcpy(walk->legs[index].unplaced, async.times, sizeof async.times);
-    for (int kind = 0; kind < (async.kind == NODE_ASYNC ? ID_KINDS : ID_TITLE); kind++)
+    for (int kind = 0; kind < (async.kind == NODE_ASYNC ? ID_KINDS : ID_KEY); kind++)
         has_worker |= add_owned(walk, index, &async, kind);
 
     bool owns_any = walk->leg_count > legs;
@@ -496,7 +497,7 @@ void legs_choose(struct walk *walk)
 void walk_free(struct walk *walk)
 {
     table_free(&walk->legs_by_node);
-    table_free(&walk->habits);
+    table_free(&walk->votes);
     free(walk->legs);
     free(walk->joins);
     free(walk->stretches);

@@ -12,7 +12,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define MAX_HABITS 65536
+#define MAX_VOTED_PAIRS 65536
 #define MAX_TRIED 256 /* joins, at one step back */
 
 /* The latest first, and at a tie a flow, which says more than an end. */
@@ -77,19 +77,19 @@ static struct pause pause_at(struct walk *walk, const struct leg *leg, uint64_t 
 }
 
 /* Whether spans of one name wait for the legs of another that send nothing back. */
-struct waiting_habit {
+struct wait_votes {
     struct table_node node;
     double lead; /* of the votes for it; a leg's vote is the square of its length */
     double strongest;
     const struct name *waits_in; /* by the strongest vote */
 };
 
-static struct waiting_habit *habit_of(struct walk *walk, uint32_t waiter, uint32_t leg)
+static struct wait_votes *votes_of(struct walk *walk, uint32_t waiter, uint32_t leg)
 {
     const struct name *key[] = {store_node(walk->store, walk->legs[waiter].node).name,
                                 store_node(walk->store, walk->legs[leg].node).name};
 
-    return table_get(&walk->habits, MAX_HABITS, sizeof(struct waiting_habit), key, sizeof key);
+    return table_get(&walk->votes, MAX_VOTED_PAIRS, sizeof(struct wait_votes), key, sizeof key);
 }
 
 /*
@@ -126,20 +126,20 @@ static uint64_t judge_end(struct walk *walk, uint32_t waiter, struct join *join,
     const struct leg *leg = &walk->legs[waiter];
     uint64_t start = later(start_of_chain(walk, join->leg, waiter), leg->from);
     uint64_t end = later(walk->legs[join->leg].end, start);
-    struct waiting_habit *habit = habit_of(walk, waiter, join->leg);
-    const struct name *waits_in = habit && !walk->is_learning ? habit->waits_in : NULL;
+    struct wait_votes *votes = votes_of(walk, waiter, join->leg);
+    const struct name *waits_in = votes && !walk->is_learning ? votes->waits_in : NULL;
     uint64_t resumed = find_resumption(walk, leg, start, end, now, &waits_in);
     double vote = (double)(end - start) * (double)(end - start);
 
-    if (!habit || !walk->is_learning)
-        return habit && habit->lead < 0 ? 0 : resumed;
+    if (!votes || !walk->is_learning)
+        return votes && votes->lead < 0 ? 0 : resumed;
     /* One that ran beside the leg that was waited for says nothing. */
     if (!join->has_voted && (join->left <= now || now == leg->until))
-        habit->lead += resumed ? vote : -vote;
+        votes->lead += resumed ? vote : -vote;
     join->has_voted = true;
-    if (resumed && vote > habit->strongest) {
-        habit->strongest = vote;
-        habit->waits_in = waits_in;
+    if (resumed && vote > votes->strongest) {
+        votes->strongest = vote;
+        votes->waits_in = waits_in;
     }
     return resumed;
 }

@@ -142,8 +142,7 @@ struct position {
 /* The ways in which spans can name an async span as their parent. */
 enum {
     ID_SERIAL,
-    ID_TITLE, /* in our Chrome JSON */
-    ID_KEY,   /* in that of others, where nested async spans share it */
+    ID_KEY, /* which nested async spans share, as in Chrome JSON */
     ID_KINDS,
 };
 
@@ -178,8 +177,16 @@ enum link_kind {
 
 struct link {
     uint64_t group, time;
-    struct position other; /* the flow's other end, or the owned node's end */
-    uint64_t id;           /* of the flow, or the owned node's kind */
+    union {
+        struct {
+            struct position other; /* the flow's other end */
+            uint64_t id;
+        };
+        struct {
+            uint64_t group, end;
+            enum node_kind kind;
+        } owned;
+    };
 };
 
 struct time_window {
@@ -321,8 +328,8 @@ struct walk {
     struct stretch *stretches; /* the last first */
     size_t leg_count, join_count, stretch_count;
     struct table legs_by_node;
-    struct table habits; /* by pair of names, whether the one waits for the other: see path.c */
-    bool is_learning;    /* so paths add to the habits, and do not yet follow them */
+    struct table votes;  /* by pair of names, whether the one waits for the other: see path.c */
+    bool is_learning;    /* so paths add to the votes, and do not yet follow them */
     uint32_t own_thread; /* the LEG_THREAD, or NONE */
     bool lacks_legs; /* some were lost or left out, so a stretch without one need not be a queue */
 };

@@ -116,9 +116,12 @@ static struct named_thread *get_thread(struct store *store, uint32_t pid, uint32
 
 static void add_link(struct store *store, struct link link)
 {
+    /* A visit goes before the span that begins with it. */
+    bool is_visit = link.group >= link_group(LINK_OWNED, 0) && link.owned.kind == NODE_VISIT;
+
     store->error =
         store->error
-            ?: sorter_add(store->sorter, (struct sort_key){{link.group, link.time, ~link.id}},
+            ?: sorter_add(store->sorter, (struct sort_key){{link.group, link.time, !is_visit}},
                           &link, sizeof link);
 }
 
@@ -134,9 +137,8 @@ static void add_node(struct store *store, const struct node *node)
 
 static void add_owned(struct store *store, const struct node *node, uint64_t id)
 {
-    add_link(store,
-             (struct link){
-                 link_group(LINK_OWNED, id), node->begin, {node->group, node->end}, node->kind});
+    add_link(store, (struct link){link_group(LINK_OWNED, id), node->begin,
+                                  .owned = {node->group, node->end, node->kind}});
 }
 
 static void add_argument(struct store *store, uint64_t start, const struct argument *argument)
@@ -151,11 +153,6 @@ static void add_argument(struct store *store, uint64_t start, const struct argum
         return;
     paged_append(&store->arguments, &stored, sizeof stored);
     paged_append(&store->arguments, value->string.data, size);
-}
-
-static uint64_t hash_text(struct text text, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(text.data, text.size, seed);
 }
 
 static bool repeats_key(const struct span *span, const struct argument *argument)
@@ -175,9 +172,7 @@ static void add_arguments(struct store *store, struct node *node, const struct s
     if (span->text.size)
         add_argument(store, start, &text);
     for (const struct argument *argument = span->arguments; argument; argument = argument->next) {
-        if (argument->value.type == VALUE_STRING && text_equal(argument->key, OWNER_KEY))
-            add_owned(store, node, hash_text(argument->value.string, span->pid));
-        else if (!repeats_key(span, argument))
+        if (!text_equal(argument->key, OWNER_KEY) && !repeats_key(span, argument))
             add_argument(store, start, argument);
     }
     if (store->arguments.size == start)
@@ -218,8 +213,6 @@ static bool fill_node(struct store *store, struct node *node, const struct span 
 
 static void identify_async(struct store *store, struct node *node, const struct span *span)
 {
-    char title[NAME_MAX_BYTES + 1 + VALUE_TEXT_BYTES];
-    char *end = title;
 
     node->ids[ID_SERIAL] = span->serial;
     node->end_thread = span->end_tid ? get_thread(store, span->pid, span->end_tid) : NULL;
@@ -228,14 +221,8 @@ static void identify_async(struct store *store, struct node *node, const struct 
 
     const struct value *key = &span->key->value;
     struct text key_text = value_text(key, (char[VALUE_TEXT_BYTES]){0});
-    text_copy(&end, node->name->text);
-    if (key->type == VALUE_INT) {
-        text_copy(&end, TEXT(" "));
-        text_copy(&end, key_text);
-        node->key = (uint64_t)key->integer;
-    }
-    node->ids[ID_TITLE] = hash_text((struct text){title, (size_t)(end - title)}, span->pid);
-    node->ids[ID_KEY] = hash_text(key_text, ~(uint64_t)span->pid);
+    node->key = key->type == VALUE_INT ? (uint64_t)key->integer : 0;
+    node->ids[ID_KEY] = XXH3_64bits_withSeed(key_text.data, key_text.size, span->pid);
     add_owned(store, node, node->ids[ID_KEY]);
 }
 
@@ -306,14 +293,12 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
     const struct named_thread *receiver = get_thread(store, to->pid, to->tid);
     if (!sender || !receiver)
         return;
-    add_link(store, (struct link){link_group(LINK_SENT, sender->number),
-                                  from->time,
-                                  {node_group(receiver, false), to->time},
-                                  from->id});
-    add_link(store, (struct link){link_group(LINK_RECEIVED, receiver->number),
-                                  to->time,
-                                  {node_group(sender, false), from->time},
-                                  from->id});
+    add_link(store,
+             (struct link){link_group(LINK_SENT, sender->number), from->time,
+                           .other = {node_group(receiver, false), to->time}, .id = from->id});
+    add_link(store,
+             (struct link){link_group(LINK_RECEIVED, receiver->number), to->time,
+                           .other = {node_group(sender, false), from->time}, .id = from->id});
 }
 
 static void on_wait(void *state, const struct wait *wait)

@@ -205,6 +205,28 @@ static struct open_async *find(const struct process *process, struct text key)
     return table_find(&process->async, key.data, key.size);
 }
 
+/* Chrome JSON names a span's async parent in an argument, as "NAME ID". */
+void async_import_owner(struct process *process, struct frame *frame)
+{
+    struct argument **link = arguments_find_link(&frame->arguments, OWNER_KEY);
+    struct text title = *link ? (*link)->value.string : text_of(NULL);
+    const char *space = title.size && !frame->owner ? memrchr(title.data, ' ', title.size) : NULL;
+    struct text name = {title.data, space ? (size_t)(space - title.data) : 0};
+    char buffer[KEY_MAX];
+
+    if (space && name.size <= NAME_MAX_BYTES) {
+        struct string id = string_format("%.*s", (int)(title.size - name.size), space);
+        struct value key = {VALUE_INT, .integer = strtoll(id.text, NULL, 10)};
+        struct open_async *open = find(process, make_key(name, &key, buffer));
+
+        frame->owner = open && &open->frame != frame ? owner_hold(get_owner(process, open)) : NULL;
+    }
+    if (!frame->owner)
+        return;
+    argument_remove(process, link);
+    selection_inherit(frame);
+}
+
 void async_begin(struct thread *thread, const struct event *event)
 {
     struct process *process = thread->process;
@@ -214,6 +236,11 @@ void async_begin(struct thread *thread, const struct event *event)
     const struct visit *visit =
         thread->visit_count ? &thread->visits[thread->visit_count - 1] : NULL;
 
+    /* The file has the ends of both, so neither may be cut short. */
+    if (open && thread->is_imported) {
+        arguments_move(process, NULL, &thread->pending);
+        return;
+    }
     if (open)
         async_close(process, open, event->time,
                     open->losses == event->async.losses ? NO_END : ACROSS_GAP);
@@ -226,6 +253,8 @@ void async_begin(struct thread *thread, const struct event *event)
         open->was_entered = open->lacks_times = event->async.was_entered;
         set_owner(open, visit && !visit->is_inferred ? visit_open_owner(visit) : NULL);
         selection_open(thread, &open->frame, NULL, event);
+        if (thread->is_imported)
+            async_import_owner(process, &open->frame);
         if (open->frame.owner || open->was_entered)
             get_owner(process, open);
     }
@@ -316,10 +345,14 @@ void async_add_span(struct thread *thread, const struct event *event)
 {
     const struct async_span_event *span = &event->async_span;
     char buffer[KEY_MAX];
-    struct open_async *open =
-        open_async(thread, event, &(struct async_event){.name = span->name, .group = span->group},
-                   make_key(span->name, &span->key, buffer), span->begin);
+    struct text key = make_key(span->name, &span->key, buffer);
+    struct open_async *open = find(thread->process, key);
+    bool has_begun = open && thread->is_imported && open->frame.begin == span->begin;
 
+    if (!has_begun)
+        open = open_async(thread, event,
+                          &(struct async_event){.name = span->name, .group = span->group}, key,
+                          span->begin);
     arguments_move(thread->process, open ? &open->frame.arguments : NULL, &thread->pending);
     if (!open) {
         count_capped(thread->builder->totals, CAP_OPEN_SPANS, 1); /* for its end */
@@ -327,7 +360,10 @@ void async_add_span(struct thread *thread, const struct event *event)
     }
     open->frame.arguments.events++;
     open->end_tid = span->end_tid;
-    selection_open(thread, &open->frame, NULL, event);
+    if (!has_begun)
+        selection_open(thread, &open->frame, NULL, event);
+    if (open->frame.owner)
+        argument_remove(thread->process, arguments_find_link(&open->frame.arguments, OWNER_KEY));
     async_close(thread->process, open, event->time, span->incomplete);
 }
 

@@ -244,6 +244,8 @@ static void add_argument(struct thread *thread, const struct event *event)
         frame->is_bare = false;
         arguments_set(thread->process, &frame->arguments, event);
     }
+    if (thread->is_imported && thread->depth && text_equal(event->argument.key, OWNER_KEY))
+        async_import_owner(thread->process, thread_top(thread));
 }
 
 void pairing_apply(struct thread *thread, const struct event *event)

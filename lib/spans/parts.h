@@ -70,6 +70,8 @@ void owner_cover(struct span_owner *owner, uint64_t begin, uint64_t end, uint64_
 void selection_open(struct thread *thread, struct frame *frame, const struct frame *parent,
                     const struct event *event);
 /* Gives a span its parent, and its values for --by. */
+/* For an open span that has only now got its owner. */
+void selection_inherit(struct frame *frame);
 void selection_describe(struct builder *builder, struct span *span);
 /* Has the last word on whether the span is selected. */
 void selection_close(struct process *process, struct frame *frame, const struct span *span);
@@ -166,6 +168,7 @@ void async_close(struct process *process, struct open_async *async, uint64_t tim
                  enum incomplete flag);
 /* Gives an argument to the thread's latest async span. Returns false if that is not open. */
 bool async_take_argument(struct thread *thread, const struct event *event);
+void async_import_owner(struct process *process, struct frame *frame);
 void async_forget_latest(struct thread *thread);
 void async_cut(struct process *process, uint64_t time);
 

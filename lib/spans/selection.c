@@ -43,6 +43,15 @@ void selection_open(struct thread *thread, struct frame *frame, const struct fra
     thread->was_selected |= !frame->is_unselected;
 }
 
+void selection_inherit(struct frame *frame)
+{
+    const struct span_owner *owner = frame->owner;
+
+    if (!owner->is_unselected)
+        frame->is_unselected = frame->is_unjudged = frame->is_selected_leak = false;
+    frame->is_in_doubt |= owner->open && owner->open->frame.is_in_doubt;
+}
+
 static const struct label *parent_of(const struct frame *frame, const struct frame *frames,
                                      uint32_t depth)
 {

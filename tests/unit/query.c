@@ -1,5 +1,6 @@
 /* --where, --by, --idle, --percentiles and the spans output. */
 #include "tests/unit/support/explained.h"
+#include "tests/unit/support/forge.h"
 
 static struct filter filter_by(const char *key, const char *second)
 {
@@ -128,6 +129,38 @@ TEST(where_keeps_what_threads_do_for_a_matching_async_span)
                         "job count=1 total=70 self=60\nwork count=1 total=10 self=10\n");
 }
 
+TEST(our_json_keeps_what_belongs_to_an_async_span)
+{
+    struct filter filter = filter_where("tenant=b");
+
+    written_start(&chrome_format, NULL);
+    for (uint64_t at = 0; at <= 1000; at += 1000) {
+        ASYNC(BEGIN, at + 10, "a job", INT(-1));
+        ASYNC(ENTER, at + 20, "a job", INT(-1));
+        leaf(at + 30, at + 40, "work");
+        ASYNC(BEGIN, at + 50, "call", INT(7));
+        ARGUMENT(at + 55, "tenant", STRING(at ? "b" : "a"));
+        FIRE(ASYNC_LEAVE, at + 60);
+        leaf(at + 70, at + 80, "other");
+        ASYNC(END, at + 150, "call", INT(7));
+        ASYNC(END, at + 210, "a job", INT(-1));
+    }
+
+    char *json = strdup(written_finish(2000));
+    struct captured again;
+    struct sink sink = capture_start(&again, &chrome_format);
+    struct reading reading = {.setup = trace_open(&filter, &sink, 1)};
+    assert_int_equal(read_bytes(json, strlen(json), &reading), 0);
+    trace_close();
+    assert_string_equal(trace.rows, "a job count=1 total=200 self=90\ncall count=1 total=100 "
+                                    "self=100\nwork count=1 total=10 self=10\n");
+    free(json);
+    json = capture_finish(&again);
+    assert_int_equal(count_of(json, "\"async_parent\":\"a job -1\""), 2);
+    assert_null(strstr(json, "user_"));
+    free(json);
+}
+
 TEST(by_gives_each_value_a_row_and_a_column)
 {
     struct filter filter = filter_by("sql", "parent");
@@ -240,6 +273,7 @@ int main(void)
         cmocka_unit_test(conditions_match_as_users_write_them),
         cmocka_unit_test(where_keeps_the_matches_with_all_inside_even_when_it_must_wait_on_disk),
         cmocka_unit_test(where_keeps_what_threads_do_for_a_matching_async_span),
+        cmocka_unit_test(our_json_keeps_what_belongs_to_an_async_span),
         cmocka_unit_test(by_gives_each_value_a_row_and_a_column),
         cmocka_unit_test(by_labels_slices_with_the_value),
         cmocka_unit_test(of_very_many_values_the_costliest_stay_with_a_bound_on_their_error),

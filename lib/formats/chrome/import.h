@@ -92,6 +92,7 @@ enum json_record_kind {
     JSON_SPAN,
     JSON_END,
     JSON_ASYNC,
+    JSON_ASYNC_BEGIN, /* a copy of one, at its begin, so that other spans can be its children */
     JSON_INSTANT,
     JSON_COUNTER,
     JSON_FLOW
@@ -148,6 +149,7 @@ enum oddity {
 /* What our own files say about themselves. */
 struct own_metadata {
     bool started, completed, has_options;
+    bool has_async_parents;
     uint64_t origin, duration, lost, capped, filtered;
     uint64_t wall, anchored_at; /* both clocks at one time, or 0 */
     char stop_reason[NAME_MAX_BYTES + 1];

@@ -60,6 +60,13 @@ static void close_span(struct pairing *pairing, size_t place, const struct json_
         span->argument_size += end->argument_size;
     }
     pairs_store(import, span);
+    if (span->kind == JSON_ASYNC && import->own.has_async_parents && span->time < span->end &&
+        !text_equal(record_group(span), OWN_GROUP)) {
+        span->kind = JSON_ASYNC_BEGIN;
+        /* After all else at that time, such as the end of the last span with this id. */
+        import_store(import, import->ordered.sorter,
+                     (struct sort_key){{time_key(span->time), UINT64_MAX, span->order}}, span);
+    }
     pairing->bytes -= record_size(begin);
     free(begin);
     memmove(pairing->open + place, pairing->open + place + 1,

@@ -345,6 +345,9 @@ void records_add(struct import *import)
     thread->last = record->end > thread->last ? record->end : thread->last;
     import->last = record->end > import->last ? record->end : import->last;
     import->first = record->time < import->first ? record->time : import->first;
+    import->own.has_async_parents |=
+        import->own.started && !import->own.has_async_parents &&
+        arguments_find(packed_arguments(import), OWNER_KEY, &(struct argument){0});
     fill(import,
          fields->value[import->own.started && fields->value[KEY_PLAIN_NAME].data ? KEY_PLAIN_NAME
                                                                                  : KEY_NAME],

@@ -237,6 +237,24 @@ void emit_async(struct import *import, const struct json_record *record)
     emit(import, &event);
 }
 
+/* It counts as no marker, since the whole span follows at its end. */
+static void emit_async_begin(struct import *import, const struct json_record *record)
+{
+    struct event event = event_at(import, EVENT_ARGUMENT, record->thread, record->time);
+    struct text packed = record_arguments(record);
+    struct value key = take_key(import, record, &packed);
+
+    event.is_derived = true;
+    event.argument =
+        (struct argument_event){OWNER_KEY, value_named(record, OWNER_KEY), OWNER_NEXT_ASYNC};
+    if (event.argument.value.string.size)
+        emit(import, &event);
+    event.kind = EVENT_ASYNC_BEGIN;
+    event.async =
+        (struct async_event){record_name(record), group_of(record), key, .is_superseded = true};
+    emit(import, &event);
+}
+
 static void emit_point(struct import *import, const struct json_record *record)
 {
     struct event event = event_of(import, EVENT_INSTANT, record);
@@ -397,6 +415,8 @@ static void play(struct import *import, const struct json_record *record, int64_
         open_span(import, thread, record);
     else if (record->kind == JSON_ASYNC)
         emit_async(import, record);
+    else if (record->kind == JSON_ASYNC_BEGIN)
+        emit_async_begin(import, record);
     else if (record->kind != JSON_FLOW)
         emit_point(import, record);
     else if (record->binds_next && !(thread->depth && thread->top_began == time))
