@@ -121,16 +121,6 @@ static __noinline __u64 before_request(const void *request, struct traced_thread
 }
 
 /* The id that the thread itself sees. */
-static __always_inline __u32 own_id(struct task_struct *task)
-{
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    __u64 level = BPF_CORE_READ(pid, level);
-    struct upid *number = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-                          level * bpf_core_type_size(struct upid);
-
-    return BPF_CORE_READ(number, nr);
-}
-
 static __always_inline bool holds_id(struct approval_record *approval, __u64 word)
 {
     __u32 found = 0;
@@ -147,7 +137,7 @@ static __always_inline bool find_identity(struct task_struct *task,
 {
     __u64 word = (__u64)BPF_CORE_READ(task, clear_child_tid);
 
-    approval->own_id = own_id(task);
+    approval->own_id = innermost_id(task);
     return word &&
            (holds_id(approval, word) || holds_id(approval, approval->self + MUSL_TID_OFFSET));
 }

@@ -9,10 +9,6 @@
 
 #define IN_INTERRUPT_BITS 0x7fff0100 /* hard interrupts, NMIs, and a softirq being served */
 
-struct pt_regs {
-    unsigned long orig_ax;
-} __attribute__((preserve_access_index));
-
 /*
  * The preemption count is a per-CPU variable, and many kernels give BPF no address for those. But
  * a task leads to its CPU's run queue, which is one too. Returns true if the count is out of reach.

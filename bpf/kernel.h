@@ -45,9 +45,18 @@ struct k_sigaction {
     struct sigaction sa;
 };
 
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+};
+
 struct signal_struct {
     int group_exit_code;
     atomic_t live;
+    struct sigpending shared_pending;
     unsigned int flags;
     struct list_head thread_head;
     unsigned long min_flt, maj_flt, maxrss;
@@ -59,14 +68,28 @@ struct super_block {
 
 struct inode {
     struct super_block *i_sb;
+    struct file_lock_context *i_flctx;
+    unsigned long i_ino;
     __s64 i_size;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct fs_struct {
+    struct path root;
 };
 
 struct file {
     struct inode *f_inode;
+    struct path f_path;
+    void *private_data;
 };
 
 struct fdtable {
+    unsigned int max_fds;
     struct file **fd;
 };
 
@@ -133,11 +156,20 @@ struct thread_info {
     unsigned long flags;
 };
 
+struct rq {
+    struct task_struct *curr;
+    __u64 clock;
+    int cpu;
+};
+
 struct cfs_rq {
     struct rq *rq;
+    struct task_group *tg;
+    int throttled, throttle_count;
 };
 
 struct sched_entity {
+    struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
     __u64 sum_exec_runtime;
 };
@@ -146,6 +178,11 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): the kernel's own name */
     unsigned int flags;
+    int on_cpu;
+    struct task_group *sched_task_group;
+    struct fs_struct *fs;
+    struct sigpending pending;
+    sigset_t blocked;
     struct seccomp seccomp;
     struct nsproxy *nsproxy;
     int *clear_child_tid;
@@ -165,6 +202,18 @@ struct task_struct {
     char comm[16];
 };
 
+#if defined(__TARGET_ARCH_x86)
+struct pt_regs {
+    unsigned long bp, dx, si, di, orig_ax, ip, sp;
+    __u16 cs;
+};
+#else
+struct pt_regs {
+    __u64 regs[31], sp, pc, pstate, orig_x0;
+    __s32 syscallno;
+};
+#endif
+
 #pragma clang attribute pop
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
@@ -181,6 +230,8 @@ struct task_struct {
 #define VM_UFFD_MISSING 0x200
 #define VM_UFFD_MINOR (1ULL << 37) /* in the kernels for which we ask */
 #define FUSE_SUPER_MAGIC 0x65735546
+#define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
 #define PF_IO_WORKER 0x10
 #define PF_USER_WORKER 0x4000
 #define MM_FILEPAGES 0

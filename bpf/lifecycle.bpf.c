@@ -42,6 +42,7 @@ int on_fork(const __u64 *ctx)
     __u64 now = bpf_ktime_get_ns();
 
     end_thread(child, now, true);
+    forget_serial(child);
     if (BPF_CORE_READ(child, group_leader) != child) {
         if (settings.fast && parent && is_raw_thread(child))
             parent->has_raw_thread = true;

@@ -11,6 +11,7 @@
 #define MAX_PROCESSES 32768
 #define MAX_BYSTANDERS 256
 #define COMM_SIZE 16
+#define MAX_SYSTEM_CALLS 512
 
 /* The first byte of a record is a marker kind from tracebpf.h, or one of these. */
 enum record_kind {
@@ -109,7 +110,8 @@ struct thread_record {
     __u64 gap_until;
     __u64 name[COMM_SIZE / 8];
     __u64 process_name[COMM_SIZE / 8];
-    __u64 is_seen_from_exec; /* its process was a target when it started its program */
+    __u32 is_seen_from_exec; /* its process was a target when it started its program */
+    __u32 is_unmarked;       /* it has fired no marker, and is followed for --stacks */
 };
 
 enum refusal {
@@ -178,6 +180,7 @@ struct traced_process {
     __u8 paused;
     __u8 wide;         /* served by file-wide links rather than links for its PID */
     __u8 announced;    /* the loader knows of it, and so is told of its exit */
+    __u8 has_unmarked; /* or it knows only of threads without markers */
     __u16 wait_status; /* as wait() will give it, or 0 if unknown */
 };
 
@@ -199,6 +202,8 @@ struct settings {
     __u32 sched, stacks;
     __u32 usdt;
     __u32 page_kb;
+    __u32 sample_period;        /* of --profile, in nanoseconds; or 0 */
+    __u32 copies_by_pieces;     /* see stack_copy.h */
     __u32 probes_share_lock;    /* see user_memory.h */
     __s32 preempt_count_offset; /* from a CPU's run queue, or 0; see interrupts.h */
     __u32 never;                /* see preemption.h */
@@ -222,10 +227,12 @@ struct shared {
     __u8 generation;
     __u32 costs[COST_COUNT]; /* as measured in the tracer */
     __u64 stack_threshold;   /* 0 without --stacks */
+    __u8 has_shared_locks;   /* a traced thread has waited for a lock that processes can share */
+    __u8 call_kinds[MAX_SYSTEM_CALLS]; /* an enum call_kind for each system call */
 
     __u64 lost __attribute__((aligned(64)));
     __u64 untracked; /* of `lost`, because the thread or process table was full */
-    __u64 switches_lost, unwatched_blocks;
+    __u64 switches_lost, unwatched_blocks, samples_lost;
     __u64 unfollowed;
     __u64 forks;
     __u64 cpu_changes; /* rises while a CPU comes online or goes offline */

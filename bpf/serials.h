@@ -3,8 +3,8 @@
  * A cache of each task's serial number, or of its having none. Without it, the scheduler's hooks
  * would spend half their time in the table of threads.
  *
- * Only the task itself fills or clears its entry, or its parent before it first runs, so no older
- * answer can overwrite a newer one.
+ * An entry is filled only as its task leaves or gets a CPU, so no older answer can overwrite a
+ * newer one. With --stacks, the loader empties the cache whenever there are new targets.
  */
 #ifndef BPF_SERIALS_H
 #define BPF_SERIALS_H

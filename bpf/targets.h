@@ -4,7 +4,7 @@
 #define BPF_TARGETS_H
 
 #include "bpf/kernel.h"
-#include "bpf/record.h"
+#include "bpf/sched_record.h"
 #include "bpf/serials.h"
 
 #define MAX_PID_LEVELS 33
@@ -56,6 +56,17 @@ struct {
     __uint(max_entries, OVERFLOW_SIZE);
 } overflow SEC(".maps");
 
+/*
+ * With --stacks, where each thread last blocked, by serial number. A stack is taken at every block,
+ * and sent only if that proves long. The loader enlarges this map.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, STACK_HEAD_SIZE + BLOCK_COPY_SIZE);
+} blocked SEC(".maps");
+
 /* The task's id in the tracer's PID namespace, or 0 if it cannot be seen from there. */
 static __noinline __u32 visible_id(struct task_struct *task)
 {
@@ -79,6 +90,16 @@ static __noinline __u32 visible_id(struct task_struct *task)
 static __always_inline __u32 visible_pid(struct task_struct *task)
 {
     return visible_id(BPF_CORE_READ(task, group_leader));
+}
+
+/* The task's id as it sees that itself. */
+static __always_inline __u32 innermost_id(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *number = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+                          (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
+
+    return BPF_CORE_READ(number, nr);
 }
 
 /* Changes at each exec, and is never 0. */
@@ -121,7 +142,26 @@ static __always_inline void count_untracked(void)
     __sync_fetch_and_add(&shared.untracked, 1);
 }
 
-/* The first marker of a thread decides whether it is traced. Untraced threads keep no state. */
+static __always_inline void describe_new_thread(struct traced_thread *fresh,
+                                                struct task_struct *task,
+                                                const struct traced_process *process, __u32 pid)
+{
+    __builtin_memset(fresh, 0, sizeof *fresh);
+    fresh->record.thread = next_serial();
+    fresh->record.process = process->serial;
+    fresh->record.pid = pid;
+    fresh->record.tid = visible_id(task);
+    fresh->record.born = BPF_CORE_READ(task, start_time);
+    fresh->record.is_seen_from_exec = process->image != 0;
+    fresh->record.scheduled = shared.sched;
+    fresh->record.cpu = bpf_get_smp_processor_id();
+    fresh->stale = true;
+}
+
+/*
+ * The first marker of a thread decides whether its markers are traced. Untraced threads keep no
+ * state.
+ */
 static __noinline struct traced_thread *
 add_thread(struct task_struct *task, struct traced_process *process, __u32 pid, __u64 cookie_bits)
 {
@@ -141,23 +181,21 @@ add_thread(struct task_struct *task, struct traced_process *process, __u32 pid, 
     process->announced = true;
     process->exec_id = exec_id_of(task);
 
-    __builtin_memset(&fresh, 0, sizeof fresh);
-    fresh.record.thread = next_serial();
-    fresh.record.process = process->serial;
-    fresh.record.pid = pid;
-    fresh.record.tid = visible_id(task);
-    fresh.record.born = BPF_CORE_READ(task, start_time);
-    fresh.record.is_seen_from_exec = process->image != 0;
+    describe_new_thread(&fresh, task, process, pid);
     fresh.cost = fresh.exact_cost = shared.costs[COST_MARKER];
     fresh.generation = shared.generation;
-    fresh.record.scheduled = shared.sched;
-    fresh.record.cpu = bpf_get_smp_processor_id();
     fresh.epoch = shared.epoch - 1;
     fresh.exec_id = exec_id_of(task);
     fresh.wide = process->wide;
-    fresh.stale = true;
-    if (bpf_map_update_elem(&threads, &key, &fresh, BPF_ANY))
-        count_untracked();
+    if (bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST)) {
+        /* With --stacks, it may have been followed before this marker. */
+        const struct traced_thread *unmarked = bpf_map_lookup_elem(&threads, &key);
+
+        if (unmarked)
+            fresh.record.thread = unmarked->record.thread;
+        if (!unmarked || bpf_map_update_elem(&threads, &key, &fresh, BPF_ANY))
+            count_untracked();
+    }
     forget_serial(task);
     return bpf_map_lookup_elem(&threads, &key);
 }
@@ -234,6 +272,29 @@ static __noinline bool send_thread(struct traced_thread *thread, struct task_str
     thread->record.gap_from = 0;
     thread->stale = false;
     return true;
+}
+
+/*
+ * With --stacks every thread of a target is followed, since any may hold a lock. Its `exec_id` is
+ * 0, which sends a first marker to add_thread().
+ */
+static __noinline struct traced_thread *
+add_unmarked_thread(struct task_struct *task, struct traced_process *process, __u32 pid, __u64 now)
+{
+    struct traced_thread fresh;
+    struct traced_thread *thread;
+    __u64 key = (__u64)task;
+
+    describe_new_thread(&fresh, task, process, pid);
+    fresh.record.is_unmarked = true;
+    fresh.record.paused = process->paused;
+    process->has_unmarked = true;
+
+    bool is_new = !bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST);
+    thread = bpf_map_lookup_elem(&threads, &key);
+    if (thread && is_new)
+        send_thread(thread, task, RECORD_THREAD, now);
+    return thread;
 }
 
 #endif

@@ -12,6 +12,8 @@
 #include "bpf/usdt.bpf.c"
 #include "bpf/sched.bpf.c"
 #include "bpf/tick.bpf.c"
+#include "bpf/profile.bpf.c"
+#include "bpf/scan.bpf.c"
 /* clang-format on */
 /* NOLINTEND(bugprone-suspicious-include) */
 

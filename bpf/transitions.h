@@ -31,6 +31,8 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
     thread->record.time = now;
     thread->record.is_late = is_late;
     send_exit(&thread->record);
+    if (settings.stacks)
+        bpf_map_delete_elem(&blocked, &thread->record.thread);
     bpf_map_delete_elem(&threads, &key);
     forget_serial(task);
 }
@@ -44,9 +46,9 @@ static __noinline void end_process(const struct traced_process *process, __u32 p
     struct thread_record record = {.kind = RECORD_PROCESS_EXIT,
                                    .process = process->serial,
                                    .pid = pid,
-                                   .wait_status = process->wait_status,
+                                   .wait_status = process->announced ? process->wait_status : 0,
                                    .time = now};
-    bool announced = process->announced;
+    bool announced = process->announced || process->has_unmarked;
 
     if (bpf_map_delete_elem(&processes, &pid))
         return;
@@ -84,7 +86,7 @@ static __noinline bool note_exec(struct traced_process *process, __u32 pid, __u6
         return true;
     if (!send_thread(thread, task, RECORD_EXEC, now))
         widen_gap(thread, now, now);
-    thread->exec_id = exec_id_of(task);
+    thread->exec_id = thread->record.is_unmarked ? 0 : exec_id_of(task);
     thread->asked_at = 0;
     thread->record.tid = pid; /* A thread that execs takes over the main thread's id. */
     thread->stale = true;
@@ -104,7 +106,7 @@ static __always_inline struct traced_process *current_process(__u32 pid)
     return process;
 }
 
-/* For a marker whose thread has no state, or has called exec since its last one. */
+/* For a thread's first marker, or its first since an exec. */
 static __noinline struct traced_thread *admit_thread(struct task_struct *task, __u64 cookie_bits)
 {
     __u32 pid = visible_pid(task);
@@ -112,7 +114,8 @@ static __noinline struct traced_thread *admit_thread(struct task_struct *task, _
     __u64 key = (__u64)task;
     struct traced_thread *thread = process ? bpf_map_lookup_elem(&threads, &key) : NULL;
 
-    return thread ? thread : add_thread(task, process, pid, cookie_bits);
+    return thread && !thread->record.is_unmarked ? thread
+                                                 : add_thread(task, process, pid, cookie_bits);
 }
 
 #endif

@@ -47,14 +47,20 @@ static void compute(long microseconds)
         continue;
 }
 
-/* Holds the cache's lock through slow I/O. */
-static void *flush_cache(void *unused)
+/* Holds the cache's lock through slow I/O, for which a sleep stands in. */
+__attribute__((noinline)) static void flush_cache(void)
 {
-    prctl(PR_SET_NAME, "flusher");
-    usleep(500000);
+    TRACEBPF_SCOPE("flush");
     pthread_mutex_lock(&cache_lock);
     usleep(40000);
     pthread_mutex_unlock(&cache_lock);
+}
+
+static void *run_flusher(void *unused)
+{
+    prctl(PR_SET_NAME, "flusher");
+    usleep(500000);
+    flush_cache();
     return unused;
 }
 
@@ -73,7 +79,7 @@ static void *hog_cpu(void *unused)
 }
 
 static const struct fault faults[] = {
-    {"lock", .neighbour = flush_cache, .shares_cache = true, .requests = 200},
+    {"lock", .neighbour = run_flusher, .shares_cache = true, .requests = 200},
     {"hog", .neighbour = hog_cpu, .has_one_cpu = true, .never_misses = true, .requests = 200},
     {"huge", .never_misses = true, .requests = 200, .unlucky = 107, .is_poster = true},
     {"slow-encode", .extra_encode_us = 1800},

@@ -64,6 +64,7 @@ static void group_by_largest_cell(struct evidence *evidence, const struct explan
         if (largest && sample->rank == RANK_TAIL) {
             largest->leads += sample->weight;
         } else if (largest && most >= (double)explanation->typical.mean) {
+            evidence->samples.list[sample - evidence->samples.list].slow_in = largest;
             largest->others += sample->weight;
             largest->others_excess += sample->weight * sample->scale * most;
             largest->others_time += sample->weight * sample->scale * (double)sample->pick.busy;
@@ -111,7 +112,7 @@ static void move_up(struct evidence *evidence, struct cell *cell)
     outer->moved_in += listed_time(cell);
     outer->leads += cell->leads;
     cell->moved_in = -cell->excess;
-    cell->is_moved = true;
+    cell->moved_to = outer;
 }
 
 /* From the inside out, so that many small cells can add up to one that is listed. */
@@ -126,7 +127,7 @@ static void merge_small_cells(struct evidence *evidence, double least)
     }
     for (uint32_t depth = deepest; depth; depth--) {
         TABLE_EACH (&evidence->cells, struct cell, cell) {
-            if (cell->cause.path->depth == depth && !cell->is_moved &&
+            if (cell->cause.path->depth == depth && !cell->moved_to &&
                 fabs(listed_time(cell)) < least)
                 move_up(evidence, cell);
         }
@@ -140,6 +141,12 @@ static int compare_causes(const void *left, const void *right)
     return (a->ns < b->ns) - (a->ns > b->ns);
 }
 
+void causes_sort(struct explanation *explanation)
+{
+    qsort(explanation->causes, explanation->cause_count, sizeof *explanation->causes,
+          compare_causes);
+}
+
 static void list_causes(struct evidence *evidence, struct explanation *explanation)
 {
     int64_t left = (int64_t)(explanation->tail.mean - explanation->typical.mean);
@@ -147,7 +154,7 @@ static void list_causes(struct evidence *evidence, struct explanation *explanati
     size_t largest = 0;
 
     TABLE_EACH (&evidence->cells, const struct cell, cell) {
-        int64_t ns = cell->is_moved ? 0 : llround(listed_time(cell));
+        int64_t ns = cell->moved_to ? 0 : llround(listed_time(cell));
         struct tail_cause *cause =
             ns ? ARRAY_PUSH(explanation->causes, explanation->cause_count) : NULL;
 
@@ -166,8 +173,7 @@ static void list_causes(struct evidence *evidence, struct explanation *explanati
         return;
     /* Rounding, and the nanoseconds by which markers are nudged. */
     explanation->causes[largest].ns += left;
-    qsort(explanation->causes, explanation->cause_count, sizeof *explanation->causes,
-          compare_causes);
+    causes_sort(explanation);
 }
 
 void causes_find(struct evidence *evidence, struct explanation *explanation)
@@ -279,7 +285,9 @@ bool causes_are_real(struct evidence *evidence, const struct explanation *explan
 
     evidence->store->error = times ? evidence->store->error : -ENOMEM;
     TABLE_EACH (&evidence->cells, const struct cell, cell) {
-        starved += cell->cause.state == TIME_RUNNABLE ? cell->excess : 0;
+        starved += cell->cause.state == TIME_RUNNABLE || cell->cause.state == TIME_THROTTLED
+                       ? cell->excess
+                       : 0;
         queued += cell->cause.state == TIME_QUEUED ? cell->excess : 0;
         has_outlier =
             has_outlier || (times && cell->excess >= TESTED_SHARE * (tail - typical) &&

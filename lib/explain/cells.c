@@ -15,7 +15,6 @@
 struct gathering {
     struct evidence *evidence;
     struct span_sample *sample;
-    const struct name_path *root;
     struct cell *touched;
     uint64_t idle;
     size_t first_fact;
@@ -23,11 +22,17 @@ struct gathering {
     const struct named_thread *last_thread;
 };
 
-struct cell *evidence_cell(struct evidence *evidence, const struct tail_cause *key)
+static struct cell *get_cell(struct evidence *evidence, const struct tail_cause *key, size_t limit)
 {
     const uintptr_t words[] = {(uintptr_t)key->path, (uintptr_t)key->from, (uintptr_t)key->to,
                                key->state};
-    struct cell *cell = table_get(&evidence->cells, SIZE_MAX, sizeof *cell, words, sizeof words);
+
+    return table_get(&evidence->cells, limit, sizeof(struct cell), words, sizeof words);
+}
+
+struct cell *evidence_cell(struct evidence *evidence, const struct tail_cause *key)
+{
+    struct cell *cell = get_cell(evidence, key, SIZE_MAX);
 
     if (!cell)
         evidence->store->error = -ENOMEM;
@@ -36,31 +41,37 @@ struct cell *evidence_cell(struct evidence *evidence, const struct tail_cause *k
     return cell;
 }
 
-/* A vote by time, which a function that has over half of it always wins. */
-static void vote(struct cell *cell, const struct name *function, uint64_t time)
+static struct tail_cause key_of(const struct piece *piece, enum time_state state, bool is_pooled)
 {
-    cell->votes += function == cell->cause.function ? (int64_t)time : -(int64_t)time;
-    if (cell->votes < 0) {
-        cell->cause.function = function;
-        cell->votes = -cell->votes;
+    struct tail_cause key = {piece->path, .state = state};
+
+    /* Our overhead is no span's fault, and a quota runs out in whichever happens to be open. */
+    is_pooled |= state == TIME_OVERHEAD || state == TIME_THROTTLED;
+    while (is_pooled && key.path->parent)
+        key.path = key.path->parent;
+    if (state == TIME_QUEUED && !is_pooled) {
+        key.from = piece->from;
+        key.to = piece->to;
     }
+    return key;
+}
+
+struct cell *evidence_find_cell(struct evidence *evidence, const struct piece *piece,
+                                enum time_state state)
+{
+    struct tail_cause key = key_of(piece, state, false);
+
+    return get_cell(evidence, &key, 0);
 }
 
 static void add_time(struct gathering *gathering, const struct piece *piece, enum time_state state)
 {
     struct evidence *evidence = gathering->evidence;
-    bool is_full =
-        table_count(&evidence->cells) >= MAX_CELLS || evidence->share_count >= MAX_SHARES;
-    /* Our overhead is no span's fault. */
-    struct tail_cause key = {state == TIME_OVERHEAD || is_full ? gathering->root : piece->path,
-                             .state = state};
-
-    if (state == TIME_QUEUED && !is_full) {
-        key.from = piece->from;
-        key.to = piece->to;
-    }
-
+    struct tail_cause key =
+        key_of(piece, state,
+               table_count(&evidence->cells) >= MAX_CELLS || evidence->share_count >= MAX_SHARES);
     struct cell *cell = evidence_cell(evidence, &key);
+
     if (!cell)
         return;
     if (!cell->time) {
@@ -69,8 +80,6 @@ static void add_time(struct gathering *gathering, const struct piece *piece, enu
     }
     cell->time += piece->own[state];
     cell->spans += piece->is_span && key.path == piece->path;
-    if (state == TIME_BLOCKED && gathering->sample->rank == RANK_TAIL)
-        vote(cell, piece->function, piece->own[state]);
 }
 
 static void add_fact(struct gathering *gathering, struct sample_fact fact)
@@ -159,8 +168,7 @@ void evidence_add(struct evidence *evidence, struct walk *walk, struct span_samp
 {
     struct store *store = evidence->store;
     struct node root = store_node(store, sample->node);
-    struct gathering gathering = {evidence, sample, path_below(store->findings, NULL, root.name),
-                                  .first_fact = evidence->fact_count};
+    struct gathering gathering = {evidence, sample, .first_fact = evidence->fact_count};
 
     add_arguments(&gathering, &root, UINT64_MAX);
     add_thread(&gathering, root.thread, UINT64_MAX);

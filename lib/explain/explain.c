@@ -1,5 +1,5 @@
 /* Chooses what to explain, and runs the steps that state.h lists. */
-#include "lib/explain/state.h"
+#include "lib/explain/culprits.h"
 
 #include <errno.h>
 #include <math.h>
@@ -194,6 +194,7 @@ static void compare(struct job *job, struct inquiry *inquiry, struct explanation
             explanation->widest = explanation->causes[0];
         explanation->cause_count = explanation->mark_count = explanation->also_slow.count = 0;
     }
+    causes_blame(evidence, &job->walk, explanation);
 }
 
 static int examine(struct job *job, struct inquiry *inquiry, struct explanation *explanation)
@@ -317,21 +318,23 @@ static void keep_the_telling(struct job *job)
     findings->count = kept;
 }
 
-static int read_into(struct job *job, const struct filter *filter, struct sink sink)
+static int read_into(struct job *job, const struct filter *filter, const struct sink *sinks,
+                     size_t count)
 {
     return job->question->read(
         job->question->context,
-        &(struct pipeline_setup){filter, &sink, .sink_count = 1,
+        &(struct pipeline_setup){filter, sinks, .sink_count = count,
                                  .needs_only_totals = filter != job->question->filter});
 }
 
 static int take_survey(struct job *job)
 {
-    int error = read_into(job, job->question->filter, survey_sink(&job->survey));
+    struct sink sink = survey_sink(&job->survey);
+    int error = read_into(job, job->question->filter, &sink, 1);
 
     if (!error && job->survey.has_overflowed && job->survey.wanted_count) {
         survey_restart(&job->survey);
-        error = read_into(job, job->question->filter, survey_sink(&job->survey));
+        error = read_into(job, job->question->filter, &sink, 1);
     }
     if (!error && !*job->findings->problem.text)
         choose_subjects(job);
@@ -383,7 +386,9 @@ static int run(struct job *job)
         return error;
     if (!prepare(job))
         return observer_out_of_memory(job->question->observer);
-    error = read_into(job, &filter, store_sink(&job->store));
+
+    struct sink sinks[] = {details_sink(&job->store), store_sink(&job->store)};
+    error = read_into(job, &filter, sinks, COUNT_OF(sinks));
     for (size_t i = 0; i < job->count && !error; i++)
         error = examine(job, &job->inquiries[i], &job->findings->list[i]);
     if (!error && !store_error(&job->store))
@@ -434,4 +439,9 @@ void findings_free(struct findings *findings)
     table_free(&findings->names);
     table_free(&findings->paths);
     table_free(&findings->threads);
+    table_free(&findings->detail_names);
+    table_free(&findings->call_paths);
+    deadlocks_clear(&findings->deadlocks);
+    for (struct culprit *culprit; (culprit = findings->culprits); free(culprit))
+        findings->culprits = culprit->next_owned;
 }

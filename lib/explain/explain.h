@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/pipeline/pipeline.h"
+#include "lib/stats/stats.h"
 
 #define MAX_MARKS 5
 #define MIN_TAIL_PERCENTILE 750000 /* or the tail would reach the typical instances */
@@ -14,7 +15,8 @@ enum time_state {
     TIME_OVERHEAD,
     TIME_UNKNOWN,
     TIME_QUEUED,
-    TIME_IDLE, /* which is never a cause */
+    TIME_THROTTLED, /* which is taken out of TIME_RUNNABLE */
+    TIME_IDLE,      /* which is never a cause */
     TIME_STATES,
 };
 
@@ -34,11 +36,53 @@ struct name_path {
     uint32_t depth; /* from 0 */
 };
 
+enum blame_kind {
+    BLAME_UNKNOWN,
+    BLAME_CODE, /* that ran on a CPU */
+    BLAME_WAIT,
+    BLAME_STALL,
+};
+
+/* What a thread was doing at one moment, and for whom it waited. Any name may be NULL. */
+struct blame {
+    enum blame_kind kind;
+    enum stall_kind stall;
+    const struct name *function; /* the innermost of the program's own */
+    const struct name *call;     /* what that had called: a system call, or else a library */
+    const struct name *on;
+    const struct name_path
+        *callers; /* of a sample: the program's own functions, up to `function` */
+    /* The thread that held the lock or the CPU, or ended the wait. */
+    const struct name *by, *by_process;
+    const struct name *in;                            /* its span */
+    const struct name *statement, *earlier_statement; /* its SQL, running or last run */
+    const struct name *release;                       /* its frames as it let go */
+    uint32_t pid, tid;
+    uint32_t is_lock, is_in_other_process; /* as words, which leave no padding in a key */
+};
+
+#define MAX_HOT_FUNCTIONS 3
+
+/* What most moments of a cause have in common. */
+struct culprit {
+    struct culprit *next_owned; /* by the findings */
+    struct blame blame;
+    uint32_t other_objects, other_threads; /* beside its `on` and `by`, which are then examples */
+    const struct culprit *holder;          /* what `by` was doing meanwhile, or NULL */
+    bool is_partial;                       /* as a `holder`: for most of the time, but not all */
+    /* For code: what runs more than in typical instances, and a function that calls most of it. */
+    struct hot_function {
+        const struct name *name;
+        double share;
+    } hot[MAX_HOT_FUNCTIONS];
+    const struct name *hot_caller;
+};
+
 struct tail_cause {
     const struct name_path *path;
     const struct name *from, *to; /* the spans at the ends of a queue, where known */
     enum time_state state;
-    const struct name *function; /* where it blocked, if known */
+    const struct culprit *culprit; /* or NULL */
     int64_t ns;
     double tail_spans, typical_spans; /* how many an instance has, on average */
     uint64_t leads;                   /* in how many slow instances it is the largest cause */
@@ -72,11 +116,12 @@ struct named_thread {
 /* One or more neighbouring spans on an instance's critical path, or a stretch in no span. */
 struct step {
     const struct name_path *path; /* NULL if it stands for spans of several names */
-    const struct name *from, *to, *function;
-    const struct named_thread *thread; /* NULL for a queue */
-    struct argument *arguments;        /* with the text first; may be NULL */
-    uint64_t start, duration;          /* from the instance's begin */
-    uint64_t times[TIME_STATES];       /* of what the steps inside it leave */
+    const struct name *from, *to;
+    const struct named_thread *thread;           /* NULL for a queue */
+    struct argument *arguments;                  /* with the text first; may be NULL */
+    uint64_t start, duration;                    /* from the instance's begin */
+    uint64_t times[TIME_STATES];                 /* of what the steps inside it leave */
+    const struct culprit *culprits[TIME_STATES]; /* each may be NULL */
     uint64_t spans;
     uint32_t depth; /* from 0 */
     bool is_minor;
@@ -137,8 +182,19 @@ struct findings {
     uint64_t from, until;
     bool has_unchosen; /* past a cap */
 
+    /* Of the whole trace. */
+    struct stall_sites stalls;
+    struct deadlocks deadlocks;
+
     struct table names, paths, threads;
+    struct table detail_names, call_paths;
+    struct culprit *culprits;
 };
+
+static inline bool findings_are_any(const struct findings *findings)
+{
+    return findings->count || findings->deadlocks.count;
+}
 
 struct question {
     const struct filter *filter; /* whose `slowest` is 0 unless the user gave it */

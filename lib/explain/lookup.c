@@ -57,6 +57,24 @@ uint32_t store_first_link(struct store *store, uint64_t group, uint64_t time)
                   (struct position){group, time});
 }
 
+struct detail store_detail(struct store *store, uint32_t index)
+{
+    struct detail detail = {0};
+
+    if (index < store->detail_count)
+        paged_read(&store->details, index * sizeof detail, &detail, sizeof detail);
+    return detail;
+}
+
+uint32_t store_first_detail(struct store *store, uint64_t group, uint64_t time)
+{
+    uint32_t next = search(&store->details, sizeof(struct detail), store->detail_count,
+                           (struct position){group, time});
+    struct detail before = store_detail(store, next - 1);
+
+    return next - (before.group == group && before.end > time);
+}
+
 uint32_t store_find_pick(struct store *store, const struct pick *pick, const struct name *name)
 {
     const uint32_t key[] = {pick->pid, pick->tid};

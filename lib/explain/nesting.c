@@ -12,7 +12,6 @@ struct open_nodes {
     struct {
         struct node node;
         uint32_t index;
-        uint64_t longest_wait;
     } open[MAX_NESTING];
     size_t depth;
 };
@@ -58,11 +57,7 @@ static void place_node(struct store *store, struct open_nodes *nesting, struct n
 
     __typeof__(&nesting->open[0]) parent =
         nesting->depth ? &nesting->open[nesting->depth - 1] : NULL;
-    if (node.kind == NODE_WAIT && parent && node.end - node.begin > parent->longest_wait) {
-        parent->longest_wait = node.end - node.begin;
-        parent->node.function = node.name;
-    }
-    if (node.kind == NODE_WAIT || nesting->depth == COUNT_OF(nesting->open))
+    if (nesting->depth == COUNT_OF(nesting->open))
         return;
     if (node.kind < NODE_ASYNC) {
         extend_visits(nesting, &node);
@@ -72,7 +67,6 @@ static void place_node(struct store *store, struct open_nodes *nesting, struct n
         node.own_length = node.end - node.begin;
         memcpy(node.own, node.times, sizeof node.own);
         nesting->open[nesting->depth].node = node;
-        nesting->open[nesting->depth].longest_wait = 0;
         nesting->open[nesting->depth++].index = store->node_count;
     }
     paged_append(&store->nodes, &node, sizeof node);
@@ -90,7 +84,10 @@ void store_nest(void *state, UNUSED const struct report *report)
            (status = sorter_next(store->sorter, &record)) > 0) {
         struct node node = {0};
 
-        if (record.key.word[0] >= link_group(0, 0)) {
+        if (record.key.word[0] >= detail_group(0, 0)) {
+            paged_append(&store->details, record.data, record.size);
+            store->error = ++store->detail_count == NONE ? -EFBIG : store->error;
+        } else if (record.key.word[0] >= link_group(0, 0)) {
             paged_append(&store->links, record.data, record.size);
             store->error = ++store->link_count == NONE ? -EFBIG : store->error;
         } else {

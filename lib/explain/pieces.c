@@ -91,13 +91,66 @@ static bool is_child(const struct node *node, uint64_t group, uint32_t parent, u
     return node->group == group && node->parent == parent && node->begin < until;
 }
 
+void piece_each_detail(struct store *store, const struct piece *piece, enum detail_kind kind,
+                       void (*visit)(void *context, const struct detail *detail), void *context)
+{
+    if (!piece->thread || !store->detail_count)
+        return;
+
+    uint64_t group = detail_group(kind, piece->thread->number);
+    uint32_t next_child = piece->first_child;
+    for (uint64_t from = piece->begin; from < piece->end;) {
+        uint32_t at = store_first_detail(store, group, from);
+        struct detail detail = store_detail(store, at);
+        struct node child = {.begin = piece->end, .end = piece->end};
+
+        if (detail.group != group || detail.begin >= piece->end)
+            return;
+        /* The children that end before that detail matter no more. */
+        for (; piece->is_span && next_child < piece->node->after; from = later(from, child.end)) {
+            child = store_node(store, next_child);
+            next_child = child.after;
+            if (child.end > detail.begin)
+                break;
+        }
+        if (child.end <= from)
+            child.begin = child.end = piece->end;
+
+        uint64_t until = earlier(child.begin, piece->end);
+        for (; detail.group == group && detail.begin < until; detail = store_detail(store, ++at)) {
+            uint64_t length = detail.end - detail.begin;
+
+            detail.begin = later(detail.begin, from);
+            detail.end = earlier(detail.end, until);
+            if (detail.begin >= detail.end)
+                continue;
+            detail.time = part_of(detail.time, detail.end - detail.begin, length);
+            visit(context, &detail);
+        }
+        from = child.end;
+    }
+}
+
+static void move_throttled(void *context, const struct detail *detail)
+{
+    uint64_t *own = context;
+
+    if (detail->blame.stall == STALL_THROTTLED)
+        own[TIME_THROTTLED] += take(&own[TIME_RUNNABLE], detail->time);
+}
+
+static void split_runnable(struct store *store, struct piece *piece)
+{
+    if (store->has_throttling && piece->own[TIME_RUNNABLE])
+        piece_each_detail(store, piece, DETAIL_STALL, move_throttled, piece->own);
+}
+
 static void visit_span(struct traversal *traversal, uint32_t index, const struct node *node,
                        struct piece outer)
 {
     struct store *store = traversal->walk->store;
     struct piece piece = {.path = path_below(store->findings, outer.path, node->name),
                           .node = node,
-                          .function = node->function,
                           .thread = node->thread,
                           .begin = later(node->begin, outer.begin),
                           .end = earlier(node->end, outer.end),
@@ -114,7 +167,9 @@ static void visit_span(struct traversal *traversal, uint32_t index, const struct
                                            is_child(&child, node->group, index, piece.end));
          at = child.after)
         take(&time, earlier(child.end, piece.end) - later(child.begin, piece.begin));
+    piece.first_child = first;
     split_time(traversal, node, time, piece.own);
+    split_runnable(store, &piece);
     traversal->visit(traversal->context, &piece);
     piece.depth++;
     for (uint32_t at = first; at < node->after && (child = store_node(store, at),
@@ -136,8 +191,8 @@ static void visit_between(struct traversal *traversal, const struct node *around
         return;
     if (around) {
         piece.thread = around->thread;
-        piece.function = around->function;
         split_time(traversal, around, piece.end - piece.begin, piece.own);
+        split_runnable(traversal->walk->store, &piece);
     } else {
         piece.own[state_of_gap(traversal)] = piece.end - piece.begin;
     }

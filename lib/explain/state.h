@@ -11,6 +11,7 @@
  *                    cells.c     its time by path and state, and its arguments
  *                    steps.c     or the same in order, for people
  *   for each name    causes.c, marks.c
+ *   for each cause   culprits.h  who or what it was
  */
 #pragma once
 
@@ -104,6 +105,7 @@ struct span_sample {
     uint32_t node;   /* in the store */
     uint32_t number; /* which stays as the samples are sorted */
     size_t first_share, share_count;
+    const struct cell *slow_in; /* outside the tail: where it is slow all the same, or NULL */
 };
 
 struct span_samples {
@@ -127,7 +129,6 @@ struct population samples_population(const struct span_samples *samples, enum ra
 enum node_kind {
     NODE_STACK,
     NODE_VISIT, /* in which its thread worked for an async span, whose name it has */
-    NODE_WAIT,  /* which only gives the span around it a function */
     NODE_ASYNC,
     NODE_SUSPENDED,
 };
@@ -158,7 +159,6 @@ struct node {
     union {
         struct {
             uint32_t parent, after; /* the second is the first node that is not inside it */
-            const struct name *function;
             uint64_t own_length, own[TIME_UNKNOWN];
         };
         struct {
@@ -202,8 +202,11 @@ struct store {
     struct time_window *windows;
     size_t window_count, last_window;
     struct sorter *sorter;
-    struct paged nodes, links, arguments;
-    uint32_t node_count, link_count;
+    struct paged nodes, links, arguments, details;
+    uint32_t node_count, link_count, detail_count;
+    size_t detail_name_bytes;
+    bool has_throttling;
+    struct table last_statements; /* by thread: see details.c */
     struct {
         uint64_t key;
         struct name *name;
@@ -225,10 +228,14 @@ void store_free(struct store *store);
 /* With no memory left, or past the cap on names, a name that stands for all others. */
 struct name *store_name(struct store *store, struct text text, struct text group, bool is_async);
 
+/* For the other sinks of the second reading. The second gives NULL if there are too many. */
+bool store_keeps(struct store *store, uint64_t begin, uint64_t end);
+struct named_thread *store_thread(struct store *store, uint32_t pid, uint32_t tid);
+
 /* Returns 0, or the first negative errno. */
 static inline int store_error(const struct store *store)
 {
-    return store->error ?: store->nodes.error ?: store->links.error ?: store->arguments.error;
+    return store->error ?: store->nodes.error ?: store->links.error ?: store->arguments.error ?: store->details.error;
 }
 
 static inline uint64_t node_group(const struct named_thread *thread, bool is_async)
@@ -241,6 +248,30 @@ static inline uint64_t link_group(enum link_kind kind, uint64_t key)
     return (uint64_t)(kind + 1) << 60 | (key & ((UINT64_C(1) << 60) - 1));
 }
 
+/* details.c: what the scheduler and the samples say of each thread. */
+
+/* Those of one kind on one thread do not overlap. */
+enum detail_kind {
+    DETAIL_WAIT, /* or the part of one that had one holder */
+    DETAIL_STALL,
+    DETAIL_SAMPLE,
+    DETAIL_STATEMENT,
+};
+
+struct detail {
+    uint64_t group, begin, end;
+    uint64_t time; /* that it stands for, which need not be its length */
+    struct blame blame;
+};
+
+static inline uint64_t detail_group(enum detail_kind kind, uint32_t thread_number)
+{
+    return link_group(LINK_OWNED + 1 + kind, thread_number);
+}
+
+/* It goes before the store's own sink, which sorts what both have added. */
+struct sink details_sink(struct store *store);
+
 /* nesting.c: the `finish` of the sink. */
 void store_nest(void *state, const struct report *report);
 
@@ -252,6 +283,9 @@ struct link store_link(struct store *store, uint32_t index);
 /* The index of the first at or after the position. */
 uint32_t store_first_node(struct store *store, uint64_t group, uint64_t time);
 uint32_t store_first_link(struct store *store, uint64_t group, uint64_t time);
+struct detail store_detail(struct store *store, uint32_t index);
+/* The index of the first that ends after the time. */
+uint32_t store_first_detail(struct store *store, uint64_t group, uint64_t time);
 uint32_t store_find_pick(struct store *store, const struct pick *pick, const struct name *name);
 bool store_has_losses(const struct store *store, uint64_t time);
 
@@ -350,17 +384,21 @@ void path_find(struct walk *walk);
 struct piece {
     const struct name_path *path;
     const struct node *node; /* NULL for such a stretch, unless it is an async span's */
-    const struct name *from, *to, *function;
+    const struct name *from, *to;
     const struct named_thread *thread; /* NULL for a queue */
     uint64_t begin, end;
     uint64_t own[TIME_STATES]; /* what the pieces inside it leave */
     uint32_t depth;
+    uint32_t first_child; /* of a span: as from store_child_at() */
     bool is_span;
 };
 
 /* In order of time, outer ones first. */
 void pieces_visit(struct walk *walk, void (*visit)(void *context, const struct piece *piece),
                   void *context);
+/* Visits the details that lie in the piece's own time, each cut to that. */
+void piece_each_detail(struct store *store, const struct piece *piece, enum detail_kind kind,
+                       void (*visit)(void *context, const struct detail *detail), void *context);
 const struct name_path *path_below(struct findings *findings, const struct name_path *parent,
                                    const struct name *name);
 
@@ -373,10 +411,9 @@ void steps_list(struct walk *walk, struct instance *instance);
 struct cell {
     struct table_node node;
     struct tail_cause cause;
-    int64_t votes; /* for its function */
     /* For causes.c. */
     double typical, excess, moved_in, leads, others, others_time, others_excess;
-    bool is_moved;
+    struct cell *moved_to; /* or NULL */
     /* Of the present sample. */
     uint64_t time, spans;
     struct cell *next_touched;
@@ -415,6 +452,9 @@ struct evidence {
 void evidence_add(struct evidence *evidence, struct walk *walk, struct span_sample *sample);
 /* NULL for lack of memory. */
 struct cell *evidence_cell(struct evidence *evidence, const struct tail_cause *key);
+/* The cell that has the piece's time in that state, or NULL. */
+struct cell *evidence_find_cell(struct evidence *evidence, const struct piece *piece,
+                                enum time_state state);
 /* Frees all but the samples. */
 void evidence_trim(struct evidence *evidence);
 void evidence_free(struct evidence *evidence);
@@ -424,6 +464,7 @@ bool marks_find(struct evidence *evidence, struct explanation *explanation);
 
 /* causes.c */
 void causes_find(struct evidence *evidence, struct explanation *explanation);
+void causes_sort(struct explanation *explanation);
 /* After causes_find(): whether the tail is more than the upper end of the usual spread. */
 bool causes_are_real(struct evidence *evidence, const struct explanation *explanation,
                      bool is_marked);

@@ -1,5 +1,5 @@
 /* One instance's critical path as a list that fits a screen or two. */
-#include "lib/explain/state.h"
+#include "lib/explain/culprits.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,13 +14,32 @@ struct step_list {
     uint64_t begin;
     uint32_t telling;
     uint32_t hidden_below; /* deeper pieces only add their times to the last step */
+    struct tally tally;
 };
 
-static void add_times(struct step *step, const struct piece *piece)
+static uint64_t account_of(const struct step *step, enum time_state state)
 {
-    for (enum time_state state = 0; state < TIME_STATES; state++)
+    return (step->start * (MAX_STEP_DEPTH + 1) + step->depth) * TIME_STATES + state;
+}
+
+static void add_times(struct step_list *listing, struct step *step, const struct piece *piece)
+{
+    for (enum time_state state = 0; state < TIME_STATES; state++) {
         step->times[state] += piece->own[state];
-    step->function = step->function ?: piece->function;
+        if (piece->own[state])
+            tally_add(&listing->tally, account_of(step, state), piece, state, 1);
+    }
+}
+
+static void find_culprits(struct step_list *listing, struct step *step)
+{
+    for (enum time_state state = 0; state < TIME_STATES; state++) {
+        double time;
+        const struct culprit *culprit = culprit_take(
+            listing->store, tally_suspects(&listing->tally, account_of(step, state)), &time);
+
+        step->culprits[state] = 2 * time > (double)step->times[state] ? culprit : NULL;
+    }
 }
 
 /* As the turns of a loop are. */
@@ -80,7 +99,7 @@ static void add_piece(void *context, const struct piece *piece)
 
     instance->idle += piece->own[TIME_IDLE];
     if (piece->depth > listing->hidden_below && instance->step_count) {
-        add_times(&instance->steps[instance->step_count - 1], piece);
+        add_times(listing, &instance->steps[instance->step_count - 1], piece);
         return;
     }
 
@@ -94,7 +113,7 @@ static void add_piece(void *context, const struct piece *piece)
         added->arguments = store_copy_arguments(listing->store, arguments);
     }
     if (added)
-        add_times(added, piece);
+        add_times(listing, added, piece);
     else
         listing->store->error = -ENOMEM;
 }
@@ -102,7 +121,8 @@ static void add_piece(void *context, const struct piece *piece)
 void steps_list(struct walk *walk, struct instance *instance)
 {
     struct node root = store_node(walk->store, walk->legs[0].node);
-    struct step_list listing = {walk->store, instance, root.begin, .hidden_below = MAX_STEP_DEPTH};
+    struct step_list listing = {walk->store, instance, root.begin, .hidden_below = MAX_STEP_DEPTH,
+                                .tally.store = walk->store};
     size_t kept = 0;
 
     instance->thread = root.thread;
@@ -117,4 +137,7 @@ void steps_list(struct walk *walk, struct instance *instance)
             instance->steps[kept++] = instance->steps[i];
     }
     instance->step_count = kept;
+    for (size_t i = 0; i < kept; i++)
+        find_culprits(&listing, &instance->steps[i]);
+    tally_free(&listing.tally);
 }

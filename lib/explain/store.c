@@ -4,7 +4,6 @@
  */
 #include "lib/base/sorter.h"
 #include "lib/explain/state.h"
-#include "lib/model/call_stack.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -42,7 +41,7 @@ static void merge_windows(struct store *store)
 }
 
 /* Spans come nearly in the order of their ends, so the search starts from the last result. */
-static bool is_kept(struct store *store, uint64_t begin, uint64_t end)
+bool store_keeps(struct store *store, uint64_t begin, uint64_t end)
 {
     size_t *after = &store->last_window;
 
@@ -96,7 +95,7 @@ static struct name *name_of(struct store *store, const struct label *label)
     return store->names[slot].name;
 }
 
-static struct named_thread *get_thread(struct store *store, uint32_t pid, uint32_t tid)
+struct named_thread *store_thread(struct store *store, uint32_t pid, uint32_t tid)
 {
     struct table *threads = &store->findings->threads;
     struct named_thread *thread = store->last_thread;
@@ -185,7 +184,7 @@ static void add_arguments(struct store *store, struct node *node, const struct s
 static bool fill_node(struct store *store, struct node *node, const struct span *span,
                       enum node_kind kind)
 {
-    struct named_thread *thread = get_thread(store, span->pid, span->tid);
+    struct named_thread *thread = store_thread(store, span->pid, span->tid);
     const struct measurements *measured = span->measured;
 
     if (!thread)
@@ -215,7 +214,7 @@ static void identify_async(struct store *store, struct node *node, const struct 
 {
 
     node->ids[ID_SERIAL] = span->serial;
-    node->end_thread = span->end_tid ? get_thread(store, span->pid, span->end_tid) : NULL;
+    node->end_thread = span->end_tid ? store_thread(store, span->pid, span->end_tid) : NULL;
     if (!span->key)
         return;
 
@@ -245,7 +244,7 @@ static void on_visit(void *state, const struct span *stretch)
     struct store *store = state;
     struct node node;
 
-    if (!stretch->as_owner->counts || !is_kept(store, stretch->begin, stretch->end) ||
+    if (!stretch->as_owner->counts || !store_keeps(store, stretch->begin, stretch->end) ||
         !fill_node(store, &node, stretch, NODE_VISIT))
         return;
     node.is_open = false;
@@ -278,7 +277,7 @@ static void on_measure(void *state, const struct span *span, bool counts)
     /* A coroutine's span is leaving its stack, having worked for itself until now. */
     if (!counts && !span->serial && span->as_owner)
         on_visit(store, span);
-    else if (counts && is_kept(store, span->begin, span->end))
+    else if (counts && store_keeps(store, span->begin, span->end))
         add_span(store, span);
 }
 
@@ -286,11 +285,11 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
 {
     struct store *store = state;
 
-    if (!is_kept(store, earlier(from->time, to->time), later(from->time, to->time)))
+    if (!store_keeps(store, earlier(from->time, to->time), later(from->time, to->time)))
         return;
 
-    const struct named_thread *sender = get_thread(store, from->pid, from->tid);
-    const struct named_thread *receiver = get_thread(store, to->pid, to->tid);
+    const struct named_thread *sender = store_thread(store, from->pid, from->tid);
+    const struct named_thread *receiver = store_thread(store, to->pid, to->tid);
     if (!sender || !receiver)
         return;
     add_link(store,
@@ -301,28 +300,11 @@ static void on_flow(void *state, const struct flow_point *from, const struct flo
                            .other = {node_group(sender, false), from->time}, .id = from->id});
 }
 
-static void on_wait(void *state, const struct wait *wait)
-{
-    struct store *store = state;
-    struct text function = wait->stack && is_kept(store, wait->begin, wait->end)
-                               ? call_stack_own_function(wait->stack->frames)
-                               : text_of(NULL);
-    const struct named_thread *thread =
-        function.size ? get_thread(store, wait->pid, wait->tid) : NULL;
-
-    if (thread)
-        add_node(store, &(struct node){.group = node_group(thread, false),
-                                       .begin = wait->begin,
-                                       .end = wait->end,
-                                       .name = store_name(store, function, TEXT(""), false),
-                                       .kind = NODE_WAIT});
-}
-
 static void on_band(void *state, const struct band *band)
 {
     struct store *store = state;
 
-    if (!is_kept(store, band->begin, band->end))
+    if (!store_keeps(store, band->begin, band->end))
         return;
     for (size_t at = store->last_window; at && store->windows[at - 1].end >= band->begin; at--)
         store->windows[at - 1].has_losses = true;
@@ -333,13 +315,13 @@ struct sink store_sink(struct store *store)
     static const struct sink_ops ops = {.measure = on_measure,
                                         .visit = on_visit,
                                         .flow = on_flow,
-                                        .measure_wait = on_wait,
                                         .band = on_band,
                                         .finish = store_nest};
 
     merge_windows(store);
     store->nodes.slot_count = 32 * MIB / PAGED_PAGE;
-    store->links.slot_count = store->arguments.slot_count = 8 * MIB / PAGED_PAGE;
+    store->details.slot_count = store->links.slot_count = store->arguments.slot_count =
+        8 * MIB / PAGED_PAGE;
     store->sorter = sorter_new();
     store->error = store->sorter ? store->error : -ENOMEM;
     return (struct sink){&ops, store};
@@ -352,4 +334,6 @@ void store_free(struct store *store)
     paged_free(&store->nodes);
     paged_free(&store->links);
     paged_free(&store->arguments);
+    paged_free(&store->details);
+    table_free(&store->last_statements);
 }

@@ -224,6 +224,8 @@ static void on_finish(void *state, const struct report *report)
     struct string *problem = &survey->findings->problem;
 
     survey->findings->totals = *report->totals;
+    survey->findings->stalls = report->stalls;
+    deadlocks_copy(&survey->findings->deadlocks, report->deadlocks);
     if (survey->has_overflowed)
         want_costliest(survey, report);
     for (size_t i = 0; i < NEAREST_COUNT && *survey->nearest[i]; i++)

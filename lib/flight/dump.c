@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #define OWN_SERIAL UINT32_MAX
-#define MAX_LATE_BYTES (4 * MIB)
+#define MAX_LATE_BYTES (16 * MIB)
 
 struct dump_player {
     const struct dump *dump;
@@ -17,7 +17,9 @@ struct dump_player {
 
 void dump_add_stack(struct dump *dump, const struct event *event)
 {
-    if (event->time <= dump->end &&
+    uint64_t time = event->kind == EVENT_DEADLOCK ? event->deadlock.since : event->time;
+
+    if (time <= dump->end &&
         (dump->late_bytes += sizeof *event + event_storage_size(event)) <= MAX_LATE_BYTES)
         batch_add_copy(&dump->late_stacks, event);
 }
@@ -159,7 +161,8 @@ const char *dump_reason(const struct dump *dump)
     static const char *const reasons[] = {[CAUSE_SPAN] = "trigger",
                                           [CAUSE_SNAPSHOT] = "snapshot",
                                           [CAUSE_SIGNAL] = "sigusr1",
-                                          [CAUSE_DEATH] = "fatal-signal"};
+                                          [CAUSE_DEATH] = "fatal-signal",
+                                          [CAUSE_DEADLOCK] = "deadlock"};
 
     return reasons[dump->causes[0].kind];
 }

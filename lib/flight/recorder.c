@@ -133,7 +133,8 @@ static void open_dump(struct recorder *recorder, uint64_t time)
 static struct cause *add_cause(struct recorder *recorder, enum cause_kind kind, uint64_t time)
 {
     if (!recorder->open && recorder->counts.dumps < recorder->rules->max_dumps &&
-        (time >= recorder->quiet_until || kind == CAUSE_SIGNAL || kind == CAUSE_DEATH))
+        (time >= recorder->quiet_until || kind == CAUSE_SIGNAL || kind == CAUSE_DEATH ||
+         kind == CAUSE_DEADLOCK))
         open_dump(recorder, time);
     struct dump *dump = recorder->open;
     recorder->counts.skipped += !dump;
@@ -316,6 +317,21 @@ static void note_exit(struct recorder *recorder, const struct event *event)
                  wait_status_describe(status).text);
 }
 
+static void note_deadlock(struct recorder *recorder, const struct event *event)
+{
+    const struct deadlock_event *deadlock = &event->deadlock;
+    struct cause *cause = deadlock->is_new && deadlock->tid == deadlock->first_tid
+                              ? add_cause(recorder, CAUSE_DEADLOCK, event->time)
+                              : NULL;
+
+    if (!cause)
+        return;
+    cause->thread = event->thread;
+    cause->pid = deadlock->pid;
+    cause->tid = deadlock->tid;
+    snprintf(cause->text, sizeof cause->text, "a deadlock");
+}
+
 static void on_event(void *state, const struct event *event)
 {
     struct recorder *recorder = state;
@@ -328,8 +344,9 @@ static void on_event(void *state, const struct event *event)
         note_snapshot(recorder, event);
     else if (event->kind == EVENT_PROCESS_EXIT)
         note_exit(recorder, event);
-    else if ((event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING) &&
-             recorder->lacks_stacks)
+    else if (event->kind == EVENT_DEADLOCK)
+        note_deadlock(recorder, event);
+    if (event_is_resolved(event) && recorder->lacks_stacks)
         dump_add_stack(recorder->ready, event);
 }
 
@@ -374,11 +391,12 @@ bool recorder_wants_stacks(struct recorder *recorder)
 /* Symbols take a moment to find, so a stack can come well after its wait. */
 static bool has_stacks(const struct recorder *recorder, const struct dump *dump, uint64_t since)
 {
-    uint64_t asked_at = dump->stacks_asked_at;
+    uint64_t until = MAX(dump->stacks_asked_at, dump->end);
 
-    return asked_at && (recorder->resolved_until > asked_at + MAX_DELAY ||
-                        latest_time(recorder) > asked_at + SYMBOLS_TIMEOUT ||
-                        !builder_awaits_stack(pipeline_builder(recorder->window.pipeline), since));
+    return dump->stacks_asked_at &&
+           (recorder->resolved_until > until + MAX_DELAY ||
+            latest_time(recorder) > until + SYMBOLS_TIMEOUT ||
+            !builder_awaits_stack(pipeline_builder(recorder->window.pipeline), since, until));
 }
 
 static bool is_due(const struct recorder *recorder)
@@ -403,8 +421,11 @@ void recorder_poll(struct recorder *recorder, uint64_t settled, uint64_t lost)
     if (recorder->lacks_stacks)
         recorder->lacks_stacks =
             !has_stacks(recorder, recorder->ready, recorder->ready->clip.start);
+    /* Further waits and samples may have come while it awaited the stacks of earlier ones. */
     if (is_due(recorder))
-        cut(recorder, false);
+        cut(recorder, builder_awaits_stack(pipeline_builder(recorder->window.pipeline),
+                                           recorder->open->stacks_asked_at, UINT64_MAX) &&
+                          recorder->resolved_until <= recorder->open->stacks_asked_at + MAX_DELAY);
 }
 
 void recorder_signal(struct recorder *recorder, uint64_t now)

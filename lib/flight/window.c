@@ -148,6 +148,9 @@ static uint64_t last_time_of(const struct window *window, const struct event *ev
         return MAX(event->time, event->blind.until);
     case EVENT_WAIT:
         return MAX(event->time, event->wait.until);
+    case EVENT_STALL:
+        return MAX(event->time, event->stall.until);
+    case EVENT_HOLD:
     case EVENT_STACK:
     case EVENT_STACK_PENDING:
         /* Its time is the start of a wait that may have only just ended, or not at all. */

@@ -81,6 +81,7 @@ enum cause_kind {
     CAUSE_SNAPSHOT, /* is in the trace already */
     CAUSE_SIGNAL,   /* SIGUSR1 to the tracer */
     CAUSE_DEATH,    /* a fatal signal to a target */
+    CAUSE_DEADLOCK,
 };
 
 struct cause {
@@ -102,7 +103,8 @@ struct dump {
     size_t late_bytes;
 };
 
-/* Keeps an EVENT_STACK that came after the clip was taken, for a wait that may be in the clip. */
+/* Keeps a stack that came after the clip was taken, for a wait or sample that may be in the clip.
+ */
 void dump_add_stack(struct dump *dump, const struct event *event);
 
 /* Whether lack of memory left less than the window's length. */

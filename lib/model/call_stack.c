@@ -38,8 +38,9 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
 {
     static const char *const runtime_files[] = {"libc.so", "libc-",  "ld-",        "libpthread",
                                                 "libm.so", "librt",  "libstdc++.", "libgcc_s.",
-                                                "libc++",  "[vdso]", NULL};
-    static const char *const runtime_functions[] = {"std::", "void std::", "__", "_start", NULL};
+                                                "libc++",  "[vdso]", "libc.musl",  NULL};
+    static const char *const runtime_functions[] = {"std::",  "void std::", "__",
+                                                    "_start", "tracebpf_",  NULL};
 
     if (!frames->size)
         return false;
@@ -50,9 +51,11 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
     if (!text_equal(file, TEXT("inlined")))
         line->function =
             plus ? (struct text){line->whole.data, (size_t)(plus - line->whole.data)} : line->whole;
+    line->has_symbol = plus || text_equal(file, TEXT("inlined"));
     /* An inlined function lies in the file of its caller. */
     for (struct text rest = *frames; rest.size && text_equal(file, TEXT("inlined"));)
         file = take_file((struct text[]){take_line(&rest)});
+    line->file = file;
     line->is_kernel = text_equal(file, TEXT("kernel"));
     line->is_own = !line->is_kernel && !starts_with_any(file, runtime_files) &&
                    !starts_with_any(line->function, runtime_functions);
@@ -61,9 +64,12 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
 
 struct text call_stack_own_function(struct text frames)
 {
+    struct text unnamed = text_of(NULL);
+
     for (struct stack_line line; call_stack_next(&frames, &line);) {
-        if (line.is_own)
+        if (line.is_own && line.has_symbol)
             return line.function;
+        unnamed = line.is_own && !unnamed.data ? line.function : unnamed;
     }
-    return text_of(NULL);
+    return unnamed;
 }

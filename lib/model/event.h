@@ -59,13 +59,17 @@ enum event_kind {
     EVENT_SPAN_CHECKPOINT,    /* span_checkpoint */
     EVENT_TICK = 48,          /* tick */
     EVENT_STACK_PENDING = 51, /* stack: it is being resolved, for a thread that is still blocked */
+    EVENT_SAMPLE,             /* sample; from any thread, with --profile */
+    EVENT_HOLD,               /* hold */
+    EVENT_STALL,              /* stall */
+    EVENT_DEADLOCK,           /* deadlock */
 
     /* Metadata about the trace as a whole. */
     EVENT_UNFIRED = 47, /* unfired */
     EVENT_OPTIONS = 49, /* options */
     EVENT_SKIPPED = 50, /* skipped */
 
-    EVENT_KIND_COUNT = 52,
+    EVENT_KIND_COUNT = 56,
 
     EVENT_RUN = 255, /* run: only in a batch that takes runs, and never stored */
 };
@@ -226,6 +230,7 @@ struct thread_event {
     bool is_imported; /* every end has its begin, and arguments may hold the scheduler's times */
     bool is_named;    /* by the program, whose name for it outranks the kernel's */
     bool is_seen_from_exec; /* so no span of its process began before the trace */
+    bool is_unmarked;       /* it has fired no marker so far */
 };
 
 /* The event's thread is 0 if the loss could be in any. */
@@ -274,15 +279,72 @@ struct waker {
     struct text name; /* absent for an interrupt */
 };
 
-/* The thread was blocked from the event's time, for long enough that its stack was taken. */
+/* The thread was blocked from the event's time, and its stack was taken. */
 struct wait_event {
     uint64_t until;
+    uint64_t
+        weight; /* 0 for a long wait; for a sample of short ones, the time that it stands for */
 };
 
-/* For the wait with the same thread and time. It may precede that, or follow the thread's exit. */
+/* The thread was on a CPU, and its stack was taken. */
+struct sample_event {
+    uint64_t period; /* 0 for samples that were lost, in no thread */
+    uint64_t lost;
+    uint32_t cpu;
+};
+
+/* These two are what a thread is blocked on if it waits for no object. */
+#define ON_SLEEP "sleep"
+#define ON_PAGE_FAULT "page fault"
+
+/*
+ * For the wait or sample with the same thread and time. It may precede that, or follow the thread's
+ * exit.
+ */
 struct stack_event {
     struct text frames; /* a line for each, innermost first */
+    /* Of a wait; each is absent if unknown, and a futex or a sleep needs no call. */
+    struct text on, call;
     uint32_t pid;
+};
+
+/* A thread that may be no target. Its ids are 0 outside the tracer's PID namespace. */
+struct other_thread {
+    struct text name, process_name;
+    uint32_t pid, tid;
+};
+
+/* Who a part of a wait was for. These have the wait's thread and time, and precede its stack. */
+struct hold_event {
+    struct other_thread holder;
+    struct text frames; /* the holder's as it let go, or absent */
+    uint64_t from, until;
+    uint32_t waiter_pid;
+    bool is_lock; /* or else that thread only ended the wait */
+};
+
+enum stall_kind {
+    STALL_RIVAL,     /* another thread had the CPU */
+    STALL_THROTTLED, /* by a cgroup's quota */
+    STALL_IDLE_CPU,  /* which was slow to wake up */
+    STALL_STOLEN,    /* by a hypervisor or interrupts; the builder finds these itself */
+};
+
+/* From the event's time, the thread was runnable but had no CPU. Precedes its EVENT_ON_CPU. */
+struct stall_event {
+    struct other_thread rival; /* if throttled, only a name, which is the cgroup's */
+    uint64_t until;
+    enum stall_kind kind;
+};
+
+/* The thread is in a cycle of lock waits at the event's time. These recur while that lasts. */
+struct deadlock_event {
+    struct text name, lock, frames;
+    uint64_t since; /* or 0 if it blocked before the trace */
+    uint32_t pid, tid;
+    uint32_t holder_tid;
+    uint32_t first_tid; /* the lowest in the cycle */
+    bool is_new;
 };
 
 /* A thread's scheduler counts at one time. Only differences mean anything. */
@@ -374,7 +436,11 @@ struct event {
         struct tick_event tick;
         struct waker waker;
         struct wait_event wait;
+        struct sample_event sample;
         struct stack_event stack;
+        struct hold_event hold;
+        struct stall_event stall;
+        struct deadlock_event deadlock;
         struct slice_checkpoint_event slice_checkpoint;
         struct span_checkpoint_event span_checkpoint;
         struct unfired_event unfired;
@@ -411,6 +477,22 @@ static inline bool event_is_begin(const struct event *event)
 static inline bool event_is_end(const struct event *event)
 {
     return event->kind == EVENT_END || event->kind == EVENT_PAIRED_END;
+}
+
+/* Whether it has had to wait for symbols, and so is out of order with its thread's events. */
+static inline bool event_is_resolved(const struct event *event)
+{
+    return event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING ||
+           event->kind == EVENT_HOLD || event->kind == EVENT_DEADLOCK;
+}
+
+/* The bytes of its call stack, if it has one. */
+static inline size_t event_stack_size(const struct event *event)
+{
+    return event->kind == EVENT_STACK      ? event->stack.frames.size
+           : event->kind == EVENT_HOLD     ? event->hold.frames.size
+           : event->kind == EVENT_DEADLOCK ? event->deadlock.frames.size
+                                           : 0;
 }
 
 /* NULL unless it is a begin or an end that has some. */

@@ -11,6 +11,7 @@
 #define ID(name, field) MEMBER(MEMBER_ID, name, field, 0)
 #define CPU(name) MEMBER(MEMBER_CPU, name, FIELD_PLACE, 0)
 #define TIME(name) MEMBER(MEMBER_TIME, name, FIELD_TIME, 0)
+#define EARLIER_TIME(name) MEMBER(MEMBER_TIME, name, 3, 0)
 #define NAME(name) MEMBER(MEMBER_STRING, name, FIELD_NAME, NAME_MAX_BYTES)
 #define LONG_NAME(name) MEMBER(MEMBER_STRING, name, FIELD_NAME, TEXT_MAX_BYTES)
 #define GROUP(name) MEMBER(MEMBER_STRING, name, FIELD_GROUP, NAME_MAX_BYTES)
@@ -18,6 +19,9 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are paths of members */
 #define VALUE(name) \
     CHOICE(name.type, 12, VALUE_STRING), NUMBER(name.integer, 1), STRING(name.string)
+#define FRAMES(name) MEMBER(MEMBER_STRING, name, FIELD_TEXT, MAX_STACK_BYTES)
+#define OTHER(thread) \
+    NAME(thread.name), GROUP(thread.process_name), ID(thread.pid, 15), ID(thread.tid, 16)
 #define SUMS(name) NUMBER(name.cpu, 3), NUMBER(name.blocked, 4), NUMBER(name.switches, 5)
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define EDGE NAME(edge.name), GROUP(edge.group), STRING(edge.text)
@@ -70,13 +74,13 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_ASYNC_ENTER] = MARKER(ASYNC),
     [EVENT_ASYNC_LEAVE] = LIST(COST),
 
-    [EVENT_THREAD] =
-        LIST(NAME(description.name), GROUP(description.process_name), STRING(description.host),
-             NUMBER(description.real_pid, 3), NUMBER(description.real_tid, 4),
-             FLAG(description.has_sched, 5), NUMBER(description.cpu, 10),
-             FLAG(description.is_imported, 12), NUMBER(description.process, 14),
-             NUMBER(description.pid, 15), NUMBER(description.tid, 16),
-             FLAG(description.is_named, 18), FLAG(description.is_seen_from_exec, 1)),
+    [EVENT_THREAD] = LIST(
+        NAME(description.name), GROUP(description.process_name), STRING(description.host),
+        NUMBER(description.real_pid, 3), NUMBER(description.real_tid, 4),
+        FLAG(description.has_sched, 5), NUMBER(description.cpu, 10),
+        FLAG(description.is_imported, 12), NUMBER(description.process, 14),
+        NUMBER(description.pid, 15), NUMBER(description.tid, 16), FLAG(description.is_named, 18),
+        FLAG(description.is_seen_from_exec, 1), FLAG(description.is_unmarked, 17)),
     [EVENT_GAP] = LIST(GAP),
     [EVENT_EXEC] = NOTHING,
     [EVENT_THREAD_EXIT] = LIST(FLAG(thread_exit.is_inferred, 18)),
@@ -91,9 +95,18 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_ON_CPU] = LIST(SWITCH),
     [EVENT_TICK] = LIST(NUMBER(tick.cpu_time, 1)),
     [EVENT_WAKE] = LIST(NAME(waker.name), CPU(waker.cpu), ID(waker.pid, 15), ID(waker.tid, 16)),
-    [EVENT_WAIT] = LIST(TIME(wait.until)),
+    [EVENT_WAIT] = LIST(TIME(wait.until), NUMBER(wait.weight, 1)),
     [EVENT_STACK] =
-        LIST(MEMBER(MEMBER_STRING, stack.frames, FIELD_TEXT, MAX_STACK_BYTES), ID(stack.pid, 15)),
+        LIST(FRAMES(stack.frames), NAME(stack.on), GROUP(stack.call), ID(stack.pid, 15)),
+    [EVENT_SAMPLE] = LIST(NUMBER(sample.period, 1), NUMBER(sample.lost, 3), CPU(sample.cpu)),
+    [EVENT_HOLD] = LIST(OTHER(hold.holder), FRAMES(hold.frames), EARLIER_TIME(hold.from),
+                        TIME(hold.until), ID(hold.waiter_pid, 14), FLAG(hold.is_lock, 18)),
+    [EVENT_STALL] =
+        LIST(OTHER(stall.rival), TIME(stall.until), CHOICE(stall.kind, 18, STALL_IDLE_CPU)),
+    [EVENT_DEADLOCK] =
+        LIST(NAME(deadlock.lock), GROUP(deadlock.name), FRAMES(deadlock.frames),
+             EARLIER_TIME(deadlock.since), ID(deadlock.pid, 15), ID(deadlock.tid, 16),
+             ID(deadlock.holder_tid, 4), ID(deadlock.first_tid, 5), FLAG(deadlock.is_new, 18)),
     [EVENT_STACK_PENDING] = LIST(ID(stack.pid, 15)),
     [EVENT_SCHED_GAP] = LIST(GAP),
     [EVENT_SLICE_CHECKPOINT] =

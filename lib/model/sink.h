@@ -13,6 +13,8 @@
 #define LOCATION_KEY TEXT("source_location")
 #define OVERHEAD_KEY TEXT("overhead_ns")
 #define OWNER_KEY TEXT("async_parent")
+/* A span with this argument waits for a lock of the program's own, which the argument names. */
+#define BLOCKED_ON_KEY TEXT("blocked_on")
 
 /* Spans with no begin start this much before the trace at most, 1 ns apart so that they nest. */
 #define LEAD_IN (MAX_DRAWN_DEPTH + 1)
@@ -170,14 +172,85 @@ struct thread_state {
     uint32_t pid, tid, cpu;
     struct text thread_name;
     const struct waker *waker; /* who made it runnable, or NULL */
+    const struct stall *stall; /* the longest in it, or NULL */
 };
 
-/* A long block inside a span, with --stacks. */
+enum stall_place {
+    STALLED_IN_SPAN,
+    STALLED_IN_IDLE_SPAN,
+    STALLED_BETWEEN_SPANS,
+    STALLED_UNMARKED, /* its thread has fired no marker */
+};
+
+/* A stretch in which a runnable thread had no CPU, for one reason. */
+struct stall {
+    enum stall_kind kind;
+    enum stall_place place;
+    uint64_t begin, end;
+    uint64_t time; /* less than its length if stolen, as the moment is not known */
+    uint32_t pid, tid;
+    struct other_thread rival; /* as in struct stall_event */
+};
+
+/* What outputs call a stall's cause. `name` is the rival's or the cgroup's. */
+static inline struct text stall_title(enum stall_kind kind, struct text name)
+{
+    return kind == STALL_STOLEN ? TEXT("stolen") : kind == STALL_IDLE_CPU ? TEXT("idle CPU") : name;
+}
+
+/* A part of a wait, and the thread that it was for. */
+struct hold {
+    struct hold *next; /* in order of time */
+    uint64_t begin, end;
+    struct other_thread holder;
+    struct text frames; /* as in struct hold_event, like the next */
+    bool is_lock;
+    bool is_traced; /* the builder knows the holder, and has given sinks its names */
+};
+
+/* A block whose stack was taken, with --stacks. */
 struct wait {
     uint64_t begin, end;
+    uint64_t weight; /* as in struct wait_event */
     uint32_t pid, tid;
-    struct label *label;      /* of the innermost span around it that is in the statistics */
+    struct label *label; /* of the innermost span around it that is in the statistics, or NULL */
     struct call_stack *stack; /* NULL if it was lost */
+    struct text on, call;     /* as in struct stack_event */
+    struct hold *holds;
+};
+
+/* The longest, or NULL. */
+static inline const struct hold *wait_main_hold(const struct wait *wait)
+{
+    const struct hold *longest = wait->holds;
+
+    for (const struct hold *hold = longest; hold; hold = hold->next)
+        longest = hold->end - hold->begin > longest->end - longest->begin ? hold : longest;
+    return longest;
+}
+
+/* A moment at which a thread was on a CPU, with --profile. */
+struct sample {
+    uint64_t id; /* from 1 */
+    uint64_t time, period;
+    uint32_t pid, tid, cpu;
+    uint32_t thread, depth;         /* as in struct span, of the innermost around it */
+    bool is_in_span;                /* one that is in the statistics */
+    const struct span_owner *owner; /* that it is directly inside, or NULL; for `sample_place` */
+    struct text frames;             /* for `sample`; absent if they were lost */
+};
+
+#define MAX_DEADLOCKED 32
+
+/* A thread in a cycle of lock waits. */
+struct deadlocked {
+    struct deadlock_event last; /* whose strings the builder keeps */
+    uint64_t first_seen, last_seen;
+};
+
+struct deadlocks {
+    struct deadlocked threads[MAX_DEADLOCKED]; /* those of one cycle are in its order */
+    size_t count;
 };
 
 /* An instant, a log line, a snapshot or a counter's value. */
@@ -196,6 +269,7 @@ struct flow_point {
     uint64_t span_begin;  /* equals `time` when an instant stands in for the span */
     uint64_t first_child; /* when the first thing drawn inside the span starts, or UINT64_MAX */
     uint32_t pid, tid;
+    bool is_release; /* the arrow is of a lock's, and no flow of the program's */
 };
 
 enum band_kind {
@@ -254,7 +328,9 @@ struct totals {
     uint64_t switches_lost; /* scheduler records, which are not events */
     uint64_t unscheduled;   /* complete spans that lack their times for that reason */
     uint64_t waits, stacks_lost;
-    uint32_t measured; /* a bit for each measurement that rows may have */
+    uint64_t samples, samples_lost; /* the first counts only those in spans */
+    bool has_stacks;                /* of any wait or sample */
+    uint32_t measured;              /* a bit for each measurement that rows may have */
     bool recursion_capped;
 };
 
@@ -301,7 +377,8 @@ struct sink_ops {
     void (*flow)(void *state, const struct flow_point *from, const struct flow_point *to);
     void (*band)(void *state, const struct band *band);
     void (*thread_state)(void *state, const struct thread_state *stretch); /* in order of time */
-    void (*wait)(void *state, const struct wait *wait); /* before or after its span */
+    void (*wait)(void *state, const struct wait *wait);             /* before or after its span */
+    void (*deadlock)(void *state, const struct deadlocked *thread); /* when it is first seen */
     /* A stack span has begun, and by its name will be drawn. Not with --min-duration or --from. */
     void (*enter)(void *state, const struct span *span);
 
@@ -309,6 +386,10 @@ struct sink_ops {
     /* Every span that ends, before `span`. `counts` is whether it belongs in the statistics. */
     void (*measure)(void *state, const struct span *span, bool counts);
     void (*measure_wait)(void *state, const struct wait *wait);
+    void (*stall)(void *state, const struct stall *stall);
+    /* A sample in a span, while that is open; and any sample, once its stack has come. */
+    void (*sample_place)(void *state, const struct sample *sample);
+    void (*sample)(void *state, const struct sample *sample);
     /* A stretch in which a thread worked for `as_owner`, once that stretch has ended. */
     void (*visit)(void *state, const struct span *stretch);
     void (*thread_end)(void *state, uint32_t thread); /* after the thread's last span */

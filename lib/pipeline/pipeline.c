@@ -151,9 +151,10 @@ NOINLINE static bool is_hidden(struct pipeline *pipeline, const struct event *ev
     void *thread = table_find(hidden, &event->thread, sizeof event->thread);
     uint32_t pid = event->kind == EVENT_PROCESS_EXIT ? event->process_exit.pid
                    : event->kind == EVENT_BLIND      ? event->blind.pid
-                   : event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING
-                       ? event->stack.pid
-                       : 0;
+                   : event->kind == EVENT_HOLD       ? event->hold.waiter_pid
+                   : event->kind == EVENT_DEADLOCK   ? event->deadlock.pid
+                   : event_is_resolved(event)        ? event->stack.pid
+                                                     : 0;
 
     if (pid)
         return !filter_keeps_pid(filter, pid);
@@ -186,7 +187,7 @@ static void ask_limit(struct pipeline *pipeline, size_t stack_size)
  * its faults. */
 NOINLINE static bool may_pass(struct pipeline *pipeline, const struct event *event)
 {
-    ask_limit(pipeline, event->kind == EVENT_STACK ? event->stack.frames.size : 0);
+    ask_limit(pipeline, event_stack_size(event));
     if (!pipeline->stop_reason) {
         pipeline->allowance--;
         return true;
@@ -206,6 +207,9 @@ NOINLINE static bool take_metadata(struct pipeline *pipeline, const struct event
         return true;
     case EVENT_SCHED_GAP:
         totals->switches_lost += event->gap.lost;
+        return true;
+    case EVENT_SAMPLE:
+        totals->samples_lost += event->sample.lost;
         return true;
     case EVENT_HOST:
         pipeline->host = event_copy(event, &pipeline->host_storage);
@@ -344,6 +348,7 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
     totals->end = later(totals->end, pipeline->stop_reason ? 0 : end);
     builder_end_all(pipeline->builder);
     report->stop_reason = pipeline->stop_reason ? pipeline->stop_reason : stop_reason;
+    report->deadlocks = builder_deadlocks(pipeline->builder);
     report->unknown_key = key_search_complaint(&pipeline->keys);
     report->unknown_name = key_search_unknown_name(&pipeline->keys);
     report->is_whole = !totals->lost && !totals->capped && !totals->gaps && !totals->blind_count &&

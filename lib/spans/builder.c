@@ -128,7 +128,7 @@ static void add_thread_metadata(struct thread *thread, const struct event *event
         tasks_end_thread(thread, event->time, !event->thread_exit.is_inferred);
     else if (thread->schedule && event->kind == EVENT_SCHED_GAP)
         schedule_lose(thread, event->gap.until);
-    else if (thread->schedule)
+    else if (thread->schedule || event->kind == EVENT_SAMPLE)
         lookahead_add(thread, event);
 }
 
@@ -146,6 +146,10 @@ NOINLINE static void add_metadata(struct builder *builder, struct thread *thread
         add_blind(builder, event);
     else if (event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING)
         waits_add_stack(builder, event);
+    else if (event->kind == EVENT_HOLD)
+        waits_add_hold(builder, event);
+    else if (event->kind == EVENT_DEADLOCK)
+        deadlocks_add(builder, event);
     else if (event->kind == EVENT_SCHED_GAP && !event->thread)
         builder->switches_whole_from = later(builder->switches_whole_from, event->gap.until + 1);
     else if (thread)
@@ -210,5 +214,6 @@ void builder_free(struct builder *builder)
     table_free(&builder->labels);
     table_free(&builder->sites);
     table_free(&builder->call_stacks);
+    deadlocks_clear(&builder->deadlocks);
     free(builder);
 }

@@ -65,8 +65,14 @@ void builder_each_open(const struct builder *builder, uint64_t now,
 
 bool builder_has_thread(const struct builder *builder, uint32_t thread);
 
-/* Whether a wait that ended at `since` or later, or has yet to end, awaits its stack. */
-bool builder_awaits_stack(const struct builder *builder, uint64_t since);
+/* Whether a wait or sample that ended in this range, or has yet to end, awaits its stack. */
+bool builder_awaits_stack(const struct builder *builder, uint64_t since, uint64_t until);
+
+/* All that have been seen so far. */
+const struct deadlocks *builder_deadlocks(const struct builder *builder);
+/* `copy` starts zeroed, and gets strings of its own, which the second frees. */
+void deadlocks_copy(struct deadlocks *copy, const struct deadlocks *deadlocks);
+void deadlocks_clear(struct deadlocks *deadlocks);
 
 /* Adds a wait up to `end` for each thread that is still blocked, and whose stack has come. */
 void builder_list_blocked(const struct builder *builder, uint64_t end, struct batch *batch);

@@ -267,6 +267,7 @@ static void emit_threads(const struct builder *builder, const struct checkpoint_
             break;
         event.time = thread->unseen.begin;
         event.description.name = task_name_text(&thread->name);
+        event.description.is_unmarked = !thread->is_marked;
         event.description.is_named = thread->is_named;
         event.description.has_sched = thread->schedule;
         event.description.cpu = thread->schedule ? thread->schedule->cpu : 0;

@@ -251,7 +251,9 @@ static void add_argument(struct thread *thread, const struct event *event)
 void pairing_apply(struct thread *thread, const struct event *event)
 {
     if (!event_is_marker(event)) {
-        (event->kind == EVENT_WAIT ? waits_place : schedule_apply)(thread, event);
+        (event->kind == EVENT_WAIT     ? waits_place
+         : event->kind == EVENT_SAMPLE ? waits_place_sample
+                                       : schedule_apply)(thread, event);
         return;
     }
     if (thread->schedule)

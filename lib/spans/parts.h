@@ -119,6 +119,10 @@ void frame_discard(struct process *process, struct frame *frame);
 void points_instant(struct thread *thread, const struct event *event);
 void points_counter(struct thread *thread, const struct event *event);
 
+/* stalls.c: for a thread that has a schedule. */
+void stalls_add(struct thread *thread, const struct event *event);
+void stalls_add_stolen(struct thread *thread, uint64_t begin, uint64_t end, uint64_t time);
+
 /* schedule.c. All but the first need a thread that has a schedule. */
 void schedule_start(struct thread *thread, uint32_t cpu);
 void schedule_apply(struct thread *thread, const struct event *event);
@@ -140,11 +144,19 @@ void schedule_lose(struct thread *thread, uint64_t until);
 
 /* waits.c */
 void waits_place(struct thread *thread, const struct event *event);
+void waits_place_sample(struct thread *thread, const struct event *event);
 void waits_add_stack(struct builder *builder, const struct event *event);
+void waits_add_hold(struct builder *builder, const struct event *event);
+/* For a thread with a `lock_wait`, whose span is over. `got_lock` is whether that is complete. */
+void waits_end_lock_wait(struct thread *thread, bool got_lock);
+void waits_end_thread(struct thread *thread);
 /* Writes the stacks that have come before their waits. */
 void waits_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer);
 /* Gives up on the stacks that have not come. */
 void waits_settle(struct builder *builder);
+
+/* deadlocks.c */
+void deadlocks_add(struct builder *builder, const struct event *event);
 
 /* visits.c */
 /* Returns NULL past the cap. */

@@ -137,7 +137,8 @@ static void draw_time_off(struct thread *thread, const struct time_slice *slice,
     draw(thread, (struct thread_state){.activity = ACTIVITY_RUNNABLE,
                                        .begin = woken,
                                        .end = until,
-                                       .waker = was_woken ? &schedule->waker : NULL});
+                                       .waker = was_woken ? &schedule->waker : NULL,
+                                       .stall = schedule->stall.time ? &schedule->stall : NULL});
 }
 
 static void add_slice(struct schedule *schedule, uint64_t time, uint64_t runtime)
@@ -150,6 +151,7 @@ static void add_slice(struct schedule *schedule, uint64_t time, uint64_t runtime
         (struct time_slice){.begin = time, .end = NOT_YET, .woken = NOT_YET, .start = start};
     schedule->runtime = runtime;
     schedule->has_waker = false;
+    schedule->stall.time = 0;
 }
 
 static void resume(struct thread *thread, uint64_t time, uint64_t runtime)
@@ -249,6 +251,10 @@ static void charge(struct thread *thread, struct time_slice *slice, uint64_t run
         slice->start.cpu += slice->charged - length;
         slice->charged = length;
     }
+    if (!slice->inferred && slice->next != ACTIVITY_UNKNOWN &&
+        was_stolen_from(length, slice->charged))
+        stalls_add_stolen(thread, slice->begin + earlier(slice->kept_pace, slice->charged),
+                          slice->end, length - slice->charged);
     slice->shared = slice->inferred || was_stolen_from(length, slice->charged);
     if (slice->shared)
         reread_begins(thread, slice);
@@ -299,6 +305,7 @@ static void tick(struct thread *thread, const struct event *event)
         return;
     }
     slice->end = slice->woken = event->time;
+    slice->next = ACTIVITY_RUNNING;
     charge(thread, slice, event->tick.cpu_time);
     add_slice(schedule, event->time, event->tick.cpu_time);
     last_slice(schedule)->ran_before = slice->ran_before + length;
@@ -390,6 +397,8 @@ void schedule_apply(struct thread *thread, const struct event *event)
         tick(thread, event);
     else if (event->kind == EVENT_WAKE)
         wake(thread->schedule, event);
+    else if (event->kind == EVENT_STALL)
+        stalls_add(thread, event);
     else if (event->kind == EVENT_SLICE_CHECKPOINT)
         restore_slice(thread->schedule, event);
     else if (event->kind == EVENT_SPAN_CHECKPOINT)

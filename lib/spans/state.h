@@ -31,6 +31,8 @@ struct time_slice {
     bool shared;      /* what was stolen is spread evenly over its length after `kept_pace` */
 };
 
+#define KEPT_WAITS 8
+
 struct schedule {
     struct time_slice slices[KEPT_SLICES];
     uint64_t slice_count; /* 0 until we know what the thread is doing */
@@ -41,8 +43,13 @@ struct schedule {
     bool has_waker;
     struct waker waker;
     char waker_name[TASK_NAME_MAX];
+    struct stall stall; /* the longest since it last had a CPU; its time is 0 if there is none */
+    char stall_names[2 * NAME_MAX_BYTES];
     struct sched_counts *begins; /* of the open spans */
     uint32_t capacity;
+    /* See waits.c. These are the times of waits, or 0. */
+    uint64_t undrawn[KEPT_WAITS], undrawn_count;
+    uint64_t lock_wait, lock_wait_span, lock_wait_clock;
 };
 
 static inline struct time_slice *last_slice(struct schedule *schedule)
@@ -194,6 +201,7 @@ struct process {
     bool has_fibers;  /* its threads seem to switch stacks */
     bool has_resumed; /* a span of a fiber has ended after it was suspended */
     bool has_past;    /* some of its begins may have fired unseen */
+    bool is_counted;  /* in the totals, since one of its threads has fired a marker */
     bool exited;
 };
 
@@ -241,6 +249,7 @@ struct thread {
     enum incomplete unseen_flag;
     uint32_t height;   /* levels drawn since then */
     bool is_fresh;     /* no marker since then */
+    bool is_marked;    /* it has fired one at all */
     bool was_selected; /* one of its spans has been */
 
     bool is_named, is_imported;      /* as in struct thread_event */
@@ -285,7 +294,8 @@ struct builder {
     uint64_t switches_whole_from; /* no scheduler record has been lost since */
     struct table waits, call_stacks;
     size_t stack_bytes;
-    uint64_t last_stack_id;
+    uint64_t last_stack_id, last_sample_id;
+    struct deadlocks deadlocks;
     struct table flows_waiting, flows_delivered;
     size_t flow_ends;
     uint64_t armed_at[MAX_MODULES]; /* for files that got their probes late */

@@ -42,9 +42,7 @@ static struct process *get_process(struct builder *builder, const struct event *
     process->pid = event->description.pid;
     process->born = later(builder->totals->start, event->time);
     process->paused_since = event->is_paused ? process->born : 0;
-    process->has_past = !event->description.is_seen_from_exec;
     process->exited = was_retired(builder, serial);
-    builder->totals->processes += !process->exited;
     return process;
 }
 
@@ -66,8 +64,19 @@ static struct thread *add_thread(struct builder *builder, const struct event *ev
     if (event->description.has_sched)
         schedule_start(thread, event->description.cpu);
     DL_PREPEND(process->threads, thread);
-    builder->totals->threads++;
     return thread;
+}
+
+static void count_thread(struct thread *thread, const struct thread_event *description)
+{
+    struct process *process = thread->process;
+
+    if (!process->is_counted) {
+        process->has_past |= !description->is_seen_from_exec;
+        thread->builder->totals->processes += !process->exited;
+    }
+    thread->builder->totals->threads++;
+    process->is_counted = thread->is_marked = true;
 }
 
 /* Either name may be absent. */
@@ -89,6 +98,8 @@ void tasks_describe(struct builder *builder, const struct event *event)
 
     if (!thread && !(thread = add_thread(builder, event)))
         return;
+    if (!thread->is_marked && !description->is_unmarked)
+        count_thread(thread, description);
     if (thread->tid != description->tid)
         thread->name.size = 0;
     thread->tid = description->tid;
@@ -192,6 +203,7 @@ void tasks_end_thread(struct thread *thread, uint64_t time, bool exited)
     stack_cut(thread, time, NO_END);
     if (thread->schedule) {
         schedule_cut(thread, time, exited);
+        waits_end_thread(thread);
         schedule_free(thread);
     }
 

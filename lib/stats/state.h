@@ -42,7 +42,7 @@ struct stats {
     struct label pooled_labels[2];
     struct split_rows split;
     size_t ranked_rows;
-    struct table processes, wait_sites;
+    struct table processes, wait_sites, stall_sites;
     size_t stack_bytes; /* that those keep */
     const struct row **sorted;
     struct recursion recursion;
@@ -84,6 +84,13 @@ void ranking_note_flow(struct ranking *ranking, const struct flow_point *from,
 /* Ranks the span within its row, before the row counts it. */
 void rank_in_row(struct stats *stats, struct row *row, const struct span *span);
 void unrank_row(struct stats *stats, struct row *row);
+
+/* sites.c: where spans blocked, and why threads had no CPU. The first three are for the sink. */
+void sites_on_wait(void *state, const struct wait *wait);
+void sites_on_stall(void *state, const struct stall *stall);
+void sites_on_sample(void *state, const struct sample *sample);
+void sites_rank(const struct stats *stats, struct report *report);
+void sites_free(struct stats *stats);
 
 /* incidents.c */
 /* Fails for lack of memory. */

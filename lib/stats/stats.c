@@ -3,8 +3,6 @@
 #include <stdlib.h>
 
 #define SPARE_SLOW_SPANS 32 /* since several may turn out to be of one incident */
-#define MAX_WAIT_SITES 16384
-#define MAX_WAIT_SITE_BYTES (8 * MIB)
 
 struct stats *stats_new(struct totals *totals, const struct filter *filter, unsigned needs)
 {
@@ -213,39 +211,6 @@ __attribute__((flatten)) static void on_measure(void *state, const struct span *
     add_times(row, span, recursion_account_duration(stats, row, span));
 }
 
-static struct wait_site *get_wait_site(struct stats *stats, const struct wait *wait)
-{
-    const uint64_t key[] = {(uintptr_t)wait->label, wait->stack->id};
-    struct wait_site *site = table_find(&stats->wait_sites, key, sizeof key);
-
-    if (site || table_count(&stats->wait_sites) >= MAX_WAIT_SITES ||
-        stats->stack_bytes > MAX_WAIT_SITE_BYTES)
-        return site;
-    site = table_add_new(&stats->wait_sites, sizeof *site, key, sizeof key);
-    if (!site)
-        return NULL;
-    site->label = label_hold(wait->label);
-    site->stack = wait->stack;
-    site->stack->references++;
-    stats->stack_bytes += wait->stack->frames.size;
-    return site;
-}
-
-static void on_measure_wait(void *state, const struct wait *wait)
-{
-    struct stats *stats = state;
-    struct wait_site *site =
-        wait->stack && !wait->label->is_idle ? get_wait_site(stats, wait) : NULL;
-
-    stats->totals->waits++;
-    stats->totals->stacks_lost += !wait->stack;
-    if (!site)
-        return;
-    site->count++;
-    site->total += wait->end - wait->begin;
-    site->max = later(site->max, wait->end - wait->begin);
-}
-
 static void on_band(void *state, const struct band *band)
 {
     struct stats *stats = state;
@@ -272,31 +237,17 @@ struct sink stats_sink(struct stats *stats)
     static const struct sink_ops ops = {.flow = on_flow,
                                         .band = on_band,
                                         .measure = on_measure,
-                                        .measure_wait = on_measure_wait,
+                                        .measure_wait = sites_on_wait,
+                                        .stall = sites_on_stall,
+                                        .sample = sites_on_sample,
                                         .thread_end = on_thread_end};
 
     return (struct sink){&ops, stats};
 }
 
-static void rank_wait_sites(const struct stats *stats, struct report *report)
-{
-    const struct wait_site **top = report->wait_sites;
-
-    TABLE_EACH (&stats->wait_sites, const struct wait_site, site) {
-        size_t at = report->wait_site_count;
-
-        if (at == MAX_LISTED_WAITS && site->total <= top[--at]->total)
-            continue;
-        report->wait_site_count = at + 1;
-        for (; at > 0 && top[at - 1]->total < site->total; at--)
-            top[at] = top[at - 1];
-        top[at] = site;
-    }
-}
-
 bool stats_fill_report(struct stats *stats, struct report *report)
 {
-    rank_wait_sites(stats, report);
+    sites_rank(stats, report);
     return rows_sort(stats, report) && incidents_list(stats, report);
 }
 
@@ -334,6 +285,6 @@ void stats_free(struct stats *stats)
     recursion_free(&stats->recursion);
     rows_free(stats);
     free_processes(stats);
-    table_free(&stats->wait_sites);
+    sites_free(stats);
     free(stats);
 }

@@ -12,6 +12,8 @@
 #define MAX_LISTED_BLIND 256
 #define MAX_LISTED_DEATHS 8
 #define MAX_LISTED_WAITS 5
+#define MAX_LISTED_STALLS 5
+#define LONG_STALL MILLISECOND
 #define MAX_CHAIN_LINKS 6
 #define MIN_COMPARED 10 /* spans of a name, for `explain` to tell slow ones from typical ones */
 
@@ -110,6 +112,23 @@ struct wait_site {
     struct label *label;
     struct call_stack *stack;
     uint64_t count, total, max;
+    struct wait longest; /* with only its `on`, its `call` and its main hold, in `strings` */
+    struct hold main_hold;
+    char *strings;
+};
+
+/* The long stalls that had one cause: a cgroup, or threads of one name. */
+struct stall_site {
+    enum stall_kind kind;
+    char name[NAME_MAX_BYTES + 1], process_name[NAME_MAX_BYTES + 1];
+    uint32_t pid, tid; /* of the rival in the longest */
+    uint64_t count, total, max;
+    uint64_t by_place[STALLED_UNMARKED];
+};
+
+struct stall_sites {
+    struct stall_site list[MAX_LISTED_STALLS]; /* by falling total */
+    size_t count;
 };
 
 /* The first TRACEBPF_SNAPSHOT or cause of a dump, and how many there are. */
@@ -136,6 +155,7 @@ struct report {
     struct unfired_event unfired;
     struct snapshots snapshots;
     struct deaths deaths;
+    const struct deadlocks *deadlocks;
     struct band blind[MAX_LISTED_BLIND]; /* the first ones */
     size_t blind_listed;
 
@@ -147,6 +167,7 @@ struct report {
     size_t incident_count;
     const struct wait_site *wait_sites[MAX_LISTED_WAITS]; /* by falling total */
     size_t wait_site_count;
+    struct stall_sites stalls;
 };
 
 struct stats;

@@ -37,7 +37,7 @@ static inline size_t string_index(unsigned field)
 
 static inline size_t max_record_size(const struct event *event)
 {
-    return MAX_RECORD + (event->kind == EVENT_STACK ? event->stack.frames.size : 0);
+    return MAX_RECORD + event_stack_size(event);
 }
 
 /* A string in the payload. A size of 0 is absent, and any other is one too large. */

@@ -303,7 +303,6 @@ bool ids_translate(struct host_input *input, struct event *event, char name[HOST
                    struct batch *batch)
 {
     struct id_map *ids = &input->ids;
-    bool is_stack = event->kind == EVENT_STACK || event->kind == EVENT_STACK_PENDING;
 
     if (!ids->recent || ids->recent->own != event->thread)
         ids->recent = find(&ids->threads, event->thread);
@@ -317,7 +316,8 @@ bool ids_translate(struct host_input *input, struct event *event, char name[HOST
     if (ids->recent)
         event->thread = ids->recent->merged;
     else if (event->thread)
-        event->thread = is_stack ? absent_serial(input, event->thread) : UNKNOWN_SERIAL;
+        event->thread =
+            event_is_resolved(event) ? absent_serial(input, event->thread) : UNKNOWN_SERIAL;
     event->module = merged_module(input, event->module);
     if (!event_is_marker(event))
         translate_metadata(input, event, ids->recent);

@@ -31,8 +31,13 @@ struct btf;
 bool types_forbid_tracing(void);
 bool types_ring_lock_sleeps(const struct btf *btf);
 
-/* How far a CPU's preemption count is from its run queue, or 0 if that is not known. */
-int32_t types_preempt_count_offset(void);
+struct scheduler_facts {
+    int32_t preempt_count_offset; /* from a CPU's run queue, or 0 if that is not known */
+    bool has_quotas;
+    bool throttles_tasks; /* one by one, as they return to user space, and not whole queues */
+};
+
+struct scheduler_facts types_describe_scheduler(void);
 int32_t types_find_preempt_count(const struct btf *btf);
 
 /* Why tracing cannot work on this machine. Each check gives a cause and its remedy, or NULL. */

@@ -20,8 +20,8 @@
 #define DEPARTED_KEPT 4096
 #define LRU_CPU_RESERVE 128 /* entries that each CPU may take for itself */
 
-static const char *const scheduler_hooks[] = {"on_switch", "on_waking", "before_timer",
-                                              "after_timer"};
+static const char *const scheduler_hooks[] = {"on_switch", "on_waking",    "on_migration",
+                                              "on_woken",  "before_timer", "after_timer"};
 
 FROM_ASSEMBLY const char bpf_object_start[], bpf_object_end[];
 __asm__(".pushsection .rodata\n.balign 8\nbpf_object_start:\n.incbin \"tracer.bpf.o\"\n"
@@ -58,12 +58,27 @@ static void prepare_usdt(const struct program *program, bool wanted)
         bpf_program__set_expected_attach_type(named(program, "on_usdt"), ATTACH_UPROBE_MULTI);
 }
 
-static void prepare_scheduler(const struct program *program, bool sched, bool stacks)
+static void prepare_scheduler(const struct program *program)
 {
     for (size_t i = 0; i < COUNT_OF(scheduler_hooks); i++)
-        bpf_program__set_autoload(named(program, scheduler_hooks[i]), sched);
+        bpf_program__set_autoload(named(program, scheduler_hooks[i]), program->settings.sched);
+    if (program->scheduler.throttles_tasks || !program->scheduler.has_quotas)
+        bpf_program__set_autoload(named(program, "on_woken"), false);
+    if (!program->settings.sched)
+        return;
+    bpf_map__set_max_entries(map_named(program, "histories"), (uint32_t)libbpf_num_possible_cpus());
+    bpf_map__set_max_entries(map_named(program, "runnable"), MAX_RUNNABLE);
+}
+
+static void prepare_stacks(const struct program *program)
+{
+    bool stacks = program->settings.stacks, samples = program->settings.sample_period;
+
+    bpf_program__set_autoload(named(program, "on_sample"), samples);
+    bpf_program__set_autoload(named(program, "scan_threads"), stacks);
+    bpf_program__set_autoload(named(program, "scan_stacks"), stacks);
     bpf_map__set_max_entries(map_named(program, "stack_ring"),
-                             stacks ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
+                             stacks || samples ? STACK_RING_SIZE : (uint32_t)sysconf(_SC_PAGESIZE));
     bpf_map__set_max_entries(map_named(program, "blocked"), stacks ? MAX_BLOCKED : 1);
 }
 
@@ -84,7 +99,8 @@ static int load_object(struct program *program)
     bpf_map__set_max_entries(map_named(program, "departed"),
                              DEPARTED_KEPT +
                                  LRU_CPU_RESERVE * (uint32_t)libbpf_num_possible_cpus());
-    prepare_scheduler(program, program->settings.sched, program->settings.stacks);
+    prepare_scheduler(program);
+    prepare_stacks(program);
     int error = bpf_map__set_initial_value(map_named(program, ".rodata"), &program->settings,
                                            sizeof program->settings);
     return error ?: bpf_object__load(program->object);
@@ -95,6 +111,11 @@ static void find_descriptors(struct program *program)
     program->on_marker = bpf_program__fd(named(program, "on_marker"));
     program->on_setup = bpf_program__fd(named(program, "on_setup"));
     program->on_usdt = bpf_program__fd(named(program, "on_usdt"));
+    program->on_sample = bpf_program__fd(named(program, "on_sample"));
+    program->scan_threads = bpf_program__fd(named(program, "scan_threads"));
+    program->scan_stacks = bpf_program__fd(named(program, "scan_stacks"));
+    program->stack_ring = map_fd(program, "stack_ring");
+    program->blocked = map_fd(program, "blocked");
     program->usdt_specs = map_fd(program, "usdt_specs");
     program->control = bpf_program__fd(named(program, "control"));
     program->ring = map_fd(program, "ring");
@@ -168,7 +189,8 @@ int program_hook_scheduler(const struct program *program, struct links *links)
     for (size_t i = 0; !error && i < COUNT_OF(scheduler_hooks); i++) {
         int fd = bpf_program__fd(named(program, scheduler_hooks[i]));
 
-        error = links_add(links, bpf_raw_tracepoint_open(NULL, fd));
+        if (fd >= 0)
+            error = links_add(links, bpf_raw_tracepoint_open(NULL, fd));
     }
     return error;
 }
@@ -184,7 +206,10 @@ int program_load(struct program *program, size_t ring_size, struct settings sett
     if (!error && types_forbid_tracing())
         error = -EDEADLK;
     program->settings.probes_share_lock = !program->features.multi;
-    program->settings.preempt_count_offset = settings.sched ? types_preempt_count_offset() : 0;
+    program->settings.copies_by_pieces = !program->features.multi;
+    if (settings.sched)
+        program->scheduler = types_describe_scheduler();
+    program->settings.preempt_count_offset = program->scheduler.preempt_count_offset;
     error = error ?: load_object(program);
     if (error)
         return error;

@@ -14,14 +14,17 @@
 struct program {
     struct bpf_object *object;
     struct features features;
+    struct scheduler_facts scheduler; /* with settings.sched */
     struct settings settings;
     volatile struct shared *shared;
     struct links hooks;
     size_t ring_size;
     struct setup_probes *setup_probes; /* with --fast */
     int on_marker, on_setup, control;
-    int on_usdt, usdt_specs; /* with settings.usdt */
-    int ring, threads, processes, departed, bystanders, overflow;
+    int on_usdt, usdt_specs;       /* with settings.usdt */
+    int on_sample;                 /* with settings.sample_period */
+    int scan_threads, scan_stacks; /* with settings.stacks */
+    int ring, threads, processes, departed, bystanders, overflow, stack_ring, blocked;
 };
 
 /* Markers start switched off. Returns 0 or a negative errno; call program_close() either way. */

@@ -77,11 +77,15 @@ int32_t types_find_preempt_count(const struct btf *btf)
     return run_queue < 0 || count < 0 ? 0 : (int32_t)(count - run_queue);
 }
 
-int32_t types_preempt_count_offset(void)
+struct scheduler_facts types_describe_scheduler(void)
 {
     struct btf *btf = btf__load_vmlinux_btf();
-    int32_t offset = btf ? types_find_preempt_count(btf) : 0;
+    struct scheduler_facts facts = {0};
 
+    if (btf)
+        facts = (struct scheduler_facts){types_find_preempt_count(btf),
+                                         find_member(btf, "cfs_rq", "throttle_count") != NULL,
+                                         find_member(btf, "task_struct", "throttled") != NULL};
     btf__free(btf);
-    return offset;
+    return facts;
 }

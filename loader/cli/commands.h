@@ -38,6 +38,12 @@ struct command {
 extern const struct command top_command, report_command, explain_command, diff_command,
     list_command, doctor_command;
 
+#define NO_SCRATCH "cannot use a temporary file: %s; set TMPDIR to a folder with room"
+#define LOW_PERCENTILES "--percentiles: the highest says where the tail starts; make it 75 or more"
+
+/* why.c: a live trace that ends with its explanation. Returns the exit status. */
+int why_run(struct options *options);
+
 /* option_table.c: what each option means. To add one, give it a row in option_specs. */
 #define MAX_OPTIONS 64
 #define SEE_HELP "; see `tracebpf --help`"

@@ -7,6 +7,8 @@
 #include "loader/os/system.h"
 #include "loader/os/watch.h"
 #include "loader/sources/fast/clock.h"
+#include "loader/sources/scheduler.h"
+#include "loader/symbols/symbols.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -97,6 +99,30 @@ static void check_fast(void)
                        : NULL);
 }
 
+static void check_why(void)
+{
+    struct settings settings = {.sched = true, .stacks = true, .sample_period = SECOND};
+    struct scheduler scheduler = {0};
+    struct program program;
+    int error = program_load(&program, TRIAL_RING_SIZE, settings);
+
+    error = error ?: scheduler_start(&scheduler, &program, SECOND);
+    if (want("--sched and --stacks", error ? diagnose(error) : NULL)) {
+        error = sampler_start(&scheduler.sampler, &program);
+        want("--profile", error ? sampler_diagnose(error) : NULL);
+        want("cgroup throttling", program.scheduler.has_quotas
+                                      ? NULL
+                                      : "this kernel has no CPU quotas (CONFIG_CFS_BANDWIDTH)");
+        want("page faults and kernel frames",
+             symbols_of_kernel_are_shown()
+                 ? NULL
+                 : "the kernel hides its symbols; run it with sudo, and set "
+                   "kernel.kptr_restrict below 2");
+    }
+    scheduler_close(&scheduler);
+    program_close(&program);
+}
+
 static int run_command(UNUSED struct options *options)
 {
     bool usable = check_settings();
@@ -104,6 +130,8 @@ static int run_command(UNUSED struct options *options)
     usable &= check_probes();
     check_discovery();
     check_fast();
+    if (usable)
+        check_why();
     puts(usable ? "\nTracing works here."
                 : "\nTracing cannot work until what is MISSING is mended.");
     return usable ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define MERGE_FIRST "to explain several traces, merge them first: tracebpf report A B -o all.tbpf"
-#define NO_SCRATCH "cannot use a temporary file: %s; set TMPDIR to a folder with room"
 
 /* A pipe cannot be read twice, and JSON is slow to, so the first reading makes a capture of them.
  */
@@ -120,7 +119,7 @@ static int write_findings(struct rereading *rereading, const struct findings *fi
     struct outputs *outputs = &job->outputs;
 
     log_status(NULL);
-    if (!findings->count) {
+    if (!findings_are_any(findings) || (!findings->count && job->options->explain.span)) {
         say_why_nothing(job->options, findings);
         return -ENOENT;
     }
@@ -131,7 +130,7 @@ static int write_findings(struct rereading *rereading, const struct findings *fi
         if (file->destination.format->explain)
             file->destination.format->explain(&file->output, findings);
     }
-    return has_timeline(job->options) ? write_timelines(rereading, findings) : 0;
+    return has_timeline(job->options) && findings->count ? write_timelines(rereading, findings) : 0;
 }
 
 static int explain_trace(struct report_job *job)
@@ -168,8 +167,7 @@ static bool complete_options(struct options *options)
     if (options->traces.count == 2)
         options->explain.span = options->traces.words[--options->traces.count];
     if (percentiles->count && percentiles->list[percentiles->count - 1] < MIN_TAIL_PERCENTILE)
-        return log_failure(
-            "--percentiles: the highest says where the tail starts; make it 75 or more");
+        return log_failure(LOW_PERCENTILES);
     for (size_t i = 0; i < options->output_count; i++) {
         if (options->outputs[i].format == &capture_format)
             return log_failure("a capture always has every event; for the slowest instances alone, "

@@ -16,7 +16,9 @@
 
 static int run_command(struct options *options)
 {
-    return options->flight.length ? flight_run(options) : session_run(options, NULL);
+    return options->flight.length ? flight_run(options)
+           : options->live.why    ? why_run(options)
+                                  : session_run(options, NULL);
 }
 
 static const struct command record_command = {

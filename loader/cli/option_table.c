@@ -5,6 +5,7 @@
 #include "loader/output/destination.h"
 #include "loader/probes/specs/rules.h"
 #include "loader/session/launch.h"
+#include "loader/sources/sampler.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #define JSON_PREFIX "json:"
 #define MIN_BUFFER_SIZE (4 * KIB)
 #define MAX_BUFFER_SIZE GIB
+#define MAX_SAMPLE_RATE 10000
 #define DEFAULT_STACK_THRESHOLD (10 * MILLISECOND)
 
 static bool option_reject(const struct parser *parser, const char *expected)
@@ -239,6 +241,18 @@ static bool set_stacks(struct parser *parser)
     return true;
 }
 
+static bool set_profile(struct parser *parser)
+{
+    uint64_t rate = DEFAULT_SAMPLE_RATE;
+
+    if (parser->value && !(parse_count(parser->value, MAX_SAMPLE_RATE, &rate) && rate))
+        return option_reject(parser, "a number of samples a second from 1 to 10000; write "
+                                     "--profile=99 or --profile=1999");
+    parser->options->settings.sample_period = (__u32)(SECOND / rate);
+    parser->options->live.needs_samples = true;
+    return true;
+}
+
 static bool add_span(struct parser *parser)
 {
     parser->options->settings.usdt = true;
@@ -383,10 +397,14 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "fast", "[=force]", set_fast, 0, "take timestamps in the process"},
     {TAKES_RECORDING, 0, "memory", NULL, set_setting, TO(settings.memory),
      "add peak resident size and page faults"},
+    {TAKES_RECORDING, 0, "why", NULL, set_flag, TO(live.why),
+     "the next three, and say why the slowest spans were slow"},
     {TAKES_RECORDING, 0, "sched", NULL, set_setting, TO(settings.sched),
      "add CPU, runnable and blocked time"},
     {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks, 0,
-     "--sched, and where spans block this long (10ms)"},
+     "--sched, and what spans wait for this long (10ms)"},
+    {TAKES_RECORDING, 0, "profile", "[=HZ]", set_profile, 0,
+     "sample what spans run on a CPU (499)"},
     {TAKES_RECORDING, 0, "preset", "NAME", add_preset, 0,
      "postgres, python, python-calls, hotspot, ... or a file"},
     {TAKES_RECORDING, 0, "raw-sql", NULL, set_flag, TO(live.raw_sql),

@@ -2,6 +2,7 @@
 #include "lib/base/nearest.h"
 #include "lib/base/units.h"
 #include "loader/cli/commands.h"
+#include "loader/sources/sampler.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -16,12 +17,15 @@
 #define DEFAULT_COOLDOWN (5 * SECOND)
 #define DEFAULT_MAX_DUMPS 20
 #define DEFAULT_FLIGHT_MEMORY (64 * MIB)
+#define DEFAULT_CAPTURE "trace.tbpf"
+#define WHY_STACK_THRESHOLD MILLISECOND
 #define FIRST_LONG_CODE 256
 
 /* As in `--stacks 5ms`: getopt takes an optional value only after an '='. */
 static bool is_split_value(const char *word, const char *previous)
 {
-    return (strcmp(previous, "--stacks") == 0 && isdigit((unsigned char)*word)) ||
+    return ((strcmp(previous, "--stacks") == 0 || strcmp(previous, "--profile") == 0) &&
+            isdigit((unsigned char)*word)) ||
            (strcmp(previous, "--fast") == 0 && strcmp(word, "force") == 0);
 }
 
@@ -141,8 +145,21 @@ static bool add_default_output(struct options *options)
     bool added = option_add_output(
         &(struct parser){options, .value = chosen && *chosen ? chosen : DEFAULT_OUTPUT});
 
-    options->outputs[0].is_default = true;
+    if (added && options->live.why && options->outputs[0].format != &capture_format)
+        added = option_add_destination(options, DEFAULT_CAPTURE);
+    for (size_t i = 0; i < options->output_count; i++)
+        options->outputs[i].is_default = true;
     return added;
+}
+
+/* Options that are given beside it keep their values. */
+static void complete_why(struct options *options)
+{
+    struct settings *settings = &options->settings;
+
+    settings->sched = settings->stacks = true;
+    settings->sample_period = settings->sample_period ?: (__u32)(SECOND / DEFAULT_SAMPLE_RATE);
+    options->live.stack_threshold = options->live.stack_threshold ?: WHY_STACK_THRESHOLD;
 }
 
 /* Checks the options of the flight recorder as a whole, and fills in their defaults. */
@@ -170,6 +187,8 @@ static bool complete_recording(struct options *options, char **command, bool has
     const char *problem = NULL;
 
     options->target.command = command;
+    if (options->live.why)
+        complete_why(options);
     if (*command && !option_choose_target(&options->target, TARGET_COMMAND))
         return false;
     if (options->target.kind == TARGET_NONE)

@@ -229,9 +229,20 @@ static void on_finish(void *state, const struct report *report)
         console->reported_death |= report->deaths.listed[i].pid == (uint32_t)target->pids[0];
 }
 
+static void on_deadlock(void *state, const struct deadlocked *thread)
+{
+    const struct console *console = state;
+    const struct deadlock_event *seen = &thread->last;
+
+    if (!console->shares_terminal && seen->tid == seen->first_tid)
+        log_warn("deadlock: thread %" PRIu32 " (%s) of pid %" PRIu32
+                 " is in a cycle of waits; the summary will have each thread's stack",
+                 seen->tid, printable(seen->name).text, seen->pid);
+}
+
 struct sink console_sink(struct console *console)
 {
-    static const struct sink_ops ops = {.finish = on_finish};
+    static const struct sink_ops ops = {.finish = on_finish, .deadlock = on_deadlock};
 
     return (struct sink){&ops, console};
 }

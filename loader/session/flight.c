@@ -345,7 +345,7 @@ int flight_run(struct options *options)
 
     if (!dump_names_check(options))
         return EXIT_USAGE;
-    options->flight.has_stacks = options->live.stack_threshold != 0;
+    options->flight.has_stacks = options->settings.stacks || options->settings.sample_period;
     options->flight.is_users_signal = is_users_signal;
     struct flight *flight = calloc(1, sizeof *flight);
     struct recorder *recorder = recorder_new(&options->flight);

@@ -23,6 +23,8 @@ struct options {
         uint64_t stack_threshold; /* or 0 */
         double max_overhead;      /* in percent; 0 for no limit */
         bool start_paused, raw_sql;
+        bool why;
+        bool needs_samples; /* --profile itself was given, so it is an error to get none */
     } live;
     struct {
         const char *user;

@@ -43,7 +43,7 @@ struct session {
     struct pipeline *pipeline;
     struct batch batch;
     uint64_t signalled_at;
-    bool reported_daemon;
+    bool reported_daemon, has_samples;
 };
 
 static bool open_outputs_and_launch(struct session *session, int *status)
@@ -87,7 +87,7 @@ static bool load(struct session *session)
     session->batch.takes_runs = true;
     session->drain.translator.raw_sql = options->live.raw_sql;
     int error = program_load(&session->program, options->live.buffer_size, options->settings);
-    if (!error && options->settings.sched)
+    if (!error && (options->settings.sched || options->settings.sample_period))
         error =
             scheduler_start(&session->scheduler, &session->program, options->live.stack_threshold);
     error = error ?: drain_open(&session->drain);
@@ -98,6 +98,22 @@ static bool load(struct session *session)
     }
     return !error ||
            log_failure("cannot load the BPF programs: %s; %s", strerror(-error), diagnose(error));
+}
+
+static bool start_sampler(struct session *session)
+{
+    const struct options *options = session->options;
+    int error = options->settings.sample_period
+                    ? sampler_start(&session->scheduler.sampler, &session->program)
+                    : 0;
+
+    session->has_samples = session->scheduler.sampler.program != NULL;
+    if (error && options->live.needs_samples)
+        return log_failure("cannot take the samples of --profile: %s", sampler_diagnose(error));
+    if (error)
+        log_warn("--why goes on without CPU samples, so it names no hot function: %s",
+                 sampler_diagnose(error));
+    return true;
 }
 
 static bool await_probes(struct session *session)
@@ -128,11 +144,12 @@ static void describe_options(const struct session *session, bool fast_was_refuse
     const struct settings *settings = &session->options->settings;
     char options[64];
 
-    snprintf(options, sizeof options, "%s%s%s%s", settings->fast ? " --fast" : "",
+    snprintf(options, sizeof options, "%s%s%s%s%s", settings->fast ? " --fast" : "",
              fast_was_refused ? " (refused)" : "", settings->memory ? " --memory" : "",
              settings->stacks  ? " --stacks"
              : settings->sched ? " --sched"
-                               : "");
+                               : "",
+             session->has_samples ? " --profile" : "");
     pipeline_add(session->pipeline,
                  &EVENT(EVENT_OPTIONS, 0, pipeline_totals(session->pipeline)->end,
                         .options = text_of(options + (*options == ' '))));
@@ -144,6 +161,7 @@ static struct live live_view(struct session *session, uint64_t now, uint64_t set
                          .batch = &session->batch,
                          .notices = &session->attacher.coverage.notices,
                          .scheduler = &session->scheduler,
+                         .outputs = &session->outputs,
                          .now = now,
                          .settled = settled,
                          .lost = drain_lost(&session->drain)};
@@ -156,7 +174,7 @@ static bool start_pipeline(struct session *session, uint64_t start)
 
     memcpy(session->sinks, session->outputs.sinks, count * sizeof(struct sink));
     session->sinks[count++] = console_sink(&session->console);
-    if (mode)
+    if (mode && mode->sink.ops)
         session->sinks[count++] = mode->sink;
     session->filter = session->options->filter;
     if (mode && mode->takes_outputs)
@@ -310,7 +328,7 @@ static const char *trace(struct session *session)
         }
         launch_poll(&session->launch);
         const char *reason = reason_to_stop(session, now);
-        if (!reason && session->mode)
+        if (!reason && session->mode && session->mode->poll)
             reason =
                 poll_mode(session, now, busy ? pipeline_totals(session->pipeline)->end : looked_at);
         if (reason)
@@ -369,7 +387,7 @@ static bool finish(struct session *session, const char *reason)
     if (error)
         log_error("cannot finish the trace: %s", strerror(-error));
     bool written = outputs_close(&session->outputs);
-    written &= !mode || mode->finish(mode->state, &live);
+    written &= !mode || !mode->finish || mode->finish(mode->state, &live);
     console_end(&session->console, totals);
     quota_explain(&session->outputs);
     session->outputs.count = 0;
@@ -405,8 +423,8 @@ static bool run(struct session *session, int *status)
     if (!open_outputs_and_launch(session, status))
         return false;
     signals_catch(session->target.kind == TARGET_COMMAND);
-    return load(session) && await_probes(session) && begin(session, status) &&
-           finish(session, trace(session));
+    return load(session) && await_probes(session) && start_sampler(session) &&
+           begin(session, status) && finish(session, trace(session));
 }
 
 int session_run(struct options *options, const struct mode *mode)
@@ -419,6 +437,8 @@ int session_run(struct options *options, const struct mode *mode)
     bool command_runs_on = session.program.shared && session.program.shared->targets > 0;
 
     clean_up(&session);
+    if (traced && mode && mode->conclude)
+        mode->conclude(mode->state);
     launch_poll(&session.launch);
     if (traced && is_launch && command_runs_on && !session.launch.exited)
         log_info("Detached; waiting for the command to exit.");

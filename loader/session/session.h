@@ -5,7 +5,7 @@
 #include "loader/session/options.h"
 #include "loader/sources/notices.h"
 
-/* What a live trace can do beside writing files, or in place of that: --flight, and top. */
+/* What a live trace can do beside writing files, or in place of that: --flight, --why, and top. */
 
 /* The running trace, as a mode sees it. */
 struct live {
@@ -13,6 +13,7 @@ struct live {
     struct batch *batch; /* empty, and to be left so */
     struct notices *notices;
     struct scheduler *scheduler;
+    const struct outputs *outputs;
     uint64_t now;
     uint64_t settled; /* the pipeline has had every event from before this time */
     uint64_t lost;    /* by the kernel's count, which is ahead of the pipeline's */
@@ -20,18 +21,20 @@ struct live {
 
 struct mode {
     void *state;
-    struct sink sink;
+    struct sink sink;   /* or zeroed */
     bool takes_outputs; /* it writes them itself, and thins them out itself */
     bool takes_terminal;
     enum where_delay where_delay;
     /* Before the first event. */
     void (*start)(void *state, const struct live *live);
-    /* Between batches of events. Returns a reason to stop, or NULL. */
+    /* The rest are optional. Between batches of events. Returns a reason to stop, or NULL. */
     const char *(*poll)(void *state, const struct live *live);
-    /* Optional: after the last event. */
+    /* After the last event. */
     void (*stop)(void *state, const struct live *live);
     /* After the pipeline has finished, and before the summary. Returns whether all went well. */
     bool (*finish)(void *state, const struct live *live);
+    /* Once the tracer has detached from a whole trace, and before it waits for a command. */
+    void (*conclude)(void *state);
 };
 
 /* `mode` may be NULL. Returns the exit status. */

@@ -1,21 +1,47 @@
 #include "loader/sources/records.h"
 
-#include "bpf/sched_record.h"
 #include "lib/base/units.h"
 #include "usdt/tracebpf/abi.h"
 
-/* Turns the records of --sched into events. */
+/* Turns the records of --sched and --profile into events. */
+
+static struct text task_name(const void *name)
+{
+    return (struct text){name, strnlen(name, COMM_SIZE)};
+}
+
+struct other_thread decode_identity(const struct task_identity *task)
+{
+    return (struct other_thread){task_name(task->name), task_name(task->process_name), task->pid,
+                                 task->tid};
+}
+
+struct string decode_path(const struct reversed_path *path)
+{
+    struct text rest = {path->parts, earlier(path->size, sizeof path->parts)};
+    struct string whole = string_format("%s", path->is_whole ? "" : ELLIPSIS);
+
+    while (rest.size) {
+        const char *before = memrchr(rest.data, 0, rest.size - 1);
+        const char *part = before ? before + 1 : rest.data;
+        size_t size = (size_t)(rest.data + rest.size - part);
+
+        string_append(whole.text, "/%.*s", (int)size, part);
+        rest.size -= size;
+    }
+    return *whole.text ? whole : string_format("/");
+}
 
 static void decode_wake(struct batch *batch, const struct wake_record *record)
 {
     const struct marker_record *head = &record->head;
-    const char *name = (const char *)record->name;
     struct waker waker = {record->pid, record->tid, .cpu = head->origin};
 
     if (head->value)
-        batch_add(batch, &EVENT(EVENT_WAIT, head->thread, head->value, .wait.until = head->time));
+        batch_add(batch, &EVENT(EVENT_WAIT, head->thread, head->value,
+                                .wait = {head->time, record->weight}));
     if (!(head->flags & WAKE_BY_INTERRUPT))
-        waker.name = (struct text){name, strnlen(name, COMM_SIZE)};
+        waker.name = task_name(record->name);
     batch_add(batch, &EVENT(EVENT_WAKE, head->thread, head->time, .waker = waker));
 }
 
@@ -37,7 +63,29 @@ static void decode_handover(struct batch *batch, const struct handover_record *r
                             .cpu_switch = {record->next_runtime, .cpu = record->head.origin}));
 }
 
-/* Ignores any kind that is not of --sched. */
+static void decode_rival(struct batch *batch, const struct rival_record *record)
+{
+    const struct marker_record *head = &record->head;
+    struct stall_event stall = {.until = head->time, .kind = STALL_IDLE_CPU};
+
+    if (record->rival.pid || record->rival.name[0])
+        stall = (struct stall_event){decode_identity(&record->rival), head->time, STALL_RIVAL};
+    batch_add(batch, &EVENT(EVENT_STALL, head->thread, head->value, .stall = stall));
+}
+
+static void decode_throttle(struct batch *batch, const struct throttle_record *record)
+{
+    const struct marker_record *head = &record->head;
+    struct string path = decode_path(&record->cgroup);
+    char shortened[NAME_MAX_BYTES];
+
+    batch_add_copy(batch, &EVENT(EVENT_STALL, head->thread, head->value,
+                                 .stall = {{.name = text_shorten(text_of(path.text), shortened)},
+                                           head->time,
+                                           STALL_THROTTLED}));
+}
+
+/* Ignores any other kind. */
 static void decode_sched(struct batch *batch, const struct marker_record *record, size_t size)
 {
     if (record->kind == RECORD_WAKE && size >= sizeof(struct wake_record))
@@ -49,6 +97,13 @@ static void decode_sched(struct batch *batch, const struct marker_record *record
     else if (record->kind == RECORD_TICK)
         batch_add(batch,
                   &EVENT(EVENT_TICK, record->thread, record->time, .tick.cpu_time = record->value));
+    else if (record->kind == RECORD_SAMPLE)
+        batch_add(batch, &EVENT(EVENT_SAMPLE, record->thread, record->time,
+                                .sample = {record->value, .cpu = record->origin}));
+    else if (record->kind == RECORD_RIVAL && size >= sizeof(struct rival_record))
+        decode_rival(batch, (const void *)record);
+    else if (record->kind == RECORD_THROTTLE && size >= sizeof(struct throttle_record))
+        decode_throttle(batch, (const void *)record);
 }
 
 static const struct {
@@ -209,11 +264,6 @@ static void decode_marker(struct batch *batch, const struct marker_hit *hit, siz
         batch_add(batch, &event);
 }
 
-static struct text task_name(const void *name)
-{
-    return (struct text){name, strnlen(name, COMM_SIZE)};
-}
-
 static void decode_thread(struct batch *batch, const struct thread_record *record)
 {
     struct thread_event description = {.name = task_name(record->name),
@@ -223,7 +273,8 @@ static void decode_thread(struct batch *batch, const struct thread_record *recor
                                        .tid = record->tid,
                                        .cpu = record->cpu,
                                        .has_sched = record->scheduled,
-                                       .is_seen_from_exec = record->is_seen_from_exec};
+                                       .is_seen_from_exec = record->is_seen_from_exec,
+                                       .is_unmarked = record->is_unmarked};
     struct event event = {.thread = record->thread, .time = record->time};
 
     if (record->kind != RECORD_PROCESS_EXIT)

@@ -1,7 +1,7 @@
 /* Turns the BPF programs' records into events. A target chooses much of what they hold. */
 #pragma once
 
-#include "bpf/record.h"
+#include "bpf/sched_record.h"
 #include "lib/stream/source.h"
 #include "loader/probes/markers.h"
 
@@ -30,6 +30,11 @@ struct event marker_to_event(const struct marker *marker, const struct source_si
 /* Takes the words of a record. Returns `storage`, or NULL if none of them was read. */
 const struct measurements *decode_readings(const __u64 *words, size_t count,
                                            struct measurements *storage);
+
+/* Borrows the names. */
+struct other_thread decode_identity(const struct task_identity *task);
+/* It starts with an ellipsis if it is not whole. */
+struct string decode_path(const struct reversed_path *path);
 
 /* The events borrow from `data`, which must be aligned to 8 bytes. `modules` may be NULL. */
 void decode_record(struct batch *batch, const void *data, size_t size,

@@ -1,16 +1,17 @@
-/* --sched and --stacks in a live trace: the hooks, and the events that bypass the ring. */
+/* --sched, --stacks and --profile in a live trace: hooks, and the events that bypass the ring. */
 #pragma once
 
-#include "lib/stream/source.h"
-#include "loader/bpf/program.h"
+#include "loader/sources/sampler.h"
 
 /* Starts zeroed. Unless it has been started, the functions that take it do nothing. */
 struct scheduler {
     const struct program *program;
     struct links hooks;
     struct resolver *resolver;
+    struct sampler sampler; /* which the caller starts */
     uint64_t losses_reported;
-    uint64_t resolved_until; /* stacks sent before this have been delivered, or are lost */
+    uint64_t serials_seen[2]; /* the last serial number, one and two rounds ago */
+    uint64_t resolved_until;  /* stacks sent before this have been delivered, or are lost */
 };
 
 /* Before markers are switched on. A threshold of 0 is no stacks. Returns 0 or a negative errno. */

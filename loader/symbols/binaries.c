@@ -131,6 +131,24 @@ bool binary_address(const struct binary *binary, uint64_t offset, uint64_t *addr
     return false;
 }
 
+bool binary_data_address(const struct binary *binary, const struct mapping *code, uint64_t loaded,
+                         uint64_t *address)
+{
+    const GElf_Phdr *segments = binary->image.segments;
+
+    *address = 0;
+    for (const GElf_Phdr *segment = segments; segment < segments + binary->image.segment_count;
+         segment++) {
+        if (segment->p_flags & PF_X && segment->p_offset + segment->p_filesz > code->offset &&
+            segment->p_offset < code->offset + (code->end - code->start))
+            *address = loaded - code->start + code->offset - segment->p_offset + segment->p_vaddr;
+        else if (*address && segment->p_flags & PF_W &&
+                 *address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
 struct text binaries_look_up(struct binaries *binaries, struct binary *binary, uint64_t address)
 {
     struct helper *helper = &binaries->helper;

@@ -12,6 +12,7 @@
 #include <inttypes.h>
 
 #define MAX_FILE_NAME 64
+#define LARGEST_LOCK 64 /* a variable up to this size is taken for one thing */
 #define MAX_CACHED (64 * MIB)
 
 struct user_frame {
@@ -80,7 +81,7 @@ static void fill(struct cached_frame *frame, struct text reply, uint64_t address
             append(&lines, " (inlined)\n");
         }
     }
-    append_function(&lines, name, frame->reply.function, address);
+    append_function(&lines, name, frame->reply.start, address);
     frame->lines = lines.is_full ? NULL : strdup(lines.data);
 }
 
@@ -225,9 +226,6 @@ static void add_kernel_frames(struct describer *describer, const struct stack_re
         append_function(&describer->text, symbol ? symbol->name : "", symbol ? symbol->start : 0,
                         stack->kernel[i]);
         end_frame(&describer->text, "kernel");
-        /* The frames up to the scheduler's core are our own, and the same in every stack. */
-        if (symbol && strcmp(symbol->name, "__schedule") == 0)
-            describer->text.size = describer->text.is_full = 0;
     }
 }
 
@@ -244,6 +242,20 @@ struct text describe_stack(struct describer *describer, const struct stack_recor
         add_user_frame(describer, stack, frames[i]);
     const char *end = memrchr(text->data, '\n', text->size);
     return (struct text){text->data, end ? (size_t)(end - text->data) : 0};
+}
+
+struct string describe_variable(struct describer *describer, const struct stack_record *stack,
+                                uint64_t address)
+{
+    struct location at = spaces_locate_data(&describer->spaces, stack, address);
+    const struct cached_frame *cached = look_up(describer, at, false);
+    const char *offset = cached && cached->lines ? strrchr(cached->lines, '+') : NULL;
+
+    if (!offset)
+        return string_format("0x%" PRIx64, address);
+    if (at.address == cached->reply.start || cached->reply.size <= LARGEST_LOCK)
+        return string_format("%.*s", (int)(offset - cached->lines), cached->lines);
+    return string_format("%s", cached->lines);
 }
 
 void describer_free(struct describer *describer)

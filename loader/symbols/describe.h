@@ -21,6 +21,9 @@ struct binaries {
 struct binary *binaries_get(struct binaries *binaries, const struct mapping *mapping);
 /* Turns an offset in the file into the address that its tables use. */
 bool binary_address(const struct binary *binary, uint64_t offset, uint64_t *address);
+/* Likewise for a variable's address in the process that has `code`. Fails if it is elsewhere. */
+bool binary_data_address(const struct binary *binary, const struct mapping *code, uint64_t loaded,
+                         uint64_t *address);
 /* A lookup_reply and its strings, valid until the next call. Empty if the helper fails. */
 struct text binaries_look_up(struct binaries *binaries, struct binary *binary, uint64_t address);
 void binaries_free(struct binaries *binaries);
@@ -52,6 +55,9 @@ void spaces_scan(struct spaces *spaces, pid_t pid, uint32_t serial);
 /* As it was when the stack was taken. The path is valid until the next call. */
 struct location spaces_locate(struct spaces *spaces, const struct stack_record *stack,
                               uint64_t address);
+/* Gives only a binary and an address, if that is in the variables of one. */
+struct location spaces_locate_data(struct spaces *spaces, const struct stack_record *stack,
+                                   uint64_t address);
 void spaces_free(struct spaces *spaces);
 
 /* perf_map.c: the names that JIT compilers give their code in /tmp/perf-PID.map. */
@@ -85,4 +91,7 @@ struct describer {
 
 /* Valid until the next call. May wait for files. */
 struct text describe_stack(struct describer *describer, const struct stack_record *stack);
+/* The variable at an address in the stack's process, or else that address. Keeps the last text. */
+struct string describe_variable(struct describer *describer, const struct stack_record *stack,
+                                uint64_t address);
 void describer_free(struct describer *describer);

@@ -63,8 +63,8 @@ struct register_rule {
 /* Followed by C strings: the functions inlined there, innermost first, then the symbol or "". */
 struct lookup_reply {
     struct register_rule cfa, fp, pc;
-    uint64_t is_signal; /* so the caller was interrupted, and its address is exact */
-    uint64_t function;  /* where the symbol starts */
+    uint64_t is_signal;   /* so the caller was interrupted, and its address is exact */
+    uint64_t start, size; /* of the symbol */
 };
 
 helper_job lookup_address;

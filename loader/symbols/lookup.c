@@ -68,7 +68,9 @@ static void add_symbols(struct symbols *symbols, Dwfl_Module *module)
         GElf_Addr address;
         const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
 
-        if (name && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
+        if (name && symbol.st_shndx != SHN_UNDEF &&
+            (GELF_ST_TYPE(symbol.st_info) == STT_FUNC ||
+             GELF_ST_TYPE(symbol.st_info) == STT_OBJECT))
             symbols_add(symbols, symbol.st_value, symbol.st_size,
                         (struct text){name, strcspn(name, "@")});
     }
@@ -212,7 +214,8 @@ void lookup_address(struct text bytes, const int fds[HELPER_FDS], FILE *reply)
     if (!file)
         _exit(EXIT_FAILURE);
     struct symbol *symbol = symbols_find(&file->symbols, request->address);
-    struct lookup_reply head = {.function = symbol ? symbol->start : 0};
+    struct lookup_reply head = {.start = symbol ? symbol->start : 0,
+                                .size = symbol ? symbol->size : 0};
     find_rules(file, request->address, &head);
     fwrite(&head, sizeof head, 1, reply);
     if (symbol && find_die(file, symbol, &die))

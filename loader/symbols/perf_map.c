@@ -121,14 +121,14 @@ static void drop_oldest(struct perf_maps *maps)
 const struct symbol *perf_maps_find(struct perf_maps *maps, const struct stack_record *stack,
                                     uid_t user, uint64_t address)
 {
-    const uint64_t key[] = {stack->pid, stack->process_born};
+    const uint64_t key[] = {stack->task.pid, stack->process_born};
 
     while (maps->bytes > MAX_BYTES)
         drop_oldest(maps);
     struct perf_map *map = table_find(&maps->by_process, key, sizeof key);
     if (!map && (map = table_add_new(&maps->by_process, sizeof *map, key, sizeof key))) {
         map->file = (struct perf_map_file){
-            .pid = (pid_t)stack->pid, .user = user, .born = stack->process_born};
+            .pid = (pid_t)stack->task.pid, .user = user, .born = stack->process_born};
         maps->bytes += sizeof *map;
     }
     if (map && map->read_at <= stack->time) {

@@ -173,35 +173,73 @@ static struct space *scanned_space(struct spaces *spaces, pid_t pid, uint64_t bo
                : space;
 }
 
-static struct mapped_file *find_region(struct spaces *spaces, const struct stack_record *stack,
-                                       uint64_t address, uid_t *user)
+/* The mappings that hold for a stack, and the times between which they were made. */
+struct space_view {
+    const struct space *space; /* or NULL */
+    uint64_t born, time;
+    uid_t user;
+};
+
+static struct space_view view_of(struct spaces *spaces, const struct stack_record *stack)
 {
     uint64_t born = stack->process_born;
-    struct space *space = scanned_space(spaces, (pid_t)stack->pid, born);
+    struct space *space = scanned_space(spaces, (pid_t)stack->task.pid, born);
+    uid_t user = space ? space->user : (uid_t)-1;
 
-    *user = space ? space->user : (uid_t)-1;
     if (space && space->regions && space->regions->mapping.time >= born)
-        return choose(space, born, stack->time, address);
+        return (struct space_view){space, born, stack->time, user};
     space = stack->parent ? scanned_space(spaces, (pid_t)stack->parent, 1) : NULL;
-    return space ? choose(space, 0, born, address) : NULL;
+    return (struct space_view){space, 0, born, user};
+}
+
+static struct mapped_file *open_region(struct spaces *spaces, const struct space_view *view,
+                                       uint64_t address)
+{
+    struct mapped_file *region =
+        view->space ? choose(view->space, view->born, view->time, address) : NULL;
+
+    if (region && !region->was_opened) {
+        region->binary = binaries_get(&spaces->binaries, &region->mapping);
+        region->was_opened = true;
+    }
+    return region;
 }
 
 struct location spaces_locate(struct spaces *spaces, const struct stack_record *stack,
                               uint64_t address)
 {
-    uid_t user;
-    struct mapped_file *region = find_region(spaces, stack, address, &user);
+    struct space_view view = view_of(spaces, stack);
+    struct mapped_file *region = open_region(spaces, &view, address);
 
     if (!region)
-        return (struct location){.address = address, .user = user};
-    if (!region->was_opened)
-        region->binary = binaries_get(&spaces->binaries, &region->mapping);
-    region->was_opened = true;
+        return (struct location){.address = address, .user = view.user};
 
     struct location location = {region->path, region->binary,
-                                address - region->mapping.start + region->mapping.offset, user};
+                                address - region->mapping.start + region->mapping.offset,
+                                view.user};
     if (location.binary && !binary_address(location.binary, location.address, &location.address))
         location.binary = NULL;
+    return location;
+}
+
+/* Only mappings of code are known, and a file's data follows its code. */
+struct location spaces_locate_data(struct spaces *spaces, const struct stack_record *stack,
+                                   uint64_t address)
+{
+    struct space_view view = view_of(spaces, stack);
+    struct location location = {0};
+    uint64_t code = 0;
+
+    for (const struct mapped_file *region = view.space ? view.space->regions : NULL; region;
+         region = region->next) {
+        if (region->mapping.start <= address && region->mapping.time >= view.born)
+            code = later(code, region->mapping.start);
+    }
+
+    const struct mapped_file *region = open_region(spaces, &view, code);
+    if (region && region->binary &&
+        binary_data_address(region->binary, &region->mapping, address, &location.address))
+        location.binary = region->binary;
     return location;
 }
 

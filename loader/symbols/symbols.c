@@ -91,6 +91,17 @@ void symbols_add_kernel(struct symbols *symbols)
         fclose(file);
 }
 
+bool symbols_of_kernel_are_shown(void)
+{
+    struct symbols symbols = {0};
+
+    symbols_add_kernel(&symbols);
+
+    bool has_any = symbols.root != NULL;
+    symbols_free(&symbols);
+    return has_any;
+}
+
 /* A line is "start size name", with both numbers in hexadecimal. */
 static void add_perf_line(struct symbols *symbols, char *at, const char *newline)
 {

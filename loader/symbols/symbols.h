@@ -1,4 +1,4 @@
-/* Functions by address: those of one file, of the kernel, or of a perf map. */
+/* Symbols by address: those of one file, of the kernel, or of a perf map. */
 #pragma once
 
 #include "lib/base/text.h"
@@ -21,9 +21,10 @@ struct symbols {
 void symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, struct text name);
 /* Adds nothing if we may not see the kernel's addresses. */
 void symbols_add_kernel(struct symbols *symbols);
+bool symbols_of_kernel_are_shown(void);
 /* Each line replaces what it overlaps. Returns the size of the lines that were complete. */
 size_t symbols_add_perf_map(struct symbols *symbols, struct text lines);
 
-/* The function around the address, or NULL. */
+/* The symbol around the address, or NULL. */
 struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
 void symbols_free(struct symbols *symbols);

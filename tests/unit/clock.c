@@ -25,8 +25,8 @@ TEST(follows_a_drifting_counter_for_ten_minutes)
         struct samples *samples = calloc(1, sizeof *samples);
 
         for (uint64_t time = SECOND; time < 600 * SECOND; time += 20 * MILLISECOND) {
-            samples_add(samples,
-                        (struct sample){time + random_below(&seed, 40), ticks_at(time, rates[i])});
+            samples_add(samples, (struct clock_sample){time + random_below(&seed, 40),
+                                                       ticks_at(time, rates[i])});
             if (samples->count < 2)
                 continue;
             /* A lease may be read at once, or after a long backlog. */
@@ -54,7 +54,7 @@ TEST(a_jump_of_the_counter_bends_no_conversion)
         for (uint64_t time = SECOND; time < 3 * SECOND; time += 20 * MILLISECOND) {
             uint64_t ahead = time > jump_time ? jumps[i] : 0;
 
-            samples_add(samples, (struct sample){time, ticks_at(time, 2) + ahead});
+            samples_add(samples, (struct clock_sample){time, ticks_at(time, 2) + ahead});
             if (samples->count < 2)
                 continue;
             struct conversion now = samples_conversion(samples, time);

@@ -106,7 +106,7 @@ static uint64_t upgrade_metadata(struct event_fields *fields, enum hint hint)
     case EVENT_THREAD:
         numbers[3] = numbers[FIELD_NUMBER] >> 32;
         numbers[4] = (uint32_t)numbers[FIELD_NUMBER];
-        numbers[FIELD_NUMBER] = false;
+        numbers[FIELD_NUMBER] = numbers[FIELD_TIME] = false;
         numbers[5] = hint == HINT_SCHEDULED;
         numbers[FIELD_TYPE] = hint == HINT_PAIRED;
         *variant = numbers[FIELD_FLAGS] & FLAG_SCOPED;
@@ -128,7 +128,12 @@ static uint64_t upgrade_metadata(struct event_fields *fields, enum hint hint)
                    : hint == HINT_UNINTERRUPTIBLE ? ACTIVITY_UNINTERRUPTIBLE
                                                   : ACTIVITY_RUNNABLE;
         break;
+    case EVENT_WAIT:
+        numbers[FIELD_NUMBER] = 0;
+        break;
     case EVENT_STACK:
+        fields->strings[string_index(FIELD_NAME)] = text_of(NULL);
+        fields->strings[string_index(FIELD_GROUP)] = text_of(NULL);
         return numbers[FIELD_NUMBER] && !fields->strings[string_index(FIELD_TEXT)].size
                    ? EVENT_STACK_PENDING
                    : EVENT_STACK;

@@ -298,7 +298,7 @@ static void skip_phase(struct import *import, char phase)
         snprintf(listed + count, 3, "%s%c", count ? " " : "", phase);
 }
 
-/* Our thread states and waits are drawn like spans, but are none. */
+/* Our thread states, waits and what ended them are drawn like markers, but are none. */
 static bool is_from_scheduler(const struct import *import)
 {
     const struct text *value = import->fields.value;
@@ -306,7 +306,8 @@ static bool is_from_scheduler(const struct import *import)
 
     if (!import->own.started || !text_equal(value[KEY_CAT], TEXT("tracebpf")))
         return false;
-    return text_equal(value[KEY_NAME], TEXT("(blocked)")) ||
+    return text_equal(value[KEY_NAME], BLOCKED_NAME) || text_equal(value[KEY_NAME], RELEASE_NAME) ||
+           text_equal(value[KEY_NAME], DEADLOCK_NAME) ||
            (value_id(value[KEY_TID], &tid) && tid >= STATE_TID_OFFSET);
 }
 
@@ -321,7 +322,7 @@ void records_add(struct import *import)
         add_metadata(import);
         return;
     }
-    if (phase == 'X' && is_from_scheduler(import))
+    if (strchr("Xisf", phase) && is_from_scheduler(import))
         return;
     if (!strchr("XBEiIbeCstfSFnTpR", phase)) {
         skip_phase(import, phase);

@@ -254,7 +254,8 @@ static void on_counter(void *state, const struct point *point)
 static void write_flow_event(struct chrome *chrome, const char *phase, const struct flow_point *at,
                              uint64_t time)
 {
-    struct head head = {phase, TEXT("flow"), OWN_GROUP, time, at->pid, at->tid};
+    struct head head = {
+        phase, at->is_release ? RELEASE_NAME : TEXT("flow"), OWN_GROUP, time, at->pid, at->tid};
     struct output *output = open_event(chrome, &head);
 
     output_field(output, *phase == 'f' ? ",\"bp\":\"e\",\"id\":" : ",\"id\":", chrome->last_id);
@@ -325,6 +326,7 @@ static void on_thread_state(void *state, const struct thread_state *stretch)
     struct span span = timeline_thread_state(stretch);
     struct argument waker = {.value.type = VALUE_STRING, .key = TEXT("woken_by")};
     struct argument waker_tid = {.key = TEXT("waker_tid")};
+    struct argument stall[STALL_ARGUMENTS];
 
     span.tid += STATE_TID_OFFSET;
     span.depth = 1;
@@ -335,6 +337,8 @@ static void on_thread_state(void *state, const struct thread_state *stretch)
         waker.next = stretch->waker->tid ? &waker_tid : NULL;
         span.arguments = &waker;
     }
+    if (stretch->stall)
+        span.arguments = timeline_stall(stretch->stall, stretch->waker ? &waker : NULL, stall);
     name_state_track(state, stretch, span.tid);
     on_span(state, &span);
 }
@@ -417,5 +421,6 @@ const struct format chrome_format = {
             .band = timeline_on_band,
             .thread_state = on_thread_state,
             .wait = timeline_on_wait,
+            .deadlock = timeline_on_deadlock,
             .finish = on_finish},
 };

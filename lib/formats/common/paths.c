@@ -2,17 +2,23 @@
  * A span's name is final only at its end, after its children's. So trees grow from the leaves: each
  * thread keeps the merged trees of its ended spans, level by level, until their parent ends. The
  * name of an async or suspended span is known early, so its children go straight to their place.
+ *
+ * A sample's stack comes later still. A placeholder takes its place in the tree meanwhile.
  */
 #include "lib/formats/common/paths.h"
 
 #include "lib/base/array.h"
 #include "lib/formats/common/plain.h"
+#include "lib/model/call_stack.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define MAX_FRAMES 50000
 #define MAX_INNER_FRAMES 60000 /* a parent's name is worth more than a leaf's */
+#define MAX_FILLED 2048
+#define MAX_SAMPLE_FRAMES 256
+#define KERNEL_SUFFIX "_[k]" /* as flame-graph tools have it */
 #define OTHER_NAMES "(other names)"
 #define INCOMPLETE " (incomplete)"
 
@@ -72,6 +78,20 @@ static struct path_frame *get_frame(struct paths *paths, struct table *frames, s
     return frame;
 }
 
+static struct path_frame *get_function(struct paths *paths, struct table *frames, struct text name,
+                                       bool is_kernel)
+{
+    char key[1 + NAME_MAX_BYTES + sizeof KERNEL_SUFFIX] = {PATH_NO_SPAN}, *end = key + 1;
+
+    text_copy(&end, text_cut(name, NAME_MAX_BYTES, (char[NAME_MAX_BYTES]){0}));
+    text_copy(&end, is_kernel ? TEXT(KERNEL_SUFFIX) : TEXT(""));
+
+    struct path_frame *frame = get_frame(paths, frames, (struct text){key, end - key}, SIZE_MAX);
+    if (frame)
+        frame->kind = PATH_FUNCTION;
+    return frame;
+}
+
 struct pooling {
     struct paths *paths;
     uint64_t *times; /* of the leaves */
@@ -81,7 +101,8 @@ struct pooling {
 
 static bool may_pool(const struct path_frame *frame)
 {
-    return !frame->children.first && !text_equal(table_key(frame), TEXT(OTHER_NAMES));
+    return frame->kind < PATH_PLACEHOLDER && !frame->children.first &&
+           !text_equal(path_frame_name(frame), TEXT(OTHER_NAMES));
 }
 
 static void list_leaves(struct pooling *pooling, struct table *frames)
@@ -100,14 +121,21 @@ static void pool_leaves(struct pooling *pooling, struct table *frames)
     struct table pooled = {0};
 
     TABLE_EACH (frames, struct path_frame, frame) {
+        if (frame->kind >= PATH_PLACEHOLDER)
+            continue;
         pool_leaves(pooling, &frame->children);
 
         const struct path_frame *child = table_oldest(&frame->children);
         bool has_own_child = child && (table_next(child) || child->children.first ||
-                                       !text_equal(table_key(child), TEXT(OTHER_NAMES)));
-        uint64_t time = frame->self + (child ? child->self : 0);
-        struct path_frame *other = has_own_child || time > 2 * pooling->median
-                                       ? NULL
+                                       !text_equal(path_frame_name(child), TEXT(OTHER_NAMES)));
+        /* A span's own time includes that of its samples. */
+        uint64_t time =
+            frame->self + (child && (child->kind == PATH_FUNCTION) == (frame->kind == PATH_FUNCTION)
+                               ? child->self
+                               : 0);
+        struct path_frame *other = has_own_child || time > 2 * pooling->median ? NULL
+                                   : frame->kind == PATH_FUNCTION
+                                       ? get_function(paths, &pooled, TEXT(OTHER_NAMES), false)
                                        : get_frame(paths, &pooled, TEXT(OTHER_NAMES), SIZE_MAX);
         if (!other)
             continue;
@@ -128,6 +156,23 @@ static void each_tree(struct pooling *pooling, void (*visit)(struct pooling *, s
     }
 }
 
+static void lift_samples(struct pooling *pooling, struct table *frames)
+{
+    struct table lifted = {0};
+
+    TABLE_EACH (frames, struct path_frame, frame) {
+        if (frame->kind <= PATH_INCOMPLETE)
+            lift_samples(pooling, &frame->children);
+        if (frame->kind != PATH_FILLED)
+            continue;
+        merge(pooling->paths, &lifted, &frame->children);
+        table_delete(frames, frame);
+        pooling->paths->frame_count--;
+    }
+    merge(pooling->paths, frames, &lifted);
+    pooling->paths->filled_count = 0;
+}
+
 /* Pools the cheap frames, so that one-off names cannot crowd out a costly one that comes later. */
 static void pool_cheap_frames(struct paths *paths)
 {
@@ -136,6 +181,7 @@ static void pool_cheap_frames(struct paths *paths)
     struct pooling pooling = {paths, .times = calloc(paths->frame_count + 1, sizeof(uint64_t))};
     if (!pooling.times)
         return;
+    each_tree(&pooling, lift_samples);
     each_tree(&pooling, list_leaves);
     pooling.median = array_select(pooling.times, pooling.count, pooling.count / 2);
     each_tree(&pooling, pool_leaves);
@@ -192,6 +238,7 @@ static void add_span(struct paths *paths, struct path_level *level, struct path_
             get_frame(paths, parent, name_of(span, buffer), height ? MAX_INNER_FRAMES : MAX_FRAMES);
         if (frame) {
             frame->self += span->incomplete ? 0 : span->self;
+            frame->kind = span->incomplete ? PATH_INCOMPLETE : PATH_SPAN;
             parent = &frame->children;
             height++;
         }
@@ -255,6 +302,121 @@ void paths_on_measure(void *state, const struct span *span, bool counts)
     free(inner);
 }
 
+struct placeholder {
+    struct table_node node;
+    struct path_frame *frame;
+};
+
+void paths_on_sample_place(void *state, const struct sample *sample)
+{
+    struct paths *paths = state;
+    struct text serial = {(const char *)&sample->thread, sizeof sample->thread};
+    struct path_thread *thread =
+        writer_get_named(&paths->writer, &paths->threads, sizeof *thread, serial);
+    struct path_level *level =
+        thread && !sample->owner ? get_level(paths, thread, sample->depth + 1, sample->time) : NULL;
+    /* A second NUL tells it from a function. */
+    const uint64_t key[] = {PATH_NO_SPAN, sample->id};
+
+    if (!level && !sample->owner)
+        return;
+    if (level)
+        level->height = (uint32_t)later(level->height, 1);
+
+    struct path_frame *frame =
+        get_frame(paths, level ? &level->frames : get_children(paths, sample->owner),
+                  (struct text){(const char *)key, sizeof key}, SIZE_MAX);
+    struct placeholder *placeholder =
+        writer_get_named(&paths->writer, &paths->placeholders, sizeof *placeholder,
+                         (struct text){(const char *)&sample->id, sizeof sample->id});
+    if (frame)
+        frame->kind = placeholder ? PATH_PLACEHOLDER : PATH_FILLED;
+    if (placeholder)
+        placeholder->frame = frame;
+}
+
+/* The frames in which every thread starts say nothing. */
+static void fill_placeholder(struct paths *paths, struct path_frame *frame,
+                             const struct sample *sample)
+{
+    struct stack_line lines[MAX_SAMPLE_FRAMES];
+    struct text rest = sample->frames;
+    size_t count = 0, outermost_own = 0;
+
+    frame->kind = PATH_FILLED;
+    while (count < MAX_SAMPLE_FRAMES && call_stack_next(&rest, &lines[count]))
+        outermost_own = lines[count++].is_own ? count : outermost_own;
+    for (count = outermost_own ?: count; count && frame; count--) {
+        frame = get_function(paths, &frame->children, lines[count - 1].function,
+                             lines[count - 1].is_kernel);
+        if (frame && count == 1)
+            frame->self += sample->period;
+    }
+}
+
+void paths_on_sample(void *state, const struct sample *sample)
+{
+    struct paths *paths = state;
+    struct placeholder *placeholder =
+        table_find(&paths->placeholders, &sample->id, sizeof sample->id);
+
+    if (placeholder && placeholder->frame && !paths->writer.output->error)
+        fill_placeholder(paths, placeholder->frame, sample);
+    table_delete(&paths->placeholders, placeholder);
+    if (placeholder && (++paths->filled_count == MAX_FILLED || paths->frame_count >= MAX_FRAMES))
+        each_tree(&(struct pooling){.paths = paths}, lift_samples);
+    if (paths->frame_count >= MAX_FRAMES)
+        pool_cheap_frames(paths);
+}
+
+static uint64_t sampled_time(const struct table *frames)
+{
+    uint64_t time = 0;
+
+    TABLE_EACH (frames, const struct path_frame, frame)
+        time += frame->kind == PATH_FUNCTION ? frame->self + sampled_time(&frame->children) : 0;
+    return time;
+}
+
+static void scale_samples(struct table *frames, uint64_t to, uint64_t from)
+{
+    TABLE_EACH (frames, struct path_frame, frame) {
+        if (frame->kind != PATH_FUNCTION)
+            continue;
+        frame->self = (uint64_t)((unsigned __int128)frame->self * to / from);
+        scale_samples(&frame->children, to, from);
+    }
+}
+
+/* Samples take their time out of their span's, so that each span stays as wide as it was. */
+static void fit_samples(struct table *frames)
+{
+    TABLE_EACH (frames, struct path_frame, frame) {
+        uint64_t sampled = frame->kind == PATH_SPAN ? sampled_time(&frame->children) : 0;
+
+        if (sampled > frame->self) {
+            scale_samples(&frame->children, frame->self, sampled);
+            sampled = sampled_time(&frame->children);
+        }
+        frame->self -= sampled;
+        if (frame->kind <= PATH_INCOMPLETE)
+            fit_samples(&frame->children);
+    }
+}
+
+void paths_finish(struct paths *paths)
+{
+    lift_samples(&(struct pooling){.paths = paths}, &paths->roots);
+    /* Their span has ended under a name that is left out, or was never complete. */
+    TABLE_EACH (&paths->roots, struct path_frame, frame) {
+        if (frame->kind <= PATH_INCOMPLETE)
+            continue;
+        free_frames(&frame->children);
+        table_delete(&paths->roots, frame);
+    }
+    fit_samples(&paths->roots);
+}
+
 static void retire(struct paths *paths, struct path_thread *thread)
 {
     while (thread->innermost) {
@@ -293,4 +455,5 @@ void paths_release(void *state)
     TABLE_EACH (&paths->threads, struct path_thread, thread)
         retire(paths, thread);
     free_frames(&paths->roots);
+    table_free(&paths->placeholders);
 }

@@ -212,17 +212,6 @@ void timeline_on_band(void *writer, const struct band *band)
     ((struct writer *)writer)->format->ops.span(writer, &span);
 }
 
-void timeline_on_wait(void *writer, const struct wait *wait)
-{
-    struct argument stack =
-        string_argument(TEXT("stack"), wait->stack ? wait->stack->frames : TEXT("(lost)"));
-    struct span span = {TEXT("(blocked)"),    OWN_GROUP,        .arguments = &stack,
-                        .begin = wait->begin, .end = wait->end, .pid = wait->pid,
-                        .tid = wait->tid,     .depth = 1};
-
-    ((struct writer *)writer)->format->ops.span(writer, &span);
-}
-
 struct span timeline_thread_state(const struct thread_state *stretch)
 {
     static const char *const names[] = {[ACTIVITY_UNKNOWN] = "(state unknown)",

@@ -36,9 +36,21 @@ void timeline_point_arguments(const struct point *point, const struct reserved_k
 
 /* The span that shows a band. It points to `storage`. */
 struct span timeline_band(const struct band *band, struct argument *storage);
-/* Callbacks for a format's sink, which draw a band or a wait through its own `span` callback. */
+/* A callback for a format's sink, which draws the band through its own `span` callback. */
 void timeline_on_band(void *writer, const struct band *band);
+
+/* timeline_waits.c. The first two are callbacks like the last. */
+#define BLOCKED_NAME TEXT("(blocked)")
+#define RELEASE_NAME TEXT("(release)")
+#define DEADLOCK_NAME TEXT("(deadlock)")
+#define STALL_ARGUMENTS 3
+
 void timeline_on_wait(void *writer, const struct wait *wait);
+void timeline_on_deadlock(void *writer, const struct deadlocked *thread);
+/* Puts the stall's cause in front of `rest`, and returns the first. */
+struct argument *timeline_stall(const struct stall *stall, struct argument *rest,
+                                struct argument storage[STALL_ARGUMENTS]);
+
 /* An async span, named for the thread's state. */
 struct span timeline_thread_state(const struct thread_state *stretch);
 

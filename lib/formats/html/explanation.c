@@ -18,6 +18,7 @@ static const char head[] =
     "td { padding: 4px 10px; border-top: 1px solid #8884; vertical-align: top; }\n"
     ".time { width: 1%; text-align: right; white-space: nowrap; }\n.bar { width: 20%; }\n"
     ".bar div { height: 12px; margin-top: 4px; border-radius: 3px; background: #6b96ea; }\n"
+    ".note { opacity: 0.7; }\n"
     "</style>\n<h1>tracebpf explain</h1>\n";
 
 struct explanation_page {
@@ -63,7 +64,8 @@ static void write_row(void *context, const struct explained_row *row)
         "<td style=\"padding-left: %upx\">",
         row->time.text, 100 * fmax(0, fmin(row->share, 1)), 10 + 18 * row->depth);
     plain_text(output, "", text_of(row->place.text), escape);
-    plain_text(output, "<td>", text_of(row->state.text), escape);
+    plain_text(output, row->is_note ? "<td class=\"note\">" : "<td>", text_of(row->state.text),
+               escape);
     output_string(output, "\n");
     page->is_in_table = true;
 }

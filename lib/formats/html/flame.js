@@ -2,18 +2,18 @@ const FRAME_HEIGHT = 26;
 const NARROWEST_FRAME = 1 / 1000; // of the graph; zooming in brings out the rest
 const NARROWEST_LABEL = 1 / 50;
 
-function frameOf([name, self, inner], parent) {
-  const frame = {name, self, parent};
+function frameOf([name, self, inner, isFunction], parent) {
+  const frame = {name, self, parent, isFunction};
   frame.children = inner.map(child => frameOf(child, frame)).sort((a, b) => b.total - a.total);
   frame.total = frame.children.reduce((sum, child) => sum + child.total, self);
   return frame;
 }
 
-// A name has one colour everywhere, and in every report.
-function hueOf(name) {
+// A name has one colour everywhere, and in every report: warm for a span, and cool for samples.
+function hueOf({name, isFunction}) {
   let hash = 0;
   for (const character of name) hash = Math.imul(hash ^ character.codePointAt(0), 0x9e3779b1);
-  return 4 + (hash >>> 16) % 46;
+  return (isFunction ? 170 : 4) + (hash >>> 16) % 46;
 }
 
 class Flame {
@@ -64,7 +64,7 @@ class Flame {
     box.classList.toggle('outer', frame === this.root);
     box.classList.toggle('dimmed', !matches(frame.name, this.query));
     box.setAttribute('aria-label', frame.name);
-    box.style.setProperty('--hue', hueOf(frame.name));
+    box.style.setProperty('--hue', hueOf(frame));
     Object.assign(box.style, {top: `${depth * FRAME_HEIGHT}px`, left: percent(left), width: percent(width)});
     for (const event of ['mouseenter', 'focus']) box.addEventListener(event, () => this.describe(frame));
     this.depth = Math.max(this.depth, depth + 1);

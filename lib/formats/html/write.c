@@ -222,10 +222,10 @@ static void write_frames(struct output *output, const struct table *frames)
 {
     output_string(output, "[");
     TABLE_EACH (frames, struct path_frame, frame) {
-        write_text(output, frame == table_oldest(frames) ? "[" : ",[", table_key(frame));
+        write_text(output, frame == table_oldest(frames) ? "[" : ",[", path_frame_name(frame));
         output_printf(output, ",%" PRIu64 ",", frame->self);
         write_frames(output, &frame->children);
-        output_end_record(output, "]");
+        output_end_record(output, frame->kind == PATH_FUNCTION ? ",true]" : "]");
     }
     output_string(output, "]");
 }
@@ -276,6 +276,7 @@ static void on_finish(void *state, const struct report *report)
         output_end_record(output, "}");
     }
     output_string(output, "],\n\"frames\":");
+    paths_finish(paths);
     write_frames(output, &paths->roots);
     output_string(output, "}\n</script>\n</body>\n</html>\n");
 }

@@ -102,7 +102,8 @@ struct output *packet_open(struct packets *packets, uint64_t time)
     return open_with(packets, time, FLAG_NEEDS_STATE);
 }
 
-uint64_t packet_intern(struct packets *packets, enum interned_kind kind, struct text text)
+static uint64_t intern(struct packets *packets, enum interned_kind kind, struct text text,
+                       bool is_message)
 {
     struct interned *entry = writer_get_named(&packets->writer, &packets->interned[kind],
                                               sizeof *entry, text.data ? text : TEXT(""));
@@ -112,10 +113,23 @@ uint64_t packet_intern(struct packets *packets, enum interned_kind kind, struct 
     entry->id = ++packets->last_id;
     size_t start = proto_open(&packets->fresh, kind);
     proto_number(&packets->fresh, ENTRY_ID, entry->id);
-    proto_string(&packets->fresh, ENTRY_TEXT, text);
+    if (is_message)
+        output_write(&packets->fresh, text.data, text.size);
+    else
+        proto_string(&packets->fresh, ENTRY_TEXT, text);
     proto_close(&packets->fresh, start);
     writer_fail(&packets->writer, packets->fresh.error);
     return entry->id;
+}
+
+uint64_t packet_intern(struct packets *packets, enum interned_kind kind, struct text text)
+{
+    return intern(packets, kind, text, false);
+}
+
+uint64_t packet_intern_message(struct packets *packets, enum interned_kind kind, struct text fields)
+{
+    return intern(packets, kind, fields, true);
 }
 
 void packet_close(struct packets *packets)

@@ -13,6 +13,11 @@ enum interned_kind {
     INTERNED_CATEGORY = 1,
     INTERNED_NAME = 2,
     INTERNED_KEY = 3,
+    INTERNED_FUNCTION = 5,
+    INTERNED_FRAME = 6,
+    INTERNED_STACK = 7,
+    INTERNED_PATH = 17,
+    INTERNED_MAPPING = 19,
     INTERNED_KINDS,
 };
 
@@ -33,6 +38,9 @@ void packets_start(struct packets *packets);
 struct output *packet_open(struct packets *packets, uint64_t time);
 /* Returns the id by which the open packet can refer to the text. */
 uint64_t packet_intern(struct packets *packets, enum interned_kind kind, struct text text);
+/* The same for a message, whose other fields are given encoded. */
+uint64_t packet_intern_message(struct packets *packets, enum interned_kind kind,
+                               struct text fields);
 void packet_close(struct packets *packets);
 void packets_free(struct packets *packets);
 
@@ -53,3 +61,6 @@ void tracks_name(struct tracks *tracks, const struct thread_names *names);
 /* Writes a thread state as the scheduler events from which Perfetto draws its own. */
 /* Times in the file count from `origin`. */
 void ftrace_write(struct tracks *tracks, const struct thread_state *stretch, uint64_t origin);
+
+/* samples.c: as perf samples, for which Perfetto has tracks and flame graphs of its own. */
+void samples_write(struct tracks *tracks, const struct sample *sample, uint64_t time);

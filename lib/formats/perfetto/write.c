@@ -143,7 +143,7 @@ static void write_flow_event(struct perfetto *file, char phase, const struct flo
     struct output *output =
         open_event(file, TYPE_LEGACY, tracks_thread(&file->tracks, at->pid, at->tid), time);
 
-    write_label(file, TEXT("flow"), OWN_GROUP);
+    write_label(file, at->is_release ? RELEASE_NAME : TEXT("flow"), OWN_GROUP);
     size_t start = proto_open(output, TRACK_EVENT_LEGACY);
     proto_number(output, LEGACY_PHASE, phase);
     proto_number(output, LEGACY_ID, file->last_flow);
@@ -178,6 +178,26 @@ static void on_thread_state(void *state, const struct thread_state *stretch)
     struct span span = timeline_thread_state(stretch);
     span.arguments = &tid;
     on_span(state, &span);
+}
+
+/* Perfetto's own thread states take no arguments, so long stalls get a track. */
+static void on_stall(void *state, const struct stall *stall)
+{
+    struct argument tid = integer_argument(TEXT("tid"), stall->tid), cause[STALL_ARGUMENTS];
+
+    if (stall->time >= LONG_STALL && stall->kind != STALL_STOLEN)
+        on_span(state, &(struct span){TEXT("(no CPU)"), OWN_GROUP,
+                                      .arguments = timeline_stall(stall, &tid, cause),
+                                      .begin = stall->begin, .end = stall->end, .pid = stall->pid,
+                                      .tid = stall->tid});
+}
+
+static void on_sample(void *state, const struct sample *sample)
+{
+    struct perfetto *file = state;
+
+    if (sample->is_in_span && sample->frames.size)
+        samples_write(&file->tracks, sample, later(sample->time, file->origin) - file->origin);
 }
 
 static void on_names(void *state, const struct thread_names *names)
@@ -264,6 +284,9 @@ const struct format perfetto_format = {
             .band = timeline_on_band,
             .thread_state = on_thread_state,
             .wait = timeline_on_wait,
+            .deadlock = timeline_on_deadlock,
+            .stall = on_stall,
+            .sample = on_sample,
             .finish = on_finish},
     .release = release,
 };

@@ -1,6 +1,7 @@
 #include "lib/formats/text/explanation.h"
 
 #include "lib/formats/common/plain.h"
+#include "lib/formats/text/culprits.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,13 +12,18 @@
 #define MAX_PATH_NAMES 3
 #define MAX_SHOWN_NAME 60
 #define MAX_SHOWN_VALUE 200
+#define NOTED_SHARE 0.1 /* a row with less of the time gets no notes */
+#define NOTED_STALLS (10 * MILLISECOND)
 #define SMALL_TRACE 100 /* instances, below which the tail is a single one */
 
-static const char *const state_words[TIME_STATES] = {
-    [TIME_CPU] = "on a CPU",    [TIME_RUNNABLE] = "waiting for a CPU",
-    [TIME_BLOCKED] = "blocked", [TIME_OVERHEAD] = "the cost of tracing",
-    [TIME_UNKNOWN] = "",        [TIME_QUEUED] = "queued",
-    [TIME_IDLE] = "idle"};
+static const char *const state_words[TIME_STATES] = {[TIME_CPU] = "on a CPU",
+                                                     [TIME_RUNNABLE] = "waiting for a CPU",
+                                                     [TIME_BLOCKED] = "blocked",
+                                                     [TIME_OVERHEAD] = "the cost of tracing",
+                                                     [TIME_UNKNOWN] = "",
+                                                     [TIME_QUEUED] = "queued",
+                                                     [TIME_THROTTLED] = "throttled",
+                                                     [TIME_IDLE] = "idle"};
 
 static struct string shown(struct text text)
 {
@@ -72,7 +78,8 @@ static struct explained_row row_of_cause(const struct findings *findings,
         memmove(row.time.text + 1, row.time.text, sizeof row.time.text - 1);
         row.time.text[0] = '-';
     }
-    if (!cause->path->parent && cause->state != TIME_QUEUED && cause->state != TIME_OVERHEAD)
+    if (!cause->path->parent && cause->state != TIME_QUEUED && cause->state != TIME_OVERHEAD &&
+        cause->state != TIME_THROTTLED)
         row.place = string_format("%.400s%s", shown(cause->path->name->text).text,
                                   cause->is_spread_down ? "" : " itself");
     if (cause->is_spread_down && cause->state != TIME_QUEUED)
@@ -81,8 +88,8 @@ static struct explained_row row_of_cause(const struct findings *findings,
         row.state = describe_queue(cause->from, cause->to);
     if (cause->state == TIME_UNKNOWN && totals_have_sched(&findings->totals))
         row.state = string_format("in an unknown state");
-    if (cause->function)
-        string_append(row.state.text, " in %s()", shown(cause->function->text).text);
+    if (cause->culprit)
+        row.state = describe_culprit(cause->culprit);
     if (cause->typical_spans >= 0.5 && cause->tail_spans >= 1.5 * cause->typical_spans + 1)
         string_append(row.state.text, "%s%.0f times, against %.0f", *row.state.text ? ", " : "",
                       cause->tail_spans, cause->typical_spans);
@@ -113,6 +120,8 @@ static void tell_causes(const struct findings *findings, const struct explanatio
                           *row.state.text ? " " : "", format_count(cause->leads).text,
                           format_count(explanation->tail.count).text);
         writer->row(writer->context, &row);
+        if (row.share >= NOTED_SHARE)
+            culprit_write_notes(cause->culprit, false, writer);
     }
     if (llabs(rest) >= least && rest) {
         struct explained_row row =
@@ -230,17 +239,23 @@ static struct string describe_times(const struct step *step)
 
     for (enum time_state state = 0; state < TIME_STATES; state++) {
         uint64_t time = step->times[state];
+        const struct culprit *culprit = step->culprits[state];
+        bool is_whole = time >= step->duration - step->duration / 10;
 
-        if (!*state_words[state] || time <= step->duration / 10)
+        if (time <= step->duration / 10 || (!*state_words[state] && !culprit))
             continue;
+        if (culprit) {
+            string_append(text.text, "%s%s%s%s", *text.text ? "; " : "",
+                          is_whole ? "" : format_time(time).text, is_whole ? "" : " ",
+                          describe_culprit(culprit).text);
+            continue;
+        }
         string_append(text.text, "%s%s", *text.text ? ", " : "",
                       state == TIME_QUEUED && !step->spans
                           ? describe_queue(step->from, step->to).text
                           : state_words[state]);
-        if (time < step->duration - step->duration / 10)
+        if (!is_whole)
             string_append(text.text, " %s", format_time(time).text);
-        if (state == TIME_BLOCKED && step->function)
-            string_append(text.text, " in %s()", shown(step->function->text).text);
     }
     return text;
 }
@@ -295,13 +310,15 @@ static void tell_instance(const struct explanation *explanation, const struct in
                                     describe_times(step),
                                     step->depth,
                                     (double)step->duration / (double)later(instance->duration, 1),
-                                    true};
+                                    .is_step = true};
 
         if (step->thread && step->thread != thread)
             string_append(row.state.text, "%s[%s]", *row.state.text ? " " : "",
                           describe_thread(step->thread).text);
         thread = step->thread ?: thread;
         writer->row(writer->context, &row);
+        if ((double)step->times[TIME_BLOCKED] >= NOTED_SHARE * (double)instance->duration)
+            culprit_write_notes(step->culprits[TIME_BLOCKED], true, writer);
     }
 }
 
@@ -351,14 +368,43 @@ static const char *advice(const struct findings *findings)
         if (!findings->list[i].cause_count || is_ordinary(&findings->list[i]))
             continue;
         if (cause->state == TIME_UNKNOWN && !totals_have_sched(&findings->totals))
-            return "Record with --sched to see whether it ran, waited for a CPU or was blocked.";
-        if (cause->state == TIME_BLOCKED && !findings->totals.waits)
-            return "Record a .tbpf capture with --stacks to see where it blocked.";
+            return "Record with --why to see whether it ran, waited for a CPU or was blocked, and "
+                   "why.";
+        if (cause->state == TIME_BLOCKED && !cause->culprit && !findings->totals.waits)
+            return "Record a .tbpf capture with --why to see on what it blocked, and who held "
+                   "that.";
+        if (cause->state == TIME_CPU && !findings->totals.has_stacks)
+            return "Record a .tbpf capture with --why to see which functions ran.";
         if (cause->state == TIME_OVERHEAD)
             return "The largest cause is tracing itself. Record with --fast, or with fewer "
                    "markers.";
     }
     return NULL;
+}
+
+/* They delay whatever work is waiting, yet make no span slow. */
+static void write_stalls_outside(const struct findings *findings,
+                                 const struct explanation_writer *writer)
+{
+    uint64_t least = later(NOTED_STALLS, (findings->totals.end - findings->totals.start) / 100);
+
+    for (size_t i = 0, count = 0; i < findings->stalls.count; i++) {
+        const struct stall_site *site = &findings->stalls.list[i];
+
+        if (site->total - site->by_place[STALLED_IN_SPAN] < least)
+            continue;
+        if (!count++)
+            writer->heading(writer->context, "Stalls that also struck where no span shows them:");
+        writer->row(writer->context, &(struct explained_row){.time = format_time(site->total),
+                                                             .state = describe_stall_site(site)});
+    }
+}
+
+static void write_deadlock_line(void *context, const char *line)
+{
+    const struct explanation_writer *writer = context;
+
+    (*line == ' ' ? writer->sentence : writer->heading)(writer->context, line);
 }
 
 void explanation_tell(const struct findings *findings, const struct explanation_writer *writer)
@@ -377,4 +423,8 @@ void explanation_tell(const struct findings *findings, const struct explanation_
     }
     if (advice(findings))
         writer->sentence(writer->context, advice(findings));
+    write_stalls_outside(findings, writer);
+    describe_deadlocks(&findings->deadlocks, findings->totals.start, 0,
+                       findings->filter->view.has_whole_stacks,
+                       (struct line_visitor){write_deadlock_line, (void *)writer});
 }

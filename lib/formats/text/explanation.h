@@ -15,6 +15,7 @@ struct explained_row {
     uint32_t depth;
     double share; /* of the difference, or of the instance */
     bool is_step;
+    bool is_note; /* on the row before it, and has only a state */
 };
 
 struct explanation_writer {
@@ -25,3 +26,10 @@ struct explanation_writer {
 };
 
 void explanation_tell(const struct findings *findings, const struct explanation_writer *writer);
+
+/* explanation_culprit.c */
+/* It starts with the state, as in "blocked on cache_lock in load, held by flusher". */
+struct string describe_culprit(const struct culprit *culprit);
+/* A row for the statement and the stack of each holder. Takes NULL too. */
+void culprit_write_notes(const struct culprit *culprit, bool is_step,
+                         const struct explanation_writer *writer);

@@ -3,13 +3,18 @@
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/common/writer.h"
+#include "lib/formats/text/culprits.h"
 
 #include <inttypes.h>
 
-static const char *const state_keys[TIME_STATES] = {
-    [TIME_CPU] = "cpu",           [TIME_RUNNABLE] = "runnable", [TIME_BLOCKED] = "blocked",
-    [TIME_OVERHEAD] = "overhead", [TIME_UNKNOWN] = "unknown",   [TIME_QUEUED] = "queued",
-    [TIME_IDLE] = "idle"};
+static const char *const state_keys[TIME_STATES] = {[TIME_CPU] = "cpu",
+                                                    [TIME_RUNNABLE] = "runnable",
+                                                    [TIME_BLOCKED] = "blocked",
+                                                    [TIME_OVERHEAD] = "overhead",
+                                                    [TIME_UNKNOWN] = "unknown",
+                                                    [TIME_QUEUED] = "queued",
+                                                    [TIME_THROTTLED] = "throttled",
+                                                    [TIME_IDLE] = "idle"};
 
 static void write_name(struct output *output, const char *prefix, const struct name *name)
 {
@@ -39,6 +44,72 @@ static void write_population(struct output *output, const char *key, struct popu
                   population.count, population.mean);
 }
 
+static enum time_state state_of(const struct blame *blame)
+{
+    return blame->kind == BLAME_CODE         ? TIME_CPU
+           : blame->kind == BLAME_WAIT       ? TIME_BLOCKED
+           : blame->stall == STALL_THROTTLED ? TIME_THROTTLED
+                                             : TIME_RUNNABLE;
+}
+
+static void write_other_thread(struct output *output, const struct culprit *culprit)
+{
+    const struct blame *blame = &culprit->blame;
+    bool is_waker = blame->kind == BLAME_WAIT && !blame->is_lock;
+
+    write_name(output, is_waker ? ", \"woken_by\": " : ", \"by\": ", blame->by);
+    write_name(output, ", \"by_process\": ", blame->by_process);
+    if (blame->pid)
+        output_printf(output, ", \"by_pid\": %" PRIu32 ", \"by_tid\": %" PRIu32, blame->pid,
+                      blame->tid);
+    if (culprit->other_threads)
+        output_field(output, ", \"by_others\": ", culprit->other_threads);
+    write_name(output, ", \"in\": ", blame->in);
+    write_name(output, ", \"statement\": ", blame->statement);
+    write_name(output, ", \"last_statement\": ", blame->earlier_statement);
+    write_name(output, ", \"release_stack\": ", blame->release);
+}
+
+/* Takes NULL too. */
+static void write_culprit(struct output *output, const struct culprit *culprit)
+{
+    if (!culprit)
+        return;
+    write_name(output, ", \"on\": ", culprit->blame.on);
+    if (culprit->blame.on && culprit->other_objects)
+        output_field(output, ", \"on_others\": ", culprit->other_objects);
+    write_name(output, ", \"call\": ", culprit->blame.call);
+    write_name(output, ", \"function\": ", culprit->blame.function);
+    if (culprit->blame.by)
+        write_other_thread(output, culprit);
+    for (size_t i = 0; i < MAX_HOT_FUNCTIONS && culprit->hot[i].name; i++) {
+        write_name(output, i ? ", {\"function\": " : ", \"functions\": [{\"function\": ",
+                   culprit->hot[i].name);
+        output_printf(output, ", \"share\": %.3g}", culprit->hot[i].share);
+    }
+    output_string(output, culprit->hot->name ? "]" : "");
+    write_name(output, ", \"under\": ", culprit->hot_caller);
+    if (!culprit->holder)
+        return;
+    output_printf(output, ", \"meanwhile\": {\"state\": \"%s\"",
+                  state_keys[state_of(&culprit->holder->blame)]);
+    write_culprit(output, culprit->holder);
+    output_string(output, "}");
+}
+
+/* Of the state that has one and took longest, or NULL. */
+static const struct culprit *main_culprit(const struct step *step)
+{
+    enum time_state longest = TIME_IDLE;
+
+    for (enum time_state state = 0; state < TIME_IDLE; state++) {
+        if (step->culprits[state] &&
+            (!step->culprits[longest] || step->times[state] > step->times[longest]))
+            longest = state;
+    }
+    return step->culprits[longest];
+}
+
 static void write_cause(struct output *output, const struct tail_cause *cause)
 {
     output_printf(output, "{\"ns\": %" PRId64, cause->ns);
@@ -46,7 +117,7 @@ static void write_cause(struct output *output, const struct tail_cause *cause)
     output_printf(output, ", \"state\": \"%s\"", state_keys[cause->state]);
     write_name(output, ", \"from\": ", cause->from);
     write_name(output, ", \"to\": ", cause->to);
-    write_name(output, ", \"function\": ", cause->function);
+    write_culprit(output, cause->culprit);
     output_field(output, ", \"leads\": ", cause->leads);
     output_string(output, "}");
 }
@@ -105,7 +176,7 @@ static void write_step(struct output *output, const struct step *step)
     write_origin(output, step->thread, step->arguments);
     write_name(output, ", \"from\": ", step->from);
     write_name(output, ", \"to\": ", step->to);
-    write_name(output, ", \"function\": ", step->function);
+    write_culprit(output, main_culprit(step));
     for (enum time_state state = 0; state < TIME_STATES; state++) {
         if (step->times[state])
             output_printf(output, ", \"%s_ns\": %" PRIu64, state_keys[state], step->times[state]);
@@ -168,6 +239,14 @@ static void write_explanation(struct output *output, const struct findings *find
         write_population(output, "also_slow", explanation->also_slow);
         output_string(output, ", \"also_slow_cause\": ");
         write_cause(output, &explanation->other_cause);
+        output_string(output, ",\n  ");
+    }
+    if (findings->stalls.count) {
+        json_stalls(output, "", &findings->stalls);
+        output_string(output, ",\n  ");
+    }
+    if (findings->deadlocks.count) {
+        json_deadlocks(output, "", &findings->deadlocks, findings->totals.start);
         output_string(output, ",\n  ");
     }
     output_string(output, "\"arguments\": [");

@@ -3,6 +3,7 @@
 #include "lib/formats/text/explanation.h"
 
 #define MAX_PLACE_COLUMN 56
+#define MIN_STATE_COLUMN 40
 
 /* The text is made twice. The first time only measures each table. */
 struct text_layout {
@@ -29,6 +30,30 @@ static void write_heading(void *context, const char *text)
     write_sentence(layout, text);
 }
 
+/* Further lines are indented as far as `line` reaches. */
+static void write_wrapped(struct output *output, struct string *line, const char *text)
+{
+    int margin = text_width(line->text);
+
+    for (bool is_fresh = true; *text; is_fresh = false) {
+        size_t size = strspn(text, " ");
+
+        size += strcspn(text + size, " ");
+
+        struct string word = string_format("%.*s", (int)size, text);
+        if (!is_fresh && output->columns &&
+            text_width(line->text) + text_width(word.text) > output->columns) {
+            plain_cut(line->text, output->columns);
+            output_printf(output, "%s\n", line->text);
+            *line = string_format("%*s", margin, "");
+        }
+        string_append(line->text, "%s", word.text);
+        text += size;
+    }
+    plain_cut(line->text, output->columns);
+    output_printf(output, "%s\n", line->text);
+}
+
 static void write_row(void *context, const struct explained_row *row)
 {
     struct text_layout *layout = context;
@@ -47,20 +72,20 @@ static void write_row(void *context, const struct explained_row *row)
     int start = text_width(line.text) - indent;
     int padding = *width || own_width ? 2 + (*width > own_width ? *width - own_width : 0) : 0;
     string_append(line.text, "%s", row->place.text);
+    padding += row->is_note ? 2 : 0;
     /* A narrow terminal gets the state on a line of its own. */
-    if (*row->state.text && columns && *row->place.text &&
-        text_width(line.text) + padding + text_width(row->state.text) > columns) {
+    if (columns && text_width(line.text) + padding + text_width(row->state.text) > columns &&
+        text_width(line.text) + padding + MIN_STATE_COLUMN > columns) {
         plain_cut(line.text, columns);
-        output_printf(layout->output, "%s\n", line.text);
-        line = string_format("%*s", start + indent, "");
-        padding = 2;
-    } else if (columns && text_width(line.text) + padding + text_width(row->state.text) > columns) {
-        padding = 0;
+        if (*row->place.text)
+            output_printf(layout->output, "%s\n", line.text);
+        if (*row->place.text || row->is_note)
+            line = string_format("%*s", start + indent, "");
+        padding = *row->place.text || row->is_note ? 2 : 0;
     }
     if (*row->state.text)
-        string_append(line.text, "%*s%s", padding, "", row->state.text);
-    plain_cut(line.text, columns);
-    output_printf(layout->output, "%s\n", line.text);
+        string_append(line.text, "%*s", padding, "");
+    write_wrapped(layout->output, &line, row->state.text);
 }
 
 void explanation_write(struct output *output, const struct findings *findings)

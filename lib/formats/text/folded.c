@@ -37,7 +37,7 @@ static void write_frames(struct output *output, const struct table *frames,
                          const struct path *outer)
 {
     TABLE_EACH (frames, struct path_frame, frame) {
-        struct path path = {outer, table_key(frame)};
+        struct path path = {outer, path_frame_name(frame)};
 
         if (frame->self) {
             write_path(output, &path);
@@ -52,6 +52,7 @@ static void on_finish(void *state, UNUSED const struct report *report)
 {
     struct paths *paths = state;
 
+    paths_finish(paths);
     write_frames(paths->writer.output, &paths->roots, NULL);
 }
 

@@ -1,6 +1,7 @@
 /* The parts of the summary that say why spans were slow. */
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
+#include "lib/formats/text/culprits.h"
 #include "lib/formats/text/summary.h"
 #include "lib/model/call_stack.h"
 
@@ -8,7 +9,6 @@
 
 #define INDENT "           "
 #define MAX_SHOWN_FRAME 160
-#define MAX_FOLDED_FRAMES 5
 #define MIN_CHILD_SHARE 10 /* a child with under a tenth of the time explains nothing */
 
 /* Such as "cpu 1.2 ms, runnable 0 ns, blocked 3.4 ms, 1 context switch": times, and then counts. */
@@ -113,26 +113,18 @@ static struct string shown_frame(struct text frame)
     return printable(text_cut(frame, MAX_SHOWN_FRAME, (char[MAX_SHOWN_FRAME]){0}));
 }
 
-/* The program's own functions on one line, after the one that they called. */
-static void write_folded(struct output *output, struct text frames)
+static void write_blocker(struct output *output, const struct wait_site *site)
 {
-    struct text called = text_of(NULL);
-    size_t count = 0;
+    const struct wait *wait = &site->longest;
 
-    output_string(output, INDENT);
-    for (struct stack_line line; call_stack_next(&frames, &line);) {
-        if (!line.is_own) {
-            called = count || (line.is_kernel && called.data) ? called : line.function;
-            continue;
-        }
-        if (!count && called.data)
-            output_printf(output, "%s < ", shown_frame(called).text);
-        if (count <= MAX_FOLDED_FRAMES)
-            output_printf(output, "%s%s", count ? " < " : "",
-                          count < MAX_FOLDED_FRAMES ? shown_frame(line.function).text : "...");
-        count++;
-    }
-    output_printf(output, "%s\n", count ? "" : "(no frame of the program's own; see -v)");
+    if (!wait->on.size && !wait->call.size && !wait->holds)
+        return;
+    output_printf(output, INDENT "%sblocked%s", site->count > 1 ? "the longest " : "",
+                  describe_blocker(wait->on, wait->call).text);
+    if (wait->holds)
+        output_printf(output, ", %s by %s", wait->holds->is_lock ? "held" : "woken",
+                      describe_other(&wait->holds->holder).text);
+    output_string(output, "\n");
 }
 
 void summary_write_waits(struct output *output, const struct report *report)
@@ -147,13 +139,36 @@ void summary_write_waits(struct output *output, const struct report *report)
                       format_time(site->total).text, title_of_label(site->label).text,
                       format_count(site->count).text, plural(site->count),
                       format_time(site->max).text);
-        if (!report->filter->view.has_whole_stacks) {
-            write_folded(output, frames);
-            continue;
-        }
-        for (struct stack_line line; call_stack_next(&frames, &line);)
+        if (!report->filter->view.has_whole_stacks)
+            output_printf(output, INDENT "%s\n", describe_frames(frames).text);
+        for (struct stack_line line;
+             report->filter->view.has_whole_stacks && call_stack_next(&frames, &line);)
             output_printf(output, INDENT "%s\n", shown_frame(line.whole).text);
+        write_blocker(output, site);
     }
+}
+
+void summary_write_stalls(struct output *output, const struct report *report)
+{
+    if (report->stalls.count)
+        output_string(output, "\nWhy threads had no CPU, for 1 ms or longer:\n");
+    for (const struct stall_site *site = report->stalls.list;
+         site < report->stalls.list + report->stalls.count; site++)
+        output_printf(output, "%9s  %s\n", format_time(site->total).text,
+                      describe_stall_site(site).text);
+}
+
+static void write_deadlock_line(void *output, const char *line)
+{
+    output_printf(output, "%s\n", line);
+}
+
+void summary_write_deadlocks(struct output *output, const struct report *report)
+{
+    if (report->deadlocks)
+        describe_deadlocks(report->deadlocks, report->totals->start, 0,
+                           report->filter->view.has_whole_stacks,
+                           (struct line_visitor){write_deadlock_line, output});
 }
 
 static uint64_t count_of_label(const struct report *report, const struct label *label)

@@ -1,6 +1,7 @@
 /* One JSON object that tells a script whether the trace is whole. */
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/writer.h"
+#include "lib/formats/text/culprits.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>
@@ -54,8 +55,14 @@ static void on_finish(void *state, const struct report *report)
     json_totals(output, report, "\n  ");
     if (report->options.data)
         json_string(output, ",\n  \"options\": ", report->options);
-    if (totals_have_sched(report->totals))
+    if (totals_have_sched(report->totals)) {
         write_sched(output, report->totals);
+        json_stalls(output, ",\n  ", &report->stalls);
+        json_deadlocks(output, ",\n  ", report->deadlocks, report->totals->start);
+    }
+    if (report->totals->samples || report->totals->samples_lost)
+        output_printf(output, ",\n  \"profile\": {\"samples\": %" PRIu64 ", \"lost\": %" PRIu64 "}",
+                      report->totals->samples, report->totals->samples_lost);
     write_blind_intervals(output, report);
     write_deaths(output, report);
     output_string(output, "\n}\n");

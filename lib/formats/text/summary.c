@@ -104,6 +104,7 @@ void summary_write_caveats(struct output *output, const struct report *report)
     write_count(output, totals->unscheduled, "span",
                 "without CPU, runnable and blocked time, which could not be known");
     write_count(output, totals->stacks_lost, "stack", "lost; give --stacks a longer time");
+    write_count(output, totals->samples_lost, "sample", "lost; give --profile a lower rate");
     write_blind(output, report);
     for (int cap = 0; cap < CAP_COUNT; cap++)
         write_count(output, totals->capped_by[cap], cap == CAP_ARGUMENTS ? "argument" : "event",
@@ -221,6 +222,7 @@ void summary_write_totals(struct output *output, const struct report *report)
     write_snapshots(output, report);
     write_unfired(output, report);
     summary_write_deaths(output, report, false);
+    summary_write_deadlocks(output, report);
     summary_write_caveats(output, report);
 }
 
@@ -232,6 +234,7 @@ void summary_write(struct output *output, const struct report *report, size_t ma
     if (report->row_count) {
         summary_write_table(body, report, max_rows);
         summary_write_waits(body, report);
+        summary_write_stalls(body, report);
         summary_write_slowest(body, report);
         output_string(body, "\n");
     }

@@ -24,6 +24,8 @@ void summary_write_table(struct output *output, const struct report *report, siz
 
 /* In slowest.c. These write nothing if the report has none. */
 void summary_write_waits(struct output *output, const struct report *report);
+void summary_write_stalls(struct output *output, const struct report *report);
+void summary_write_deadlocks(struct output *output, const struct report *report);
 void summary_write_slowest(struct output *output, const struct report *report);
 /* The `explain` command to try. */
 void summary_write_next(struct output *output, const struct report *report);

@@ -7,6 +7,7 @@
 #include "lib/base/array.h"
 #include "lib/base/units.h"
 #include "lib/formats/common/plain.h"
+#include "lib/formats/text/culprits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,7 +17,8 @@
 #define HEAD_LINES 2 /* the totals, and the columns' names */
 #define MIN_SHOWN_OVERHEAD (10 * MILLISECOND)
 #define MAX_SHOWN_DEPTH 3
-#define MIN_ROWS 3 /* before the open spans get any lines */
+#define DEADLOCK_SHOWN_FOR (3 * SECOND) /* after it was last seen, which is every second */
+#define MIN_ROWS 3                      /* before the open spans get any lines */
 
 /* Copies what `top` shows out of the statistics and the builder, at the end of each interval. */
 
@@ -163,6 +165,16 @@ static void add_open(void *context, const struct open_span *span)
     taker->stack[taker->depth++] = *span;
 }
 
+static void add_deadlock_line(void *context, const char *line)
+{
+    struct top_snapshot *snapshot = context;
+    const size_t size = sizeof snapshot->deadlock_lines[0];
+
+    if (snapshot->deadlock_line_count < MAX_DEADLOCK_LINES)
+        text_copy(&(char *){snapshot->deadlock_lines[snapshot->deadlock_line_count++]},
+                  text_cut(text_of(line), size - 1, (char[sizeof snapshot->deadlock_lines[0]]){0}));
+}
+
 void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pipeline,
                        const struct filter *filter, struct top_mark *mark, uint64_t now,
                        uint64_t settled, uint64_t lost)
@@ -180,6 +192,9 @@ void top_take_snapshot(struct top_snapshot *snapshot, const struct pipeline *pip
                        &(struct interval_visitor){add_name, add_process, &taker});
     builder_each_open(pipeline_builder(pipeline), settled, add_open, &taker);
     end_stack(&taker);
+    describe_deadlocks(builder_deadlocks(pipeline_builder(pipeline)), totals->start,
+                       now - earlier(now, DEADLOCK_SHOWN_FOR), false,
+                       (struct line_visitor){add_deadlock_line, snapshot});
 }
 
 static void free_rows(struct top_rows *list)
@@ -377,8 +392,11 @@ void top_draw(struct top_view *view, struct top_snapshot *snapshot,
     struct line_buffer buffer = {.show = show, .context = context};
     struct top_rows *rows = view->by_process ? &snapshot->processes : &snapshot->names;
     size_t lines = view->height ? less(view->height, HEAD_LINES) : SIZE_MAX;
-    size_t open = MIN(snapshot->oldest_count, less(lines, MIN(rows->count, MIN_ROWS) + 1));
+    size_t deadlocked = MIN(snapshot->deadlock_line_count, lines);
+    size_t open =
+        MIN(snapshot->oldest_count, less(lines - deadlocked, MIN(rows->count, MIN_ROWS) + 1));
 
+    lines -= deadlocked;
     lines -= open ? open + 1 : 0;
     bool is_cut = rows->count > lines && lines > 1;
     size_t shown = MIN(rows->count, lines - is_cut);
@@ -395,4 +413,6 @@ void top_draw(struct top_view *view, struct top_snapshot *snapshot,
     }
     if (open)
         draw_open(&buffer, snapshot, open);
+    for (size_t i = 0; i < deadlocked; i++)
+        show(context, snapshot->deadlock_lines[i], *snapshot->deadlock_lines[i] != ' ');
 }

@@ -4,6 +4,7 @@
 #include "lib/pipeline/pipeline.h"
 
 #define MAX_OLDEST 5
+#define MAX_DEADLOCK_LINES 17
 
 /* In the order of the table's columns. */
 enum column {
@@ -55,6 +56,8 @@ struct top_snapshot {
     struct top_rows names, processes;
     struct oldest_span oldest[MAX_OLDEST]; /* longest first */
     size_t oldest_count;
+    char deadlock_lines[MAX_DEADLOCK_LINES][2 * NAME_MAX_BYTES]; /* printable */
+    size_t deadlock_line_count;
     uint64_t open;
     struct percentiles percentiles;
     bool has_sched, lacks_memory;

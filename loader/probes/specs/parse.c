@@ -1,8 +1,15 @@
 /*
- * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option } probes  = probe {
- * "|" probe } probe   = word [ "(" [ binding { "," binding } ] ")" ] binding = word "=" ( argN |
- * "ptr(" argN ")" | ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted ) option  = ( "name" |
- * "group" | "key" | "inner" | "if" | "with" ) "=" value | "hot" | "nested" | "shared" | "for-next"
+ * spec    = provider ":" ( probes [ "," probes ] | "call(" word ")" ) { option }
+ *
+ * probes  = probe { "|" probe }
+ *
+ * probe   = word [ "(" [ binding { "," binding } ] ")" ]
+ *
+ * binding = word "=" ( argN | ( "ptr(" | "pglock(" ) argN ")" |
+ *                      ( "str(" | "sql(" ) argN [ "," argN ] ")" | quoted )
+ *
+ * option  = ( "name" | "group" | "key" | "inner" | "if" | "with" ) "=" value |
+ *           "hot" | "nested" | "shared" | "for-next"
  */
 #include "loader/probes/specs/rules.h"
 
@@ -135,6 +142,9 @@ static bool take_source(struct spec_parser *parser, struct binding *binding)
         binding->type = FIELD_LITERAL;
         return take_quoted(parser, binding->literal);
     }
+    binding->is_pg_lock = take_call(parser, "pglock");
+    if (binding->is_pg_lock)
+        return take_argument(parser, &binding->argument, argument) && expect(parser, ')', "')'");
     binding->is_sql = take_call(parser, "sql");
     binding->type = binding->is_sql || take_call(parser, "str") ? FIELD_STRING
                     : take_call(parser, "ptr")                  ? FIELD_POINTER
@@ -153,6 +163,21 @@ static bool take_source(struct spec_parser *parser, struct binding *binding)
     return expect(parser, ')', "')'");
 }
 
+/* They have no keys, so nothing else can name them. */
+static bool add_lock_fields(struct spec_parser *parser, struct hook *hook, size_t start)
+{
+    uint8_t first = hook->bindings[hook->binding_count - 1].argument;
+
+    if (hook->binding_count + PG_LOCK_FIELDS - 1 > MAX_FIELDS ||
+        first + PG_LOCK_FIELDS > MAX_PROBE_ARGUMENTS)
+        return fail(parser, start, "pglock() takes %d arguments in a row, of at most %d values",
+                    PG_LOCK_FIELDS, MAX_FIELDS);
+    for (uint8_t i = 1; i < PG_LOCK_FIELDS; i++)
+        hook->bindings[hook->binding_count++] =
+            (struct binding){.argument = first + i, .in_template = true};
+    return true;
+}
+
 static bool take_binding(struct spec_parser *parser, struct hook *hook, size_t *strings)
 {
     size_t start = skip_space(parser);
@@ -167,6 +192,8 @@ static bool take_binding(struct spec_parser *parser, struct hook *hook, size_t *
     hook->binding_count++;
     if (!expect(parser, '=', "'=', as in sql=str(arg0)") || !take_source(parser, binding))
         return false;
+    if (binding->is_pg_lock)
+        return add_lock_fields(parser, hook, start);
     *strings += binding->type == FIELD_STRING || binding->type == FIELD_COUNTED;
     return *strings <= MAX_STRING_FIELDS ||
            fail(parser, start, "a probe may give at most %d strings", MAX_STRING_FIELDS);

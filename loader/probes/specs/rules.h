@@ -14,6 +14,7 @@
 #define MAX_RULE_HOOKS 8
 #define MAX_HOOKS 4096
 #define MAX_PROBE_ARGUMENTS 12
+#define PG_LOCK_FIELDS 6
 
 enum field_type {
     FIELD_INTEGER, /* or floating, if the note says so */
@@ -29,6 +30,7 @@ struct binding {
     enum field_type type;
     uint8_t argument, length; /* numbers of the probe's arguments */
     bool is_sql;              /* a string whose literals are replaced */
+    bool is_pg_lock;          /* it and the next ones are the PG_LOCK_FIELDS numbers of a lock */
     bool in_template;         /* so not repeated as an argument of the span */
     char literal[MAX_WORD + 1];
 };

@@ -7,9 +7,9 @@
 #define MOST_SLEW 8 /* NTP changes the rate by less than one part in this many */
 
 /* The narrowest bracket is the one that nothing interrupted. */
-struct sample sample_take(void)
+struct clock_sample sample_take(void)
 {
-    struct sample best = {0};
+    struct clock_sample best = {0};
     uint64_t narrowest = UINT64_MAX;
 
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -19,7 +19,7 @@ struct sample sample_take(void)
 
         if (width <= narrowest) {
             narrowest = width;
-            best = (struct sample){time, before + width / 2};
+            best = (struct clock_sample){time, before + width / 2};
         }
     }
     return best;
@@ -35,7 +35,7 @@ bool samples_due(const struct samples *samples, uint64_t now)
     return !samples->count || now >= nth(samples, samples->count - 1)->base.time + SAMPLE_EVERY;
 }
 
-static uint64_t rate_between(struct sample from, struct sample to)
+static uint64_t rate_between(struct clock_sample from, struct clock_sample to)
 {
     unsigned __int128 elapsed = (unsigned __int128)(to.time - from.time) << 32;
     uint64_t ticks = to.ticks - from.ticks;
@@ -43,7 +43,7 @@ static uint64_t rate_between(struct sample from, struct sample to)
     return (uint64_t)(elapsed / (ticks ? ticks : 1)) & INT64_MAX;
 }
 
-void samples_add(struct samples *samples, struct sample sample)
+void samples_add(struct samples *samples, struct clock_sample sample)
 {
     if (!samples_due(samples, sample.time))
         return;

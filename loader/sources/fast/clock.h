@@ -10,13 +10,13 @@
 #define CLOCK_SAMPLES 4096
 #define SAMPLE_EVERY 10000000 /* ns: long enough for two samples to give a rate */
 
-struct sample {
+struct clock_sample {
     uint64_t time, ticks;
 };
 
 /* Good for some tens of milliseconds around the time that it was made for. */
 struct conversion {
-    struct sample base;
+    struct clock_sample base;
     uint64_t ns_a_tick; /* shifted left by 32 */
 };
 
@@ -27,10 +27,10 @@ struct samples {
     bool jumped; /* just before the last one */
 };
 
-struct sample sample_take(void);
+struct clock_sample sample_take(void);
 bool samples_due(const struct samples *samples, uint64_t now);
 /* Ignores one that comes less than SAMPLE_EVERY after the last. The counter may have jumped. */
-void samples_add(struct samples *samples, struct sample sample);
+void samples_add(struct samples *samples, struct clock_sample sample);
 /* From the samples on either side of `time`, or else the nearest two. Needs two. */
 struct conversion samples_conversion(const struct samples *samples, uint64_t time);
 

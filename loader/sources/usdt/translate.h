@@ -48,6 +48,7 @@ struct values {
     const struct hook *hook;
     struct probe_value of[MAX_FIELDS];
     char redacted[MAX_STRING_FIELDS][TEXT_MAX_BYTES];
+    char lock[NAME_MAX_BYTES];
 };
 
 /* Takes any size from that of a record without values on. */
@@ -64,6 +65,9 @@ struct text values_render(const struct values *values, const char *template, siz
 
 /* The integer that is the whole of the template, if there is one. */
 const struct probe_value *values_sole_integer(const struct values *values, const char *template);
+
+/* pg_lock.c: turns the first of a lock's numbers into "ShareLock on transaction 1527". */
+void pg_lock_spell(struct probe_value fields[PG_LOCK_FIELDS], char buffer[NAME_MAX_BYTES]);
 
 /* sql.c: takes the literals and comments out of SQL, since they may hold secrets. */
 enum sql_dialect {

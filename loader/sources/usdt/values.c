@@ -75,6 +75,10 @@ void values_read(struct values *values, const struct site_meaning *site,
         if (is_string && ((record->null & ~record->unreadable) >> i & 1))
             value->present = false;
     }
+    for (size_t i = 0; i < site->hook->binding_count; i++) {
+        if (site->hook->bindings[i].is_pg_lock)
+            pg_lock_spell(&values->of[i], values->lock);
+    }
 }
 
 static const struct probe_value *find(const struct values *values, struct text key)
