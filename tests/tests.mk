@@ -10,7 +10,7 @@ PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath 
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
 test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter own_probes \
-	skipped_turns churn pager leaser untidy fibers inflated) $(BUILD)/demo
+	skipped_turns churn pager leaser untidy fibers inflated culprits) $(BUILD)/demo
 
 $(PROGRAMS)/puppet-lld: PROGRAM_FLAGS += -fuse-ld=lld
 $(PROGRAMS)/puppet $(PROGRAMS)/puppet-lld: $(wildcard tests/programs/puppet*) tests/programs/warm_up.h $(HEADER)
@@ -24,7 +24,7 @@ $(PROGRAMS)/libplugin.so: tests/programs/plugin.c $(HEADER)
 $(PROGRAMS)/brief: tests/programs/brief.c $(PROGRAMS)/libplugin.so
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -L$(@D) -lplugin -Wl,-rpath,'$$ORIGIN'
 
-$(addprefix $(PROGRAMS)/,waiter churn pager untidy fibers inflated): $(PROGRAMS)/%: tests/programs/%.c \
+$(addprefix $(PROGRAMS)/,waiter churn pager untidy fibers inflated culprits): $(PROGRAMS)/%: tests/programs/%.c \
 		tests/programs/truth.h tests/programs/warm_up.h $(HEADER)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
@@ -46,7 +46,7 @@ $(PROGRAMS)/own_probes: tests/programs/own_probes.c tests/programs/warm_up.h $(H
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -pthread
 
 test:
-	@tools/packages.sh install build test presets
+	@tools/packages.sh install build test presets culprits
 	@$(MAKE) -s -j$$(nproc) all test-programs test-unit
 	@$(MAKE) test-e2e
 

@@ -15,6 +15,7 @@ packages_of() {
     roots) echo debootstrap git ;;
     viewers) echo nodejs chromium ;;
     presets) echo default-jdk-headless ;;
+    culprits) echo redis-tools "$(grep -qx ID=ubuntu /etc/os-release && echo linux-tools-generic || echo linux-perf)" ;;
     kernels) echo qemu-system-x86 qemu-system-arm cpio xz-utils debian-archive-keyring ;;
     arm64) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     fuzz) echo libclang-rt-dev ;;

@@ -4,8 +4,7 @@
 #include <math.h>
 
 #define MAX_CULPRITS 3  /* of one cause */
-#define OWN_ROW 0.1     /* the least share of a cause for which a culprit is listed */
-#define NEGLIGIBLE 0.05 /* a rest below this goes to the largest */
+#define NEGLIGIBLE 0.05 /* a share of a cause below this goes to its largest culprit */
 #define SAMPLED_ALL 0.7 /* of a time, which samples may fall short of by chance */
 #define OTHER_CAUSE 0   /* the account of `other_cause`; those of the rest are their cells */
 
@@ -85,7 +84,7 @@ static void split_cause(struct blaming *job, struct explanation *explanation, si
 
     while (count < MAX_CULPRITS &&
            (culprits[count] = culprit_take(store, suspects, &times[count])) &&
-           (times[count] >= OWN_ROW * (double)whole.ns || whole.state == TIME_CPU))
+           (times[count] >= NEGLIGIBLE * (double)whole.ns || whole.state == TIME_CPU))
         count++;
     if (count)
         scale_times(&whole, times, count);

@@ -135,6 +135,7 @@ static void choose_holder(struct culprit *culprit, struct suspects suspects, siz
 {
     static const enum aspect order[] = {ASPECT_BY, ASPECT_THREAD, ASPECT_STATEMENT,
                                         ASPECT_EARLIER_STATEMENT, ASPECT_RELEASE};
+    struct group names = largest_group(suspects, link, ASPECT_BY);
     struct group threads = largest_group(suspects, link, ASPECT_THREAD);
     const struct blame kept = culprit->blame;
 
@@ -144,6 +145,10 @@ static void choose_holder(struct culprit *culprit, struct suspects suspects, siz
     culprit->blame.call = kept.call;
     culprit->blame.function = kept.function;
     culprit->blame.in = kept.in;
+    /* The threads of a pool that share a name of their own are one culprit. */
+    if (!culprit->blame.is_in_other_process && culprit->blame.by != culprit->blame.by_process &&
+        names.time >= NEARLY_ALL * names.positive)
+        return;
     culprit->other_threads = threads.time < NEARLY_ALL * threads.positive ? threads.others : 0;
 }
 

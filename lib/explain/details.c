@@ -136,6 +136,15 @@ static const struct name_path *path_of_callers(struct store *store, const struct
     return parent;
 }
 
+static struct text without_template_arguments(struct text function)
+{
+    const char *open = memchr(function.data, '<', function.size);
+
+    return open && open > function.data
+               ? (struct text){function.data, (size_t)(open - function.data)}
+               : function;
+}
+
 /* Returns false for a sample of our own probes, whose time is the cost of tracing. */
 static bool blame_code(struct store *store, struct blame *blame, struct text frames)
 {
@@ -153,7 +162,7 @@ static bool blame_code(struct store *store, struct blame *blame, struct text fra
         if (line.is_own && line.has_symbol)
             functions[count++] = line.function;
         else if (!is_in_own && !line.is_kernel && line.has_symbol)
-            call = line.function;
+            call = without_template_arguments(line.function);
     }
     blame->call = name_of(store, is_fault ? TEXT(ON_PAGE_FAULT) : call);
     blame->callers = path_of_callers(store, functions, count);

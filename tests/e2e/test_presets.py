@@ -148,7 +148,8 @@ def test_postgres_lock_waits_io_and_checkpoints(lab, postgres):
                  "checkpoint", "vacuum full t", "table t")
     trace = tracer.stop().trace
     (wait,) = trace.named("lock wait")
-    assert (wait.flag, wait.args["mode"]) == ("no end", 1) and wait.end - wait.begin >= 19_000_000
+    assert re.fullmatch(r"AccessShareLock on relation \d+ of database \d+", wait.args["blocked_on"])
+    assert wait.flag == "no end" and wait.end - wait.begin >= 19_000_000
     assert [span.flag for span in top_level(trace)] == [None, "no end", None, None, None, None]
     (checkpoint,) = trace.named("checkpoint")
     written = [span for span in trace.named("write") if span.path == "checkpoint/buffer sync/write"]

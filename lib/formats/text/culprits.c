@@ -7,6 +7,7 @@
 
 #define MAX_SHOWN_FRAME 160
 #define MAX_FOLDED_FRAMES 5
+#define MAX_FOREIGN_FRAMES 3 /* of a stack with none of the program's own */
 
 struct string describe_blocker(struct text on, struct text call)
 {
@@ -81,23 +82,24 @@ static struct string shown_frame(struct text frame)
 
 struct string describe_frames(struct text frames)
 {
+    bool has_own = call_stack_own_function(frames).data;
     struct string text = {""};
     struct text called = text_of(NULL);
-    size_t count = 0;
+    size_t count = 0, most = has_own ? MAX_FOLDED_FRAMES : MAX_FOREIGN_FRAMES;
 
     for (struct stack_line line; call_stack_next(&frames, &line);) {
-        if (!line.is_own) {
+        if (has_own ? !line.is_own : line.is_kernel) {
             called = count || (line.is_kernel && called.data) ? called : line.function;
             continue;
         }
-        if (!count && called.data)
+        if (!count && called.data && has_own)
             string_append(text.text, "%s < ", shown_frame(called).text);
-        if (count <= MAX_FOLDED_FRAMES)
+        if (count <= most)
             string_append(text.text, "%s%s", count ? " < " : "",
-                          count < MAX_FOLDED_FRAMES ? shown_frame(line.function).text : "...");
+                          count < most ? shown_frame(line.function).text : "...");
         count++;
     }
-    return count ? text : string_format("(no frame of the program's own; see -v)");
+    return count ? text : string_format("(no frame outside the kernel; see -v)");
 }
 
 static const struct deadlock_event *find_holder(const struct deadlocks *deadlocks,
