@@ -32,6 +32,7 @@ struct time_slice {
 };
 
 #define KEPT_WAITS 8
+#define KEPT_LAST_WAITS 256
 
 struct schedule {
     struct time_slice slices[KEPT_SLICES];
@@ -295,6 +296,12 @@ struct builder {
     struct table waits, call_stacks;
     size_t stack_bytes;
     uint64_t last_stack_id, last_sample_id;
+    /* Undrawn waits of threads that have exited: see waits.c. */
+    struct last_wait {
+        uint32_t thread, pid, tid;
+        uint64_t time;
+    } last_waits[KEPT_LAST_WAITS];
+    uint64_t last_wait_count;
     struct deadlocks deadlocks;
     struct table flows_waiting, flows_delivered;
     size_t flow_ends;

@@ -107,17 +107,25 @@ static const struct thread *find_holder(const struct builder *builder, const str
     return NULL;
 }
 
+static void draw_if_during(struct unjoined *entry, const struct hold *hold)
+{
+    if (entry && entry->is_kept && entry->wait.begin < hold->end && entry->wait.end > hold->begin)
+        entry->is_drawn = true;
+}
+
 static void draw_waits_of_holder(const struct builder *builder, const struct unjoined *entry,
                                  struct hold *hold)
 {
     const struct thread *holder = find_holder(builder, entry, hold);
 
     hold->is_traced = holder != NULL;
-    for (size_t i = 0; holder && hold->is_lock && holder->schedule && i < KEPT_WAITS; i++) {
-        struct unjoined *own = find_entry(builder, holder->serial, holder->schedule->undrawn[i]);
+    for (size_t i = 0; holder && hold->is_lock && holder->schedule && i < KEPT_WAITS; i++)
+        draw_if_during(find_entry(builder, holder->serial, holder->schedule->undrawn[i]), hold);
+    for (size_t i = 0; !holder && hold->is_lock && i < KEPT_LAST_WAITS; i++) {
+        const struct last_wait *last = &builder->last_waits[i];
 
-        if (own && own->is_kept && own->wait.begin < hold->end && own->wait.end > hold->begin)
-            own->is_drawn = true;
+        if (last->tid == hold->holder.tid && last->pid == hold->holder.pid)
+            draw_if_during(find_entry(builder, last->thread, last->time), hold);
     }
 }
 
@@ -159,14 +167,14 @@ static void retire_if_whole(struct builder *builder, struct unjoined *entry)
         retire(builder, entry);
 }
 
-static void let_go(struct thread *thread, uint64_t *time)
+static void let_go(struct builder *builder, uint32_t thread, uint64_t *time)
 {
-    struct unjoined *entry = *time ? find_entry(thread->builder, thread->serial, *time) : NULL;
+    struct unjoined *entry = *time ? find_entry(builder, thread, *time) : NULL;
 
     *time = 0;
     if (entry)
         entry->is_kept = false;
-    retire_if_whole(thread->builder, entry);
+    retire_if_whole(builder, entry);
 }
 
 static struct unjoined *get_entry(struct builder *builder, const struct event *event)
@@ -211,7 +219,7 @@ void waits_end_lock_wait(struct thread *thread, bool got_lock)
 
     if (entry)
         entry->got_lock = got_lock;
-    let_go(thread, &thread->schedule->lock_wait);
+    let_go(thread->builder, thread->serial, &thread->schedule->lock_wait);
 }
 
 /* A timer or a signal may have woken the thread, only for it to wait again. */
@@ -238,16 +246,24 @@ static void keep_undrawn(struct thread *thread, struct unjoined *entry)
 {
     uint64_t *place = &thread->schedule->undrawn[thread->schedule->undrawn_count++ % KEPT_WAITS];
 
-    let_go(thread, place);
+    let_go(thread->builder, thread->serial, place);
     *place = entry->key.time;
     entry->is_kept = true;
 }
 
 void waits_end_thread(struct thread *thread)
 {
+    struct builder *builder = thread->builder;
+
     waits_end_lock_wait(thread, false);
-    for (size_t i = 0; i < KEPT_WAITS; i++)
-        let_go(thread, &thread->schedule->undrawn[i]);
+    /* The stack that names it as a holder may be yet to come. */
+    for (size_t i = 0; i < earlier(KEPT_WAITS, thread->schedule->undrawn_count); i++) {
+        struct last_wait *last = &builder->last_waits[builder->last_wait_count++ % KEPT_LAST_WAITS];
+
+        let_go(builder, last->thread, &last->time);
+        *last = (struct last_wait){thread->serial, thread->process->pid, thread->tid,
+                                   thread->schedule->undrawn[i]};
+    }
 }
 
 void waits_place(struct thread *thread, const struct event *event)
@@ -426,6 +442,11 @@ void builder_list_blocked(const struct builder *builder, uint64_t end, struct ba
 
 void waits_settle(struct builder *builder)
 {
+    /* These first, as they decide whether their holders' waits are drawn. */
+    TABLE_EACH (&builder->waits, struct unjoined, entry) {
+        if (entry->is_drawn)
+            retire(builder, entry);
+    }
     TABLE_EACH (&builder->waits, struct unjoined, entry)
         retire(builder, entry);
 }

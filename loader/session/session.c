@@ -122,6 +122,7 @@ static bool await_probes(struct session *session)
 
     while (phase == ATTACHER_STARTING && !signals_stop_wanted())
         phase = attacher_wait(&session->attacher, ATTACHER_STARTING, POLL_MILLISECONDS);
+    scheduler_await_resolver(&session->scheduler);
     if (signals_stop_wanted())
         log_error("interrupted before tracing began");
     return phase == ATTACHER_READY && !signals_stop_wanted();

@@ -7,6 +7,7 @@
 #include "loader/sources/stacks/resolver.h"
 
 #include <bpf/bpf.h>
+#include <poll.h>
 
 #define CACHED_UNTRACED 1 /* see bpf/serials.h */
 #define MAX_STEPS (2 * MAX_BLOCKED)
@@ -26,6 +27,12 @@ int scheduler_start(struct scheduler *scheduler, const struct program *program,
     if (error || !(settings->stacks || settings->sample_period))
         return error;
     return resolver_start(&scheduler->resolver, program);
+}
+
+void scheduler_await_resolver(const struct scheduler *scheduler)
+{
+    while (scheduler->resolver && !resolver_is_ready(scheduler->resolver))
+        poll(NULL, 0, 1);
 }
 
 /*

@@ -18,6 +18,9 @@ struct scheduler {
 int scheduler_start(struct scheduler *scheduler, const struct program *program,
                     uint64_t stack_threshold);
 
+/* Returns once stacks can be resolved. */
+void scheduler_await_resolver(const struct scheduler *scheduler);
+
 /* Call it after choosing which records to drain and before draining them, as a loss voids them. */
 void scheduler_deliver(struct scheduler *scheduler, struct batch *batch);
 

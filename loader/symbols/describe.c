@@ -216,10 +216,6 @@ static void add_kernel_frames(struct describer *describer, const struct stack_re
 {
     size_t count = stack->kernel_bytes > 0 ? (size_t)stack->kernel_bytes / sizeof(__u64) : 0;
 
-    if (count && !describer->has_read_kernel) {
-        symbols_add_kernel(&describer->kernel);
-        describer->has_read_kernel = true;
-    }
     for (size_t i = 0; i < count && i < MAX_KERNEL_FRAMES; i++) {
         const struct symbol *symbol = symbols_find(&describer->kernel, stack->kernel[i] - (i > 0));
 
@@ -233,7 +229,6 @@ struct text describe_stack(struct describer *describer, const struct stack_recor
 {
     struct stack_text *text = &describer->text;
     struct user_frame frames[MAX_USER_FRAMES];
-    /* First, since it needs the process more urgently than anything needs the kernel's symbols. */
     size_t count = unwind(describer, stack, frames);
 
     text->size = text->is_full = 0;

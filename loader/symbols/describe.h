@@ -82,9 +82,8 @@ struct stack_text {
 struct describer {
     struct spaces spaces;
     struct perf_maps perf_maps;
-    struct symbols kernel;
-    bool has_read_kernel;
-    struct table cache; /* of frames, by binary and address */
+    struct symbols kernel; /* which its user adds */
+    struct table cache;    /* of frames, by binary and address */
     size_t cached_bytes;
     struct stack_text text;
 };

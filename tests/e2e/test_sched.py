@@ -172,9 +172,9 @@ def test_stacks_of_a_process_that_exits_at_once(lab):
     tracer = play(lab, "idle", "lock", "idle", "sleep", options=["--stacks=50ms"])
     lock, sleep = tracer.whole(2 * MARKERS_A_SCENE).named("(blocked)")
     assert (lock.parent.name, sleep.parent.name) == ("lock", "sleep")
-    assert is_in_order(frames(lock), "schedule", "take_lock", "measure", "main")
-    assert is_in_order(frames(sleep), "schedule", "nap", "shop::Cart::pay", "measure", "main"), sleep.args["stack"]
-    assert "futex" in lock.args["stack"] and frames(sleep)[0] == "schedule"
+    assert is_in_order(frames(lock), "do_futex", "take_lock", "measure", "main")
+    assert is_in_order(frames(sleep), "nap", "shop::Cart::pay", "measure", "main"), sleep.args["stack"]
+    assert (lock.args["on"], sleep.args["on"]) == ("lock", "sleep") and "nanosleep" in frames(sleep)[0]
     assert re.search(r"sleep, in 1 wait .*\n +\w*sleep\w* < (\w+ < )*shop::Cart::pay < ", tracer.messages)
     assert tracer.stats["sched"] == {"records_lost": 0, "spans_without": 0, "waits": 2, "stacks_lost": 0}
 

@@ -84,7 +84,7 @@ def judge(faults, controls, wanted):
         assert any(matches(cause, culprit) for cause in causes), f"{name}: {causes}"
         late += [name] * (not matches(causes[0], culprit))
         for cause in controls[name]["causes"] if controls else []:
-            is_large = cause["ns"] > DELAY_MS * 1e6 / 4
+            is_large = cause["ns"] > 5e6
             assert not is_large or not matches(cause, culprit), f"{name}: {cause}"
     print("first:", len(wanted) - len(late), "of", len(wanted), "late:", late)
     print("controls:", {name: one["causes"][:1] for name, one in (controls or {}).items()})
@@ -290,14 +290,14 @@ class Redis:
         self.socket.sendall(command.encode() + b"\r\n")
         assert self.replies.readline()[:1] in b"+:*"
 
-    def serve(self, odd_one="ping", usual="exists key:1"):
+    def serve(self, odd_one):
         for i in range(1, 201):
-            self.ask(usual if i % 100 else odd_one)
+            self.ask("exists key:1" if i % 100 else odd_one)
 
-    def trace(self, *commands):
+    def trace(self, odd_one):
         options = "--why", "--function", "processCommand", "-o", "t.tbpf"
         self.tracer = self.lab.tracer(*options, "-p", self.pid)
-        self.serve(*commands)
+        self.serve(odd_one)
         assert self.tracer.stop().table["processCommand"]["count"] == 200
         return explain(self.lab, "t.tbpf", "processCommand")
 
@@ -326,11 +326,11 @@ class Redis:
 @pytest.mark.host
 def test_faults_in_redis(lab):
     redis = Redis(lab)
-    keys, script = "keys *x*y*z*", 'eval "for i=1,{} do end return 1" 0'
+    keys = "keys *x*y*z*"
     faults = {"keys": redis.trace(keys), "sleep": redis.trace("debug sleep 0.1")}
-    control = redis.trace()
-    with quota(redis.pid, 10) as (name, throttled_ns):
-        faults["quota"] = redis.trace(*[script.format(100000)] * 2)
+    control = redis.trace("ping")
+    with quota(redis.pid, 20) as (name, throttled_ns):
+        faults["quota"] = redis.trace(keys)
         check_throttling(redis.tracer, name, throttled_ns())
     wanted = {
         "keys": {"state": "cpu"},

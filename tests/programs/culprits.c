@@ -87,7 +87,7 @@ OWN void rehash(void)
 
 OWN void parse(void)
 {
-    COMPUTE(100);
+    COMPUTE(300);
 }
 
 OWN void write_log(void)

@@ -71,7 +71,7 @@ void request(const std::string &fault, const std::function<void()> &work)
 {
     TRACEBPF_SCOPE(fault.c_str());
     work();
-    for (const auto end = Clock::now() + std::chrono::microseconds(100); Clock::now() < end;)
+    for (const auto end = Clock::now() + std::chrono::microseconds(300); Clock::now() < end;)
         continue;
 }
 

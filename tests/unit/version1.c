@@ -293,7 +293,7 @@ TEST(the_parts_of_a_stack_are_joined)
     end_chunk();
     start_chunk();
     OLD(STACK, .thread = 1, .time = 5, .pid = 70, .text = "in");
-    NEW(STACK, .thread = 1, .time = 5, .stack = {TEXT("read\nmain"), 70});
+    NEW(STACK, .thread = 1, .time = 5, .stack = {TEXT("read\nmain"), .pid = 70});
     OLD(STACK, .thread = 1, .time = 5, .text = "again");
     NEW(STACK, .thread = 1, .time = 5, .stack.frames = TEXT("again"));
     OLD(STACK, .thread = 1, .time = 6, .number = 1, .text = "stale");

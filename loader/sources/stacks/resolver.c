@@ -34,7 +34,7 @@ struct resolver {
     struct batch ready;
     size_t ready_bytes;
     _Atomic uint64_t caught_up_at, cpu_changes;
-    atomic_bool finishing, done;
+    atomic_bool is_ready, finishing, done;
     atomic_bool released; /* by the first of the two threads to be through with it */
     /* The rest is the thread's own. */
     int targets;
@@ -227,6 +227,9 @@ static void *run(void *argument)
     struct resolver *resolver = argument;
     uint64_t next_reading = 0;
 
+    /* While the probes are being attached, so that it takes no CPU from a traced span. */
+    symbols_add_kernel(&resolver->describer.kernel);
+    resolver->is_ready = true;
     for (bool is_last = false; !is_last && !resolver->released;) {
         ring_wait(&resolver->ring, POLL_MILLISECONDS);
         is_last = resolver->finishing;
@@ -265,6 +268,11 @@ int resolver_start(struct resolver **started, const struct program *program)
     else
         pthread_detach(resolver->thread);
     return error;
+}
+
+bool resolver_is_ready(const struct resolver *resolver)
+{
+    return resolver->is_ready;
 }
 
 void resolver_add_blocked(struct resolver *resolver, const struct stack_record *stack)

@@ -9,6 +9,8 @@ struct resolver;
 
 /* Returns 0 or a negative errno. */
 int resolver_start(struct resolver **started, const struct program *program);
+/* Until then it would not keep up with short-lived processes. */
+bool resolver_is_ready(const struct resolver *resolver);
 /* Takes the record of a thread that is still blocked, which so does not come through the ring. */
 void resolver_add_blocked(struct resolver *resolver, const struct stack_record *stack);
 /* Has those resolved as waits that last until then, and looks for deadlocks. */
