@@ -134,9 +134,10 @@ int on_waking(__u64 *ctx)
     bool is_interrupt = in_interrupt(ctx, waker);
     __u64 since =
         settings.stacks ? note_wake(ctx, task, thread, is_interrupt ? NULL : waker, now) : 0;
+    set_runnable(thread, now, NULL);
+
     struct wake_record *record = reserve_sched_record(sizeof *record);
 
-    set_runnable(thread, now, NULL);
     if (!record)
         return 0;
     *record = (struct wake_record){.head = {.kind = RECORD_WAKE,

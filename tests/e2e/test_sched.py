@@ -170,7 +170,7 @@ def test_lost_switches_void_the_times_and_are_no_events(lab):
 @pytest.mark.both_modes
 def test_stacks_of_a_process_that_exits_at_once(lab):
     tracer = play(lab, "idle", "lock", "idle", "sleep", options=["--stacks=50ms"])
-    lock, sleep = tracer.whole(2 * MARKERS_A_SCENE).named("(blocked)")
+    lock, sleep = (wait for wait in tracer.whole(2 * MARKERS_A_SCENE).named("(blocked)") if wait.parent)
     assert (lock.parent.name, sleep.parent.name) == ("lock", "sleep")
     assert is_in_order(frames(lock), "do_futex", "take_lock", "measure", "main")
     assert is_in_order(frames(sleep), "nap", "shop::Cart::pay", "measure", "main"), sleep.args["stack"]

@@ -10,6 +10,7 @@ export TRACEBPF_TEST_TIMEOUT=180 TRACEBPF_TEST_CYCLES=10 TRACEBPF_TEST_CLOCK_SLA
 chmod 755 /
 mount -t proc none /proc
 mount -t sysfs none /sys
+mount -t cgroup2 none /sys/fs/cgroup
 mount -t devtmpfs none /dev
 mkdir /dev/pts
 mount -t devpts none /dev/pts
