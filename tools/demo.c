@@ -117,6 +117,15 @@ static void load(int id)
     usleep(fault.stall_us && id == fault.unlucky ? fault.stall_us : misses ? 6000 : 700);
 }
 
+/* Unlike compute(), it seldom reads the clock, so that samples find it here. */
+__attribute__((noinline)) static void scale_rows(long microseconds)
+{
+    for (long end = now_us() + microseconds; now_us() < end;) {
+        for (volatile int pixel = 0; pixel < 2000; pixel++)
+            continue;
+    }
+}
+
 static void resize(int id)
 {
     bool is_huge = fault.is_poster && id == fault.unlucky;
@@ -125,7 +134,7 @@ static void resize(int id)
     TRACEBPF_ARG_INT("width", is_huge ? 10240 : 160 << id % 3);
     for (int tile = 0; tile < (is_huge ? 64 : 2 + id % 3); tile++) {
         TRACEBPF_SCOPE("tile");
-        compute(500);
+        scale_rows(500);
     }
 }
 

@@ -34,6 +34,19 @@ static bool starts_with_any(struct text text, const char *const *prefixes)
     return false;
 }
 
+/* A compiler's copies and parts of a function, such as f.isra.0 and f.cold, go by its name. */
+static struct text without_clone_suffix(struct text function)
+{
+    static const char *const suffixes[] = {".constprop.", ".isra.", ".part.", ".lto_priv.",
+                                           ".llvm.",      ".cold",  NULL};
+    const char *dot = memchr(function.data, '.', function.size);
+    size_t size = dot ? (size_t)(dot - function.data) : 0;
+
+    return size && starts_with_any((struct text){dot, function.size - size}, suffixes)
+               ? (struct text){function.data, size}
+               : function;
+}
+
 bool call_stack_next(struct text *frames, struct stack_line *line)
 {
     static const char *const runtime_files[] = {"libc.so", "libc-",  "ld-",        "libpthread",
@@ -52,6 +65,8 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
         line->function =
             plus ? (struct text){line->whole.data, (size_t)(plus - line->whole.data)} : line->whole;
     line->has_symbol = plus || text_equal(file, TEXT("inlined"));
+    if (plus && !text_equal(file, TEXT("perf map")))
+        line->function = without_clone_suffix(line->function);
     /* An inlined function lies in the file of its caller. */
     for (struct text rest = *frames; rest.size && text_equal(file, TEXT("inlined"));)
         file = take_file((struct text[]){take_line(&rest)});

@@ -404,7 +404,7 @@ const struct option_spec option_specs[] = {
     {TAKES_RECORDING, 0, "stacks", "[=TIME]", set_stacks, 0,
      "--sched, and what spans wait for this long (10ms)"},
     {TAKES_RECORDING, 0, "profile", "[=HZ]", set_profile, 0,
-     "sample what spans run on a CPU (499)"},
+     "sample what spans run on a CPU (307)"},
     {TAKES_RECORDING, 0, "preset", "NAME", add_preset, 0,
      "postgres, python, python-calls, hotspot, ... or a file"},
     {TAKES_RECORDING, 0, "raw-sql", NULL, set_flag, TO(live.raw_sql),

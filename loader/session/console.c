@@ -273,7 +273,8 @@ static void explain_silence(const struct console *console, const struct totals *
     else if (target->kind == TARGET_FILE || target->kind == TARGET_ALL)
         log_warn("no events: no instrumented process reached a marker; run one while tracing");
     else
-        log_warn("no events: the target was idle, or did not reach a marker; trace for longer, and "
+        log_warn("no events: the target was idle or stuck, or did not reach a marker; trace for "
+                 "longer, and "
                  "while it has work to do");
 }
 

@@ -4,7 +4,7 @@
 #include "lib/stream/source.h"
 #include "loader/bpf/program.h"
 
-#define DEFAULT_SAMPLE_RATE 499 /* a prime, so that it keeps step with no periodic work */
+#define DEFAULT_SAMPLE_RATE 307 /* a prime, so that it keeps step with no periodic work */
 
 /* Starts zeroed. */
 struct sampler {

@@ -13,6 +13,7 @@ import pytest
 from harness import TIMEOUT, TRACEBPF, exclusively, wait_until
 from test_explain import explain, output
 from test_presets import own_postgres  # noqa: F401 (a fixture)
+from test_viewers import FAULTS, query
 from traces import Trace
 
 DELAY_MS = 80
@@ -457,3 +458,24 @@ def test_without_perf_events(lab, has_multi_links):
     assert b"blocked on cache_lock in look_up, held by archiver" in tracer.process.stdout.read()
     assert len(Trace((lab.folder / "trace.json").read_bytes()).named("queue")) == 200
     assert explain(lab, "trace.tbpf", "queue")["count"] == 200
+
+
+@pytest.mark.viewer
+def test_perfetto_has_native_samples_and_arrows_from_holders(lab):
+    options = "--why", "-o", "t.pftrace"
+    tracer = record(lab, lab.program("culprits"), DELAY_MS, ["code", "queue"], *options)
+    for path in "t.pftrace", tracer.file(".json"):
+        assert query(lab, path, FAULTS) == [("0",)]
+        arrows = """select count(*) from flow join slice a on a.id = slice_out
+            join slice b on b.id = slice_in join thread_track on a.track_id = thread_track.id
+            join thread using (utid)
+            where a.name = '(release)' and b.name = '(blocked)' and thread.name = 'archiver'
+            and b.dur > 40e6"""
+        assert query(lab, path, arrows)[0][0] != "0"
+    samples = """select f.name from perf_sample p join stack_profile_callsite c on c.id = callsite_id
+        join stack_profile_frame f on f.id = frame_id join thread_track using (utid)
+        join slice s on track_id = thread_track.id and p.ts between s.ts and s.ts + s.dur
+        where s.name = 'code' and s.dur > 40e6"""
+    assert Counter(query(lab, "t.pftrace", samples)).most_common(1)[0][0] == ("rehash",)
+    ((count,),) = query(lab, "t.pftrace", "select count(*) from perf_sample")
+    assert int(count) >= tracer.stats["profile"]["samples"] > 0

@@ -72,7 +72,7 @@ static void check_markers(void)
 static void check_metadata(void)
 {
     FULL(THREAD, description,
-         {STRING, STRING, STRING, U32, U32, U32, U32, U32, U32, true, true, true, true});
+         {STRING, STRING, STRING, U32, U32, U32, U32, U32, U32, true, true, true, true, true});
     FULL(GAP, gap, {U64, U64});
     FULL(THREAD_EXIT, thread_exit, {true});
     FULL(PROCESS_EXIT, process_exit, {U32, U32, U32});
@@ -81,9 +81,13 @@ static void check_metadata(void)
     FULL(OFF_CPU, cpu_switch, {U64, U32, ACTIVITY_SLEEPING});
     FULL(ON_CPU, cpu_switch, {U64, U32, ACTIVITY_UNKNOWN});
     FULL(WAKE, waker, {U32, U32, U32, STRING});
-    FULL(WAIT, wait, {U64});
-    FULL(STACK, stack, {STRING, U32});
-    FULL(STACK_PENDING, stack, {UNASSIGNED, U32});
+    FULL(WAIT, wait, {U64, U64});
+    FULL(STACK, stack, {STRING, STRING, STRING, U32});
+    FULL(STACK_PENDING, stack, {UNASSIGNED, UNASSIGNED, UNASSIGNED, U32});
+    FULL(SAMPLE, sample, {U64, U64, U32});
+    FULL(HOLD, hold, {{STRING, STRING, U32, U32}, STRING, U64, U64, U32, true});
+    FULL(STALL, stall, {{STRING, STRING, U32, U32}, U64, STALL_IDLE_CPU});
+    FULL(DEADLOCK, deadlock, {STRING, STRING, STRING, U64, U32, U32, U32, U32, true});
     FULL(SCHED_GAP, gap, {U64, U64});
     FULL(SLICE_CHECKPOINT, slice_checkpoint, {SUMS, U64, U64, U32, true, true});
     FULL(SPAN_CHECKPOINT, span_checkpoint, {SUMS, U64, true});

@@ -325,10 +325,10 @@ static void check_sum(void *count, const struct span *span)
 
 static void add_random(uint64_t *seed, uint64_t now)
 {
-    static const enum event_kind kinds[] = {EVENT_BEGIN,    EVENT_END,  EVENT_BEGIN, EVENT_END,
-                                            EVENT_ON_CPU,   EVENT_WAKE, EVENT_TICK,  EVENT_STACK,
-                                            EVENT_OFF_CPU,  EVENT_WAIT, EVENT_GAP,   EVENT_EXEC,
-                                            EVENT_SCHED_GAP};
+    static const enum event_kind kinds[] = {
+        EVENT_BEGIN,  EVENT_END,      EVENT_BEGIN,   EVENT_END,  EVENT_ON_CPU,   EVENT_WAKE,
+        EVENT_TICK,   EVENT_STACK,    EVENT_OFF_CPU, EVENT_WAIT, EVENT_HOLD,     EVENT_STALL,
+        EVENT_SAMPLE, EVENT_DEADLOCK, EVENT_GAP,     EVENT_EXEC, EVENT_SCHED_GAP};
     uint32_t choices = COUNT_OF(kinds) - (random_below(seed, 20) ? 3 : 0);
     struct event event = random_small_event(seed, kinds[random_below(seed, choices)]);
     uint64_t until = now + random_below(seed, 300);
@@ -346,6 +346,8 @@ static void add_random(uint64_t *seed, uint64_t now)
         event.tick.cpu_time = cpu_time;
     else if (event.kind == EVENT_WAIT)
         event.wait.until = until;
+    else if (event.kind == EVENT_STALL)
+        event.stall.until = until;
     else if (event.kind == EVENT_GAP || event.kind == EVENT_SCHED_GAP)
         event.gap.until = until;
     add(event);

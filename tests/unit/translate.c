@@ -204,3 +204,24 @@ int main(void)
 
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
+
+static const char *spell_lock(uint64_t first, uint64_t type, uint64_t mode)
+{
+    static char buffer[NAME_MAX_BYTES + 1];
+    const uint64_t numbers[PG_LOCK_FIELDS] = {first, 22, 33, 44, type, mode};
+    struct probe_value fields[PG_LOCK_FIELDS];
+
+    for (size_t i = 0; i < PG_LOCK_FIELDS; i++)
+        fields[i] = (struct probe_value){.present = true, .type = VALUE_INT, .number = numbers[i]};
+    pg_lock_spell(fields, buffer);
+    buffer[fields->string.size] = 0;
+    return buffer;
+}
+
+TEST(a_lock_of_postgres_reads_as_in_its_log)
+{
+    assert_string_equal(spell_lock(1527, 5, 5), "ShareLock on transaction 1527");
+    assert_string_equal(spell_lock(UINT64_MAX, 0, 8),
+                        "AccessExclusiveLock on relation 22 of database 4294967295");
+    assert_string_equal(spell_lock(11, 99, 99), "an unknown lock on the tag [11,22,33,44]");
+}

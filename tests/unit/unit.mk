@@ -6,7 +6,7 @@ UNIT_TESTED := $(LIB_SOURCES) loader/os/log.c loader/os/system.c loader/output/q
 	loader/os/files.c \
 	$(addprefix loader/symbols/,debug_file.c helper.c image.c symbols.c) \
 	$(filter-out %/finder.c,$(wildcard loader/probes/*.c loader/probes/*/*.c)) \
-	$(wildcard loader/sources/usdt/*.c) \
+	$(wildcard loader/sources/usdt/*.c) loader/sources/stacks/holders.c \
 	$(addprefix loader/sources/fast/,approvals.c block.c clock.c merge.c pool.c)
 UNIT_SHARED := $(UNIT_TESTED) $(wildcard tests/unit/support/*.c)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from . import machine
 from .child import Failure
-from .groups import fast, flood, markers, memory, postgres, reports, scale, sched, startup, watching
+from .groups import fast, flood, markers, memory, postgres, reports, scale, sched, startup
+from .groups import watching, why
 from .settings import Settings
 from .table import Row, render
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "markers": markers.measure,
     "sched": sched.measure,
+    "why": why.measure,
     "fast": fast.measure,
     "flood": flood.measure,
     "startup": startup.measure,

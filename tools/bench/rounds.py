@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from statistics import median
 
+from .workload import Firing
+
 
 def each_round(rounds: int, trials: Mapping[str, Callable[[], float]]) -> list[dict[str, float]]:
     """Runs every trial once a round."""
@@ -29,3 +31,21 @@ def added(
             bases.append(base())
             extra[name].append(result - (bases[-2] + bases[-1]) / 2)
     return {"": median(bases), **{name: median(values) for name, values in extra.items()}}
+
+
+def added_at_one_speed(
+    rounds: int, base: Callable[[], Firing], trials: Mapping[str, Callable[[], Firing]]
+) -> dict[str, float]:
+    """As `added`, for the cost of a marker, scaled to the machine's median speed."""
+    references: list[int] = []
+
+    def relative(trial: Callable[[], Firing]) -> Callable[[], float]:
+        def run() -> float:
+            fired = trial()
+            references.append(fired.reference)
+            return fired.cost / fired.reference
+
+        return run
+
+    costs = added(rounds, relative(base), {name: relative(one) for name, one in trials.items()})
+    return {name: cost * median(references) for name, cost in costs.items()}

@@ -15,6 +15,7 @@ REST = 0.1
 class Firing:
     markers: int
     nanoseconds: int
+    reference: int = 1  # as in programs/reference.h
 
     @property
     def cost(self) -> float:

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 
 from ..child import Child, Word, check_count
-from ..rounds import added, interleaved
+from ..rounds import added_at_one_speed, interleaved
 from ..settings import Settings, scratch
 from ..table import Row, at_most, note
 from ..tracer import record
-from ..workload import fire, started
+from ..workload import Firing, fire, started
 
 
 def marker_cost(settings: Settings, *options: Word) -> float:
@@ -17,15 +17,15 @@ def marker_cost(settings: Settings, *options: Word) -> float:
         return record(settings, workload, "-p", workload.pid, *options).whole().fired.cost
 
 
-def switch_cost(settings: Settings, traced: bool, *options: Word) -> float:
-    """With its wake-up. If not `traced`, the tracer is attached to another process."""
+def switches(settings: Settings, traced: bool, *options: Word) -> Firing:
+    """Each has a wake-up. If not `traced`, the tracer is attached to another process."""
     command: list[Word] = [settings.program("switches"), settings.pick(15_000, quick=5_000)]
     with started(*command) as workload, started(*command) as other, scratch() as folder:
         outputs: list[Word] = ["-o", folder / "trace.tbpf", "-o", f"stats:{folder}/stats"]
         pid = workload.pid if traced else other.pid
         with Child(settings.build / "tracebpf", "-p", pid, *outputs, *options) as tracer:
             tracer.expect("Tracing ")
-            cost = fire(workload).cost
+            fired = fire(workload)
             tracer.interrupt()
             tracer.finish()
         fire(other)
@@ -33,7 +33,7 @@ def switch_cost(settings: Settings, traced: bool, *options: Word) -> float:
     check_count("threads traced", stats["threads"], 2 if traced else 0)
     if traced and options:
         check_count("scheduler records lost", stats["sched"]["records_lost"], 0)
-    return cost
+    return fired
 
 
 def measure(settings: Settings) -> Iterator[Row]:
@@ -44,13 +44,13 @@ def measure(settings: Settings) -> Iterator[Row]:
             "marker, sched": lambda: marker_cost(settings, "--sched"),
         },
     )
-    switch = added(
-        settings.pick(25, quick=1),
-        lambda: switch_cost(settings, True),
+    switch = added_at_one_speed(
+        settings.pick(15, quick=1),
+        lambda: switches(settings, True),
         {
-            "traced": lambda: switch_cost(settings, True, "--sched"),
-            "untraced": lambda: switch_cost(settings, False, "--sched"),
-            "stacks": lambda: switch_cost(settings, True, "--stacks"),
+            "traced": lambda: switches(settings, True, "--sched"),
+            "untraced": lambda: switches(settings, False, "--sched"),
+            "stacks": lambda: switches(settings, True, "--stacks"),
         },
     )
     yield at_most("marker, --sched against none", cost["marker, sched"] / cost["marker"], 1.15, "x")

@@ -1,12 +1,14 @@
 /* Usage: switches ROUNDS. Two traced threads on one CPU wake each other; each switch is a "marker".
  */
-#include "workload.h"
+#include "reference.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <tracebpf.h>
 #include <unistd.h>
+
+#define ROUNDS_A_REFERENCE 50
 
 static int there[2], back[2];
 
@@ -31,15 +33,6 @@ static uint64_t count_switches(void)
     return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
 }
 
-/* Not the wall clock, as the tracer may run on this CPU too. */
-static uint64_t cpu_time(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
-}
-
 int main(int argc, char **argv)
 {
     uint64_t rounds = number_argument(argc, argv, 1);
@@ -59,6 +52,8 @@ int main(int argc, char **argv)
     while (rounds--) {
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
             err(1, "pipe");
+        if (rounds % ROUNDS_A_REFERENCE == 0)
+            time_reference();
     }
-    return report_done(count_switches() - switches, cpu_time() - begin);
+    return report_with_reference(count_switches() - switches, cpu_time() - begin);
 }

@@ -24,6 +24,15 @@ static inline uint64_t now(void)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+/* For a program that shares its CPU, with the tracer or otherwise. */
+static inline uint64_t cpu_time(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
 static inline uint64_t number_argument(int argc, char **argv, int index)
 {
     uint64_t number = index < argc ? strtoull(argv[index], NULL, 10) : 0;
@@ -47,12 +56,18 @@ static inline void say_done(uint64_t markers, uint64_t elapsed)
     fflush(stdout);
 }
 
-static inline int report_done(uint64_t markers, uint64_t elapsed)
+static inline int await_end(void)
 {
-    say_done(markers, elapsed);
+    fflush(stdout);
     while (getchar() != EOF)
         continue;
     return 0;
+}
+
+static inline int report_done(uint64_t markers, uint64_t elapsed)
+{
+    say_done(markers, elapsed);
+    return await_end();
 }
 
 static inline int time_pairs(void (*loop)(uint64_t), uint64_t pairs)
