@@ -46,7 +46,7 @@ struct member {
 /* The members of the kind's struct, apart from readings, or NULL if there is no such kind. */
 const struct member *schema_members(uint64_t kind);
 
-/* Space for the strings and readings of any event but a stack. */
+/* Space for the strings and readings of any event but those with frames. */
 struct event_storage {
     uint64_t words[(2 * TEXT_MAX_BYTES + 2 * NAME_MAX_BYTES) / sizeof(uint64_t)];
 };

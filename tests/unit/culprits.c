@@ -127,8 +127,8 @@ TEST(samples_split_the_self_time_of_their_span_and_keep_its_total)
     run_in(MS, "clear_page+0x1 (kernel)\nmain+0x3 (shop)");
     stall(STALL_RIVAL, "miner", 77, 2 * MS);
     END(now, .thread = SERVER);
-    assert_string_equal(written_finish(now + MS), "job 2000000\njob;main;clear_page_[k] 1000000\n"
-                                                  "job;main;hash 3000000\n");
+    assert_string_equal(written_finish(now + MS), "job 2000000\njob;main;hash 3000000\n"
+                                                  "job;main;clear_page_[k] 1000000\n");
 }
 
 TEST(stalls_count_in_idle_spans_and_between_spans_too)
@@ -171,5 +171,19 @@ TEST(stolen_time_is_named)
     holder_name = "flusher";
     explain_fired(fire_robbed_requests, "request", NULL);
     assert_contains(explained_as(&summary_format, 0),
-                    "20.0 ms  waiting for a CPU that was stolen by the hypervisor or interrupts");
+                    "20.0 ms  request itself  waiting for a CPU that was stolen by the hypervisor "
+                    "or interrupts");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_cause_has_its_culprit_and_typical_code_is_not_blamed),
+        cmocka_unit_test(a_name_from_another_thread_stays_text),
+        cmocka_unit_test(samples_split_the_self_time_of_their_span_and_keep_its_total),
+        cmocka_unit_test(stalls_count_in_idle_spans_and_between_spans_too),
+        cmocka_unit_test(stolen_time_is_named),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -151,7 +151,7 @@ TEST(a_copy_of_any_event_borrows_only_from_its_own_storage)
 
         assert_same_event(&copy, &event);
         assert_true(size % 8 == 0);
-        assert_true(size <= sizeof(struct event_storage) || event.kind == EVENT_STACK);
+        assert_true(size <= sizeof(struct event_storage) || event_is_resolved(&event));
         assert_true(lies_in(event_readings(&copy), sizeof readings, storage, size));
         for (const struct member *member = schema_members(copy.kind); member->type; member++) {
             if (member->type == MEMBER_STRING)

@@ -12,8 +12,11 @@ static struct stack_record record;
 
 static void release(uint32_t tid, uint64_t held_since, uint64_t time)
 {
-    record = (struct stack_record){
-        .time = time, .own_tid = tid, .task = {1, tid}, .lock = LOCK, .held_since = held_since};
+    record = (struct stack_record){.time = time,
+                                   .own_tid = tid,
+                                   .task = {1, .tid = tid},
+                                   .lock = LOCK,
+                                   .held_since = held_since};
     releases_add(&releases, &record, TEXT("unlock"));
 }
 
@@ -25,7 +28,7 @@ static const char *holders(struct blocker blocker, const struct task_identity *o
 
     text = (struct string){""};
     record = (struct stack_record){
-        .time = 100, .lock = LOCK, .woken = 900, .waker = {1, 9}, .has_waker = true};
+        .time = 100, .lock = LOCK, .woken = 900, .waker = {1, .tid = 9}, .has_waker = true};
     holders_add(&batch, &releases, &record, &blocker, owner);
     for (size_t i = 0; i < batch.count; i++) {
         const struct hold_event *hold = &batch.events[i].hold;
@@ -57,13 +60,25 @@ TEST(a_release_that_was_missed_leaves_its_part_unknown)
 
 TEST(a_wait_that_timed_out_goes_by_the_owner_in_the_lock)
 {
-    assert_string_equal(
-        holders((struct blocker){.is_lock = true, .owner = 7}, &(struct task_identity){1, 7}),
-        "7:100-900");
+    assert_string_equal(holders((struct blocker){.is_lock = true, .owner = 7},
+                                &(struct task_identity){1, .tid = 7}),
+                        "7:100-900");
 }
 
 TEST(what_is_no_lock_has_only_a_waker)
 {
     release(7, 0, 500);
     assert_string_equal(holders((struct blocker){.is_lock = false}, NULL), "9:100-900 woke");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_long_holder_has_most_of_the_wait_and_not_the_waker),
+        cmocka_unit_test(a_release_that_was_missed_leaves_its_part_unknown),
+        cmocka_unit_test(a_wait_that_timed_out_goes_by_the_owner_in_the_lock),
+        cmocka_unit_test(what_is_no_lock_has_only_a_waker),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -190,21 +190,6 @@ TEST(an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin)
                         "0 read 10..60 id=0 (no end)\n");
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_end_finds_its_own_level_of_a_recursion),
-        cmocka_unit_test(any_probe_from_higher_on_the_stack_reveals_a_missing_end),
-        cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
-        cmocka_unit_test(floating_arguments),
-        cmocka_unit_test(any_order_nests_and_counts_each_probe_hit_once),
-        cmocka_unit_test(
-            an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
-    };
-
-    return cmocka_run_group_tests(tests, set_up, tear_down);
-}
-
 static const char *spell_lock(uint64_t first, uint64_t type, uint64_t mode)
 {
     static char buffer[NAME_MAX_BYTES + 1];
@@ -224,4 +209,20 @@ TEST(a_lock_of_postgres_reads_as_in_its_log)
     assert_string_equal(spell_lock(UINT64_MAX, 0, 8),
                         "AccessExclusiveLock on relation 22 of database 4294967295");
     assert_string_equal(spell_lock(11, 99, 99), "an unknown lock on the tag [11,22,33,44]");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_end_finds_its_own_level_of_a_recursion),
+        cmocka_unit_test(any_probe_from_higher_on_the_stack_reveals_a_missing_end),
+        cmocka_unit_test(spans_that_cross_are_flagged_and_spare_the_one_around_them),
+        cmocka_unit_test(floating_arguments),
+        cmocka_unit_test(any_order_nests_and_counts_each_probe_hit_once),
+        cmocka_unit_test(
+            an_end_of_a_shared_key_goes_to_its_own_process_or_else_the_latest_to_begin),
+        cmocka_unit_test(a_lock_of_postgres_reads_as_in_its_log),
+    };
+
+    return cmocka_run_group_tests(tests, set_up, tear_down);
 }
