@@ -63,6 +63,15 @@ static struct detail find_activity(struct store *store, const struct named_threa
     return wait.end - time < wait.time ? wait : (struct detail){0};
 }
 
+static bool closes_cycle(const struct chain *chain, const struct blame *next)
+{
+    for (size_t i = 0; next->tid && i < chain->length; i++) {
+        if (chain->links[i].tid == next->tid && chain->links[i].on == next->on)
+            return true;
+    }
+    return false;
+}
+
 void chain_follow(struct store *store, struct chain *chain, const struct detail *detail,
                   uint64_t time)
 {
@@ -75,7 +84,8 @@ void chain_follow(struct store *store, struct chain *chain, const struct detail 
         const struct named_thread *other =
             last->by && last->tid ? table_find(&store->findings->threads, key, sizeof key) : NULL;
 
-        if (!other)
+        /* What a reader did before it took the lock is no cause, and when that was is unknown. */
+        if (!other || last->is_last_reader)
             return;
 
         struct detail next = find_activity(store, other, time);
@@ -88,7 +98,8 @@ void chain_follow(struct store *store, struct chain *chain, const struct detail 
         }
         last->in = find_span(store, other, &now, time);
         find_statements(store, other, time, last);
-        if (next.blame.kind == BLAME_UNKNOWN || chain->length == MAX_CHAIN)
+        if (next.blame.kind == BLAME_UNKNOWN || chain->length == MAX_CHAIN ||
+            closes_cycle(chain, &next.blame))
             return;
         next.blame.callers = NULL;
         now = next;

@@ -88,6 +88,7 @@ static void on_wait(void *state, const struct wait *wait)
         blame_other(store, &held, &hold->holder, wait->pid);
         held.release = name_of(store, hold->frames);
         held.is_lock = hold->is_lock;
+        held.is_last_reader = hold->is_last_reader;
         add_part(store, wait, reached, hold->begin, &alone);
         add_part(store, wait, later(reached, hold->begin), hold->end, &held);
         reached = later(reached, hold->end);
@@ -149,21 +150,29 @@ static struct text without_template_arguments(struct text function)
 static bool blame_code(struct store *store, struct blame *blame, struct text frames)
 {
     struct text functions[MAX_CALLERS], call = text_of(NULL);
-    bool is_in_own = false, is_fault = false;
+    struct text own_file = text_of(NULL);
+    bool is_fault = false;
     size_t count = 0;
 
-    blame->function = name_of(store, call_stack_own_function(frames));
     for (struct stack_line line; count < MAX_CALLERS && call_stack_next(&frames, &line);) {
         if (line.is_kernel && mentions(line.function, "uprobe"))
             return false;
-        is_in_own |= line.is_own;
+        own_file = line.is_own && !own_file.data ? line.file : own_file;
         is_fault |= line.is_kernel && (mentions(line.function, "page_fault") ||
                                        mentions(line.function, "handle_mm_fault"));
         if (line.is_own && line.has_symbol)
             functions[count++] = line.function;
-        else if (!is_in_own && !line.is_kernel && line.has_symbol)
+        else if (!own_file.data && !line.is_kernel && line.has_symbol)
             call = without_template_arguments(line.function);
     }
+    /* Each address would count as a function of its own, and none would stand out. */
+    if (!count && own_file.data)
+        blame->function = name_of(
+            store, text_of(string_format("%.*s (no symbols)",
+                                         (int)earlier(own_file.size, NAME_MAX_BYTES), own_file.data)
+                               .text));
+    else if (count)
+        blame->function = name_of(store, functions[0]);
     blame->call = name_of(store, is_fault ? TEXT(ON_PAGE_FAULT) : call);
     blame->callers = path_of_callers(store, functions, count);
     return true;

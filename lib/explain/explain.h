@@ -58,7 +58,8 @@ struct blame {
     const struct name *statement, *earlier_statement; /* its SQL, running or last run */
     const struct name *release;                       /* its frames as it let go */
     uint32_t pid, tid;
-    uint32_t is_lock, is_in_other_process; /* as words, which leave no padding in a key */
+    uint16_t is_lock, is_last_reader; /* these three are as wide as leaves no padding in a key */
+    uint32_t is_in_other_process;
 };
 
 #define MAX_HOT_FUNCTIONS 3

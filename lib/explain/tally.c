@@ -35,6 +35,7 @@ static void add_chain(const struct entry *entry, const struct chain *chain, doub
     if (!account || !suspect)
         return;
     if (!suspect->length) {
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression): it is a list of pointers */
         struct suspect **place = ARRAY_PUSH(account->suspects.list, account->suspects.count);
 
         if (place)

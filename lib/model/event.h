@@ -320,7 +320,8 @@ struct hold_event {
     struct text frames; /* the holder's as it let go, or absent */
     uint64_t from, until;
     uint32_t waiter_pid;
-    bool is_lock; /* or else that thread only ended the wait */
+    bool is_lock;        /* or else that thread only ended the wait */
+    bool is_last_reader; /* of a read-write lock, which it may have taken long after `from` */
 };
 
 enum stall_kind {

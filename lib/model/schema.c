@@ -99,8 +99,9 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_STACK] =
         LIST(FRAMES(stack.frames), NAME(stack.on), GROUP(stack.call), ID(stack.pid, 15)),
     [EVENT_SAMPLE] = LIST(NUMBER(sample.period, 1), NUMBER(sample.lost, 3), CPU(sample.cpu)),
-    [EVENT_HOLD] = LIST(OTHER(hold.holder), FRAMES(hold.frames), EARLIER_TIME(hold.from),
-                        TIME(hold.until), ID(hold.waiter_pid, 14), FLAG(hold.is_lock, 18)),
+    [EVENT_HOLD] =
+        LIST(OTHER(hold.holder), FRAMES(hold.frames), EARLIER_TIME(hold.from), TIME(hold.until),
+             ID(hold.waiter_pid, 14), FLAG(hold.is_lock, 18), FLAG(hold.is_last_reader, 12)),
     [EVENT_STALL] =
         LIST(OTHER(stall.rival), TIME(stall.until), CHOICE(stall.kind, 18, STALL_IDLE_CPU)),
     [EVENT_DEADLOCK] =

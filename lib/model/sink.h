@@ -203,8 +203,8 @@ struct hold {
     struct hold *next; /* in order of time */
     uint64_t begin, end;
     struct other_thread holder;
-    struct text frames; /* as in struct hold_event, like the next */
-    bool is_lock;
+    struct text frames; /* as in struct hold_event, like the next two */
+    bool is_lock, is_last_reader;
     bool is_traced; /* the builder knows the holder, and has given sinks its names */
 };
 

@@ -165,11 +165,11 @@ void flows_add(struct thread *thread, const struct event *event)
         return;
     }
     builder->flow_ends++;
-    *end = (struct flow_end){
-        .id = event->flow.id,
-        .point = {event->flow.id, time, top->begin, UINT64_MAX, thread->process->pid, thread->tid},
-        .references = 1,
-        .is_out = event->kind == EVENT_FLOW_OUT};
+    *end = (struct flow_end){.id = event->flow.id,
+                             .point = {event->flow.id, time, top->begin, UINT64_MAX,
+                                       thread->process->pid, thread->tid, false},
+                             .references = 1,
+                             .is_out = event->kind == EVENT_FLOW_OUT};
     if (in_span) {
         end->references++;
         end->next_in_span = top->flows;

@@ -248,14 +248,8 @@ static void add_argument(struct thread *thread, const struct event *event)
         async_import_owner(thread->process, thread_top(thread));
 }
 
-void pairing_apply(struct thread *thread, const struct event *event)
+static void apply_marker(struct thread *thread, const struct event *event)
 {
-    if (!event_is_marker(event)) {
-        (event->kind == EVENT_WAIT     ? waits_place
-         : event->kind == EVENT_SAMPLE ? waits_place_sample
-                                       : schedule_apply)(thread, event);
-        return;
-    }
     if (thread->schedule)
         schedule_see_marker(thread, event);
     if (event->cost && event->is_replayed)
@@ -311,6 +305,18 @@ void pairing_apply(struct thread *thread, const struct event *event)
     }
     if (event->place.site)
         thread->highest = later(thread->highest, event->place.frame);
+}
+
+void pairing_apply(struct thread *thread, const struct event *event)
+{
+    if (event_is_marker(event))
+        apply_marker(thread, event);
+    else if (event->kind == EVENT_WAIT)
+        waits_place(thread, event);
+    else if (event->kind == EVENT_SAMPLE)
+        waits_place_sample(thread, event);
+    else
+        schedule_apply(thread, event);
 }
 
 static uint32_t find_innermost_scope(const struct thread *thread, uint16_t module)

@@ -368,8 +368,12 @@ void waits_add_hold(struct builder *builder, const struct event *event)
         return;
 
     char *cursor = (char *)(hold + 1);
-    *hold =
-        (struct hold){NULL, added->from, added->until, added->holder, .is_lock = added->is_lock};
+    *hold = (struct hold){NULL,
+                          added->from,
+                          added->until,
+                          added->holder,
+                          .is_lock = added->is_lock,
+                          .is_last_reader = added->is_last_reader};
     hold->holder.name = text_copy(&cursor, added->holder.name);
     hold->holder.process_name = text_copy(&cursor, added->holder.process_name);
     hold->frames = text_copy(&cursor, added->frames);
@@ -394,7 +398,8 @@ static void write_stack(const struct checkpoint_writer *writer, const struct unj
          hold = hold->next)
         writer->write(writer->context, &EVENT(EVENT_HOLD, thread, entry->key.time,
                                               .hold = {hold->holder, hold->frames, hold->begin,
-                                                       hold->end, .is_lock = hold->is_lock}));
+                                                       hold->end, .is_lock = hold->is_lock,
+                                                       .is_last_reader = hold->is_last_reader}));
     if (!writer->is_full(writer->context))
         writer->write(writer->context,
                       &EVENT(EVENT_STACK, thread, entry->key.time,

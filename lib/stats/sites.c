@@ -43,7 +43,9 @@ static void keep_longest(struct wait_site *site, const struct wait *wait)
     site->longest.call = text_copy(&cursor, wait->call);
     holder.name = text_copy(&cursor, holder.name);
     holder.process_name = text_copy(&cursor, holder.process_name);
-    site->main_hold = (struct hold){.holder = holder, .is_lock = hold && hold->is_lock};
+    site->main_hold = (struct hold){.holder = holder,
+                                    .is_lock = hold && hold->is_lock,
+                                    .is_last_reader = hold && hold->is_last_reader};
     site->longest.holds = hold ? &site->main_hold : NULL;
 }
 

@@ -16,6 +16,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -75,6 +76,8 @@ static bool drop_privileges(void)
         fputs("1000", oom_score);
         fclose(oom_score);
     }
+    /* So that it never preempts a target when it is woken. */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     close_range(STDIN_FILENO + 1, ~0U, 0);
     limit(RLIMIT_DATA, GIB);
     limit(RLIMIT_AS, 32 * GIB); /* which also counts the mapped files */

@@ -16,8 +16,8 @@ from traces import work
 
 EVERY_PROGRAM = ["--why", "--span", "app:begin,end"]
 # These run with interrupts off, except the timers' two, whose entries name their timer.
-MAY_BE_PER_CPU = {"on_fork", "on_switch", "on_waking", "on_woken", "on_migration", "on_sample", "before_timer",
-                  "after_timer"}
+MAY_BE_PER_CPU = {"on_fork", "on_switch", "on_waking", "on_woken", "on_migration", "on_sample",
+                  "before_timer", "after_timer"}
 PER_CPU_MAPS = {5, 6, 10, 21, 29}  # the per-CPU kinds, and task storage
 PRIVATE_STACK = bytes.fromhex("654c030c25")  # add r9, gs:[this_cpu_off]
 NO_HOOKS = {"TRACEBPF_NO_FEATURES": "exit-hook,exec-hook"}

@@ -65,7 +65,9 @@ ON_HOST = {
 }
 IN_CPP = {
     "std::mutex": blocked("shop::cart_mutex", "shop::add_to_cart", by="auditor", **{"in": "audit"}),
-    "std::shared_mutex": blocked("shop::catalog_mutex", "shop::edit_catalog", by="reader"),
+    "std::shared_mutex": blocked(
+        "shop::catalog_mutex", "shop::edit_catalog", by="reader", by_last_reader=True
+    ),
     "std::future": blocked(ADDRESS, "shop::await_quote", woken_by="quoter"),
     "std::map": {"state": "cpu", "function": "shop::reprice"},
 }
@@ -472,7 +474,8 @@ def test_perfetto_has_native_samples_and_arrows_from_holders(lab):
             where a.name = '(release)' and b.name = '(blocked)' and thread.name = 'archiver'
             and b.dur > 40e6"""
         assert query(lab, path, arrows)[0][0] != "0"
-    samples = """select f.name from perf_sample p join stack_profile_callsite c on c.id = callsite_id
+    samples = """select f.name from perf_sample p
+        join stack_profile_callsite c on c.id = callsite_id
         join stack_profile_frame f on f.id = frame_id join thread_track using (utid)
         join slice s on track_id = thread_track.id and p.ts between s.ts and s.ts + s.dur
         where s.name = 'code' and s.dur > 40e6"""

@@ -96,7 +96,7 @@ static const struct event more_kinds[] = {
     AT(OFF_CPU, 22000, .thread = 3, .cpu_switch = {2400, 2, ACTIVITY_SLEEPING}),
     AT(STACK_PENDING, 22000, .thread = 3, .stack.pid = 80),
     AT(STACK, 22000, .thread = 3, .stack = {LITERAL("read\nmain"), .pid = 80}),
-    AT(WAIT, 22000, .thread = 3, .wait = {START + 23000}),
+    AT(WAIT, 22000, .thread = 3, .wait.until = START + 23000),
     AT(WAKE, 23000, .thread = 3, .waker = {70, 71, 3, LITERAL("worker")}),
     AT(ON_CPU, 23500, .thread = 3, .cpu_switch = {2400, .cpu = 3}),
     AT(SILENT, 23600, .thread = 3, .is_usdt = true),

@@ -65,7 +65,7 @@ static void wait_for_flush(uint64_t time)
                   now,
                   now + time,
                   1,
-                  true});
+                  .is_lock = true});
     STACK(now, "pthread_mutex_lock+0x3 (libc.so.6)\nlook_up_cache+0x4 (shop)",
           .stack.on = TEXT("cache_lock"), .thread = SERVER);
     now += time;
@@ -106,6 +106,25 @@ TEST(each_cause_has_its_culprit_and_typical_code_is_not_blamed)
     assert_contains(text, "flusher released it in flush_cache\n");
     assert_contains(text, "8.00 ms  resize  on a CPU: 100% in scale_rows\n");
     assert_contains(text, "throttled by the cgroup /shop.slice\n");
+}
+
+static void fire_stripped_requests(void)
+{
+    start_threads();
+    for (int i = 1; i <= REQUESTS; i++) {
+        BEGIN(now += 1, "request", .thread = SERVER);
+        run(MS);
+        for (int j = 0; i % 100 == 0 && j < 20; j++)
+            run_in(MS, string_format("0x%x (shop)", i + j).text);
+        END(now += 1, .thread = SERVER);
+    }
+}
+
+TEST(code_without_symbols_goes_by_its_file)
+{
+    holder_name = "flusher";
+    explain_fired(fire_stripped_requests, "request", NULL);
+    assert_contains(explained_as(&summary_format, 0), "100% in shop (no symbols)\n");
 }
 
 TEST(a_name_from_another_thread_stays_text)
@@ -182,6 +201,7 @@ int main(void)
         cmocka_unit_test(a_name_from_another_thread_stays_text),
         cmocka_unit_test(samples_split_the_self_time_of_their_span_and_keep_its_total),
         cmocka_unit_test(stalls_count_in_idle_spans_and_between_spans_too),
+        cmocka_unit_test(code_without_symbols_goes_by_its_file),
         cmocka_unit_test(stolen_time_is_named),
     };
 

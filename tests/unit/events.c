@@ -85,7 +85,7 @@ static void check_metadata(void)
     FULL(STACK, stack, {STRING, STRING, STRING, U32});
     FULL(STACK_PENDING, stack, {UNASSIGNED, UNASSIGNED, UNASSIGNED, U32});
     FULL(SAMPLE, sample, {U64, U64, U32});
-    FULL(HOLD, hold, {{STRING, STRING, U32, U32}, STRING, U64, U64, U32, true});
+    FULL(HOLD, hold, {{STRING, STRING, U32, U32}, STRING, U64, U64, U32, true, true});
     FULL(STALL, stall, {{STRING, STRING, U32, U32}, U64, STALL_IDLE_CPU});
     FULL(DEADLOCK, deadlock, {STRING, STRING, STRING, U64, U32, U32, U32, U32, true});
     FULL(SCHED_GAP, gap, {U64, U64});

@@ -68,8 +68,10 @@ void timeline_on_wait(void *writer, const struct wait *wait)
     if (wait->call.size)
         arguments[count++] = string_argument(TEXT("call"), wait->call);
     if (main && main->holder.name.data)
-        arguments[count++] =
-            string_argument(main->is_lock ? TEXT("held_by") : TEXT("woken_by"), main->holder.name);
+        arguments[count++] = string_argument(main->is_last_reader ? TEXT("last_reader")
+                                             : main->is_lock      ? TEXT("held_by")
+                                                                  : TEXT("woken_by"),
+                                             main->holder.name);
     if (main && main->holder.tid) {
         arguments[count++] = integer_argument(
             main->is_lock ? TEXT("holder_pid") : TEXT("waker_pid"), main->holder.pid);

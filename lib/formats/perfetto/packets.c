@@ -113,7 +113,7 @@ static uint64_t intern(struct packets *packets, enum interned_kind kind, struct 
     entry->id = ++packets->last_id;
     size_t start = proto_open(&packets->fresh, kind);
     proto_number(&packets->fresh, ENTRY_ID, entry->id);
-    if (is_message)
+    if (is_message && text.data)
         output_write(&packets->fresh, text.data, text.size);
     else
         proto_string(&packets->fresh, ENTRY_TEXT, text);

@@ -28,3 +28,9 @@ void describe_deadlocks(const struct deadlocks *deadlocks, uint64_t start, uint6
 void json_stalls(struct output *output, const char *prefix, const struct stall_sites *stalls);
 void json_deadlocks(struct output *output, const char *prefix, const struct deadlocks *deadlocks,
                     uint64_t start);
+
+/* The words before the name of the thread that a wait was for. */
+static inline const char *holder_words(bool is_lock, bool is_last_reader)
+{
+    return is_last_reader ? "held by readers, last by" : is_lock ? "held by" : "woken by";
+}

@@ -50,7 +50,7 @@ static void add_wait(struct string *text, const struct culprit *culprit)
                       strncmp(blocker.text, " in", strlen(" in")) == 0 ? ", from" : " in",
                       shown(blame->function).text);
     if (blame->by)
-        string_append(text->text, ", %s by %s", blame->is_lock ? "held" : "woken",
+        string_append(text->text, ", %s %s", holder_words(blame->is_lock, blame->is_last_reader),
                       describe_by(culprit).text);
 }
 

@@ -62,6 +62,8 @@ static void write_other_thread(struct output *output, const struct culprit *culp
     if (blame->pid)
         output_printf(output, ", \"by_pid\": %" PRIu32 ", \"by_tid\": %" PRIu32, blame->pid,
                       blame->tid);
+    if (blame->is_last_reader)
+        output_string(output, ", \"by_last_reader\": true");
     if (culprit->other_threads)
         output_field(output, ", \"by_others\": ", culprit->other_threads);
     write_name(output, ", \"in\": ", blame->in);

@@ -122,7 +122,8 @@ static void write_blocker(struct output *output, const struct wait_site *site)
     output_printf(output, INDENT "%sblocked%s", site->count > 1 ? "the longest " : "",
                   describe_blocker(wait->on, wait->call).text);
     if (wait->holds)
-        output_printf(output, ", %s by %s", wait->holds->is_lock ? "held" : "woken",
+        output_printf(output, ", %s %s",
+                      holder_words(wait->holds->is_lock, wait->holds->is_last_reader),
                       describe_other(&wait->holds->holder).text);
     output_string(output, "\n");
 }

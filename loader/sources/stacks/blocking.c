@@ -15,6 +15,7 @@
 #define MAX_TID (1 << 22)
 #define RUNTIME_FRAMES 6 /* at most, between a system call and the program */
 #define CONTENDED 2      /* a lock's word, in glibc and Rust, while a thread waits */
+#define READ_LOCKED 2    /* the word on which a writer waits for the readers of glibc's rwlock */
 
 /* The words of glibc's mutex, and the bits of its kind. */
 enum {
@@ -58,6 +59,16 @@ static enum futex_use use_by_frames(struct text frames)
         }
     }
     return USE_UNKNOWN;
+}
+
+/* And not by the program itself, for which a futex's value may mean anything. */
+static bool is_called_by_runtime(struct text frames)
+{
+    for (struct stack_line line; call_stack_next(&frames, &line);) {
+        if (!line.is_kernel)
+            return !line.is_own && !text_equal(line.function, TEXT("syscall"));
+    }
+    return false;
 }
 
 static bool is_tid(uint32_t word)
@@ -115,8 +126,10 @@ static void describe_futex(struct blocker *blocker, struct describer *describer,
     /* glibc's own locks, such as those of malloc and stdio, have no symbols. */
     bool is_plain_lock = use == USE_UNKNOWN && futex_command(stack) == FUTEX_WAIT &&
                          stack->call.arguments[1] & FUTEX_PRIVATE_FLAG &&
-                         (uint32_t)stack->call.arguments[2] == CONTENDED;
+                         (uint32_t)stack->call.arguments[2] == CONTENDED &&
+                         is_called_by_runtime(frames);
 
+    blocker->has_readers = use == USE_RWLOCK && (uint32_t)stack->call.arguments[2] == READ_LOCKED;
     blocker->owner = blocker_owner(stack, frames);
     blocker->is_lock = blocker->owner || use == USE_MUTEX || use == USE_RWLOCK || is_plain_lock;
     blocker->on = describe_variable(describer, stack, stack->call.arguments[0]);

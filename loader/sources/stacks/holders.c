@@ -100,8 +100,9 @@ static void add_hold(struct batch *batch, const struct stack_record *wait,
 }
 
 /* Returns until when the wait is accounted for. */
-static uint64_t add_releasers(struct batch *batch, const struct stack_record *wait, uint32_t owner,
-                              const struct release *const *list, size_t count)
+static uint64_t add_releasers(struct batch *batch, const struct stack_record *wait,
+                              const struct blocker *blocker, const struct release *const *list,
+                              size_t count)
 {
     uint64_t reached = wait->time;
 
@@ -109,14 +110,16 @@ static uint64_t add_releasers(struct batch *batch, const struct stack_record *wa
         const struct release *release = list[i];
         uint64_t from = later(reached, release->held_since);
         /* An earlier release was missed, as that of a waiter in another process can be. */
-        bool is_doubtful = from == wait->time && owner && owner != release->own_tid;
+        bool is_doubtful =
+            from == wait->time && blocker->owner && blocker->owner != release->own_tid;
 
         if (from < release->time && !is_doubtful)
             add_hold(batch, wait, &release->task,
                      (struct hold_event){.frames = text_of(release->frames),
                                          .from = from,
                                          .until = release->time,
-                                         .is_lock = true});
+                                         .is_lock = true,
+                                         .is_last_reader = blocker->has_readers});
         reached = later(reached, release->time);
     }
     return reached;
@@ -132,7 +135,7 @@ void holders_add(struct batch *batch, const struct releases *releases,
         .from = wait->time, .until = wait->woken, .is_lock = blocker->is_lock};
 
     if (blocker->is_lock) {
-        hold.from = add_releasers(batch, wait, blocker->owner, list, count);
+        hold.from = add_releasers(batch, wait, blocker, list, count);
         if (owner && hold.from < hold.until && (!count || wait->kind == STACK_OF_SCAN))
             add_hold(batch, wait, owner, hold);
     } else if (wait->has_waker) {

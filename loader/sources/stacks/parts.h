@@ -8,6 +8,7 @@
 struct blocker {
     struct string on, call; /* as in struct stack_event; empty if unknown */
     bool is_lock;           /* so whoever releases it held it */
+    bool has_readers;       /* it waits for all the readers of a read-write lock */
     bool is_interrupted;    /* it is not in the wait that its system call is for */
     uint32_t owner;         /* as the lock itself had it, in the waiter's PID namespace; or 0 */
 };
