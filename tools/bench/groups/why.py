@@ -20,18 +20,9 @@ def trace(settings: Settings, command: list[Word], *options: Word) -> Recording:
         return record(settings, workload, "-p", workload.pid, *options, suffix="tbpf").whole()
 
 
-def cost(settings: Settings, command: list[Word], *options: Word) -> dict[str, float]:
-    """For each of the program's markers."""
-    return added_at_one_speed(
-        settings.pick(11, quick=1),
-        lambda: run(*command),
-        {"added": lambda: trace(settings, command, *options).fired},
-    )
-
-
-def server(settings: Settings, seconds: float, connections: int = CONNECTIONS) -> list[Word]:
-    requests = int(seconds * REQUESTS_A_SECOND) // connections * connections
-    return [settings.program("server"), requests, connections]
+def server(settings: Settings, seconds: float) -> list[Word]:
+    requests = int(seconds * REQUESTS_A_SECOND) // CONNECTIONS * CONNECTIONS
+    return [settings.program("server"), requests, CONNECTIONS]
 
 
 def switch_under_empty_programs(settings: Settings) -> Firing:
@@ -52,11 +43,19 @@ def measure(settings: Settings) -> Iterator[Row]:
     )["added"]
     yield under("--profile, of a busy thread's time", 100 * lost / (1e9 * seconds), 2, "%")
 
-    busy = cost(settings, server(settings, 2 * seconds), "--why", "--fast")
+    serving = server(settings, 2 * seconds)
+    busy = added_at_one_speed(
+        settings.pick(11, quick=1),
+        lambda: run(*serving),
+        {
+            "why": lambda: trace(settings, serving, "--why", "--fast").fired,
+            "fast": lambda: trace(settings, serving, "--fast").fired,
+        },
+    )
+    # It counts the markers of all its requests, but times only half of those.
     yield note("a server's CPU time a request", 2 * busy[""] * MARKERS_A_REQUEST, "ns")
-    yield under("  --why --fast adds", 100 * busy["added"] / busy[""], 5, "%")
-    alone = cost(settings, server(settings, 2 * seconds, 1), "--why", "--fast")
-    yield note("  if it blocks after each request", 100 * alone["added"] / alone[""], "%")
+    yield under("  --why --fast adds", 100 * busy["why"] / busy[""], 5, "%")
+    yield note("  --fast alone adds", 100 * busy["fast"] / busy[""], "%")
 
     switch = added_at_one_speed(
         settings.pick(15, quick=1),
