@@ -1,14 +1,16 @@
 /*
  * A watch reports each new mapping on the machine, with its time. /proc adds those that came before
- * the watch, or with a fork. A process that forked and exited before either saw it is taken to have
- * had its parent's.
+ * the watch, or with a fork. A process that forked and exited before either saw all of it is taken
+ * to have had its parent's.
  */
 #include "loader/symbols/describe.h"
 
 #include "lib/base/units.h"
 #include "loader/os/system.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define MAX_BYTES (32 * MIB)
 #define MAX_REGIONS 4096 /* of one process */
@@ -27,6 +29,7 @@ struct space {
     uid_t user;
     uint32_t serial, count;
     uint64_t scanned_at;
+    bool is_cut;                 /* the process exited before the last scan was through */
     struct mapped_file *regions; /* the newest first */
 };
 
@@ -128,8 +131,10 @@ static struct space *scan(struct spaces *spaces, pid_t pid)
 
     proc_each_mapping(pid, spaces_add, spaces);
     struct space *space = get_space(spaces, pid);
-    if (space)
+    if (space) {
         space->scanned_at = clock_now();
+        space->is_cut = access(proc_path(pid, "exe").text, F_OK) != 0 && errno == ENOENT;
+    }
     if (space && proc_info(pid, &info))
         space->user = info.user;
     return space;
@@ -180,6 +185,14 @@ struct space_view {
     uid_t user;
 };
 
+static struct space_view view_of_parent(struct spaces *spaces, const struct stack_record *stack,
+                                        uid_t user)
+{
+    struct space *space = stack->parent ? scanned_space(spaces, (pid_t)stack->parent, 1) : NULL;
+
+    return (struct space_view){space, 0, stack->process_born, user};
+}
+
 static struct space_view view_of(struct spaces *spaces, const struct stack_record *stack)
 {
     uint64_t born = stack->process_born;
@@ -188,8 +201,7 @@ static struct space_view view_of(struct spaces *spaces, const struct stack_recor
 
     if (space && space->regions && space->regions->mapping.time >= born)
         return (struct space_view){space, born, stack->time, user};
-    space = stack->parent ? scanned_space(spaces, (pid_t)stack->parent, 1) : NULL;
-    return (struct space_view){space, 0, born, user};
+    return view_of_parent(spaces, stack, user);
 }
 
 static struct mapped_file *open_region(struct spaces *spaces, const struct space_view *view,
@@ -211,6 +223,10 @@ struct location spaces_locate(struct spaces *spaces, const struct stack_record *
     struct space_view view = view_of(spaces, stack);
     struct mapped_file *region = open_region(spaces, &view, address);
 
+    if (!region && view.born && view.space->is_cut) {
+        view = view_of_parent(spaces, stack, view.user);
+        region = open_region(spaces, &view, address);
+    }
     if (!region)
         return (struct location){.address = address, .user = view.user};
 

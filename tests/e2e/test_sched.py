@@ -67,7 +67,9 @@ def test_a_spinner_never_blocks_and_a_sleeper_does(lab):
     assert spin["blocked_ns"] < spin["cpu_ns"] / 10 and spin["cpu_ns"] > 350 * MS
     assert sleep["blocked_ns"] > 80 * MS and sleep["context_switches"] >= 1
     drawn = states(trace, trace.named("sleep")[0])
-    assert is_in_order([state.name for state in drawn], "Running", "Sleeping", "Runnable", "Running")
+    # Only a stock kernel, as in a guest, is sure to run our program for the wake-up.
+    woken = ["Runnable"] if "TRACEBPF_TEST_EVIDENCE" in os.environ else []
+    assert is_in_order([state.name for state in drawn], "Running", "Sleeping", *woken, "Running")
     assert all(after.begin == before.end + 1 for before, after in zip(drawn, drawn[1:]))
     blocked = ".*" if spin["blocked_ns"] else "0 ns"
     assert re.search(rf"cpu .*, runnable .*, blocked {blocked}, .* context switch", tracer.messages)
@@ -166,8 +168,7 @@ def test_lost_switches_void_the_times_and_are_no_events(lab):
     assert trace.named("spin")[0].args["cpu_ns"] > 350 * MS
 
 
-@pytest.mark.kernel
-@pytest.mark.both_modes
+@pytest.mark.both_modes(default=pytest.mark.kernel)
 def test_stacks_of_a_process_that_exits_at_once(lab):
     tracer = play(lab, "idle", "lock", "idle", "sleep", options=["--stacks=50ms"])
     lock, sleep = (wait for wait in tracer.whole(2 * MARKERS_A_SCENE).named("(blocked)") if wait.parent)

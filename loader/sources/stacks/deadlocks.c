@@ -24,7 +24,7 @@ struct cycle_member {
 
 struct confirmation {
     struct known_deadlocks *known;
-    struct scan *scan;
+    struct thread_scan *scan;
     struct describer *describer;
 };
 
@@ -42,7 +42,8 @@ static void drop_member(struct known_deadlocks *known, struct cycle_member *memb
     table_delete(&known->by_thread, member);
 }
 
-static struct scanned_thread *follow(const struct scan *scan, const struct scanned_thread *thread)
+static struct scanned_thread *follow(const struct thread_scan *scan,
+                                     const struct scanned_thread *thread)
 {
     return thread->since && thread->since + SHORTEST_DEADLOCK <= scan->taken_at
                ? scan_find_holder(scan, thread)
@@ -71,7 +72,7 @@ static void note_member(struct known_deadlocks *known, const struct scanned_thre
     member->is_current = true;
 }
 
-static void note_cycle(struct known_deadlocks *known, const struct scan *scan,
+static void note_cycle(struct known_deadlocks *known, const struct thread_scan *scan,
                        const struct scanned_thread *start)
 {
     const struct scanned_thread *first = start, *thread = start;
@@ -87,7 +88,7 @@ static void note_cycle(struct known_deadlocks *known, const struct scan *scan,
     } while (thread != first);
 }
 
-static void note_cycles(struct known_deadlocks *known, const struct scan *scan)
+static void note_cycles(struct known_deadlocks *known, const struct thread_scan *scan)
 {
     TABLE_EACH (&scan->by_tid, struct scanned_thread, start) {
         struct scanned_thread *thread = start;
@@ -143,8 +144,8 @@ static void report(struct cycle_member *member, const struct scanned_thread *thr
     member->is_reported = true;
 }
 
-void deadlocks_find(struct known_deadlocks *known, struct scan *scan, struct describer *describer,
-                    uint64_t now, struct batch *batch)
+void deadlocks_find(struct known_deadlocks *known, struct thread_scan *scan,
+                    struct describer *describer, uint64_t now, struct batch *batch)
 {
     bool has_unconfirmed = false;
 

@@ -36,7 +36,7 @@ struct scanned_thread {
 };
 
 /* Starts zeroed, but for links of -1. */
-struct scan {
+struct thread_scan {
     int threads_link, stacks_link;
     struct table by_tid;
     uint64_t taken_at;
@@ -44,18 +44,18 @@ struct scan {
 };
 
 /* Takes the descriptors of the two BPF programs. Returns 0 or a negative errno. */
-int scan_open(struct scan *scan, int scan_threads, int scan_stacks);
-void scan_close(struct scan *scan);
-void scan_refresh(struct scan *scan);
+int scan_open(struct thread_scan *scan, int scan_threads, int scan_stacks);
+void scan_close(struct thread_scan *scan);
+void scan_refresh(struct thread_scan *scan);
 /* Looks at each thread again, now with its stack, and leaves the table as it is. */
-void scan_stacks(struct scan *scan, void (*visit)(void *context, struct stack_record *stack),
+void scan_stacks(struct thread_scan *scan, void (*visit)(void *context, struct stack_record *stack),
                  void *context);
 /* Both give NULL if there is none. The second takes an id as a thread of process `pid` has it. */
-struct scanned_thread *scan_find(const struct scan *scan, uint32_t tid);
-struct scanned_thread *scan_find_owner(const struct scan *scan, uint32_t pid, uint32_t own_tid,
-                                       bool is_shared);
+struct scanned_thread *scan_find(const struct thread_scan *scan, uint32_t tid);
+struct scanned_thread *scan_find_owner(const struct thread_scan *scan, uint32_t pid,
+                                       uint32_t own_tid, bool is_shared);
 /* The thread without which it cannot go on, or NULL if that is not known. */
-struct scanned_thread *scan_find_holder(const struct scan *scan,
+struct scanned_thread *scan_find_holder(const struct thread_scan *scan,
                                         const struct scanned_thread *waiter);
 
 /* holders.c: divides a wait among the threads that it was for. */
@@ -80,6 +80,6 @@ struct known_deadlocks {
 };
 
 /* After a scan: adds an EVENT_DEADLOCK at `now` for each thread that is in a cycle. */
-void deadlocks_find(struct known_deadlocks *known, struct scan *scan, struct describer *describer,
-                    uint64_t now, struct batch *batch);
+void deadlocks_find(struct known_deadlocks *known, struct thread_scan *scan,
+                    struct describer *describer, uint64_t now, struct batch *batch);
 void deadlocks_forget(struct known_deadlocks *known);

@@ -43,7 +43,7 @@ struct resolver {
     struct watch watch;
     struct describer describer;
     struct releases releases;
-    struct scan scan;
+    struct thread_scan scan;
     uint64_t next_scan;
     struct known_deadlocks deadlocks;
     struct table blocked; /* as `added`, and being resolved */
@@ -66,7 +66,7 @@ static void publish(struct resolver *resolver)
 
 static void scan_threads(struct resolver *resolver, uint64_t now)
 {
-    struct scan *scan = &resolver->scan;
+    struct thread_scan *scan = &resolver->scan;
 
     scan_refresh(scan);
     resolver->next_scan =
@@ -79,7 +79,7 @@ static void scan_threads(struct resolver *resolver, uint64_t now)
 static const struct task_identity *find_owner(struct resolver *resolver,
                                               const struct stack_record *wait, uint32_t own_tid)
 {
-    struct scan *scan = &resolver->scan;
+    struct thread_scan *scan = &resolver->scan;
     const struct scanned_thread *owner = NULL;
     bool is_shared = !(wait->call.arguments[1] & FUTEX_PRIVATE_FLAG);
 

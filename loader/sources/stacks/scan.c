@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-int scan_open(struct scan *scan, int scan_threads, int scan_stacks)
+int scan_open(struct thread_scan *scan, int scan_threads, int scan_stacks)
 {
     scan->threads_link = bpf_link_create(scan_threads, 0, BPF_TRACE_ITER, NULL);
     scan->stacks_link = bpf_link_create(scan_stacks, 0, BPF_TRACE_ITER, NULL);
@@ -16,15 +16,15 @@ int scan_open(struct scan *scan, int scan_threads, int scan_stacks)
                                    : 0;
 }
 
-void scan_close(struct scan *scan)
+void scan_close(struct thread_scan *scan)
 {
     close_fd(&scan->threads_link);
     close_fd(&scan->stacks_link);
     table_free(&scan->by_tid);
 }
 
-static void read_records(struct scan *scan, int link, void (*visit)(void *, struct stack_record *),
-                         void *context)
+static void read_records(struct thread_scan *scan, int link,
+                         void (*visit)(void *, struct stack_record *), void *context)
 {
     struct stack_record *record = &scan->record;
     int fd = bpf_iter_create(link);
@@ -42,7 +42,7 @@ static void read_records(struct scan *scan, int link, void (*visit)(void *, stru
 
 static void add_thread(void *context, struct stack_record *stack)
 {
-    struct scan *scan = context;
+    struct thread_scan *scan = context;
     struct scanned_thread *thread = table_put(&scan->by_tid, MAX_THREADS, sizeof *thread,
                                               &stack->task.tid, sizeof stack->task.tid);
 
@@ -59,26 +59,26 @@ static void add_thread(void *context, struct stack_record *stack)
     thread->file_locker = stack->file_locker;
 }
 
-void scan_refresh(struct scan *scan)
+void scan_refresh(struct thread_scan *scan)
 {
     table_free(&scan->by_tid);
     scan->taken_at = clock_now();
     read_records(scan, scan->threads_link, add_thread, scan);
 }
 
-void scan_stacks(struct scan *scan, void (*visit)(void *context, struct stack_record *stack),
+void scan_stacks(struct thread_scan *scan, void (*visit)(void *context, struct stack_record *stack),
                  void *context)
 {
     read_records(scan, scan->stacks_link, visit, context);
 }
 
-struct scanned_thread *scan_find(const struct scan *scan, uint32_t tid)
+struct scanned_thread *scan_find(const struct thread_scan *scan, uint32_t tid)
 {
     return table_find(&scan->by_tid, &tid, sizeof tid);
 }
 
-struct scanned_thread *scan_find_owner(const struct scan *scan, uint32_t pid, uint32_t own_tid,
-                                       bool is_shared)
+struct scanned_thread *scan_find_owner(const struct thread_scan *scan, uint32_t pid,
+                                       uint32_t own_tid, bool is_shared)
 {
     struct scanned_thread *found = scan_find(scan, own_tid);
     const struct scanned_thread *leader = scan_find(scan, pid);
@@ -94,7 +94,7 @@ struct scanned_thread *scan_find_owner(const struct scan *scan, uint32_t pid, ui
     return NULL;
 }
 
-struct scanned_thread *scan_find_holder(const struct scan *scan,
+struct scanned_thread *scan_find_holder(const struct thread_scan *scan,
                                         const struct scanned_thread *waiter)
 {
     if (waiter->owner)
