@@ -6,6 +6,9 @@ C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cppm
 TIDY_FILES = $(filter-out %.bpf.c %/shopper.cpp,$(call files_named,-name '*.c' -o -name '*.cpp')) \
 	bpf/tracer.bpf.c
 
+# Most of the analyser's time goes into functions whose paths exhaust any budget.
+ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
+
 lint:
 	@tools/packages.sh install build test lint
 	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-layers lint-tidy
@@ -38,5 +41,5 @@ $(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/bpf/tracer.bpf.c: $(wildcard bpf/*.bpf.c)
 $(BUILD)/tidy/%: % .clang-tidy $(call files_named,-name '*.h')
 	@mkdir -p $(@D)
-	clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>$@.log || { cat $@.log; false; }
+	clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER_FLAGS) 2>$@.log || { cat $@.log; false; }
 	@touch $@

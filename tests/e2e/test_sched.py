@@ -250,6 +250,9 @@ def test_perfetto_has_native_states_and_the_waker(lab):
         left join thread w on w.utid = waker_utid where dur > 0 order by ts""")
     letters = {"Running": "Running", "Runnable": "R", "Sleeping": "S", "Uninterruptible sleep": "D"}
     drawn = [state for state in tracer.trace.spans if state.tid > STATE_TID]
+    # Perfetto follows a thread only from its first time on a CPU.
+    first = {state.tid: state.begin for state in reversed(drawn) if state.name == "Running"}
+    drawn = [state for state in drawn if state.begin >= first[state.tid]]
     assert [row[:3] for row in native] == [
         (str(state.begin), str(state.end + 1 - state.begin), letters[state.name]) for state in drawn]
     assert "holder" in [row[3] for row in native]
