@@ -128,7 +128,9 @@ static void draw_running(struct thread *thread, const struct time_slice *slice)
 static void draw_time_off(struct thread *thread, const struct time_slice *slice, uint64_t until)
 {
     struct schedule *schedule = thread->schedule;
-    uint64_t woken = earlier(slice->woken, until);
+    /* Perfetto can miss a wake-up that has the same time as the switch before it. */
+    uint64_t asleep_until = slice->end + (slice->next != ACTIVITY_RUNNABLE);
+    uint64_t woken = earlier(later(slice->woken, asleep_until), until);
     bool was_woken = schedule->has_waker && slice->next != ACTIVITY_RUNNABLE;
 
     if (slice->next == ACTIVITY_UNKNOWN)
