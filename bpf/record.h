@@ -233,6 +233,7 @@ struct shared {
     __u64 lost __attribute__((aligned(64)));
     __u64 untracked; /* of `lost`, because the thread or process table was full */
     __u64 switches_lost, unwatched_blocks, samples_lost;
+    __u64 blocked_slots; /* in use, in the map of blocked threads */
     __u64 unfollowed;
     __u64 forks;
     __u64 cpu_changes; /* rises while a CPU comes online or goes offline */

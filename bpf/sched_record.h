@@ -5,7 +5,8 @@
 
 #include "bpf/record.h"
 
-#define MAX_BLOCKED 4096
+#define MAX_BLOCKED 6144
+#define RESERVED_FOR_MARKED 4096 /* of those slots, which threads without markers leave free */
 #define MAX_RUNNABLE 16384
 #define MAX_KERNEL_FRAMES 32
 #define MAX_USER_FRAMES 64

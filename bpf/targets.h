@@ -67,6 +67,12 @@ struct {
     __uint(value_size, STACK_HEAD_SIZE + BLOCK_COPY_SIZE);
 } blocked SEC(".maps");
 
+static __always_inline void free_block(__u32 thread)
+{
+    if (!bpf_map_delete_elem(&blocked, &thread))
+        __sync_fetch_and_add(&shared.blocked_slots, -1);
+}
+
 /* The task's id in the tracer's PID namespace, or 0 if it cannot be seen from there. */
 static __noinline __u32 visible_id(struct task_struct *task)
 {

@@ -32,7 +32,7 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
     thread->record.is_late = is_late;
     send_exit(&thread->record);
     if (settings.stacks)
-        bpf_map_delete_elem(&blocked, &thread->record.thread);
+        free_block(thread->record.thread);
     bpf_map_delete_elem(&threads, &key);
     forget_serial(task);
 }

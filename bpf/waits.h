@@ -55,15 +55,21 @@ static __always_inline struct stack_record *find_block(__u32 thread)
     return bpf_map_lookup_elem(&blocked, &thread);
 }
 
-static __noinline struct stack_record *add_block(__u32 thread)
+static __noinline struct stack_record *add_block(struct task_struct *task, __u32 thread)
 {
+    const struct traced_thread *state = find_thread(task);
+    bool is_refused = state && state->record.is_unmarked &&
+                      shared.blocked_slots >= MAX_BLOCKED - RESERVED_FOR_MARKED;
     struct stack_record *fresh = bpf_map_lookup_elem(&stack_scratch, &(__u32){0});
 
     if (!fresh)
         return NULL;
     fresh->time = fresh->short_waits = fresh->has_sent = fresh->process_born = 0;
-    if (bpf_map_update_elem(&blocked, &thread, fresh, BPF_NOEXIST))
+    if (is_refused || bpf_map_update_elem(&blocked, &thread, fresh, BPF_NOEXIST)) {
         __sync_fetch_and_add(&shared.unwatched_blocks, 1);
+        return NULL;
+    }
+    __sync_fetch_and_add(&shared.blocked_slots, 1);
     return find_block(thread);
 }
 
@@ -87,7 +93,7 @@ static __noinline void read_call_memory(struct stack_record *stack)
 /* For the current task, as it blocks. */
 static __always_inline void note_block(void *ctx, struct task_struct *task, __u32 thread, __u64 now)
 {
-    struct stack_record *stack = find_block(thread) ?: add_block(thread);
+    struct stack_record *stack = find_block(thread) ?: add_block(task, thread);
 
     if (!stack)
         return;

@@ -119,8 +119,10 @@ void scheduler_finish(struct scheduler *scheduler, struct batch *batch, uint64_t
 
     uint64_t unwatched = scheduler->program->shared->unwatched_blocks;
     if (unwatched)
-        log_warn("--stacks missed %s block%s, as the targets have over %d threads; trace fewer",
-                 format_count(unwatched).text, plural(unwatched), MAX_BLOCKED);
+        log_warn("--stacks missed %s block%s, as it watches at most %d threads, and those without "
+                 "markers only among the first %d; trace fewer",
+                 format_count(unwatched).text, plural(unwatched), MAX_BLOCKED,
+                 MAX_BLOCKED - RESERVED_FOR_MARKED);
 }
 
 void scheduler_close(struct scheduler *scheduler)

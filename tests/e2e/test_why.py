@@ -188,6 +188,13 @@ def test_a_profile_alone(lab):
 
 
 @pytest.mark.host
+def test_threads_without_markers_leave_slots_for_those_with(lab):
+    tracer = record(lab, lab.program("culprits"), DELAY_MS, ["crowd"])
+    assert any(matches(cause, ASLEEP) for cause in explain(lab, tracer.capture, "sleep")["causes"])
+    assert "--stacks missed" in tracer.messages
+
+
+@pytest.mark.host
 def test_a_dump_keeps_the_culprit(lab):
     options = "--why", "--flight", "5s", "--trigger", "queue>50ms", "--max-dumps", "1"
     process = start(lab, lab.program("culprits"), DELAY_MS, "queue")

@@ -488,6 +488,38 @@ static void deadlock(void)
     pthread_join(left, NULL);
 }
 
+static void *idle(void *unused)
+{
+    sem_post(&shared->ready);
+    pause();
+    return unused;
+}
+
+static void *plant_named(void *name)
+{
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        if (strcmp(name, faults[i].name) == 0)
+            plant(&faults[i]);
+    }
+    return NULL;
+}
+
+/* More threads without markers than the tracer can watch, and then a new one with a fault. */
+static void crowd(void)
+{
+    pthread_attr_t small;
+    pthread_t thread;
+
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 1 << 17);
+    for (int i = 0; i < 6500; i++) {
+        CHECK(pthread_create(&thread, &small, idle, NULL) == 0);
+        sem_wait(&shared->ready);
+    }
+    pthread_create(&thread, NULL, plant_named, "sleep");
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -498,10 +530,9 @@ int main(int argc, char **argv)
     for (int word = 2; word < argc; word++) {
         if (strcmp(argv[word], "deadlock") == 0)
             deadlock();
-        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-            if (strcmp(argv[word], faults[i].name) == 0)
-                plant(&faults[i]);
-        }
+        if (strcmp(argv[word], "crowd") == 0)
+            crowd();
+        plant_named(argv[word]);
     }
     return 0;
 }
