@@ -34,7 +34,7 @@ typedef struct {
 } atomic_t;
 
 struct list_head {
-    struct list_head *next;
+    struct list_head *next, *prev;
 };
 
 struct sigaction {
@@ -144,7 +144,27 @@ struct time_namespace {
     struct timens_offsets offsets;
 };
 
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+    int level;
+    struct cgroup *ancestors[];
+};
+
+struct css_set {
+    struct list_head cgrp_links;
+};
+
+struct cgroup_namespace {
+    struct css_set *root_cset;
+};
+
 struct nsproxy {
+    struct cgroup_namespace *cgroup_ns;
     struct time_namespace *time_ns;
 };
 
@@ -179,6 +199,8 @@ struct task_struct {
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): the kernel's own name */
     unsigned int flags;
     int on_cpu;
+    unsigned int in_execve : 1;
+    struct css_set *cgroups;
     struct task_group *sched_task_group;
     struct fs_struct *fs;
     struct sigpending pending;
@@ -200,6 +222,15 @@ struct task_struct {
     unsigned long min_flt, maj_flt;
     __u64 start_time, self_exec_id;
     char comm[16];
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #if defined(__TARGET_ARCH_x86)

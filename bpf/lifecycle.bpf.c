@@ -10,11 +10,11 @@
 #include "bpf/preemption.h"
 #include "bpf/transitions.h"
 
-static __always_inline void retire_process(const struct traced_process *process, __u32 pid,
-                                           __u64 now)
+static __always_inline void retire_process(struct traced_process *process, __u32 pid, __u64 now)
 {
+    process->exited_at = now;
     bpf_map_update_elem(&departed, &pid, process, BPF_NOEXIST);
-    end_process(process, pid, now);
+    end_process(process, pid, now, false);
 }
 
 static __always_inline void note_child(__u32 pid, const struct traced_process *parent)
@@ -51,9 +51,11 @@ int on_fork(const __u64 *ctx)
     pid = visible_id(child);
     former = bpf_map_lookup_elem(&processes, &pid);
     if (former)
-        end_process(former, pid, now);
+        end_process(former, pid, now, false);
     bpf_map_delete_elem(&departed, &pid);
-    if (parent)
+    if (settings.selectors)
+        select_child(child, pid, parent);
+    else if (parent)
         note_child(pid, parent);
     return 0;
 }
@@ -66,6 +68,8 @@ int on_exec(void *ctx)
     struct traced_process *process = bpf_map_lookup_elem(&processes, &pid);
 
     stay_on_task_stack(ctx);
+    if (settings.selectors && !process)
+        process = select_late(task, pid);
     if (process)
         note_exec(process, pid, bpf_ktime_get_ns());
     else if (pid && runs_adopted_file(task))
@@ -178,14 +182,20 @@ int control(struct bpf_raw_tracepoint_args *ctx)
         return find_inodes(ctx->args[1], ctx->args[2]) != 0;
     if (request == CONTROL_FLAGS)
         return BPF_CORE_READ(bpf_get_current_task_btf(), thread_info.flags);
+    if (settings.selectors && request == CONTROL_ROOT_CGROUPS) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        shared.root_cgroups = (__u64)BPF_CORE_READ(task, nsproxy, cgroup_ns, root_cset);
+        return 0;
+    }
     process = request == CONTROL_ADD ? add_process(pid, shared.start_paused)
                                      : bpf_map_lookup_elem(&processes, &pid);
     if (!process)
         return 1;
     if (request == CONTROL_ADD)
-        process->announced = true;
+        process->announced = process->is_descendant = true;
     if (request == CONTROL_REMOVE)
-        end_process(process, pid, bpf_ktime_get_ns());
+        end_process(process, pid, bpf_ktime_get_ns(), false);
     if (request == CONTROL_EXITED && process->serial == ctx->args[2])
         retire_process(process, pid, bpf_ktime_get_ns());
     if (request == CONTROL_LEADER_EXITED && !process->leader_exit && !process->is_exiting)

@@ -168,7 +168,7 @@ static __always_inline struct traced_thread *traced_thread_at(struct marker_reco
     if (head->time > shared.until)
         return NULL;
     thread = bpf_map_lookup_elem(&threads, &key);
-    if (!thread || thread->exec_id != exec_id_of(task))
+    if (!thread || thread->exec_id != exec_id_of(task) || (settings.selectors && thread->has_left))
         thread = admit_thread(task, cookie_bits);
     if (!thread)
         return NULL;
@@ -179,7 +179,8 @@ static __always_inline struct traced_thread *traced_thread_at(struct marker_reco
         return NULL;
     if (thread->stale || was_renamed(thread, task)) {
         thread->stale = true;
-        send_thread(thread, task, RECORD_THREAD, head->time);
+        if (send_thread(thread, task, RECORD_THREAD, head->time) && settings.selectors)
+            send_cgroup(thread, task);
     }
     head->thread = thread->record.thread;
     head->module = cookie.module;

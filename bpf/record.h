@@ -20,6 +20,7 @@ enum record_kind {
     RECORD_THREAD_EXIT,
     RECORD_PROCESS_EXIT,
     RECORD_LOAD, /* what probes have cost a busy thread lately */
+    RECORD_CGROUP = 144,
 
     /* For --fast. */
     RECORD_APPROVAL = 192, /* a thread needs a pool, or approval to stamp markers in it */
@@ -94,7 +95,7 @@ struct thread_record {
     __u8 kind;
     __u8 paused;
     __u8 scheduled; /* with --sched */
-    __u8 is_late;   /* for an exit: it was noticed at `time`, and happened earlier */
+    __u8 is_late;   /* for an exit: it happened before `time`, or only the tracing ends then */
     __u32 thread;
     __u32 process;
     __u32 pid; /* as the tracer's PID namespace sees them */
@@ -157,7 +158,8 @@ struct traced_thread {
     __u32 epoch;
     __u32 exec_id;
     __u32 sent;
-    __u64 marked_at;        /* the time of its last marker */
+    __u32 has_left;  /* its exit has been sent, as its process no longer matches a selector */
+    __u64 marked_at; /* the time of its last marker */
     __u32 cost, exact_cost; /* of a marker; the first follows the second in steps */
     struct {
         __u64 since, cpu_time, overhead;
@@ -172,9 +174,10 @@ struct traced_process {
     __u32 serial;
     __u32 losses;
     __u64 leader_exit;
-    __u32 markers; /* counted until there are enough to be worth a pool */
-    __u32 image;   /* how many times it has called exec */
-    __u32 exec_id; /* the kernel's own count of that, or 0 until we see one of its tasks */
+    __u64 exited_at; /* in the map of departed processes */
+    __u32 markers;   /* counted until there are enough to be worth a pool */
+    __u32 image;     /* how many times it has called exec */
+    __u32 exec_id;   /* the kernel's own count of that, or 0 until we see one of its tasks */
     __u8 has_raw_thread;
     __u8 is_exiting; /* all of its threads are */
     __u8 paused;
@@ -182,6 +185,11 @@ struct traced_process {
     __u8 announced;    /* the loader knows of it, and so is told of its exit */
     __u8 has_unmarked; /* or it knows only of threads without markers */
     __u16 wait_status; /* as wait() will give it, or 0 if unknown */
+
+    /* With selectors. It is a target while any of the first three holds. */
+    __u8 is_named, is_in_cgroup, is_descendant;
+    __u8 hierarchy; /* of the cgroup that matches, or else 0 */
+    __u8 has_sent_cgroup;
 };
 
 /* A process that pays for a file-wide link without being traced. */
@@ -201,6 +209,7 @@ struct settings {
     __u32 fast;
     __u32 sched, stacks;
     __u32 usdt;
+    __u32 selectors;
     __u32 page_kb;
     __u32 sample_period;        /* of --profile, in nanoseconds; or 0 */
     __u32 copies_by_pieces;     /* see stack_copy.h */
@@ -217,9 +226,12 @@ struct shared {
     __u32 sleeping;
     __u32 epoch; /* rises when a traced_process changes, so that threads reread it */
     __u64 adopt_inodes[2];
+    __u64 root_cgroups; /* the kernel's set of the roots of the tracer's cgroup namespace */
     __u32 pid_namespace;
+    __u32 own_pid;
     __u8 follow;
     __u8 leave_on_exec;
+    __u8 selects_descendants; /* -f, with selectors */
     __u8 start_paused;
     __u8 start_wide;
     __u8 links_need_leader; /* links for one PID stop when its main thread exits */
@@ -235,7 +247,7 @@ struct shared {
     __u64 switches_lost, unwatched_blocks, samples_lost;
     __u64 blocked_slots; /* in use, in the map of blocked threads */
     __u64 unfollowed;
-    __u64 forks;
+    __u64 forks, departures, joins_lost;
     __u64 cpu_changes; /* rises while a CPU comes online or goes offline */
     __u64 serial;
     __s64 targets;
@@ -260,6 +272,7 @@ enum control {
     CONTROL_LEADER_EXITED, /* pid, and when */
     CONTROL_INODES,        /* an address in the loader, and the descriptor that is mapped there */
     CONTROL_FLAGS,         /* returns the caller's thread flags */
+    CONTROL_ROOT_CGROUPS,  /* sets that member of struct shared */
 };
 
 enum operand_mode {

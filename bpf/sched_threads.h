@@ -8,8 +8,9 @@
 static __always_inline struct traced_thread *find_thread(struct task_struct *task)
 {
     __u64 key = (__u64)task;
+    struct traced_thread *thread = bpf_map_lookup_elem(&threads, &key);
 
-    return bpf_map_lookup_elem(&threads, &key);
+    return settings.selectors && thread && thread->has_left ? NULL : thread;
 }
 
 /* `is_switching` is whether it is leaving or getting a CPU. */

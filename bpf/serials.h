@@ -22,16 +22,22 @@ struct cached {
     __u64 tag;
 };
 
+/* `address` is the task's, less that of `shared`. */
+static __always_inline struct cached cache_at(__u64 address)
+{
+    __u32 tag = address >> (TASK_SHIFT + SERIAL_BITS);
+    __u64 slot = (address >> TASK_SHIFT) + (tag * 0x9e3779b1U >> (32 - SERIAL_BITS));
+
+    return (struct cached){&shared.serials[slot % (1 << SERIAL_BITS)], tag};
+}
+
 static __always_inline struct cached cache_of(const struct task_struct *task)
 {
     __u64 address = (__u64)task;
 
     /* The verifier allows no arithmetic on a pointer, but any on the difference of two. */
     asm("%0 -= %1" : "+r"(address) : "r"(&shared));
-    __u32 tag = address >> (TASK_SHIFT + SERIAL_BITS);
-    __u64 slot = (address >> TASK_SHIFT) + (tag * 0x9e3779b1U >> (32 - SERIAL_BITS));
-
-    return (struct cached){&shared.serials[slot % (1 << SERIAL_BITS)], tag};
+    return cache_at(address);
 }
 
 /* Returns whether the cache knows; a serial number of 0 is a task that is not traced. */
@@ -54,6 +60,16 @@ static __always_inline void remember_serial(const struct task_struct *task, __u3
 static __always_inline void forget_serial(const struct task_struct *task)
 {
     *cache_of(task).entry = 0;
+}
+
+/* The same for an address that was read from memory, which the verifier takes for a number. */
+static __always_inline void forget_serial_at(__u64 task)
+{
+    const void *pointer = &shared;
+    __u64 base = 0;
+
+    bpf_probe_read_kernel(&base, sizeof base, &pointer);
+    *cache_at(task - base).entry = 0;
 }
 
 #endif

@@ -20,10 +20,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct cgroup {
-    struct kernfs_node *kn;
-};
-
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
 };

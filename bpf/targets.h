@@ -235,6 +235,8 @@ static __noinline void refresh_thread(struct traced_thread *thread, __u64 now)
         widen_gap(thread, process->leader_exit, now);
     thread->wide = process->wide;
     thread->record.paused = process->paused;
+    if (settings.selectors && !process->has_sent_cgroup)
+        thread->stale = true;
 }
 
 /* A wake-up costs more than a marker, so the loader polls, and is woken only when it must be. */
@@ -300,7 +302,7 @@ add_unmarked_thread(struct task_struct *task, struct traced_process *process, __
     thread = bpf_map_lookup_elem(&threads, &key);
     if (thread && is_new)
         send_thread(thread, task, RECORD_THREAD, now);
-    return thread;
+    return thread && thread->has_left ? NULL : thread;
 }
 
 #endif

@@ -7,6 +7,7 @@
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 /* clang-format off */
 #include "bpf/fast.bpf.c"
+#include "bpf/selection.bpf.c"
 #include "bpf/lifecycle.bpf.c"
 #include "bpf/markers.bpf.c"
 #include "bpf/usdt.bpf.c"

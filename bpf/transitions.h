@@ -1,13 +1,18 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * What an exec or an exit does to the state of threads and processes. The kernel may skip the hooks
- * for both (see lifecycle.bpf.c), so other programs call these too, when they find the state
- * outdated.
+ * What an exec, an exit or a selector does to the state of threads and processes. The kernel may
+ * skip the hooks for both (see lifecycle.bpf.c), so other programs call these too, when they find
+ * the state outdated.
  */
 #ifndef BPF_TRANSITIONS_H
 #define BPF_TRANSITIONS_H
 
-#include "bpf/targets.h"
+#include "bpf/selectors.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, JOINS_SIZE);
+} joins SEC(".maps");
 
 static __always_inline void send_exit(struct thread_record *record)
 {
@@ -30,7 +35,8 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
     thread->record.kind = RECORD_THREAD_EXIT;
     thread->record.time = now;
     thread->record.is_late = is_late;
-    send_exit(&thread->record);
+    if (!settings.selectors || !__sync_lock_test_and_set(&thread->has_left, true))
+        send_exit(&thread->record);
     if (settings.stacks)
         free_block(thread->record.thread);
     bpf_map_delete_elem(&threads, &key);
@@ -41,9 +47,11 @@ static __noinline void end_thread(struct task_struct *task, __u64 now, bool is_l
  * Several threads can each find that they are the last. Once one has deleted the entry, the map
  * may give its memory to another process, so it is read first, and only that one reports it.
  */
-static __noinline void end_process(const struct traced_process *process, __u32 pid, __u64 now)
+static __noinline void end_process(const struct traced_process *process, __u32 pid, __u64 now,
+                                   bool runs_on)
 {
     struct thread_record record = {.kind = RECORD_PROCESS_EXIT,
+                                   .is_late = runs_on,
                                    .process = process->serial,
                                    .pid = pid,
                                    .wait_status = process->announced ? process->wait_status : 0,
@@ -55,6 +63,102 @@ static __noinline void end_process(const struct traced_process *process, __u32 p
     if (announced)
         send_exit(&record);
     __sync_fetch_and_add(&shared.targets, -1);
+    __sync_fetch_and_add(&shared.departures, 1);
+}
+
+static __always_inline bool is_selected(const struct traced_process *process)
+{
+    return process->is_named || process->is_in_cgroup || process->is_descendant;
+}
+
+/* Makes a process that matches a selector a target. Returns NULL if it cannot be one. */
+static __noinline struct traced_process *join(struct task_struct *task, __u32 pid, bool paused)
+{
+    if (!pid || BPF_CORE_READ(task, flags) & PF_KTHREAD || pid == shared.own_pid ||
+        visible_pid(BPF_CORE_READ(task, real_parent)) == shared.own_pid)
+        return NULL;
+
+    struct traced_process *process = add_process(pid, paused);
+    if (!process)
+        __sync_fetch_and_add(&shared.unfollowed, 1);
+    if (!process || BPF_CORE_READ(task, signal, live.counter))
+        return process;
+    /* It is past the hook that would remove it. */
+    if (!bpf_map_delete_elem(&processes, &pid))
+        __sync_fetch_and_add(&shared.targets, -1);
+    return NULL;
+}
+
+static __always_inline void send_join(__u32 pid, __u64 time)
+{
+    if (bpf_ringbuf_output(&joins, &(struct join_record){time, pid}, sizeof(struct join_record),
+                           BPF_RB_FORCE_WAKEUP))
+        __sync_fetch_and_add(&shared.joins_lost, 1);
+}
+
+/* For a process whose name matches. Returns whether it has become a target. */
+static __always_inline bool select_by_name(struct task_struct *task, __u32 pid)
+{
+    struct traced_process *before = bpf_map_lookup_elem(&processes, &pid);
+    struct traced_process *process = before ?: join(task, pid, shared.start_paused);
+
+    if (process)
+        process->is_named = true;
+    return process && !before;
+}
+
+/* A thread with markers may be inside one, so it removes its state itself: at its next, or its
+ * exit.
+ */
+static __noinline void leave_thread(struct task_struct *task)
+{
+    __u64 key = 0;
+
+    bpf_probe_read_kernel(&key, sizeof key, &task); /* as a number, whatever `task` is */
+
+    struct traced_thread *thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread)
+        return;
+
+    struct thread_record record = thread->record;
+    if (__sync_lock_test_and_set(&thread->has_left, true))
+        return;
+    record.kind = RECORD_THREAD_EXIT;
+    record.time = bpf_ktime_get_ns();
+    record.is_late = true;
+    send_exit(&record);
+    if (settings.stacks)
+        free_block(record.thread);
+    if (record.is_unmarked)
+        bpf_map_delete_elem(&threads, &key);
+    forget_serial_at(key);
+}
+
+struct leave_walk {
+    struct list_head *head, *at;
+};
+
+static long leave_next_thread(__u32 step, struct leave_walk *walk)
+{
+    struct list_head *at = walk->at;
+
+    (void)step;
+    walk->at = BPF_CORE_READ(at, next);
+    if (!walk->at || walk->at == walk->head)
+        return 1;
+    leave_thread((void *)walk->at - bpf_core_field_offset(struct task_struct, thread_node));
+    return 0;
+}
+
+/* For a process that runs on, but no longer matches a selector. */
+static __noinline void leave(struct task_struct *task, const struct traced_process *process,
+                             __u32 pid)
+{
+    struct list_head *head = (void *)BPF_CORE_READ(task, signal) +
+                             bpf_core_field_offset(struct signal_struct, thread_head);
+
+    end_process(process, pid, bpf_ktime_get_ns(), true);
+    bpf_loop(MAX_THREADS, leave_next_thread, &(struct leave_walk){head, head}, 0);
 }
 
 static __always_inline bool runs_adopted_file(struct task_struct *task)
@@ -71,9 +175,12 @@ static __noinline bool note_exec(struct traced_process *process, __u32 pid, __u6
     __u64 key = (__u64)task;
     struct traced_thread *thread;
 
-    if (shared.leave_on_exec && !runs_adopted_file(task)) {
+    if (settings.selectors)
+        process->is_named = matches_name(task, name_of(task));
+    if (settings.selectors ? !is_selected(process)
+                           : shared.leave_on_exec && !runs_adopted_file(task)) {
         end_thread(task, now, false);
-        end_process(process, pid, now);
+        end_process(process, pid, now, false);
         return false;
     }
     process->exec_id = exec_id_of(task);
@@ -106,16 +213,38 @@ static __always_inline struct traced_process *current_process(__u32 pid)
     return process;
 }
 
-/* For a thread's first marker, or its first since an exec. */
+/* For the current process, which is no target, in case the hooks for its new name were skipped. */
+static __always_inline struct traced_process *select_late(struct task_struct *task, __u32 pid)
+{
+    if (!matches_name(task, name_of(task)) || !select_by_name(task, pid))
+        return NULL;
+    send_join(pid, bpf_ktime_get_ns());
+    return bpf_map_lookup_elem(&processes, &pid);
+}
+
+/* For a thread's first marker, or its first since an exec or since its process left the targets. */
 static __noinline struct traced_thread *admit_thread(struct task_struct *task, __u64 cookie_bits)
 {
     __u32 pid = visible_pid(task);
     struct traced_process *process = current_process(pid);
     __u64 key = (__u64)task;
-    struct traced_thread *thread = process ? bpf_map_lookup_elem(&threads, &key) : NULL;
+    struct traced_thread *thread =
+        process || settings.selectors ? bpf_map_lookup_elem(&threads, &key) : NULL;
 
-    return thread && !thread->record.is_unmarked ? thread
-                                                 : add_thread(task, process, pid, cookie_bits);
+    if (settings.selectors && thread && thread->has_left) {
+        end_thread(task, 0, true);
+        thread = NULL;
+    }
+    if (settings.selectors && !process)
+        process = select_late(task, pid);
+    if (thread && process && !thread->record.is_unmarked)
+        return thread;
+    thread = add_thread(task, process, pid, cookie_bits);
+    if (!settings.selectors || !thread || bpf_map_lookup_elem(&processes, &pid))
+        return thread;
+    /* Its process has left in the meantime. */
+    leave_thread(task);
+    return NULL;
 }
 
 #endif

@@ -64,7 +64,10 @@ $(BUILD)/postgres-%:
 # Newer versions of PostgreSQL come from these suites, through the mirror of a Debian machine.
 POSTGRES_SUITES ?= $(if $(shell grep -x ID=debian /etc/os-release),trixie testing)
 
-test-e2e: $(BUILD)/postgres $(POSTGRES_SUITES:%=$(BUILD)/postgres-%)
+$(BUILD)/prometheus:
+	tools/prometheus.sh $@
+
+test-e2e: $(BUILD)/prometheus $(BUILD)/postgres $(POSTGRES_SUITES:%=$(BUILD)/postgres-%)
 	@$(MAKE) -s -j$$(nproc) all test-programs
 	$(PYTEST) tests/e2e -m '$(MARKS)' -n $(WORKERS)
 

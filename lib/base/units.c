@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +61,21 @@ bool parse_percent(const char *string, double *percent)
 
     *percent = (double)millionths / 1e6;
     return valid;
+}
+
+uint32_t parse_percentile(struct text item)
+{
+    bool has_letter = item.size && item.data[0] == 'p';
+    bool has_sign = item.size && item.data[item.size - 1] == '%';
+    double percent = 0;
+
+    return parse_percent(string_format("%.*s%s", (int)(item.size - has_letter),
+                                       item.data + has_letter, has_sign ? "" : "%")
+                             .text,
+                         &percent) &&
+                   (percent == 100 || percent < 99.99995)
+               ? (uint32_t)lround(percent * 1e4)
+               : 0;
 }
 
 bool parse_count(const char *string, uint64_t max, uint64_t *count)

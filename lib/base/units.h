@@ -39,6 +39,8 @@ bool parse_time(const char *string, uint64_t *ns);
 bool parse_size(const char *string, uint64_t *bytes);
 /* "10%", "2.5%". The sign is required, since 0.1 could mean either. */
 bool parse_percent(const char *string, double *percent);
+/* "99.9", "p99.9" or "99.9%", in millionths. Gives 0 for anything else. */
+uint32_t parse_percentile(struct text item);
 /* Decimal digits only. */
 bool parse_count(const char *string, uint64_t max, uint64_t *count);
 

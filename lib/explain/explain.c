@@ -28,15 +28,15 @@ struct job {
     size_t count;
 };
 
-static bool has_where(const struct job *job)
+static bool chooses_instances(const struct job *job)
 {
-    return job->question->filter->where.count;
+    return job->question->filter->where.count || job->question->instance;
 }
 
 /* Of the instances that the question is about. Open ones will do if it is about no others. */
 static const struct pick_pool *pool_of(const struct job *job, const struct subject *subject)
 {
-    const struct pick_pool *pool = has_where(job) ? &subject->matching : &subject->all;
+    const struct pick_pool *pool = chooses_instances(job) ? &subject->matching : &subject->all;
 
     return pool->count ? pool : &subject->open;
 }
@@ -55,8 +55,8 @@ static double cost_of(struct job *job, const struct subject *subject)
         cost = ((double)samples_population(&samples, RANK_TAIL).mean -
                 (double)samples_population(&samples, RANK_TYPICAL).mean) *
                (double)tail;
-        if (has_where(job) || pool->count < MIN_COMPARED)
-            cost = (double)samples.list[0].pick.busy * (has_where(job) ? 1 : 1e-18);
+        if (chooses_instances(job) || pool->count < MIN_COMPARED)
+            cost = (double)samples.list[0].pick.busy * (chooses_instances(job) ? 1 : 1e-18);
     }
     free(samples.list);
     return cost;
@@ -65,7 +65,8 @@ static double cost_of(struct job *job, const struct subject *subject)
 static void choose_subjects(struct job *job)
 {
     const struct question *question = job->question;
-    size_t most = has_where(job) && !question->span ? 1 : MAX_EXAMINED;
+    size_t most =
+        chooses_instances(job) && (!question->span || question->instance) ? 1 : MAX_EXAMINED;
 
     TABLE_EACH (&job->survey.subjects, struct subject, subject) {
         size_t at = job->count;
@@ -114,11 +115,11 @@ static bool draw_samples(struct job *job, struct inquiry *inquiry, struct explan
     double time = (double)(totals->end - totals->start) * STORED_SPANS / (double)job->survey.spans /
                   (double)job->count;
 
-    inquiry->tail = slowest || (is_few && has_where(job))
+    inquiry->tail = slowest || (is_few && chooses_instances(job))
                         ? 0
                         : tail_size(pool->count, job->findings->percentile);
     inquiry->listed = earlier(slowest
-                                  ?: inquiry->tail ? has_where(job)
+                                  ?: inquiry->tail ? chooses_instances(job)
                                                    : MIN_COMPARED,
                               pool->count);
     inquiry->extracted = !job->question->wants_chosen ? 0 : inquiry->listed ?: earlier(DEFAULT_SLOWEST, inquiry->tail);
@@ -418,6 +419,7 @@ int explain(const struct question *question, struct findings *findings)
     job->findings = job->survey.findings = job->store.findings = findings;
     job->survey.filter = question->filter;
     job->survey.span = question->span;
+    job->survey.instance = question->instance;
     job->walk.store = &job->store;
 
     int error = run(job);

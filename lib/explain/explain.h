@@ -205,6 +205,7 @@ struct question {
     int (*read)(void *context, const struct pipeline_setup *setup);
     void *context;
     const struct observer *observer;
+    const struct span_start *instance; /* optional: chooses one span, in place of --where */
 };
 
 /* Returns 0, -ECANCELED, or another negative errno after a message. Always call findings_free(). */

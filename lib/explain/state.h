@@ -66,6 +66,7 @@ struct subject {
 struct survey {
     const struct filter *filter;
     const char *span;
+    const struct span_start *instance; /* as in struct question */
     struct findings *findings;
 
     struct table subjects;

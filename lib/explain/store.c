@@ -191,8 +191,8 @@ static bool fill_node(struct store *store, struct node *node, const struct span 
         return false;
     if (span->thread_name)
         thread->name = *span->thread_name;
-    if (span->process_name)
-        thread->process_name = *span->process_name;
+    if (span->process)
+        thread->process_name = span->process->name;
     *node = (struct node){.group = node_group(thread, kind >= NODE_ASYNC),
                           .begin = span->begin,
                           .end = span->end,

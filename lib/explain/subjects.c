@@ -144,6 +144,13 @@ NOINLINE static struct subject *get_subject(struct survey *survey, const struct 
     return subject;
 }
 
+/* A begin can be nudged by other nanoseconds than in the trace in which the caller saw it. */
+static bool is_instance(const struct span_start *start, const struct span *span)
+{
+    return span->pid == start->pid && span->tid == start->tid &&
+           later(span->begin, start->time) - earlier(span->begin, start->time) <= LEAD_IN;
+}
+
 static void on_measure(void *state, const struct span *span, bool counts)
 {
     struct survey *survey = state;
@@ -175,7 +182,9 @@ static void on_measure(void *state, const struct span *span, bool counts)
         return;
     if (!is_open)
         pool_add(survey, &subject->all, &pick);
-    if (counts && (is_open || survey->filter->where.count))
+    if (survey->instance && !is_instance(survey->instance, span))
+        return;
+    if (counts && (is_open || survey->filter->where.count || survey->instance))
         pool_add(survey, is_open ? &subject->open : &subject->matching, &pick);
     if (counts && is_open)
         subject->longest_open = later(subject->longest_open, pick.busy);

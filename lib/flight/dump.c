@@ -120,7 +120,7 @@ static void play(struct dump_player *player, const struct event *event)
     pipeline_add(player->pipeline, &moved);
 }
 
-static int play_clip(struct dump_player *player, struct clip *clip, struct batch *batch)
+static int play_clip(struct dump_player *player, const struct clip *clip, struct batch *batch)
 {
     struct source *source = clip_open(clip);
     int status = source ? 1 : -ENOMEM;
@@ -135,7 +135,7 @@ static int play_clip(struct dump_player *player, struct clip *clip, struct batch
     return MIN(status, 0);
 }
 
-int dump_play(struct dump *dump, struct pipeline *pipeline)
+int dump_play(const struct dump *dump, struct pipeline *pipeline)
 {
     struct dump_player player = {.dump = dump, .pipeline = pipeline, .start = dump->clip.start};
     struct batch batch = {0};
@@ -145,7 +145,8 @@ int dump_play(struct dump *dump, struct pipeline *pipeline)
 
     int error = play_clip(&player, &dump->clip, &batch);
     pipeline_release_all(pipeline, dump->end);
-    pipeline_add_batch(pipeline, &dump->late_stacks);
+    for (size_t i = 0; i < dump->late_stacks.count; i++)
+        pipeline_add(pipeline, &dump->late_stacks.events[i]);
     explain_start(&player);
     builder_list_blocked(pipeline_builder(pipeline), dump->end, &batch);
     pipeline_add_batch(pipeline, &batch);

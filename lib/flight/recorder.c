@@ -18,41 +18,14 @@
 #define SCAN_EVERY (50 * MILLISECOND)
 #define SCAN_TIME (10 * MICROSECOND) /* between scans, for each open span */
 #define MAX_REMEMBERED 256
-
-const char *trigger_parse(struct trigger *trigger, const char *spec)
-{
-    const char *sign = strrchr(spec, '>'); /* the last, since a name can be operator> */
-
-    if (!sign)
-        return "has no '>'; write GLOB>TIME in quotes, or the shell takes it for a redirection";
-    const char *glob = spec + strspn(spec, " ");
-    const char *time = sign + 1 + strspn(sign + 1, " ");
-    int size = (int)(sign - glob);
-
-    while (size && glob[size - 1] == ' ')
-        size--;
-    if (size == 0)
-        return "has no name before the '>'; write a span's name, or * for any";
-    if (size > NAME_MAX_BYTES)
-        return "has a name of over 255 bytes, which no span has; shorten it with a *";
-    if (!parse_time(time, &trigger->threshold))
-        return "has no valid time after the '>'; write a number and a unit: 250us, 50ms or 2s";
-    trigger->time = time;
-    snprintf(trigger->glob, sizeof trigger->glob, "%.*s", size, glob);
-    return NULL;
-}
-
-/* By name or group, as --only does. */
-static bool trigger_matches(const struct trigger *trigger, struct text name, struct text group)
-{
-    const char *glob = trigger->glob;
-
-    return filter_keeps(&(struct filter){.only = {&glob, 1}}, name, group);
-}
+#define FAR_SLOWER                                                                 \
+    2 /* times the span of the last dump, which ends a learned trigger's cool-down \
+       */
 
 /* An open span that has triggered, so that its end does not do so again. */
 struct overdue {
-    uint64_t begin, threshold;
+    uint64_t begin;
+    const struct trigger *trigger;
     uint32_t pid, tid;
     uint64_t dump; /* its number */
     size_t cause;
@@ -60,7 +33,9 @@ struct overdue {
 
 struct recorder {
     const struct flight_rules *rules;
-    uint64_t threshold; /* the lowest */
+    uint64_t threshold;        /* the lowest */
+    struct learner *learners;  /* one for each trigger, or NULL if none learns */
+    uint64_t dumped_busy_time; /* of the span that set off the last dump, or 0 */
     struct window window;
     struct flight_counts counts;
     uint32_t thread; /* of the latest event */
@@ -88,8 +63,15 @@ struct recorder *recorder_new(const struct flight_rules *rules)
     recorder->window.length = rules->length + 2 * SCAN_EVERY; /* a scan looks back */
     recorder->window.size = rules->memory / 2;
     recorder->threshold = UINT64_MAX;
-    for (size_t i = 0; i < rules->trigger_count; i++)
-        recorder->threshold = MIN(recorder->threshold, rules->triggers[i].threshold);
+    for (size_t i = 0; i < rules->trigger_count; i++) {
+        if (!rules->triggers[i].percentile) {
+            recorder->threshold = MIN(recorder->threshold, rules->triggers[i].threshold);
+        } else if (!recorder->learners &&
+                   !(recorder->learners = calloc(rules->trigger_count, sizeof(struct learner)))) {
+            free(recorder);
+            return NULL;
+        }
+    }
     return recorder;
 }
 
@@ -100,6 +82,9 @@ void recorder_free(struct recorder *recorder)
     dump_free(recorder->open);
     dump_free(recorder->ready);
     window_free(&recorder->window);
+    for (size_t i = 0; recorder->learners && i < recorder->rules->trigger_count; i++)
+        learner_free(&recorder->learners[i]);
+    free(recorder->learners);
     free(recorder);
 }
 
@@ -122,6 +107,7 @@ static void open_dump(struct recorder *recorder, uint64_t time)
     if (!recorder->open)
         return;
     recorder->counts.dumps++;
+    recorder->dumped_busy_time = 0;
     recorder->cut_at = tail_after(recorder, time);
     /* In a flood, the tail must not push the cause out of memory. */
     recorder->cut_by = window->written + window->size / 8;
@@ -167,29 +153,70 @@ static void cut(struct recorder *recorder, bool is_early)
     recorder->open = NULL;
 }
 
-/* Of those that the span has outlived, returns the one with the highest threshold, or NULL. */
-static const struct trigger *trigger_for(struct recorder *recorder, struct text name,
-                                         struct text group, uint64_t duration)
+/* An open or ended span that is over some threshold. */
+struct slow_span_seen {
+    struct text name, group;
+    uint64_t begin, duration, idle;
+    uint32_t pid, tid;
+    /* Of the triggers whose thresholds it is over, the one with the highest; or NULL. */
+    const struct trigger *trigger;
+    uint64_t threshold;
+};
+
+static struct learner *learner_of(const struct recorder *recorder, const struct trigger *trigger)
 {
-    const struct trigger *found = NULL;
-
-    for (size_t i = 0; i < recorder->rules->trigger_count; i++) {
-        const struct trigger *trigger = &recorder->rules->triggers[i];
-
-        if (duration <= trigger->threshold || !trigger_matches(trigger, name, group))
-            continue;
-        recorder->counts.matched[i] = true;
-        if (!found || trigger->threshold > found->threshold)
-            found = trigger;
-    }
-    return found;
+    return &recorder->learners[trigger - recorder->rules->triggers];
 }
 
-static void describe(struct cause *cause, const struct trigger *trigger, struct text name,
-                     const char *verb, uint64_t duration)
+static bool find_trigger(struct recorder *recorder, struct slow_span_seen *span)
 {
+    for (size_t i = 0; i < recorder->rules->trigger_count; i++) {
+        const struct trigger *trigger = &recorder->rules->triggers[i];
+        uint64_t threshold = trigger->percentile
+                                 ? learner_threshold(learner_of(recorder, trigger), span->name,
+                                                     span->group, span->begin + span->duration)
+                                 : trigger->threshold;
+
+        if (span->duration - span->idle <= threshold ||
+            !trigger_matches(trigger, span->name, span->group))
+            continue;
+        recorder->counts.matched[i] = true;
+        if (!span->trigger || threshold > span->threshold) {
+            span->trigger = trigger;
+            span->threshold = threshold;
+        }
+    }
+    return span->trigger != NULL;
+}
+
+static void note_fired(struct recorder *recorder, const struct slow_span_seen *span)
+{
+    if (span->trigger->percentile)
+        learner_note_fired(learner_of(recorder, span->trigger), span->name, span->group,
+                           span->begin, span->duration - span->idle);
+}
+
+/* The cause is one of the open dump's. */
+static void describe(struct recorder *recorder, struct cause *cause,
+                     const struct slow_span_seen *span, const char *verb)
+{
+    const struct trigger *trigger = span->trigger;
+    struct dumped_span *first = &recorder->open->span;
+
+    cause->pid = span->pid;
+    cause->tid = span->tid;
     snprintf(cause->text, sizeof cause->text, "trigger %s>%s: %.*s %s %s", trigger->glob,
-             trigger->time, (int)name.size, name.data, verb, format_time(duration).text);
+             trigger->limit, (int)span->name.size, span->name.data, verb,
+             format_time(span->duration).text);
+    recorder->dumped_busy_time = MAX(recorder->dumped_busy_time, span->duration - span->idle);
+    /* A learned trigger may have been set off by an ordinary span, just before the real stall. */
+    if (cause != recorder->open->causes && !(trigger->percentile && first->busy_time &&
+                                             span->duration - span->idle > first->busy_time))
+        return;
+    *first = (struct dumped_span){.cause = (size_t)(cause - recorder->open->causes),
+                                  .begin = span->begin,
+                                  .busy_time = span->duration - span->idle};
+    snprintf(first->name, sizeof first->name, "%.*s", (int)span->name.size, span->name.data);
 }
 
 static const char *verb_for(const struct span *span)
@@ -197,30 +224,76 @@ static const char *verb_for(const struct span *span)
     return span->incomplete ? "had no end after" : "took";
 }
 
-static const struct overdue *find_overdue(const struct recorder *recorder, const struct span *span,
-                                          uint64_t threshold)
+/* A threshold that is learned moves, so it does not show whether a scan has seen the span. */
+static const struct overdue *find_overdue(const struct recorder *recorder,
+                                          const struct slow_span_seen *span)
 {
     size_t count = MIN(recorder->overdue_count, MAX_REMEMBERED);
+    uint64_t due = span->begin + (span->trigger->percentile ? 0 : span->threshold);
 
-    for (size_t i = 0; span->begin + threshold < recorder->scanned_to && i < count; i++) {
+    for (size_t i = 0; due < recorder->scanned_to && i < count; i++) {
         const struct overdue *overdue = &recorder->overdue[i];
 
         if (overdue->pid == span->pid && overdue->tid == span->tid &&
-            overdue->begin == span->begin && overdue->threshold == threshold)
+            overdue->begin == span->begin && overdue->trigger == span->trigger)
             return overdue;
     }
     return NULL;
 }
 
 static void end_overdue(struct recorder *recorder, const struct overdue *overdue,
-                        const struct trigger *trigger, const struct span *span)
+                        const struct slow_span_seen *seen, const struct span *span)
 {
     if (!recorder->open || overdue->dump != recorder->counts.dumps)
         return;
-    describe(&recorder->open->causes[overdue->cause], trigger, span->name, verb_for(span),
-             span->duration);
+    describe(recorder, &recorder->open->causes[overdue->cause], seen, verb_for(span));
     if (overdue->cause == 0)
         recorder->cut_at = tail_after(recorder, span->end);
+}
+
+static void check_span(struct recorder *recorder, const struct span *span)
+{
+    struct slow_span_seen seen = {span->name, span->group, span->begin,     span->duration,
+                                  span->idle, span->pid,   .tid = span->tid};
+
+    if (!find_trigger(recorder, &seen))
+        return;
+    note_fired(recorder, &seen);
+
+    const struct overdue *overdue = find_overdue(recorder, &seen);
+    if (overdue) {
+        end_overdue(recorder, overdue, &seen, span);
+        return;
+    }
+    if (seen.trigger->percentile && span_busy_time(span) > FAR_SLOWER * recorder->dumped_busy_time)
+        recorder->quiet_until = recorder->open ? recorder->quiet_until : 0;
+
+    struct cause *cause = add_cause(recorder, CAUSE_SPAN, span->end);
+    if (!cause)
+        return;
+    if (span->thread) {
+        cause->thread = span->thread;
+        cause->time = MIN(span->begin + span->idle + seen.threshold, span->end - 1);
+    } else if (!span->incomplete) {
+        cause->thread = recorder->thread; /* which ended it */
+    }
+    describe(recorder, cause, &seen, verb_for(span));
+}
+
+static void learn(struct recorder *recorder, const struct span *span)
+{
+    const struct flight_rules *rules = recorder->rules;
+
+    for (size_t i = 0; i < rules->trigger_count; i++) {
+        struct learner *learner = &recorder->learners[i];
+        uint64_t first =
+            rules->triggers[i].percentile ? learner_add(learner, &rules->triggers[i], span) : 0;
+
+        recorder->threshold = MIN(recorder->threshold, learner->lowest ?: UINT64_MAX);
+        recorder->counts.has_learned[i] |= first != 0;
+        if (first && rules->on_learned)
+            rules->on_learned(&rules->triggers[i], span->name, first);
+    }
 }
 
 static void on_span(void *state, const struct span *span)
@@ -228,57 +301,47 @@ static void on_span(void *state, const struct span *span)
     struct recorder *recorder = state;
 
     /* Without a begin, or across a gap, its length is only a guess, and a leaked span has none. */
-    if (span_busy_time(span) <= recorder->threshold || span->is_leaked ||
-        span->incomplete == NO_BEGIN || span->incomplete == ACROSS_GAP)
-        return;
-    const struct trigger *trigger =
-        trigger_for(recorder, span->name, span->group, span_busy_time(span));
-    if (!trigger)
-        return;
-    const struct overdue *overdue = find_overdue(recorder, span, trigger->threshold);
-    if (overdue) {
-        end_overdue(recorder, overdue, trigger, span);
-        return;
-    }
-    struct cause *cause = add_cause(recorder, CAUSE_SPAN, span->end);
-    if (!cause)
-        return;
-    cause->pid = span->pid;
-    cause->tid = span->tid;
-    if (span->thread) {
-        cause->thread = span->thread;
-        cause->time = MIN(span->begin + span->idle + trigger->threshold, span->end - 1);
-    } else if (!span->incomplete) {
-        cause->thread = recorder->thread; /* which ended it */
-    }
-    describe(cause, trigger, span->name, verb_for(span), span->duration);
+    if (span_busy_time(span) > recorder->threshold && !span->is_leaked &&
+        span->incomplete != NO_BEGIN && span->incomplete != ACROSS_GAP)
+        check_span(recorder, span);
+    if (recorder->learners && !span->incomplete && span->label && !span->label->is_idle)
+        learn(recorder, span);
 }
 
 static void check_open_span(void *context, const struct open_span *span)
 {
     struct recorder *recorder = context;
+    struct slow_span_seen seen = {span->name, span->group, span->begin,     span->age,
+                                  span->idle, span->pid,   .tid = span->tid};
 
     recorder->scanned++;
-    if (span->is_idle || span->age - span->idle <= recorder->threshold)
+    if (span->is_idle || span->age - span->idle <= recorder->threshold ||
+        !find_trigger(recorder, &seen))
         return;
-    const struct trigger *trigger =
-        trigger_for(recorder, span->name, span->group, span->age - span->idle);
-    uint64_t due = trigger ? span->begin + span->idle + trigger->threshold : 0;
-    if (!trigger || due < recorder->scanned_to)
+
+    uint64_t due = span->begin + span->idle + seen.threshold;
+    if (seen.trigger->percentile ? find_overdue(recorder, &seen) != NULL
+                                 : due < recorder->scanned_to)
         return;
+    note_fired(recorder, &seen);
+    due = MAX(due, recorder->scanned_to);
+
     uint64_t time = recorder->open ? due : MAX(due, recorder->quiet_until);
     bool is_first = !recorder->open;
     struct cause *cause = add_cause(recorder, CAUSE_SPAN, time);
-    if (!cause)
-        return;
-    cause->thread = span->thread;
-    cause->pid = span->pid;
-    cause->tid = span->tid;
-    describe(cause, trigger, span->name, "was still open after", span->age);
-    recorder->overdue[recorder->overdue_count++ % MAX_REMEMBERED] =
-        (struct overdue){span->begin, trigger->threshold,     span->pid,
-                         span->tid,   recorder->counts.dumps, recorder->open->cause_count - 1};
-    if (is_first)
+    if (cause) {
+        cause->thread = span->thread;
+        describe(recorder, cause, &seen, "was still open after");
+    }
+    if (cause || seen.trigger->percentile)
+        recorder->overdue[recorder->overdue_count++ % MAX_REMEMBERED] =
+            (struct overdue){span->begin,
+                             seen.trigger,
+                             span->pid,
+                             span->tid,
+                             cause ? recorder->counts.dumps : 0,
+                             cause ? recorder->open->cause_count - 1 : 0};
+    if (cause && is_first)
         recorder->cut_at = time + MIN(recorder->rules->length, MAX_DELAY);
 }
 
@@ -308,8 +371,7 @@ static void note_exit(struct recorder *recorder, const struct event *event)
     const struct flight_rules *rules = recorder->rules;
     int status = (int)event->process_exit.wait_status;
 
-    if (!WIFSIGNALED(status) ||
-        (rules->is_users_signal && rules->is_users_signal(WTERMSIG(status))))
+    if (!WIFSIGNALED(status) || (rules->is_stop_signal && rules->is_stop_signal(WTERMSIG(status))))
         return;
     struct cause *cause = add_cause(recorder, CAUSE_DEATH, event->time);
     if (cause)
@@ -436,6 +498,11 @@ void recorder_signal(struct recorder *recorder, uint64_t now)
         snprintf(cause->text, sizeof cause->text, "trigger SIGUSR1");
     if (recorder->open)
         recorder->cut_at = MAX(recorder->cut_at, now);
+}
+
+bool recorder_has_dump(const struct recorder *recorder)
+{
+    return recorder->open || recorder->ready;
 }
 
 struct dump *recorder_take(struct recorder *recorder)

@@ -1,28 +1,18 @@
 /* The flight recorder: keeps a window of events, and decides when a part of it is worth a dump. */
 #pragma once
 
-#include "lib/base/text.h"
+#include "lib/flight/thresholds.h"
 #include "lib/flight/window.h"
-
-/* A rule such as 'request>50ms'. */
-#define MAX_TRIGGERS 32
-
-struct trigger {
-    char glob[NAME_MAX_BYTES + 1];
-    const char *time; /* as it was written */
-    uint64_t threshold;
-};
-
-/* `spec` must outlive it. Returns NULL, or what is wrong and how to mend it. */
-const char *trigger_parse(struct trigger *trigger, const char *spec);
 
 struct flight_rules {
     uint64_t length;
     uint64_t memory; /* half for the window, and half for a dump that is being written */
     uint64_t cooldown, max_dumps;
     bool has_stacks;
-    /* Optional: whether the user is ending the run with this signal, which is then no crash. */
-    bool (*is_users_signal)(int signal);
+    /* Optional: whether this signal is a request to stop, so that a death by it is no crash. */
+    bool (*is_stop_signal)(int signal);
+    /* Optional: a trigger has its first threshold for a name. */
+    void (*on_learned)(const struct trigger *trigger, struct text name, uint64_t threshold);
     struct trigger triggers[MAX_TRIGGERS];
     size_t trigger_count;
 };
@@ -31,6 +21,7 @@ struct flight_counts {
     uint64_t dumps;
     uint64_t skipped;           /* triggers in a cool-down, or past the cap on dumps */
     bool matched[MAX_TRIGGERS]; /* a span of that name was seen; known once the pipeline finishes */
+    bool has_learned[MAX_TRIGGERS];
 };
 
 struct recorder;
@@ -61,6 +52,8 @@ void recorder_resolved(struct recorder *recorder, uint64_t time);
 /* Asks for a dump, whatever the cool-down. */
 void recorder_signal(struct recorder *recorder, uint64_t now);
 
+/* Whether one is gathering events, or waits to be taken. */
+bool recorder_has_dump(const struct recorder *recorder);
 /* Returns a dump that is ready, or NULL. There is no other until recorder_done() frees this one. */
 struct dump *recorder_take(struct recorder *recorder);
 void recorder_done(struct recorder *recorder, struct dump *dump);

@@ -220,7 +220,7 @@ void window_free(struct window *window)
 
 struct clip_reader {
     struct source source;
-    struct clip *clip;
+    const struct clip *clip;
     size_t next;             /* the segment after the decoder's */
     const char *wanted_from; /* only the first segment's checkpoint is needed */
     struct decoder decoder;
@@ -228,14 +228,10 @@ struct clip_reader {
 
 static void start_segment(struct clip_reader *reader)
 {
-    struct clip *clip = reader->clip;
+    const struct clip *clip = reader->clip;
     size_t index = reader->next++;
     const struct segment *segment = clip->segments[index];
 
-    if (index) {
-        release(clip->segments[index - 1]);
-        clip->segments[index - 1] = NULL;
-    }
     reader->wanted_from = segment->data + (index ? segment->checkpoint_size : 0);
     decoder_start(&reader->decoder, segment->data,
                   reader->next < clip->count ? segment->used : clip->last_size);
@@ -266,7 +262,7 @@ static int next_batch(struct source *source, struct batch *batch)
     return batch->has_failed ? -ENOMEM : 1;
 }
 
-struct source *clip_open(struct clip *clip)
+struct source *clip_open(const struct clip *clip)
 {
     struct clip_reader *reader = calloc(1, sizeof *reader);
 

@@ -65,10 +65,10 @@ void window_clip(struct window *window, uint64_t from, struct clip *clip);
 void window_free(struct window *window);
 
 /*
- * Reads a clip once, on any thread, and lets go of each segment as it is done. The source has no
- * end or stop reason, and says nothing of its errors. Returns NULL for lack of memory.
+ * Reads a clip, on any thread. The source has no end or stop reason, and says nothing of its
+ * errors. Returns NULL for lack of memory.
  */
-struct source *clip_open(struct clip *clip);
+struct source *clip_open(const struct clip *clip);
 void clip_free(struct clip *clip);
 
 /*
@@ -92,11 +92,19 @@ struct cause {
     char text[TEXT_MAX_BYTES + 1]; /* a traced program's bytes */
 };
 
+/* The span that a dump is about: that of its first cause, or with a learned trigger the slowest. */
+struct dumped_span {
+    size_t cause;
+    char name[NAME_MAX_BYTES + 1];
+    uint64_t begin, busy_time;
+};
+
 struct dump {
     struct clip clip;
     uint64_t end;
     struct cause causes[MAX_CAUSES]; /* the first set it off */
     size_t cause_count;
+    struct dumped_span span;  /* zeroed unless the first is a span */
     uint32_t own_pid;         /* the tracer's */
     uint64_t stacks_asked_at; /* for those of blocked threads, or 0 */
     struct batch late_stacks;
@@ -110,8 +118,8 @@ void dump_add_stack(struct dump *dump, const struct event *event);
 /* Whether lack of memory left less than the window's length. */
 bool dump_is_short(const struct dump *dump);
 
-/* Feeds a new pipeline with the dump, once and on any thread. Returns 0 or a negative errno. */
-int dump_play(struct dump *dump, struct pipeline *pipeline);
+/* Feeds a new pipeline with the dump, on any thread. Returns 0 or a negative errno. */
+int dump_play(const struct dump *dump, struct pipeline *pipeline);
 
 /* For the completion record. */
 const char *dump_reason(const struct dump *dump);

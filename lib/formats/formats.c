@@ -24,7 +24,7 @@ const struct format *const formats[] = {&chrome_format,
                                         &calltree_format,
                                         &perfmarker_format,
                                         &otlp_format,
-
+                                        &prometheus_format,
                                         NULL};
 
 static bool ends_with(struct text text, const char *suffix)

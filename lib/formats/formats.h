@@ -7,7 +7,8 @@
 
 extern const struct format chrome_format, perfetto_format, capture_format, summary_format,
     csv_format, spans_format, stats_format, html_format, folded_format, snpe_format,
-    markdown_format, timers_format, calltree_format, perfmarker_format, otlp_format, json_format;
+    markdown_format, timers_format, calltree_format, perfmarker_format, otlp_format,
+    prometheus_format, json_format;
 /* Those of traces, which json is not. In the order of --help. Ends with NULL. */
 extern const struct format *const formats[];
 

@@ -69,7 +69,9 @@ enum event_kind {
     EVENT_OPTIONS = 49, /* options */
     EVENT_SKIPPED = 50, /* skipped */
 
-    EVENT_KIND_COUNT = 56,
+    EVENT_CGROUP = 56, /* cgroup: the path of that of the thread's process, which may have moved */
+
+    EVENT_KIND_COUNT = 57,
 
     EVENT_RUN = 255, /* run: only in a batch that takes runs, and never stored */
 };
@@ -425,7 +427,7 @@ struct event {
         struct argument_event argument;
         struct async_span_event async_span;
         struct instant_event instant;
-        struct text log, snapshot, thread_name;
+        struct text log, snapshot, thread_name, cgroup;
         struct counter_event counter;
         struct flow_event flow;
         struct gap_event gap;

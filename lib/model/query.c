@@ -13,8 +13,9 @@
 struct query_key query_key_of(struct text word)
 {
     static const char *const names[] = {
-        [QUERY_TEXT] = "text",     [QUERY_THREAD] = "thread", [QUERY_PROCESS] = "process",
-        [QUERY_PARENT] = "parent", [QUERY_NAME] = "name",     [QUERY_DURATION] = "duration"};
+        [QUERY_TEXT] = "text",        [QUERY_THREAD] = "thread", [QUERY_PROCESS] = "process",
+        [QUERY_CGROUP] = "cgroup",    [QUERY_PARENT] = "parent", [QUERY_NAME] = "name",
+        [QUERY_DURATION] = "duration"};
     const size_t prefix = strlen(ARGUMENT_PREFIX);
 
     for (enum key_kind kind = QUERY_TEXT; kind < COUNT_OF(names); kind++) {
@@ -146,8 +147,11 @@ static bool find_value(const struct query_key *key, const struct span *span, str
         *value = task_value(span->thread_name, span->tid);
         return true;
     case QUERY_PROCESS:
-        *value = task_value(span->process_name, span->pid);
+        *value = task_value(span->process ? &span->process->name : NULL, span->pid);
         return true;
+    case QUERY_CGROUP:
+        *value = string_value(span->process ? span->process->cgroup : text_of(NULL));
+        return value->string.size || find_argument(span, key->name, value);
     case QUERY_PARENT:
         *value = string_value(span->parent ? span->parent->name : text_of(NULL));
         return span->parent != NULL;

@@ -11,6 +11,7 @@ enum key_kind {
     QUERY_TEXT,
     QUERY_THREAD,
     QUERY_PROCESS,
+    QUERY_CGROUP,
     QUERY_PARENT,
     QUERY_NAME,
     QUERY_DURATION,

@@ -82,6 +82,7 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
         NUMBER(description.pid, 15), NUMBER(description.tid, 16), FLAG(description.is_named, 18),
         FLAG(description.is_seen_from_exec, 1), FLAG(description.is_unmarked, 17)),
     [EVENT_GAP] = LIST(GAP),
+    [EVENT_CGROUP] = LIST(STRING(cgroup)),
     [EVENT_EXEC] = NOTHING,
     [EVENT_THREAD_EXIT] = LIST(FLAG(thread_exit.is_inferred, 18)),
     [EVENT_PROCESS_EXIT] = LIST(CHOICE(process_exit.wait_status, 1, UINT16_MAX),

@@ -79,6 +79,11 @@ static inline struct text task_name_text(const struct task_name *name)
     return (struct text){name->data, name->size};
 }
 
+struct process_names {
+    struct task_name name;
+    struct text cgroup; /* its path, or absent */
+};
+
 struct argument {
     struct argument *next;
     struct text key;
@@ -140,7 +145,7 @@ struct span {
     uint32_t thread;  /* a serial number; 0 for an async or suspended span */
     uint32_t depth;   /* 1 at the top of a thread's stack; 0 for an async or suspended span */
     enum incomplete incomplete;
-    const struct task_name *process_name;
+    const struct process_names *process;
     const struct argument *key; /* what paired an async span */
     /* These are set only with --by or --where, and may be NULL even then. */
     const struct task_name *thread_name;
@@ -284,14 +289,15 @@ struct band {
     enum band_kind kind;
     uint64_t begin, end;
     uint32_t pid, tid;
-    uint64_t lost;                        /* in a gap */
-    const struct task_name *process_name; /* of a gap */
-    struct text file, reason;             /* of a blind interval */
+    uint64_t lost;                       /* in a gap */
+    const struct process_names *process; /* of a gap */
+    struct text file, reason;            /* of a blind interval */
 };
 
 struct thread_names {
     uint32_t pid, tid;
     struct text process, thread; /* absent if unchanged */
+    struct text cgroup;          /* the process's, or absent */
 };
 
 /* A process that was killed by a signal, or exited with a status other than 0. */

@@ -84,7 +84,8 @@ struct sink key_search_sink(struct key_search *search)
 
 struct string key_search_complaint(const struct key_search *search)
 {
-    static const char *const own[] = {"text", "thread", "process", "parent", "name", "duration"};
+    static const char *const own[] = {"text",   "thread", "process", "cgroup",
+                                      "parent", "name",   "duration"};
 
     if (!search->missing_count)
         return (struct string){""};

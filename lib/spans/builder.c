@@ -122,6 +122,8 @@ static void add_thread_metadata(struct thread *thread, const struct event *event
 {
     if (event->kind == EVENT_GAP)
         tasks_gap(thread, event);
+    else if (event->kind == EVENT_CGROUP)
+        tasks_set_cgroup(thread, event->cgroup);
     else if (event->kind == EVENT_EXEC)
         tasks_exec(thread, event->time);
     else if (event->kind == EVENT_THREAD_EXIT)
@@ -138,6 +140,10 @@ NOINLINE static void add_metadata(struct builder *builder, struct thread *thread
 {
     if (event->kind == EVENT_GAP)
         flows_forget(builder);
+    if (event->kind == EVENT_THREAD_EXIT && event->thread_exit.is_inferred)
+        builder->untraced_at = later(builder->untraced_at, event->time);
+    if (event->kind == EVENT_PROCESS_EXIT)
+        sites_sweep(builder);
     if (event->kind == EVENT_THREAD)
         tasks_describe(builder, event);
     else if (event->kind == EVENT_PROCESS_EXIT)
@@ -163,6 +169,16 @@ static struct thread *find_thread(struct builder *builder, uint32_t serial)
     return builder->recent_thread;
 }
 
+/* A marker can be under way while its process ceases to be a target. */
+NOINLINE static void add_threadless(struct builder *builder, const struct event *event)
+{
+    if (event->time < builder->untraced_at && table_count(&builder->threads) < MAX_TASKS &&
+        !builder->totals->capped_by[CAP_THREADS])
+        builder->totals->filtered += event_markers(event);
+    else
+        count_capped(builder->totals, CAP_THREADS, event_markers(event));
+}
+
 void builder_add(struct builder *builder, const struct event *event)
 {
     struct thread *thread = find_thread(builder, event->thread);
@@ -170,7 +186,7 @@ void builder_add(struct builder *builder, const struct event *event)
     if (!event_is_marker(event))
         add_metadata(builder, thread, event);
     else if (!thread)
-        count_capped(builder->totals, CAP_THREADS, event_markers(event));
+        add_threadless(builder, event);
     else if (event->kind > EVENT_END ||
              !fast_path_add(thread, &(struct repeat){event, event->time, event->place.frame}, 1))
         add_marker(thread, event);
@@ -213,6 +229,7 @@ void builder_free(struct builder *builder)
     builder_end_all(builder);
     table_free(&builder->labels);
     table_free(&builder->sites);
+    table_free(&builder->locations);
     table_free(&builder->call_stacks);
     deadlocks_clear(&builder->deadlocks);
     free(builder);

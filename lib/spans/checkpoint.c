@@ -29,7 +29,7 @@ static struct event description_of(const struct process *process, uint32_t threa
 {
     return EVENT(EVENT_THREAD, thread, process->born,
                  .is_paused = process->paused_since && process->paused_since <= process->born,
-                 .description = {.process_name = task_name_text(&process->name),
+                 .description = {.process_name = task_name_text(&process->names.name),
                                  .process = process->serial,
                                  .pid = process->pid,
                                  .tid = tid});
@@ -272,6 +272,9 @@ static void emit_threads(const struct builder *builder, const struct checkpoint_
         event.description.has_sched = thread->schedule;
         event.description.cpu = thread->schedule ? thread->schedule->cpu : 0;
         emit(writer, event);
+        if (process->names.cgroup.data && thread == process->threads)
+            emit(writer,
+                 EVENT(EVENT_CGROUP, thread->serial, event.time, .cgroup = process->names.cgroup));
         if (thread->schedule)
             emit_slice(writer, thread);
         if (!process->paused_since || event.is_paused ||

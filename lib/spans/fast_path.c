@@ -176,7 +176,7 @@ __attribute__((flatten)) size_t fast_path_add(struct thread *thread, const struc
          (uintptr_t)thread->schedule | (uintptr_t)thread->process->residents))
         return 0;
     span->pid = thread->process->pid;
-    span->process_name = &thread->process->name;
+    span->process = &thread->process->names;
     span->tid = thread->tid;
     span->thread_name = &thread->name;
     span->thread = thread->serial;

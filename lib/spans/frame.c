@@ -86,7 +86,7 @@ bool frame_close(struct process *process, struct frame *frame, struct span *span
     span->text = frame->text ? frame->text->value.string : text_of(NULL);
     span->arguments = frame->arguments.first;
     span->pid = process->pid;
-    span->process_name = &process->name;
+    span->process = &process->names;
     span->self = span->duration - earlier(span->overhead + frame->children, span->duration);
     span->biggest_child = frame->biggest_child;
     span->entered = frame->entered;

@@ -41,6 +41,8 @@ void frame_drop_label(struct process *process, struct frame *frame);
 struct marker_site *site_of(struct builder *builder, const struct event *event);
 /* One that has only a location, for an imported span. */
 struct marker_site *site_at(struct builder *builder, struct text location);
+/* Between events: frees the sites that no open span has, once upgrades have left very many. */
+void sites_sweep(struct builder *builder);
 
 /* residents.c */
 void resident_add(struct thread *thread, uint32_t depth, uint64_t anchor);
@@ -248,6 +250,7 @@ void lookahead_settle(struct thread *thread, bool thread_ended);
 /* tasks.c */
 void tasks_describe(struct builder *builder, const struct event *event);
 void tasks_name_thread(struct thread *thread, struct text name);
+void tasks_set_cgroup(struct thread *thread, struct text path);
 void tasks_pause(struct process *process, uint64_t time, bool paused);
 void tasks_gap(struct thread *thread, const struct event *event);
 void tasks_exec(struct thread *thread, uint64_t time);

@@ -78,7 +78,7 @@ static bool matches_so_far(const struct process *process, const struct frame *fr
     span.arguments = frame->arguments.first;
     span.duration = later(now, frame->fired) - frame->fired;
     span.pid = process->pid;
-    span.process_name = &process->name;
+    span.process = &process->names;
     return !frame_is_suspect(frame) &&
            conditions_hold(&process->builder->filter->where, &span, true);
 }

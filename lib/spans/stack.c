@@ -256,7 +256,7 @@ void stack_remove(struct thread *thread, uint32_t depth, uint64_t time)
     span.label = frame->label;
     span.end = later(thread->now, time);
     span.pid = thread->process->pid;
-    span.process_name = &thread->process->name;
+    span.process = &thread->process->names;
     span.incomplete = NO_END;
     span.entered = frame->entered;
     span.owner = frame->owner;

@@ -69,12 +69,13 @@ struct argument_list {
     uint64_t events; /* markers that share the span's fate, if a filter or a cap leaves it out */
 };
 
-/* What the builder knows of one site of a marker. It lasts as long as the builder. */
+/* What the builder knows of one site of a marker. */
 struct marker_site {
     struct table_node node;
     struct text location;
     uint32_t number, partner; /* as in struct place */
     uint16_t module;
+    bool is_in_use; /* during a sweep */
     struct habits habits;
     uint32_t own_ends[4];     /* the sites of ends that have closed its spans in the same call */
     uint32_t trusted_end;     /* and of one that was in doubt, but proved to close them */
@@ -186,11 +187,14 @@ struct resident {
     struct thread *doubter;
 };
 
+/* Twice what the kernel side tracks, since an exit can be lost. */
+#define MAX_TASKS 131072
+
 struct process {
     struct table_node node;
     struct builder *builder;
     uint32_t serial, pid;
-    struct task_name name;
+    struct process_names names;
     struct table async;
     uint64_t born, paused_since;
     uint64_t plotted[MEASUREMENT_COUNT];
@@ -283,7 +287,9 @@ struct builder {
     struct sinks measuring, drawing; /* those of `sinks` that have `measure`, and `span` */
     struct sinks sinks;
 
-    struct table threads, processes, labels, sites;
+    struct table threads, processes, labels, sites, locations;
+    size_t sites_kept;     /* by the last sweep */
+    uint64_t untraced_at;  /* when the tracing of a thread last ended before that thread did */
     uint32_t retired[256]; /* the serials of the last processes to go, as a ring */
     size_t retired_count;
     size_t sweep_at; /* the count of labels at which to free those with no references */

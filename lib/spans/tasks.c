@@ -3,9 +3,6 @@
 
 #include <utlist.h>
 
-/* Twice what the kernel side tracks, since an exit can be lost. */
-#define MAX_TASKS 131072
-
 /* Returns the new name if it differs, and else an absent text. */
 static struct text rename_task(struct task_name *name, struct text wanted)
 {
@@ -84,9 +81,10 @@ static void set_names(struct thread *thread, struct text process_name, struct te
 {
     struct thread_names names = {.pid = thread->process->pid,
                                  .tid = thread->tid,
-                                 .process = rename_task(&thread->process->name, process_name),
+                                 .process = rename_task(&thread->process->names.name, process_name),
                                  .thread = rename_task(&thread->name, name)};
 
+    names.cgroup = thread->process->names.cgroup;
     if (names.process.data || names.thread.data)
         EMIT(thread->builder, names, &names);
 }
@@ -106,6 +104,20 @@ void tasks_describe(struct builder *builder, const struct event *event)
     set_names(thread, description->process_name,
               thread->is_named ? text_of(NULL) : description->name);
     thread->is_named |= description->is_named;
+}
+
+void tasks_set_cgroup(struct thread *thread, struct text path)
+{
+    struct process_names *names = &thread->process->names;
+    char *copy = text_equal(names->cgroup, path) ? NULL : malloc(path.size + 1);
+
+    if (!copy)
+        return;
+    free((char *)names->cgroup.data);
+    names->cgroup = text_copy(&copy, path);
+    EMIT(thread->builder, names,
+         &(struct thread_names){thread->process->pid, thread->tid, task_name_text(&names->name),
+                                .cgroup = names->cgroup});
 }
 
 /* The name lasts until exec, whatever the kernel calls the thread. */
@@ -153,7 +165,7 @@ void tasks_gap(struct thread *thread, const struct event *event)
                         .pid = thread->process->pid,
                         .tid = thread->tid,
                         .lost = event->gap.lost,
-                        .process_name = &thread->process->name};
+                        .process = &thread->process->names};
 
     lookahead_settle(thread, false);
     stack_cut(thread, event->time, ACROSS_GAP);
@@ -188,6 +200,7 @@ static void retire_process(struct process *process, uint64_t time)
     async_cut(process, time);
     tasks_pause(process, time, false);
     builder->retired[builder->retired_count++ % COUNT_OF(builder->retired)] = process->serial;
+    free((char *)process->names.cgroup.data);
     table_delete(&builder->processes, process);
 }
 
@@ -230,7 +243,7 @@ void tasks_end_process(struct builder *builder, const struct event *event)
                               .wait_status = (int)exit->wait_status};
 
         if (process)
-            death.name = process->name;
+            death.name = process->names.name;
         EMIT(builder, death, &death);
     }
     if (process) {

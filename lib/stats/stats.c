@@ -1,5 +1,8 @@
 #include "lib/stats/state.h"
 
+#include "lib/model/cgroup.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 #define SPARE_SLOW_SPANS 32 /* since several may turn out to be of one incident */
@@ -75,14 +78,16 @@ static bool add_complete(struct row *row, const struct span *span,
 }
 
 static struct process_row *get_process(struct stats *stats, uint32_t pid,
-                                       const struct task_name *name)
+                                       const struct process_names *names)
 {
     struct process_row *process = table_find(&stats->processes, &pid, sizeof pid);
 
     if (!process &&
         (process = table_add_new(&stats->processes, sizeof *process, &pid, sizeof pid))) {
         process->pid = pid;
-        process->name = *name;
+        process->name = names->name;
+        snprintf(process->cgroup, sizeof process->cgroup, "%.*s", NAME_MAX_BYTES,
+                 cgroup_title(names->cgroup).text);
     }
     return process;
 }
@@ -103,7 +108,7 @@ static void add_if_outermost(struct process_row *process, const struct span *spa
 NOINLINE static void add_to_interval(struct stats *stats, struct row *row, const struct span *span,
                                      const struct recursive *recursive)
 {
-    struct process_row *process = get_process(stats, span->pid, span->process_name);
+    struct process_row *process = get_process(stats, span->pid, span->process);
 
     if (!process || !row_get_interval(row))
         return;
@@ -215,7 +220,7 @@ static void on_band(void *state, const struct band *band)
 {
     struct stats *stats = state;
     struct process_row *process = band->kind == BAND_GAP && stats->needs & NEEDS_INTERVALS
-                                      ? get_process(stats, band->pid, band->process_name)
+                                      ? get_process(stats, band->pid, band->process)
                                       : NULL;
 
     if (process)

@@ -185,7 +185,8 @@ struct process_row {
     struct table_node node;
     uint32_t pid;
     struct task_name name;
-    uint64_t lost;  /* markers */
+    char cgroup[NAME_MAX_BYTES + 1]; /* as from cgroup_title() */
+    uint64_t lost;                   /* markers */
     struct row row; /* it has no label, and its measurements cover only the outermost spans */
     uint32_t outermost_depth;
     uint64_t outermost_count;

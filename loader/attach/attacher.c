@@ -13,14 +13,17 @@
 #include <unistd.h>
 
 #define POLL_MILLISECONDS 100
+#define SELECTED_POLL_MILLISECONDS 1000 /* with selectors, all that is urgent has a descriptor */
 
 /* Whether a trace is worth starting, once all that is present has its probes. */
 
-/* Under -a, the processes so far may be the wrong ones. */
+/* Under -a or selectors, the processes so far may be the wrong ones. */
 static bool check_rules(struct coverage *coverage, bool is_final)
 {
     if (coverage->target->kind == TARGET_ALL)
         return true;
+    if (coverage->target->selectors)
+        return !coverage->registry.refused;
     return !coverage->registry.refused &&
            diagnose_unknown_probes(&coverage->registry, LEVEL_ERROR, is_final);
 }
@@ -51,7 +54,8 @@ static bool is_worth_starting(struct coverage *coverage)
                       : "; if access was denied, use sudo, or add CAP_DAC_READ_SEARCH");
     else if (is_final)
         target_explain_no_markers(target, coverage->modules.finder.met_32_bit);
-    else if (target->kind != TARGET_COMMAND)
+    else if (target->kind != TARGET_COMMAND &&
+             (!target->selectors || coverage->program->shared->targets))
         log_info("No markers so far; waiting for a process or a library that has some.");
     if (target->kind != TARGET_COMMAND)
         suggest_presets(&coverage->registry);
@@ -121,6 +125,7 @@ static void keep_watch(struct attacher *attacher)
 {
     struct coverage *coverage = &attacher->coverage;
     struct exit_sweep sweep = {0};
+    bool selects = coverage->target->selectors;
 
     for (bool over = false; !over;) {
         struct pollfd sources[] = {{attacher->wake, POLLIN, 0},
@@ -128,9 +133,10 @@ static void keep_watch(struct attacher *attacher)
                                    {coverage->modules.lease_signals, POLLIN, 0},
                                    {coverage->file.inotify, POLLIN, 0},
                                    {attacher->gate->socket, POLLIN, 0},
-                                   {attacher->watch.epoll, POLLIN, 0}};
+                                   {attacher->watch.epoll, POLLIN, 0},
+                                   {selects ? coverage->program->joins : -1, POLLIN, 0}};
 
-        poll(sources, COUNT_OF(sources), POLL_MILLISECONDS);
+        poll(sources, COUNT_OF(sources), selects ? SELECTED_POLL_MILLISECONDS : POLL_MILLISECONDS);
         if (sources[0].revents)
             eventfd_read(attacher->wake, &(eventfd_t){0});
         over = is_over(attacher);
@@ -139,10 +145,13 @@ static void keep_watch(struct attacher *attacher)
         serve_gate(attacher);
         if (file_watch_is_due(&coverage->file))
             coverage_follow_path(coverage);
+        joins_poll(coverage);
         read_watch(attacher);
         coverage_check_leaders(coverage);
         exits_sweep(&sweep, coverage->program);
         hot_poll(coverage, over);
+        if (!over)
+            upgrades_poll(coverage, attacher->watch_read_at);
     }
 }
 

@@ -153,6 +153,8 @@ static void cover_mapping(void *context, const struct mapping *mapping)
         report_unreadable(coverage, mapping, error);
     if (error || !module || is_leaving(coverage, mapping))
         return;
+    module->unused_since = 0;
+    module->was_looked_for = false;
     if (is_under_valgrind(mapping->pid)) {
         report_valgrind(coverage, module, mapping);
         return;
@@ -208,6 +210,12 @@ static void scan_process(void *context, pid_t pid)
         proc_each_mapping(pid, adopt_if_wanted, coverage);
     if (coverage_has(coverage, pid))
         cover_process(coverage, pid);
+}
+
+void coverage_scan_process(struct coverage *coverage, pid_t pid, uint64_t since)
+{
+    coverage->scan_time = since;
+    cover_process(coverage, pid);
 }
 
 void coverage_scan(struct coverage *coverage, uint64_t since)
@@ -297,6 +305,8 @@ void coverage_add_file(struct coverage *coverage, const char *path, const char *
     if (finder_path(&coverage->modules.finder, path, shown_as, &found) || !found)
         return;
     struct module *module = found;
+    if (module->path_state == PATH_REPLACED) /* A deployment has been rolled back. */
+        module->path_state = PATH_UNSEEN;
     if (module->cold_count)
         coverage_arm(coverage, module, 0, false);
     if (module->hot_count)
@@ -313,14 +323,6 @@ void coverage_rescan(struct coverage *coverage, uint64_t since, const char *reas
 static void add_expected_file(void *coverage, const char *path)
 {
     coverage_add_file(coverage, path, path);
-}
-
-static bool has_writer(int fd)
-{
-    bool is_written = file_lease_take(fd) == -EAGAIN;
-
-    file_lease_release(fd);
-    return is_written;
 }
 
 static void cover_version(struct coverage *coverage, struct file_version *version, uint64_t since)
@@ -353,7 +355,7 @@ void coverage_follow_path(struct coverage *coverage)
     if (!watch->path || !watch->current || (watch->current == before && before->covered_at))
         return;
     /* A file that is still being copied there has no notes yet, and cannot be run either. */
-    if (coverage->start && has_writer(watch->current->fd))
+    if (coverage->start && file_has_writer(watch->current->fd))
         return;
     cover_version(coverage, watch->current, since);
     if (coverage->start)
@@ -384,12 +386,13 @@ bool coverage_begin(struct coverage *coverage)
     volatile struct shared *shared = coverage->program->shared;
 
     modules_init(&coverage->modules, coverage->program, &coverage->registry,
-                 target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND);
+                 target->kind != TARGET_FILE && target->kind != TARGET_ALL);
     file_watch_open(&coverage->file, target->kind == TARGET_FILE ? target->file : NULL);
     coverage->widened_at = calloc(target->pid_count + 1, sizeof *coverage->widened_at);
     shared->follow = shared->start_wide = !target_is_narrow(target);
     shared->leave_on_exec = target->kind == TARGET_FILE;
-    if (!coverage->widened_at || !add_pids(coverage))
+    if (!coverage->widened_at || !add_pids(coverage) ||
+        (target->selectors && !joins_start(coverage)))
         return false;
     if (target->kind == TARGET_FILE)
         coverage_follow_path(coverage);
@@ -404,5 +407,6 @@ void coverage_end(struct coverage *coverage)
 {
     modules_close(&coverage->modules);
     file_watch_close(&coverage->file);
+    joins_close(&coverage->joins);
     free(coverage->widened_at);
 }

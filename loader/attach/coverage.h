@@ -11,9 +11,24 @@
 #include "loader/attach/file_watch.h"
 #include "loader/attach/modules.h"
 #include "loader/attach/target.h"
+#include "loader/bpf/ring.h"
 #include "loader/sources/notices.h"
 
 #include <stdatomic.h>
+
+/* With selectors. */
+struct joins {
+    struct ring ring; /* of processes that have become targets while they ran */
+    int scan_link;
+    uint64_t checked_at;
+    uint64_t skipped, lost; /* the kernel's counts then, of hooks and of those records */
+};
+
+struct upgrades {
+    uint64_t looked_at;
+    uint64_t departures; /* the kernel's count then */
+    bool has_departed;   /* its map of them was not empty */
+};
 
 struct coverage {
     const struct target *target;
@@ -21,6 +36,8 @@ struct coverage {
     struct site_registry registry;
     struct modules modules;
     struct notices notices;
+    struct joins joins;
+    struct upgrades upgrades;
     _Atomic uint64_t start;          /* when markers were switched on, or 0 */
     atomic_size_t armed;             /* how many times a file got its probes */
     atomic_size_t untraced_children; /* of plain -p targets, at the start */
@@ -48,6 +65,7 @@ void coverage_add_mapping(void *context, const struct mapping *mapping);
 void coverage_add_file(struct coverage *coverage, const char *path, const char *shown_as);
 /* Covers what the targets have mapped. Any that lacks probes has lacked them from `since`. */
 void coverage_scan(struct coverage *coverage, uint64_t since);
+void coverage_scan_process(struct coverage *coverage, pid_t pid, uint64_t since);
 /* The same after the watch lost records, when whole processes may have come and gone. */
 void coverage_rescan(struct coverage *coverage, uint64_t since, const char *reason);
 void coverage_check_leaders(struct coverage *coverage);
@@ -61,6 +79,14 @@ const struct arming *coverage_arm(struct coverage *coverage, struct module *modu
                                   bool hot);
 
 void coverage_end(struct coverage *coverage);
+
+/* joins.c. The first says why if it fails, and the second does nothing without selectors. */
+bool joins_start(struct coverage *coverage);
+void joins_poll(struct coverage *coverage);
+void joins_close(struct joins *joins);
+
+/* upgrades.c. All mappings from before `watched_until` have been covered. */
+void upgrades_poll(struct coverage *coverage, uint64_t watched_until);
 
 /* hazards.c: keeps probes away from processes that they would harm. */
 bool is_under_valgrind(pid_t pid);

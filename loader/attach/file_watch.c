@@ -129,6 +129,16 @@ struct file_version *file_watch_find(const struct file_watch *watch, uint64_t de
     return NULL;
 }
 
+void file_watch_forget(struct file_watch *watch, const struct file_stamp *stamp)
+{
+    struct file_version *version = file_watch_find(watch, stamp->device, stamp->inode);
+
+    if (!version || version == watch->current)
+        return;
+    close_fd(&version->fd);
+    table_delete(&watch->versions, version);
+}
+
 void file_watch_close(struct file_watch *watch)
 {
     TABLE_EACH (&watch->versions, struct file_version, version)

@@ -37,4 +37,7 @@ int file_watch_look(struct file_watch *watch);
 struct file_version *file_watch_find(const struct file_watch *watch, uint64_t device,
                                      uint64_t inode);
 
+/* For a file that is gone for good. Does nothing if it was never at the path. */
+void file_watch_forget(struct file_watch *watch, const struct file_stamp *stamp);
+
 void file_watch_close(struct file_watch *watch);

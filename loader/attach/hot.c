@@ -88,8 +88,10 @@ static void check_arming(struct coverage *coverage, struct module *module, struc
 {
     struct traced_process state = {0};
     struct process_info info;
+    /* A new child may have yet to become a target, and with selectors a process can cease to be. */
     bool is_gone = !program_is_target(coverage->program, arming->pid, &state) &&
-                   !proc_info(arming->pid, &info);
+                   (!proc_info(arming->pid, &info) ||
+                    (coverage->target->selectors && clock_now() - arming->time > SECOND));
 
     if (is_gone)
         program_was_target(coverage->program, arming->pid, &state);

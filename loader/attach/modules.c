@@ -57,12 +57,12 @@ static void remove_module(struct modules *modules, struct module *module)
     modules->site_count -= count_sites(&module->file.probes);
     close_fd(&module->file.fd);
     probes_free(&module->file.probes);
+    registry_retire_module(modules->registry, module->id, clock_now());
     table_delete(&modules->by_inode, module);
 }
 
-void modules_drop_rewritten(struct modules *modules, struct module *module)
+void modules_drop(struct modules *modules, struct module *module)
 {
-    log_debug("%s was rewritten; forgetting it", module->path);
     modules_detach(modules, module);
     remove_module(modules, module);
 }
@@ -79,7 +79,8 @@ static bool guard_file(const struct modules *modules, struct module *module)
     struct file_stamp now;
 
     module->guard = file_lease_take(module->file.fd) == 0 ? GUARD_LEASED : GUARD_WATCHED;
-    module->watch = inotify_add_watch(modules->inotify, path.text, IN_MODIFY | IN_CLOSE_WRITE);
+    module->watch = inotify_add_watch(modules->inotify, path.text,
+                                      IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE_SELF);
     if (module->watch < 0 && module->guard == GUARD_WATCHED)
         log_warn("cannot watch %s for changes (%s); do not overwrite it in place while tracing",
                  module->path, strerror(errno));
@@ -87,7 +88,7 @@ static bool guard_file(const struct modules *modules, struct module *module)
 }
 
 static struct module *add_module(struct modules *modules, struct found_file *file, const char *path,
-                                 const uint64_t inodes[2])
+                                 const uint64_t inodes[2], uint16_t id)
 {
     struct module *module = malloc(sizeof *module + strlen(path) + 1);
 
@@ -99,7 +100,7 @@ static struct module *add_module(struct modules *modules, struct found_file *fil
         free(module);
         return NULL;
     }
-    module->id = ++modules->last_id;
+    module->id = id;
     modules->has_fast_sites[module->id] = file->probes.has_fast;
     modules->site_count += count_sites(&file->probes);
     file->fd = -1;
@@ -132,13 +133,17 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
         return 0;
     }
     if (known)
-        modules_drop_rewritten(modules, known);
-    if (modules->last_id == MAX_MODULES - 1 ||
-        modules->site_count + count_sites(&file->probes) > MAX_TOTAL_SITES)
+        modules_drop(modules, known);
+    uint16_t id = modules->site_count + count_sites(&file->probes) <= MAX_TOTAL_SITES
+                      ? registry_add_module(modules->registry)
+                      : 0;
+    if (!id)
         return -E2BIG;
-    struct module *module = add_module(modules, file, path, inodes);
-    if (!module)
+    struct module *module = add_module(modules, file, path, inodes, id);
+    if (!module) {
+        registry_retire_module(modules->registry, id, clock_now());
         return -ENOMEM;
+    }
     error = guard_file(modules, module) ? sites_register(modules, module) : -EAGAIN;
     if (error)
         remove_module(modules, module);

@@ -30,6 +30,15 @@ enum guard {
     GUARD_YIELDED, /* a writer has it open, and it must get no probes */
 };
 
+/* What its path leads to in the tracer's own mount namespace; see upgrades.c. */
+enum path_state {
+    PATH_UNSEEN,
+    PATH_FOREIGN, /* never to this file, as for that of a container */
+    PATH_OWN,
+    PATH_VACATED,
+    PATH_REPLACED,
+};
+
 struct module {
     struct table_node node;
     uint64_t inodes[2]; /* the first is the key: two paths to one inode must share their probes */
@@ -39,7 +48,12 @@ struct module {
     bool is_withheld;       /* file-wide probes would kill some process, so it gets none */
     uint64_t yielded_until; /* at the least */
     int watch;
-    uint32_t first_site; /* the site registry's number for its first USDT site */
+    enum path_state path_state;
+    bool needs_look;       /* the file may have been moved or deleted */
+    uint64_t unused_since; /* when no target was first found to map it, or 0 */
+    bool was_looked_for;   /* among the targets' mappings, since one last mapped it */
+    bool is_in_doubt;      /* during such a look: it has yet to be found */
+    uint32_t first_site;   /* the site registry's number for its first USDT site */
     size_t cold_count, hot_count;
     struct found_file file;
     struct arming *armings;
@@ -53,9 +67,8 @@ struct modules {
     struct finder finder;
     struct table by_inode;
     int inotify, lease_signals; /* readable when a file has been written, or is about to be */
-    uint16_t last_id;
-    uint8_t generation;    /* for new links; see bpf/usdt.bpf.c */
-    size_t given_up_count; /* of the registry's, those that new links leave out */
+    uint8_t generation;         /* for new links; see bpf/usdt.bpf.c */
+    size_t given_up_count;      /* of the registry's, those that new links leave out */
     size_t site_count;
     atomic_bool has_fast_sites[MAX_MODULES]; /* by id; the console reads it from another thread */
 };
@@ -76,8 +89,8 @@ bool modules_landed(const struct modules *modules, const struct module *module,
 
 /* Returns once all of its probes are off. */
 void modules_detach(struct modules *modules, struct module *module);
-/* Also frees it, so that the file is read afresh. */
-void modules_drop_rewritten(struct modules *modules, struct module *module);
+/* Also frees it, so that the file is read afresh if a target maps it again. */
+void modules_drop(struct modules *modules, struct module *module);
 
 void modules_close(struct modules *modules);
 

@@ -59,6 +59,8 @@ static void take_event(struct coverage *coverage, const struct inotify_event *ev
     TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
         if (module->watch != event->wd)
             continue;
+        if (event->mask & (IN_ATTRIB | IN_MOVE_SELF))
+            module->needs_look = true;
         if (event->mask & IN_MODIFY && !is_yielded(module))
             yield_to_writer(coverage, module);
         else if (event->mask & IN_CLOSE_WRITE && is_yielded(module))
@@ -77,7 +79,7 @@ static void attach_again(struct coverage *coverage, struct module *module)
     uint64_t inode = module->inodes[0];
     struct string path = string_format("%s", module->path);
 
-    modules_drop_rewritten(&coverage->modules, module);
+    modules_drop(&coverage->modules, module);
     /* First, since it tells the builder which ends may have missed their begins. */
     coverage_scan(coverage, clock_now());
     if (was_file_wide)

@@ -39,31 +39,40 @@ size_t sites_count(const struct module *module, const struct arming *arming)
     return count;
 }
 
+static bool has_new_spec(const struct usdt_probes *usdt, size_t index)
+{
+    const struct usdt_site *site = &usdt->sites[index];
+
+    return site->usdt_spec && !(index && site[-1].usdt_spec &&
+                                usdt_specs_compare(site->usdt_spec, site[-1].usdt_spec) == 0);
+}
+
 int sites_register(const struct modules *modules, struct module *module)
 {
     struct usdt_probes *usdt = &module->file.probes.usdt;
     struct site_registry *registry = modules->registry;
-    int error = 0;
+    uint32_t specs = 0, next_spec;
 
+    for (size_t i = 0; i < usdt->count; i++) {
+        module->hot_count += is_apart(modules, &usdt->sites[i]);
+        specs += has_new_spec(usdt, i);
+    }
+    module->cold_count = module->file.probes.count + usdt->count - module->hot_count;
+
+    int error = registry_add_specs(registry, module->id, specs, &next_spec);
     for (size_t i = 0; !error && i < usdt->count; i++) {
         struct usdt_site *site = &usdt->sites[i];
 
-        module->hot_count += is_apart(modules, site);
-        if (i && site->usdt_spec && site[-1].usdt_spec &&
-            usdt_specs_compare(site->usdt_spec, site[-1].usdt_spec) == 0) {
-            site->usdt_spec_number = site[-1].usdt_spec_number;
+        if (!has_new_spec(usdt, i)) {
+            site->usdt_spec_number = site->usdt_spec ? site[-1].usdt_spec_number : 0;
             continue;
         }
-        if (site->usdt_spec && registry->usdt_spec_count == MAX_USDT_SPECS - 1)
-            return -E2BIG;
-        site->usdt_spec_number = site->usdt_spec ? ++registry->usdt_spec_count : 0;
-        if (site->usdt_spec)
-            error = bpf_map_update_elem(modules->program->usdt_specs, &site->usdt_spec_number,
-                                        site->usdt_spec, BPF_ANY);
+        site->usdt_spec_number = next_spec++;
+        error = bpf_map_update_elem(modules->program->usdt_specs, &site->usdt_spec_number,
+                                    site->usdt_spec, BPF_ANY);
     }
-    module->cold_count = module->file.probes.count + usdt->count - module->hot_count;
     error = error ?: registry_add_markers(registry, module->id, &module->file.probes.markers);
-    return error ?: registry_add_sites(registry, usdt, &module->first_site);
+    return error ?: registry_add_sites(registry, module->id, usdt, &module->first_site);
 }
 
 static uint64_t probe_offset(const struct modules *modules, const struct site *site)

@@ -1,5 +1,6 @@
 #include "loader/attach/target.h"
 
+#include "loader/attach/selectors.h"
 #include "loader/os/files.h"
 #include "loader/os/log.h"
 #include "loader/os/proc.h"
@@ -81,6 +82,8 @@ struct string target_describe(const struct target *target)
 
     if (target->kind == TARGET_ALL)
         return string_format("every instrumented process");
+    if (target->selectors)
+        return string_format("%.4000s%s", selectors_describe(target->selectors).text, descendants);
     if (target->kind != TARGET_PIDS)
         return string_format("%s", target->kind == TARGET_FILE ? target->file : target->command[0]);
     proc_info(target->pids[0], &info);

@@ -11,6 +11,7 @@ enum target_kind {
     TARGET_COMMAND, /* once launched, its process is the one PID and its executable the file */
     TARGET_FILE,
     TARGET_ALL,
+    TARGET_SELECTED, /* by --name, --cgroup or --unit */
 };
 
 struct target {
@@ -20,13 +21,20 @@ struct target {
     bool follow;
     const char *file;
     char **command;
-    struct rules *rules; /* from --span and --preset, or NULL */
+    struct selectors *selectors; /* or NULL */
+    struct rules *rules;         /* from --span and --preset, or NULL */
 };
 
 /* Plain -p: these processes, and no others. */
 static inline bool target_is_narrow(const struct target *target)
 {
     return target->kind == TARGET_PIDS && !target->follow;
+}
+
+/* Whether the trace goes on when it has no process. */
+static inline bool target_outlives_processes(const struct target *target)
+{
+    return target->kind != TARGET_PIDS && target->kind != TARGET_COMMAND;
 }
 
 /* Checks that the PIDs or the file exist, and says what is wrong. Maps thread ids to PIDs. */

@@ -82,6 +82,14 @@ static void prepare_stacks(const struct program *program)
     bpf_map__set_max_entries(map_named(program, "blocked"), stacks ? MAX_BLOCKED : 1);
 }
 
+static void prepare_selectors(const struct program *program)
+{
+    static const char *const names[] = {"on_cgroup_move", "on_rename", "scan_selected"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        bpf_program__set_autoload(named(program, names[i]), program->settings.selectors);
+}
+
 static int load_object(struct program *program)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tracebpf");
@@ -101,6 +109,7 @@ static int load_object(struct program *program)
                                  LRU_CPU_RESERVE * (uint32_t)libbpf_num_possible_cpus());
     prepare_scheduler(program);
     prepare_stacks(program);
+    prepare_selectors(program);
     int error = bpf_map__set_initial_value(map_named(program, ".rodata"), &program->settings,
                                            sizeof program->settings);
     return error ?: bpf_object__load(program->object);
@@ -114,6 +123,9 @@ static void find_descriptors(struct program *program)
     program->on_sample = bpf_program__fd(named(program, "on_sample"));
     program->scan_threads = bpf_program__fd(named(program, "scan_threads"));
     program->scan_stacks = bpf_program__fd(named(program, "scan_stacks"));
+    program->scan_selected = bpf_program__fd(named(program, "scan_selected"));
+    program->globs = map_fd(program, "globs");
+    program->joins = map_fd(program, "joins");
     program->stack_ring = map_fd(program, "stack_ring");
     program->blocked = map_fd(program, "blocked");
     program->usdt_specs = map_fd(program, "usdt_specs");
@@ -139,6 +151,7 @@ static int map_shared(struct program *program)
     if (stat("/proc/self/ns/pid", &namespace))
         return -errno;
     program->shared->pid_namespace = (uint32_t) namespace.st_ino;
+    program->shared->own_pid = (uint32_t)getpid();
     program->shared->links_need_leader = !program->features.multi;
     /* Markers measure their own cost as they go, but other probes cannot. */
     if (!program->features.multi && program->settings.usdt)
@@ -168,18 +181,32 @@ static int attach_hooks(struct program *program)
         error = attach_hook(program, "sched_process_exit", "on_task_exit");
     if (!error && features_allow("exec-hook"))
         error = attach_hook(program, "sched_process_exec", "on_exec");
+    if (!error && program->settings.selectors && features_allow("exec-hook"))
+        error = attach_hook(program, "task_rename", "on_rename");
+    if (!error && program->settings.selectors)
+        error = attach_hook(program, "cgroup_attach_task", "on_cgroup_move");
     error = error ?: attach_hook(program, "signal_deliver", "on_signal");
     error = error ?: attach_hook(program, NULL, "on_fork");
     return error ?: attach_hook(program, "cpuhp_exit", "on_cpu_change");
 }
 
-bool program_skipped_exits(const struct program *program)
+static uint64_t count_misses(const struct program *program, const char *name)
 {
     struct bpf_prog_info info = {0};
     uint32_t size = sizeof info;
 
-    bpf_obj_get_info_by_fd(bpf_program__fd(named(program, "on_task_exit")), &info, &size);
-    return info.recursion_misses || !features_allow("exit-hook");
+    bpf_obj_get_info_by_fd(bpf_program__fd(named(program, name)), &info, &size);
+    return info.recursion_misses;
+}
+
+bool program_skipped_exits(const struct program *program)
+{
+    return count_misses(program, "on_task_exit") || !features_allow("exit-hook");
+}
+
+uint64_t program_skipped_renames(const struct program *program)
+{
+    return features_allow("exec-hook") ? count_misses(program, "on_rename") : clock_now();
 }
 
 int program_hook_scheduler(const struct program *program, struct links *links)

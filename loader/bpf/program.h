@@ -21,9 +21,10 @@ struct program {
     size_t ring_size;
     struct setup_probes *setup_probes; /* with --fast */
     int on_marker, on_setup, control;
-    int on_usdt, usdt_specs;       /* with settings.usdt */
-    int on_sample;                 /* with settings.sample_period */
-    int scan_threads, scan_stacks; /* with settings.stacks */
+    int on_usdt, usdt_specs;         /* with settings.usdt */
+    int on_sample;                   /* with settings.sample_period */
+    int scan_threads, scan_stacks;   /* with settings.stacks */
+    int scan_selected, globs, joins; /* with settings.selectors */
     int ring, threads, processes, departed, bystanders, overflow, stack_ring, blocked;
 };
 
@@ -38,6 +39,8 @@ bool program_request(const struct program *program, enum control request, pid_t 
 void program_notify(const struct program *program, enum control notice, pid_t pid, uint64_t detail);
 /* Whether the kernel has ever skipped the hook for exits, for any task on the machine. */
 bool program_skipped_exits(const struct program *program);
+/* How often it has skipped the hooks for a process's new name. */
+uint64_t program_skipped_renames(const struct program *program);
 /* The kernel's own flags for the calling thread. */
 uint32_t program_thread_flags(const struct program *program);
 /* `state` may be NULL. */

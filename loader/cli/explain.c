@@ -141,7 +141,7 @@ static int explain_trace(struct report_job *job)
                                 has_timeline(job->options),
                                 read_whole_trace,
                                 &rereading,
-                                &job->observer};
+                                .observer = &job->observer};
     struct findings findings;
     int error = explain(&question, &findings);
 

@@ -27,6 +27,8 @@ static const struct command record_command = {
     .usage =
         "  sudo tracebpf [OPTION...] -p PID[,PID...] [-f]  trace running processes\n"
         "  sudo tracebpf [OPTION...] -- COMMAND [ARG...]   launch it, and follow its descendants\n"
+        "  sudo tracebpf [OPTION...] --unit NAME           a service, across restarts; or --name, "
+        "--cgroup\n"
         "  sudo tracebpf [OPTION...] -x FILE               every process that maps this file\n"
         "  sudo tracebpf [OPTION...] -a                    every instrumented process",
 };

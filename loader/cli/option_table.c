@@ -2,7 +2,8 @@
 
 #include "lib/base/array.h"
 #include "lib/base/units.h"
-#include "loader/output/destination.h"
+#include "loader/attach/selectors.h"
+#include "loader/output/dump_files.h"
 #include "loader/probes/specs/rules.h"
 #include "loader/session/launch.h"
 #include "loader/sources/sampler.h"
@@ -29,8 +30,8 @@ bool option_choose_target(struct target *target, enum target_kind kind)
         target->kind = kind;
         return true;
     }
-    return log_failure(
-        "more than one target; give one of -p PID[,PID...], -x FILE, -a and -- COMMAND");
+    return log_failure("more than one target; give one of -p PID[,PID...], -x FILE, -a and -- "
+                       "COMMAND, or any mix of --name, --cgroup and --unit");
 }
 
 /* The member of struct options that the option's row names. */
@@ -136,6 +137,31 @@ bool option_set_file(struct parser *parser)
 static bool set_all(struct parser *parser)
 {
     return option_choose_target(&parser->options->target, TARGET_ALL);
+}
+
+static bool add_selector(struct parser *parser, enum selector_kind kind)
+{
+    struct target *target = &parser->options->target;
+
+    parser->options->settings.selectors = true;
+    target->selectors = target->selectors ?: calloc(1, sizeof *target->selectors);
+    return target->selectors && option_choose_target(target, TARGET_SELECTED) &&
+           selectors_add(target->selectors, kind, parser->value);
+}
+
+static bool add_name(struct parser *parser)
+{
+    return add_selector(parser, SELECT_NAME);
+}
+
+static bool add_cgroup(struct parser *parser)
+{
+    return add_selector(parser, SELECT_CGROUP);
+}
+
+static bool add_unit(struct parser *parser)
+{
+    return add_selector(parser, SELECT_UNIT);
 }
 
 static const struct format *guess_format(const char *path)
@@ -298,6 +324,14 @@ static bool set_max_dumps(struct parser *parser)
            option_reject(parser, "a count above zero; write 1 to stop after the first dump");
 }
 
+static bool set_keep(struct parser *parser)
+{
+    uint64_t *count = &parser->options->keep;
+
+    return (parse_count(parser->value, MAX_KEPT_DUMPS, count) && *count) ||
+           option_reject(parser, "a count from 1 to 10000; write --keep 20");
+}
+
 static bool set_max_overhead(struct parser *parser)
 {
     double *percent = &parser->options->live.max_overhead;
@@ -352,11 +386,15 @@ static bool set_level(struct parser *parser)
 const struct option_spec option_specs[] = {
     {TAKES_PROCESSES | TAKES_TRACE, 'p', "pid", "PID[,PID...]", add_pids, 0,
      "trace running processes; report: keep only these"},
-    {TAKES_RECORDING, 'f', "follow", NULL, set_flag, TO(target.follow),
-     "with -p: and their descendants"},
+    {TAKES_RECORDING, 'f', "follow", NULL, set_flag, TO(target.follow), "and their descendants"},
     {TAKES_RECORDING, 'x', "file", "FILE", option_set_file, 0,
      "trace every process that maps this file"},
     {TAKES_PROCESSES, 'a', "all", NULL, set_all, 0, "trace every instrumented process"},
+    {TAKES_RECORDING, 0, "name", "GLOB", add_name, 0,
+     "trace the processes of this name; repeatable"},
+    {TAKES_RECORDING, 0, "cgroup", "PATH", add_cgroup, 0,
+     "those in this cgroup or container, or below it"},
+    {TAKES_RECORDING, 0, "unit", "NAME", add_unit, 0, "those of this systemd unit"},
     {TAKES_OUTPUTS, 'o', "output", "[FORMAT:]FILE", option_add_output, 0,
      "repeatable; - is stdout (trace.json; report: summary:-)"},
     {TAKES_RECORDING, 'd', "duration", "TIME", set_duration, TO(live.duration),
@@ -374,7 +412,7 @@ const struct option_spec option_specs[] = {
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "where", "'KEY=GLOB'", option_add_condition, 0,
      "keep such spans and all inside; also !=, > and <"},
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "by", "KEY[,KEY]", option_add_keys, 0,
-     "split rows by an argument, text, thread, process, parent"},
+     "split rows by an argument, text, thread, process, cgroup, parent"},
     {TAKES_OUTPUTS | TAKES_PAIR, 0, "percentiles", "LIST", option_set_percentiles, 0,
      "the columns, such as 50,99,99.9"},
     {TAKES_OUTPUTS, 0, "slowest", "N", option_set_slowest, 0,
@@ -419,15 +457,16 @@ const struct option_spec option_specs[] = {
     {TAKES_FLIGHT, 0, "flight", "TIME", set_flight, TO(flight.length),
      "keep only the last TIME, and write it on a trigger"},
     {TAKES_FLIGHT, 0, "trigger", "'GLOB>TIME'", add_trigger, 0,
-     "dump when such a span lasts longer; repeatable"},
+     "dump when such a span lasts longer; or 'GLOB>p99.9'"},
     {TAKES_FLIGHT, 0, "cooldown", "TIME", set_cooldown, TO(flight.cooldown),
      "least time between dumps (default: up to 5s)"},
     {TAKES_FLIGHT, 0, "max-dumps", "N", set_max_dumps, 0,
      "stop after this many dumps (default: 20)"},
+    {TAKES_FLIGHT, 0, "keep", "N", set_keep, 0, "go on for ever, and keep the newest N dumps"},
     {TAKES_FLIGHT, 0, "flight-memory", "SIZE", set_flight_memory, TO(flight.memory),
      "for the events that are kept (default: 64M)"},
-    {TAKES_TOP, 0, "interval", "TIME", set_interval, TO(top.interval),
-     "top: what each table covers (default: 1s)"},
+    {TAKES_RECORDING, 0, "interval", "TIME", set_interval, TO(live.interval),
+     "between tables of top, and updates of a .prom (1s)"},
     {TAKES_TOP, 0, "sort", "COLUMN", set_sort, 0,
      "top: rate, total, self, p50, p99, max, lost or name"},
     {0, 'q', "quiet", NULL, set_level, 0, "only warnings, errors and the Tracing line"},

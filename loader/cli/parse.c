@@ -1,6 +1,7 @@
 /* Walks the command line, and checks it as a whole. */
 #include "lib/base/nearest.h"
 #include "lib/base/units.h"
+#include "loader/attach/selectors.h"
 #include "loader/cli/commands.h"
 #include "loader/sources/sampler.h"
 
@@ -15,6 +16,7 @@
 #define DEFAULT_MAX_OVERHEAD 50
 #define DEFAULT_BUFFER_SIZE (32 * MIB)
 #define DEFAULT_COOLDOWN (5 * SECOND)
+#define DEFAULT_INTERVAL SECOND
 #define DEFAULT_MAX_DUMPS 20
 #define DEFAULT_FLIGHT_MEMORY (64 * MIB)
 #define DEFAULT_CAPTURE "trace.tbpf"
@@ -170,15 +172,50 @@ static bool complete_flight(struct options *options)
                         : rules->cooldown    ? "--cooldown"
                         : rules->max_dumps   ? "--max-dumps"
                         : rules->memory      ? "--flight-memory"
+                        : options->keep      ? "--keep"
                                              : NULL;
 
     if (!rules->length && stray)
         return log_failure("%s applies only to the flight recorder; add --flight 10s, or drop it",
                            stray);
     rules->cooldown = rules->cooldown ? rules->cooldown : earlier(rules->length, DEFAULT_COOLDOWN);
-    rules->max_dumps = rules->max_dumps ? rules->max_dumps : DEFAULT_MAX_DUMPS;
+    rules->max_dumps = rules->max_dumps ?: options->keep ? UINT64_MAX : DEFAULT_MAX_DUMPS;
     rules->memory = rules->memory ? rules->memory : DEFAULT_FLIGHT_MEMORY;
     return true;
+}
+
+/* Takes the Prometheus file out of the outputs. One that is a stream is written at the end. */
+static bool complete_metrics(struct options *options, unsigned groups)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < options->output_count; i++) {
+        const struct destination *output = &options->outputs[i];
+
+        if (output->format != &prometheus_format || destination_is_stream(output) ||
+            path_is_gzip(output->path))
+            options->outputs[kept++] = *output;
+        else if (options->metrics)
+            return log_failure("two Prometheus files; give one, since they would be the same");
+        else
+            options->metrics = output->path;
+    }
+    options->output_count = kept;
+    if (options->live.interval && !options->metrics && !(groups & TAKES_TOP))
+        return log_failure(
+            "--interval applies only to top and to metrics; add -o FILE.prom, or drop it");
+    options->live.interval = options->live.interval ?: DEFAULT_INTERVAL;
+    return true;
+}
+
+static bool complete_outputs(struct options *options, unsigned groups)
+{
+    if (!options->output_count && !(groups & TAKES_TOP) && !add_default_output(options))
+        return false;
+    if (!complete_metrics(options, groups))
+        return false;
+    return options->output_count || !options->flight.length ||
+           option_add_destination(options, options->live.why ? DEFAULT_CAPTURE : DEFAULT_OUTPUT);
 }
 
 static bool complete_recording(struct options *options, char **command, bool has_dashes,
@@ -193,7 +230,8 @@ static bool complete_recording(struct options *options, char **command, bool has
         return false;
     if (options->target.kind == TARGET_NONE)
         problem = has_dashes ? "no command after --; write `tracebpf -- COMMAND [ARG...]`"
-                             : "nothing to trace; give -p PID, -x FILE, -a or -- COMMAND" SEE_HELP;
+                             : "nothing to trace; give -p PID, --name GLOB, --unit NAME, -x FILE, "
+                               "-a or -- COMMAND" SEE_HELP;
     else if (options->launch.user && options->target.kind != TARGET_COMMAND)
         problem = "--user applies only to a launched command; add `-- COMMAND`, or drop it";
     else if (options->settings.fast && options->settings.memory)
@@ -202,10 +240,8 @@ static bool complete_recording(struct options *options, char **command, bool has
     else if (options->launch.inject && options->target.kind != TARGET_COMMAND)
         problem = "--inject applies only to a launched command; to attach later, start the program "
                   "with the variables in docs/inject.md, and drop it";
-    return problem
-               ? log_failure("%s", problem)
-               : (options->output_count || (groups & TAKES_TOP) || add_default_output(options)) &&
-                     complete_flight(options);
+    return problem ? log_failure("%s", problem)
+                   : complete_outputs(options, groups) && complete_flight(options);
 }
 
 static bool complete_report(struct options *options, unsigned groups)
@@ -262,6 +298,7 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned grou
 void options_free(struct options *options)
 {
     free(options->target.pids);
+    selectors_free(options->target.selectors);
     free(options->traces.words);
     free(options->offsets.words);
     free(options->filter.only.words);

@@ -5,7 +5,6 @@
 #include "loader/cli/commands.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 /* Takes the next word off a list with commas. Returns false after the last. */
@@ -46,7 +45,7 @@ bool option_add_keys(struct parser *parser)
                                "with --percentiles, or choose some with --where 'duration>5ms'");
         if (!item.size || item.size > NAME_MAX_BYTES)
             return log_failure("--by: '%s' is not a list of keys; write an argument's key, text, "
-                               "thread, process or parent, as in --by user,thread",
+                               "thread, process, cgroup or parent, as in --by user,thread",
                                parser->value);
         /* Rows are split by name anyway. */
         if (key.kind == QUERY_NAME || has_key(split, key))
@@ -75,22 +74,6 @@ bool option_add_condition(struct parser *parser)
     log_always("    %s", parser->value);
     log_always("    %*s^", before, "");
     return false;
-}
-
-/* Such as "99.9", "p99.9" or "99.9%". Gives 0 for anything else. */
-static uint32_t parse_percentile(struct text item)
-{
-    bool has_letter = item.size && item.data[0] == 'p';
-    bool has_sign = item.size && item.data[item.size - 1] == '%';
-    double percent = 0;
-
-    return parse_percent(string_format("%.*s%s", (int)(item.size - has_letter),
-                                       item.data + has_letter, has_sign ? "" : "%")
-                             .text,
-                         &percent) &&
-                   (percent == 100 || percent < 99.99995)
-               ? (uint32_t)lround(percent * MILLIONTHS / 100)
-               : 0;
 }
 
 bool option_set_percentiles(struct parser *parser)

@@ -9,7 +9,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define DEFAULT_INTERVAL SECOND
 #define WHERE_DELAY SECOND /* a span this long is judged by --where before it has ended */
 #define KEYS_HELP "q quit   < > sort   r reverse   p names or processes   space "
 
@@ -130,6 +129,12 @@ static const char *poll_mode(void *state, const struct live *live)
     return NULL;
 }
 
+/* It has keys to read, or a table to print on time. */
+static bool is_busy(UNUSED const void *state)
+{
+    return true;
+}
+
 /* Before the pipeline finishes, which would close the spans that are open. */
 static void stop(void *state, const struct live *live)
 {
@@ -180,7 +185,7 @@ static int run_command(struct options *options)
     struct top top = {.view = options->top.view,
                       .filter = &options->filter,
                       .delay = options->filter.where.count ? WHERE_DELAY : 0,
-                      .interval = options->top.interval ? options->top.interval : DEFAULT_INTERVAL,
+                      .interval = options->live.interval,
                       .has_screen = terminal_claim()};
     struct mode mode = {.state = &top,
                         .sink = top_sink(),
@@ -188,6 +193,7 @@ static int run_command(struct options *options)
                         .where_delay = WAIT_FOR_RELEASE,
                         .start = start,
                         .poll = poll_mode,
+                        .is_busy = is_busy,
                         .stop = stop,
                         .finish = finish};
 

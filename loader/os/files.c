@@ -33,6 +33,14 @@ int stamp_of(const char *path, struct file_stamp *stamp)
     return S_ISREG(status.stx_mode) ? 0 : -ENOEXEC;
 }
 
+bool file_is_deleted(int fd)
+{
+    struct statx status;
+
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &status) == 0 &&
+           status.stx_nlink == 0;
+}
+
 int open_regular(const char *path, struct file_stamp *stamp)
 {
     /* Holding the file first means that the one checked is the one opened. */
@@ -131,4 +139,12 @@ void file_lease_each(void (*visit)(void *context, const char *path), void *conte
         previous = pid;
     }
     fclose(locks);
+}
+
+bool file_has_writer(int fd)
+{
+    bool is_written = file_lease_take(fd) == -EAGAIN;
+
+    file_lease_release(fd);
+    return is_written;
 }

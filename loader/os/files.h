@@ -16,6 +16,9 @@ struct file_stamp {
 /* From the kernel's cache, so a network file system is not asked. Returns 0 or a negative errno. */
 int stamp_of(const char *path, struct file_stamp *stamp);
 
+/* Likewise from the cache. */
+bool file_is_deleted(int fd);
+
 /* Returns a descriptor or a negative errno: -ENOEXEC for a device or a FIFO, left unopened. */
 int open_regular(const char *path, struct file_stamp *stamp);
 
@@ -36,6 +39,8 @@ bool file_lease_take_signals(int signals);
 int file_lease_take(int fd);
 bool file_lease_is_wanted(int fd);
 void file_lease_release(int fd);
+/* As far as a lease can tell. */
+bool file_has_writer(int fd);
 
 /* Visits a link in /proc to each leased file of the processes that hold a write lease. */
 void file_lease_each(void (*visit)(void *context, const char *path), void *context);

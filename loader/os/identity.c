@@ -1,8 +1,10 @@
 #include "loader/os/identity.h"
 
 #include "loader/os/log.h"
+#include "loader/os/system.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -110,4 +112,24 @@ int identity_act(const struct identity *identity, int (*action)(void *context), 
         result = -errno;
     free(own_groups);
     return result;
+}
+
+/* The folder may have yet to be made. */
+static int check_folder(void *path)
+{
+    struct string folder = folder_of(path);
+
+    if (faccessat(AT_FDCWD, folder.text, W_OK | X_OK, AT_EACCESS) == 0)
+        return 0;
+    if (errno != ENOENT)
+        return -errno;
+    return faccessat(AT_FDCWD, folder_of(folder.text).text, W_OK | X_OK, AT_EACCESS) ? -errno : 0;
+}
+
+void identity_keep_root_for(struct identity *identity, const char *path)
+{
+    if (!identity->is_other || identity_act(identity, check_folder, (void *)path) != -EACCES)
+        return;
+    log_info("Writing to %s as root, since you may not.", folder_of(path).text);
+    identity_free(identity);
 }

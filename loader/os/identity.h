@@ -23,3 +23,9 @@ int identity_become(const struct identity *identity);
 
 /* Runs `action` with only the user's rights. Other threads keep theirs. */
 int identity_act(const struct identity *identity, int (*action)(void *context), void *context);
+
+/*
+ * Makes the identity root's own if the user may not write the file's folder. It is for outputs that
+ * belong in system folders, and that replace no file but their own kind.
+ */
+void identity_keep_root_for(struct identity *identity, const char *path);

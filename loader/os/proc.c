@@ -55,6 +55,11 @@ bool proc_info(pid_t id, struct process_info *info)
     return info->pid && !(info->leader_exited && info->threads <= 1);
 }
 
+bool proc_exists(pid_t pid)
+{
+    return getpgid(pid) >= 0 || errno != ESRCH;
+}
+
 /* Returns the next entry that is a number, or 0. */
 static pid_t next_id(DIR *folder)
 {

@@ -33,6 +33,9 @@ bool proc_is_ours(void);
 /* Fails for a process that is gone, or is only waiting to be reaped. */
 bool proc_info(pid_t id, struct process_info *info);
 
+/* Quick, and also true of one that waits to be reaped. */
+bool proc_exists(pid_t pid);
+
 /* Every process but our own. */
 void proc_each(void (*visit)(void *context, pid_t pid), void *context);
 

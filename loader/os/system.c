@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,6 +15,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -106,6 +108,13 @@ struct string proc_path(pid_t task, const char *entry)
     return string_format("/proc/%d/%s", task, entry);
 }
 
+struct string folder_of(const char *path)
+{
+    struct string copy = string_format("%s", path);
+
+    return string_format("%s", dirname(copy.text));
+}
+
 struct string link_target(const char *path)
 {
     struct string target;
@@ -188,6 +197,24 @@ ssize_t receive_with_fds(int socket, void *data, size_t size, int flags, int fds
         memcpy(fds, CMSG_DATA(&control.header),
                earlier(control.header.cmsg_len - CMSG_LEN(0), MAX_SENT_FDS * sizeof(int)));
     return received;
+}
+
+/* The protocol is one datagram, which is not worth a dependency on libsystemd. */
+void notify_ready(void)
+{
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = path ? strlen(path) : 0;
+
+    if (!size || size > sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, path, size);
+    address.sun_path[0] = *path == '@' ? 0 : *path;
+
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(fd, "READY=1", strlen("READY=1"), MSG_NOSIGNAL, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
+    close_fd(&fd);
 }
 
 int child_wait(pid_t pid)

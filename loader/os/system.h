@@ -32,6 +32,9 @@ struct string fd_path(int fd);
 /* "/proc/TASK/ENTRY" */
 struct string proc_path(pid_t task, const char *entry);
 
+/* As dirname() has it. */
+struct string folder_of(const char *path);
+
 /* Where a symbolic link leads, or an empty string. */
 struct string link_target(const char *path);
 
@@ -54,6 +57,9 @@ pid_t helper_fork(const char *name, const int *keep, size_t count);
 bool send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count);
 /* Returns as recvmsg() does. `fds` gets those that came, and then -1s. */
 ssize_t receive_with_fds(int socket, void *data, size_t size, int flags, int fds[MAX_SENT_FDS]);
+
+/* Tells a service manager such as systemd that we are ready, if one has asked for that. */
+void notify_ready(void);
 
 /* Waits for a child, through interruptions. Returns its wait status, or -1. */
 int child_wait(pid_t pid);

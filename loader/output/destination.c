@@ -35,6 +35,14 @@ bool destination_is_url(const struct destination *destination)
     return destination->format == &otlp_format && url_is_http(destination->path);
 }
 
+bool destination_is_stream(const struct destination *destination)
+{
+    struct stat status;
+
+    return destination_is_stdout(destination) || destination_is_url(destination) ||
+           (stat(destination->path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
 /* Errs towards hiding, since a password may hold characters that should have been escaped. */
 struct string url_shown(const char *path)
 {

@@ -18,6 +18,8 @@ bool destination_is_stdout(const struct destination *destination);
 /* Also under another name, such as /dev/fd/1 or the file that the shell has redirected it to. */
 bool destination_shares_stdout(const struct destination *destination);
 bool destination_is_url(const struct destination *destination);
+/* Standard output, a pipe, a device or a URL. */
+bool destination_is_stream(const struct destination *destination);
 
 /* For messages: a URL without its user, password and query. A plain path stays as it is. */
 struct string url_shown(const char *path);

@@ -20,7 +20,7 @@ static int open_file(void *context)
     return file->created.fd < 0 ? -errno : 0;
 }
 
-static void explain_open_error(const char *path, int error, const struct identity *user)
+void outputs_explain_error(const char *path, int error, const struct identity *user)
 {
     if (error == -ELOOP)
         log_error("cannot write %s: it leads through another user's symbolic link, or a loop; "
@@ -86,7 +86,9 @@ static bool check_file(struct outputs *outputs, struct output_file *file)
     if (file->is_regular && !destination_is_stdout(&file->destination) &&
         !claim_file(file, (uint64_t)status.st_size))
         return false;
-    return quota_allows_start(file, file->keeps_old ? 0 : (uint64_t)status.st_size);
+    if (!quota_allows_start(file, file->keeps_old ? 0 : (uint64_t)status.st_size))
+        outputs->quota = QUOTA_RESERVE;
+    return outputs->quota == QUOTA_LEFT;
 }
 
 static void add_to_spool(void *recipient, const char *data, size_t size)
@@ -125,7 +127,7 @@ static bool open_path(struct outputs *outputs, struct output_file *file,
     int error = identity_act(user, open_file, file);
 
     if (error) {
-        explain_open_error(destination->path, error, user);
+        outputs_explain_error(destination->path, error, user);
         return false;
     }
     if (!check_file(outputs, file))
@@ -193,7 +195,8 @@ static bool begin_file(struct output_file *file, const struct identity *user)
                            ": %s; move it away, or choose "
                            "another file with -o",
                            path, file->created.name, strerror(-error));
-    fchmod(file->created.fd, 0600); /* Some file systems have no modes. */
+    /* Some file systems have no modes. */
+    fchmod(file->created.fd, file->destination.format->is_public ? PUBLIC_MODE : 0600);
     /* Truncating even an empty file makes ext4 write all of it out on close. */
     if (!file->created.is_new && ftruncate(file->created.fd, 0))
         return log_failure("cannot empty %s: %s; choose another file with -o", path,

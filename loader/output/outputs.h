@@ -26,6 +26,8 @@ struct repair {
 void repair_start(struct repair *repair, struct output *output);
 void repair_dismiss(struct repair *repair);
 
+#define PUBLIC_MODE 0644
+
 struct output_file {
     struct destination destination;
     struct created created;
@@ -71,6 +73,9 @@ bool outputs_spare(const struct outputs *outputs, int input);
 bool outputs_begin(struct outputs *outputs, const struct identity *user);
 /* If the run never began, leaves earlier files as they were and removes new ones. */
 bool outputs_close(struct outputs *outputs);
+
+/* For a negative errno of create_file(). */
+void outputs_explain_error(const char *path, int error, const struct identity *user);
 
 void outputs_flush(struct outputs *outputs);
 uint64_t outputs_size(const struct outputs *outputs);

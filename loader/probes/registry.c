@@ -32,11 +32,83 @@ void registry_add_probes(struct site_registry *registry, const struct usdt_probe
     pthread_mutex_unlock(&registry->lock);
 }
 
-int registry_add_sites(struct site_registry *registry, const struct usdt_probes *usdt,
+uint16_t registry_add_module(struct site_registry *registry)
+{
+    for (uint16_t id = 1; id < MAX_MODULES; id++) {
+        struct registered_module *module = &registry->modules[id];
+
+        if (module->used_until)
+            continue;
+        memset(module->numbers, 0, sizeof module->numbers);
+        module->used_until = UINT64_MAX;
+        registry->highest_module = later(registry->highest_module, id);
+        return id;
+    }
+    return 0;
+}
+
+void registry_retire_module(struct site_registry *registry, uint16_t module, uint64_t time)
+{
+    registry->retired_count++;
+    registry->modules[module].used_until = time;
+}
+
+bool registry_free_retired(struct site_registry *registry, uint64_t time)
+{
+    bool has_freed = false;
+
+    for (size_t id = 1; registry->retired_count && id <= registry->highest_module; id++) {
+        uint64_t used_until = registry->modules[id].used_until;
+
+        if (!used_until || used_until >= time)
+            continue;
+        registry->marker_bytes -= registry->markers[id].bytes;
+        source_sites_free(&registry->markers[id]);
+        registry->markers[id] = (struct source_sites){0};
+        registry->modules[id].used_until = 0;
+        registry->retired_count--;
+        has_freed = true;
+    }
+    return has_freed;
+}
+
+/* Takes the first run of numbers, from `*first` on and below `limit`, that no module has. */
+static bool take_numbers(struct site_registry *registry, uint16_t module, enum numbering numbering,
+                         size_t count, uint32_t limit, uint32_t *first)
+{
+    for (bool has_moved = count; has_moved;) {
+        has_moved = false;
+        for (size_t id = 1; id <= registry->highest_module; id++) {
+            const struct registered_module *other = &registry->modules[id];
+            uint32_t from = other->numbers[numbering].first;
+            uint32_t end = from + other->numbers[numbering].count;
+
+            if (other->used_until && from < *first + count && end > *first) {
+                *first = end;
+                has_moved = true;
+            }
+        }
+    }
+    if (*first + count > limit)
+        return false;
+    registry->modules[module].numbers[numbering].first = *first;
+    registry->modules[module].numbers[numbering].count = (uint32_t)count;
+    return true;
+}
+
+int registry_add_specs(struct site_registry *registry, uint16_t module, uint32_t count,
                        uint32_t *first)
 {
-    *first = registry->site_count;
-    if (*first + usdt->count > MAX_REGISTERED_SITES)
+    *first = 1; /* 0 is for sites that have no arguments */
+    return take_numbers(registry, module, NUMBERS_OF_SPECS, count, MAX_USDT_SPECS, first) ? 0
+                                                                                          : -E2BIG;
+}
+
+int registry_add_sites(struct site_registry *registry, uint16_t module,
+                       const struct usdt_probes *usdt, uint32_t *first)
+{
+    *first = 0;
+    if (!take_numbers(registry, module, NUMBERS_OF_SITES, usdt->count, MAX_REGISTERED_SITES, first))
         return -E2BIG;
     /* It never moves, so it needs no lock; pages that stay untouched cost nothing. */
     if (usdt->count && !registry->sites &&
@@ -46,7 +118,7 @@ int registry_add_sites(struct site_registry *registry, const struct usdt_probes 
         registry->sites[*first + i] = usdt->sites[i].meaning;
         registry->found[usdt->sites[i].meaning.hook->number] = true;
     }
-    registry->site_count += (unsigned)usdt->count;
+    registry->site_count = later(registry->site_count, *first + usdt->count);
     return 0;
 }
 

@@ -29,17 +29,32 @@ struct given_up {
     uint32_t percent;
 };
 
+enum numbering {
+    NUMBERS_OF_SITES,
+    NUMBERS_OF_SPECS,
+    NUMBERINGS,
+};
+
+/* What a module's id stands for. Ids and numbers are used again, since a trace may last months. */
+struct registered_module {
+    _Atomic uint64_t used_until; /* 0 if the id is free, and UINT64_MAX while it has a file */
+    struct {
+        uint32_t first, count;
+    } numbers[NUMBERINGS];
+};
+
 /* Starts zeroed, but for `rules`, which may be NULL. */
 struct site_registry {
     const struct rules *rules;
     struct site_meaning *sites;
-    atomic_uint site_count;
-    unsigned usdt_spec_count;
+    atomic_uint site_count; /* above every number so far */
+    struct registered_module modules[MAX_MODULES];
+    atomic_uint highest_module, retired_count;
     atomic_bool found[MAX_HOOKS]; /* it has a site in some file */
     bool fired[MAX_HOOKS];
     atomic_bool refused;
-    struct source_sites markers[MAX_MODULES]; /* kept even once their module has gone */
-    size_t marker_bytes;
+    struct source_sites markers[MAX_MODULES];
+    atomic_size_t marker_bytes;
     struct given_up
         given_up[MAX_GIVEN_UP]; /* the drain writes these, and the attacher reads them */
     atomic_size_t given_up_count;
@@ -50,8 +65,18 @@ struct site_registry {
 /* Remembers the names, for diagnostics. */
 void registry_add_probes(struct site_registry *registry, const struct usdt_probes *usdt);
 
-/* Numbers the sites from `*first` on. Returns 0 or a negative errno. */
-int registry_add_sites(struct site_registry *registry, const struct usdt_probes *usdt,
+/* Returns a free id, or 0. */
+uint16_t registry_add_module(struct site_registry *registry);
+/* Its probes have been off since `time`. */
+void registry_retire_module(struct site_registry *registry, uint16_t module, uint64_t time);
+/* For the drain, once it has had every record before `time`. Returns whether it freed an id. */
+bool registry_free_retired(struct site_registry *registry, uint64_t time);
+
+/* These two give the module's sites, or USDT specs, numbers from `*first` on. 0 or a negative
+ * errno. */
+int registry_add_sites(struct site_registry *registry, uint16_t module,
+                       const struct usdt_probes *usdt, uint32_t *first);
+int registry_add_specs(struct site_registry *registry, uint16_t module, uint32_t count,
                        uint32_t *first);
 /* NULL if there is no such site. */
 const struct site_meaning *registry_site(const struct site_registry *registry, uint32_t number);

@@ -106,6 +106,8 @@ static void name_bystanders(struct console *console)
     struct bystander bystander;
     uint32_t pid;
 
+    if (console->bystander_count > MAX_NAMED_BYSTANDERS)
+        return;
     for (void *key = NULL; bpf_map_get_next_key(map, key, &pid) == 0; key = &pid) {
         if (bpf_map_lookup_elem(map, &pid, &bystander) || !is_new_bystander(console, pid))
             continue;
@@ -266,6 +268,9 @@ static void explain_silence(const struct console *console, const struct totals *
         log_warn("no events: %s", console->coverage->unread);
     else if (console->coverage->armed == 0 && console->coverage->modules.finder.met_32_bit)
         log_warn("no events: 32-bit code cannot be traced, and the rest has no markers");
+    else if (console->coverage->armed == 0 && target->selectors &&
+             !console->program->shared->serial)
+        log_warn("no events: no process matched; check the spelling, and that the service runs");
     else if (console->coverage->armed == 0)
         log_warn("no events: no markers were found in what ran; add them with #include "
                  "<tracebpf.h>, and check the binary with `tracebpf list FILE`, or trace functions "

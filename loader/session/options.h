@@ -15,11 +15,13 @@ struct options {
     struct filter filter;
     struct destination outputs[MAX_OUTPUTS];
     size_t output_count;
+    const char *metrics; /* a live trace's Prometheus file, which is not among those; or NULL */
     uint64_t max_size;
     struct words traces, offsets; /* for report and diff */
     struct settings settings;     /* what the BPF programs are loaded with */
     struct {
         uint64_t duration, buffer_size;
+        uint64_t interval;        /* of top and of the metrics */
         uint64_t stack_threshold; /* or 0 */
         double max_overhead;      /* in percent; 0 for no limit */
         bool start_paused, raw_sql;
@@ -31,9 +33,9 @@ struct options {
         unsigned inject;
     } launch;
     struct flight_rules flight;
+    uint64_t keep; /* dumps, or 0 for all */
     struct {
         struct top_view view;
-        uint64_t interval;
     } top;
     struct {
         bool has_limit;

@@ -7,6 +7,7 @@
 #include "loader/os/log.h"
 #include "loader/os/signals.h"
 #include "loader/os/system.h"
+#include "loader/output/metrics.h"
 #include "loader/probes/registry.h"
 #include "loader/session/console.h"
 #include "loader/session/launch.h"
@@ -18,6 +19,8 @@
 #include <sys/utsname.h>
 
 #define POLL_MILLISECONDS 20
+#define IDLE_POLL (500 * MILLISECOND) /* a ring that fills still wakes us at once */
+#define IDLE_AFTER (2 * SECOND)
 #define TICK (250 * MILLISECOND)
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
 #define SETTLE_TIMEOUT_ON_STOP (300 * MILLISECOND)
@@ -33,7 +36,9 @@ struct session {
     struct filter filter;
     struct identity invoker;
     struct outputs outputs;
-    struct sink sinks[MAX_OUTPUTS + 2];
+    struct sink sinks[MAX_OUTPUTS + 3];
+    struct metrics *metrics; /* or NULL */
+    uint64_t metrics_due;
     struct launch launch;
     struct program program;
     struct attacher attacher;
@@ -43,6 +48,7 @@ struct session {
     struct pipeline *pipeline;
     struct batch batch;
     uint64_t signalled_at;
+    uint64_t active_at, activity; /* when that count of markers and new tasks last rose */
     bool reported_daemon, has_samples;
 };
 
@@ -70,6 +76,8 @@ static bool open_outputs_and_launch(struct session *session, int *status)
     if (ready && !(session->mode && session->mode->takes_outputs))
         ready = outputs_open(&session->outputs, options->outputs, options->output_count,
                              &session->invoker);
+    if (ready && options->metrics)
+        ready = (session->metrics = metrics_open(options->metrics)) != NULL;
     identity_free(&named);
     return ready;
 }
@@ -177,6 +185,8 @@ static bool start_pipeline(struct session *session, uint64_t start)
     session->sinks[count++] = console_sink(&session->console);
     if (mode && mode->sink.ops)
         session->sinks[count++] = mode->sink;
+    if (session->metrics)
+        session->sinks[count++] = metrics_sink(session->metrics);
     session->filter = session->options->filter;
     if (mode && mode->takes_outputs)
         session->filter.min_duration = session->filter.depth = 0;
@@ -224,7 +234,37 @@ static bool begin(struct session *session, int *status)
     if (failure || (is_launch && !outputs_begin(outputs, &session->invoker)))
         return false;
 
+    /* A launched command may want to say so itself. */
+    if (!is_launch)
+        notify_ready();
     return start_pipeline(session, start);
+}
+
+static void update_metrics(struct session *session, uint64_t now, int64_t targets)
+{
+    metrics_update(session->metrics, session->pipeline, now,
+                   (struct tracer_metrics){.lost = drain_lost(&session->drain),
+                                           .processes = targets > 0 ? (uint64_t)targets : 0,
+                                           .dumps = session->mode ? session->mode->dumps : NULL});
+}
+
+/* To save an idle machine the wake-ups, it sleeps longer once no marker has fired for a while. */
+static int choose_wait(struct session *session, uint64_t now)
+{
+    const volatile struct shared *shared = session->program.shared;
+    const struct mode *mode = session->mode;
+    uint64_t activity = pipeline_markers(session->pipeline) + shared->serial;
+
+    if (activity != session->activity || session->target.kind == TARGET_COMMAND ||
+        (mode && mode->is_busy && mode->is_busy(mode->state)) || !session->active_at)
+        session->active_at = now;
+    session->activity = activity;
+
+    bool is_idle = now - session->active_at > IDLE_AFTER;
+    uint64_t until = earlier(now + IDLE_POLL, session->metrics ? session->metrics_due : UINT64_MAX);
+    scheduler_set_idle(&session->scheduler, is_idle);
+    until = later(earlier(until, shared->until), now);
+    return is_idle ? (int)((until - now) / MILLISECOND) + 1 : POLL_MILLISECONDS;
 }
 
 static const char *reason_to_stop(struct session *session, uint64_t now)
@@ -258,14 +298,24 @@ static void tick(struct session *session)
     }
 }
 
-/* `reached` is how far the drain has got. */
-static const char *poll_mode(struct session *session, uint64_t now, uint64_t reached)
+/* What is done between rounds. `reached` is how far the drain has got. Returns as a mode's poll. */
+static const char *poll_others(struct session *session, uint64_t now, uint64_t reached)
 {
-    uint64_t until = session->program.shared->until;
-    uint64_t settled = reached > IN_TRANSIT ? reached - IN_TRANSIT : 0;
-    struct live live = live_view(session, now, settled < until ? settled : until);
+    const volatile struct shared *shared = session->program.shared;
+    const struct mode *mode = session->mode;
+    uint64_t settled = earlier(reached > IN_TRANSIT ? reached - IN_TRANSIT : 0, shared->until);
+    uint64_t interval = session->options->live.interval;
+    struct live live = live_view(session, now, settled);
 
-    return session->mode->poll(session->mode->state, &live);
+    if (drain_is_empty(&session->drain) &&
+        registry_free_retired(&session->attacher.coverage.registry,
+                              later(settled, SECOND) - SECOND))
+        fast_forget_markers(session->drain.fast);
+    if (session->metrics && now >= session->metrics_due) {
+        update_metrics(session, reached, shared->targets);
+        session->metrics_due = later(session->metrics_due + interval, now + interval / 2);
+    }
+    return mode && mode->poll ? mode->poll(mode->state, &live) : NULL;
 }
 
 /* Moves one round of events into the pipeline. Returns whether more are ready. */
@@ -329,13 +379,14 @@ static const char *trace(struct session *session)
         }
         launch_poll(&session->launch);
         const char *reason = reason_to_stop(session, now);
-        if (!reason && session->mode && session->mode->poll)
-            reason =
-                poll_mode(session, now, busy ? pipeline_totals(session->pipeline)->end : looked_at);
+        if (!reason)
+            reason = poll_others(session, now,
+                                 busy ? pipeline_totals(session->pipeline)->end : looked_at);
         if (reason)
             return reason;
+        int wait = choose_wait(session, now);
         if (!busy)
-            drain_wait(drain, POLL_MILLISECONDS);
+            drain_wait(drain, wait);
     }
 }
 
@@ -389,7 +440,11 @@ static bool finish(struct session *session, const char *reason)
         log_error("cannot finish the trace: %s", strerror(-error));
     bool written = outputs_close(&session->outputs);
     written &= !mode || !mode->finish || mode->finish(mode->state, &live);
+    if (session->metrics)
+        update_metrics(session, end, 0);
     console_end(&session->console, totals);
+    written &= metrics_close(session->metrics);
+    session->metrics = NULL;
     quota_explain(&session->outputs);
     session->outputs.count = 0;
     return written && !error;
@@ -400,6 +455,7 @@ static void clean_up(struct session *session)
     if (session->program.shared)
         session->program.shared->until = 0;
     outputs_close(&session->outputs);
+    metrics_close(session->metrics);
     console_flush(&session->console);
     signals_end_interrupts();
     attacher_join(&session->attacher);

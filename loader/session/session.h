@@ -1,6 +1,7 @@
 /* One live trace, from loading the programs to finishing the files. */
 #pragma once
 
+#include "lib/formats/text/prometheus.h"
 #include "lib/pipeline/pipeline.h"
 #include "loader/session/options.h"
 #include "loader/sources/notices.h"
@@ -25,10 +26,13 @@ struct mode {
     bool takes_outputs; /* it writes them itself, and thins them out itself */
     bool takes_terminal;
     enum where_delay where_delay;
+    const struct dump_counts *dumps; /* or NULL */
     /* Before the first event. */
     void (*start)(void *state, const struct live *live);
     /* The rest are optional. Between batches of events. Returns a reason to stop, or NULL. */
     const char *(*poll)(void *state, const struct live *live);
+    /* Whether it must be polled often although no marker fires. */
+    bool (*is_busy)(const void *state);
     /* After the last event. */
     void (*stop)(void *state, const struct live *live);
     /* After the pipeline has finished, and before the summary. Returns whether all went well. */

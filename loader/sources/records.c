@@ -1,5 +1,6 @@
 #include "loader/sources/records.h"
 
+#include "bpf/selector_record.h"
 #include "lib/base/units.h"
 #include "usdt/tracebpf/abi.h"
 
@@ -298,6 +299,14 @@ static void decode_thread(struct batch *batch, const struct thread_record *recor
         batch_add(batch, &event);
 }
 
+static void decode_cgroup(struct batch *batch, const struct cgroup_record *record)
+{
+    struct string path = decode_path(&record->path);
+
+    batch_add_copy(batch, &EVENT(EVENT_CGROUP, record->head.thread, record->head.time,
+                                 .cgroup = text_of(path.text)));
+}
+
 void decode_record(struct batch *batch, const void *data, size_t size,
                    const struct source_sites *modules)
 {
@@ -310,6 +319,8 @@ void decode_record(struct batch *batch, const void *data, size_t size,
     else if (kind >= RECORD_THREAD && kind <= RECORD_PROCESS_EXIT &&
              size >= sizeof(struct thread_record))
         decode_thread(batch, data);
+    else if (kind == RECORD_CGROUP && size >= sizeof(struct cgroup_record))
+        decode_cgroup(batch, data);
     else
         decode_sched(batch, data, size);
 }

@@ -73,6 +73,12 @@ void scheduler_deliver(struct scheduler *scheduler, struct batch *batch)
             resolver_deliver(scheduler->resolver, scheduler->program->shared->cpu_changes, batch);
 }
 
+void scheduler_set_idle(const struct scheduler *scheduler, bool is_idle)
+{
+    if (scheduler->resolver)
+        resolver_set_idle(scheduler->resolver, is_idle);
+}
+
 /* No wake-up may ever send their stacks, and a deadlock is among the best reasons to want one. */
 static void add_blocked(struct scheduler *scheduler, struct batch *batch, enum event_kind kind,
                         uint64_t now)

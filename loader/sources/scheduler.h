@@ -24,6 +24,9 @@ void scheduler_await_resolver(const struct scheduler *scheduler);
 /* Call it after choosing which records to drain and before draining them, as a loss voids them. */
 void scheduler_deliver(struct scheduler *scheduler, struct batch *batch);
 
+/* While no marker fires, stacks are resolved later, and deadlocks are looked for less often. */
+void scheduler_set_idle(const struct scheduler *scheduler, bool is_idle);
+
 /* Fetches the stacks of the threads that have been blocked for long, and still are. */
 void scheduler_ask_blocked(struct scheduler *scheduler, struct batch *batch, uint64_t now);
 

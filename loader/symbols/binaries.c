@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define LOOKUP_TIMEOUT (5 * SECOND)
+#define KEPT_UNUSED 16
 
 /* Each failure of the helper on a file takes that one step further. */
 enum binary_use {
@@ -29,6 +30,7 @@ struct binary {
     uint64_t version;
     struct image image; /* closed, and kept for its segments */
     enum binary_use use;
+    bool is_in_use; /* during a sweep */
 };
 
 static void close_binary(void *job)
@@ -174,6 +176,37 @@ struct text binaries_look_up(struct binaries *binaries, struct binary *binary, u
         }
     }
     return text_of(NULL);
+}
+
+void binary_mark_in_use(struct binary *binary)
+{
+    binary->is_in_use = true;
+}
+
+/* The helper cannot forget a file, so it is replaced, and reads the others again as it needs them.
+ */
+bool binaries_sweep(struct binaries *binaries)
+{
+    size_t unused = 0;
+    bool has_deleted = false;
+
+    TABLE_EACH (&binaries->by_stamp, const struct binary, binary) {
+        unused += !binary->is_in_use;
+        has_deleted |= !binary->is_in_use && file_is_deleted(binary->fds[FILE_BINARY]);
+    }
+
+    bool closes = has_deleted || unused > KEPT_UNUSED;
+    if (closes)
+        helper_stop(&binaries->helper);
+    TABLE_EACH (&binaries->by_stamp, struct binary, binary) {
+        if (binary->is_in_use || !closes) {
+            binary->is_in_use = false;
+            continue;
+        }
+        close_binary(binary);
+        table_delete(&binaries->by_stamp, binary);
+    }
+    return closes;
 }
 
 void binaries_free(struct binaries *binaries)

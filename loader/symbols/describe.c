@@ -253,6 +253,13 @@ struct string describe_variable(struct describer *describer, const struct stack_
     return string_format("%s", cached->lines);
 }
 
+void describer_sweep(struct describer *describer, uint64_t time)
+{
+    if (spaces_sweep(&describer->spaces, time))
+        empty_cache(describer);
+    perf_maps_sweep(&describer->perf_maps, time);
+}
+
 void describer_free(struct describer *describer)
 {
     empty_cache(describer);

@@ -26,6 +26,10 @@ bool binary_data_address(const struct binary *binary, const struct mapping *code
                          uint64_t *address);
 /* A lookup_reply and its strings, valid until the next call. Empty if the helper fails. */
 struct text binaries_look_up(struct binaries *binaries, struct binary *binary, uint64_t address);
+/* Keeps a binary through the next sweep. */
+void binary_mark_in_use(struct binary *binary);
+/* Closes the others, if some are deleted or there are many. Returns whether it has. */
+bool binaries_sweep(struct binaries *binaries);
 void binaries_free(struct binaries *binaries);
 
 /* spaces.c: which file each process has had at which address, kept past its exit. */
@@ -58,6 +62,8 @@ struct location spaces_locate(struct spaces *spaces, const struct stack_record *
 /* Gives only a binary and an address, if that is in the variables of one. */
 struct location spaces_locate_data(struct spaces *spaces, const struct stack_record *stack,
                                    uint64_t address);
+/* Forgets the processes that had gone by `time`. Returns as binaries_sweep(). */
+bool spaces_sweep(struct spaces *spaces, uint64_t time);
 void spaces_free(struct spaces *spaces);
 
 /* perf_map.c: the names that JIT compilers give their code in /tmp/perf-PID.map. */
@@ -70,6 +76,8 @@ struct perf_maps {
 /* Valid until the next call, or NULL. `user` is the process's, in case that has gone. */
 const struct symbol *perf_maps_find(struct perf_maps *maps, const struct stack_record *stack,
                                     uid_t user, uint64_t address);
+/* Forgets those of the processes that had gone by `time`. */
+void perf_maps_sweep(struct perf_maps *maps, uint64_t time);
 void perf_maps_free(struct perf_maps *maps);
 
 struct stack_text {
@@ -93,4 +101,7 @@ struct text describe_stack(struct describer *describer, const struct stack_recor
 /* The variable at an address in the stack's process, or else that address. Keeps the last text. */
 struct string describe_variable(struct describer *describer, const struct stack_record *stack,
                                 uint64_t address);
+/* Frees what only processes that had gone by `time` needed. No earlier stack of theirs may follow.
+ */
+void describer_sweep(struct describer *describer, uint64_t time);
 void describer_free(struct describer *describer);

@@ -26,6 +26,7 @@ struct perf_map_file {
 struct perf_map {
     struct table_node node;
     uint64_t read_at;
+    uint64_t gone_at; /* when a sweep first found no such process, or 0 */
     struct perf_map_file file;
     struct symbols symbols;
 };
@@ -109,10 +110,8 @@ static void refresh(struct perf_map *map)
     }
 }
 
-static void drop_oldest(struct perf_maps *maps)
+static void drop(struct perf_maps *maps, struct perf_map *map)
 {
-    struct perf_map *map = table_oldest(&maps->by_process);
-
     maps->bytes -= sizeof *map + map->symbols.bytes;
     symbols_free(&map->symbols);
     table_delete(&maps->by_process, map);
@@ -124,7 +123,7 @@ const struct symbol *perf_maps_find(struct perf_maps *maps, const struct stack_r
     const uint64_t key[] = {stack->task.pid, stack->process_born};
 
     while (maps->bytes > MAX_BYTES)
-        drop_oldest(maps);
+        drop(maps, table_oldest(&maps->by_process));
     struct perf_map *map = table_find(&maps->by_process, key, sizeof key);
     if (!map && (map = table_add_new(&maps->by_process, sizeof *map, key, sizeof key))) {
         map->file = (struct perf_map_file){
@@ -139,8 +138,18 @@ const struct symbol *perf_maps_find(struct perf_maps *maps, const struct stack_r
     return map ? symbols_find(&map->symbols, address) : NULL;
 }
 
+void perf_maps_sweep(struct perf_maps *maps, uint64_t time)
+{
+    TABLE_EACH (&maps->by_process, struct perf_map, map) {
+        if (map->gone_at && map->gone_at < time)
+            drop(maps, map);
+        else if (!map->gone_at && !proc_exists(map->file.pid))
+            map->gone_at = clock_now();
+    }
+}
+
 void perf_maps_free(struct perf_maps *maps)
 {
-    while (maps->bytes)
-        drop_oldest(maps);
+    TABLE_EACH (&maps->by_process, struct perf_map, map)
+        drop(maps, map);
 }

@@ -29,6 +29,7 @@ struct space {
     uid_t user;
     uint32_t serial, count;
     uint64_t scanned_at;
+    uint64_t gone_at;            /* when a sweep first found no such process, or 0 */
     bool is_cut;                 /* the process exited before the last scan was through */
     struct mapped_file *regions; /* the newest first */
 };
@@ -65,6 +66,7 @@ static struct space *get_space(struct spaces *spaces, pid_t pid)
     } else {
         return NULL;
     }
+    space->gone_at = 0;
     for (struct space *old; spaces->bytes > MAX_BYTES && (old = table_oldest(&spaces->by_pid));) {
         table_remove(&spaces->by_pid, old);
         drop_space(spaces, old);
@@ -257,6 +259,24 @@ struct location spaces_locate_data(struct spaces *spaces, const struct stack_rec
         binary_data_address(region->binary, &region->mapping, address, &location.address))
         location.binary = region->binary;
     return location;
+}
+
+bool spaces_sweep(struct spaces *spaces, uint64_t time)
+{
+    TABLE_EACH (&spaces->by_pid, struct space, space) {
+        if (space->gone_at && space->gone_at < time) {
+            table_remove(&spaces->by_pid, space);
+            drop_space(spaces, space);
+            continue;
+        }
+        if (!space->gone_at && !proc_exists(space->pid))
+            space->gone_at = clock_now();
+        for (const struct mapped_file *region = space->regions; region; region = region->next) {
+            if (region->binary)
+                binary_mark_in_use(region->binary);
+        }
+    }
+    return binaries_sweep(&spaces->binaries);
 }
 
 void spaces_free(struct spaces *spaces)

@@ -4,6 +4,7 @@
 #include "lib/formats/common/json.h"
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/common/writer.h"
+#include "lib/model/cgroup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -297,7 +298,9 @@ static void on_names(void *state, const struct thread_names *names)
 {
     struct output *output = ((struct writer *)state)->output;
 
-    write_name(output, "process_name", names->pid, names->pid, names->process);
+    if (names->process.data)
+        write_name(output, "process_name", names->pid, names->pid,
+                   text_of(process_title(names->process, names->cgroup).text));
     write_name(output, "thread_name", names->pid, names->tid, names->thread);
 }
 

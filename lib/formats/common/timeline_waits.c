@@ -34,7 +34,7 @@ static void draw_release(struct writer *writer, const struct wait *wait, const s
     arguments[count++] = string_argument(TEXT("stack"), hold->frames);
     if (!hold->is_traced)
         ops->names(writer, &(struct thread_names){holder->pid, holder->tid, holder->process_name,
-                                                  holder->name});
+                                                  .thread = holder->name});
     ops->instant(writer, &(struct point){RELEASE_NAME, OWN_GROUP,
                                          .arguments = chain(arguments, count, NULL), .time = time,
                                          .pid = holder->pid, .tid = holder->tid});

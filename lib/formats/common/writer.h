@@ -25,6 +25,7 @@ struct format {
     bool is_timeline;   /* it grows while the trace runs */
     bool is_deferred;   /* as large as a timeline, but written at the end; sets output->deferred */
     bool is_binary;     /* not for a terminal */
+    bool is_public;     /* a program of another user reads it */
     size_t state_size;  /* or 0 if its state is only the writer */
     struct sink_ops ops;
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */

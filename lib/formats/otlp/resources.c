@@ -7,12 +7,12 @@
 
 #define MAX_KNOWN 131072 /* as many as the builder follows at once */
 #define BATCH_TIME SECOND
-#define RESOURCE_BYTES 400 /* generous, without the user's attributes */
+#define RESOURCE_BYTES 700 /* generous, without the user's attributes */
 
 struct otlp_process {
     struct table_node node;
     uint32_t pid, real_pid;
-    struct short_text name, host;
+    struct short_text name, host, cgroup;
     struct output spans;
     struct otlp_process *next_batched;
 };
@@ -112,6 +112,7 @@ static void write_resource(const struct otlp *otlp, const struct otlp_process *p
     else
         write_default(otlp, "service.name", name.size ? name : TEXT("unknown_service"));
     write_default(otlp, "host.name", text_in(&process->host));
+    write_default(otlp, "process.linux.cgroup", text_in(&process->cgroup));
     write_default(otlp, "process.executable.name", name);
     if (process->real_pid && !is_given(otlp, 0, TEXT("process.pid")))
         otlp_integer(output, RESOURCE_ATTRIBUTES, "process.pid", process->real_pid);
@@ -178,6 +179,17 @@ void resources_describe(struct otlp *otlp, const struct thread_event *event)
         text_keep(&process->name, name);
     process->real_pid = is_merged ? event->real_pid : event->pid;
     text_keep(&process->host, is_merged ? event->host : text_in(&otlp->host));
+}
+
+void resources_set_cgroup(struct otlp *otlp, uint32_t pid, struct text path)
+{
+    struct otlp_process *process = get_process(otlp, pid);
+
+    if (!process || text_equal(path, text_in(&process->cgroup)))
+        return;
+    if (process->spans.used)
+        resources_flush(otlp);
+    text_keep(&process->cgroup, path);
 }
 
 static size_t resource_size(const struct otlp *otlp)

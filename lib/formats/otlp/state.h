@@ -124,6 +124,7 @@ void otlp_encode_event(struct otlp *otlp, const struct point *point);
 void resources_describe(struct otlp *otlp, const struct thread_event *event);
 /* NULL fails the output. Valid until the next call. */
 struct otlp_thread *resources_thread(struct otlp *otlp, uint32_t pid, uint32_t tid);
+void resources_set_cgroup(struct otlp *otlp, uint32_t pid, struct text path);
 void resources_add_span(struct otlp *otlp, uint32_t pid, const struct output *span);
 /* Writes the batch. */
 void resources_flush(struct otlp *otlp);

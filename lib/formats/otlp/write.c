@@ -144,6 +144,12 @@ static void on_event(void *state, const struct event *event)
     }
 }
 
+static void on_names(void *state, const struct thread_names *names)
+{
+    if (names->cgroup.size)
+        resources_set_cgroup(state, names->pid, names->cgroup);
+}
+
 /* A receiver should not wait for a batch to fill. A file does, so that its bytes repeat. */
 static void on_flush(void *state)
 {
@@ -213,6 +219,7 @@ const struct format otlp_format = {
     .state_size = sizeof(struct otlp),
     .ops = {.start = on_start,
             .event = on_event,
+            .names = on_names,
             .measure = on_measure,
             .span = on_span,
             .instant = on_instant,

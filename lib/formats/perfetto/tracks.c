@@ -4,6 +4,7 @@
  * number.
  */
 #include "lib/formats/perfetto/state.h"
+#include "lib/model/cgroup.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -189,7 +190,8 @@ static void name_process(struct tracks *tracks, uint32_t pid, struct text name)
 void tracks_name(struct tracks *tracks, const struct thread_names *names)
 {
     if (names->process.data)
-        name_process(tracks, names->pid, names->process);
+        name_process(tracks, names->pid,
+                     text_of(process_title(names->process, names->cgroup).text));
     if (names->thread.data) {
         is_new(tracks, thread_uuid(names->pid, names->tid));
         describe_thread(tracks, names->pid, names->tid, names->thread);

@@ -96,6 +96,16 @@ static struct explained_row row_of_cause(const struct findings *findings,
     return row;
 }
 
+struct string explanation_first_cause(const struct findings *findings)
+{
+    if (!findings->count || !findings->list->cause_count || findings->list->causes->ns <= 0)
+        return (struct string){""};
+
+    struct explained_row row = row_of_cause(findings, findings->list->causes);
+    return string_format("%s%s%.1000s%s%.2000s", row.time.text, *row.place.text ? " in " : "",
+                         row.place.text, *row.state.text ? ", " : "", row.state.text);
+}
+
 static void tell_causes(const struct findings *findings, const struct explanation *explanation,
                         const struct explanation_writer *writer)
 {

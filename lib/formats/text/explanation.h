@@ -6,6 +6,9 @@
 
 void explanation_write(struct output *output, const struct findings *findings);
 
+/* Of the first explanation, such as "79.3 ms in load, blocked on cache_lock"; or empty. */
+struct string explanation_first_cause(const struct findings *findings);
+
 /* The same piece by piece, for other layouts. */
 
 /* A row of a table. The columns that do not apply are empty. */

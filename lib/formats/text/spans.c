@@ -44,6 +44,8 @@ static void on_span(void *state, const struct span *span)
             &(struct span){.key = span->key, .arguments = span->arguments, .text = span->text},
             NULL, write_argument, lines);
     output_string(output, span->key ? "},\"async\":true" : "},\"async\":false");
+    if (span->process && span->process->cgroup.size)
+        json_string(output, ",\"cgroup\":", span->process->cgroup);
     output_field(output, ",\"overhead_ns\":", span->overhead);
     EACH_MEASUREMENT (measurements_known(span->measured), which) {
         json_string(output, ",", text_of(measurement_types[which].key));

@@ -97,8 +97,8 @@ static void add_process(void *context, const struct process_row *process)
         row_of(&process->row, &snapshot->percentiles, process->outermost_count, process->lost);
 
     shown.pid = process->pid;
-    snapshot->lacks_memory |=
-        !append(&snapshot->processes, shown, task_name_text(&process->name), text_of(NULL));
+    snapshot->lacks_memory |= !append(&snapshot->processes, shown, task_name_text(&process->name),
+                                      text_of(process->cgroup));
 }
 
 static struct string describe_open(const struct open_span *span)

@@ -107,12 +107,25 @@ static void handle_pool(struct fast *fast, const struct pool_record *record)
     }
 }
 
+/* A process that is no longer a target stamps on until its pool is closed. Those markers are not
+ * ours. */
+static void drop_running(struct fast *fast, struct client *client, uint64_t time)
+{
+    uint64_t until = fast->merge.reader.until;
+
+    fast->merge.reader.until = earlier(until, time);
+    clients_drop(&fast->clients, client, MERGE_NOTHING);
+    fast->merge.reader.until = until;
+}
+
 static void handle_task(struct fast *fast, const struct thread_record *record)
 {
     struct client *client =
         record->kind == RECORD_THREAD ? NULL : clients_find(&fast->clients, record->process);
 
-    if (client && record->kind != RECORD_THREAD_EXIT)
+    if (client && record->kind == RECORD_PROCESS_EXIT && record->is_late)
+        drop_running(fast, client, record->time);
+    else if (client && record->kind != RECORD_THREAD_EXIT)
         clients_drop(&fast->clients, client, record->time);
     else if (client && client->source)
         pool_merge_end(&fast->merge, client->source, record->thread, record->time);
@@ -160,6 +173,12 @@ bool fast_finish(struct fast *fast, struct batch *batch)
         log_warn("a traced process overwrote the memory that --fast shares with it; each place "
                  "is drawn as a gap, but its markers could not be counted");
     return true;
+}
+
+void fast_forget_markers(struct fast *fast)
+{
+    if (fast)
+        memset(fast->merge.reader.known, 0, sizeof fast->merge.reader.known);
 }
 
 uint64_t fast_lost(const struct fast *fast)

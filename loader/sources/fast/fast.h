@@ -33,3 +33,6 @@ uint64_t fast_lost(const struct fast *fast);
 /* How many markers were stamped in their processes. */
 uint64_t fast_markers(const struct fast *fast);
 void fast_free(struct fast *fast);
+
+/* Between rounds, once a module's id has been freed. Takes NULL too. */
+void fast_forget_markers(struct fast *fast);

@@ -12,12 +12,17 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 #define POLL_MILLISECONDS 20
+#define IDLE_POLL_MILLISECONDS 1000
+#define SWEEP_EVERY (2 * SECOND)
 #define READ_MAPPINGS_EVERY (100 * MILLISECOND)
 #define SCAN_EVERY (500 * MILLISECOND)
 #define RESCAN_AFTER (100 * MILLISECOND)
 #define SCAN_SHARE 100 /* scans take at most one part in so many of the time */
+#define IDLE_SCAN_SHARE 10000
+#define MAX_IDLE_SCAN_DELAY (10 * SECOND)
 #define FINISH_TIMEOUT (30 * SECOND)
 #define MAX_QUEUED (32 * MIB)
 
@@ -34,7 +39,8 @@ struct resolver {
     struct batch ready;
     size_t ready_bytes;
     _Atomic uint64_t caught_up_at, cpu_changes;
-    atomic_bool is_ready, finishing, done;
+    atomic_bool is_ready, is_idle, finishing, done;
+    int wake;             /* an eventfd */
     atomic_bool released; /* by the first of the two threads to be through with it */
     /* The rest is the thread's own. */
     int targets;
@@ -44,7 +50,7 @@ struct resolver {
     struct describer describer;
     struct releases releases;
     struct thread_scan scan;
-    uint64_t next_scan;
+    uint64_t scanned_at, scan_cost; /* of the last look for deadlocks */
     struct known_deadlocks deadlocks;
     struct table blocked; /* as `added`, and being resolved */
     struct batch resolved;
@@ -69,8 +75,8 @@ static void scan_threads(struct resolver *resolver, uint64_t now)
     struct thread_scan *scan = &resolver->scan;
 
     scan_refresh(scan);
-    resolver->next_scan =
-        scan->taken_at + later(SCAN_EVERY, SCAN_SHARE * (clock_now() - scan->taken_at));
+    resolver->scan_cost = clock_now() - scan->taken_at;
+    resolver->scanned_at = scan->taken_at;
     deadlocks_find(&resolver->deadlocks, scan, &resolver->describer, now, &resolver->resolved);
     publish(resolver);
 }
@@ -219,27 +225,41 @@ static void release(struct resolver *resolver)
     describer_free(&resolver->describer);
     watch_close(&resolver->watch);
     ring_close(&resolver->ring);
+    close_fd(&resolver->wake);
     free(resolver);
+}
+
+static bool is_scan_due(const struct resolver *resolver)
+{
+    uint64_t delay = later(SCAN_EVERY, SCAN_SHARE * resolver->scan_cost);
+
+    if (resolver->is_idle)
+        delay = later(delay, earlier(IDLE_SCAN_SHARE * resolver->scan_cost, MAX_IDLE_SCAN_DELAY));
+    return resolver->has_waits && clock_now() >= resolver->scanned_at + delay;
 }
 
 static void *run(void *argument)
 {
     struct resolver *resolver = argument;
-    uint64_t next_reading = 0;
+    uint64_t next_reading = 0, swept_at = 0;
 
     /* While the probes are being attached, so that it takes no CPU from a traced span. */
     symbols_add_kernel(&resolver->describer.kernel);
     resolver->is_ready = true;
     for (bool is_last = false; !is_last && !resolver->released;) {
-        ring_wait(&resolver->ring, POLL_MILLISECONDS);
+        ring_wait(&resolver->ring, resolver->is_idle ? IDLE_POLL_MILLISECONDS : POLL_MILLISECONDS);
         is_last = resolver->finishing;
         work(resolver);
         if (!resolver->finishing && clock_now() >= next_reading) {
             read_mappings(resolver);
             next_reading = clock_now() + READ_MAPPINGS_EVERY;
         }
-        if (resolver->has_waits && !resolver->finishing && clock_now() >= resolver->next_scan)
+        if (!resolver->finishing && is_scan_due(resolver))
             scan_threads(resolver, clock_now());
+        if (!resolver->finishing && resolver->caught_up_at > swept_at + SWEEP_EVERY) {
+            swept_at = resolver->caught_up_at;
+            describer_sweep(&resolver->describer, swept_at - SWEEP_EVERY / 2);
+        }
     }
     resolver->done = true;
     release(resolver);
@@ -260,6 +280,8 @@ int resolver_start(struct resolver **started, const struct program *program)
     if (watch_open(&resolver->watch))
         watch_close(&resolver->watch);
     int error = ring_open(&resolver->ring, program->stack_ring, STACK_RING_SIZE);
+    resolver->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    error = error ?: ring_wake_on(&resolver->ring, resolver->wake);
     if (!error && resolver->has_waits)
         error = scan_open(&resolver->scan, program->scan_threads, program->scan_stacks);
     error = error ?: thread_start(&resolver->thread, run, resolver);
@@ -273,6 +295,12 @@ int resolver_start(struct resolver **started, const struct program *program)
 bool resolver_is_ready(const struct resolver *resolver)
 {
     return resolver->is_ready;
+}
+
+void resolver_set_idle(struct resolver *resolver, bool is_idle)
+{
+    if (atomic_exchange(&resolver->is_idle, is_idle) && !is_idle)
+        eventfd_write(resolver->wake, 1);
 }
 
 void resolver_add_blocked(struct resolver *resolver, const struct stack_record *stack)
@@ -320,6 +348,7 @@ void resolver_finish(struct resolver *resolver, struct batch *batch)
     uint64_t deadline = clock_now() + FINISH_TIMEOUT;
 
     resolver->finishing = true;
+    resolver_set_idle(resolver, false);
     for (bool is_last = false; !is_last; poll(NULL, 0, !is_last)) {
         is_last = resolver->done || clock_now() >= deadline;
         take_ready(resolver, batch);

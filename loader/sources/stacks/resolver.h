@@ -26,3 +26,6 @@ void resolver_finish(struct resolver *resolver, struct batch *batch);
 
 /* Takes NULL too. */
 void resolver_close(struct resolver *resolver);
+
+/* As scheduler_set_idle(). */
+void resolver_set_idle(struct resolver *resolver, bool is_idle);
