@@ -64,6 +64,12 @@ static __noinline void end_process(const struct traced_process *process, __u32 p
         send_exit(&record);
     __sync_fetch_and_add(&shared.targets, -1);
     __sync_fetch_and_add(&shared.departures, 1);
+    /* The loader sleeps long while no marker fires, but should end with its last target. */
+    void *nothing = !settings.selectors && shared.targets <= 0 && shared.sleeping
+                        ? bpf_ringbuf_reserve(&ring, sizeof(__u64), 0)
+                        : NULL;
+    if (nothing)
+        bpf_ringbuf_discard(nothing, wake_now());
 }
 
 static __always_inline bool is_selected(const struct traced_process *process)

@@ -54,6 +54,8 @@ test-all:
 	@$(MAKE) test MARKS='not viewer and not guest'
 	@$(MAKE) test-viewers
 	@$(MAKE) test-kernels GUEST_MARKS='not slow' GUEST_SECONDS=7200 CLANGS='$(ALL_CLANGS)'
+	@$(MAKE) test-many-cpus
+	@$(MAKE) test-systemd
 
 $(BUILD)/postgres:
 	tools/postgres.sh unpack $@

@@ -9,7 +9,7 @@ packages_of() {
         libjson-c-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest python3-pytest-xdist \
         bpftrace strace valgrind \
-        uftrace binutils-gold dwz musl-tools tmux openssl cmake man-db zsh bash-completion ;;
+        uftrace binutils-gold dwz musl-tools tmux openssl cmake man-db zsh bash-completion systemd ;;
     deb) echo dpkg-dev ;;
     static) echo libbz2-dev liblzma-dev libzstd-dev ;; # for the compressed files that elfutils reads
     roots) echo debootstrap git ;;

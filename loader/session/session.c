@@ -19,7 +19,7 @@
 #include <sys/utsname.h>
 
 #define POLL_MILLISECONDS 20
-#define IDLE_POLL (500 * MILLISECOND) /* a ring that fills still wakes us at once */
+#define IDLE_POLL SECOND /* a ring that fills still wakes us at once */
 #define IDLE_AFTER (2 * SECOND)
 #define TICK (250 * MILLISECOND)
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */

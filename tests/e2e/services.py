@@ -1,4 +1,5 @@
 """Cgroups of a test's own, as a service manager would make them, and the Prometheus text format."""
+
 import os
 import re
 import secrets
@@ -6,7 +7,7 @@ from pathlib import Path
 
 from harness import wait_until
 
-SAMPLE = re.compile(r'(\w+)(?:\{(.*)\})? (\S+)')
+SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
@@ -62,14 +63,21 @@ def unescape(value):
 class Metrics:
     def __init__(self, text):
         found = [SAMPLE.fullmatch(line) for line in text.split("\n") if line and line[0] != "#"]
-        self.samples = {(sample[1].removeprefix("tracebpf_"),
-                         frozenset((key, unescape(value)) for key, value in LABEL.findall(sample[2] or ""))):
-                        float(sample[3]) for sample in found}
+        self.samples = {
+            (
+                sample[1].removeprefix("tracebpf_"),
+                frozenset((key, unescape(value)) for key, value in LABEL.findall(sample[2] or "")),
+            ): float(sample[3])
+            for sample in found
+        }
         assert len(self.samples) == len(found), "a series appears twice"
 
     def sum(self, metric, **labels):
-        return sum(value for (name, own), value in self.samples.items()
-                   if name == metric and own >= labels.items())
+        return sum(
+            value
+            for (name, own), value in self.samples.items()
+            if name == metric and own >= labels.items()
+        )
 
     def spans(self, name, **labels):
         return self.sum("span_duration_seconds_count", name=name, **labels)

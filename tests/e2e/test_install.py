@@ -259,3 +259,11 @@ def test_completion_of_values(shell):
                         ("--preset=postgres-b", "uffers"), ("-d ru", ""), ("doctor ru", ""),
                         ("-q -- sha256s", "um"), ("top -- cat ru", "n.tbpf")]:
         assert shell.line(typed).rstrip(",") == typed + rest, shell.screen[-500:]
+
+
+def test_systemd_accepts_the_unit_which_is_not_enabled(lab):
+    make("install", f"DESTDIR={lab.folder}/stage", f"PREFIX={lab.folder}/usr")
+    prefix = (lab.folder / "stage" / lab.folder.relative_to("/") / "usr").rename(lab.folder / "usr")
+    assert files(prefix / "lib/systemd") == {"system/tracebpf@.service"}
+    run = lab.run("systemd-analyze", "verify", "--man=no", prefix / "lib/systemd/system/tracebpf@.service")
+    assert (run.returncode, [line for line in run.stderr.splitlines() if "tracebpf" in line]) == (0, [])

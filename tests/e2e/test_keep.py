@@ -1,4 +1,5 @@
 """--keep: dumps for ever, in bounded space, each with its explanation."""
+
 import os
 import re
 import shutil
@@ -48,18 +49,35 @@ def test_only_the_tracers_own_dumps_are_removed_also_after_a_restart(lab):
 def test_a_full_disk_costs_dumps_and_nothing_else(lab):
     namespace = lab.namespace()
     (lab.folder / "disk").mkdir()
-    assert lab.run(*namespace, "mount", "-t", "tmpfs", "-o", "size=4M", "none", "disk").returncode == 0
+    assert (
+        lab.run(*namespace, "mount", "-t", "tmpfs", "-o", "size=4M", "none", "disk").returncode == 0
+    )
     puppet = lab.puppet(*namespace, lab.program("puppet"))
-    tracer = lab.tracer("-p", puppet.pid, *KEEP_TWO, "-o", "disk/shop.tbpf", "-o", "disk/shop.prom",
-                        "--interval", "100ms", outputs=False, prefix=namespace)
+    tracer = lab.tracer(
+        "-p",
+        puppet.pid,
+        *KEEP_TWO,
+        "-o",
+        "disk/shop.tbpf",
+        "-o",
+        "disk/shop.prom",
+        "--interval",
+        "100ms",
+        outputs=False,
+        prefix=namespace,
+    )
     disk = Path(f"/proc/{namespace[2]}/root{lab.folder}/disk")
-    (tracer.pid,) = map(int, Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split())
+    (tracer.pid,) = map(
+        int, Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    )
     dump(tracer, 1)
     await_metrics(disk / "shop.prom", lambda now: now.sum("dumps_total") == 1)
     assert "No space" in lab.run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k").stderr
     dump(tracer, 2, "dump {} is lost, as its disk is full; recording goes on")
     puppet.do("spans 3")
-    await_metrics(disk / "shop.prom", lambda now: (now.sum("dumps_failed_total"), now.spans("work")) == (1, 3))
+    await_metrics(
+        disk / "shop.prom", lambda now: (now.sum("dumps_failed_total"), now.spans("work")) == (1, 3)
+    )
     assert numbers(disk) == [1]
     (disk / "filler").unlink()
     dump(tracer, 3)
@@ -68,19 +86,49 @@ def test_a_full_disk_costs_dumps_and_nothing_else(lab):
 
 def test_under_sudo_dumps_and_metrics_can_go_to_system_folders(lab):
     puppet = lab.puppet()
-    tracer = lab.tracer("-p", puppet.pid, *KEEP_TWO, "-o", "state/shop.tbpf", "-o", "shop.prom", outputs=False,
-                        env={"SUDO_UID": str(NOBODY)})
+    tracer = lab.tracer(
+        "-p",
+        puppet.pid,
+        *KEEP_TWO,
+        "-o",
+        "state/shop.tbpf",
+        "-o",
+        "shop.prom",
+        outputs=False,
+        env={"SUDO_UID": str(NOBODY)},
+    )
     dump(tracer, 1)
     tracer.stop()
-    assert [(lab.folder / name).stat().st_uid for name in ("state/shop.1.tbpf", "shop.prom")] == [0, 0]
+    assert [(lab.folder / name).stat().st_uid for name in ("state/shop.1.tbpf", "shop.prom")] == [
+        0,
+        0,
+    ]
 
 
 @pytest.mark.parametrize("limit", ["50ms", "p99"])
 def test_the_log_line_has_the_arguments_and_the_first_cause(lab, limit):
     demo = shutil.copy(BUILD / "demo", lab.folder)
-    tracer = lab.tracer("--why", "--flight", "1s", "--trigger", f"request>{limit}", "--keep", "9", "-o", "t.tbpf",
-                        "--", demo, "--fault", "stall", outputs=False)
-    line = (rf"^Dump \d+, trigger request>{limit}: request took \S+ ms in pid \d+, tid \d+\. Arguments: id=307\. "
-            r"First cause: \S+ ms in thumbnail > load, blocked")
+    tracer = lab.tracer(
+        "--why",
+        "--flight",
+        "1s",
+        "--trigger",
+        f"request>{limit}",
+        "--keep",
+        "9",
+        "-o",
+        "t.tbpf",
+        "--",
+        demo,
+        "--fault",
+        "stall",
+        outputs=False,
+    )
+    line = (
+        rf"^Dump \d+, trigger request>{limit}: request took \S+ ms in pid \d+, tid \d+\. Arguments: id=307\. "
+        r"First cause: \S+ ms in thumbnail > load, blocked"
+    )
     tracer.wait_for(line)
-    assert bool(re.search("^Learned request>p99: .* for request", tracer.messages, re.MULTILINE)) == (limit == "p99")
+    assert bool(
+        re.search("^Learned request>p99: .* for request", tracer.messages, re.MULTILINE)
+    ) == (limit == "p99")

@@ -1,4 +1,5 @@
 """-o FILE.prom, judged by Prometheus's own programs."""
+
 import json
 import os
 import signal
@@ -26,7 +27,10 @@ def check_with_promtool(lab, path):
 
 
 def two_free_addresses():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as other,
+    ):
         return [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]
 
 
@@ -34,7 +38,9 @@ def two_free_addresses():
 def test_the_file_follows_a_live_trace(lab):
     path = lab.folder / "shop.prom"
     puppet, tracer = lab.attach("-o", path, *OFTEN, "--by", "process,le", "-o", "t.tbpf")
-    puppet.do("spans 101", "controls 1", f"begin 0 {ODD_NAME}", "end", "begin 0 open", "argument 7 le")
+    puppet.do(
+        "spans 101", "controls 1", f"begin 0 {ODD_NAME}", "end", "begin 0 open", "argument 7 le"
+    )
     with path.open() as held:
         before = Metrics(held.read())
         during = await_metrics(path, lambda now: now.spans(ODD_NAME) and now.sum("open_spans") == 1)
@@ -50,12 +56,18 @@ def test_the_file_follows_a_live_trace(lab):
     after = Metrics(path.read_text())
     assert after.spans("open", arg_le="7") == 1 and after.sum("open_spans") == 0
     assert after.sum("events_total") == tracer.stats["events"]
-    assert all(after.samples[key] >= value for old in (before, during) for key, value in old.samples.items()
-               if key[0].endswith(("_total", "_bucket", "_sum", "_count")))
+    assert all(
+        after.samples[key] >= value
+        for old in (before, during)
+        for key, value in old.samples.items()
+        if key[0].endswith(("_total", "_bucket", "_sum", "_count"))
+    )
     assert sorted(file.name for file in lab.folder.glob("*prom*")) == ["shop.prom"]
     assert lab.run(TRACEBPF, "report", "t.tbpf", "-o", "saved.prom").returncode == 0
     saved = Metrics((lab.folder / "saved.prom").read_text())
-    assert saved.sum("span_duration_seconds_sum") == pytest.approx(after.sum("span_duration_seconds_sum"))
+    assert saved.sum("span_duration_seconds_sum") == pytest.approx(
+        after.sum("span_duration_seconds_sum")
+    )
     check_with_promtool(lab, lab.folder / "saved.prom")
 
 
@@ -65,22 +77,47 @@ def test_losses_are_counted(lab):
     tracer.freeze()
     puppet.do("spans 1000")
     tracer.send(signal.SIGCONT)
-    metrics = await_metrics(path, lambda now: now.sum("events_total") + now.sum("events_lost_total") == 4000)
+    metrics = await_metrics(
+        path, lambda now: now.sum("events_total") + now.sum("events_lost_total") == 4000
+    )
     assert metrics.sum("events_lost_total") == tracer.stop().stats["lost"] > 0
 
 
 def test_two_tracers_reach_prometheus_through_one_node_exporter(lab):
     exporter, server = two_free_addresses()
-    (lab.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
-        {"job_name": "node", "scrape_interval": "200ms", "static_configs": [{"targets": [exporter]}]}]}))
+    (lab.folder / "prometheus.yml").write_text(
+        json.dumps(
+            {
+                "scrape_configs": [
+                    {
+                        "job_name": "node",
+                        "scrape_interval": "200ms",
+                        "static_configs": [{"targets": [exporter]}],
+                    }
+                ]
+            }
+        )
+    )
     (lab.folder / "collected").mkdir(0o755)
     with (lab.folder / "log").open("w") as log:
-        lab.start(PROGRAMS / "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
-                  f"--web.listen-address={server}", stderr=log)
+        lab.start(
+            PROGRAMS / "prometheus",
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address={server}",
+            stderr=log,
+        )
         with (PROGRAMS / "prometheus-node-exporter").open("rb") as program:
-            lab.start(f"/proc/self/fd/{program.fileno()}", "--collector.disable-defaults", "--collector.textfile",
-                      "--collector.textfile.directory=collected", f"--web.listen-address={exporter}",
-                      stderr=log, user=NOBODY, pass_fds=[program.fileno()])
+            lab.start(
+                f"/proc/self/fd/{program.fileno()}",
+                "--collector.disable-defaults",
+                "--collector.textfile",
+                "--collector.textfile.directory=collected",
+                f"--web.listen-address={exporter}",
+                stderr=log,
+                user=NOBODY,
+                pass_fds=[program.fileno()],
+            )
     for name, spans in ("shop", 3), ("cart", 5):
         puppet = lab.puppet()
         lab.tracer("-p", puppet.pid, "-o", f"collected/{name}.prom", *OFTEN, outputs=False)
@@ -89,16 +126,29 @@ def test_two_tracers_reach_prometheus_through_one_node_exporter(lab):
     def ask(query, label):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(f"http://{server}/api/v1/query?{urllib.parse.urlencode({'query': query})}") as answer:
-                return {one["metric"].get(label): float(one["value"][1]) for one in json.load(answer)["data"]["result"]}
+            with direct.open(
+                f"http://{server}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
+            ) as answer:
+                return {
+                    one["metric"].get(label): float(one["value"][1])
+                    for one in json.load(answer)["data"]["result"]
+                }
         except OSError:  # It has yet to listen.
             return {}
 
     count = "tracebpf_span_duration_seconds_count"
-    wait_until(lambda: ask(f"sum by (name) ({count})", "name").get("timed") == 2, "Prometheus has all spans")
+    wait_until(
+        lambda: ask(f"sum by (name) ({count})", "name").get("timed") == 2,
+        "Prometheus has all spans",
+    )
     assert ask(f'{count}{{name="work"}}', "tracer") == {"shop": 3, "cart": 5}
     assert ask(f"sum by (name) ({count})", "name")[ODD_NAME] == 2
-    median = 'histogram_quantile(0.5, sum by (le) (tracebpf_span_duration_seconds_bucket{name="timed"}))'
+    median = (
+        'histogram_quantile(0.5, sum by (le) (tracebpf_span_duration_seconds_bucket{name="timed"}))'
+    )
     assert ask(median, "name")[None] > 0.025
     assert ask("node_textfile_scrape_error", "job") == {"node": 0}
-    assert not list(lab.folder.glob("trace.*")) and "error gathering" not in Path(lab.folder / "log").read_text()
+    assert (
+        not list(lab.folder.glob("trace.*"))
+        and "error gathering" not in Path(lab.folder / "log").read_text()
+    )

@@ -1,4 +1,5 @@
 """--name, --cgroup and --unit: a service is traced through restarts, upgrades and moves."""
+
 import json
 import os
 import re
@@ -56,13 +57,16 @@ def test_a_unit_is_followed_through_restarts_and_upgrades(lab, cgroups):
     tracer.wait_for(r"(?s)has been replaced.*sites? for all processes")
     expected[serve(lab, *cgroups.prefix(unit), program, spans=11)] = 11
     tracer.wait_for("no target maps .* any more")
-    wait_until(lambda: f"{program} (deleted)" not in open_files(tracer.pid), "the old file is let go")
+    wait_until(
+        lambda: f"{program} (deleted)" not in open_files(tracer.pid), "the old file is let go"
+    )
     deploy(lab, program)
     tracer.wait_for(r"(?s)(has been replaced.*sites? for all processes.*){2}")
     expected[serve(lab, *cgroups.prefix(unit), program, spans=13)] = 13
     trace = tracer.stop().trace
     assert {pid: trace.paths(pid) for pid in trace.names("process_name")} == {
-        pid: work(spans) for pid, spans in expected.items()}
+        pid: work(spans) for pid, spans in expected.items()
+    }
     assert tracer.stats["blind"] == tracer.stats["lost"] == 0
 
 
@@ -89,39 +93,60 @@ def test_a_process_is_traced_while_it_is_in_the_cgroup(lab, cgroups):
 @pytest.mark.kernel
 def test_moves_under_a_flood_leave_a_whole_trace(lab, cgroups):
     puppet = lab.puppet(*cgroups.prefix("in"), lab.program("puppet"))
-    tracer = lab.tracer("--cgroup", f"{cgroups.root}/in", "--stacks", "-o", "stats:run1.stats", outputs=False)
+    tracer = lab.tracer(
+        "--cgroup", f"{cgroups.root}/in", "--stacks", "-o", "stats:run1.stats", outputs=False
+    )
     puppet.do("flood 2")
     for place in ["out", "in"] * 5:
         before = puppet.do("flooded").result
-        wait_until(lambda before=before: puppet.do("flooded").result > before + 50, "it has fired some")
+        wait_until(
+            lambda before=before: puppet.do("flooded").result > before + 50, "it has fired some"
+        )
         cgroups.move(puppet.pid, place)
     puppet.do("ebb")
     stats = tracer.stop().stats
-    assert stats["events"] > 5 * 50 and (stats["capped"], stats["lost"], stats["blind"]) == (0, 0, 0)
+    assert stats["events"] > 5 * 50 and (stats["capped"], stats["lost"], stats["blind"]) == (
+        0,
+        0,
+        0,
+    )
 
 
 @pytest.mark.parametrize("skipped", [pytest.param("", marks=pytest.mark.kernel), "exec-hook"])
 def test_processes_are_chosen_by_name(lab, cgroups, skipped):
     """All are one file, so that only their names tell them apart."""
+
     def named(name):
         os.link(lab.program("puppet"), lab.folder / f"{cgroups.tag}{name}")
         return lab.folder / f"{cgroups.tag}{name}"
 
     shop, other = named("-shop1"), named("-other")
     first = lab.puppet(shop)
-    tracer = lab.tracer("--name", f"{cgroups.tag}-sh?p[0-9]", "--name", f"{cgroups.tag}-with-a-long-name",
-                        env={"TRACEBPF_NO_FEATURES": skipped})
+    tracer = lab.tracer(
+        "--name",
+        f"{cgroups.tag}-sh?p[0-9]",
+        "--name",
+        f"{cgroups.tag}-with-a-long-name",
+        env={"TRACEBPF_NO_FEATURES": skipped},
+    )
     first.do("spans 1", "rename 0 new title", "spans 1")
     child = first.do("fork", "spans 3").pid
     first.do(f"exec 0 {other}", "spans 100", "exit 0")
     late = lab.puppet(other)
     late.do("spans 100", f"rename 0 {cgroups.tag}-shop2", "spans 5")
-    expected = {first.pid: 2, child: 3, late.pid: 5, serve(lab, shop, spans=7): 7,
-                serve(lab, named("-with-a-long-name"), spans=11): 11}
+    expected = {
+        first.pid: 2,
+        child: 3,
+        late.pid: 5,
+        serve(lab, shop, spans=7): 7,
+        serve(lab, named("-with-a-long-name"), spans=11): 11,
+    }
     serve(lab, named("-with-a-long-tail"), spans=100)
     serve(lab, named("-shop12"), spans=100)
     trace = tracer.stop().whole(4 * sum(expected.values()))
-    assert {pid: trace.paths(pid) for pid in expected} == {pid: work(spans) for pid, spans in expected.items()}
+    assert {pid: trace.paths(pid) for pid in expected} == {
+        pid: work(spans) for pid, spans in expected.items()
+    }
 
 
 @pytest.mark.host
@@ -136,9 +161,12 @@ def test_follow_adds_descendants_of_any_name(lab, cgroups):
 @pytest.mark.host
 def test_each_process_names_its_service_or_container(lab, cgroups):
     unit, container = cgroups.unit("shop"), f"docker-{'3f2a1b9c0d12' + 'e' * 52}.scope"
-    puppets = [lab.puppet(*cgroups.prefix(path), lab.program("puppet")) for path in (unit, container)]
-    tracer = lab.tracer("--unit", unit, "--cgroup", f"{cgroups.root}/docker-3f2a*", "--flight", "1m",
-                        "-o", "t.tbpf")
+    puppets = [
+        lab.puppet(*cgroups.prefix(path), lab.program("puppet")) for path in (unit, container)
+    ]
+    tracer = lab.tracer(
+        "--unit", unit, "--cgroup", f"{cgroups.root}/docker-3f2a*", "--flight", "1m", "-o", "t.tbpf"
+    )
     top = lab.start(TRACEBPF, "top", "--cgroup", cgroups.root, "--by", "process", stderr=-1)
     top = lab.follow(top, lab.folder / "top")
     for puppet in puppets:
@@ -150,7 +178,11 @@ def test_each_process_names_its_service_or_container(lab, cgroups):
     table = top.stop().process.stdout.read().decode()
     assert all(f"{puppet.pid} {title}" in table for puppet, title in zip(puppets, titles))
     chosen = lab.run(TRACEBPF, "report", "t.1.tbpf", "--where", "cgroup=*.scope", "-o", "-")
-    assert Trace(chosen.stdout.encode()).paths() == Trace(chosen.stdout.encode()).paths(puppets[1].pid) == work(2)
+    assert (
+        Trace(chosen.stdout.encode()).paths()
+        == Trace(chosen.stdout.encode()).paths(puppets[1].pid)
+        == work(2)
+    )
 
 
 @pytest.mark.host
@@ -172,7 +204,9 @@ def test_a_path_in_a_version_1_hierarchy_means_that_one(lab, cgroups):
 
 @pytest.mark.host
 def test_paths_are_those_of_the_tracers_cgroup_namespace(lab, cgroups):
-    puppets = [lab.puppet(*cgroups.prefix(path), lab.program("puppet")) for path in ("box/shop", "shop")]
+    puppets = [
+        lab.puppet(*cgroups.prefix(path), lab.program("puppet")) for path in ("box/shop", "shop")
+    ]
     tracer = lab.tracer("--cgroup", "/shop", prefix=[*cgroups.prefix("box"), "unshare", "--cgroup"])
     for puppet, spans in zip(puppets, (3, 100)):
         puppet.do(f"spans {spans}")
@@ -194,8 +228,17 @@ def test_what_is_not_there_is_awaited_and_the_nearest_named(lab, cgroups):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(lab.folder / "notify"))
         manager.settimeout(TIMEOUT)
-        tracer = lab.tracer("--unit", cgroups.unit("shpo"), "--cgroup", f"{cgroups.root}/{unit}x", "--name",
-                            cgroups.tag + "x", "--unit", unit, env={"NOTIFY_SOCKET": str(lab.folder / "notify")})
+        tracer = lab.tracer(
+            "--unit",
+            cgroups.unit("shpo"),
+            "--cgroup",
+            f"{cgroups.root}/{unit}x",
+            "--name",
+            cgroups.tag + "x",
+            "--unit",
+            unit,
+            env={"NOTIFY_SOCKET": str(lab.folder / "notify")},
+        )
         assert manager.recv(64) == b"READY=1"
     nearest = re.findall(r"the nearest are ([^,;]*).*; waiting for it", tracer.stop().messages)
     assert nearest == [unit, f"{cgroups.root}/{unit}", cgroups.tag]

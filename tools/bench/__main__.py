@@ -9,7 +9,7 @@ from pathlib import Path
 from . import machine
 from .child import Failure
 from .groups import fast, flood, markers, memory, postgres, reports, scale, sched, startup
-from .groups import watching, why
+from .groups import saturation, soak, watching, why
 from .settings import Settings
 from .table import Row, render
 
@@ -26,6 +26,9 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "flight": watching.measure_flight,
     "top": watching.measure_top,
     "postgres": postgres.measure,
+    "saturation": saturation.measure,
+    "idle": soak.measure_idle,
+    "soak": soak.measure,
 }
 
 

@@ -4,7 +4,7 @@ BENCH := $(BUILD)/bench
 BENCH_SOURCES := tools/bench/programs
 BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h) $(HEADER)
 BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many_markers crowd \
-	service queries switches paced worker steps server spinner empty_hooks)
+	service queries switches paced worker steps server spinner empty_hooks ring_lock interleaved shop)
 # Not CFLAGS: the targets are stated for plain -O2.
 BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
 
@@ -19,7 +19,7 @@ bench-programs: $(BENCH_WORKLOADS) $(BENCH)/uftrace_service $(BENCH)/sizes.o $(B
 
 $(BENCH)/lttng_loop: BENCH_EXTRA := -llttng-ust -ldl
 $(BENCH)/uftrace_loop: BENCH_EXTRA := -pg
-$(BENCH)/empty_hooks: BENCH_EXTRA := -lbpf
+$(BENCH)/empty_hooks $(BENCH)/ring_lock: BENCH_EXTRA := -lbpf
 # So that two loops do not differ by where they happen to lie in a cache line.
 $(BENCH)/loop: BENCH_EXTRA := -falign-loops=64
 

@@ -84,6 +84,13 @@ class Child:
             if left < 0 or not self._read(left):
                 raise self.failure(f"never printed {prefix!r}")
 
+    def idle(self, seconds: float) -> None:
+        """Lets that time pass, and takes in its output meanwhile."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if not self._read(left):
+                raise self.failure("exited early")
+
     def send_line(self) -> None:
         self._input.write(b"\n")
 

@@ -34,11 +34,14 @@ _tracebpf_value() {
     *FORMAT*) _tracebpf_output ;;
     FILE | TRACE=*) _filedir ;;
     COLUMN) _tracebpf_offer 'rate total self p50 p99 max lost name' ;;
-    KEY*) _tracebpf_offer 'name parent process text thread' "${cur%"${cur##*,}"}" ;;
+    KEY*) _tracebpf_offer 'cgroup name parent process text thread' "${cur%"${cur##*,}"}" ;;
     [a-z]*) _tracebpf_offer "${value//[],|]/ }" "${cur%"${cur##*,}"}" ;;
     esac
     case $prev in
     --user) _tracebpf_offer "$(compgen -u)" ;;
+    --name) _pnames ;;
+    --unit) _tracebpf_offer "$(systemctl list-units --plain --no-legend 2>/dev/null | cut -d ' ' -f 1)" ;;
+    --cgroup) _filedir -d ;;
     --preset) _tracebpf_offer '@PRESETS@' && _filedir spans ;;
     esac
     return 0

@@ -18,7 +18,7 @@ export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/n
 stage() {
     MAKEFLAGS='' make -s install BUILD="$build" DESTDIR="$tree" PREFIX=/usr BINDIR=/usr/bin \
         LIBDIR="$libdir" INCLUDEDIR=/usr/include DATADIR=/usr/share MANDIR=/usr/share/man \
-        ZSHDIR=/usr/share/zsh/vendor-completions >/dev/null
+        ZSHDIR=/usr/share/zsh/vendor-completions UNITDIR=/usr/lib/systemd/system >/dev/null
     mapfile -t binaries < <(find "$tree/usr/bin" "$tree$libdir" -maxdepth 1 -type f)
     strip --strip-unneeded --remove-section=.comment "${binaries[@]}"
     gzip -9n "$tree/usr/share/man/man1/tracebpf.1"

@@ -15,7 +15,7 @@ presets=(loader/probes/presets/*.spans)
 
 check_folders() {
     local name
-    for name in PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR; do
+    for name in PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR; do
         if [[ ${!name}/ != /* ]]; then
             echo "$name is '${!name}'; give an absolute path, with \$HOME in place of ~" >&2
             exit 2
@@ -118,6 +118,11 @@ put_help() {
     done
 }
 
+put_unit() {
+    put_filled "$UNITDIR/tracebpf@.service" "$here/tracebpf@.service.in" "BINDIR=$BINDIR"
+    put 644 "$here/example.conf" "$DATADIR/tracebpf/example.conf"
+}
+
 remove_own_folders() {
     local folder
     for folder in "$INCLUDEDIR/tracebpf" "$own_libdir" "$cmake_dir" "$doc_dir"{/docs,} \
@@ -133,6 +138,7 @@ put_libraries
 put_headers
 put_build_system_files
 put_help
+put_unit
 [ "$action" = install ] || remove_own_folders
 trap - EXIT
 if [ -z "$DESTDIR" ] && [ "$EUID" = 0 ]; then

@@ -9,9 +9,10 @@ INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 # Through the environment, a path needs no quoting.
-FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR
+FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR
 $(foreach name,$(FOLDERS),$(eval install uninstall: export $(name) := $$($(name))))
 
 VERSION := $(shell sed -n 's/.* VERSION "\(.*\)"/\1/p' lib/base/version.h)

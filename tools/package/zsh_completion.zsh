@@ -17,11 +17,13 @@ _tracebpf_preset() {
 _tracebpf_action() {
   case "$1 $2" in
     --user\ *) REPLY=_users ;;
+    --name\ *) REPLY=_process_names ;;
+    --cgroup\ *) REPLY=_directories ;;
     --preset\ *) REPLY=_tracebpf_preset ;;
     *\ PID*) REPLY='_sequence _pids' ;;
     *FORMAT*) REPLY=_tracebpf_output ;;
     *\ (FILE|TRACE=*)) REPLY=_files ;;
-    --by\ *) REPLY='_sequence compadd - name parent process text thread' ;;
+    --by\ *) REPLY='_sequence compadd - cgroup name parent process text thread' ;;
     *\ COLUMN) REPLY='(rate total self p50 p99 max lost name)' ;;
     *\ [a-z]*,*) REPLY="_sequence compadd - ${2//,/ }" ;;
     *\ [a-z]*) REPLY="(${2//\|/ })" ;;

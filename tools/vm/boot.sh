@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: GUEST_SECONDS=LIMIT boot.sh ARCHITECTURE KERNEL INITRAMFS EVIDENCE
+# Usage: GUEST_SECONDS=LIMIT [GUEST_CPUS=2] boot.sh ARCHITECTURE KERNEL INITRAMFS EVIDENCE
 # Runs one guest until it powers off. Its console is standard output, and what it writes to its
 # virtio port goes to the file EVIDENCE.
 set -euo pipefail
@@ -24,7 +24,7 @@ esac
 version=$("${machine[0]}" --version | grep -oP -m 1 'version \K[\d.]+')
 if dpkg --compare-versions "$version" ge 8.1; then threads=multi; else threads=single; fi
 
-timeout "$GUEST_SECONDS" "${machine[@]}" -accel "tcg,thread=$threads" -smp 2 -m 2048 \
+timeout "$GUEST_SECONDS" "${machine[@]}" -accel "tcg,thread=$threads" -smp "${GUEST_CPUS:-2}" -m 2048 \
     -nic none -no-reboot -display none -monitor none -serial stdio \
     -device virtio-serial-pci -chardev "file,id=evidence,path=$evidence" \
     -device virtserialport,chardev=evidence -kernel "$kernel" -initrd "$initramfs" \

@@ -1,23 +1,27 @@
 #!/bin/busybox sh
 # shellcheck shell=sh
 # The first process of a guest: runs the tests, hands over what is judged outside, and powers off.
-/bin/busybox mkdir /applets /evidence
-/bin/busybox --install -s /applets
 export PATH=/usr/bin:/bin:/applets CI=true TRACEBPF_BUILD=/build TRACEBPF_TEST_EVIDENCE=/evidence
 # Emulation is some fifty times slower than a real machine.
 export TRACEBPF_TEST_TIMEOUT=180 TRACEBPF_TEST_CYCLES=10 TRACEBPF_TEST_CLOCK_SLACK=100000
 
-chmod 755 /
-mount -t proc none /proc
-mount -t sysfs none /sys
-mount -t cgroup2 none /sys/fs/cgroup
-mount -t devtmpfs none /dev
-mkdir /dev/pts
-mount -t devpts none /dev/pts
-mount -t tmpfs none /tmp
-for module in /modules/*; do
-    insmod "$module"
-done
+if [ $$ = 1 ]; then
+    /bin/busybox mkdir /applets /evidence
+    /bin/busybox --install -s /applets
+    chmod 755 /
+    mount -t proc none /proc
+    mount -t sysfs none /sys
+    mount -t cgroup2 none /sys/fs/cgroup
+    mount -t devtmpfs none /dev
+    mkdir /dev/pts
+    mount -t devpts none /dev/pts
+    mount -t tmpfs none /tmp
+    for module in /modules/*; do
+        insmod "$module"
+    done
+    # That unit runs this script again.
+    [ ! -e /etc/systemd/system/tests.service ] || exec /lib/systemd/systemd --unit=tests.service
+fi
 
 echo
 uname -rvm

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: MARKS=EXPRESSION GUEST_SECONDS=LIMIT run.sh BUILD GUEST...
 # Runs the end-to-end tests that have these marks in each guest, such as bookworm-amd64, whose parts
-# tools/vm/vm.mk has made. PYTEST_ARGS is passed on.
+# tools/vm/vm.mk has made. PYTEST_ARGS is passed on. GUEST_EXTRA may name a further part of the
+# initramfs.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -17,6 +18,7 @@ test_guest() {
     rm -rf "$run"
     mkdir -p "$run/evidence"
     cp "$work/system-$architecture.cpio" "$run/initramfs"
+    [ -z "${GUEST_EXTRA:-}" ] || cat "$GUEST_EXTRA" >>"$run/initramfs"
     "$here/image.sh" "$programs" "$kernel" "$run/root" >>"$run/initramfs"
     "$here/boot.sh" "$architecture" "$(find "$kernel" -name 'vmlinuz*' -type f)" "$run/initramfs" \
         "$run/evidence.tar"

@@ -1,6 +1,6 @@
 # The end-to-end tests on Debian's kernels, in QEMU. See docs/kernels.md.
 
-.PHONY: test-kernels guests arm64-programs
+.PHONY: test-kernels test-many-cpus test-systemd guests arm64-programs
 
 VM := $(BUILD)/vm
 # Each is a suite, which stands for its cloud kernel, and an architecture. The slowest come first.
@@ -20,6 +20,19 @@ test-kernels:
 	@$(MAKE) -s -j$$(nproc) guests
 	MARKS='$(GUEST_MARKS)' tools/vm/run.sh $(BUILD) $(GUESTS)
 
+test-many-cpus:
+	@$(MAKE) test-kernels GUESTS=testing-amd64 CLANGS= GUEST_MARKS=many_cpus GUEST_CPUS=8
+
+# The oldest and the newest kernel, which differ in the capabilities that they want.
+test-systemd: all $(VM)/system-systemd
+	rm -rf $(VM)/with-systemd
+	cp -a $(VM)/system-systemd $(VM)/with-systemd
+	@$(MAKE) -s install DESTDIR=$(abspath $(VM))/with-systemd PREFIX=/usr DATADIR=/opt
+	install -D -m 644 -t $(VM)/with-systemd/etc/systemd/system tools/vm/tests.service
+	tools/vm/system.sh $(VM)/with-systemd >$(VM)/with-systemd.cpio
+	@$(MAKE) test-kernels GUESTS='testing-amd64 bookworm-amd64' CLANGS= GUEST_MARKS=systemd \
+		GUEST_EXTRA=$(abspath $(VM))/with-systemd.cpio
+
 guests: all test-programs $(GUESTS:%=$(VM)/kernel-%) $(VM)/system-amd64.cpio \
 	$(CLANGS:%=$(BUILD)/clangs/%) \
 	$(if $(filter %-arm64,$(GUESTS)),arm64-programs $(VM)/system-arm64.cpio)
@@ -31,6 +44,9 @@ $(VM)/kernel-%:
 .PRECIOUS: $(VM)/system-%
 $(VM)/system-amd64 $(VM)/system-arm64: $(VM)/system-%:
 	tools/vm/debian.sh system own $* $@ $(GUEST_PACKAGES)
+
+$(VM)/system-systemd:
+	tools/vm/debian.sh system own amd64 $@ systemd
 
 $(VM)/system-%.cpio: $(VM)/system-% tools/vm/system.sh
 	tools/vm/system.sh $< >$@
