@@ -168,8 +168,14 @@ static __always_inline struct traced_thread *traced_thread_at(struct marker_reco
     if (head->time > shared.until)
         return NULL;
     thread = bpf_map_lookup_elem(&threads, &key);
-    if (!thread || thread->exec_id != exec_id_of(task) || (settings.selectors && thread->has_left))
+    if (!thread || thread->exec_id != exec_id_of(task) ||
+        (settings.selectors && thread->has_left)) {
+        if (settings.selectors)
+            prepare_to_admit(task);
         thread = admit_thread(task, cookie_bits);
+        if (settings.selectors && thread && !confirm_admitted(thread, task))
+            return NULL;
+    }
     if (!thread)
         return NULL;
     if (thread->epoch != shared.epoch)

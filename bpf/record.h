@@ -158,8 +158,7 @@ struct traced_thread {
     __u32 epoch;
     __u32 exec_id;
     __u32 sent;
-    __u32 has_left;  /* its exit has been sent, as its process no longer matches a selector */
-    __u64 marked_at; /* the time of its last marker */
+    __u64 marked_at;        /* the time of its last marker */
     __u32 cost, exact_cost; /* of a marker; the first follows the second in steps */
     struct {
         __u64 since, cpu_time, overhead;
@@ -168,6 +167,7 @@ struct traced_thread {
     __u8 generation; /* of the links whose probe hits it records; see usdt.bpf.c */
     __u8 stale;      /* the loader needs `record` before the next marker */
     __u8 wide;
+    __u32 has_left; /* its exit has been sent, as its process no longer matches a selector */
 };
 
 struct traced_process {

@@ -30,14 +30,24 @@ struct {
 } globs SEC(".maps");
 
 struct glob_reader {
-    const struct glob_automaton *globs;
+    __u32 subject;
     const char *string;
     struct glob_match match;
 };
 
-static __noinline void feed_byte(struct glob_reader *reader, __u64 byte)
+/* Global, so that the verifier goes through it once, and not in every loop that it is in. */
+__noinline int advance_match(struct glob_match *match, __u32 subject, __u64 byte)
 {
-    glob_feed(reader->globs, &reader->match, byte);
+    const struct glob_automaton *automaton = bpf_map_lookup_elem(&globs, &subject);
+
+    if (automaton && match)
+        glob_feed(automaton, match, byte);
+    return 0;
+}
+
+static __always_inline void feed_byte(struct glob_reader *reader, __u64 byte)
+{
+    advance_match(&reader->match, reader->subject, byte);
 }
 
 static long feed_next(__u32 at, struct glob_reader *reader)
@@ -59,8 +69,10 @@ static __always_inline void feed_string(struct glob_reader *reader, const char *
 
 static __always_inline bool open_globs(struct glob_reader *reader, __u32 subject)
 {
-    reader->globs = bpf_map_lookup_elem(&globs, &subject);
-    return reader->globs && reader->globs->states;
+    reader->subject = subject;
+
+    const struct glob_automaton *automaton = bpf_map_lookup_elem(&globs, &reader->subject);
+    return automaton && automaton->states;
 }
 
 /* The kernel cuts a name at 15 bytes. If those start the executable's name, that is all of it. */

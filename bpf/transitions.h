@@ -228,29 +228,39 @@ static __always_inline struct traced_process *select_late(struct task_struct *ta
     return bpf_map_lookup_elem(&processes, &pid);
 }
 
-/* For a thread's first marker, or its first since an exec or since its process left the targets. */
+/* For a thread's first marker, or its first since an exec. */
 static __noinline struct traced_thread *admit_thread(struct task_struct *task, __u64 cookie_bits)
 {
     __u32 pid = visible_pid(task);
     struct traced_process *process = current_process(pid);
     __u64 key = (__u64)task;
-    struct traced_thread *thread =
-        process || settings.selectors ? bpf_map_lookup_elem(&threads, &key) : NULL;
+    struct traced_thread *thread = process ? bpf_map_lookup_elem(&threads, &key) : NULL;
 
-    if (settings.selectors && thread && thread->has_left) {
+    return thread && !thread->record.is_unmarked ? thread
+                                                 : add_thread(task, process, pid, cookie_bits);
+}
+
+/* With selectors, these two go before and after that. Inside it, they would not fit the stack. */
+static __noinline void prepare_to_admit(struct task_struct *task)
+{
+    __u32 pid = visible_pid(task);
+    __u64 key = (__u64)task;
+    const struct traced_thread *thread = bpf_map_lookup_elem(&threads, &key);
+
+    if (thread && thread->has_left)
         end_thread(task, 0, true);
-        thread = NULL;
-    }
-    if (settings.selectors && !process)
-        process = select_late(task, pid);
-    if (thread && process && !thread->record.is_unmarked)
-        return thread;
-    thread = add_thread(task, process, pid, cookie_bits);
-    if (!settings.selectors || !thread || bpf_map_lookup_elem(&processes, &pid))
-        return thread;
-    /* Its process has left in the meantime. */
+    if (!bpf_map_lookup_elem(&processes, &pid))
+        select_late(task, pid);
+}
+
+/* Returns false if the thread's process has left in the meantime. */
+static __noinline bool confirm_admitted(const struct traced_thread *thread,
+                                        struct task_struct *task)
+{
+    if (bpf_map_lookup_elem(&processes, &thread->record.pid))
+        return true;
     leave_thread(task);
-    return NULL;
+    return false;
 }
 
 #endif

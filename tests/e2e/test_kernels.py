@@ -25,11 +25,11 @@ NO_HOOKS = {"TRACEBPF_NO_FEATURES": "exit-hook,exec-hook"}
 
 @pytest.mark.kernel
 def test_no_program_that_can_be_preempted_uses_anything_per_cpu(lab):
-    tracer = lab.tracer("--fast=force", *EVERY_PROGRAM, "--", lab.program("own_probes"))
+    tracer = lab.tracer("--fast=force", *EVERY_PROGRAM, "--name", lab.folder.name)
     programs = programs_of(tracer.pid)
     private = {one.name for one in programs if PRIVATE_STACK in one.machine_code}
     per_cpu = {one.name for one in programs if one.map_types & PER_CPU_MAPS}
-    assert {"on_marker", "on_usdt", "on_setup", "on_exec"} <= {one.name for one in programs}
+    assert {"on_marker", "on_usdt", "on_setup", "on_exec", "on_rename"} <= {one.name for one in programs}
     assert (private | per_cpu) - MAY_BE_PER_CPU == set()
     # The hook that rightly has both shows that we can still see them.
     assert "on_switch" in per_cpu
@@ -199,7 +199,8 @@ def test_a_kernel_is_judged_by_its_features_and_not_by_its_version(lab):
 @pytest.mark.parametrize("binary", sorted(BUILD.glob("clangs/*")), ids=lambda path: path.name)
 @pytest.mark.parametrize("option", ["--fast", "--memory"])
 def test_the_object_from_another_clang_loads(lab, binary, option):
-    puppet, tracer = lab.launch(option, *EVERY_PROGRAM, binary=binary)
+    puppet = lab.puppet()
+    target = ["--name", "puppet"] if option == "--fast" else ["-f", "-p", puppet.pid]
+    tracer = lab.tracer(option, *EVERY_PROGRAM, *target, binary=binary)
     puppet.do("spans 3")
-    puppet.finish()
-    assert tracer.wait().table["step"]["count"] == 3
+    assert tracer.stop().table["step"]["count"] == 3

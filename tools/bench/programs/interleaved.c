@@ -1,6 +1,7 @@
 /*
- * Usage: interleaved REQUESTS. 64 threads each serve so many, and give up the CPU after each marker.
- * So the ring's records alternate among threads, as they do on a machine with that many CPUs.
+ * Usage: interleaved REQUESTS. 64 threads each serve so many, and give up the CPU after each
+ * marker. So the ring's records alternate among threads, as they do on a machine with that many
+ * CPUs.
  */
 #include "workload.h"
 
