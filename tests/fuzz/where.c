@@ -1,8 +1,30 @@
-/* Any bytes as a condition of --where: it is refused at a column, or can be asked of a span. */
+/*
+ * Any bytes as a condition of --where: it is refused at a column, or can be asked of a span. The
+ * same bytes are tried as a trigger and as each selector.
+ */
+#include "lib/flight/thresholds.h"
 #include "lib/model/query.h"
+#include "loader/attach/selectors.h"
+#include "loader/os/log.h"
 #include "tests/unit/support/checks.h"
 
 #include <stdlib.h>
+
+static void drop_message(UNUSED void *context, UNUSED const char *text)
+{
+}
+
+static void try_as_others(const char *source)
+{
+    struct selectors *selectors = calloc(1, sizeof *selectors);
+    struct trigger trigger;
+
+    if (!trigger_parse(&trigger, source))
+        REQUIRE(trigger_least_spans(&trigger) > 0);
+    log_set_writer((struct log_writer){drop_message, NULL});
+    selectors_add(selectors, strlen(source) % (SELECT_UNIT + 1), source);
+    selectors_free(selectors);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -22,6 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             conditions.list->relation <= RELATION_DIFFERS)
             REQUIRE(holds == (conditions.list->relation == RELATION_MATCHES));
     }
+    try_as_others(source);
     free(source);
     return 0;
 }

@@ -244,9 +244,42 @@ TEST(a_thread_first_described_after_its_process_has_exited_adds_no_process)
     assert_int_equal(trace.totals.threads, 2);
 }
 
+static void keep_location(void *location, const struct span *span)
+{
+    *(struct text *)location = span->location;
+}
+
+TEST(upgrades_never_use_up_sites)
+{
+    static const struct sink_ops ops = {.span = keep_location};
+    struct text location = {0};
+    struct totals totals = {.start = START};
+    struct sinks sinks = {1, {{&ops, &location}}};
+    struct builder *builder = builder_new(&(struct filter){0}, &sinks, &totals);
+    struct event begin = EVENT(EVENT_BEGIN, 1, START + 1, .begin.edge.name = TEXT("a"),
+                               .place = {TEXT("main.c:1"), .site = 1});
+
+    builder_add(builder, &EVENT(EVENT_THREAD, 1, START, .description.process = 1));
+    builder_add(builder, &begin);
+    builder_add(builder, &EVENT(EVENT_THREAD, 2, START, .description.process = 2));
+    begin.thread = 2;
+    begin.place.location = TEXT("shop.c:7");
+    for (begin.place.site = 2; begin.place.site < 140000; begin.place.site++) {
+        begin.time += 10;
+        builder_add(builder, &begin);
+        builder_add(builder, &EVENT(EVENT_END, 2, begin.time + 1));
+        builder_add(builder, &EVENT(EVENT_PROCESS_EXIT, 0, begin.time, .process_exit.process = 3));
+        assert_true(text_equal(location, TEXT("shop.c:7")));
+    }
+    builder_add(builder, &EVENT(EVENT_END, 1, begin.time + 2));
+    assert_true(text_equal(location, TEXT("main.c:1")));
+    builder_free(builder);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(upgrades_never_use_up_sites),
         cmocka_unit_test(frequent_and_costly_names_outlast_any_number_of_one_off_names),
         cmocka_unit_test(names_that_a_filter_leaves_out_use_up_nothing),
         cmocka_unit_test(histograms_stop_growing_at_their_budget),

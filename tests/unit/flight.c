@@ -67,6 +67,9 @@ TEST(triggers_are_parsed_or_their_problem_named)
     assert_contains(trigger_parse(&trigger, " >5ms"), "no name");
     assert_contains(trigger_parse(&trigger, "request>50"), "no valid time");
     assert_contains(trigger_parse(&trigger, "request>"), "no valid time");
+    assert_null(trigger_parse(&trigger, "request>p99.9"));
+    assert_int_equal(trigger.percentile, 999000);
+    assert_contains(trigger_parse(&trigger, "request>p100"), "no percentile");
 }
 
 TEST(an_old_span_keeps_its_begin_arguments_and_self_time)
@@ -120,6 +123,62 @@ TEST(a_slow_span_triggers_with_a_tail_and_then_a_cool_down)
     assert_int_equal(count_of(trace.log, "1 request"), 2);
     play(recorder_take(recorder));
     assert_contains(trace.log, "request took 8.00 ms");
+}
+
+/* Returns how many dumps have been opened, after one more request, a second after the last. */
+static uint64_t serve(uint64_t *time, const char *name, uint64_t duration)
+{
+    struct dump *dump = poll_at(*time += SECOND);
+
+    if (dump)
+        recorder_done(recorder, dump);
+    pair(*time, name, duration);
+    return recorder_counts(recorder)->dumps;
+}
+
+TEST(a_learned_threshold_lets_only_the_slowest_of_a_day_through)
+{
+    uint64_t time = 0;
+
+    start(100 * MS, MIB, "re*>p99");
+    rules.max_dumps = UINT64_MAX;
+    assert_int_equal(serve(&time, "request", 50 * MS), 0);
+    for (uint64_t i = 0; i < 200; i++) {
+        assert_int_equal(serve(&time, "request", MS), 0);
+        assert_int_equal(serve(&time, "reply", 20 * MS), 0);
+    }
+    assert_int_equal(serve(&time, "reply", 19 * MS), 0);
+    for (uint64_t i = 1; i <= DAILY_SPANS; i++)
+        assert_int_equal(serve(&time, "request", 9 * MS), i);
+    assert_int_equal(serve(&time, "request", 8 * MS), DAILY_SPANS);
+    assert_int_equal(serve(&time, "request", 10 * MS), DAILY_SPANS + 1);
+    time += 86400 * SECOND;
+    assert_int_equal(serve(&time, "request", 8 * MS), DAILY_SPANS + 2);
+}
+
+TEST(an_ordinary_dump_of_a_learned_trigger_hides_no_stall)
+{
+    uint64_t time = 0;
+
+    start(100 * MS, MIB, "request>p99");
+    rules.cooldown = 60 * SECOND;
+    for (int i = 0; i < 1000; i++)
+        serve(&time, "request", MS);
+    assert_int_equal(serve(&time, "request", 2 * MS), 1);
+    pair(time + 3 * MS, "request", 20 * MS);
+
+    struct dump *dump = poll_at(time + 500 * MS);
+    assert_contains(dump->causes[dump->span.cause].text, "request took 20.0 ms");
+    recorder_done(recorder, dump);
+    assert_int_equal(serve(&time, "request", 30 * MS), 1);
+    assert_int_equal(serve(&time, "request", 50 * MS), 2);
+    serve(&time, "request", MS);
+    BEGIN(time += 60 * SECOND, "request");
+    for (int i = 0; i < 100; i++)
+        recorder_poll(recorder, START + (time += SECOND), 0);
+    END(time);
+    assert_int_equal(recorder_counts(recorder)->dumps, 3);
+    assert_int_equal(recorder_counts(recorder)->skipped, 1);
 }
 
 TEST(an_open_span_triggers_once)
@@ -486,6 +545,8 @@ int main(void)
         cmocka_unit_test(triggers_are_parsed_or_their_problem_named),
         cmocka_unit_test(an_old_span_keeps_its_begin_arguments_and_self_time),
         cmocka_unit_test(a_slow_span_triggers_with_a_tail_and_then_a_cool_down),
+        cmocka_unit_test(a_learned_threshold_lets_only_the_slowest_of_a_day_through),
+        cmocka_unit_test(an_ordinary_dump_of_a_learned_trigger_hides_no_stall),
         cmocka_unit_test(an_open_span_triggers_once),
         cmocka_unit_test(a_flood_shortens_the_window_but_spares_the_cause),
         cmocka_unit_test(a_stack_too_large_for_a_checkpoint_is_cut_by_a_gap),

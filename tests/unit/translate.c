@@ -36,7 +36,7 @@ static int set_up(__attribute__((unused)) void **state)
             (struct site_meaning){hook, 1 + hook->number / 2, hook->number <= B_END, .doubles = 0};
     sites[POINT].meaning.doubles = 1;
     sites[POINT].meaning.floats = 2;
-    return registry_add_sites(&registry, &(struct usdt_probes){.sites = sites, .count = SITES},
+    return registry_add_sites(&registry, 1, &(struct usdt_probes){.sites = sites, .count = SITES},
                               &first);
 }
 

@@ -3,7 +3,7 @@
 UNIT_TESTS := $(wildcard tests/unit/*.c)
 UNIT_TESTED := $(LIB_SOURCES) loader/os/log.c loader/os/system.c loader/output/quota.c \
 	loader/bpf/types.c loader/sources/records.c loader/sources/load.c \
-	loader/os/files.c \
+	loader/os/files.c loader/os/cgroups.c loader/os/proc.c loader/attach/selectors.c \
 	$(addprefix loader/symbols/,debug_file.c helper.c image.c symbols.c) \
 	$(filter-out %/finder.c,$(wildcard loader/probes/*.c loader/probes/*/*.c)) \
 	$(wildcard loader/sources/usdt/*.c) loader/sources/stacks/holders.c \

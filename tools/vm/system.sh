@@ -12,7 +12,7 @@ printf 'root:x:0:\nnogroup:x:65534:\n' >etc/group
 # busybox's shell prefers its own applets, which lack options that the tests use.
 ln -sf /bin/dash usr/bin/sh
 # Compiling these under emulation would take longer than most tests.
-/usr/bin/python3 -m compileall -q -s "$root" -p / usr/lib/python3* >&2
+[ ! -d usr/lib/python3 ] || /usr/bin/python3 -m compileall -q -s "$root" -p / usr/lib/python3* >&2
 
 find . \( -path ./usr/share -o -path ./usr/include -o -name gconv -o -name 'perl*' -o -name '*.a' \) \
     -prune -o -print | cpio --quiet -o -H newc -R 0:0

@@ -29,6 +29,7 @@ test-systemd: all $(VM)/system-systemd
 	cp -a $(VM)/system-systemd $(VM)/with-systemd
 	@$(MAKE) -s install DESTDIR=$(abspath $(VM))/with-systemd PREFIX=/usr DATADIR=/opt
 	install -D -m 644 -t $(VM)/with-systemd/etc/systemd/system tools/vm/tests.service
+	printf '%032d\n' 1 >$(VM)/with-systemd/etc/machine-id # or it asks questions at its first boot
 	tools/vm/system.sh $(VM)/with-systemd >$(VM)/with-systemd.cpio
 	@$(MAKE) test-kernels GUESTS='testing-amd64 bookworm-amd64' CLANGS= GUEST_MARKS=systemd \
 		GUEST_EXTRA=$(abspath $(VM))/with-systemd.cpio
