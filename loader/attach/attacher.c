@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define POLL_MILLISECONDS 100
+#define UPGRADE_POLL_MILLISECONDS 5
 #define SELECTED_POLL_MILLISECONDS 1000 /* with selectors, all that is urgent has a descriptor */
 
 /* Whether a trace is worth starting, once all that is present has its probes. */
@@ -119,6 +120,7 @@ static void read_watch(struct attacher *attacher)
                         result == WATCH_OVERFLOWED
                             ? "the tracer fell behind the kernel's records of mapped files"
                             : "a CPU came online, and was not yet watched");
+    attacher->covered_until = attacher->watch_read_at;
 }
 
 static void keep_watch(struct attacher *attacher)
@@ -136,7 +138,10 @@ static void keep_watch(struct attacher *attacher)
                                    {attacher->watch.epoll, POLLIN, 0},
                                    {selects ? coverage->program->joins : -1, POLLIN, 0}};
 
-        poll(sources, COUNT_OF(sources), selects ? SELECTED_POLL_MILLISECONDS : POLL_MILLISECONDS);
+        poll(sources, COUNT_OF(sources),
+             coverage->upgrades.awaits_until ? UPGRADE_POLL_MILLISECONDS
+             : selects                       ? SELECTED_POLL_MILLISECONDS
+                                             : POLL_MILLISECONDS);
         if (sources[0].revents)
             eventfd_read(attacher->wake, &(eventfd_t){0});
         over = is_over(attacher);

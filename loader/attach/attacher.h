@@ -18,6 +18,7 @@ struct attacher {
     struct coverage coverage;
     struct watch watch;
     uint64_t watch_read_at;
+    _Atomic uint64_t covered_until; /* all earlier mappings have their probes, or a notice */
     struct gate *gate;
     pthread_t thread;
     bool running;

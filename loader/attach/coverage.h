@@ -26,8 +26,9 @@ struct joins {
 
 struct upgrades {
     uint64_t looked_at;
-    uint64_t departures; /* the kernel's count then */
-    bool has_departed;   /* its map of them was not empty */
+    uint64_t departures;   /* the kernel's count then */
+    uint64_t awaits_until; /* a new file at a path, and so should be polled often; or 0 */
+    bool has_departed;     /* its map of them was not empty */
 };
 
 struct coverage {

@@ -31,8 +31,49 @@ void module_disarm(struct module *module, struct arming *arming, struct links *c
     free(arming);
 }
 
+struct closer {
+    pthread_t thread;
+    struct links links;
+    atomic_bool is_done;
+};
+
+static void *run_closer(void *context)
+{
+    struct closer *closer = context;
+
+    links_close(&closer->links);
+    closer->is_done = true;
+    return NULL;
+}
+
+static void await_closer(struct module *module)
+{
+    if (module->closer)
+        pthread_join(module->closer->thread, NULL);
+    free(module->closer);
+    module->closer = NULL;
+}
+
+bool module_detach_slowly(struct module *module)
+{
+    if (!module->armings)
+        return !module->closer || module->closer->is_done;
+
+    struct closer *closer = calloc(1, sizeof *closer);
+    while (closer && module->armings)
+        module_disarm(module, module->armings, &closer->links);
+    if (closer && thread_start(&closer->thread, run_closer, closer) == 0) {
+        module->closer = closer;
+    } else if (closer) {
+        links_close(&closer->links);
+        free(closer);
+    }
+    return false;
+}
+
 static void detach(struct modules *modules, struct module *module, struct links *closing)
 {
+    await_closer(module);
     while (module->armings)
         module_disarm(module, module->armings, closing);
     if (modules->program->setup_probes) {
@@ -55,6 +96,8 @@ static void remove_module(struct modules *modules, struct module *module)
 {
     inotify_rm_watch(modules->inotify, module->watch);
     modules->site_count -= count_sites(&module->file.probes);
+    if (modules->program->setup_probes)
+        setup_probes_release(module->file.fd);
     close_fd(&module->file.fd);
     probes_free(&module->file.probes);
     registry_retire_module(modules->registry, module->id, clock_now());
@@ -210,6 +253,7 @@ const struct arming *modules_arm(struct modules *modules, struct module *module,
 
     if (!arming)
         return NULL;
+    await_closer(module); /* or markers would be recorded twice */
     *arming =
         (struct arming){.pid = pid, .hot = hot, .fast = !hot && choose_fast(modules, module, pid)};
     size_t sites = sites_count(module, arming);

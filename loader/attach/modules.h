@@ -57,6 +57,7 @@ struct module {
     size_t cold_count, hot_count;
     struct found_file file;
     struct arming *armings;
+    struct closer *closer; /* of its last links, or NULL */
     char path[];
 };
 
@@ -89,6 +90,11 @@ bool modules_landed(const struct modules *modules, const struct module *module,
 
 /* Returns once all of its probes are off. */
 void modules_detach(struct modules *modules, struct module *module);
+/*
+ * The same without the wait, in which new files would get no probes. Call it again until it returns
+ * true. The module can be armed again meanwhile.
+ */
+bool module_detach_slowly(struct module *module);
 /* Also frees it, so that the file is read afresh if a target maps it again. */
 void modules_drop(struct modules *modules, struct module *module);
 

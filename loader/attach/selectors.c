@@ -101,22 +101,22 @@ static struct string complete_unit(const char *word)
     return string_format("%s%s", word, is_whole ? "" : ".service");
 }
 
-/* Returns the glob as struct selector has it. */
-static struct string compile(struct glob_automaton *globs, enum selector_kind kind,
-                             const char *word)
+/* Its glob is NULL for lack of memory. */
+static struct selector compile(struct glob_automaton *globs, enum selector_kind kind,
+                               const char *word)
 {
     globs->separator = kind == SELECT_NAME ? 0 : '/';
     if (kind == SELECT_CGROUP) {
         struct cgroup_path cgroup = cgroups_resolve(word);
 
         add_cgroup(globs, &cgroup);
-        return cgroup.path;
+        return (struct selector){kind, strdup(cgroup.path.text), cgroup.hierarchy};
     }
 
     struct string glob = kind == SELECT_UNIT ? complete_unit(word) : string_format("%s", word);
     add_first_state(globs, globs->separator);
     add_glob(globs, glob.text);
-    return glob;
+    return (struct selector){kind, strdup(glob.text), ANY_HIERARCHY};
 }
 
 bool selectors_add(struct selectors *selectors, enum selector_kind kind, const char *word)
@@ -136,16 +136,13 @@ bool selectors_add(struct selectors *selectors, enum selector_kind kind, const c
     if (kind == SELECT_NAME && *word == '/')
         return log_failure("--name: '%s' is a path; give only the name, or use -x FILE", word);
 
-    struct string glob =
-        compile(globs, kind, string_format("%.*s", (int)trimmed.size, trimmed.data).text);
+    struct selector *added = ARRAY_PUSH(selectors->list, selectors->count);
+    if (added)
+        *added = compile(globs, kind, string_format("%.*s", (int)trimmed.size, trimmed.data).text);
     if (globs->states > MAX_GLOB_STATES)
         return log_failure("%s: the %s have over %d characters in all; shorten them with a *",
                            option_names[kind], kind == SELECT_NAME ? "names" : "units and cgroups",
                            MAX_GLOB_STATES);
-
-    struct selector *added = ARRAY_PUSH(selectors->list, selectors->count);
-    if (added)
-        *added = (struct selector){kind, strdup(glob.text)};
     return (added && added->glob) || log_failure("out of memory");
 }
 
@@ -237,7 +234,7 @@ void selectors_report_absent(const struct selectors *selectors)
         if (search.selector->kind == SELECT_NAME)
             proc_each(see_process, &search);
         else
-            cgroups_each(see_cgroup, &search);
+            cgroups_each(search.selector->hierarchy, see_cgroup, &search);
         if (!search.is_found)
             report_absent(&search);
         table_free(&search.candidates);

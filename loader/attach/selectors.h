@@ -12,7 +12,8 @@ enum selector_kind {
 
 struct selector {
     enum selector_kind kind;
-    char *glob; /* a unit's has its suffix; a cgroup's is as in /proc/PID/cgroup */
+    char *glob;    /* a unit's has its suffix; a cgroup's is as in /proc/PID/cgroup */
+    int hierarchy; /* as in struct cgroup_path */
 };
 
 /* Starts zeroed. */

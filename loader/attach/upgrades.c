@@ -12,6 +12,7 @@
 #include <bpf/bpf.h>
 
 #define LOOK_EVERY (900 * MILLISECOND)
+#define AWAITED_FOR (5 * SECOND)  /* a new file, once the old one has gone from its path */
 #define DEPARTED_FOR (2 * SECOND) /* for records of their mappings that have yet to be read */
 #define UNUSED_FOR (60 * SECOND)  /* for a file that may be run again, as in a container */
 #define KEPT_UNUSED 8             /* of those that are still at their paths, which stay longer */
@@ -63,6 +64,8 @@ static bool follow_path(struct coverage *coverage, struct module *module)
         module->path_state = is_own ? PATH_OWN : PATH_FOREIGN;
         return false;
     }
+    if (module->path_state == PATH_OWN)
+        coverage->upgrades.awaits_until = clock_now() + AWAITED_FOR;
     module->path_state = PATH_VACATED;
     if (lookup.stamp.inode)
         lookup = look_at_path(module, true);
@@ -79,6 +82,8 @@ static bool follow_path(struct coverage *coverage, struct module *module)
 
 static void follow_paths(struct coverage *coverage, bool is_due)
 {
+    bool has_vacated = false;
+
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
         TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
@@ -90,6 +95,10 @@ static void follow_paths(struct coverage *coverage, bool is_due)
                 break;
         }
     }
+    TABLE_EACH (&coverage->modules.by_inode, const struct module, module)
+        has_vacated |= module->path_state == PATH_VACATED;
+    if (!has_vacated || clock_now() > coverage->upgrades.awaits_until)
+        coverage->upgrades.awaits_until = 0;
 }
 
 struct use_search {
@@ -161,6 +170,8 @@ static void drop_unused(struct coverage *coverage, uint64_t now, bool has_depart
         proc_each(see_process, &search);
     TABLE_EACH (&coverage->modules.by_inode, struct module, module) {
         if (module->is_in_doubt && module->unused_since) {
+            if (!module_detach_slowly(module))
+                continue;
             log_debug("no target maps %s any more; forgetting it", module->path);
             file_watch_forget(&coverage->file, &module->file.stamp);
             modules_drop(&coverage->modules, module);
@@ -200,7 +211,7 @@ void upgrades_poll(struct coverage *coverage, uint64_t watched_until)
     if (!target_outlives_processes(coverage->target))
         return;
     if (coverage->target->selectors)
-        follow_paths(coverage, is_due);
+        follow_paths(coverage, is_due || upgrades->awaits_until);
     if (!is_due)
         return;
     upgrades->departures = departures;

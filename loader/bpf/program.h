@@ -74,3 +74,5 @@ bool setup_probes_open(struct setup_probes *probes, uint16_t module, struct setu
  * another tracer has, since a marker that is stamped in the process reaches only one.
  */
 bool setup_probes_claim(int fd, pid_t pid);
+/* Ends those reservations, although `fd` may have duplicates. */
+void setup_probes_release(int fd);

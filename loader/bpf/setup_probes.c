@@ -59,3 +59,8 @@ bool setup_probes_claim(int fd, pid_t pid)
 
     return run_with_timeout(try_claim, NULL, &claim, sizeof claim) == 0 && !claim.is_taken;
 }
+
+void setup_probes_release(int fd)
+{
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+}

@@ -87,12 +87,14 @@ static void visit_folder(const char *mount, const char *path,
         closedir(folder);
 }
 
-void cgroups_each(void (*visit)(void *context, const char *path), void *context)
+void cgroups_each(int hierarchy, void (*visit)(void *context, const char *path), void *context)
 {
     FILE *mounts = setmntent("/proc/self/mounts", "re");
 
-    for (const struct mntent *mount; (mount = next_mount(mounts));)
-        visit_folder(mount->mnt_dir, "", visit, context);
+    for (const struct mntent *mount; (mount = next_mount(mounts));) {
+        if (hierarchy == ANY_HIERARCHY || hierarchy == hierarchy_of(mount))
+            visit_folder(mount->mnt_dir, "", visit, context);
+    }
     if (mounts)
         endmntent(mounts);
 }

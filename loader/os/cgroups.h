@@ -16,5 +16,5 @@ struct cgroup_path {
  */
 struct cgroup_path cgroups_resolve(const char *word);
 
-/* Visits the path of every cgroup in every mounted hierarchy. */
-void cgroups_each(void (*visit)(void *context, const char *path), void *context);
+/* Visits the path of every cgroup in a mounted hierarchy, which may be ANY_HIERARCHY. */
+void cgroups_each(int hierarchy, void (*visit)(void *context, const char *path), void *context);

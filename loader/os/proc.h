@@ -11,8 +11,9 @@ struct mapping {
     pid_t tid; /* a live thread: once the main one has exited, /proc/PID shows nothing */
     uint64_t start, end, offset;
     uint64_t device, inode;
-    const char *path; /* as the process sees it */
-    uint64_t time;    /* when it was made, or 0 if unknown */
+    uint64_t generation; /* tells files with one inode number apart; or 0 */
+    const char *path;    /* as the process sees it */
+    uint64_t time;       /* when it was made, or 0 if unknown */
 };
 
 typedef void mapping_visitor(void *context, const struct mapping *mapping);

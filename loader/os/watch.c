@@ -128,6 +128,7 @@ static void visit_record(const struct mapping_record *record, mapping_visitor *v
                               .offset = record->offset,
                               .device = makedev(record->major, record->minor),
                               .inode = record->inode,
+                              .generation = record->generation,
                               .path = record->path};
 
     memcpy(&mapping.time, (const char *)record + record->header.size - sizeof mapping.time,

@@ -1,6 +1,7 @@
 #include "loader/output/dump_files.h"
 
 #include "lib/base/array.h"
+#include "loader/os/files.h"
 #include "loader/os/log.h"
 #include "loader/os/system.h"
 
@@ -64,26 +65,6 @@ static bool is_taken(struct dump_files *files, size_t index)
     return lstat(path, &status) == 0;
 }
 
-static int find_number(void *context)
-{
-    struct dump_files *files = context;
-
-    for (bool taken = true; taken;) {
-        taken = false;
-        files->number++;
-        for (size_t i = 0; i < files->count; i++)
-            taken |= is_taken(files, i);
-    }
-    return 0;
-}
-
-void dump_files_next(struct dump_files *files)
-{
-    /* If we cannot act as the user, opening the files will fail too, and say so. */
-    if (identity_act(&files->user, find_number, files))
-        find_number(files);
-}
-
 static struct string manifest_path(const char *path)
 {
     const char *name = basename(path);
@@ -92,9 +73,10 @@ static struct string manifest_path(const char *path)
 }
 
 /* A line has the members of a kept_dump. One that is damaged matches no file, so removes none. */
-static void read_manifest(struct dump_files *files, struct manifest *manifest)
+static bool read_manifest(struct dump_files *files, struct manifest *manifest)
 {
     FILE *stream = fopen(fd_path(manifest->file.fd).text, "re");
+    bool is_sound = true;
 
     for (char line[128], *at; stream && (at = fgets(line, sizeof line, stream));) {
         struct kept_dump *dump = ARRAY_PUSH(manifest->dumps, manifest->count);
@@ -106,9 +88,11 @@ static void read_manifest(struct dump_files *files, struct manifest *manifest)
         dump->born = strtoull(at, &at, 10);
         dump->modified = strtoull(at, &at, 10);
         files->number = later(files->number, dump->number);
+        is_sound &= dump->inode && *at == '\n';
     }
     if (stream)
         fclose(stream);
+    return is_sound;
 }
 
 /* In place, which a full disk still allows. */
@@ -124,28 +108,62 @@ static void write_manifest(const struct manifest *manifest)
     (void)!ftruncate(fd, lseek(fd, 0, SEEK_CUR));
 }
 
+/* Leaves the manifest as it was if it fails. */
 static bool open_manifest(struct dump_files *files, size_t index)
 {
-    struct manifest *manifest = &files->manifests[index];
-    struct string path = manifest_path(files->outputs[index].path);
-    int error = create_file(&manifest->file, path.text);
+    const char *output = files->outputs[index].path;
+    struct string path = manifest_path(output);
+    struct created file;
+    int error = create_file(&file, path.text);
 
     if (error == -ENOENT && mkdir(folder_of(path.text).text, 0755) == 0) {
-        create_close(&manifest->file, false);
-        error = create_file(&manifest->file, path.text);
+        create_close(&file, false);
+        error = create_file(&file, path.text);
     }
-    if (error) {
-        outputs_explain_error(error == -EEXIST || error == -ETXTBSY ? path.text
-                                                                    : files->outputs[index].path,
-                              error, &files->user);
+
+    bool is_ours = !error && create_lock(&file);
+    if (error)
+        outputs_explain_error(error == -EEXIST || error == -ETXTBSY ? path.text : output, error,
+                              &files->user);
+    else if (!is_ours)
+        log_error("cannot write %s: another tracebpf is keeping those dumps; choose another file "
+                  "with -o",
+                  output);
+    create_close(is_ours ? &files->manifests[index].file : &file, false);
+    if (!is_ours)
         return false;
-    }
-    if (!create_lock(&manifest->file))
-        return log_failure(
-            "cannot write %s: another tracebpf is keeping those dumps; choose another file with -o",
-            files->outputs[index].path);
-    read_manifest(files, manifest);
+    files->manifests[index].file = file;
+    if (!read_manifest(files, &files->manifests[index]))
+        log_warn("%s is damaged, so some earlier dumps may never be removed; remove them yourself",
+                 path.text);
     return true;
+}
+
+static int find_number(void *context)
+{
+    struct dump_files *files = context;
+
+    /* If someone has deleted the folder, it and its manifests are made again. */
+    for (size_t i = 0; i < files->count; i++) {
+        struct manifest *manifest = &files->manifests[i];
+
+        if (manifest->file.fd >= 0 && file_is_deleted(manifest->file.fd))
+            open_manifest(files, i);
+    }
+    for (bool taken = true; taken;) {
+        taken = false;
+        files->number++;
+        for (size_t i = 0; i < files->count; i++)
+            taken |= is_taken(files, i);
+    }
+    return 0;
+}
+
+void dump_files_next(struct dump_files *files)
+{
+    /* If we cannot act as the user, opening the files will fail too, and say so. */
+    if (identity_act(&files->user, find_number, files))
+        find_number(files);
 }
 
 static int open_manifests(void *context)

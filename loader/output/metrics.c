@@ -107,6 +107,19 @@ static int replace(struct metrics *metrics)
     return error;
 }
 
+/* Its folder has been deleted, and there may be a new one by now. */
+static int reopen(struct metrics *metrics)
+{
+    struct created fresh;
+    int error = create_file(&fresh, metrics->path);
+
+    if (!error && !create_lock(&fresh))
+        error = -EBUSY;
+    create_close(error ? &fresh : &metrics->file, false);
+    metrics->file = error ? metrics->file : fresh;
+    return error;
+}
+
 /* The metrics must still say so when something else has filled the disk. */
 static int write_content(void *context)
 {
@@ -114,6 +127,8 @@ static int write_content(void *context)
     uint64_t wanted = LEAST_RESERVE + 2 * metrics->content.size;
     int error = replace(metrics);
 
+    if (error == -ENOENT)
+        error = reopen(metrics) ?: replace(metrics);
     if ((error == -ENOSPC || error == -EDQUOT) && metrics->reserved &&
         !ftruncate(metrics->reserve, 0)) {
         metrics->reserved = 0;
@@ -207,7 +222,7 @@ void metrics_update(struct metrics *metrics, const struct pipeline *pipeline, ui
     rendered->error = 0;
     prometheus_write(metrics->sink.state, pipeline, now, &tracer);
 
-    char *copy = rendered->error ? NULL : malloc(rendered->used);
+    char *copy = rendered->error ? NULL : malloc(rendered->used + 1);
     if (!copy)
         return;
     pthread_mutex_lock(&metrics->lock);

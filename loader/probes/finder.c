@@ -110,6 +110,7 @@ struct known_file {
     struct table_node node;
     void *value;
     bool failed;
+    uint64_t generation; /* as in struct mapping */
 };
 
 struct read_job {
@@ -122,12 +123,13 @@ struct read_job {
     struct found_file file;
 };
 
-static void remember(struct table *table, const struct file_stamp *key, void *value, bool failed)
+static void remember(struct table *table, const struct file_stamp *key, void *value, bool failed,
+                     uint64_t generation)
 {
     struct known_file *known = table_put(table, MAX_REMEMBERED, sizeof *known, key, sizeof *key);
 
     if (known)
-        *known = (struct known_file){known->node, value, failed};
+        *known = (struct known_file){known->node, value, failed, generation};
 }
 
 static void work(void *argument)
@@ -178,7 +180,7 @@ static int read_file(struct finder *finder, struct read_job *job, const char *sh
     if (!error && (probes->count || probes->usdt.count || probes->usdt.probe_count))
         error = finder->keep(finder->context, &job->file, shown_as, value);
     if (!error)
-        remember(&finder->by_stamp, &job->file.stamp, *value, false);
+        remember(&finder->by_stamp, &job->file.stamp, *value, false, 0);
     discard(job);
     return error;
 }
@@ -211,7 +213,7 @@ int finder_path(struct finder *finder, const char *path, const char *shown_as, v
     /* By the time we learn of a mapping of it, the file may be out of reach. */
     struct file_stamp key = {.device = job.file.stamp.device, .inode = job.file.stamp.inode};
     if (!error)
-        remember(&finder->by_mapping, &key, *value, false);
+        remember(&finder->by_mapping, &key, *value, false, 0);
     return error;
 }
 
@@ -268,13 +270,16 @@ int finder_mapping(struct finder *finder, const struct mapping *mapping, void **
     /* Inode numbers are reused, so they settle the matter only for a file that is out of reach. */
     const struct known_file *known =
         error ? table_find(&finder->by_mapping, &key, sizeof key) : NULL;
+    if (known && known->generation && mapping->generation &&
+        known->generation != mapping->generation)
+        known = NULL;
     if (known && known->failed)
         return -EALREADY;
     if (known && is_unreachable(error)) {
         *value = known->value;
         return 0;
     }
-    remember(&finder->by_mapping, &key, *value, error != 0);
+    remember(&finder->by_mapping, &key, *value, error != 0, mapping->generation);
     return error;
 }
 

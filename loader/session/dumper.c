@@ -123,6 +123,9 @@ static struct string explain_dump(struct dumper *dumper)
         if (has_span && found->instance_count && found->instances->arguments)
             string_append(text.text, " Arguments: %s.",
                           plain_arguments(text_of(NULL), found->instances->arguments, 0).text);
+        if (has_span && found->instance_count && found->instances->is_open)
+            string_append(text.text, " Open for %s when the dump ends.",
+                          format_time(found->instances->duration).text);
         if (*first.text && has_span)
             string_append(text.text, " First cause: %s.", first.text);
         else if (*first.text)

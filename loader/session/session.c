@@ -401,7 +401,7 @@ static void collect_last_notices(struct session *session, uint64_t end)
            ATTACHER_SETTLED) {
         if (clock_now() - since >
             (signals_stop_wanted() ? SETTLE_TIMEOUT_ON_STOP : SETTLE_TIMEOUT)) {
-            notices_post(notices, 0, 0, end - 1, end, "",
+            notices_post(notices, 0, 0, earlier(session->attacher.covered_until, end - 1), end, "",
                          "the trace ended while files were being attached");
             break;
         }

@@ -46,6 +46,19 @@ def test_only_the_tracers_own_dumps_are_removed_also_after_a_restart(lab):
     tracer.stop()
 
 
+def test_dumps_and_metrics_come_back_after_their_folder_is_deleted(lab):
+    arguments = ["-p", lab.puppet().pid, *KEEP_TWO, "-o", "state/shop.tbpf"]
+    tracer = lab.tracer(*arguments, "-o", "state/shop.prom", "--interval", "100ms", outputs=False)
+    dump(tracer, 1)
+    tracer.freeze()
+    shutil.rmtree(lab.folder / "state")
+    tracer.send(signal.SIGCONT)
+    dump(tracer, 2)
+    assert "another tracebpf is keeping" in lab.run(TRACEBPF, *arguments).stderr
+    tracer.stop()
+    await_metrics(lab.folder / "state/shop.prom", lambda now: now.sum("dumps_total") == 2)
+
+
 def test_a_full_disk_costs_dumps_and_nothing_else(lab):
     namespace = lab.namespace()
     (lab.folder / "disk").mkdir()

@@ -60,7 +60,8 @@ def test_a_unit_is_followed_through_restarts_and_upgrades(lab, cgroups):
     wait_until(
         lambda: f"{program} (deleted)" not in open_files(tracer.pid), "the old file is let go"
     )
-    deploy(lab, program)
+    program.unlink()
+    shutil.copy(BUILD / "programs" / "puppet", program)
     tracer.wait_for(r"(?s)(has been replaced.*sites? for all processes.*){2}")
     expected[serve(lab, *cgroups.prefix(unit), program, spans=13)] = 13
     trace = tracer.stop().trace
@@ -266,3 +267,16 @@ def test_hot_probes_reach_only_the_targets(lab, cgroups):
         puppet.do("spans 1")
     assert [span.pid for span in tracer.stop().trace.named("fire_spans")] == [inside.pid]
     assert re.findall(r"hot sites for pid (\d+)", tracer.messages) == [str(inside.pid)]
+
+
+@pytest.mark.host
+def test_a_copy_over_the_file_keeps_fast_mode(lab, cgroups):
+    lab.fast = True
+    program = lab.program("puppet", cgroups.tag)
+    first = lab.puppet(program)
+    tracer = lab.tracer("--name", cgroups.tag, "-v")
+    first.finish()
+    shutil.copy(BUILD / "programs" / "puppet", program)
+    tracer.wait_for(r"(?s)has a writer.*sites? for all processes")
+    serve(lab, program, spans=3)
+    assert tracer.stop().trace.paths() == work(3) and tracer.stamped

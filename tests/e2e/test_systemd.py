@@ -74,7 +74,7 @@ def test_an_instance_traces_its_service_through_restarts_and_an_upgrade():
                 metrics,
                 lambda now: now.sum("target_processes") == 0 and now.sum("blind_intervals_total"),
             )
-            run("systemctl", "kill", "--kill-who=main", "-s", "USR1", "tracebpf@shop")
+            run("systemctl", "kill", "-s", "USR1", "tracebpf@shop")
             counted = await_metrics(metrics, lambda now: now.sum("dumps_total")).spans("work")
     dumps = await_metrics(
         metrics, lambda now: now.spans("work") == counted + 14 and now.sum("dumps_total") >= 3
@@ -83,7 +83,9 @@ def test_an_instance_traces_its_service_through_restarts_and_an_upgrade():
     assert now.sum("blind_intervals_total") == dumps.sum("blind_intervals_total")
     assert len(list(Path("/var/lib/tracebpf").glob("shop.*.tbpf"))) == 2
     log = journal()
-    assert re.search(r"(?m)^Dump .* First cause: .* on a CPU in timed", log), log
+    assert re.search(
+        r"(?m)^Dump .* First cause: .* in timed itself, on a CPU: .* in now_ns", log
+    ), log
     assert (
         re.findall(
             r"(?m)^tracebpf: (?:warning|error): (?!no unit|.*(?:blind|probes were attached)).*", log

@@ -41,7 +41,8 @@ def descriptors(process: Path) -> Iterator[tuple[str, os.stat_result]]:
 def footprint(pid: int, folder: Path) -> dict[str, float]:
     """With its helpers. Disk space is that of the folder, and of deleted files that they hold."""
     tracer = Path(f"/proc/{pid}")
-    processes, memory, opened = [tracer], 0, []
+    processes, memory = [tracer], 0
+    opened: list[tuple[str, os.stat_result]] = []
     for children in tracer.glob("task/*/children"):
         with suppress(FileNotFoundError, ProcessLookupError):
             processes += [Path(f"/proc/{child}") for child in children.read_text().split()]

@@ -6,7 +6,6 @@
 #include "lib/formats/text/prometheus.h"
 
 #include "lib/formats/common/plain.h"
-#include "lib/formats/formats.h"
 
 #include <ctype.h>
 #include <inttypes.h>
