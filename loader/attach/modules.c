@@ -175,8 +175,10 @@ static int keep_file(void *context, struct found_file *file, const char *path, v
         *value = known;
         return 0;
     }
-    if (known)
+    if (known) {
+        log_debug("%s was rewritten; forgetting it", known->path);
         modules_drop(modules, known);
+    }
     uint16_t id = modules->site_count + count_sites(&file->probes) <= MAX_TOTAL_SITES
                       ? registry_add_module(modules->registry)
                       : 0;

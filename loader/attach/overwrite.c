@@ -79,6 +79,7 @@ static void attach_again(struct coverage *coverage, struct module *module)
     uint64_t inode = module->inodes[0];
     struct string path = string_format("%s", module->path);
 
+    log_debug("%s was rewritten; forgetting it", module->path);
     modules_drop(&coverage->modules, module);
     /* First, since it tells the builder which ends may have missed their begins. */
     coverage_scan(coverage, clock_now());

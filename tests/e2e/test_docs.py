@@ -38,6 +38,7 @@ NOT_RUN = {
     "sudo systemctl enable": "needs systemd; `make test-systemd` runs it",
     "journalctl": "likewise",
     "sudo tracebpf explain /var/lib": "likewise",
+    "histogram_quantile(": "PromQL; test_metrics.py gives the like to Prometheus",
     "scp build/tracebpf-static": "needs another host",
     "ssh -t server": "needs another host",
     "SELECT resize.args.width": "test_explain.py gives it to DuckDB",

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import BUILD, NOBODY, TRACEBPF
+from harness import NOBODY, TRACEBPF
 from services import await_metrics
 
 pytestmark = pytest.mark.host
@@ -118,30 +118,14 @@ def test_under_sudo_dumps_and_metrics_can_go_to_system_folders(lab):
     ]
 
 
-@pytest.mark.parametrize("limit", ["50ms", "p99"])
+@pytest.mark.parametrize("limit", ["200ms", "p99"])
 def test_the_log_line_has_the_arguments_and_the_first_cause(lab, limit):
-    demo = shutil.copy(BUILD / "demo", lab.folder)
-    tracer = lab.tracer(
-        "--why",
-        "--flight",
-        "1s",
-        "--trigger",
-        f"request>{limit}",
-        "--keep",
-        "9",
-        "-o",
-        "t.tbpf",
-        "--",
-        demo,
-        "--fault",
-        "stall",
-        outputs=False,
+    puppet, tracer = lab.attach("--why", "--flight", "1m", "--trigger", f"work>{limit}")
+    puppet.do("spans 101", "begin 0 work", "argument 7 id", "timed 400000000", "end")
+    tracer.wait_for(
+        rf"^Dump \d+, trigger work>{limit}: work .* in pid {puppet.pid}, tid \d+\. Arguments: id=7\."
+        r".* First cause: \S+ ms in timed, (on|waiting for) a CPU"
     )
-    line = (
-        rf"^Dump \d+, trigger request>{limit}: request took \S+ ms in pid \d+, tid \d+\. Arguments: id=307\. "
-        r"First cause: \S+ ms in thumbnail > load, blocked"
+    assert bool(re.search("(?m)^Learned work>p99: .* for work", tracer.messages)) == (
+        limit == "p99"
     )
-    tracer.wait_for(line)
-    assert bool(
-        re.search("^Learned request>p99: .* for request", tracer.messages, re.MULTILINE)
-    ) == (limit == "p99")

@@ -43,6 +43,9 @@ def stats_of(lab, *arguments, **options):
 def content(path):
     """Perfetto packets are compressed in batches, which end wherever a live run happened to flush."""
     rest, packets = path.read_bytes(), []
+    if path.suffix == ".prometheus":  # Without what only a live tracer knows.
+        rest = re.sub(rb'(?m)^.*tracebpf_(\w*open_span|target_|tracer_).*\n', b"", rest)
+        return re.sub(rb',tracer="[^"]*"|\{tracer="[^"]*"\}', b"", rest)
     if path.suffix != ".perfetto":
         return rest
     while rest:
