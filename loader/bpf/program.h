@@ -19,6 +19,7 @@ struct program {
     volatile struct shared *shared;
     struct links hooks;
     size_t ring_size;
+    uint64_t serials_end;              /* see serials_renew(); 0 until that has first moved them */
     struct setup_probes *setup_probes; /* with --fast */
     int on_marker, on_setup, control;
     int on_usdt, usdt_specs;         /* with settings.usdt */
@@ -49,6 +50,12 @@ bool program_was_target(const struct program *program, pid_t pid, struct traced_
 
 /* The kernel's own identity for the mapped and the opened file. For one thread at a time. */
 int program_inodes(const struct program *program, int fd, uint64_t inodes[2]);
+
+/*
+ * serials.c: threads and processes have serial numbers of 32 bits, which a busy service can use up
+ * in months. Call this every second or so: it moves the kernel on to numbers that no task has.
+ */
+void serials_renew(struct program *program);
 
 /*
  * setup_probes.c: for --fast: where the setup probe of each module is, and which tracer may use it.

@@ -204,6 +204,7 @@ static bool complete_metrics(struct options *options, unsigned groups)
     if (options->live.interval && !options->metrics && !(groups & TAKES_TOP))
         return log_failure(
             "--interval applies only to top and to metrics; add -o FILE.prom, or drop it");
+    options->live.has_default_interval = !options->live.interval;
     options->live.interval = options->live.interval ?: DEFAULT_INTERVAL;
     return true;
 }

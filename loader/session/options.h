@@ -26,6 +26,7 @@ struct options {
         double max_overhead;      /* in percent; 0 for no limit */
         bool start_paused, raw_sql;
         bool why;
+        bool has_default_interval;
         bool needs_samples; /* --profile itself was given, so it is an error to get none */
     } live;
     struct {

@@ -11,6 +11,7 @@
 #include "loader/probes/registry.h"
 #include "loader/session/console.h"
 #include "loader/session/launch.h"
+#include "loader/session/pace.h"
 #include "loader/sources/drain.h"
 #include "loader/sources/fast/fast.h"
 #include "loader/sources/scheduler.h"
@@ -18,9 +19,6 @@
 #include <errno.h>
 #include <sys/utsname.h>
 
-#define POLL_MILLISECONDS 20
-#define IDLE_POLL SECOND /* a ring that fills still wakes us at once */
-#define IDLE_AFTER (2 * SECOND)
 #define TICK (250 * MILLISECOND)
 #define COMMAND_GRACE (300 * MILLISECOND) /* to trace a signalled command as it shuts down */
 #define SETTLE_TIMEOUT_ON_STOP (300 * MILLISECOND)
@@ -38,7 +36,7 @@ struct session {
     struct outputs outputs;
     struct sink sinks[MAX_OUTPUTS + 3];
     struct metrics *metrics; /* or NULL */
-    uint64_t metrics_due;
+    struct loop_pace pace;
     struct launch launch;
     struct program program;
     struct attacher attacher;
@@ -48,7 +46,6 @@ struct session {
     struct pipeline *pipeline;
     struct batch batch;
     uint64_t signalled_at;
-    uint64_t active_at, activity; /* when that count of markers and new tasks last rose */
     bool reported_daemon, has_samples;
 };
 
@@ -248,23 +245,16 @@ static void update_metrics(struct session *session, uint64_t now, int64_t target
                                            .dumps = session->mode ? session->mode->dumps : NULL});
 }
 
-/* To save an idle machine the wake-ups, it sleeps longer once no marker has fired for a while. */
-static int choose_wait(struct session *session, uint64_t now)
+static void note_activity(struct session *session, uint64_t now)
 {
     const volatile struct shared *shared = session->program.shared;
     const struct mode *mode = session->mode;
-    uint64_t activity = pipeline_markers(session->pipeline) + shared->serial;
 
-    if (activity != session->activity || session->target.kind == TARGET_COMMAND ||
-        (mode && mode->is_busy && mode->is_busy(mode->state)) || !session->active_at)
-        session->active_at = now;
-    session->activity = activity;
-
-    bool is_idle = now - session->active_at > IDLE_AFTER;
-    uint64_t until = earlier(now + IDLE_POLL, session->metrics ? session->metrics_due : UINT64_MAX);
-    scheduler_set_idle(&session->scheduler, is_idle);
-    until = later(earlier(until, shared->until), now);
-    return is_idle ? (int)((until - now) / MILLISECOND) + 1 : POLL_MILLISECONDS;
+    pace_note(&session->pace, now,
+              pipeline_markers(session->pipeline) + shared->serial + shared->departures,
+              session->target.kind == TARGET_COMMAND ||
+                  (mode && mode->is_busy && mode->is_busy(mode->state)));
+    scheduler_set_idle(&session->scheduler, pace_is_idle(&session->pace, now));
 }
 
 static const char *reason_to_stop(struct session *session, uint64_t now)
@@ -290,6 +280,7 @@ static void tick(struct session *session)
     pipeline_release(session->pipeline, 0);
     outputs_flush(&session->outputs);
     pipeline_check_limit(session->pipeline);
+    serials_renew(&session->program);
     console_update(&session->console, session->pipeline);
     if (session->launch.exited && !session->reported_daemon &&
         session->program.shared->targets > 0) {
@@ -304,17 +295,14 @@ static const char *poll_others(struct session *session, uint64_t now, uint64_t r
     const volatile struct shared *shared = session->program.shared;
     const struct mode *mode = session->mode;
     uint64_t settled = earlier(reached > IN_TRANSIT ? reached - IN_TRANSIT : 0, shared->until);
-    uint64_t interval = session->options->live.interval;
     struct live live = live_view(session, now, settled);
 
     if (drain_is_empty(&session->drain) &&
         registry_free_retired(&session->attacher.coverage.registry,
                               later(settled, SECOND) - SECOND))
         fast_forget_markers(session->drain.fast);
-    if (session->metrics && now >= session->metrics_due) {
+    if (pace_take_metrics(&session->pace, now))
         update_metrics(session, reached, shared->targets);
-        session->metrics_due = later(session->metrics_due + interval, now + interval / 2);
-    }
     return mode && mode->poll ? mode->poll(mode->state, &live) : NULL;
 }
 
@@ -378,15 +366,16 @@ static const char *trace(struct session *session)
             next_tick = now + TICK;
         }
         launch_poll(&session->launch);
+        note_activity(session, now);
         const char *reason = reason_to_stop(session, now);
         if (!reason)
             reason = poll_others(session, now,
                                  busy ? pipeline_totals(session->pipeline)->end : looked_at);
         if (reason)
             return reason;
-        int wait = choose_wait(session, now);
+        note_activity(session, now); /* A dump may have been opened. */
         if (!busy)
-            drain_wait(drain, wait);
+            drain_wait(drain, pace_wait(&session->pace, now, session->program.shared->until));
     }
 }
 
@@ -486,8 +475,11 @@ static bool run(struct session *session, int *status)
 
 int session_run(struct options *options, const struct mode *mode)
 {
-    struct session session = {
-        .options = options, .mode = mode, .target = options->target, .launch = LAUNCH_INIT};
+    struct session session = {.options = options,
+                              .mode = mode,
+                              .target = options->target,
+                              .pace.options = options,
+                              .launch = LAUNCH_INIT};
     bool is_launch = session.target.kind == TARGET_COMMAND;
     int failure = is_launch ? EXIT_TRACING_FAILED : EXIT_FAILURE;
     bool traced = run(&session, &failure);
