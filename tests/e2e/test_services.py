@@ -91,7 +91,6 @@ def test_a_process_is_traced_while_it_is_in_the_cgroup(lab, cgroups):
     assert homes == {f"{cgroups.root}/in/a": 8, f"{cgroups.root}/in/b": 7}
 
 
-@pytest.mark.kernel
 def test_moves_under_a_flood_leave_a_whole_trace(lab, cgroups):
     puppet = lab.puppet(*cgroups.prefix("in"), lab.program("puppet"))
     tracer = lab.tracer(
