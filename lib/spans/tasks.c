@@ -109,7 +109,7 @@ void tasks_describe(struct builder *builder, const struct event *event)
 void tasks_set_cgroup(struct thread *thread, struct text path)
 {
     struct process_names *names = &thread->process->names;
-    char *copy = text_equal(names->cgroup, path) ? NULL : malloc(path.size + 1);
+    char *copy = !path.size || text_equal(names->cgroup, path) ? NULL : malloc(path.size + 1);
 
     if (!copy)
         return;

@@ -20,7 +20,7 @@ def mount_of(kind, option=None):
 
 
 class Cgroups:
-    """All are below one slice. Names start with `tag`, so that no other process or test has them."""
+    """All are below one slice. Names start with `tag`, so that nothing else has them."""
 
     def __init__(self, mount):
         self.mount = mount

@@ -123,8 +123,8 @@ def test_the_log_line_has_the_arguments_and_the_first_cause(lab, limit):
     puppet, tracer = lab.attach("--why", "--flight", "1m", "--trigger", f"work>{limit}")
     puppet.do("spans 101", "begin 0 work", "argument 7 id", "timed 400000000", "end")
     tracer.wait_for(
-        rf"^Dump \d+, trigger work>{limit}: work .* in pid {puppet.pid}, tid \d+\. Arguments: id=7\."
-        r".* First cause: \S+ ms in timed, (on|waiting for) a CPU"
+        rf"^Dump \d+, trigger work>{limit}: work .* in pid {puppet.pid}, tid \d+\. "
+        r"Arguments: id=7\..* First cause: \S+ ms in timed, (on|waiting for) a CPU"
     )
     assert bool(re.search("(?m)^Learned work>p99: .* for work", tracer.messages)) == (
         limit == "p99"

@@ -29,7 +29,8 @@ def test_no_program_that_can_be_preempted_uses_anything_per_cpu(lab):
     programs = programs_of(tracer.pid)
     private = {one.name for one in programs if PRIVATE_STACK in one.machine_code}
     per_cpu = {one.name for one in programs if one.map_types & PER_CPU_MAPS}
-    assert {"on_marker", "on_usdt", "on_setup", "on_exec", "on_rename"} <= {one.name for one in programs}
+    names = {one.name for one in programs}
+    assert {"on_marker", "on_usdt", "on_setup", "on_exec", "on_rename"} <= names
     assert (private | per_cpu) - MAY_BE_PER_CPU == set()
     # The hook that rightly has both shows that we can still see them.
     assert "on_switch" in per_cpu

@@ -68,7 +68,7 @@ def test_an_instance_traces_its_service_through_restarts_and_an_upgrade():
                 "it has the new file",
             )
         run("systemctl", "restart", "shop")
-        # Its first run maps a file that is new to the tracer, and so may begin with a blind interval.
+        # Its first run maps a file that is new to the tracer, so may begin with a blind interval.
         if number == 1:
             now = await_metrics(
                 metrics,

@@ -95,6 +95,7 @@ static void check_metadata(void)
     FULL(UNFIRED, unfired, {STRING, U64});
     FULL(OPTIONS, options, STRING);
     FULL(SKIPPED, skipped, {U64, U64});
+    FULL(CGROUP, cgroup, STRING);
 }
 #pragma GCC diagnostic pop
 

@@ -154,6 +154,7 @@ TEST(a_learned_threshold_lets_only_the_slowest_of_a_day_through)
     assert_int_equal(serve(&time, "request", 10 * MS), DAILY_SPANS + 1);
     time += 86400 * SECOND;
     assert_int_equal(serve(&time, "request", 8 * MS), DAILY_SPANS + 2);
+    trace_finish(time + SECOND);
 }
 
 TEST(an_ordinary_dump_of_a_learned_trigger_hides_no_stall)
@@ -179,6 +180,7 @@ TEST(an_ordinary_dump_of_a_learned_trigger_hides_no_stall)
     END(time);
     assert_int_equal(recorder_counts(recorder)->dumps, 3);
     assert_int_equal(recorder_counts(recorder)->skipped, 1);
+    trace_finish(time + SECOND);
 }
 
 TEST(an_open_span_triggers_once)

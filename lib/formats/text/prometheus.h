@@ -4,8 +4,6 @@
 #include "lib/formats/common/writer.h"
 #include "lib/pipeline/pipeline.h"
 
-extern const struct format prometheus_format;
-
 struct dump_counts {
     uint64_t written, failed;
     uint64_t skipped_triggers;

@@ -51,7 +51,7 @@ def metric(text: str, name: str) -> int:
 
 
 def upgrade(settings: Settings, program: Path, number: int) -> Path:
-    """By turns renames a file into place, and moves to a new folder, which no tracer can foresee."""
+    """By turns renames a file into place, and moves to a new folder, which cannot be foreseen."""
     if number % 2:
         shutil.copy(settings.program("shop"), program.with_suffix(".new"))
         return program.with_suffix(".new").rename(program)
