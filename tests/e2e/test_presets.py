@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TIMEOUT, ROOT, SOURCES, TRACEBPF, Lab, wait_until
+from harness import BUILD, TIMEOUT, ROOT, SOURCES, TRACEBPF, Lab, children_of, process_status, wait_until
 
 pytestmark = pytest.mark.host
 
@@ -52,6 +52,15 @@ class Postgres:
     def tracer(self, lab, *options):
         return lab.tracer("--preset", "postgres", *options, "-f", "-p", self.pid)
 
+    def stop_once_idle(self, tracer):
+        """From 18, an I/O worker wakes the backend before its own read ends, so it can outlast the client."""
+        def is_idle():
+            with contextlib.suppress(OSError):  # A backend has exited since it was listed.
+                return all(process_status(child)["State"].startswith("S") for child in children_of(self.pid))
+
+        wait_until(is_idle, "PostgreSQL is idle")
+        return tracer.stop()
+
 
 @pytest.fixture(scope="module", params=["own", "trixie", "testing"])
 def postgres(kernel, request):
@@ -89,7 +98,7 @@ def top_level(trace):
 def test_pgbench(lab, postgres, options, counts):
     tracer = postgres.tracer(lab)
     postgres.run("pgbench", "-n", "-t", "100", *options)
-    tracer.stop()
+    postgres.stop_once_idle(tracer)
     assert tuple(tracer.table[name]["count"] for name in PHASES) == counts
     assert (tracer.stats["lost"], tracer.stats["incomplete"], tracer.stats["blind_intervals"]) == (0, 0, [])
     assert Counter(span.args["outcome"] for span in tracer.trace.async_spans) == {"commit": counts[-1]}
@@ -146,7 +155,7 @@ def test_postgres_lock_waits_io_and_checkpoints(lab, postgres):
     tracer = postgres.tracer(lab)
     postgres.sql("set lock_timeout = 20", "select * from pgbench_tellers", "create table t as select 1",
                  "checkpoint", "vacuum full t", "table t")
-    trace = tracer.stop().trace
+    trace = postgres.stop_once_idle(tracer).trace
     (wait,) = trace.named("lock wait")
     assert re.fullmatch(r"AccessShareLock on relation \d+ of database \d+", wait.args["blocked_on"])
     assert wait.flag == "no end" and wait.end - wait.begin >= 19_000_000
@@ -155,7 +164,7 @@ def test_postgres_lock_waits_io_and_checkpoints(lab, postgres):
     written = [span for span in trace.named("write") if span.path == "checkpoint/buffer sync/write"]
     assert [span.args["written"] for span in trace.named("buffer sync")] == [len(written)]
     assert checkpoint.args["written"] >= len(written) > 0 and checkpoint.args["buffers"] == 16384
-    assert trace.named("read") and all(not span.flag for span in trace.named("read"))
+    assert {span.flag for span in trace.named("read")} == {None}
     assert postgres.version > 17 or {span.args["bytes"] % 8192 for span in trace.named("read")} == {0}
     assert "cannot read" not in tracer.messages
 
@@ -173,7 +182,8 @@ def test_postgres_buffers_agree_with_explain_in_a_new_backend(lab, postgres):
     answers = client.communicate(2 * query, timeout=TIMEOUT)[0].replace(b"]\n[", b",")
     hits, misses = (sum(answer["Plan"][f"Shared {kind} Blocks"] for answer in json.loads(answers))
                     for kind in ("Hit", "Read"))
-    reads = [span for span in tracer.stop().trace.named("buffer read") if span.args.get("relation") == relation]
+    reads = [span for span in postgres.stop_once_idle(tracer).trace.named("buffer read")
+             if span.args.get("relation") == relation]
     assert {(span.pid, span.flag) for span in reads} == {(backend, None)}
     assert Counter(span.args["hit"] for span in reads if span.args["fork"] == 0) == {0: misses, 1: hits}
     assert tracer.table["buffer read"]["incomplete"] == 0 and tracer.table["read"]["count"] > 1
