@@ -52,8 +52,11 @@ bool call_stack_next(struct text *frames, struct stack_line *line)
     static const char *const runtime_files[] = {"libc.so", "libc-",  "ld-",        "libpthread",
                                                 "libm.so", "librt",  "libstdc++.", "libgcc_s.",
                                                 "libc++",  "[vdso]", "libc.musl",  NULL};
-    static const char *const runtime_functions[] = {"std::",  "void std::", "__",
-                                                    "_start", "tracebpf_",  NULL};
+    /* Of Rust's `core`, only some parts, since programs in C++ have namespaces of that name. */
+    static const char *const runtime_functions[] = {
+        "std::",  "void std::", "__",       "_start",      "tracebpf_",
+        "<std::", "<core::",    "<alloc::", "core::ptr::", "core::ops::function::",
+        NULL};
 
     if (!frames->size)
         return false;

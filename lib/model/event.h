@@ -37,7 +37,7 @@ enum event_kind {
     EVENT_SILENT,       /* a probe hit that only supplies arguments to a later one */
     EVENT_DROPPED,      /* a probe hit past its source's cap on open spans */
     EVENT_ASYNC_ENTER,  /* async: the thread works for that span, until it leaves */
-    EVENT_ASYNC_LEAVE,
+    EVENT_ASYNC_LEAVE,  /* leave */
 
     /* Metadata about threads, processes and files. */
     EVENT_THREAD = 32, /* description */
@@ -196,6 +196,27 @@ struct async_event {
     uint32_t losses;    /* differs between two markers if the process lost any in between */
     bool is_superseded; /* in a checkpoint: its thread has begun another async span since */
     bool was_entered;   /* in a checkpoint */
+};
+
+/*
+ * The Python and Rust packages make up such ids, and outputs call them by this key, so that `id` is
+ * left for an argument of the program's own.
+ */
+#define AUTOMATIC_ID_KEY TEXT("async_id")
+#define FIRST_AUTOMATIC_ID UINT64_C(1000000000000000)
+#define AUTOMATIC_IDS UINT64_C(1000000000000)
+
+/* What outputs call the value that pairs an async span. */
+static inline struct text async_key_name(const struct value *key)
+{
+    if (key->type == VALUE_STRING)
+        return TEXT("key");
+    return (uint64_t)key->integer - FIRST_AUTOMATIC_ID < AUTOMATIC_IDS ? AUTOMATIC_ID_KEY
+                                                                       : TEXT("id");
+}
+
+struct leave_event {
+    bool is_inexact; /* the thread may also have worked for the span unseen, or left it earlier */
 };
 
 /* A whole async span, which ends at the event's time. It counts as two markers. */
@@ -426,6 +447,7 @@ struct event {
         struct paired_end_event paired_end;
         struct argument_event argument;
         struct async_span_event async_span;
+        struct leave_event leave;
         struct instant_event instant;
         struct text log, snapshot, thread_name, cgroup;
         struct counter_event counter;

@@ -72,7 +72,7 @@ static const struct member *const lists[EVENT_KIND_COUNT] = {
     [EVENT_SILENT] = LIST(COST),
     [EVENT_DROPPED] = LIST(COST),
     [EVENT_ASYNC_ENTER] = MARKER(ASYNC),
-    [EVENT_ASYNC_LEAVE] = LIST(COST),
+    [EVENT_ASYNC_LEAVE] = LIST(FLAG(leave.is_inexact, 18), COST),
 
     [EVENT_THREAD] = LIST(
         NAME(description.name), GROUP(description.process_name), STRING(description.host),

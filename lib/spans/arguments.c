@@ -90,11 +90,12 @@ struct argument async_key(const struct open_async *async)
 {
     struct text value = {async->key + async->name_size + 2,
                          async->key_size - async->name_size - 2U};
-    struct argument argument = string_argument(TEXT("key"), value);
+    struct argument argument = {.value = {VALUE_STRING, .string = value}};
 
     if (async->key[0] != VALUE_STRING) {
-        argument = integer_argument(TEXT("id"), 0);
+        argument.value = (struct value){VALUE_INT, .integer = 0};
         memcpy(&argument.value.integer, value.data, sizeof argument.value.integer);
     }
+    argument.key = async_key_name(&argument.value);
     return argument;
 }

@@ -338,7 +338,8 @@ void async_leave(struct thread *thread, const struct event *event)
     }
     leave_inferred(thread);
     if (thread->visit_count)
-        visits_leave(thread, later(thread->clock, event->time), !event->is_replayed);
+        visits_leave(thread, later(thread->clock, event->time),
+                     !event->is_replayed && !event->leave.is_inexact);
 }
 
 void async_add_span(struct thread *thread, const struct event *event)

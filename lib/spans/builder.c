@@ -230,6 +230,7 @@ void builder_free(struct builder *builder)
     table_free(&builder->labels);
     table_free(&builder->sites);
     table_free(&builder->locations);
+    table_free(&builder->given_names);
     table_free(&builder->call_stacks);
     deadlocks_clear(&builder->deadlocks);
     free(builder);

@@ -33,9 +33,9 @@ static bool is_clear_below(const struct thread *thread, const struct known_begin
     for (uint32_t left = (uint32_t)earlier(thread->depth, MAX_SEARCH); left; left--) {
         if ((--frame)->address > address && frame->site)
             break;
-        if (frame->site
-                ? frame->site == known->site
-                : frame->address == address && text_equal(frame->label->name, known->label->name))
+        if (frame->site ? frame->site == known->site
+                        : frame->address == address && !frame->is_scope &&
+                              text_equal(frame->label->name, known->label->name))
             return false;
         if (frame->address < address && frame->site && (frame->is_scope || frame->site->partner) &&
             !frame->suspect_since)

@@ -330,8 +330,8 @@ static uint32_t find_innermost_scope(const struct thread *thread, uint16_t modul
 }
 
 /*
- * An injected library's innermost span is about to outlive its parent, so it goes on as an async
- * span. To the stack it is as if it had been filtered out.
+ * A module's innermost span is about to outlive its parent, so it goes on as an async span, under
+ * its own name if the event has none. To the stack it is as if it had been filtered out.
  */
 void pairing_make_async(struct thread *thread, const struct event *event)
 {
@@ -347,6 +347,12 @@ void pairing_make_async(struct thread *thread, const struct event *event)
         return; /* Its end will say that it has no begin. */
 
     struct frame *frame = &thread->frames[depth - 1];
+    struct label *label = label_hold(frame->label);
+
+    if (!begin.async.name.data) {
+        begin.async.name = label->name;
+        begin.async.group = label->group;
+    }
     arguments_move(thread->process, NULL, &thread->pending);
     arguments_move(thread->process, &thread->pending, &frame->arguments);
     begin.time = frame->fired;
@@ -355,4 +361,5 @@ void pairing_make_async(struct thread *thread, const struct event *event)
     while (thread->depth >= depth)
         stack_pop(thread, event->time, NO_END, NULL);
     async_begin(thread, &begin);
+    label_release(label);
 }

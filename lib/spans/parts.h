@@ -250,6 +250,8 @@ void lookahead_settle(struct thread *thread, bool thread_ended);
 /* tasks.c */
 void tasks_describe(struct builder *builder, const struct event *event);
 void tasks_name_thread(struct thread *thread, struct text name);
+/* With the name that its program gave it, if any, in place of the kernel's. */
+struct other_thread tasks_with_given_name(const struct builder *builder, struct other_thread other);
 void tasks_set_cgroup(struct thread *thread, struct text path);
 void tasks_pause(struct process *process, uint64_t time, bool paused);
 void tasks_gap(struct thread *thread, const struct event *event);

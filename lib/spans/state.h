@@ -287,7 +287,7 @@ struct builder {
     struct sinks measuring, drawing; /* those of `sinks` that have `measure`, and `span` */
     struct sinks sinks;
 
-    struct table threads, processes, labels, sites, locations;
+    struct table threads, processes, labels, sites, locations, given_names;
     size_t sites_kept;     /* by the last sweep */
     uint64_t untraced_at;  /* when the tracing of a thread last ended before that thread did */
     uint32_t retired[256]; /* the serials of the last processes to go, as a ring */

@@ -352,7 +352,8 @@ void waits_add_hold(struct builder *builder, const struct event *event)
 {
     const struct hold_event *added = &event->hold;
     struct unjoined *entry = get_entry(builder, event);
-    size_t size = added->holder.name.size + added->holder.process_name.size + added->frames.size;
+    struct other_thread holder = tasks_with_given_name(builder, added->holder);
+    size_t size = holder.name.size + holder.process_name.size + added->frames.size;
     struct hold *hold, *last = NULL;
     size_t count = 0;
 
@@ -371,11 +372,11 @@ void waits_add_hold(struct builder *builder, const struct event *event)
     *hold = (struct hold){NULL,
                           added->from,
                           added->until,
-                          added->holder,
+                          holder,
                           .is_lock = added->is_lock,
                           .is_last_reader = added->is_last_reader};
-    hold->holder.name = text_copy(&cursor, added->holder.name);
-    hold->holder.process_name = text_copy(&cursor, added->holder.process_name);
+    hold->holder.name = text_copy(&cursor, holder.name);
+    hold->holder.process_name = text_copy(&cursor, holder.process_name);
     hold->frames = text_copy(&cursor, added->frames);
     *(last ? &last->next : &entry->wait.holds) = hold;
     size += 3 * (size_t)SPAN_OVERHEAD; /* an instant, and both ends of an arrow */

@@ -202,7 +202,12 @@ static void explain_unknown(const struct site_registry *registry, const struct h
         string_append(preset, "the preset %s does not fit: ", unfit_preset);
     TABLE_EACH (&registry->seen, struct seen_probe, seen)
         nearest_add(&nearest, seen->name);
-    if (nearest.names[0])
+    if (strcmp(wanted.text, "python:function__entry") == 0)
+        log_line(level,
+                 "%sthe target has no probe %s, which needs --with-dtrace and Python before 3.12; "
+                 "from 3.12, run the program with `python -m tracebpf`",
+                 preset, wanted.text);
+    else if (nearest.names[0])
         log_line(level, "%sthe target has no probe %s; the nearest are %s", preset, wanted.text,
                  nearest_list(&nearest).text);
     else

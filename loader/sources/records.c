@@ -141,7 +141,11 @@ static struct text fit(struct text text, size_t limit, char *buffer, uint8_t *sh
     return limit == TEXT_MAX_BYTES ? text_cut(text, limit, buffer) : text_shorten(text, buffer);
 }
 
-/* Only libtracebpf-inject.so marks an argument, an async begin or an instant as scoped. */
+_Static_assert(TRACEBPF_FIRST_AUTOMATIC_ID_ == FIRST_AUTOMATIC_ID &&
+                   TRACEBPF_AUTOMATIC_IDS_ == AUTOMATIC_IDS,
+               "lib/ has its own copy of these");
+
+/* usdt/tracebpf/package.h says what it means for other kinds than begins and ends to be scoped. */
 struct event marker_to_event(const struct marker *marker, const struct source_sites *sites,
                              struct shortened_strings *storage)
 {
@@ -183,6 +187,8 @@ struct event marker_to_event(const struct marker *marker, const struct source_si
         event.kind =
             event.kind == EVENT_ASYNC_BEGIN && marker->is_scoped ? EVENT_MAKE_ASYNC : event.kind;
         event.async = (struct async_event){name, group, value, .losses = marker->origin};
+    } else if (event.kind == EVENT_ASYNC_LEAVE) {
+        event.leave.is_inexact = marker->is_scoped;
     } else if (event.kind == EVENT_INSTANT && marker->is_scoped) {
         event.kind = EVENT_THREAD_NAME;
         event.thread_name = name;

@@ -1,4 +1,4 @@
-/* The markers that only libtracebpf-inject.so fires. */
+/* The markers that only libtracebpf-inject.so and the packages fire. */
 #include "tests/unit/support/trace.h"
 
 #define LIFT(when, title, ...) \
@@ -16,6 +16,16 @@ TEST(a_lifted_span_keeps_its_start_and_arguments)
     trace_finish(60);
     assert_string_equal(trace.log, "1 a 10..40 self=30\n0 b 20..50 self=30 id=1 size=7\n");
     assert_int_equal(trace.totals.filtered + trace.totals.incomplete, 0);
+}
+
+TEST(a_span_that_is_lifted_with_no_name_keeps_its_own)
+{
+    trace_start(NULL);
+    ENTER(20, "b", F);
+    FIRE(MAKE_ASYNC, 30, .async.key = INT(FIRST_AUTOMATIC_ID));
+    ASYNC(END, 50, "b", INT(FIRST_AUTOMATIC_ID));
+    trace_finish(60);
+    assert_string_equal(trace.log, "0 b 20..50 self=30 async_id=1000000000000000\n");
 }
 
 TEST(lifting_a_span_that_was_never_seen_takes_no_other)
@@ -45,6 +55,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lifted_span_keeps_its_start_and_arguments),
+        cmocka_unit_test(a_span_that_is_lifted_with_no_name_keeps_its_own),
         cmocka_unit_test(lifting_a_span_that_was_never_seen_takes_no_other),
         cmocka_unit_test(an_argument_for_a_lost_marker_goes_to_no_other),
     };

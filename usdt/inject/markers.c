@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * TRACEBPF_SCOPED_ has a meaning of its own on three other kinds of marker, which
- * lib/spans/pairing.c carries out. On an argument: it is for the next instant or async begin. On
- * an instant: this is the thread's name. On an async begin: see stack.c.
- */
+/* usdt/tracebpf/package.h says what TRACEBPF_SCOPED_ means on other kinds than begins and ends. */
 #include "usdt/inject/markers.h"
 
 #include <inttypes.h>

@@ -41,6 +41,10 @@
 #define TRACEBPF_HAS_GROUP_ 0x400U
 #define TRACEBPF_HAS_TEXT_ 0x800U
 
+/* Async ids that a package makes up, as opposed to a program's own, start here. */
+#define TRACEBPF_FIRST_AUTOMATIC_ID_ 1000000000000000ULL
+#define TRACEBPF_AUTOMATIC_IDS_ 1000000000000ULL
+
 #define TRACEBPF_NAME_MAX_ 255U
 #define TRACEBPF_TEXT_MAX_ 1023U
 

@@ -209,8 +209,7 @@ static struct value take_key(const struct import *import, const struct json_reco
     struct argument key;
 
     if ((import->own.started || record->text_id) && arguments_take(&rest, &key) &&
-        key.value.type != VALUE_DOUBLE &&
-        text_equal(key.key, key.value.type == VALUE_STRING ? TEXT("key") : TEXT("id"))) {
+        key.value.type != VALUE_DOUBLE && text_equal(key.key, async_key_name(&key.value))) {
         *packed = rest;
         return key.value;
     }

@@ -111,6 +111,8 @@ struct string plain_arguments(struct text text, const struct argument *arguments
 
     for (const struct argument *argument = text.size ? &first : arguments; argument;
          argument = argument->next) {
+        if (text_equal(argument->key, AUTOMATIC_ID_KEY))
+            continue;
         if (count++ >= MAX_SHOWN_ARGUMENTS) {
             left_out++;
             continue;
