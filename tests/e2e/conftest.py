@@ -30,6 +30,16 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("lab", modes, indirect=True)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--half", type=int, choices=[0, 1], help="run every second test, from this one")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.option.half is not None:
+        items[:] = items[config.option.half::2]
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item):
     """Follows a test that passed. --fast falls back to the kernel, which would pass it too."""

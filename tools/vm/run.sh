@@ -11,9 +11,10 @@ work=$build/vm
 shift
 
 test_guest() {
-    local guest=$1 architecture=${1##*-} programs=$build
-    local kernel=$work/kernel-$guest run=$work/run-$guest
+    local guest=$1 whole=${1%.*} programs=$build
+    local architecture=${whole##*-} kernel=$work/kernel-$whole run=$work/run-$guest
 
+    [ "$guest" = "$whole" ] || export PYTEST_ARGS="${PYTEST_ARGS:-} --half=${guest##*.}"
     [ "$architecture" = amd64 ] || programs=$build/$architecture
     rm -rf "$run"
     mkdir -p "$run/evidence"
