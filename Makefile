@@ -4,6 +4,7 @@
 # make deb           build a Debian package
 # make static        build build/tracebpf-static, one file to copy to a server
 # make test          unit, property and end-to-end tests
+# make test-languages  the Python and Rust packages, as their users install them, and the Go example
 # make test-viewers  have Perfetto's importer judge our traces
 # make test-kernels  the tests that a kernel can change, on Debian's kernels and arm64, in QEMU
 # make test-all      every test here and in those guests; run it after a change to bpf/ or usdt/
@@ -24,6 +25,7 @@ CFLAGS ?= -O2 -g -flto=auto -fno-tree-slp-vectorize -D_FORTIFY_SOURCE=2 -fstack-
 	$(QUICK_CLEAR)
 LDFLAGS ?= -Wl,-z,relro,-z,now
 PYTHON := /usr/bin/python3
+CARGO = CARGO_TARGET_DIR=$(abspath $(BUILD))/cargo $(CURDIR)/tools/cargo.sh
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes
 OWN_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(WERROR)
 LIBS := -lbpf -lcapstone -ldw -lelf -liberty -ljson-c -lz -lm -pthread

@@ -1,16 +1,18 @@
-.PHONY: test test-all test-e2e test-viewers test-programs
+.PHONY: test test-all test-e2e test-viewers test-languages test-programs
 
 PROGRAMS := $(BUILD)/programs
 PROGRAM_FLAGS := -std=gnu11 -D_GNU_SOURCE -O2 -Iusdt $(WARNINGS) $(WERROR)
 # Which end-to-end tests `make test` and `make test-e2e` run; see tests/e2e/pytest.ini.
-MARKS ?= not viewer and not guest and not slow
+MARKS ?= not viewer and not language and not guest and not slow
 # Twice the cores, since a tracer spends much of its start and end waiting for the kernel.
 WORKERS ?= $(shell echo $$((2 * $$(nproc))))
-PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" TRACEBPF_BUILD=$(abspath $(BUILD)) \
+RUSTUP_HOME ?= $(HOME)/.rustup
+PYTEST := tools/as-root.sh env CI=$(CI) PATH="$(PATH)" RUSTUP_HOME="$(RUSTUP_HOME)" \
+	TRACEBPF_BUILD=$(abspath $(BUILD)) \
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -c tests/e2e/pytest.ini $(PYTEST_ARGS)
 
 test-programs: $(addprefix $(PROGRAMS)/,puppet libplugin.so brief stock many waiter own_probes \
-	skipped_turns churn pager leaser untidy fibers inflated culprits) $(BUILD)/demo
+	skipped_turns churn pager leaser untidy fibers inflated culprits scenes.py) $(BUILD)/demo
 
 $(PROGRAMS)/puppet-lld: PROGRAM_FLAGS += -fuse-ld=lld
 $(PROGRAMS)/puppet $(PROGRAMS)/puppet-lld: $(wildcard tests/programs/puppet*) tests/programs/warm_up.h $(HEADER)
@@ -51,8 +53,8 @@ test:
 	@$(MAKE) test-e2e
 
 test-all:
-	@$(MAKE) test MARKS='not viewer and not guest'
-	@$(MAKE) test-viewers
+	@$(MAKE) test MARKS='not viewer and not language and not guest'
+	@$(MAKE) test-viewers test-languages
 	@$(MAKE) test-kernels GUEST_MARKS='not slow' GUEST_SECONDS=7200 CLANGS='$(ALL_CLANGS)'
 	@$(MAKE) test-many-cpus
 	@$(MAKE) test-systemd
@@ -77,6 +79,14 @@ test-viewers:
 	@tools/packages.sh install build test viewers
 	@$(MAKE) -s -j$$(nproc) all test-programs
 	$(PYTEST) tests/e2e -m viewer
+
+test-languages:
+	@tools/packages.sh install build test python rust go
+	@$(MAKE) -s -j$$(nproc) all test-programs
+	$(PYTEST) tests/e2e -m language -n $(WORKERS)
+
+$(PROGRAMS)/scenes.py: tests/programs/python/scenes.py
+	install -D -m 644 $< $@
 
 $(PROGRAMS)/many: tests/programs/many.c $(HEADER)
 	@mkdir -p $(@D)

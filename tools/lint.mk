@@ -1,7 +1,8 @@
-.PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy format
+.PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy lint-rust lint-go format
 
-files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -type f \( $(1) \)))
+files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -name target -prune -o -type f \( $(1) \) -print))
 C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cppm' -o -name '*.cu')
+RUST_FILES = $(call files_named,-name '*.rs')
 # The other BPF files are parts of tracer.bpf.c, and shopper.cpp needs its module built.
 TIDY_FILES = $(filter-out %.bpf.c %/shopper.cpp,$(call files_named,-name '*.c' -o -name '*.cpp')) \
 	bpf/tracer.bpf.c
@@ -10,23 +11,38 @@ TIDY_FILES = $(filter-out %.bpf.c %/shopper.cpp,$(call files_named,-name '*.c' -
 ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
 
 lint:
-	@tools/packages.sh install build test lint
-	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-layers lint-tidy
+	@tools/packages.sh install build test lint rust go
+	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-layers lint-tidy \
+		lint-rust lint-go
 
 format:
 	clang-format -i $(C_FILES)
+	rustfmt --edition 2021 $(RUST_FILES)
 
 lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
 
 lint-scripts:
 	shellcheck $(call files_named,-name '*.sh' -o -name run)
-	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench tools/examples tools/layers.py
+	MYPYPATH=usdt/python $(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy tools/bench tools/layers.py \
+		tools/package/python_folder.py
+	$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy --python-version 3.9 usdt/python/tracebpf
 	$(PYTHON) -m flake8 $(call files_named,-name '*.py')
 
+lint-rust:
+	rustfmt --edition 2021 --check $(RUST_FILES)
+	cd usdt/rust && $(CARGO) clippy -q -- -D warnings
+	cd usdt/rust && $(CARGO) clippy -q --all-features -- -D warnings
+	cd tests/programs/rust && $(CARGO) clippy -q -- -D warnings
+	cd tools/bench/programs/rust && $(CARGO) clippy -q -- -D warnings
+
+lint-go:
+	cd tools/examples/go && ! gofmt -d . | grep . && CGO_CFLAGS=-I$(CURDIR)/usdt go vet -buildvcs=false
+
+# Only gcc's warnings depend on its optimiser.
 lint-warnings:
-	for compiler in gcc clang; do \
-		$(MAKE) BUILD=$(BUILD)/lint-$$compiler CC=$$compiler CFLAGS=-O2 WERROR=-Werror \
+	for build in gcc:-O2 clang:-O0; do \
+		$(MAKE) BUILD=$(BUILD)/lint-$${build%:*} CC=$${build%:*} CFLAGS=$${build#*:} WERROR=-Werror \
 			all test-programs bench-programs || exit; \
 	done
 
@@ -36,6 +52,7 @@ lint-layers: lint-warnings
 lint-tidy: $(TIDY_FILES:%=$(BUILD)/tidy/%)
 
 $(BUILD)/tidy/%.c: TIDY_FLAGS = $(OWN_FLAGS) -Iusdt -Ilib/include
+$(BUILD)/tidy/usdt/python/%.c: TIDY_FLAGS = $(OWN_FLAGS) $(PYTHON_FLAGS)
 $(BUILD)/tidy/%.cpp: TIDY_FLAGS = -std=c++20 -Iusdt -Ilib/include
 $(BUILD)/tidy/bpf/tracer.bpf.c: TIDY_FLAGS = $(BPF_FLAGS)
 $(BUILD)/tidy/bpf/tracer.bpf.c: $(wildcard bpf/*.bpf.c)

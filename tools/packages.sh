@@ -6,13 +6,18 @@ set -eu
 packages_of() {
     case $1 in
     build) echo gcc libc6-dev clang libbpf-dev libelf-dev zlib1g-dev uthash-dev libxxhash-dev \
-        libjson-c-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev ;;
+        libjson-c-dev libiberty-dev libdw-dev libcapstone-dev pkg-config libcurl4-openssl-dev \
+        python3-dev ;;
     test) echo g++ lld mold libcmocka-dev systemtap-sdt-dev python3-pytest python3-pytest-xdist \
         bpftrace strace valgrind \
         uftrace binutils-gold dwz musl-tools tmux openssl cmake man-db zsh bash-completion systemd ;;
     deb) echo dpkg-dev ;;
     static) echo libbz2-dev liblzma-dev libzstd-dev ;; # for the compressed files that elfutils reads
     roots) echo debootstrap git ;;
+    python) echo python3-pip python3-setuptools python3-wheel git mypy ;;
+    rust) echo cargo rust-clippy rustfmt git librust-cc-dev librust-tracing-dev \
+        librust-tracing-subscriber-dev librust-tokio-dev librust-h2-dev ;;
+    go) echo golang-go ;;
     viewers) echo nodejs chromium ;;
     presets) echo default-jdk-headless ;;
     culprits) echo redis-tools "$(grep -qx ID=ubuntu /etc/os-release && echo linux-tools-generic || echo linux-perf)" ;;
@@ -26,9 +31,12 @@ packages_of() {
 }
 
 is_present() {
-    # Node.js often comes from elsewhere, and older releases ship gold within binutils.
+    # Node.js, Rust and Go often come from elsewhere, and older releases ship gold within binutils.
     case $1 in
     nodejs) command -v node >/dev/null && return 0 ;;
+    cargo | rustfmt) command -v "$1" >/dev/null && return 0 ;;
+    rust-clippy) command -v cargo-clippy >/dev/null && return 0 ;;
+    golang-go) command -v go >/dev/null && return 0 ;;
     binutils-gold) command -v ld.gold >/dev/null && return 0 ;;
     esac
     [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | sort -u | head -n 1)" = installed ]

@@ -93,6 +93,9 @@
 /* Non-zero while a tracer is attached. */
 #define TRACEBPF_ENABLED() TRACEBPF_ENABLED_()
 
+/* The address of four bytes that are not all 0 then, for a language whose calls into C are slow. */
+#define TRACEBPF_SEMAPHORE() ((const volatile void *)TRACEBPF_SEMAPHORE_)
+
 #include "tracebpf/abi.h"
 
 /* Shared by the live and the compiled-out forms. Strings come to both in parentheses. */
@@ -135,6 +138,7 @@
 /* Compiled out. Arguments stay in dead code, so that they count as used. */
 
 #define TRACEBPF_ENABLED_() 0
+#define TRACEBPF_SEMAPHORE_ L"\0"
 #define TRACEBPF_FIRES_() 0
 #define TRACEBPF_KEEP_FRAME_()
 #define TRACEBPF_GUARD_(begin, name, group, kept) TRACEBPF_IF_(begin)

@@ -28,9 +28,11 @@ NOT_RUN = {
     "make bench": "takes minutes, on an idle machine",
     "sudo tracebpf -p PID[,PID...] [-f]": "a synopsis",
     "sudo tracebpf --preset hotspot": "needs a private JVM, which test_presets.py sets up",
-    "sudo build/tracebpf -- python3 tools/examples/word_count.py": "test_libraries.py runs it",
-    'with markers.span("read"': "a fragment of word_count.py, which test_libraries.py runs",
-    "use std::ffi": "Rust is not among the tests' packages",
+    "sudo tracebpf --fast -o calls.tbpf -- python3.13": "needs a newer Python; test_python.py runs the like",
+    "[dependencies]": "test_rust.py has the like",
+    "fn parse(": "test_rust.py runs it",
+    "use tracing_subscriber": "likewise",
+    "defer Begin(": "a line of the example that test_go.py runs",
     "tools/perfetto-sql --check": "needs Perfetto's importer; `make test-viewers` runs it",
     "cc app.c -o app $(pkg-config": "needs an installation, which test_install.py makes",
     "find_package(tracebpf": "needs an installation, which test_install.py makes",
@@ -125,6 +127,9 @@ class Reader:
         if "train.py" in line:
             self.write("train.py", blocks(self.page, "python")[0])
             (folder / "build" / "python").symlink_to(self.request.getfixturevalue("vendors") / "bin" / "python")
+        if "fetch.py" in line:
+            self.write("fetch.py", blocks(self.page, "python")[0])
+            shutil.copytree(BUILD / "python" / "tracebpf", folder / "tracebpf")
         if "job.py" in line:
             self.write("job.py", "import gc\ngc.collect()\n")
         if "./shop" in line:
@@ -216,6 +221,8 @@ class Reader:
         if "://" in line:
             assert len(encoded_spans(self.receiver.received)) >= 2 * REQUESTS
             self.receiver.requests.clear()
+        if "fetch.py" in line:
+            assert re.search(r"(?m)^fetch +2 ", output) and re.search(r"(?m)^parse +2 ", output)
         if "program.c" in line:
             assert self.run("./a.out").count("parse took") == REQUESTS
 
@@ -243,14 +250,6 @@ def test_c(lab, code):
     assert set(tracer.table) == set(re.findall(r'(?:BEGIN\w*\(|begin, )"(\w+)"', code))
 
 
-def test_python(lab):
-    (code,) = blocks("libraries.md", "python")
-    (lab.folder / "build").mkdir()
-    shutil.copy(BUILD / "libtracebpf-markers.so", lab.folder / "build")
-    python = shutil.copy("/usr/bin/python3", lab.folder)
-    assert lab.tracer("--", python, "-S", "-c", code).wait().whole(2).paths() == {"load": 1}
-
-
 @pytest.mark.parametrize("specs", examples("spec"))
 def test_specs_parse(lab, specs):
     (lab.folder / "specs").write_text(specs)
@@ -264,7 +263,7 @@ def test_json_parses(text):
 
 def test_no_example_escapes():
     """A block with no language holds output or a diagram."""
-    run_above = blocks("libraries.md", "python")[:1] + blocks("inject.md", "python")[:1]
+    run_above = blocks("python.md", "python")[:1] + blocks("inject.md", "python")[:1]
     for page, path in PAGES.items():
         for language, body in FENCED.findall(path.read_text()):
             if not language:

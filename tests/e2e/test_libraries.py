@@ -1,11 +1,10 @@
-"""The three libraries, as programs in C, C++ and Python use them."""
+"""The three libraries, as programs in C and C++ use them."""
 import errno
 import gzip
 import json
 import re
 import shutil
 import signal
-import sys
 from collections import Counter
 
 import pytest
@@ -231,21 +230,6 @@ def test_every_twin(lab, functions):
     instants = str(trace.phase("i"))
     assert len(trace.phase("i")) == 3 and all(word in instants for word in ("instant", "100%s", "reason"))
     assert len(trace.phase("s")) == len(trace.phase("f")) == 1 and tracer.stats["filtered"] == 2
-
-
-def test_python_example(lab):
-    (lab.folder / "one").write_text("a b c\n")
-    (lab.folder / "två").write_text("hello, world\n")
-    command = [sys.executable, "-B", EXAMPLES / "word_count.py", private_copy(lab, "tracebpf-markers"),
-               "one", "missing", "två"]
-    assert lab.run(*command).stdout == "5\n"
-    trace = lab.tracer("--", *command).wait().whole(2 * 10 + 6)
-    assert trace.paths() == {"file": 3, "file/read": 3, "file/split": 2}
-    assert [span.args for span in trace.named("file")] == [
-        {"path": "one", "words": 3, "bytes_a_word": 2}, {"path": "missing"},
-        {"path": "två", "words": 2, "bytes_a_word": 6.5}]
-    assert {span.group for span in trace.named("read")} == {"io"}
-    assert [list(event["args"].values()) for event in trace.phase("C")] == [[3], [3], [5]]
 
 
 # libtracebpf.so

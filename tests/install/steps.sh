@@ -89,7 +89,8 @@ use_static() {
 use_command() {
     expect "$(count work tracebpf -- "$1")" 7
     expect "$(count vendor tracebpf --inject nvtx,itt,amd -- "$1")" 11
-    get python3-minimal
+    get python3
+    expect "$(count work tracebpf -- python3 -c 'import tracebpf; tracebpf.span("work")(int.__neg__)(1)')" 1
     echo >module.py
     expect "$(count 'import module' tracebpf --preset python -- python3 -Bc 'import module')" 1
 }

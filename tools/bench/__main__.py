@@ -9,7 +9,7 @@ from pathlib import Path
 from . import machine
 from .child import Failure
 from .groups import fast, flood, markers, memory, postgres, reports, scale, sched, startup
-from .groups import saturation, soak, watching, why
+from .groups import languages, saturation, soak, watching, why
 from .settings import Settings
 from .table import Row, render
 
@@ -18,6 +18,8 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "sched": sched.measure,
     "why": why.measure,
     "fast": fast.measure,
+    "python": languages.measure_python,
+    "rust": languages.measure_rust,
     "flood": flood.measure,
     "startup": startup.measure,
     "memory": memory.measure,

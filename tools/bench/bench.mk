@@ -8,12 +8,12 @@ BENCH_WORKLOADS := $(addprefix $(BENCH)/,loop lttng_loop uftrace_loop flood many
 # Not CFLAGS: the targets are stated for plain -O2.
 BENCH_FLAGS = $(OWN_FLAGS) -O2 -Iusdt
 
-.PHONY: bench-programs
+.PHONY: bench-programs $(BENCH)/rust_loop
 
 bench:
-	@tools/packages.sh install build bench
-	@$(MAKE) -s -j$$(nproc) all bench-programs $(BUILD)/postgres
-	@tools/as-root.sh env PYTHONPATH=tools $(PYTHON) -B -m bench --build $(BUILD) $(BENCH_ARGS)
+	@tools/packages.sh install build bench rust
+	@$(MAKE) -s -j$$(nproc) all bench-programs $(BENCH)/rust_loop $(BUILD)/postgres
+	@tools/as-root.sh env PATH="$(PATH)" PYTHONPATH=tools $(PYTHON) -B -m bench --build $(BUILD) $(BENCH_ARGS)
 
 bench-programs: $(BENCH_WORKLOADS) $(BENCH)/uftrace_service $(BENCH)/sizes.o $(BENCH)/empty_probe
 
@@ -30,6 +30,10 @@ $(BENCH_WORKLOADS): $(BENCH)/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
 $(BENCH)/uftrace_service: $(BENCH_SOURCES)/service.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(BENCH_FLAGS) -pg -DTRACEBPF_DISABLE -o $@ $<
+
+$(BENCH)/rust_loop:
+	cd $(BENCH_SOURCES)/rust && $(CARGO) build -q --release
+	install -D $(BUILD)/cargo/release/rust_loop $@
 
 $(BENCH)/sizes.o: $(BENCH_SOURCES)/sizes.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)

@@ -15,7 +15,7 @@ presets=(loader/probes/presets/*.spans)
 
 check_folders() {
     local name
-    for name in PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR; do
+    for name in PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR PYTHONDIR; do
         if [[ ${!name}/ != /* ]]; then
             echo "$name is '${!name}'; give an absolute path, with \$HOME in place of ~" >&2
             exit 2
@@ -123,10 +123,22 @@ put_unit() {
     put 644 "$here/example.conf" "$DATADIR/tracebpf/example.conf"
 }
 
+# It is built only where there are Python's headers. Python adds its own compiled files.
+put_python_package() {
+    local file
+    [ -n "$PYTHONDIR" ] || return 0
+    rm -rf "$DESTDIR$PYTHONDIR/tracebpf/__pycache__"
+    for file in usdt/python/tracebpf/*.py py.typed _native.abi3.so; do
+        if [ "$action" != install ] || [ -e "$build/python/tracebpf/_native.abi3.so" ]; then
+            put 644 "$build/python/tracebpf/${file##*/}" "$PYTHONDIR/tracebpf/${file##*/}"
+        fi
+    done
+}
+
 remove_own_folders() {
     local folder
     for folder in "$INCLUDEDIR/tracebpf" "$own_libdir" "$cmake_dir" "$doc_dir"{/docs,} \
-        "$DATADIR"/tracebpf{/presets,}; do
+        "$DATADIR"/tracebpf{/presets,} ${PYTHONDIR:+"$PYTHONDIR/tracebpf"}; do
         [ ! -d "$DESTDIR$folder" ] || rmdir --ignore-fail-on-non-empty "$DESTDIR$folder"
     done
 }
@@ -139,6 +151,7 @@ put_headers
 put_build_system_files
 put_help
 put_unit
+put_python_package
 [ "$action" = install ] || remove_own_folders
 trap - EXIT
 if [ -z "$DESTDIR" ] && [ "$EUID" = 0 ]; then

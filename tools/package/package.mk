@@ -10,9 +10,11 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+# The first folder for packages that the system's Python searches under PREFIX, or else the usual one.
+PYTHONDIR ?= $(shell PREFIX='$(subst ','\'',$(PREFIX))' $(PYTHON) -I tools/package/python_folder.py 2>/dev/null)
 
 # Through the environment, a path needs no quoting.
-FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR
+FOLDERS := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR ZSHDIR UNITDIR PYTHONDIR
 $(foreach name,$(FOLDERS),$(eval install uninstall: export $(name) := $$($(name))))
 
 VERSION := $(shell sed -n 's/.* VERSION "\(.*\)"/\1/p' lib/base/version.h)

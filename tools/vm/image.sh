@@ -8,7 +8,7 @@ build=$1 kernel=$2 root=$3
 
 rm -rf "$root"
 mkdir -p "$root"/{build,etc,modules,tests}
-cp -r "$build"/{tracebpf,demo,programs} "$root/build/"
+cp -r "$build"/{tracebpf,demo,programs,python} "$root/build/"
 [ ! -d "$build/clangs" ] || cp -r "$build/clangs" "$root/build/"
 cp -r "$here"/../../tests/{e2e,data,fuzz} "$root/tests/"
 # These read the rest of the checkout as soon as they are imported.

@@ -14,5 +14,6 @@ ln -sf /bin/dash usr/bin/sh
 # Compiling these under emulation would take longer than most tests.
 [ ! -d usr/lib/python3 ] || /usr/bin/python3 -m compileall -q -s "$root" -p / usr/lib/python3* >&2
 
-find . \( -path ./usr/share -o -path ./usr/include -o -name gconv -o -name 'perl*' -o -name '*.a' \) \
+find . \( -path ./usr/share -o -path ./usr/include -o -name gconv -o -name 'perl*' -o -name '*.a' \
+    -o -name 'libpython*.so*' \) \
     -prune -o -print | cpio --quiet -o -H newc -R 0:0

@@ -4,6 +4,7 @@
 
 VM := $(BUILD)/vm
 # Each is a suite, which stands for its cloud kernel, and an architecture. The slowest come first.
+# With .0 or .1 after it, a guest runs half of the tests, so that no processor has to stand idle.
 GUESTS ?= testing-arm64 testing-amd64 bookworm-amd64 trixie-amd64
 GUEST_MARKS ?= kernel
 export GUEST_SECONDS ?= 900
@@ -12,7 +13,7 @@ CLANGS ?= $(if $(CI)$(shell command -v micromamba),newest)
 ALL_CLANGS := $(if $(CLANGS),15 16 17 18 19 20 21 22 newest)
 GUEST_PACKAGES := busybox-static dash mount util-linux python3-pytest libstdc++6 \
 	libbpf-dev libcapstone-dev libdw-dev libiberty-dev libjson-c-dev libxxhash-dev uthash-dev \
-	systemtap-sdt-dev
+	systemtap-sdt-dev libpython3-dev
 ARM64_SYSTEM := $(abspath $(VM)/system-arm64)
 
 test-kernels:
@@ -34,9 +35,9 @@ test-systemd: all $(VM)/system-systemd
 	@$(MAKE) test-kernels GUESTS='testing-amd64 bookworm-amd64' CLANGS= GUEST_MARKS=systemd \
 		GUEST_EXTRA=$(abspath $(VM))/with-systemd.cpio
 
-guests: all test-programs $(GUESTS:%=$(VM)/kernel-%) $(VM)/system-amd64.cpio \
+guests: all test-programs $(addprefix $(VM)/kernel-,$(basename $(GUESTS))) $(VM)/system-amd64.cpio \
 	$(CLANGS:%=$(BUILD)/clangs/%) \
-	$(if $(filter %-arm64,$(GUESTS)),arm64-programs $(VM)/system-arm64.cpio)
+	$(if $(findstring -arm64,$(GUESTS)),arm64-programs $(VM)/system-arm64.cpio)
 
 $(VM)/kernel-%:
 	tools/vm/debian.sh kernel $(subst -, ,$*) $@

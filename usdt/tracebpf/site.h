@@ -12,6 +12,7 @@
 #include "fire.h"
 
 #define TRACEBPF_ENABLED_() __builtin_expect(tracebpf_v2_semaphore != 0, 0)
+#define TRACEBPF_SEMAPHORE_ (&tracebpf_v2_semaphore)
 
 #if defined(__cplusplus) && __cplusplus >= 201402L && defined(__has_builtin)
 #if __has_builtin(__builtin_is_constant_evaluated)

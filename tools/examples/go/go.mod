@@ -1,0 +1,3 @@
+module example/digest
+
+go 1.19
