@@ -44,6 +44,11 @@ struct marker_site *site_at(struct builder *builder, struct text location);
 /* Between events: frees the sites that no open span has, once upgrades have left very many. */
 void sites_sweep(struct builder *builder);
 
+/* given_names.c */
+void given_names_note(const struct thread *thread);
+/* Gives it the name that its program did, if any, in place of the kernel's. */
+struct other_thread given_names_apply(const struct builder *builder, struct other_thread other);
+
 /* residents.c */
 void resident_add(struct thread *thread, uint32_t depth, uint64_t anchor);
 void resident_remove(struct process *process, struct frame *frame);
@@ -250,8 +255,6 @@ void lookahead_settle(struct thread *thread, bool thread_ended);
 /* tasks.c */
 void tasks_describe(struct builder *builder, const struct event *event);
 void tasks_name_thread(struct thread *thread, struct text name);
-/* With the name that its program gave it, if any, in place of the kernel's. */
-struct other_thread tasks_with_given_name(const struct builder *builder, struct other_thread other);
 void tasks_set_cgroup(struct thread *thread, struct text path);
 void tasks_pause(struct process *process, uint64_t time, bool paused);
 void tasks_gap(struct thread *thread, const struct event *event);

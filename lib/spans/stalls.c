@@ -28,7 +28,7 @@ void stalls_add(struct thread *thread, const struct event *event)
     struct stall stall = {.kind = event->stall.kind,
                           .begin = later(event->time, thread->builder->totals->start),
                           .end = event->stall.until,
-                          .rival = tasks_with_given_name(thread->builder, event->stall.rival)};
+                          .rival = given_names_apply(thread->builder, event->stall.rival)};
     char *cursor = schedule->stall_names;
 
     if (stall.begin >= stall.end)

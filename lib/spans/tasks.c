@@ -76,36 +76,6 @@ static void count_thread(struct thread *thread, const struct thread_event *descr
     process->is_counted = thread->is_marked = true;
 }
 
-/* Kept past the thread's exit, since the holder of a lock may be told of only after that. */
-struct given_name {
-    struct table_node node;
-    struct task_name name;
-};
-
-#define MAX_GIVEN_NAMES 4096
-
-static void note_given_name(const struct thread *thread)
-{
-    struct table *names = &thread->builder->given_names;
-    const uint32_t key[] = {thread->process->pid, thread->tid};
-    struct given_name *given =
-        thread->is_named ? table_put(names, MAX_GIVEN_NAMES, sizeof *given, key, sizeof key) : NULL;
-
-    if (given)
-        given->name = thread->name;
-    else
-        table_delete(names, table_find(names, key, sizeof key));
-}
-
-struct other_thread tasks_with_given_name(const struct builder *builder, struct other_thread other)
-{
-    const uint32_t key[] = {other.pid, other.tid};
-    const struct given_name *given = table_find(&builder->given_names, key, sizeof key);
-
-    other.name = given ? task_name_text(&given->name) : other.name;
-    return other;
-}
-
 /* Either name may be absent. */
 static void set_names(struct thread *thread, struct text process_name, struct text name)
 {
@@ -134,7 +104,7 @@ void tasks_describe(struct builder *builder, const struct event *event)
     set_names(thread, description->process_name,
               thread->is_named ? text_of(NULL) : description->name);
     thread->is_named |= description->is_named;
-    note_given_name(thread);
+    given_names_note(thread);
 }
 
 void tasks_set_cgroup(struct thread *thread, struct text path)
@@ -156,7 +126,7 @@ void tasks_name_thread(struct thread *thread, struct text name)
 {
     set_names(thread, text_of(NULL), name);
     thread->is_named = true;
-    note_given_name(thread);
+    given_names_note(thread);
 }
 
 static void emit_band(struct builder *builder, const struct band *band)

@@ -352,7 +352,7 @@ void waits_add_hold(struct builder *builder, const struct event *event)
 {
     const struct hold_event *added = &event->hold;
     struct unjoined *entry = get_entry(builder, event);
-    struct other_thread holder = tasks_with_given_name(builder, added->holder);
+    struct other_thread holder = given_names_apply(builder, added->holder);
     size_t size = holder.name.size + holder.process_name.size + added->frames.size;
     struct hold *hold, *last = NULL;
     size_t count = 0;
