@@ -56,6 +56,7 @@ static void check_markers(void)
     FULL(ASYNC_BEGIN, async, {STRING, STRING, VALUE, U64, U32, true, true});
     FULL(ASYNC_END, async, {STRING, STRING, VALUE, 0, U32, false, false});
     FULL(ASYNC_ENTER, async, {STRING, STRING, VALUE, 0, U32, false, false});
+    FULL(ASYNC_LEAVE, leave, {true});
     FULL(INSTANT, instant, {STRING, STRING});
     FULL(LOG, log, STRING);
     FULL(COUNTER, counter, {STRING, STRING, {VALUE_DOUBLE, {-1}, UNASSIGNED}});
@@ -101,9 +102,8 @@ static void check_metadata(void)
 
 TEST(the_schema_has_every_member_of_every_kind)
 {
-    const enum event_kind without_members[] = {EVENT_UNKNOWN,    EVENT_PAUSE,   EVENT_RESUME,
-                                               EVENT_SILENT,     EVENT_DROPPED, EVENT_EXEC,
-                                               EVENT_ASYNC_LEAVE};
+    const enum event_kind without_members[] = {EVENT_UNKNOWN, EVENT_PAUSE,   EVENT_RESUME,
+                                               EVENT_SILENT,  EVENT_DROPPED, EVENT_EXEC};
 
     check_markers();
     check_metadata();
