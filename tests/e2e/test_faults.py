@@ -49,10 +49,17 @@ def kill_and_wait_for_repair(tracer):
     os.close(keepers[0])
 
 
-def test_a_killed_tracer_leaves_all_but_the_last_moment(lab):
-    puppet, tracer = lab.attach()
+def flush_seven_spans(puppet, tracer):
+    """A flush shows in the file before the tracer has noted it as whole. The next one proves that it has."""
     puppet.do("spans 7")
     wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 7, "an idle flush")
+    puppet.do("instant 0 later")
+    wait_until(lambda: b'"later"' in tracer.file(".json").read_bytes(), "the next flush")
+
+
+def test_a_killed_tracer_leaves_all_but_the_last_moment(lab):
+    puppet, tracer = lab.attach()
+    flush_seven_spans(puppet, tracer)
     kill_and_wait_for_repair(tracer)
     assert tracer.trace.paths() == work(7) and not tracer.trace.is_complete
     assert puppet.do("spans 1", "enabled").result == 0
@@ -60,8 +67,7 @@ def test_a_killed_tracer_leaves_all_but_the_last_moment(lab):
 
 def test_a_write_that_the_kill_cut_short_is_mended(lab):
     puppet, tracer = lab.attach()
-    puppet.do("spans 7")
-    wait_until(lambda: tracer.file(".json").read_bytes().count(b'"work"') == 7, "an idle flush")
+    flush_seven_spans(puppet, tracer)
     tracer.freeze()
     with tracer.file(".json").open("r+b") as file:
         file.seek(-2, os.SEEK_END)
