@@ -154,8 +154,8 @@ void waits_place(struct thread *thread, const struct event *event);
 void waits_place_sample(struct thread *thread, const struct event *event);
 void waits_add_stack(struct builder *builder, const struct event *event);
 void waits_add_hold(struct builder *builder, const struct event *event);
-/* For a thread with a `lock_wait`, whose span is over. `got_lock` is whether that is complete. */
-void waits_end_lock_wait(struct thread *thread, bool got_lock);
+/* For a thread with a `lock_wait`, as its innermost span is closed. */
+void waits_end_span(struct thread *thread, uint64_t serial, bool is_complete);
 void waits_end_thread(struct thread *thread);
 /* Writes the stacks that have come before their waits. */
 void waits_checkpoint(const struct builder *builder, const struct checkpoint_writer *writer);

@@ -182,9 +182,8 @@ static void close_top(struct thread *thread, uint64_t time, struct span span)
 
     if (frame->parked)
         stack_close_parked(thread, 0);
-    if (thread->schedule && thread->schedule->lock_wait)
-        waits_end_lock_wait(thread,
-                            thread->schedule->lock_wait_span == frame->serial && !span.incomplete);
+    if (thread->schedule && thread->schedule->lock_wait.time)
+        waits_end_span(thread, frame->serial, !span.incomplete);
     measured.known = 0;
     span.end = thread_tick(thread, time);
     time_span(thread, frame, &span, time);

@@ -50,7 +50,10 @@ struct schedule {
     uint32_t capacity;
     /* See waits.c. These are the times of waits, or 0. */
     uint64_t undrawn[KEPT_WAITS], undrawn_count;
-    uint64_t lock_wait, lock_wait_span, lock_wait_clock;
+    struct lock_wait {
+        uint64_t time, span, clock;
+        uint32_t depth;
+    } lock_wait, outer_lock_wait; /* the second is in a span around that of the first */
 };
 
 static inline struct time_slice *last_slice(struct schedule *schedule)

@@ -7,6 +7,7 @@
  *
  * - One outside any span is drawn only if its thread proves to have held a lock meanwhile.
  * - One in a span with BLOCKED_ON_KEY was for a lock only if it is the last in a complete span.
+ *   Those that follow each other there are joined into one.
  */
 #include "lib/spans/parts.h"
 
@@ -21,6 +22,13 @@ struct wait_key {
     uint64_t thread, time;
 };
 
+/* The part of a joined wait that another thread ended by releasing the lock. */
+struct released_part {
+    struct call_stack *stack;
+    struct hold *holds;
+    size_t hold_bytes;
+};
+
 /* A wait or a sample, its stack, or a stack that is pending. */
 struct unjoined {
     struct table_node node;
@@ -30,6 +38,8 @@ struct unjoined {
     /* The table of stacks keeps the one copy of these texts too. */
     struct call_stack *on, *call, *named_lock;
     size_t hold_bytes;
+    uint64_t joined_to;            /* the time of the later wait that stands for this one too */
+    struct released_part released; /* from an earlier wait that was joined to this one */
     bool is_placed, has_stack;
     bool is_wanted, is_drawn; /* by the filters */
     bool is_kept;             /* by its thread */
@@ -147,14 +157,43 @@ static void emit_wait(struct builder *builder, struct unjoined *entry)
         EMIT(builder, wait, wait);
 }
 
+static void swap_with_part(struct unjoined *entry, struct released_part *part)
+{
+    struct released_part own = {entry->wait.stack, entry->wait.holds, entry->hold_bytes};
+
+    entry->wait.stack = part->stack;
+    entry->wait.holds = part->holds;
+    entry->hold_bytes = part->hold_bytes;
+    *part = own;
+}
+
+/*
+ * A thread that has been given its lock may still sleep before the span ends, as PostgreSQL does
+ * on a busy spinlock. The joined wait then has the stack and the holder of the earlier part.
+ */
+static void keep_released_part(struct builder *builder, struct unjoined *entry)
+{
+    struct unjoined *next = entry->joined_to
+                                ? find_entry(builder, (uint32_t)entry->key.thread, entry->joined_to)
+                                : NULL;
+
+    if (!entry->wait.holds && entry->released.holds)
+        swap_with_part(entry, &entry->released);
+    if (next && entry->wait.holds && entry->wait.holds->frames.size)
+        swap_with_part(entry, &next->released);
+}
+
 static void retire(struct builder *builder, struct unjoined *entry)
 {
+    keep_released_part(builder, entry);
     entry->sample.frames = text_of_stack(entry->wait.stack);
     if (entry->is_wanted && entry->sample.id)
         EMIT(builder, sample, &entry->sample);
     if (entry->is_wanted && !entry->sample.id)
         emit_wait(builder, entry);
     label_release(entry->wait.label);
+    drop_stack(builder, entry);
+    swap_with_part(entry, &entry->released);
     drop_stack(builder, entry);
     release_stack(builder, &entry->named_lock);
     table_delete(&builder->waits, entry);
@@ -212,34 +251,49 @@ static struct label *find_label(struct thread *thread)
     return find_owner(thread) ?: owner && owner->counts ? owner->label : NULL;
 }
 
-void waits_end_lock_wait(struct thread *thread, bool got_lock)
+static void end_lock_wait(struct thread *thread, bool got_lock)
 {
-    struct unjoined *entry =
-        find_entry(thread->builder, thread->serial, thread->schedule->lock_wait);
+    struct lock_wait *last = &thread->schedule->lock_wait;
+    struct unjoined *entry = find_entry(thread->builder, thread->serial, last->time);
 
     if (entry)
         entry->got_lock = got_lock;
-    let_go(thread->builder, thread->serial, &thread->schedule->lock_wait);
+    let_go(thread->builder, thread->serial, &last->time);
+}
+
+void waits_end_span(struct thread *thread, uint64_t serial, bool is_complete)
+{
+    struct schedule *schedule = thread->schedule;
+
+    while (schedule->lock_wait.time && schedule->lock_wait.depth >= thread->depth) {
+        end_lock_wait(thread, schedule->lock_wait.span == serial && is_complete);
+        schedule->lock_wait = schedule->outer_lock_wait;
+        schedule->outer_lock_wait.time = 0;
+    }
 }
 
 /* A timer or a signal may have woken the thread, only for it to wait again. */
 static void keep_lock_wait(struct thread *thread, struct unjoined *entry, struct text lock)
 {
     struct schedule *schedule = thread->schedule;
-    struct unjoined *before = find_entry(thread->builder, thread->serial, schedule->lock_wait);
+    struct lock_wait *last = &schedule->lock_wait;
+    struct unjoined *before = find_entry(thread->builder, thread->serial, last->time);
 
-    if (before && before->is_kept && schedule->lock_wait_span == thread_top(thread)->serial &&
-        schedule->lock_wait_clock == thread->clock) {
+    if (before && before->is_kept && last->span == thread_top(thread)->serial &&
+        last->clock == thread->clock) {
         entry->wait.begin = before->wait.begin;
         before->is_wanted = false;
+        before->joined_to = entry->key.time;
     }
-    waits_end_lock_wait(thread, false);
+    if (last->time && last->depth < thread->depth && !schedule->outer_lock_wait.time)
+        schedule->outer_lock_wait = *last;
+    else
+        end_lock_wait(thread, false);
     entry->named_lock =
         hold_stack(thread->builder, text_cut(lock, NAME_MAX_BYTES, (char[NAME_MAX_BYTES]){0}));
     entry->is_kept = true;
-    schedule->lock_wait = entry->key.time;
-    schedule->lock_wait_span = thread_top(thread)->serial;
-    schedule->lock_wait_clock = thread->clock;
+    *last = (struct lock_wait){entry->key.time, thread_top(thread)->serial, thread->clock,
+                               thread->depth};
 }
 
 static void keep_undrawn(struct thread *thread, struct unjoined *entry)
@@ -255,7 +309,8 @@ void waits_end_thread(struct thread *thread)
 {
     struct builder *builder = thread->builder;
 
-    waits_end_lock_wait(thread, false);
+    end_lock_wait(thread, false);
+    let_go(builder, thread->serial, &thread->schedule->outer_lock_wait.time);
     /* The stack that names it as a holder may be yet to come. */
     for (size_t i = 0; i < earlier(KEPT_WAITS, thread->schedule->undrawn_count); i++) {
         struct last_wait *last = &builder->last_waits[builder->last_wait_count++ % KEPT_LAST_WAITS];
