@@ -16,6 +16,7 @@ struct scan {
     const char *at, *end;
     enum sql_dialect dialect;
     bool is_cut;
+    const char *start; /* of the output */
     char *out;
     char *first_string; /* where its ? is */
     bool has_string;
@@ -139,8 +140,21 @@ static void take_dollar(struct scan *scan)
     end_string(scan);
 }
 
+/* A sign is part of the value, and would also split one statement into two. */
+static bool sees_negative_number(const struct scan *scan)
+{
+    const char *after = scan->out;
+
+    if (byte_at(scan, 0) != '-' || !isdigit(byte_at(scan, 1)))
+        return false;
+    while (after > scan->start && isspace((unsigned char)after[-1]))
+        after--;
+    return after > scan->start && after[-1] && strchr("([,=<>+-*/", after[-1]);
+}
+
 static void take_number(struct scan *scan)
 {
+    scan->at += *scan->at == '-';
     for (int last = 0, byte; (byte = byte_at(scan, 0)); last = byte, scan->at++) {
         if (!in_word(byte) && byte != '.' &&
             !(tolower(last) == 'e' && (byte == '+' || byte == '-') && isdigit(byte_at(scan, 1))))
@@ -229,7 +243,8 @@ static void take_token(struct scan *scan)
         take_quoted_name(scan);
     else if (byte == '$')
         take_dollar(scan);
-    else if (isdigit(byte) || (byte == '.' && isdigit(byte_at(scan, 1))))
+    else if (isdigit(byte) || (byte == '.' && isdigit(byte_at(scan, 1))) ||
+             sees_negative_number(scan))
         take_number(scan);
     else if (in_word(byte))
         take_word(scan, is_password);
@@ -246,8 +261,9 @@ static void take_token(struct scan *scan)
 __attribute__((flatten)) struct text sql_redact(struct text statement, enum sql_dialect dialect,
                                                 bool is_cut, char *buffer)
 {
-    struct scan scan = {statement.data, statement.data + statement.size, dialect, is_cut,
-                        .out = buffer};
+    struct scan scan = {statement.data,  statement.data + statement.size,
+                        dialect,         is_cut,
+                        .start = buffer, .out = buffer};
 
     while (scan.at < scan.end)
         take_token(&scan);
