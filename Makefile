@@ -1,5 +1,5 @@
 # make               build build/tracebpf; installs nothing, and needs no root
-# make demo          trace an example program
+# make demo          trace an example program, and name the culprit of its slow requests
 # make install       into PREFIX (/usr/local), below DESTDIR; `make uninstall` undoes it
 # make deb           build a Debian package
 # make static        build build/tracebpf-static, one file to copy to a server
@@ -81,7 +81,7 @@ $(BUILD)/demo: tools/demo.c $(HEADER)
 demo:
 	@tools/packages.sh install build
 	@$(MAKE) -s -j$$(nproc) all $(BUILD)/demo
-	tools/as-root.sh $(BUILD)/tracebpf -o demo.json -- $(BUILD)/demo
+	tools/as-root.sh $(BUILD)/tracebpf --why -o demo.html -o demo.json -- $(BUILD)/demo --fault lock
 
 clean:
 	rm -rf $(BUILD)

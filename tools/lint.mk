@@ -1,4 +1,5 @@
-.PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy lint-rust lint-go format
+.PHONY: lint lint-format lint-scripts lint-warnings lint-layers lint-tidy lint-rust lint-go lint-js \
+	format
 
 files_named = $(sort $(shell find bpf lib loader tests tools usdt .ci -name target -prune -o -type f \( $(1) \) -print))
 C_FILES = $(call files_named,-name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cppm' -o -name '*.cu')
@@ -11,9 +12,9 @@ TIDY_FILES = $(filter-out %.bpf.c %/shopper.cpp,$(call files_named,-name '*.c' -
 ANALYZER_FLAGS := -Xclang -analyzer-config -Xclang max-nodes=40000
 
 lint:
-	@tools/packages.sh install build test lint rust go
+	@tools/packages.sh install build test lint rust go js
 	@$(MAKE) -s -k -j$$(nproc) lint-format lint-scripts lint-warnings lint-layers lint-tidy \
-		lint-rust lint-go
+		lint-rust lint-go lint-js
 
 format:
 	clang-format -i $(C_FILES)
@@ -38,6 +39,13 @@ lint-rust:
 
 lint-go:
 	cd tools/examples/go && ! gofmt -d . | grep . && CGO_CFLAGS=-I$(CURDIR)/usdt go vet -buildvcs=false
+
+$(BUILD)/eslint/installed: $(wildcard tools/eslint/*)
+	mkdir -p $(@D) && cp $^ $(@D) && cd $(@D) && npm ci --silent --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+lint-js: $(BUILD)/eslint/installed
+	$(<D)/node_modules/.bin/eslint -c $(<D)/eslint.config.mjs $(PAGE_SCRIPTS)
 
 # Only gcc's warnings depend on its optimiser.
 lint-warnings:

@@ -18,7 +18,8 @@ packages_of() {
     rust) echo cargo rust-clippy rustfmt git librust-cc-dev librust-tracing-dev \
         librust-tracing-subscriber-dev librust-tokio-dev librust-h2-dev ;;
     go) echo golang-go ;;
-    viewers) echo nodejs chromium ;;
+    viewers) echo nodejs chromium firefox-esr ;;
+    js) echo nodejs npm ;;
     presets) echo default-jdk-headless ;;
     culprits) echo redis-tools "$(grep -qx ID=ubuntu /etc/os-release && echo linux-tools-generic || echo linux-perf)" ;;
     kernels) echo qemu-system-x86 qemu-system-arm cpio xz-utils debian-archive-keyring ;;
@@ -34,7 +35,7 @@ is_present() {
     # Node.js, Rust and Go often come from elsewhere, and older releases ship gold within binutils.
     case $1 in
     nodejs) command -v node >/dev/null && return 0 ;;
-    cargo | rustfmt) command -v "$1" >/dev/null && return 0 ;;
+    cargo | rustfmt | npm) command -v "$1" >/dev/null && return 0 ;;
     rust-clippy) command -v cargo-clippy >/dev/null && return 0 ;;
     golang-go) command -v go >/dev/null && return 0 ;;
     binutils-gold) command -v ld.gold >/dev/null && return 0 ;;

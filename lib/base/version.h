@@ -1,3 +1,3 @@
 #pragma once
 
-#define VERSION "1.0.0"
+#define VERSION "2.0.0"

@@ -10,7 +10,7 @@
 
 struct blaming {
     struct evidence *evidence;
-    struct tally tally;
+    struct suspect_sums sums;
     const struct cell *only; /* for an instance outside the tail, or NULL */
     double weight;
 };
@@ -26,8 +26,8 @@ static void add_piece(void *context, const struct piece *piece)
         while (cell && cell->moved_to && !job->only)
             cell = cell->moved_to;
         if (cell && (!job->only || cell == job->only))
-            tally_add(&job->tally, job->only ? OTHER_CAUSE : (uintptr_t)cell, piece, state,
-                      job->weight);
+            suspects_add(&job->sums, job->only ? OTHER_CAUSE : (uintptr_t)cell, piece, state,
+                         job->weight);
     }
 }
 
@@ -77,7 +77,7 @@ static void split_cause(struct blaming *job, struct explanation *explanation, si
     struct store *store = job->evidence->store;
     const struct tail_cause whole = explanation->causes[index];
     struct suspects suspects =
-        tally_suspects(&job->tally, (uintptr_t)evidence_cell(job->evidence, &whole));
+        suspects_of(&job->sums, (uintptr_t)evidence_cell(job->evidence, &whole));
     const struct culprit *culprits[MAX_CULPRITS];
     double times[MAX_CULPRITS];
     size_t count = 0;
@@ -113,7 +113,7 @@ static void split_cause(struct blaming *job, struct explanation *explanation, si
 
 void causes_blame(struct evidence *evidence, struct walk *walk, struct explanation *explanation)
 {
-    struct blaming job = {evidence, .tally.store = evidence->store};
+    struct blaming job = {evidence, .sums.store = evidence->store};
     struct tail_cause *other = &explanation->other_cause;
     double time;
 
@@ -125,8 +125,8 @@ void causes_blame(struct evidence *evidence, struct walk *walk, struct explanati
             split_cause(&job, explanation, i);
     }
     causes_sort(explanation);
-    other->culprit = culprit_take(evidence->store, tally_suspects(&job.tally, OTHER_CAUSE), &time);
+    other->culprit = culprit_take(evidence->store, suspects_of(&job.sums, OTHER_CAUSE), &time);
     if (2 * time < (double)other->ns || other->state == TIME_UNKNOWN)
         other->culprit = NULL;
-    tally_free(&job.tally);
+    suspects_free(&job.sums);
 }

@@ -1,4 +1,11 @@
-/* Compares the tail with typical instances cell by cell, and judges whether that is only noise. */
+/*
+ * Compares the tail with typical instances cell by cell, and judges whether that is only noise.
+ *
+ * A tail that is a quarter slower is real if one cell is well beyond what its own quantiles
+ * predict, if one cell's times fall into two distinct groups, or if something marks the tail (by
+ * Fisher's exact test, in marks.c). One that is half as slow again is also real if most of the
+ * difference is waiting for a CPU or in queues. A power-law tail thus counts as a cause.
+ */
 #include "lib/explain/state.h"
 
 #include <errno.h>
@@ -91,8 +98,9 @@ static void find_other_cause(const struct evidence *evidence, struct explanation
     explanation->other_cause.ns = llround(best->others_excess / best->others);
     explanation->other_cause.leads = (uint64_t)llround(best->others);
     explanation->other_cause.tail_spans = 0;
-    explanation->also_slow = (struct population){
-        (uint64_t)llround(best->others), (uint64_t)llround(best->others_time / best->others)};
+    explanation->also_slow =
+        (struct population){(uint64_t)llround(best->others),
+                            (uint64_t)llround(best->others_time / best->others), false};
 }
 
 static double listed_time(const struct cell *cell)

@@ -3,7 +3,7 @@
  * and summed like cells: the tail's mean less that of typical instances.
  *
  *   chains.c    one moment: what a thread waited for, what the holder of that did, and so on
- *   tally.c     the sums of equal chains
+ *   suspects.c  the sums of equal chains
  *   culprits.c  what the largest sums have in common
  *   blame.c     does so for each cause
  */
@@ -25,7 +25,7 @@ struct chain {
 void chain_follow(struct store *store, struct chain *chain, const struct detail *detail,
                   uint64_t time);
 
-/* tally.c */
+/* suspects.c */
 
 /* One chain, for one account. */
 struct suspect {
@@ -42,16 +42,16 @@ struct suspects {
 };
 
 /* Starts zeroed, but for `store`. */
-struct tally {
+struct suspect_sums {
     struct store *store;
     struct table accounts, suspects;
 };
 
 /* The account is any number. A weight below 0 is that of a typical instance. */
-void tally_add(struct tally *tally, uint64_t account, const struct piece *piece,
-               enum time_state state, double weight);
-struct suspects tally_suspects(const struct tally *tally, uint64_t account);
-void tally_free(struct tally *tally);
+void suspects_add(struct suspect_sums *sums, uint64_t account, const struct piece *piece,
+                  enum time_state state, double weight);
+struct suspects suspects_of(const struct suspect_sums *sums, uint64_t account);
+void suspects_free(struct suspect_sums *sums);
 
 /* culprits.c */
 

@@ -1,4 +1,4 @@
-/* The second reading: keeps the waits, stalls, samples and statements that overlap the samples. */
+/* The second reading: keeps what threads did and waited for, where that overlaps the samples. */
 #include "lib/base/sorter.h"
 #include "lib/explain/state.h"
 #include "lib/model/call_stack.h"
@@ -63,9 +63,9 @@ static void add_part(struct store *store, const struct wait *wait, uint64_t begi
     double scale = (double)later(wait->weight, length) / (double)length;
 
     if (begin < end)
-        add_detail(
-            store, DETAIL_WAIT, wait->pid, wait->tid,
-            (struct detail){0, begin, end, (uint64_t)(scale * (double)(end - begin)), *blame});
+        add_detail(store, DETAIL_WAIT, wait->pid, wait->tid,
+                   (struct detail){0, begin, end, (uint64_t)(scale * (double)(end - begin)),
+                                   .blame = *blame});
 }
 
 static void on_wait(void *state, const struct wait *wait)
@@ -99,8 +99,8 @@ static void on_wait(void *state, const struct wait *wait)
 static void on_stall(void *state, const struct stall *stall)
 {
     struct store *store = state;
-    struct detail detail = {
-        0, stall->begin, stall->end, stall->time, {BLAME_STALL, .stall = stall->kind}};
+    struct detail detail = {0, stall->begin, stall->end, stall->time,
+                            .blame = {BLAME_STALL, .stall = stall->kind}};
 
     if (!store_keeps(store, stall->begin, stall->end))
         return;
@@ -110,6 +110,20 @@ static void on_stall(void *state, const struct stall *stall)
         detail.blame.on = name_of(store, stall_title(stall->kind, stall->rival.name));
     store->has_throttling |= stall->kind == STALL_THROTTLED;
     add_detail(store, DETAIL_STALL, stall->pid, stall->tid, detail);
+}
+
+static void on_thread_state(void *state, const struct thread_state *stretch)
+{
+    struct store *store = state;
+    enum activity activity = stretch->activity;
+
+    if (store->keeps_states && activity != ACTIVITY_UNKNOWN && activity != ACTIVITY_EXITED &&
+        store_keeps(store, stretch->begin, stretch->end))
+        add_detail(store, DETAIL_STATE, stretch->pid, stretch->tid,
+                   (struct detail){0, stretch->begin, stretch->end,
+                                   .state = activity == ACTIVITY_RUNNING    ? TIME_CPU
+                                            : activity == ACTIVITY_RUNNABLE ? TIME_RUNNABLE
+                                                                            : TIME_BLOCKED});
 }
 
 static bool mentions(struct text text, const char *part)
@@ -181,8 +195,8 @@ static bool blame_code(struct store *store, struct blame *blame, struct text fra
 static void on_sample(void *state, const struct sample *sample)
 {
     struct store *store = state;
-    struct detail detail = {
-        0, sample->time, sample->time + 1, sample->period, {.kind = BLAME_CODE}};
+    struct detail detail = {0, sample->time, sample->time + 1, sample->period,
+                            .blame.kind = BLAME_CODE};
 
     if (store_keeps(store, sample->time - earlier(sample->time, sample->period),
                     sample->time + sample->period) &&
@@ -233,12 +247,13 @@ static void on_finish(void *state, UNUSED const struct report *report)
 
 struct sink details_sink(struct store *store)
 {
-    static const struct sink_ops with_stacks = {.measure = on_measure,
+    static const struct sink_ops with_stacks = {.thread_state = on_thread_state,
+                                                .measure = on_measure,
                                                 .measure_wait = on_wait,
                                                 .stall = on_stall,
                                                 .sample = on_sample,
                                                 .finish = on_finish};
-    static const struct sink_ops without = {.stall = on_stall};
+    static const struct sink_ops without = {.thread_state = on_thread_state, .stall = on_stall};
 
     return (struct sink){store->findings->totals.has_stacks ? &with_stacks : &without, store};
 }

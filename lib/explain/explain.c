@@ -24,6 +24,7 @@ struct job {
     struct survey survey;
     struct store store;
     struct walk walk;
+    struct sought_job sought;
     struct inquiry inquiries[MAX_EXAMINED];
     size_t count;
 };
@@ -82,6 +83,11 @@ static void choose_subjects(struct job *job)
             job->inquiries[at] = (struct inquiry){subject, .evidence.store = &job->store};
         job->count += job->count < most;
     }
+    /* Those with too few instances would not be told, and one of them may hold the whole trace. */
+    while (!question->span && job->count > 1 &&
+           pool_of(job, job->inquiries[0].subject)->count >= MIN_COMPARED &&
+           pool_of(job, job->inquiries[job->count - 1].subject)->count < MIN_COMPARED)
+        job->count--;
 }
 
 /* Makes the chosen instances the tail, in front of the others that they are compared with. */
@@ -196,6 +202,8 @@ static void compare(struct job *job, struct inquiry *inquiry, struct explanation
         explanation->cause_count = explanation->mark_count = explanation->also_slow.count = 0;
     }
     causes_blame(evidence, &job->walk, explanation);
+    if (job->question->wants_pictures)
+        flames_find(&job->walk, samples, explanation);
 }
 
 static int examine(struct job *job, struct inquiry *inquiry, struct explanation *explanation)
@@ -269,14 +277,9 @@ static bool is_worth_telling(const struct job *job, size_t index)
 
 static void explanation_free(struct explanation *explanation)
 {
-    for (size_t i = 0; i < explanation->instance_count; i++) {
-        struct instance *instance = &explanation->instances[i];
-
-        for (size_t step = 0; step < instance->step_count; step++)
-            free(instance->steps[step].arguments);
-        free(instance->steps);
-        free(instance->arguments);
-    }
+    for (size_t i = 0; i < explanation->instance_count; i++)
+        instance_free(&explanation->instances[i]);
+    flames_free(explanation->flames);
     free(explanation->instances);
     free(explanation->causes);
     free((char *)explanation->values.data);
@@ -370,7 +373,8 @@ static bool prepare(struct job *job)
             store_keep(&job->store, pick->begin, pick->begin + pick->duration + LEAD_IN);
         }
     }
-    return findings->list && !job->survey.has_failed;
+    return findings->list && !job->survey.has_failed &&
+           (!job->sought.count || sought_keep(&job->sought, job->survey.spans));
 }
 
 static int run(struct job *job)
@@ -388,15 +392,23 @@ static int run(struct job *job)
     if (!prepare(job))
         return observer_out_of_memory(job->question->observer);
 
-    struct sink sinks[] = {details_sink(&job->store), store_sink(&job->store)};
-    error = read_into(job, &filter, sinks, COUNT_OF(sinks));
+    struct sink sinks[] = {details_sink(&job->store), store_sink(&job->store), {0}, {0}};
+    if (job->sought.count) {
+        sinks[2] = details_sink(&job->sought.store);
+        sinks[3] = store_sink(&job->sought.store);
+    }
+    error = read_into(job, &filter, sinks, job->sought.count ? 4 : 2);
     for (size_t i = 0; i < job->count && !error; i++)
         error = examine(job, &job->inquiries[i], &job->findings->list[i]);
     if (!error && !store_error(&job->store))
         keep_the_telling(job);
-    if (error || !store_error(&job->store))
+    if (!error && job->sought.count)
+        error = sought_list(&job->sought, &job->walk, job->question->observer);
+    if (error)
         return error;
-    error = store_error(&job->store);
+    error = store_error(&job->store) ?: store_error(&job->sought.store);
+    if (!error)
+        return 0;
     if (error == -ENOMEM)
         return observer_out_of_memory(job->question->observer);
     observer_error(job->question->observer,
@@ -421,12 +433,17 @@ int explain(const struct question *question, struct findings *findings)
     job->survey.span = question->span;
     job->survey.instance = question->instance;
     job->walk.store = &job->store;
+    job->store.keeps_states = question->wants_pictures;
+    job->sought.spans = question->sought;
+    job->sought.count = question->sought_count;
+    job->sought.store.findings = findings;
 
     int error = run(job);
     for (size_t i = 0; i < job->count; i++)
         evidence_free(&job->inquiries[i].evidence);
     walk_free(&job->walk);
     store_free(&job->store);
+    sought_free(&job->sought);
     survey_free(&job->survey);
     free(job);
     return error;
@@ -437,6 +454,9 @@ void findings_free(struct findings *findings)
     for (size_t i = 0; i < findings->count; i++)
         explanation_free(&findings->list[i]);
     free(findings->list);
+    for (size_t i = 0; i < findings->sought_count; i++)
+        instance_free(&findings->sought[i]);
+    free(findings->sought);
     table_free(&findings->chosen);
     table_free(&findings->names);
     table_free(&findings->paths);

@@ -123,18 +123,50 @@ struct step {
     uint64_t start, duration;                    /* from the instance's begin */
     uint64_t times[TIME_STATES];                 /* of what the steps inside it leave */
     const struct culprit *culprits[TIME_STATES]; /* each may be NULL */
+    uint64_t unblamed[TIME_STATES];              /* the part of `times` that has other culprits */
     uint64_t spans;
     uint32_t depth; /* from 0 */
     bool is_minor;
 };
 
+#define STRIP_SLICES 100
+
 struct instance {
-    const struct named_thread *thread;
+    const struct named_thread *thread; /* NULL for a sought span that was left out */
     struct argument *arguments; /* with an async span's key and the text first; may be NULL */
     uint64_t start, duration, idle;
     bool is_open;
     struct step *steps;
     size_t step_count;
+    /* With `wants_pictures`: the enum time_state that fills most of each slice of its time. */
+    uint8_t strip[STRIP_SLICES];
+};
+
+enum frame_kind {
+    FRAME_SPAN,
+    FRAME_STATE,
+    FRAME_FUNCTION,
+    FRAME_OBJECT, /* that a thread waited on */
+    /* The other thread in a wait or a stall. */
+    FRAME_HOLDER,
+    FRAME_WAKER,
+    FRAME_RIVAL,
+};
+
+enum flame_side {
+    FLAME_TAIL,
+    FLAME_TYPICAL,
+    FLAME_SIDES,
+};
+
+/* Below spans are the states of their own time, and below those the reasons for them. */
+struct flame_frame {
+    struct table_node node;
+    struct table children;
+    enum frame_kind kind;
+    enum time_state state;     /* of FRAME_STATE */
+    const struct name *name;   /* of the others */
+    double times[FLAME_SIDES]; /* means, with those of its children */
 };
 
 /* The first three go from the most to the least telling. */
@@ -147,6 +179,7 @@ enum finding {
 
 struct population {
     uint64_t count, mean; /* without idle time */
+    bool is_sampled;      /* not each of them was examined */
 };
 
 struct explanation {
@@ -168,6 +201,7 @@ struct explanation {
 
     struct instance *instances; /* slowest first */
     size_t instance_count;
+    struct flame_frame *flames; /* the frame around all others, or NULL */
 };
 
 struct findings {
@@ -182,6 +216,9 @@ struct findings {
     struct table chosen;
     uint64_t from, until;
     bool has_unchosen; /* past a cap */
+
+    struct instance *sought; /* one for each of the question's */
+    size_t sought_count;
 
     /* Of the whole trace. */
     struct stall_sites stalls;
@@ -206,6 +243,10 @@ struct question {
     void *context;
     const struct observer *observer;
     const struct span_start *instance; /* optional: chooses one span, in place of --where */
+    bool wants_pictures;               /* flame graphs, and the strips of instances */
+    /* Spans to list step by step, besides. The first have priority, as the work is limited. */
+    const struct slow_span *const *sought;
+    size_t sought_count;
 };
 
 /* Returns 0, -ECANCELED, or another negative errno after a message. Always call findings_free(). */

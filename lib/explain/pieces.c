@@ -131,6 +131,17 @@ void piece_each_detail(struct store *store, const struct piece *piece, enum deta
     }
 }
 
+void piece_each_reason(struct store *store, const struct piece *piece, enum time_state state,
+                       void (*visit)(void *context, const struct detail *detail), void *context)
+{
+    if (state == TIME_BLOCKED)
+        piece_each_detail(store, piece, DETAIL_WAIT, visit, context);
+    else if (state == TIME_RUNNABLE || state == TIME_THROTTLED)
+        piece_each_detail(store, piece, DETAIL_STALL, visit, context);
+    else if (state == TIME_CPU || (state == TIME_UNKNOWN && !piece->own[TIME_CPU]))
+        piece_each_detail(store, piece, DETAIL_SAMPLE, visit, context);
+}
+
 static void move_throttled(void *context, const struct detail *detail)
 {
     uint64_t *own = context;

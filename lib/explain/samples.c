@@ -6,6 +6,7 @@
 
 #define TYPICAL_HALF_WIDTH 0.1 /* around the median */
 #define MIN_PER_RANK 32
+#define MIN_OF_TAIL 256 /* since it is what the answer is about, and may be of several kinds */
 #define MAX_PER_RANK 1500
 
 int compare_picks(const void *left, const void *right)
@@ -91,7 +92,8 @@ static size_t thin_rank(const struct span_sample *list, size_t count, double tim
         mass += mass_of(&list[i]);
         duration += (double)list[i].pick.duration + 1;
     }
-    double wanted = fmax(MIN_PER_RANK, fmin(MAX_PER_RANK, (double)count * time / duration));
+    double least = list->rank == RANK_TAIL ? MIN_OF_TAIL : MIN_PER_RANK;
+    double wanted = fmax(least, fmin(MAX_PER_RANK, (double)count * time / duration));
     for (size_t i = 0; i < count; i++) {
         gathered += mass_of(&list[i]);
         if ((double)count > wanted && gathered < mass / wanted && i + 1 < count)
@@ -119,14 +121,16 @@ void samples_thin(struct span_samples *samples, double time, size_t spared)
 struct population samples_population(const struct span_samples *samples, enum rank rank)
 {
     double weight = 0, time = 0;
+    bool is_sampled = false;
 
     for (const struct span_sample *sample = samples->list; sample < samples->list + samples->count;
          sample++) {
         if (sample->rank != rank)
             continue;
+        is_sampled |= sample->weight > 1;
         weight += sample->weight;
         time += sample->weight * sample->scale * (double)sample->pick.busy;
     }
     return (struct population){(uint64_t)llround(weight),
-                               weight > 0 ? (uint64_t)llround(time / weight) : 0};
+                               weight > 0 ? (uint64_t)llround(time / weight) : 0, is_sampled};
 }

@@ -9,9 +9,10 @@
  *                    path.c      which of that it waited for: its critical path
  *                    pieces.c    that path, span by span
  *                    cells.c     its time by path and state, and its arguments
- *                    steps.c     or the same in order, for people
- *   for each name    causes.c, marks.c
+ *                    steps.c     or the same in order, for people; and strip.c, as a picture
+ *   for each name    causes.c, marks.c, flames.c
  *   for each cause   culprits.h  who or what it was
+ *   on request       sought.c    the steps of any other spans
  */
 #pragma once
 
@@ -207,6 +208,7 @@ struct store {
     uint32_t node_count, link_count, detail_count;
     size_t detail_name_bytes;
     bool has_throttling;
+    bool keeps_states;            /* so there are details of DETAIL_STATE */
     struct table last_statements; /* by thread: see details.c */
     struct {
         uint64_t key;
@@ -257,12 +259,16 @@ enum detail_kind {
     DETAIL_STALL,
     DETAIL_SAMPLE,
     DETAIL_STATEMENT,
+    DETAIL_STATE,
 };
 
 struct detail {
     uint64_t group, begin, end;
     uint64_t time; /* that it stands for, which need not be its length */
-    struct blame blame;
+    union {
+        struct blame blame;
+        enum time_state state; /* of DETAIL_STATE */
+    };
 };
 
 static inline uint64_t detail_group(enum detail_kind kind, uint32_t thread_number)
@@ -400,11 +406,40 @@ void pieces_visit(struct walk *walk, void (*visit)(void *context, const struct p
 /* Visits the details that lie in the piece's own time, each cut to that. */
 void piece_each_detail(struct store *store, const struct piece *piece, enum detail_kind kind,
                        void (*visit)(void *context, const struct detail *detail), void *context);
+/* The same for the kind of detail that tells why the piece was in that state, if there is one. */
+void piece_each_reason(struct store *store, const struct piece *piece, enum time_state state,
+                       void (*visit)(void *context, const struct detail *detail), void *context);
 const struct name_path *path_below(struct findings *findings, const struct name_path *parent,
                                    const struct name *name);
 
 /* steps.c */
 void steps_list(struct walk *walk, struct instance *instance);
+void instance_free(struct instance *instance);
+
+/* strip.c */
+void strip_fill(struct walk *walk, struct instance *instance);
+
+/* flames.c */
+void flames_find(struct walk *walk, const struct span_samples *samples,
+                 struct explanation *explanation);
+/* Takes NULL too. */
+void flames_free(struct flame_frame *root);
+
+/* sought.c */
+
+/* Starts zeroed, but for the first two members and the store's `findings`. */
+struct sought_job {
+    const struct slow_span *const *spans;
+    size_t count;
+    uint32_t *nodes; /* NONE for one that is left out */
+    struct store store;
+};
+
+/* Before the second reading, of a trace with so many spans. Fails for lack of memory. */
+bool sought_keep(struct sought_job *job, uint64_t spans);
+/* After it. Moves the walk to the job's store, with what it has learnt. Returns 0 or -ECANCELED. */
+int sought_list(struct sought_job *job, struct walk *walk, const struct observer *observer);
+void sought_free(struct sought_job *job);
 
 /* cells.c */
 

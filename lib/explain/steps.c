@@ -14,7 +14,7 @@ struct step_list {
     uint64_t begin;
     uint32_t telling;
     uint32_t hidden_below; /* deeper pieces only add their times to the last step */
-    struct tally tally;
+    struct suspect_sums sums;
 };
 
 static uint64_t account_of(const struct step *step, enum time_state state)
@@ -27,7 +27,7 @@ static void add_times(struct step_list *listing, struct step *step, const struct
     for (enum time_state state = 0; state < TIME_STATES; state++) {
         step->times[state] += piece->own[state];
         if (piece->own[state])
-            tally_add(&listing->tally, account_of(step, state), piece, state, 1);
+            suspects_add(&listing->sums, account_of(step, state), piece, state, 1);
     }
 }
 
@@ -36,9 +36,13 @@ static void find_culprits(struct step_list *listing, struct step *step)
     for (enum time_state state = 0; state < TIME_STATES; state++) {
         double time;
         const struct culprit *culprit = culprit_take(
-            listing->store, tally_suspects(&listing->tally, account_of(step, state)), &time);
+            listing->store, suspects_of(&listing->sums, account_of(step, state)), &time);
 
         step->culprits[state] = 2 * time > (double)step->times[state] ? culprit : NULL;
+        /* Hot code states its own shares. */
+        if (step->culprits[state] && culprit->blame.kind != BLAME_CODE)
+            step->unblamed[state] =
+                step->times[state] - earlier((uint64_t)time, step->times[state]);
     }
 }
 
@@ -122,7 +126,7 @@ void steps_list(struct walk *walk, struct instance *instance)
 {
     struct node root = store_node(walk->store, walk->legs[0].node);
     struct step_list listing = {walk->store, instance, root.begin, .hidden_below = MAX_STEP_DEPTH,
-                                .tally.store = walk->store};
+                                .sums.store = walk->store};
     size_t kept = 0;
 
     instance->thread = root.thread;
@@ -139,5 +143,15 @@ void steps_list(struct walk *walk, struct instance *instance)
     instance->step_count = kept;
     for (size_t i = 0; i < kept; i++)
         find_culprits(&listing, &instance->steps[i]);
-    tally_free(&listing.tally);
+    suspects_free(&listing.sums);
+    if (walk->store->keeps_states)
+        strip_fill(walk, instance);
+}
+
+void instance_free(struct instance *instance)
+{
+    for (size_t i = 0; i < instance->step_count; i++)
+        free(instance->steps[i].arguments);
+    free(instance->steps);
+    free(instance->arguments);
 }

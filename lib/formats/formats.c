@@ -81,12 +81,7 @@ static int run(struct source *source, const struct reading *reading)
 {
     if (reading->begin && !reading->begin(reading->observer.context))
         return -ECANCELED;
-
-    struct pipeline *pipeline = pipeline_new(&reading->setup, source->start);
-    int error = pipeline ? pipeline_run(pipeline, source, &reading->observer)
-                         : observer_out_of_memory(&reading->observer);
-    pipeline_free(pipeline);
-    return error;
+    return pipeline_read(&reading->setup, source, &reading->observer);
 }
 
 bool trace_is_capture(int fd)

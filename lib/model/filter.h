@@ -26,6 +26,8 @@ struct view {
     size_t slowest;
     bool has_whole_stacks;
     const char *command; /* the start of an `explain` command for this trace, or NULL */
+    bool is_explaining;  /* the command is `explain`, so `slowest` chooses what to explain */
+    const char *span;    /* that it was asked about, or NULL */
 };
 
 struct percentiles view_percentiles(const struct view *view);

@@ -1,4 +1,5 @@
-/* Captures depend on these field numbers: docs/capture.md lists them, and they never change. */
+/* Captures depend on these field numbers: docs/internals/capture.md lists them, and they never
+ * change. */
 #include "lib/model/schema.h"
 
 #define MEMBER(type, name, field, limit)                                                  \

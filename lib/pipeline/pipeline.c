@@ -377,6 +377,17 @@ int pipeline_run(struct pipeline *pipeline, struct source *source, const struct 
                : 0;
 }
 
+int pipeline_read(const struct pipeline_setup *setup, struct source *source,
+                  const struct observer *observer)
+{
+    struct pipeline *pipeline = pipeline_new(setup, source->start);
+    int error =
+        pipeline ? pipeline_run(pipeline, source, observer) : observer_out_of_memory(observer);
+
+    pipeline_free(pipeline);
+    return error;
+}
+
 const struct totals *pipeline_totals(const struct pipeline *pipeline)
 {
     return &pipeline->totals;

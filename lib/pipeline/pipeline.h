@@ -70,6 +70,9 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end, const char *stop_re
 
 /* Adds all of a source's events, and finishes. Returns 0, or the error of its `next`. */
 int pipeline_run(struct pipeline *pipeline, struct source *source, const struct observer *observer);
+/* The same with a pipeline that lasts only for the call. */
+int pipeline_read(const struct pipeline_setup *setup, struct source *source,
+                  const struct observer *observer);
 
 const struct totals *pipeline_totals(const struct pipeline *pipeline);
 const struct builder *pipeline_builder(const struct pipeline *pipeline);

@@ -1,3 +1,19 @@
+/*
+ * How noise is told from change:
+ *
+ * 1. Each name's durations go into a histogram, and into at most 128 batches of consecutive spans.
+ * 2. The spread between batches gives the standard error of the mean, and of the typical duration
+ *    (Yuen's method, on logarithms). A stall that hits many spans in a row thus counts once.
+ * 3. If neighbouring batches are correlated, the error is widened by Geyer's initial monotone
+ *    sequence, and the degrees of freedom are cut to match.
+ * 4. The margin is that of Welch's t test. It is never less than if both traces had one spread,
+ *    because a short run that missed the rare slow spans looks steadier than it is.
+ * 5. All names share RISK, by Bonferroni's correction.
+ * 6. DRIFT is added in quadrature. A --fail-above below it takes its place, down to 2%.
+ *
+ * p99 is bounded by the ranks three binomial deviations to each side, and further if slow spans
+ * come in bursts. It has changed if the two intervals lie 5% apart.
+ */
 #include "lib/stats/compare.h"
 
 #include "lib/stats/series.h"

@@ -1,4 +1,4 @@
-/* Tells change from noise, for each name in two traces. docs/diff.md gives the method. */
+/* Tells change from noise, for each name in two traces. compare.c gives the method. */
 #pragma once
 
 #include "lib/base/table.h"

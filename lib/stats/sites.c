@@ -144,6 +144,7 @@ void sites_rank(const struct stats *stats, struct report *report)
             top[at] = top[at - 1];
         top[at] = site;
     }
+    report->all_wait_sites = &stats->wait_sites;
     rank_stalls(stats, &report->stalls);
 }
 

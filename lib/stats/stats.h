@@ -167,6 +167,7 @@ struct report {
     size_t incident_count;
     const struct wait_site *wait_sites[MAX_LISTED_WAITS]; /* by falling total */
     size_t wait_site_count;
+    const struct table *all_wait_sites;
     struct stall_sites stalls;
 };
 

@@ -1,6 +1,6 @@
 /*
  * Events as records of a few bytes each, for captures and the flight recorder's window.
- * docs/capture.md specifies them.
+ * docs/internals/capture.md specifies them.
  *
  * Like events share a slot, and a record holds only the fields that differ from the last event in
  * its slot. A payload of records decodes on its own.

@@ -1,4 +1,5 @@
-/* Makes one source of several saved traces, each with its own clock and ids; see docs/hosts.md. */
+/* Makes one source of several saved traces, each with its own clock and ids; see
+ * docs/reference/hosts.md. */
 #pragma once
 
 #include "lib/base/text.h"

@@ -5,6 +5,8 @@
 #include "loader/os/log.h"
 #include "loader/session/options.h"
 
+#include <getopt.h>
+
 /* Turns the command line into options. */
 
 /* Which options a subcommand groups, beside the general ones. */
@@ -14,7 +16,7 @@ enum {
     TAKES_RECORDING = 4, /* those of a live trace */
     TAKES_OUTPUTS = 8,   /* -o, --max-size and the filters */
     TAKES_TRACE = 16,    /* as a plain word, with -p, --from and --to for a part of it */
-    TAKES_PAIR = 32,     /* two traces as plain words, with --only, --exclude and --fail-above */
+    TAKES_PAIR = 32,     /* two traces as plain words, with -o, the filters and --fail-above */
     TAKES_FLIGHT = 64,
     TAKES_TOP = 128,
     TAKES_SPAN = 256, /* as a plain word after the trace */
@@ -25,9 +27,6 @@ bool options_parse(struct options *options, int argc, char **argv, unsigned grou
                    const char *subcommands);
 void options_free(struct options *options);
 
-/* Lists the options and the formats on standard output. */
-void options_print_help(unsigned groups);
-
 struct command {
     const char *name;                    /* NULL for the one that needs no word */
     unsigned groups;                     /* which groups of options */
@@ -37,6 +36,9 @@ struct command {
 
 extern const struct command top_command, report_command, explain_command, diff_command,
     list_command, doctor_command;
+
+/* help.c: that of one subcommand, or if it has no name, of `all`. */
+void help_print(const struct command *command, const struct command *const *all, size_t count);
 
 #define NO_SCRATCH "cannot use a temporary file: %s; set TMPDIR to a folder with room"
 #define LOW_PERCENTILES "--percentiles: the highest says where the tail starts; make it 75 or more"
@@ -73,6 +75,14 @@ extern const struct option_spec option_specs[];
 static inline bool option_applies(const struct option_spec *spec, unsigned groups)
 {
     return !spec->group || (spec->group & groups);
+}
+
+/* As getopt has it. */
+static inline int option_has_arg(const struct option_spec *spec)
+{
+    if (!spec->value_name)
+        return no_argument;
+    return strncmp(spec->value_name, "[=", 2) == 0 ? optional_argument : required_argument;
 }
 
 /* For plain words and defaults. Each says what is wrong if it fails. */

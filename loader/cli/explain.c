@@ -1,6 +1,6 @@
 /* tracebpf explain: says why the slowest instances of a span were slow. */
 #include "lib/explain/explain.h"
-#include "lib/base/disk.h"
+#include "lib/formats/capture/copy.h"
 #include "lib/formats/text/summary.h"
 #include "loader/cli/report.h"
 #include "loader/os/signals.h"
@@ -15,16 +15,8 @@
  */
 struct rereading {
     struct report_job *job;
-    int copy;
-    struct output output;
+    struct capture_copy copy;
 };
-
-static void add_to_copy(void *recipient, const char *data, size_t size)
-{
-    struct rereading *rereading = recipient;
-
-    rereading->output.error = -disk_append(rereading->copy, data, size);
-}
 
 static int read_first(struct rereading *rereading, const struct pipeline_setup *setup)
 {
@@ -35,19 +27,13 @@ static int read_first(struct rereading *rereading, const struct pipeline_setup *
 
     if (trace_is_capture(fd))
         return read_trace(fd, &reading);
-    rereading->copy = disk_open_scratch();
-    if (rereading->copy < 0) {
-        log_error(NO_SCRATCH, strerror(-rereading->copy));
-        return rereading->copy;
-    }
-    output_init(&rereading->output, -1, false);
-    rereading->output.deliver = add_to_copy;
-    rereading->output.recipient = rereading;
-    sinks[reading.setup.sink_count++] = writer_new(&capture_format, &rereading->output);
 
-    int error = sinks[2].state ? read_trace(fd, &reading) : observer_out_of_memory(&job->observer);
-    int copy_error = output_finish(&rereading->output);
-    writer_free(sinks[2].state);
+    int copy_error = capture_copy_open(&rereading->copy), error = 0;
+    if (!copy_error) {
+        sinks[reading.setup.sink_count++] = rereading->copy.sink;
+        error = read_trace(fd, &reading);
+        copy_error = capture_copy_finish(&rereading->copy);
+    }
     if (!error && copy_error)
         log_error(NO_SCRATCH, strerror(-copy_error));
     return error ?: copy_error;
@@ -57,21 +43,43 @@ static int read_whole_trace(void *context, const struct pipeline_setup *setup)
 {
     struct rereading *rereading = context;
     struct report_job *job = rereading->job;
-    int fd = rereading->copy >= 0 ? rereading->copy : job->inputs.traces[0].fd;
+    int fd = job->inputs.traces[0].fd;
 
     if (!job->readings++)
         return read_first(rereading, setup);
+    if (rereading->copy.sink.state)
+        return capture_copy_read(&rereading->copy, setup, &job->observer);
     lseek(fd, 0, SEEK_SET);
     return read_trace(fd, &(struct reading){*setup, .observer = job->observer});
+}
+
+static bool takes_chosen(const struct format *format)
+{
+    return !format->explain && !format->rereads;
 }
 
 static bool has_timeline(const struct options *options)
 {
     for (size_t i = 0; i < options->output_count; i++) {
-        if (!options->outputs[i].format->explain)
+        if (takes_chosen(options->outputs[i].format))
             return true;
     }
     return false;
+}
+
+/* A page explains the trace by itself, beside the statistics of all of it. */
+static int write_pages(struct rereading *rereading)
+{
+    struct outputs *outputs = &rereading->job->outputs;
+    struct sink sinks[MAX_OUTPUTS];
+    struct pipeline_setup setup = {&rereading->job->options->filter, .sinks = sinks};
+
+    outputs_offer(outputs, (struct rereader){read_whole_trace, rereading});
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (outputs->files[i].destination.format->rereads)
+            sinks[setup.sink_count++] = outputs->sinks[i];
+    }
+    return setup.sink_count ? read_whole_trace(rereading, &setup) : 0;
 }
 
 static int write_timelines(struct rereading *rereading, const struct findings *findings)
@@ -87,7 +95,7 @@ static int write_timelines(struct rereading *rereading, const struct findings *f
     filter.from = findings->from;
     filter.until = findings->until;
     for (size_t i = 0; i < outputs->count; i++) {
-        if (!outputs->files[i].destination.format->explain)
+        if (takes_chosen(outputs->files[i].destination.format))
             sinks[setup.sink_count++] = outputs->sinks[i];
     }
     if (findings->has_unchosen)
@@ -98,7 +106,7 @@ static int write_timelines(struct rereading *rereading, const struct findings *f
 
 static void say_why_nothing(const struct options *options, const struct findings *findings)
 {
-    const char *span = options->explain.span;
+    const char *span = options->filter.view.span;
 
     if (*findings->problem.text && span && access(span, R_OK) == 0 && format_for_path(span))
         log_error("'%s' is a file, and no span; " MERGE_FIRST, span);
@@ -119,7 +127,7 @@ static int write_findings(struct rereading *rereading, const struct findings *fi
     struct outputs *outputs = &job->outputs;
 
     log_status(NULL);
-    if (!findings_are_any(findings) || (!findings->count && job->options->explain.span)) {
+    if (!findings_are_any(findings) || (!findings->count && job->options->filter.view.span)) {
         say_why_nothing(job->options, findings);
         return -ENOENT;
     }
@@ -130,14 +138,18 @@ static int write_findings(struct rereading *rereading, const struct findings *fi
         if (file->destination.format->explain)
             file->destination.format->explain(&file->output, findings);
     }
-    return has_timeline(job->options) && findings->count ? write_timelines(rereading, findings) : 0;
+
+    int error = write_pages(rereading);
+    if (error || !has_timeline(job->options) || !findings->count)
+        return error;
+    return write_timelines(rereading, findings);
 }
 
 static int explain_trace(struct report_job *job)
 {
-    struct rereading rereading = {job, .copy = -1};
+    struct rereading rereading = {.job = job};
     struct question question = {&job->options->filter,
-                                job->options->explain.span,
+                                job->options->filter.view.span,
                                 has_timeline(job->options),
                                 read_whole_trace,
                                 &rereading,
@@ -149,8 +161,7 @@ static int explain_trace(struct report_job *job)
     /* The report's own count has only the complete spans that match. */
     job->totals.spans = later(job->totals.spans, findings.count);
     findings_free(&findings);
-    if (rereading.copy >= 0)
-        close(rereading.copy);
+    capture_copy_close(&rereading.copy);
     return error;
 }
 
@@ -159,13 +170,13 @@ static bool complete_options(struct options *options)
     const struct percentiles *percentiles = &options->filter.view.percentiles;
     bool has_stdout = false;
 
-    options->explain.is_running = true;
+    options->filter.view.is_explaining = true;
     if (options->traces.count > 2)
         return log_failure(
             "too many words; write `tracebpf explain TRACE [SPAN]`, with a name that "
             "has spaces in quotes. Or " MERGE_FIRST);
     if (options->traces.count == 2)
-        options->explain.span = options->traces.words[--options->traces.count];
+        options->filter.view.span = options->traces.words[--options->traces.count];
     if (percentiles->count && percentiles->list[percentiles->count - 1] < MIN_TAIL_PERCENTILE)
         return log_failure(LOW_PERCENTILES);
     for (size_t i = 0; i < options->output_count; i++) {

@@ -38,14 +38,6 @@ static const struct command *const commands[] = {&record_command,  &top_command,
                                                  &explain_command, &diff_command, &list_command,
                                                  &doctor_command};
 
-static void print_help(const struct command *command)
-{
-    puts("Traces the begin and end markers of <tracebpf.h> in running programs.\n\nUsage:");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        puts(commands[i]->usage);
-    options_print_help(command->name ? command->groups : ~0U);
-}
-
 static const struct command *find_command(const char *word)
 {
     for (size_t i = 0; word && i < COUNT_OF(commands); i++) {
@@ -94,7 +86,7 @@ int main(int argc, char **argv)
     if (!options_parse(&options, argc - skip, argv + skip, command->groups, list_commands().text))
         status = EXIT_USAGE;
     else if (options.help)
-        print_help(command);
+        help_print(command, commands, COUNT_OF(commands));
     else if (options.version)
         puts("tracebpf " VERSION);
     else

@@ -86,13 +86,6 @@ static int code_of(const struct option_spec *spec)
     return spec->letter ? spec->letter : FIRST_LONG_CODE + (int)(spec - option_specs);
 }
 
-static int has_arg(const struct option_spec *spec)
-{
-    if (!spec->value_name)
-        return no_argument;
-    return strncmp(spec->value_name, "[=", 2) == 0 ? optional_argument : required_argument;
-}
-
 /* A leading '-' makes getopt hand over plain words in order, and ':' keeps it silent. */
 static void describe_for_getopt(unsigned groups, char *letters, struct option *longs)
 {
@@ -100,7 +93,7 @@ static void describe_for_getopt(unsigned groups, char *letters, struct option *l
     for (const struct option_spec *spec = option_specs; spec->name; spec++) {
         if (!option_applies(spec, groups))
             continue;
-        *longs++ = (struct option){spec->name, has_arg(spec), NULL, code_of(spec)};
+        *longs++ = (struct option){spec->name, option_has_arg(spec), NULL, code_of(spec)};
         if (spec->letter)
             *letters++ = spec->letter;
         if (spec->letter && spec->value_name)
@@ -240,7 +233,7 @@ static bool complete_recording(struct options *options, char **command, bool has
                   "at a marker; drop one of them";
     else if (options->launch.inject && options->target.kind != TARGET_COMMAND)
         problem = "--inject applies only to a launched command; to attach later, start the program "
-                  "with the variables in docs/inject.md, and drop it";
+                  "with the variables in docs/reference/inject.md, and drop it";
     return problem ? log_failure("%s", problem)
                    : complete_outputs(options, groups) && complete_flight(options);
 }
@@ -305,38 +298,4 @@ void options_free(struct options *options)
     free(options->filter.only.words);
     free(options->filter.idle.words);
     free(options->filter.exclude.words);
-}
-
-static void print_format(const struct format *format, const char *description)
-{
-    printf("  %-10s %-15s %s\n", format->name, format->extension ? format->extension : "",
-           description);
-}
-
-void options_print_help(unsigned groups)
-{
-    puts("\nOptions:");
-    for (const struct option_spec *spec = option_specs; spec->name; spec++) {
-        if (spec->group && !(spec->group & groups))
-            continue;
-        printf("  %c%c%c %-23s %s\n", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
-               spec->letter ? ',' : ' ',
-               string_format("--%s%s%s", spec->name, has_arg(spec) == required_argument ? " " : "",
-                             spec->value_name ? spec->value_name : "")
-                   .text,
-               spec->help);
-    }
-    puts("\nFormats, chosen by prefix or extension; add .gz to compress:");
-    bool explains = groups & TAKES_SPAN && !(groups & TAKES_RECORDING);
-    if (explains)
-        print_format(&json_format, json_format.description);
-    for (const struct format *const *format = formats; *format; format++) {
-        if (!explains)
-            print_format(*format, (*format)->description);
-        else if ((*format)->explain)
-            print_format(*format, "the explanation");
-        else if (*format == &chrome_format || *format == &perfetto_format ||
-                 *format == &spans_format)
-            print_format(*format, "the slowest instances alone");
-    }
 }

@@ -76,7 +76,7 @@ static void on_finish(void *state, const struct report *report)
     job->unknown_key = report->unknown_key;
     job->unknown_name = report->unknown_name;
     if (log_enabled(LEVEL_WARN) &&
-        (job->options->explain.is_running || !outputs_print(&job->outputs, &summary_format)))
+        (report->filter->view.is_explaining || !outputs_print(&job->outputs, &summary_format)))
         summary_write_caveats(&job->caveats, report);
 }
 
@@ -85,6 +85,16 @@ struct sink report_job_sink(struct report_job *job)
     static const struct sink_ops ops = {.finish = on_finish};
 
     return (struct sink){&ops, job};
+}
+
+static int read_again(void *context, const struct pipeline_setup *setup)
+{
+    struct report_job *job = context;
+    int fd = job->inputs.traces[0].fd;
+
+    job->readings = 2;
+    lseek(fd, 0, SEEK_SET);
+    return read_trace(fd, &(struct reading){*setup, .observer = job->observer});
 }
 
 static int read_into_outputs(struct report_job *job)
@@ -105,6 +115,10 @@ static int read_into_outputs(struct report_job *job)
         reading.setup.needs_only_totals &= format == &chrome_format || format == &perfetto_format ||
                                            format == &spans_format || format == &stats_format;
     }
+    /* With a limit, the first reading may stop before the file ends. */
+    if (job->inputs.count == 1 && !reading.setup.limit.check &&
+        trace_is_capture(job->inputs.traces[0].fd))
+        outputs_offer(outputs, (struct rereader){read_again, job});
     return job->inputs.count == 1 ? read_trace(job->inputs.traces[0].fd, &reading)
                                   : merge_traces(job->inputs.traces, job->inputs.count, &reading);
 }
@@ -165,7 +179,8 @@ static int run_command(struct options *options)
     bool lists_slowest = false;
 
     for (size_t i = 0; i < options->output_count; i++)
-        lists_slowest |= options->outputs[i].format->explain != NULL;
+        lists_slowest |= options->outputs[i].format == &summary_format ||
+                         options->outputs[i].format == &html_format;
     if (options->filter.view.slowest && !lists_slowest)
         log_warn("--slowest changes only the summary and the HTML page here; for a timeline of the "
                  "slowest "

@@ -1,6 +1,6 @@
 /* --why: a live trace that ends with its explanation, which it takes from a capture of itself. */
-#include "lib/base/disk.h"
 #include "lib/explain/explain.h"
+#include "lib/formats/capture/copy.h"
 #include "lib/formats/text/explanation.h"
 #include "loader/cli/commands.h"
 #include "loader/os/signals.h"
@@ -18,8 +18,8 @@ struct why {
     const struct options *options;
     const struct destination *named; /* an output that can be read back, or NULL */
     int capture;
-    struct output scratch; /* without one */
-    unsigned stops;        /* signals to stop, when the trace ended */
+    struct capture_copy copy; /* without one */
+    unsigned stops;           /* signals to stop, when the trace ended */
     bool has_failed;
 };
 
@@ -34,13 +34,6 @@ static const struct destination *find_capture(const struct options *options)
             return output;
     }
     return NULL;
-}
-
-static void add_to_scratch(void *recipient, const char *data, size_t size)
-{
-    struct why *why = recipient;
-
-    why->scratch.error = -disk_append(why->capture, data, size);
 }
 
 /* Through the descriptor, since the name may lead to another file by the end. */
@@ -71,10 +64,12 @@ static bool on_progress(void *context, UNUSED double share)
 static int read_capture(void *context, const struct pipeline_setup *setup)
 {
     struct why *why = context;
+    const struct observer observer = {on_message, on_progress, why};
 
+    if (!why->named)
+        return capture_copy_read(&why->copy, setup, &observer);
     lseek(why->capture, 0, SEEK_SET);
-    return read_trace(why->capture,
-                      &(struct reading){*setup, .observer = {on_message, on_progress, why}});
+    return read_trace(why->capture, &(struct reading){*setup, .observer = observer});
 }
 
 /* Standard output may be a launched command's, or an output's. */
@@ -108,11 +103,11 @@ static void conclude(void *state)
     struct why *why = state;
     const struct observer observer = {on_message, on_progress, why};
     struct findings findings;
-    int error = why->named ? 0 : output_finish(&why->scratch);
+    int error = why->named ? 0 : capture_copy_finish(&why->copy);
 
     why->stops = signals_stop_count();
     why->has_failed = true;
-    if (error || why->capture < 0) {
+    if (error || (why->named && why->capture < 0)) {
         log_error("cannot keep a capture to explain: %s; add -o trace.tbpf, on a disk with space",
                   strerror(error ? -error : EACCES));
         return;
@@ -141,22 +136,15 @@ int why_run(struct options *options)
         return EXIT_USAGE;
     }
     options->filter.view.command = NULL;
-    if (!why.named) {
-        why.capture = disk_open_scratch();
-        output_init(&why.scratch, -1, false);
-        why.scratch.deliver = add_to_scratch;
-        why.scratch.recipient = &why;
-        mode.sink = writer_new(&capture_format, &why.scratch);
-    }
 
     int status = is_launch ? EXIT_TRACING_FAILED : EXIT_FAILURE;
-    if (why.named || (why.capture >= 0 && mode.sink.state))
-        status = session_run(options, &mode);
+    int error = why.named ? 0 : capture_copy_open(&why.copy);
+    mode.sink = why.copy.sink;
+    if (error)
+        log_error(NO_SCRATCH, strerror(-error));
     else
-        log_error(NO_SCRATCH, strerror(why.capture < 0 ? -why.capture : ENOMEM));
-    if (!why.named)
-        output_finish(&why.scratch);
-    writer_free(mode.sink.state);
+        status = session_run(options, &mode);
+    capture_copy_close(&why.copy);
     close_fd(&why.capture);
     return why.has_failed && !is_launch ? EXIT_FAILURE : status;
 }

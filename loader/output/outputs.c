@@ -2,6 +2,7 @@
 
 #include "lib/base/units.h"
 #include "loader/os/log.h"
+#include "loader/os/signals.h"
 #include "loader/os/system.h"
 
 #include <errno.h>
@@ -138,6 +139,16 @@ static bool open_path(struct outputs *outputs, struct output_file *file,
     return !file->is_stream || outputs->waits || open_spool(outputs, file);
 }
 
+/* The signal that ends a recording must not also cancel its explanation, but a further one may. */
+static bool on_rereading(void *context, UNUSED double share)
+{
+    struct output_file *file = context;
+
+    file->stops = file->is_rereading ? file->stops : signals_stop_count();
+    file->is_rereading = true;
+    return signals_stop_count() == file->stops;
+}
+
 static bool add_file(struct outputs *outputs, const struct destination *destination,
                      const struct identity *user, enum pace pace)
 {
@@ -148,7 +159,11 @@ static bool add_file(struct outputs *outputs, const struct destination *destinat
     if (!(destination_is_url(destination) ? open_url(file, pace) : open_path(outputs, file, user)))
         return false;
     *sink = writer_new(destination->format, &file->output);
-    return sink->state || log_failure("out of memory");
+    if (!sink->state)
+        return log_failure("out of memory");
+    ((struct writer *)sink->state)->observer =
+        (struct observer){.progress = on_rereading, .context = file};
+    return true;
 }
 
 bool outputs_open(struct outputs *outputs, const struct destination *destinations, size_t count,
@@ -178,6 +193,12 @@ bool outputs_spare(const struct outputs *outputs, int input)
                 file->destination.path);
     }
     return true;
+}
+
+void outputs_offer(struct outputs *outputs, struct rereader again)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        ((struct writer *)outputs->sinks[i].state)->again = again;
 }
 
 static int keep_old(void *created)

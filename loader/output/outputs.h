@@ -40,6 +40,8 @@ struct output_file {
     bool is_stream; /* a pipe, a socket or a terminal, whose failure leaves the others running */
     bool keeps_old; /* the file that is there becomes NAME.old */
     bool warned_of_failure;
+    bool is_rereading;
+    unsigned stops; /* signals to stop, when that began */
     dev_t device;
     uint64_t checked_size; /* its likely final size at the last look at the disks */
 };
@@ -70,6 +72,8 @@ bool outputs_open(struct outputs *outputs, const struct destination *destination
                   const struct identity *user);
 /* Fails if an output is the file behind `input`. */
 bool outputs_spare(const struct outputs *outputs, int input);
+/* Spares the formats that read their trace again a copy of it. */
+void outputs_offer(struct outputs *outputs, struct rereader again);
 bool outputs_begin(struct outputs *outputs, const struct identity *user);
 /* If the run never began, leaves earlier files as they were and removes new ones. */
 bool outputs_close(struct outputs *outputs);

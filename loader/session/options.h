@@ -42,10 +42,6 @@ struct options {
         bool has_limit;
         double limit_percent;
     } diff;
-    struct {
-        bool is_running;
-        const char *span; /* or NULL */
-    } explain;
     struct string suggestion; /* the `command` of the filter's view */
     bool help, version;
 };

@@ -1,4 +1,4 @@
-"""Just enough of the capture format, as docs/capture.md gives it."""
+"""Just enough of the capture format, as docs/internals/capture.md gives it."""
 import io
 import struct
 import zlib

@@ -43,7 +43,7 @@ once         1 0%      9.00 us +80%    9.00 us +80%    9.00 us +80%    +4.00 us 
 same         5 0%      10.0 us 0%      10.0 us 0%      10.0 us 0%         +0 ns  within noise (typical: 5.0%)
 
 Slower: big: mean 1.00 ms -> 1.50 ms, +50% (noise 5.0%)
-Faster: quick: mean 400 us -> 100 us, -75% (noise 5.0%)
+Faster: quick: mean 400 us -> 100 us, -75% (noise 4.8%)
 Slower: small: mean 10.0 us -> 30.0 us, +200% (noise 5.0%)
 7 names: 2 slower, 1 faster, 1 new, 1 vanished, 1 within noise, 1 too few to judge.
 """
@@ -94,7 +94,7 @@ def test_bad_usage_and_bad_files(lab):
     (lab.folder / "junk").write_text("junk")
     for words, status, message in (
             ("a.json", 2, "takes two traces"), ("a.json a.json a.json", 2, "takes two traces"),
-            ("- -", 2, "only one trace"), ("a.json a.json -o x", 2, "unknown option -o"),
+            ("- -", 2, "only one trace"), ("a.json a.json -d 1s", 2, "unknown option -d"),
             *((f"a.json a.json --fail-above {bad}", 2, "not a percentage") for bad in ("0.1", "-5%", "nan%", "%")),
             ("a.json missing", 1, "cannot read missing"), ("a.json junk", 1, "junk: "), (". a.json", 1, "directory")):
         run = lab.run(TRACEBPF, "diff", *words.split())

@@ -235,7 +235,8 @@ def test_an_idle_span_fires_no_trigger(lab):
 
 def test_duckdb_reads_spans_as_they_are(lab):
     lab.tracer("-o", "spans.jsonl", "--", shutil.copy(BUILD / "demo", lab.folder)).wait()
-    (query,) = re.findall(r"(?s)```sql\n(.*?)```", (ROOT / "docs" / "asking.md").read_text())
+    manual = (ROOT / "docs/reference/asking.md").read_text()
+    (query,) = re.findall(r"(?s)```sql\n(.*?)```", manual)
     run = lab.run(programs("duckdb", "duckdb-cli") / "duckdb", "-csv", "-noheader", "-c", query)
     assert run.stdout.split() == ["160,8", "320,12", "640,16"], run.stderr
 

@@ -1,28 +1,16 @@
-"""The html format, as a file and in a real browser."""
+"""The html format as a file. test_page.py opens it in browsers."""
+import calendar
 import json
 import math
 import random
 import re
-import signal
+import socket
+import time
 
 import pytest
-from browser import Browser
 from harness import TRACEBPF
 
 pytestmark = pytest.mark.host
-HOSTILE = {
-    b"</script><script>alert(1)</script>": None,
-    b"<!--<script>": None,
-    b"<img src=x onerror=alert(1)>": None,
-    b"__proto__": None,
-    b"constructor": None,
-    b"\"'\\u0041&amp;${x}": None,
-    "\u05e9\u05dc\u05d5\u05dd \U0001f600".encode(): None,
-    "a\u2028b".encode(): r"a\xe2\x80\xa8b",
-    "\u202eabc".encode(): r"\xe2\x80\xaeabc",
-    b"\x1b[2J\n\x7f": r"\x1b[2J\x0a\x7f",
-    b"\xff\xc3": r"\xff\xc3",
-}
 
 
 def span(name, begin, duration, **args):
@@ -38,9 +26,9 @@ def requests(count):
         yield span("parse", begin + 700, 50)
 
 
-def page_of(lab, events):
+def page_of(lab, events, *options):
     (lab.folder / "in.json").write_text(json.dumps(list(events)))
-    run = lab.run(TRACEBPF, "report", "in.json", "-o", "page.html")
+    run = lab.run(TRACEBPF, "report", "in.json", "-o", "page.html", *options)
     assert run.returncode == 0, run.stderr
     return lab.folder / "page.html"
 
@@ -49,18 +37,9 @@ def data_of(path):
     return json.loads(re.search(r'id="data">([^<]*)</script>\n</body>\n</html>\n$', path.read_text())[1])
 
 
-@pytest.fixture
-def browser(lab):
-    browser = Browser(lab)
-    yield browser
-    assert browser.complaints == []
-    assert len(browser.requests) == 1 and browser.requests[0].startswith("file:")
-    browser.close()
-
-
 def test_size_follows_names_and_not_events(lab):
-    small = page_of(lab, requests(10)).stat().st_size
-    assert page_of(lab, requests(10000)).stat().st_size < small + 1000 < 50000
+    small = page_of(lab, requests(1000)).stat().st_size
+    assert page_of(lab, requests(30000)).stat().st_size < small + 2000 < 80000
 
 
 def test_bins_hold_every_span_in_its_place(lab):
@@ -86,117 +65,48 @@ def test_a_span_with_huge_arguments_keeps_some_and_counts_the_rest(lab):
     assert (len(kept["arguments"]), kept["leftOut"]) == (7, 53)
 
 
-@pytest.mark.viewer
-def test_sorting_searching_and_details(lab, browser):
-    browser.open(page_of(lab, requests(10)))
-    assert browser.each(".row:first-child td")[:8] == [
-        "request", "10", "14.5 ms", "8.00 ms", "1.45 ms", "1.40 ms", "1.90 ms", "1.90 ms"]
-    assert browser.each(".row .name") == ["request", "query", "parse"]
-    assert browser.each(".spark path", "e.getBBox().height") == [1, 1, 1]
-    for heading, order in (("count", "parse request query"), ("name", "parse query request"),
-                           ("name", "request query parse"), ("max", "request query parse"),
-                           ("max", "parse query request")):
-        browser.click("th button", heading)
-        assert browser.each(".row .name") == order.split()
-
-    browser.click(".row .name", "parse")
-    assert browser.each(".bin div", "e.offsetHeight > 0") == [True] + [False] * 41 + [True]
-    assert browser.each(".detail .span strong") == ["100 us"] * 5
-    browser.click(".bin")
-    assert browser.each(".detail h3")[0] == "50.0 us to 50.8 us: 10 spans, 50%"
-    browser.click(".row .name", "parse")
-    assert browser.each(".detail") == []
-    assert browser.each("#slowest .argument")[:3] == ["id 9", f"big {2**62 + 1}", "id 8"]
-
-    browser.click("#search")
-    browser.call("Input.insertText", text="QUER")
-    assert browser.each(".row .name") == browser.each(".frame:not(.dimmed)") == ["query"]
+def cells_of(heat):
+    flat = [count for cell in heat["cells"] for count in ([cell] if cell > 0 else [0] * -cell)]
+    return {divmod(at, heat["levels"]): count for at, count in enumerate(flat) if count}
 
 
-@pytest.mark.viewer
-def test_the_biggest_child_and_the_three_times(lab, browser):
-    times = {"cpu_ns": 100_000, "runnable_ns": 300_000, "blocked_ns": 600_000, "context_switches": 2}
-    browser.open(page_of(lab, [span("job", 10, 1000, **times), span("<b>part", 20, 400), span("less", 500, 300)]))
-    assert browser.each("th")[8:12] == ["cpu", "runnable", "blocked", "switches"]
-    assert [browser.each(f".row:nth-child({n}) td")[8:12] for n in (1, 2)] == [
-        ["100 us", "300 us", "600 us", "2"], ["-"] * 4]
-    browser.click("th button", "blocked")
-    browser.click(".row .name", "job")
-    assert browser.each(".row .name")[0] == "job" and browser.each(".argument") == []
-    assert browser.each(".child") == ["biggest child <b>part 400 us"] * 2
-    assert browser.each("#slowest .key") == ["cpu 100 us", "runnable 300 us", "blocked 600 us"]
-    assert browser.each("#slowest .split span", "e.offsetWidth") == [12, 36, 72]
+def test_a_heat_map_has_each_span_at_its_time_and_duration(lab):
+    """The trace lasts 60 s, and the spans of the 31st second take 100 times as long."""
+    events = [span("job", 1000 + at * 250000, 1000 if at // 4 == 30 else 10, kind=at % 2) for at in range(1, 240)]
+    events += [span("edge", 900, 0), span("edge", 60000900, 0)]
+    job = data_of(page_of(lab, events))["rows"][0]
+    assert cells_of(job["heat"]) == {(second, 15 * (second == 30)): 4 - (second == 0) for second in range(60)}
+    split = {row.get("values"): sum(cells_of(row["heat"]).values()) for row in data_of(page_of(lab, events, "--by", "kind"))["rows"]}
+    assert split == {"kind=0": 119, "kind=1": 120, None: 2}
 
 
-@pytest.mark.viewer
-def test_zooming(lab, browser):
-    def frames():
-        return browser.each(".frame", "`${e.textContent} ${Math.round(100 * e.offsetWidth / e.parentNode.offsetWidth)}`")
-
-    browser.open(page_of(lab, requests(10)))
-    whole = ["all 100", "request 100", "query 41", "parse 7", "parse 3"]
-    assert frames() == whole
-    browser.click(".frame", "query")
-    assert frames() == ["all 100", "request 100", "query 100", "parse 17"]
-    assert browser.each("#flame-status") == ["query 6.00 ms, 41% of all; self 5.00 ms"]
-    browser.click("#reset")
-    assert frames() == whole
-    light = browser.screenshot()
-    browser.prefer("dark")
-    assert hash(browser.screenshot()) != hash(light)
+def test_the_title_has_the_program_the_host_and_the_date(lab):
+    before = time.time()
+    lab.perform("spans 3", options=["-o", "page.html"])
+    program, host, date = re.search("<title>(.*) on (.*), (.*) UTC - tracebpf<", (lab.folder / "page.html").read_text()).groups()
+    assert (program, host) == ("puppet", socket.gethostname())
+    assert before - 1 <= calendar.timegm(time.strptime(date, "%Y-%m-%d %H:%M:%S")) <= time.time()
 
 
-@pytest.mark.viewer
-def test_hostile_strings_stay_text(lab, browser):
-    lab.perform(*("everywhere 0 " + "".join(f"%{byte:02x}" for byte in name) for name in HOSTILE),
-                options=["-o", "page.html"])
-    browser.open(lab.folder / "page.html")
-    shown = {text or name.decode() for name, text in HOSTILE.items()}
-    assert shown <= set(browser.each(".row .name")) and shown <= set(browser.each(".row .group"))
-    browser.each(".row", "e.click()")
-    assert shown <= set(browser.each(".argument bdi"))
-    frames = set(browser.each(".frame", "e.ariaLabel")) - {"all"}
-    assert frames and frames <= shown
-    assert browser.each("script, img", "e.id") == ["", "data"]
+@pytest.mark.parametrize("options", [[], ["--slowest", "2"]])
+def test_the_page_says_what_explain_says(lab, options):
+    events = list(requests(300)) + [span("request", 1e9 + at * 1e5, 50000, id=-1) for at in range(3)]
+    page_of(lab, events)
+    run = lab.run(TRACEBPF, "explain", "in.json", *options, "-o", "explained.html")
+    (explanation,) = data_of(lab.folder / "explained.html")["explanations"]
+    headings = [line["heading"] for line in explanation["lines"] + explanation["instances"] if "heading" in line]
+    assert headings == [line for line in run.stdout.splitlines() if line.startswith("request")]
+    assert len(explanation["instances"]) == len(options)
+    if not options:
+        assert data_of(lab.folder / "page.html") == data_of(lab.folder / "explained.html")
 
 
-@pytest.mark.viewer
-def test_the_policy_stops_other_scripts(lab, browser):
-    page = page_of(lab, requests(1))
-    page.write_text(page.read_text().replace("</body>", "<script>window.ran = true</script>"))
-    browser.open(page)
-    assert browser.evaluate("window.ran") is None and len(browser.each(".row")) == 3
-    assert "Content Security Policy" in browser.complaints[0]["entry"]["text"]
-    browser.open(page_of(lab, requests(1)))
-
-
-@pytest.mark.viewer
-def test_losses_are_said_first(lab, browser):
-    puppet, tracer = lab.attach("--buffer-size", "4K", "-o", "page.html", "-o", "t.tbpf")
-    tracer.freeze()
-    puppet.do("spans 211")
-    tracer.send(signal.SIGCONT)
-    lost = tracer.stop().stats["lost"]
-    browser.open(lab.folder / "page.html")
-    (notice,) = browser.each(".notice")
-    assert notice.startswith(f"This trace is not whole.{lost} events lost; no span is paired across a gap.")
-    (lab.folder / "cut.tbpf").write_bytes((lab.folder / "t.tbpf").read_bytes()[:-1])
-    lab.run(TRACEBPF, "report", "cut.tbpf", "-o", "page.html")
-    browser.open(lab.folder / "page.html")
-    assert "no completion record" in browser.each(".notice")[0]
-
-
-@pytest.mark.viewer
-def test_no_spans_deep_stacks_and_more_names_than_the_cap(lab, browser):
-    lab.perform("spans 0", options=["-o", "empty.html"])
-    browser.open(lab.folder / "empty.html")
-    assert browser.each("#table-end, .notice") == ["The trace has no spans."]
-    assert browser.complaints == []
-
-    deep = [span("deep", 1 + at, 1e9 - 2 * at) for at in range(300)]
-    browser.open(page_of(lab, deep + [span(f"name {at}", 2e9 + 10 * at, 5) for at in range(51000)]))
-    assert browser.each(".frame")[-1] == "(deeper)"
-    assert "(other names)" in browser.each(".notice")[0]
-    assert len(browser.each(".row")) == 200
-    browser.click("#table-end button")
-    assert len(browser.each(".row")) == 400
+def test_without_room_for_a_copy_the_page_says_what_it_lacks(lab):
+    (lab.folder / "in.json").write_text(json.dumps(list(requests(10))))
+    assert lab.run(TRACEBPF, "report", "in.json", "-o", "t.tbpf").returncode == 0
+    for trace, fails in ("in.json", True), ("t.tbpf", False):
+        run = lab.run(TRACEBPF, "report", trace, "-o", "page.html", env={"TMPDIR": "missing"})
+        data = data_of(lab.folder / "page.html")
+        assert run.returncode == 0 and len(data["rows"]) == 3
+        assert ("the page has no explanation" in run.stderr, "set TMPDIR" in data.get("failure", ""),
+                "heat" not in data["rows"][0]) == (fails,) * 3

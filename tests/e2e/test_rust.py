@@ -15,7 +15,7 @@ from traces import is_shortened
 pytestmark = [pytest.mark.host, pytest.mark.language]
 
 TARGET = BUILD / "cargo-tests"
-MANUAL = ROOT / "docs" / "rust.md"
+MANUAL = ROOT / "docs" / "reference" / "rust.md"
 EXAMPLES = "with_macros", "with_tracing"
 
 

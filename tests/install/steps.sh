@@ -27,8 +27,10 @@ make_demo() {
     sudo apt-get update -qq
     get make
     cd tracebpf
-    make demo
+    make demo 2>&1 | tee ../demo.log
+    grep -q '^request: the slowest' ../demo.log
     grep -q '"ph"' demo.json
+    grep -q cache_lock demo.html
 }
 
 make_install() {

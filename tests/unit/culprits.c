@@ -108,6 +108,80 @@ TEST(each_cause_has_its_culprit_and_typical_code_is_not_blamed)
     assert_contains(text, "throttled by the cgroup /shop.slice\n");
 }
 
+static void fire_two_waits(void)
+{
+    start_threads();
+    BEGIN(now += 100, "request", .thread = SERVER);
+    run(US(1));
+    wait_for_flush(32 * MS);
+    run(US(1));
+    block(SERVER, cpu_time, now, now + 6 * MS);
+    STACK(now, "usleep+0x1 (libc.so.6)\nload+0x2 (shop)", .stack.on = TEXT(ON_SLEEP),
+          .thread = SERVER);
+    END(now += 6 * MS + 1, .thread = SERVER);
+}
+
+TEST(a_step_blames_its_culprit_only_for_that_wait)
+{
+    struct filter filter = filter_where("thread=server");
+
+    holder_name = "flusher";
+    explain_fired(fire_two_waits, "request", &filter);
+
+    const char *text = explained_as(&summary_format, 0);
+    assert_contains(text, "32.0 ms blocked on cache_lock in look_up_cache");
+    assert_contains(text, "; 6.00 ms blocked for other reasons");
+}
+
+/* The names go from the explained span down, with "-" for a state. */
+static const struct flame_frame *frame_at(const struct flame_frame *outer, enum time_state state,
+                                          const char *const *names)
+{
+    if (!*names)
+        return outer;
+    TABLE_EACH (&outer->children, const struct flame_frame, frame) {
+        if (frame->kind == FRAME_STATE ? **names == '-' && frame->state == state
+                                       : text_equal(frame->name->text, text_of(*names)))
+            return frame_at(frame, state, names + 1);
+    }
+    fail_msg("no frame is named %s", *names);
+    return outer;
+}
+
+#define ASSERT_FRAME(tail, typical, state, ...)                                                 \
+    do {                                                                                        \
+        const double *times =                                                                   \
+            frame_at(findings.list->flames, state, (const char *[]){__VA_ARGS__, NULL})->times; \
+        assert_float_equal(times[FLAME_TAIL] / MS, tail, 0.01);                                 \
+        assert_float_equal(times[FLAME_TYPICAL] / MS, typical, 0.01);                           \
+    } while (0)
+
+TEST(the_flames_have_the_mean_time_of_each_reason_on_both_sides)
+{
+    holder_name = "flusher";
+    explain_fired(fire_requests, "request", NULL);
+    ASSERT_FRAME(41, 3, 0, "request");
+    ASSERT_FRAME(26, 0, TIME_BLOCKED, "request", "load", "-", "look_up_cache", "cache_lock",
+                 "flusher");
+    ASSERT_FRAME(3, 3, TIME_CPU, "request", "resize", "-", "resize", "decode");
+    ASSERT_FRAME(8, 0, TIME_CPU, "request", "resize", "-", "resize", "scale_rows");
+    ASSERT_FRAME(4, 0, TIME_THROTTLED, "request", "-", "/shop.slice");
+}
+
+TEST(a_strip_has_the_states_in_order_of_time)
+{
+    holder_name = "flusher";
+
+    const uint8_t *strip =
+        explain_fired(fire_requests, "request", &(struct filter){.view.slowest = 1})
+            ->instances->strip;
+    /* Of 41 ms, 26 are blocked and then 11 on a CPU. */
+    for (size_t slice = 0; slice < STRIP_SLICES; slice++)
+        assert_int_equal(strip[slice], slice < 63   ? TIME_BLOCKED
+                                       : slice < 90 ? TIME_CPU
+                                                    : TIME_RUNNABLE);
+}
+
 static void fire_stripped_requests(void)
 {
     start_threads();
@@ -132,7 +206,6 @@ TEST(a_name_from_another_thread_stays_text)
     holder_name = "\033[2J<b>\"\xff";
     explain_fired(fire_requests, "request", NULL);
     assert_true(is_safe_text(explained_as(&summary_format, 80)));
-    assert_null(strstr(explained_as(&html_format, 0), "J<b>"));
 }
 
 TEST(samples_split_the_self_time_of_their_span_and_keep_its_total)
@@ -169,6 +242,30 @@ TEST(stalls_count_in_idle_spans_and_between_spans_too)
         "\"in_idle_spans_ns\": 4000000, \"between_spans_ns\": 3000000}]");
 }
 
+TEST(waits_after_a_named_lock_is_granted_do_not_hide_its_holder)
+{
+    holder_name = "flusher";
+    written_start(&summary_format, NULL);
+    start_threads();
+    BEGIN(now += 100, "lock wait", .thread = SERVER);
+    ARGUMENT(now, "blocked_on", STRING("row 7"), .thread = SERVER);
+    run(US(1));
+    wait_for_flush(77 * MS);
+    for (int i = 0; i < 2; i++, now += MS) {
+        run(US(1));
+        block(SERVER, cpu_time, now, now + MS);
+        STACK(now, "usleep+0x1 (libc.so.6)\nspin+0x2 (shop)", .thread = SERVER);
+    }
+    BEGIN(now += 1, "latch wait", .thread = SERVER);
+    ARGUMENT(now, "blocked_on", STRING("latch"), .thread = SERVER);
+    run(US(1));
+    wait_for_flush(MS);
+    END(now += 1, .thread = SERVER);
+    END(now += 1, .thread = SERVER);
+    assert_contains(written_finish(now + MS), "pthread_mutex_lock < look_up_cache\n"
+                                              "           blocked on row 7, held by flusher");
+}
+
 /* The clock goes on while the thread's CPU time stands still. */
 static void fire_robbed_requests(void)
 {
@@ -198,9 +295,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_cause_has_its_culprit_and_typical_code_is_not_blamed),
+        cmocka_unit_test(a_step_blames_its_culprit_only_for_that_wait),
+        cmocka_unit_test(the_flames_have_the_mean_time_of_each_reason_on_both_sides),
+        cmocka_unit_test(a_strip_has_the_states_in_order_of_time),
         cmocka_unit_test(a_name_from_another_thread_stays_text),
         cmocka_unit_test(samples_split_the_self_time_of_their_span_and_keep_its_total),
         cmocka_unit_test(stalls_count_in_idle_spans_and_between_spans_too),
+        cmocka_unit_test(waits_after_a_named_lock_is_granted_do_not_hide_its_holder),
         cmocka_unit_test(code_without_symbols_goes_by_its_file),
         cmocka_unit_test(stolen_time_is_named),
     };

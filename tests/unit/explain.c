@@ -265,8 +265,7 @@ TEST(with_no_name_a_span_inside_the_costliest_is_not_told_again)
     assert_int_equal(findings.list->count, 600);
     assert_int_equal(findings.list->tail.count, 6);
     assert_int_equal(findings.list->typical.count, 120);
-    assert_null(strstr(explained_as(&html_format, 0), "<cy>"));
-    assert_contains(explained_as(&html_format, 0), "user = \"&lt;cy>\"");
+    assert_contains(explained_as(&summary_format, 0), "user = \"<cy>\"");
     assert_null(explain_fired(fire_requests, "reqest", NULL));
     assert_contains(findings.problem.text, "no span is named 'reqest'; the nearest are request, ");
 }

@@ -1,6 +1,6 @@
 /*
  * Each flag and hint of a version 1 capture becomes the right event. The records are forged from
- * the numbers that docs/capture.md gives, with none of the reader's or the encoder's own.
+ * the numbers that docs/internals/capture.md gives, with none of the reader's or the encoder's own.
  */
 #include "lib/base/varint.h"
 #include "lib/formats/capture/capture.h"

@@ -110,7 +110,7 @@ put_help() {
     put_filled "$MANDIR/man1/tracebpf.1" docs/tracebpf.1
     put_filled "$DATADIR/bash-completion/completions/tracebpf" "$here/bash_completion.sh"
     put_filled "$ZSHDIR/_tracebpf" "$here/zsh_completion.zsh"
-    for file in README.md CHANGELOG.md LICENSE docs/*.md docs/*.png; do
+    for file in README.md CHANGELOG.md LICENSE docs/*.md docs/*/*.md docs/*.png; do
         put 644 "$file" "$doc_dir/$file"
     done
     for file in "${presets[@]}"; do
@@ -137,7 +137,7 @@ put_python_package() {
 
 remove_own_folders() {
     local folder
-    for folder in "$INCLUDEDIR/tracebpf" "$own_libdir" "$cmake_dir" "$doc_dir"{/docs,} \
+    for folder in "$INCLUDEDIR/tracebpf" "$own_libdir" "$cmake_dir" "$doc_dir"{/docs/reference,/docs/internals,/docs,} \
         "$DATADIR"/tracebpf{/presets,} ${PYTHONDIR:+"$PYTHONDIR/tracebpf"}; do
         [ ! -d "$DESTDIR$folder" ] || rmdir --ignore-fail-on-non-empty "$DESTDIR$folder"
     done

@@ -1,4 +1,4 @@
-# Installation, the Debian package and the static program. See docs/install.md.
+# Installation, the Debian package and the static program. See docs/reference/install.md.
 
 .PHONY: install uninstall deb static test-install
 

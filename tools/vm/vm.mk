@@ -1,4 +1,4 @@
-# The end-to-end tests on Debian's kernels, in QEMU. See docs/kernels.md.
+# The end-to-end tests on Debian's kernels, in QEMU. See docs/internals/testing.md.
 
 .PHONY: test-kernels test-many-cpus test-systemd guests arm64-programs
 

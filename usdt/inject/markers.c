@@ -85,7 +85,7 @@ void name_copy(char copy[NAME_SIZE], const char *name)
     copy[size] = 0;
 }
 
-static void tell_thread_name(void)
+static void emit_thread_name(void)
 {
     unsigned latest = namings;
 
@@ -114,13 +114,13 @@ void thread_name_set(uint32_t tid, const char *name)
     registry_take(&key, &earlier, sizeof earlier);
     registry_put(&key, &kept, sizeof kept);
     namings++;
-    tell_thread_name();
+    emit_thread_name();
 }
 
 /* All our stack spans pass for scopes, so a program's own ends never close one. */
 void marker_fire(unsigned kind, const struct domain *domain, const char *name, uint64_t id)
 {
-    tell_thread_name();
+    emit_thread_name();
     TRACEBPF_FIRE_FOR_CALLER_(kind, name && *name ? name : "(unnamed)", domain->name, NULL, id);
 }
 

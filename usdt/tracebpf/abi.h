@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The marker ABI, version 2 (docs/architecture.md). Binaries keep these numbers for good.
+ * The marker ABI, version 2 (docs/internals/architecture.md). Binaries keep these numbers for good.
  *
  * Each executable or library has the probes tracebpf:begin, tracebpf:end and tracebpf:event. All
  * take (name, head, value or text, group, frame, anchor, version). The lower half of the head

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Internal to <tracebpf.h>: what a process and a tracer share under --fast, version 3.
- * docs/architecture.md tells how they use it. Binaries keep this layout for good.
+ * docs/internals/fast-mode.md tells how they use it. Binaries keep this layout for good.
  */
 #ifndef TRACEBPF_POOL_H
 #define TRACEBPF_POOL_H

@@ -1,4 +1,5 @@
-/* What the files that write and read a capture share. docs/capture.md specifies the format. */
+/* What the files that write and read a capture share. docs/internals/capture.md specifies the
+ * format. */
 #pragma once
 
 #include "lib/base/table.h"
@@ -8,7 +9,8 @@
 #include <endian.h>
 #include <zlib.h>
 
-/* The layout of a capture, which its writer and its reader share. docs/capture.md specifies it. */
+/* The layout of a capture, which its writer and its reader share. docs/internals/capture.md
+ * specifies it. */
 #define CAPTURE_VERSION 2
 #define CAPTURE_MAGIC "\211TBPF\r\n\032"
 #define CHUNK_MAGIC "\211CHK"

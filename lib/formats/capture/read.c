@@ -1,5 +1,5 @@
 /*
- * A capture as a source of events; see docs/capture.md.
+ * A capture as a source of events; see docs/internals/capture.md.
  *
  * Missing chunks are treated as markers lost by every thread at once, so nothing pairs across them.
  */

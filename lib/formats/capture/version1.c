@@ -1,7 +1,32 @@
 /*
  * Reads the events of a version 1 capture. Its records are encoded as today's are, but it has fewer
  * kinds, and tells their variants apart by flags and a "hint" whose meaning depends on the kind.
- * docs/capture.md lists the differences.
+ *
+ * It has no kinds 14 to 20, no flag 64 and no fields from 19 on. Field 12 is only ever a type, and
+ * 18 is the hint. In the numbers of docs/internals/capture.md, this becomes that:
+ *
+ *   flag 1 on kinds 1 and 2                 a scope
+ *   flag 1 on 3, 4 and 6, without flag 32   owner 3, kind 17 and kind 18
+ *   flag 1 on 32                            a name that the program chose
+ *   flag 4                                  readings 5 to 7, which were in fields 3 to 5
+ *   flag 32 on kinds 0, 1 and 2             kinds 20, 14 and 15
+ *   flag 32 on 3, without flag 1            owner 2
+ *   hints 1 to 3 on an end                  its flag
+ *   any hint on an end with flag 32         it keeps its begin's strings
+ *   hint 4 on kinds 3 and 6                 owner 1, and kind 19
+ *   hint 5 on kind 32                       an imported thread: its kinds 1 and 2 are 14 and 15,
+ *                                           and its kinds 4 and 5 come together as 16
+ *   hint 5 on kinds 9, 10 and 38; 2 on 35;  1 in field 18
+ *     9 on 4 and 37
+ *   hint 6 on kind 32                       recorded switches
+ *   hints 7 and 8 on kind 39                it sleeps, or does so uninterruptibly
+ *   hint 9 on a marker                      flag 64
+ *   hints 1 and 7 on kind 45                an unseen switch, and with 7 an unseen wake-up
+ *   hint 1 on kind 46                       unknown sums
+ *   real PID * 2^32 + TID, in field 1       fields 3 and 4 of a merged thread
+ *   a stack in parts of 1,023 bytes, with   one event; an empty part that is not the last is
+ *     the number still to come in field 1   kind 51
+ *   kind 51                                 the arguments of kind 50
  */
 #include "lib/formats/capture/capture.h"
 

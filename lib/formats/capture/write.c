@@ -1,5 +1,5 @@
 /*
- * Our own record of every event; see docs/capture.md.
+ * Our own record of every event; see docs/internals/capture.md.
  *
  * The open chunk grows in the output's buffer, so any flush can seal it, and limits on size see it.
  */

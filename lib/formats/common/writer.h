@@ -4,7 +4,13 @@
 #include "lib/base/output.h"
 #include "lib/base/sorter.h"
 #include "lib/base/table.h"
-#include "lib/stats/stats.h"
+#include "lib/pipeline/pipeline.h"
+
+/* Runs a trace through a pipeline once more. Returns as read_trace() does. */
+struct rereader {
+    int (*read)(void *context, const struct pipeline_setup *setup);
+    void *context;
+};
 
 /* The first member of every writer's state, which starts zeroed but for this. */
 struct writer {
@@ -12,6 +18,9 @@ struct writer {
     struct output *output;
     struct sorter *sorter, *second_sorter; /* each is NULL until its first record */
     char warning[256]; /* for the user, once the file is finished; may be empty */
+    /* For a format that `rereads`. Both are optional, and are set before the trace starts. */
+    struct rereader again;    /* without it, the writer keeps a copy of the trace */
+    struct observer observer; /* whose `progress` can cut the rereading short */
 };
 
 struct findings; /* in lib/explain/explain.h */
@@ -26,10 +35,11 @@ struct format {
     bool is_deferred;   /* as large as a timeline, but written at the end; sets output->deferred */
     bool is_binary;     /* not for a terminal */
     bool is_public;     /* a program of another user reads it */
+    bool rereads;       /* at the end it reads the trace again, and explains it */
     size_t state_size;  /* or 0 if its state is only the writer */
     struct sink_ops ops;
     void (*release)(void *state); /* optional: frees what the state holds, finished or not */
-    /* Optional: what it shows of `tracebpf explain`. Other formats get the slowest instances. */
+    /* Optional: what it shows of `tracebpf explain`. A timeline gets the slowest instances. */
     void (*explain)(struct output *output, const struct findings *findings);
 };
 

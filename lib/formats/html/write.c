@@ -1,293 +1,210 @@
-/* One offline page: the fixed text in this folder, followed by the trace's figures as JSON. */
-#include "lib/formats/common/json.h"
-#include "lib/formats/common/paths.h"
-#include "lib/formats/common/plain.h"
-#include "lib/formats/common/timeline.h"
-#include "lib/formats/html/explanation.h"
-#include "lib/formats/text/summary.h"
+/* The page of one trace. At the end it reads the trace again, to explain it and for heat maps. */
+#include "lib/base/array.h"
+#include "lib/base/disk.h"
+#include "lib/formats/capture/copy.h"
+#include "lib/formats/html/page.h"
 
-#include <inttypes.h>
-#include <math.h>
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#define MAX_BINS 48
-#define FINEST_BIN 0.016 /* as a logarithm: the widest bucket of a histogram */
+#define MAX_COPY GIB
+#define COPY_SHARE 4 /* it takes at most this part of its disk's free space */
+#define FROM_CAPTURE "record with -o trace.tbpf, and make the page with `tracebpf report`"
 
-extern const unsigned char html_page[];
-
-/* Takes printable text and line feeds. With no '<', nothing can end the element that holds it. */
-static void write_quoted(struct output *output, const char *before, struct text text)
-{
-    output_printf(output, "%s\"", before);
-    for (size_t i = 0; i < text.size; i++) {
-        if (strchr("<\"\\\n", text.data[i]))
-            output_printf(output, "\\u%04x", text.data[i]);
-        else
-            output_write(output, text.data + i, 1);
-    }
-    output_string(output, "\"");
-}
-
-static void write_text(struct output *output, const char *before, struct text text)
-{
-    write_quoted(output, before, text_of(printable(text).text));
-}
-
-static void write_member(struct output *output, const char *key, uint64_t number)
-{
-    output_printf(output, ",\"%s\":%" PRIu64, key, number);
-}
-
-static void write_title(struct output *output, const char *before, const struct label *label)
-{
-    output_string(output, before);
-    write_text(output, "\"name\":", plain_name(label->name));
-    write_text(output, ",\"group\":", label->group);
-    output_string(output, label->is_async ? ",\"isAsync\":true" : "");
-}
-
-/* The page uses the summary's own words for the counts and for what is missing. */
-static void write_prose(struct writer *writer, const struct report *report, const char *key,
-                        void (*compose)(struct output *, const struct report *))
-{
-    struct output prose = {.fd = -1};
-
-    compose(&prose, report);
-    writer_fail(writer, prose.error);
-    write_quoted(writer->output, string_format(",\n\"%s\":", key).text,
-                 (struct text){prose.data, prose.used});
-    free(prose.data);
-}
-
-struct argument_writer {
-    struct output *output;
-    size_t count;
+struct trace_page {
+    struct page page;
+    struct capture_copy copy; /* open unless the writer has another way to read the trace again */
+    int copy_error;
+    struct sink heat;      /* which joins the first of those readings */
+    struct string failure; /* why the page has no explanation, or empty */
 };
 
-/* Numbers go as strings, since JavaScript would round a large integer. */
-static void write_argument(void *context, const struct argument *argument)
+#define COPY_CALL(trace, callback, ...) \
+    if ((trace)->copy.sink.state)       \
+    (trace)->copy.sink.ops->callback((trace)->copy.sink.state, __VA_ARGS__)
+
+static void on_start(void *state, uint64_t time)
 {
-    struct argument_writer *list = context;
-    struct output *output = list->output;
+    struct trace_page *trace = state;
 
-    write_text(output, list->count++ ? ",[" : "[", argument->key);
-    if (argument->value.type == VALUE_STRING) {
-        write_text(output, ",", argument->value.string);
-    } else {
-        const char *quote =
-            argument->value.type == VALUE_INT || isfinite(argument->value.real) ? "\"" : "";
-
-        output_printf(output, ",%s", quote);
-        json_value(output, argument);
-        output_string(output, quote);
-    }
-    output_string(output, "]");
+    if (trace->page.paths.writer.again.read)
+        return;
+    trace->copy_error = capture_copy_open(&trace->copy);
+    if (!trace->copy_error)
+        trace->copy.limit = earlier(MAX_COPY, disk_of(trace->copy.fd).free / COPY_SHARE + 1);
+    COPY_CALL(trace, start, time);
 }
 
-static void write_measurement(struct output *output, enum measurement which, uint64_t value)
+static void on_event(void *state, const struct event *event)
 {
-    if (value || !measurement_types[which].is_usually_zero)
-        write_member(output, measurement_types[which].title, value);
+    struct trace_page *trace = state;
+
+    page_on_event(state, event);
+    COPY_CALL(trace, event, event);
+    /* A part of the trace would explain nothing, so its space is given back at once. */
+    if (trace->copy.output.error && trace->copy.sink.state) {
+        trace->copy_error = -trace->copy.output.error;
+        capture_copy_close(&trace->copy);
+    }
 }
 
-static void write_slow_span(struct output *output, const struct slow_span *span, bool has_title,
-                            uint64_t start)
+static void on_thread_end(void *state, uint32_t thread)
 {
-    const struct child *child = &span->biggest_child;
-
-    output_string(output, "{\"arguments\":[");
-    timeline_arguments(&(struct span){.arguments = span->arguments, .text = span->text}, NULL,
-                       write_argument, &(struct argument_writer){output, 0});
-    output_string(output, "]");
-    if (has_title)
-        write_title(output, ",", span->label);
-    write_member(output, "duration", span->duration);
-    write_member(output, "self", span->self);
-    if (overhead_matters(span->overhead, span->duration))
-        write_member(output, "overhead", span->overhead);
-    if (span->location.size)
-        write_text(output, ",\"location\":", span->location);
-    write_member(output, "at", span->begin > start ? span->begin - start : 0);
-    write_member(output, "pid", span->pid);
-    write_member(output, "tid", span->tid);
-    write_member(output, "leftOut", span->left_out);
-    EACH_MEASUREMENT (span->measured.known, which)
-        write_measurement(output, which, span->measured.values[which]);
-    if (child->label) {
-        write_title(output, ",\"child\":{", child->label);
-        write_member(output, "duration", child->duration);
-        output_string(output, "}");
-    }
-    output_string(output, "}");
+    paths_on_thread_end(state, thread);
+    COPY_CALL((struct trace_page *)state, thread_end, thread);
 }
 
-static void write_incidents(struct output *output, const struct report *report)
+static void on_message(void *context, enum message_kind kind, const char *text)
 {
-    output_string(output, ",\"slowest\":[");
-    for (size_t i = 0; i < report->incident_count; i++) {
-        output_string(output, i ? "," : "");
-        write_slow_span(output, report->incidents[i].links[0], true, report->totals->start);
-    }
-    output_string(output, "]");
+    if (kind == MESSAGE_ERROR)
+        ((struct trace_page *)context)->failure = printable(text_of(text));
 }
 
-/* Walks up a histogram. */
-struct bucket_cursor {
-    const struct histogram *histogram;
-    uint32_t at;
-    uint64_t passed;
-};
-
-/* A bucket that `edge` cuts is shared out by width, or the bins' heights would alternate. */
-static uint64_t count_below(struct bucket_cursor *cursor, double edge)
+static bool on_progress(void *context, double share)
 {
-    for (; cursor->at < cursor->histogram->used; cursor->at++) {
-        struct bucket bucket = histogram_bucket(cursor->histogram, cursor->at);
-        double share = (edge - (double)bucket.low) / (double)(bucket.high - bucket.low + 1);
-
-        if (share < 1)
-            return cursor->passed + (uint64_t)(fmax(share, 0) * (double)bucket.count + 0.5);
-        cursor->passed += bucket.count;
-    }
-    return cursor->passed;
+    return observer_progress(&((struct writer *)context)->observer, share);
 }
 
-/* The bins are of equal width on a logarithmic scale, from the least duration to the greatest. */
-static void write_bins(struct output *output, const struct histogram *durations)
+static int read_again(void *context, const struct pipeline_setup *asked)
 {
-    double low = fmax((double)durations->min, 1);
-    double range = log(fmax((double)durations->max, 1) / low);
-    int bins = (int)fmin(fmax(range / FINEST_BIN, 1), MAX_BINS);
-    struct bucket_cursor cursor = {.histogram = durations};
-    uint64_t below = 0;
+    struct trace_page *trace = context;
+    const struct rereader *again = &trace->page.paths.writer.again;
+    struct pipeline_setup setup = *asked;
+    struct sink sinks[MAX_SINKS];
 
-    output_string(output, ",\"bins\":[");
-    for (int bin = 1; bin <= bins && durations->count; bin++) {
-        uint64_t next =
-            bin < bins ? count_below(&cursor, low * exp(range * bin / bins)) : durations->count;
-
-        output_field(output, bin > 1 ? "," : "", next - below);
-        below = next;
-    }
-    output_string(output, "]");
+    setup.sinks = memcpy(sinks, asked->sinks, asked->sink_count * sizeof *sinks);
+    if (trace->heat.state)
+        sinks[setup.sink_count++] = trace->heat;
+    trace->heat.state = NULL;
+    return again->read ? again->read(again->context, &setup)
+                       : capture_copy_read(&trace->copy, &setup,
+                                           &(struct observer){on_message, on_progress, trace});
 }
 
-static void write_percentile(struct output *output, const char *key, uint64_t time)
+static bool seek(struct question *question, const struct slow_span *span)
 {
-    if (time == PERCENTILE_UNKNOWN)
-        output_printf(output, ",\"%s\":null", key);
-    else
-        write_member(output, key, time);
+    const struct slow_span **place =
+        array_push(&question->sought, &question->sought_count, sizeof(void *));
+
+    if (place)
+        *place = span;
+    return place;
 }
 
-static void write_row(struct output *output, const struct row *row, const struct filter *filter,
-                      bool shows_overhead)
+/* The slowest span of every row goes before the second slowest of any. */
+static bool seek_slowest(struct question *question, const struct report *report)
 {
-    const struct percentiles *asked = &filter->view.percentiles;
-    char values[MAX_SPLIT_TITLE];
-    const struct histogram *durations = &row->durations;
+    bool has_memory = true, has_more = true;
 
-    write_title(output, "{", row->label);
-    if (row->values.size)
-        write_text(output, ",\"values\":", split_title(&filter->by, row->values, true, values));
-    write_member(output, "count", durations->count);
-    write_member(output, "incomplete", row->incomplete);
-    write_member(output, "total", row->total);
-    write_member(output, "self", row->self);
-    if (shows_overhead)
-        write_member(output, "overhead", row->overhead);
-    if (row->location.size)
-        write_text(output, ",\"location\":", row->location);
-    output_string(output, row->has_other_locations ? ",\"hasOtherLocations\":true" : "");
-    write_member(output, "mean", row_mean(row));
-    write_member(output, "min", durations->min);
-    write_percentile(output, "p50", row_percentile(row, P50));
-    write_percentile(output, "p99", row_percentile(row, P99));
-    for (const uint32_t *percentile = asked->list; percentile < asked->list + asked->count;
-         percentile++) {
-        if (*percentile != P50 && *percentile != P99)
-            write_percentile(output, format_percentile(*percentile).text,
-                             row_percentile(row, *percentile));
+    for (size_t i = 0; i < report->incident_count; i++)
+        has_memory &= seek(question, report->incidents[i].links[0]);
+    for (size_t rank = 0; has_more; rank++) {
+        has_more = false;
+        for (size_t row = 0; row < earlier(report->row_count, MAX_RANKED_ROWS); row++) {
+            if (rank >= page_ranked_count(report, row))
+                continue;
+            has_memory &= seek(question, report->rows[row]->ranking->spans[rank]);
+            has_more = true;
+        }
     }
-    write_member(output, "max", durations->max);
-    EACH_MEASUREMENT (~0U, which) {
-        if (row->measured[which].spans)
-            write_measurement(output, which, row->measured[which].sum);
-    }
-    write_bins(output, durations);
+    return has_memory;
 }
 
-/* Each is its name, its self time and its children. */
-static void write_frames(struct output *output, const struct table *frames)
+static int find_extras(struct trace_page *trace, const struct report *report,
+                       const struct filter *filter, struct page_extras *extras)
 {
-    output_string(output, "[");
-    TABLE_EACH (frames, struct path_frame, frame) {
-        write_text(output, frame == table_oldest(frames) ? "[" : ",[", path_frame_name(frame));
-        output_printf(output, ",%" PRIu64 ",", frame->self);
-        write_frames(output, &frame->children);
-        output_end_record(output, frame->kind == PATH_FUNCTION ? ",true]" : "]");
+    const struct observer observer = {on_message, on_progress, trace};
+    struct question question = {filter, filter->view.span, .read = read_again,
+                                trace,  &observer,         .wants_pictures = true};
+
+    trace->heat = heat_sink(&extras->heat, report);
+
+    int error = trace->heat.state && seek_slowest(&question, report)
+                    ? explain(&question, &extras->findings)
+                    : -ENOMEM;
+    for (size_t i = 0; !error && i < extras->findings.sought_count; i++) {
+        struct page_timeline *timeline = table_add_new(&extras->timelines, sizeof *timeline,
+                                                       &question.sought[i], sizeof(void *));
+
+        if (timeline)
+            timeline->instance = &extras->findings.sought[i];
     }
-    output_string(output, "]");
+    free((void *)question.sought);
+    return error;
 }
 
-/* Only the spans that are surely the row's slowest. */
-static void write_ranking(struct output *output, const struct row *row, bool is_wanted,
-                          uint64_t start)
+static void note_failure(struct trace_page *trace, int error)
 {
-    const struct ranking *ranking = is_wanted ? row->ranking : NULL;
+    struct writer *writer = &trace->page.paths.writer;
 
-    output_string(output, ",\"slowest\":[");
-    for (size_t i = 0;
-         ranking && i < ranking->count && ranking->spans[i]->duration >= row->unranked_max; i++) {
-        output_string(output, i ? "," : "");
-        write_slow_span(output, ranking->spans[i], false, start);
-    }
-    output_string(output, "]");
+    if (trace->copy_error == -EFBIG)
+        trace->failure = string_format("a copy of the trace would take over %s; " FROM_CAPTURE,
+                                       format_size(trace->copy.limit).text);
+    else if (trace->copy_error)
+        trace->failure =
+            string_format("a temporary file failed: %s; set TMPDIR to a folder with room",
+                          strerror(-trace->copy_error));
+    else if (error == -ECANCELED)
+        trace->failure = string_format("tracebpf was interrupted");
+    else if (!*trace->failure.text)
+        trace->failure = string_format("%s", strerror(-error));
+    snprintf(writer->warning, sizeof writer->warning, "the page has no explanation, since %.200s",
+             trace->failure.text);
+    page_string(writer->output, ",\"failure\":", trace->failure.text);
 }
 
 static void on_finish(void *state, const struct report *report)
 {
-    struct paths *paths = state;
-    struct writer *writer = &paths->writer;
-    struct output *output = writer->output;
-    uint64_t start = report->totals->start;
-    struct percentiles percentiles = view_percentiles(&report->filter->view);
-    bool shows_overhead = false;
+    struct trace_page *trace = state;
+    struct output *output = trace->page.paths.writer.output;
+    struct string date = origin_date(&trace->page.origin, report);
+    struct filter filter = *report->filter;
+    struct page_extras extras = {0};
 
-    for (size_t i = 0; i < report->row_count; i++)
-        shows_overhead |= row_has_overhead(report, report->rows[i]);
-    output_string(output, (const char *)html_page);
-    output_string(output, "<script type=\"application/json\" id=\"data\">\n");
-    write_text(output, "{\"stopReason\":", text_of(report->stop_reason));
-    output_printf(output, ",\"isWhole\":%s", report->is_whole ? "true" : "false");
-    write_prose(writer, report, "totals", summary_write_totals);
-    write_prose(writer, report, "caveats", summary_write_caveats);
-    write_incidents(output, report);
-    output_string(output, ",\"percentiles\":[");
-    for (size_t i = 0; i < percentiles.count; i++)
-        output_printf(output, "%s\"%s\"", i ? "," : "",
-                      format_percentile(percentiles.list[i]).text);
-    output_string(output, "]");
-    output_string(output, ",\n\"rows\":[");
-    for (size_t i = 0; i < report->row_count; i++) {
-        output_string(output, i ? ",\n" : "\n");
-        write_row(output, report->rows[i], report->filter, shows_overhead);
-        write_ranking(output, report->rows[i], i < MAX_RANKED_ROWS, start);
-        output_end_record(output, "}");
-    }
-    output_string(output, "],\n\"frames\":");
-    paths_finish(paths);
-    write_frames(output, &paths->roots);
-    output_string(output, "}\n</script>\n</body>\n</html>\n");
+    /* In other commands it only says how many spans to list. */
+    filter.view.slowest = filter.view.is_explaining ? filter.view.slowest : 0;
+    COPY_CALL(trace, finish, report);
+    if (trace->copy.sink.state)
+        trace->copy_error = capture_copy_finish(&trace->copy);
+
+    int error = trace->copy_error ?: find_extras(trace, report, &filter, &extras);
+    capture_copy_close(&trace->copy);
+    page_begin(output, string_format("%.4200s%s%.100s", origin_title(&trace->page.origin).text,
+                                     *date.text ? ", " : "", date.text)
+                           .text);
+    page_summary(&trace->page, report, &extras);
+    if (error)
+        note_failure(trace, error);
+    else
+        page_explanations(output, &extras.findings);
+    output_string(output, "}");
+    page_end(output);
+    heat_free(&extras.heat);
+    findings_free(&extras.findings);
+    table_free(&extras.timelines);
+}
+
+static void release(void *state)
+{
+    capture_copy_close(&((struct trace_page *)state)->copy);
+    page_release(state);
 }
 
 const struct format html_format = {
     .name = "html",
     .extension = ".html",
-    .description = "one offline page: table, latency histograms, flame graph",
+    .description = "one offline page: the explanation, heat maps, flame graphs",
     .advice = "open it in a browser",
-    .state_size = sizeof(struct paths),
-    .ops = {PATHS_OPS, .finish = on_finish, .needs = NEEDS_ROW_RANKINGS},
-    .release = paths_release,
-    .explain = explanation_write_page,
+    .rereads = true,
+    .state_size = sizeof(struct trace_page),
+    .ops = {.start = on_start,
+            .event = on_event,
+            .measure = page_on_measure,
+            .thread_end = on_thread_end,
+            .sample_place = paths_on_sample_place,
+            .sample = paths_on_sample,
+            .finish = on_finish,
+            .needs = NEEDS_ROW_RANKINGS},
+    .release = release,
 };

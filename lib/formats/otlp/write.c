@@ -1,4 +1,4 @@
-/* OpenTelemetry spans, as an ExportTraceServiceRequest; see docs/otlp.md. */
+/* OpenTelemetry spans, as an ExportTraceServiceRequest; see docs/reference/otlp.md. */
 #include "lib/formats/common/timeline.h"
 #include "lib/formats/otlp/state.h"
 

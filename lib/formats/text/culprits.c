@@ -37,6 +37,22 @@ struct string describe_other(const struct other_thread *thread)
     return text;
 }
 
+struct string describe_longest_wait(const struct wait_site *site)
+{
+    const struct wait *wait = &site->longest;
+
+    if (!wait->on.size && !wait->call.size && !wait->holds)
+        return (struct string){""};
+
+    struct string text = string_format("%sblocked%.3000s", site->count > 1 ? "the longest " : "",
+                                       describe_blocker(wait->on, wait->call).text);
+    if (wait->holds)
+        string_append(text.text, ", %s %s",
+                      holder_words(wait->holds->is_lock, wait->holds->is_last_reader),
+                      describe_other(&wait->holds->holder).text);
+    return text;
+}
+
 struct string describe_stall(enum stall_kind kind, const char *name)
 {
     if (kind == STALL_RIVAL)

@@ -8,6 +8,8 @@
 struct string describe_blocker(struct text on, struct text call);
 /* "flusher (pid 7, tid 9)", or "indexer (of search, pid 7, tid 9)". */
 struct string describe_other(const struct other_thread *thread);
+/* "the longest blocked on cache_lock, held by flusher (pid 7, tid 9)", or empty. */
+struct string describe_longest_wait(const struct wait_site *site);
 /* "behind indexer" or "throttled by the cgroup /shop.slice". `name` is printable. */
 struct string describe_stall(enum stall_kind kind, const char *name);
 /* The same with its counts, and with where it struck. */

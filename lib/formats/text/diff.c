@@ -20,6 +20,11 @@ static const char *const verdicts[VERDICT_COUNT] = {
     [VERDICT_INCOMPARABLE] = "not comparable",
 };
 
+const char *verdict_name(enum verdict verdict)
+{
+    return verdicts[verdict];
+}
+
 static struct title title_of(const struct change *change)
 {
     const struct timing *timing = change_timing(change);
@@ -55,10 +60,12 @@ static struct figure format_share(double share, const char *plus)
 struct string change_describe(const struct change *change)
 {
     const struct shift *shift = &change->shift;
+    /* In the direction of the change: a rise of 100% is as large as a fall of 50%. */
+    double least = shift->after < shift->before ? shift->noise / (1 + shift->noise) : shift->noise;
     struct string noise = change->verdict == VERDICT_TOO_FEW
                               ? string_format("%" PRIu64 " and %" PRIu64 " spans",
                                               change->before->count, change->after->count)
-                              : string_format("noise %s", format_share(shift->noise, "").text);
+                              : string_format("noise %s", format_share(least, "").text);
 
     return string_format("%s: %s %s -> %s, %s (%s)", title_of(change).text, shift->statistic,
                          format_duration(shift->before).text, format_duration(shift->after).text,
@@ -148,6 +155,12 @@ static bool is_inherited(const struct change *change)
     return gain * change->effect > 0 && own / gain < 0.5;
 }
 
+struct string change_describe_finding(const struct change *change)
+{
+    return string_format("%.4000s%s", change_describe(change).text,
+                         is_inherited(change) ? ", mostly in spans inside it" : "");
+}
+
 static void print_findings(struct output *output, const struct comparison *comparison)
 {
     for (size_t i = 0; i < comparison->count; i++) {
@@ -155,30 +168,30 @@ static void print_findings(struct output *output, const struct comparison *compa
 
         if (change->verdict >= VERDICT_NEW)
             continue;
-        output_printf(output, "%-7s %s%s\n",
-                      change->effect > 0 ? "Slower:" : "Faster:", change_describe(change).text,
-                      is_inherited(change) ? ", mostly in spans inside it" : "");
+        output_printf(output, "%-7s %s\n", change->effect > 0 ? "Slower:" : "Faster:",
+                      change_describe_finding(change).text);
         output_boundary(output);
     }
 }
 
-static void print_verdict_counts(struct output *output, const struct comparison *comparison)
+struct string comparison_count_verdicts(const struct comparison *comparison)
 {
+    struct string text =
+        string_format("%s name%s", format_count(comparison->count).text, plural(comparison->count));
     size_t counts[VERDICT_COUNT] = {0};
     const char *separator = ": ";
 
     for (size_t i = 0; i < comparison->count; i++)
         counts[comparison->changes[i].verdict]++;
-    output_printf(output, "%s name%s", format_count(comparison->count).text,
-                  plural(comparison->count));
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
         if (!counts[verdict])
             continue;
-        output_printf(output, "%s%s %s", separator, format_count(counts[verdict]).text,
+        string_append(text.text, "%s%s %s", separator, format_count(counts[verdict]).text,
                       verdicts[verdict]);
         separator = ", ";
     }
-    output_string(output, ".\n");
+    string_append(text.text, ".");
+    return text;
 }
 
 void comparison_print(struct output *output, const struct comparison *comparison)
@@ -187,5 +200,5 @@ void comparison_print(struct output *output, const struct comparison *comparison
         return;
     print_table(output, comparison);
     print_findings(output, comparison);
-    print_verdict_counts(output, comparison);
+    output_printf(output, "%s\n", comparison_count_verdicts(comparison).text);
 }

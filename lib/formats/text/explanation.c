@@ -25,6 +25,11 @@ static const char *const state_words[TIME_STATES] = {[TIME_CPU] = "on a CPU",
                                                      [TIME_THROTTLED] = "throttled",
                                                      [TIME_IDLE] = "idle"};
 
+const char *describe_state(enum time_state state)
+{
+    return state_words[state];
+}
+
 static struct string shown(struct text text)
 {
     return printable(text_cut(plain_name(text), MAX_SHOWN_NAME, (char[MAX_SHOWN_NAME]){0}));
@@ -106,7 +111,7 @@ struct string explanation_first_cause(const struct findings *findings)
                          row.place.text, *row.state.text ? ", " : "", row.state.text);
 }
 
-static void tell_causes(const struct findings *findings, const struct explanation *explanation,
+static void emit_causes(const struct findings *findings, const struct explanation *explanation,
                         const struct explanation_writer *writer)
 {
     int64_t whole = (int64_t)(explanation->tail.mean - explanation->typical.mean), rest = 0;
@@ -124,10 +129,12 @@ static void tell_causes(const struct findings *findings, const struct explanatio
         }
 
         struct explained_row row = row_of_cause(findings, cause);
+        row.cause = cause;
         row.share = (double)cause->ns / fmax((double)whole, (double)explanation->causes[0].ns);
         if (leading > 1 && cause->leads)
-            string_append(row.state.text, "%s(the main cause in %s of %s)",
-                          *row.state.text ? " " : "", format_count(cause->leads).text,
+            string_append(row.state.text, "%s(the main cause in %s%s of %s)",
+                          *row.state.text ? " " : "", explanation->tail.is_sampled ? "about " : "",
+                          format_count(cause->leads).text,
                           format_count(explanation->tail.count).text);
         writer->row(writer->context, &row);
         if (row.share >= NOTED_SHARE)
@@ -248,9 +255,10 @@ static struct string describe_times(const struct step *step)
     struct string text = {""};
 
     for (enum time_state state = 0; state < TIME_STATES; state++) {
-        uint64_t time = step->times[state];
+        uint64_t rest = step->unblamed[state] > step->duration / 20 ? step->unblamed[state] : 0;
+        uint64_t time = step->times[state] - rest;
         const struct culprit *culprit = step->culprits[state];
-        bool is_whole = time >= step->duration - step->duration / 10;
+        bool is_whole = !rest && time >= step->duration - step->duration / 10;
 
         if (time <= step->duration / 10 || (!*state_words[state] && !culprit))
             continue;
@@ -258,6 +266,9 @@ static struct string describe_times(const struct step *step)
             string_append(text.text, "%s%s%s%s", *text.text ? "; " : "",
                           is_whole ? "" : format_time(time).text, is_whole ? "" : " ",
                           describe_culprit(culprit).text);
+            if (rest)
+                string_append(text.text, "; %s %s for other reasons", format_time(rest).text,
+                              state_words[state]);
             continue;
         }
         string_append(text.text, "%s%s", *text.text ? ", " : "",
@@ -297,11 +308,10 @@ static struct string describe_step(const struct step *step)
     return place;
 }
 
-static void tell_instance(const struct explanation *explanation, const struct instance *instance,
-                          const struct explanation_writer *writer)
+struct string describe_instance(const struct explanation *explanation,
+                                const struct instance *instance)
 {
     struct string arguments = plain_arguments(text_of(NULL), instance->arguments, 0);
-    const struct named_thread *thread = instance->thread;
     struct string text = string_format("%.400s%s%.2000s %s %s", shown(explanation->name->text).text,
                                        *arguments.text ? " " : "", arguments.text,
                                        instance->is_open ? "was still open after" : "took",
@@ -310,8 +320,15 @@ static void tell_instance(const struct explanation *explanation, const struct in
     if (instance->idle)
         string_append(text.text, " (%s of it idle)", format_time(instance->idle).text);
     string_append(text.text, ", from %s in %s:", format_time(instance->start).text,
-                  describe_thread(thread).text);
-    writer->heading(writer->context, text.text);
+                  describe_thread(instance->thread).text);
+    return text;
+}
+
+void explanation_emit_steps(const struct instance *instance,
+                            const struct explanation_writer *writer)
+{
+    const struct named_thread *thread = instance->thread;
+
     for (const struct step *step = instance->steps; step < instance->steps + instance->step_count;
          step++) {
         struct explained_row row = {format_time(step->start),
@@ -320,7 +337,8 @@ static void tell_instance(const struct explanation *explanation, const struct in
                                     describe_times(step),
                                     step->depth,
                                     (double)step->duration / (double)later(instance->duration, 1),
-                                    .is_step = true};
+                                    .is_step = true,
+                                    .step = step};
 
         if (step->thread && step->thread != thread)
             string_append(row.state.text, "%s[%s]", *row.state.text ? " " : "",
@@ -332,7 +350,7 @@ static void tell_instance(const struct explanation *explanation, const struct in
     }
 }
 
-static void tell_others(const struct findings *findings, const struct explanation *explanation,
+static void emit_others(const struct findings *findings, const struct explanation *explanation,
                         const struct explanation_writer *writer)
 {
     uint64_t slow = explanation->also_slow.count, open = explanation->open_count;
@@ -417,23 +435,36 @@ static void write_deadlock_line(void *context, const char *line)
     (*line == ' ' ? writer->sentence : writer->heading)(writer->context, line);
 }
 
-void explanation_tell(const struct findings *findings, const struct explanation_writer *writer)
+void explanation_emit_tail(const struct findings *findings, const struct explanation *explanation,
+                           const struct explanation_writer *writer)
 {
-    for (const struct explanation *explanation = findings->list;
-         explanation < findings->list + findings->count; explanation++) {
-        writer->heading(writer->context, headline(findings, explanation).text);
-        if (!is_ordinary(explanation))
-            tell_causes(findings, explanation, writer);
-        for (size_t i = 0; i < explanation->mark_count && !is_ordinary(explanation); i++)
-            writer->sentence(writer->context,
-                             describe_mark(explanation, &explanation->marks[i]).text);
-        tell_others(findings, explanation, writer);
-        for (size_t i = 0; i < explanation->instance_count; i++)
-            tell_instance(explanation, &explanation->instances[i], writer);
-    }
+    writer->heading(writer->context, headline(findings, explanation).text);
+    if (!is_ordinary(explanation))
+        emit_causes(findings, explanation, writer);
+    for (size_t i = 0; i < explanation->mark_count && !is_ordinary(explanation); i++)
+        writer->sentence(writer->context, describe_mark(explanation, &explanation->marks[i]).text);
+    emit_others(findings, explanation, writer);
+}
+
+void explanation_emit_rest(const struct findings *findings, const struct explanation_writer *writer)
+{
     if (advice(findings))
         writer->sentence(writer->context, advice(findings));
     write_stalls_outside(findings, writer);
+}
+
+void explanation_emit(const struct findings *findings, const struct explanation_writer *writer)
+{
+    for (const struct explanation *explanation = findings->list;
+         explanation < findings->list + findings->count; explanation++) {
+        explanation_emit_tail(findings, explanation, writer);
+        for (size_t i = 0; i < explanation->instance_count; i++) {
+            writer->heading(writer->context,
+                            describe_instance(explanation, &explanation->instances[i]).text);
+            explanation_emit_steps(&explanation->instances[i], writer);
+        }
+    }
+    explanation_emit_rest(findings, writer);
     describe_deadlocks(&findings->deadlocks, findings->totals.start, 0,
                        findings->filter->view.has_whole_stacks,
                        (struct line_visitor){write_deadlock_line, (void *)writer});

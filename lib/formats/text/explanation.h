@@ -18,7 +18,9 @@ struct explained_row {
     uint32_t depth;
     double share; /* of the difference, or of the instance */
     bool is_step;
-    bool is_note; /* on the row before it, and has only a state */
+    bool is_note;                   /* on the row before it, and has only a state */
+    const struct tail_cause *cause; /* what it tells: one of these two, or neither */
+    const struct step *step;
 };
 
 struct explanation_writer {
@@ -28,7 +30,26 @@ struct explanation_writer {
     void *context;
 };
 
-void explanation_tell(const struct findings *findings, const struct explanation_writer *writer);
+void explanation_emit(const struct findings *findings, const struct explanation_writer *writer);
+
+/* Its parts. The first leaves out the instances, and the last the deadlocks. */
+void explanation_emit_tail(const struct findings *findings, const struct explanation *explanation,
+                           const struct explanation_writer *writer);
+struct string describe_instance(const struct explanation *explanation,
+                                const struct instance *instance);
+void explanation_emit_steps(const struct instance *instance,
+                            const struct explanation_writer *writer);
+void explanation_emit_rest(const struct findings *findings,
+                           const struct explanation_writer *writer);
+
+/* Such as "waiting for a CPU". Empty for TIME_UNKNOWN. */
+const char *describe_state(enum time_state state);
+
+/*
+ * explanation_json.c: the states in JSON. They are also the page's CSS classes, and its timelines
+ * tell them apart by their first letters.
+ */
+extern const char *const time_state_keys[TIME_STATES];
 
 /* explanation_culprit.c */
 /* It starts with the state, as in "blocked on cache_lock in load, held by flusher". */

@@ -7,14 +7,14 @@
 
 #include <inttypes.h>
 
-static const char *const state_keys[TIME_STATES] = {[TIME_CPU] = "cpu",
-                                                    [TIME_RUNNABLE] = "runnable",
-                                                    [TIME_BLOCKED] = "blocked",
-                                                    [TIME_OVERHEAD] = "overhead",
-                                                    [TIME_UNKNOWN] = "unknown",
-                                                    [TIME_QUEUED] = "queued",
-                                                    [TIME_THROTTLED] = "throttled",
-                                                    [TIME_IDLE] = "idle"};
+const char *const time_state_keys[TIME_STATES] = {[TIME_CPU] = "cpu",
+                                                  [TIME_RUNNABLE] = "runnable",
+                                                  [TIME_BLOCKED] = "blocked",
+                                                  [TIME_OVERHEAD] = "overhead",
+                                                  [TIME_UNKNOWN] = "unknown",
+                                                  [TIME_QUEUED] = "queued",
+                                                  [TIME_THROTTLED] = "throttled",
+                                                  [TIME_IDLE] = "idle"};
 
 static void write_name(struct output *output, const char *prefix, const struct name *name)
 {
@@ -94,13 +94,13 @@ static void write_culprit(struct output *output, const struct culprit *culprit)
     if (!culprit->holder)
         return;
     output_printf(output, ", \"meanwhile\": {\"state\": \"%s\"",
-                  state_keys[state_of(&culprit->holder->blame)]);
+                  time_state_keys[state_of(&culprit->holder->blame)]);
     write_culprit(output, culprit->holder);
     output_string(output, "}");
 }
 
-/* Of the state that has one and took longest, or NULL. */
-static const struct culprit *main_culprit(const struct step *step)
+/* That of the state that has one and took longest. */
+static void write_main_culprit(struct output *output, const struct step *step)
 {
     enum time_state longest = TIME_IDLE;
 
@@ -109,14 +109,16 @@ static const struct culprit *main_culprit(const struct step *step)
             (!step->culprits[longest] || step->times[state] > step->times[longest]))
             longest = state;
     }
-    return step->culprits[longest];
+    write_culprit(output, step->culprits[longest]);
+    if (step->culprits[longest])
+        output_field(output, ", \"culprit_ns\": ", step->times[longest] - step->unblamed[longest]);
 }
 
 static void write_cause(struct output *output, const struct tail_cause *cause)
 {
     output_printf(output, "{\"ns\": %" PRId64, cause->ns);
     write_path(output, cause->path);
-    output_printf(output, ", \"state\": \"%s\"", state_keys[cause->state]);
+    output_printf(output, ", \"state\": \"%s\"", time_state_keys[cause->state]);
     write_name(output, ", \"from\": ", cause->from);
     write_name(output, ", \"to\": ", cause->to);
     write_culprit(output, cause->culprit);
@@ -178,10 +180,11 @@ static void write_step(struct output *output, const struct step *step)
     write_origin(output, step->thread, step->arguments);
     write_name(output, ", \"from\": ", step->from);
     write_name(output, ", \"to\": ", step->to);
-    write_culprit(output, main_culprit(step));
+    write_main_culprit(output, step);
     for (enum time_state state = 0; state < TIME_STATES; state++) {
         if (step->times[state])
-            output_printf(output, ", \"%s_ns\": %" PRIu64, state_keys[state], step->times[state]);
+            output_printf(output, ", \"%s_ns\": %" PRIu64, time_state_keys[state],
+                          step->times[state]);
     }
     output_end_record(output, "}");
 }

@@ -4,12 +4,14 @@
 
 #define MAX_PLACE_COLUMN 56
 #define MIN_STATE_COLUMN 40
+#define MIN_STATE_SHARE 0.6 /* of the terminal's width */
 
 /* The text is made twice. The first time only measures each table. */
 struct text_layout {
     struct output *output; /* NULL the first time */
     int widths[MAX_SLOWEST * 8 + 16];
     size_t table;
+    int last_indent; /* of the row that a note belongs to */
 };
 
 static void write_sentence(void *context, const char *text)
@@ -67,21 +69,24 @@ static void write_row(void *context, const struct explained_row *row)
     }
 
     int columns = layout->output->columns;
+    layout->last_indent = row->is_note ? layout->last_indent : indent;
     struct string line = string_format("%*s%9s  %*s", row->is_step ? 10 : 0, row->start.text,
                                        row->time.text, indent, "");
     int start = text_width(line.text) - indent;
     int padding = *width || own_width ? 2 + (*width > own_width ? *width - own_width : 0) : 0;
     string_append(line.text, "%s", row->place.text);
     padding += row->is_note ? 2 : 0;
-    /* A narrow terminal gets the state on a line of its own. */
-    if (columns && text_width(line.text) + padding + text_width(row->state.text) > columns &&
-        text_width(line.text) + padding + MIN_STATE_COLUMN > columns) {
+
+    /* Where little of a terminal is left for the state, it gets a line of its own. */
+    int left = columns - text_width(line.text) - padding + (row->is_note ? 2 : 0);
+    bool is_narrow = columns && (left < MIN_STATE_COLUMN || left < MIN_STATE_SHARE * columns);
+    if (is_narrow && *row->state.text && (row->is_note || text_width(row->state.text) > left)) {
         plain_cut(line.text, columns);
         if (*row->place.text)
             output_printf(layout->output, "%s\n", line.text);
         if (*row->place.text || row->is_note)
-            line = string_format("%*s", start + indent, "");
-        padding = *row->place.text || row->is_note ? 2 : 0;
+            line = string_format("%*s", start + layout->last_indent, "");
+        padding = row->is_note ? 4 : *row->place.text ? 2 : 0;
     }
     if (*row->state.text)
         string_append(line.text, "%*s", padding, "");
@@ -93,8 +98,8 @@ void explanation_write(struct output *output, const struct findings *findings)
     struct text_layout layout = {0};
     struct explanation_writer writer = {write_heading, write_sentence, write_row, &layout};
 
-    explanation_tell(findings, &writer);
+    explanation_emit(findings, &writer);
     layout.output = output;
     layout.table = 0;
-    explanation_tell(findings, &writer);
+    explanation_emit(findings, &writer);
 }

@@ -113,21 +113,6 @@ static struct string shown_frame(struct text frame)
     return printable(text_cut(frame, MAX_SHOWN_FRAME, (char[MAX_SHOWN_FRAME]){0}));
 }
 
-static void write_blocker(struct output *output, const struct wait_site *site)
-{
-    const struct wait *wait = &site->longest;
-
-    if (!wait->on.size && !wait->call.size && !wait->holds)
-        return;
-    output_printf(output, INDENT "%sblocked%s", site->count > 1 ? "the longest " : "",
-                  describe_blocker(wait->on, wait->call).text);
-    if (wait->holds)
-        output_printf(output, ", %s %s",
-                      holder_words(wait->holds->is_lock, wait->holds->is_last_reader),
-                      describe_other(&wait->holds->holder).text);
-    output_string(output, "\n");
-}
-
 void summary_write_waits(struct output *output, const struct report *report)
 {
     if (report->wait_site_count)
@@ -145,7 +130,8 @@ void summary_write_waits(struct output *output, const struct report *report)
         for (struct stack_line line;
              report->filter->view.has_whole_stacks && call_stack_next(&frames, &line);)
             output_printf(output, INDENT "%s\n", shown_frame(line.whole).text);
-        write_blocker(output, site);
+        if (*describe_longest_wait(site).text)
+            output_printf(output, INDENT "%s\n", describe_longest_wait(site).text);
     }
 }
 

@@ -37,6 +37,11 @@ void comparison_print(struct output *output, const struct comparison *comparison
 
 /* "encode: mean 900 us -> 1.20 ms, +33% (noise 5.1%)", for a name that both traces have. */
 struct string change_describe(const struct change *change);
+/* The same for one that is slower or faster, with whether that is in its own time. */
+struct string change_describe_finding(const struct change *change);
+/* "7 names: 1 slower, 6 within noise." */
+struct string comparison_count_verdicts(const struct comparison *comparison);
+const char *verdict_name(enum verdict verdict);
 
 /* Whether its overhead is a large part of its total, and not negligible beside the first row. */
 bool row_has_overhead(const struct report *report, const struct row *row);

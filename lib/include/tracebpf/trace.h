@@ -105,7 +105,7 @@ TRACEBPF_API_ int tracebpf_read_file(const char *path, const struct tracebpf_sin
 TRACEBPF_API_ int tracebpf_read_fd(int fd, const struct tracebpf_sink *sink,
                                    struct tracebpf_totals *totals);
 
-/* The library's version, such as "1.0.0". */
+/* The library's version, such as "2.0.0". */
 TRACEBPF_API_ const char *tracebpf_version(void);
 
 #ifdef __cplusplus

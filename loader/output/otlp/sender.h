@@ -1,4 +1,5 @@
-/* Sends the otlp format's batches to a receiver, from a thread of its own; see docs/otlp.md. */
+/* Sends the otlp format's batches to a receiver, from a thread of its own; see
+ * docs/reference/otlp.md. */
 #pragma once
 
 #include <stdbool.h>

@@ -21,8 +21,13 @@ const struct explanation *explain_fired(void (*fire)(void), const char *span,
                                         const struct filter *filter)
 {
     static struct filter kept;
-    struct question question = {&kept,      span,  true,
-                                read_fired, &fire, .observer = &(struct observer){0}};
+    struct question question = {&kept,
+                                span,
+                                true,
+                                read_fired,
+                                &fire,
+                                .observer = &(struct observer){0},
+                                .wants_pictures = true};
 
     kept = filter ? *filter : (struct filter){.depth = 0};
     readings = 0;

@@ -152,6 +152,16 @@ def flatness(what: str, small: float, large: float, limit: int = 64) -> Iterator
     yield at_most("  more than at a tenth of the size", large - small, max(small / 10, 2), "MiB")
 
 
+def page(small: Trace, large: Trace) -> Iterator[Row]:
+    jobs = {output: partial(large.seconds, output) for output in ("summary", "html")}
+    seconds = interleaved(large.settings.pick(3, quick=1), dict(jobs))
+    yield note("the HTML page, against the summary", seconds["summary"] / seconds["html"], "x")
+    (_, small_size), (peak, size) = small.convert("html"), large.convert("html")
+    yield note("  its size", size["html"] / 1024, "KiB")
+    yield at_most("  against that of a tenth of the trace", size["html"] / small_size["html"], 2, "x")
+    yield under("  memory", peak, 128, "MiB")
+
+
 def shuffled_peak(settings: Settings, spans: int) -> float:
     with scratch() as folder:
         trace = Trace(settings, folder / "shuffled.json", spans)
@@ -170,6 +180,7 @@ def measure(settings: Settings) -> Iterator[Row]:
         plain = Trace(settings, path, events // 2, f'"{SPAN_NAME}"'.encode())
         yield from conversion("of one name", plain, "uftrace_loop", events // 2)
         yield from questions("of 40 names", large, events, 20, "parent")
+        yield from page(small, large)
         outputs = ("chrome", "perfetto", "summary")
         peak, size = large.convert(*outputs)
         per_event = large.path.stat().st_size / (2 * large.spans)

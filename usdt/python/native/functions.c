@@ -135,7 +135,7 @@ static PyObject *on_start(PyObject *refusal, PyObject *const *arguments, Py_ssiz
         const char *name = string_in(label);
 
         own_calls()->depth++;
-        tell_thread_name();
+        emit_thread_name();
         tracebpf_fire_trusted_(TRACEBPF_BEGIN_ | TRACEBPF_SCOPED_, name, name + strlen(name) + 1,
                                NULL, 0);
     }

@@ -47,7 +47,7 @@ static PyObject *instant(PyObject *module, PyObject *positional, PyObject *keywo
     PyObject *arguments = is_traced() ? arguments_of(keywords, &group) : NULL;
     PyObject *name = arguments ? text_of(given) : NULL;
     if (name) {
-        tell_thread_name();
+        emit_thread_name();
         fire_arguments(arguments, TRACEBPF_FOR_NEXT_);
         tracebpf_fire_trusted_(TRACEBPF_INSTANT_, string_in(name), string_in(group), NULL, 0);
     }
@@ -80,7 +80,7 @@ static PyObject *fire_any(PyObject *module, PyObject *arguments)
 
         if (is_flow)
             nesting_enter_innermost(&entered);
-        tell_thread_name();
+        emit_thread_name();
         tracebpf_fire_trusted_(kind, string_in(name), NULL, string_in(text), bits);
         nesting_leave_innermost(entered);
     }

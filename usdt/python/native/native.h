@@ -53,7 +53,7 @@ static inline const char *string_in(PyObject *bytes)
 
 /* threads.c */
 
-void tell_thread_name(void);
+void emit_thread_name(void);
 bool is_in_greenlet(void);
 
 /* code_cache.c: remembers a result for a code object and a number. */

@@ -192,7 +192,7 @@ struct open_span *nesting_begin(PyObject *name, PyObject *group, PyObject *argum
         if (span->place.kind != ON_STACK && visits.count == MAX_VISITS)
             span->place.kind = IN_FRAME;
         span->number = ++last_number;
-        tell_thread_name();
+        emit_thread_name();
         fire_begin(span, parent);
         fire_text_argument("task", task_name);
         fire_arguments(arguments, 0);
@@ -265,7 +265,7 @@ void nesting_end_unseen(PyObject *name, PyObject *group)
 
     if (PyErr_Occurred())
         return;
-    tell_thread_name();
+    emit_thread_name();
     fire(is_on_stack ? TRACEBPF_END_ | TRACEBPF_SCOPED_ : TRACEBPF_ASYNC_END_, &span);
 }
 

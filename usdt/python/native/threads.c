@@ -8,7 +8,7 @@
 /* A process cannot tell one tracer from the next, so each busy thread repeats its name. */
 #define REPEAT_NAME_NS 20000000
 
-void tell_thread_name(void)
+void emit_thread_name(void)
 {
     static _Thread_local uint64_t due;
     struct timespec clock;

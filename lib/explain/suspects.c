@@ -11,7 +11,7 @@ struct account {
 };
 
 struct entry {
-    struct tally *tally;
+    struct suspect_sums *sums;
     uint64_t account;
     enum time_state state;
     double weight;
@@ -19,7 +19,7 @@ struct entry {
 
 static void add_chain(const struct entry *entry, const struct chain *chain, double time)
 {
-    struct tally *tally = entry->tally;
+    struct suspect_sums *sums = entry->sums;
     struct {
         uint64_t account;
         struct blame links[MAX_CHAIN];
@@ -29,9 +29,9 @@ static void add_chain(const struct entry *entry, const struct chain *chain, doub
     memcpy(key.links, chain->links, size);
 
     struct account *account =
-        table_get(&tally->accounts, SIZE_MAX, sizeof *account, &key.account, sizeof key.account);
+        table_get(&sums->accounts, SIZE_MAX, sizeof *account, &key.account, sizeof key.account);
     struct suspect *suspect =
-        table_get(&tally->suspects, MAX_SUSPECTS, sizeof *suspect, &key, sizeof key.account + size);
+        table_get(&sums->suspects, MAX_SUSPECTS, sizeof *suspect, &key, sizeof key.account + size);
     if (!account || !suspect)
         return;
     if (!suspect->length) {
@@ -60,36 +60,31 @@ static void add_detail(void *context, const struct detail *detail)
     struct chain chain;
 
     for (uint64_t i = 0; i < moments && is_throttling == (entry->state == TIME_THROTTLED); i++) {
-        chain_follow(entry->tally->store, &chain, detail,
+        chain_follow(entry->sums->store, &chain, detail,
                      detail->begin + length / (2 * moments) * (2 * i + 1));
         add_chain(entry, &chain, (double)detail->time / (double)moments);
     }
 }
 
-void tally_add(struct tally *tally, uint64_t account, const struct piece *piece,
-               enum time_state state, double weight)
+void suspects_add(struct suspect_sums *sums, uint64_t account, const struct piece *piece,
+                  enum time_state state, double weight)
 {
-    struct entry entry = {tally, account, state, weight};
+    struct entry entry = {sums, account, state, weight};
 
-    if (state == TIME_BLOCKED)
-        piece_each_detail(tally->store, piece, DETAIL_WAIT, add_detail, &entry);
-    else if (state == TIME_RUNNABLE || state == TIME_THROTTLED)
-        piece_each_detail(tally->store, piece, DETAIL_STALL, add_detail, &entry);
-    else if (state == TIME_CPU || (state == TIME_UNKNOWN && !piece->own[TIME_CPU]))
-        piece_each_detail(tally->store, piece, DETAIL_SAMPLE, add_detail, &entry);
+    piece_each_reason(sums->store, piece, state, add_detail, &entry);
 }
 
-struct suspects tally_suspects(const struct tally *tally, uint64_t account)
+struct suspects suspects_of(const struct suspect_sums *sums, uint64_t account)
 {
-    const struct account *found = table_find(&tally->accounts, &account, sizeof account);
+    const struct account *found = table_find(&sums->accounts, &account, sizeof account);
 
     return found ? found->suspects : (struct suspects){0};
 }
 
-void tally_free(struct tally *tally)
+void suspects_free(struct suspect_sums *sums)
 {
-    TABLE_EACH (&tally->accounts, struct account, account)
+    TABLE_EACH (&sums->accounts, struct account, account)
         free(account->suspects.list);
-    table_free(&tally->accounts);
-    table_free(&tally->suspects);
+    table_free(&sums->accounts);
+    table_free(&sums->suspects);
 }

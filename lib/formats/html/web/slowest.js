@@ -1,5 +1,8 @@
+import {element, formatCount, formatTime, isolated, titleOf} from './common.js';
+import {timeline} from './timeline.js';
+
 function argumentOf([key, value]) {
-  return element('span', 'argument', element('bdi', '', key), ' ', element('bdi', '', value));
+  return element('span', 'argument', isolated(key), ' ', isolated(value));
 }
 
 function childOf(child) {
@@ -8,31 +11,25 @@ function childOf(child) {
 }
 
 function timesOf(span) {
-  const bar = element('span', 'split', ...TIMES.map(key => {
-    const part = element('span', key);
-    part.style.width = percent(span[key] / (span.duration || 1));
-    return part;
-  }));
+  const times = ['cpu', 'runnable', 'blocked', 'unknown'].filter(key => key in span);
   const switches = `${formatCount(span.switches)} context switch${span.switches === 1 ? '' : 'es'}`;
-  return element('span', 'times', bar,
-                 ...TIMES.map(key => element('span', `key ${key}`, `${key} ${formatTime(span[key])}`)),
-                 element('span', 'soft', span.unknown ? `${formatTime(span.unknown)} unknown, ${switches}` : switches));
+  return element('span', 'times soft', [...times.map(key => `${key} ${formatTime(span[key])}`), switches].join(', '));
 }
 
 function slowSpan(span, withTitle) {
   const facts = `at ${formatTime(span.at)}, self ${formatTime(span.self)}, ` +
                 (span.overhead ? `overhead ${formatTime(span.overhead)}, ` : '') +
                 `pid ${span.pid}, tid ${span.tid}`;
-  const body = element('div', '', element('span', 'soft', facts), ...span.arguments.map(argumentOf));
+  const body = element('div', 'facts', element('span', 'soft', facts), ...span.arguments.map(argumentOf));
   if (withTitle) body.prepend(titleOf(span));
-  if (span.location) body.append(element('bdi', 'soft location', span.location));
   if (span.leftOut) body.append(element('span', 'soft', `and ${span.leftOut} more`));
-  if (span.child) body.append(childOf(span.child));
+  if (withTitle && span.location) body.append(isolated(span.location, 'soft location'));
+  if (span.child && !span.steps) body.append(childOf(span.child));
   if ('cpu' in span) body.append(timesOf(span));
+  if (span.steps) body.append(timeline(span));
   return element('div', 'span', element('strong', '', formatTime(span.duration)), body);
 }
 
-function slowSpans(spans, withTitles, ifNone) {
+export function slowSpans(spans, withTitles, ifNone) {
   return spans.length ? spans.map(span => slowSpan(span, withTitles)) : [element('p', 'aside', ifNone)];
 }
-
