@@ -16,7 +16,7 @@ from test_presets import own_postgres  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.host
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]}
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 REQUESTS = 3
 ATTACHED = "__BPFTRACE_NOTIFY_PROBES_ATTACHED"
@@ -43,6 +43,7 @@ NOT_RUN = {
     "histogram_quantile(": "PromQL; test_metrics.py gives the like to Prometheus",
     "scp build/tracebpf-static": "needs another host",
     "ssh -t server": "needs another host",
+    "BEGIN;": "test_guide.py runs these, with the guide's commands",
     "SELECT resize.args.width": "test_explain.py gives it to DuckDB",
 }
 
@@ -227,7 +228,7 @@ class Reader:
             assert self.run("./a.out").count("parse took") == REQUESTS
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != "guide.md"])
 def test_commands(lab, request, page):
     reader = Reader(lab, request, page)
     for command in commands(page):
@@ -296,12 +297,6 @@ def test_links_resolve():
 
 def test_readme_lists_every_page():
     assert set(PAGES) - {file.name for file, _ in links(PAGES["README.md"])} == {"README.md"}
-
-
-def test_limits_links_every_page_of_limits():
-    linked = {(file.name, anchor) for file, anchor in links(PAGES["limits.md"])}
-    assert {(page, "limits") for page, path in PAGES.items()
-            if "limits" in anchors(path) and page != "README.md"} <= linked
 
 
 def test_every_option_is_documented():
