@@ -336,7 +336,7 @@ static bool find_stretch(struct mark_search *search, struct explanation *explana
     return true;
 }
 
-/* Where a cause has more instances than the tail holds, they all bear witness to it. */
+/* Where a cause has more instances than the tail holds, all of them count as evidence for it. */
 static uint64_t find_slow_from(const struct span_samples *samples,
                                const struct explanation *explanation)
 {
