@@ -12,7 +12,7 @@ cp -r "$build"/{tracebpf,demo,programs,python} "$root/build/"
 [ ! -d "$build/clangs" ] || cp -r "$build/clangs" "$root/build/"
 cp -r "$here"/../../tests/{e2e,data,fuzz} "$root/tests/"
 # These read the rest of the checkout as soon as they are imported.
-rm "$root"/tests/e2e/test_{docs,install}.py
+rm "$root"/tests/e2e/test_{docs,guide,install}.py
 cp "$here/init.sh" "$root/init"
 echo "-m '($MARKS) and not host and not viewer' ${PYTEST_ARGS:-}" >"$root/etc/pytest-args"
 
